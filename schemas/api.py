@@ -1,0 +1,178 @@
+"""Bodies of the HTTP API."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from tutortrace.schemas import clock, limits
+from tutortrace.schemas.manifest import Metrics
+from tutortrace.schemas.records import Id, Interaction, Item, Moment, Score, Strict, Truth
+
+BASELINE = "baseline"  # the model version before any is promoted
+
+
+def example(**body: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [body]})
+
+
+def _believable(moment: int) -> int:
+    if reason := clock.absurdity(moment):
+        raise ValueError(reason)
+    return moment
+
+
+class InteractionBatch(Strict):
+    model_config = example(
+        interactions=[{"student_id": "ada", "item_id": "q1", "correct": True, "event_id": "e1"}]
+    )
+    interactions: list[Interaction] = Field(max_length=limits.BATCH)
+
+
+class Rejected(BaseModel):
+    index: int
+    code: str
+    detail: str
+
+
+class InteractionReceipt(BaseModel):
+    stored: int
+    duplicates: int
+    rejected: list[Rejected]
+
+
+class InteractionPage(BaseModel):
+    interactions: list[Interaction]
+    next_cursor: str | None
+
+
+class Amendment(Strict):
+    model_config = example(student_id="ada", event_id="e1", correct=False)
+    student_id: Id
+    event_id: Id
+    correct: Truth | None = None
+    score: Score | None = Field(None, description="Null clears it.")
+    void: Truth | None = Field(None, description="True leaves the answer out of the history.")
+
+
+class AmendedInteraction(Interaction):
+    void: bool
+
+
+class Erased(BaseModel):
+    deleted: int = Field(description="Answers removed.")
+
+
+class PredictRequest(Strict):
+    model_config = example(student_id="ada", item_ids=["q1", "q2"])
+    student_id: Id
+    item_ids: list[Id] = Field(min_length=1, max_length=limits.CANDIDATES)
+    at: Annotated[Moment, AfterValidator(_believable)] | None = Field(
+        None, description="When the items are shown; now by default. It hides no answer."
+    )
+    group_id: Id | None = Field(None, description="Hides the trailing answers of this group.")
+
+
+class Prediction(BaseModel):
+    item_id: str
+    probability: float
+    item_status: Literal["trained", "catalogued", "unknown"]
+
+
+class Predictions(BaseModel):
+    model_version: str
+    history_length: int = Field(description="Answers that the predictions could draw on.")
+    predictions: list[Prediction]
+
+
+class PredictBatch(Strict):
+    model_config = example(requests=[{"student_id": "ada", "item_ids": ["q1"]}])
+    requests: list[PredictRequest] = Field(max_length=limits.BATCH_REQUESTS)
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if sum(len(request.item_ids) for request in self.requests) > limits.CANDIDATES:
+            raise ValueError(f"requests must name at most {limits.CANDIDATES} item_ids in all")
+        return self
+
+
+class BatchResults(BaseModel):
+    results: list[Predictions]
+
+
+class ItemBatch(Strict):
+    model_config = example(items=[{"item_id": "q1", "skills": ["fractions"]}])
+    items: list[Item] = Field(max_length=limits.BATCH)
+
+
+class ItemReceipt(BaseModel):
+    stored: int
+
+
+class ItemPage(BaseModel):
+    items: list[Item]
+    next_cursor: str | None
+
+
+SUPPORT = "Answers to whichever of the two items has fewer."
+
+
+class Neighbour(BaseModel):
+    item_id: str
+    score: float
+    support: int = Field(description=SUPPORT)
+
+
+class Neighbours(BaseModel):
+    model_version: str
+    items: list[Neighbour]
+
+
+class PairBatch(Strict):
+    model_config = example(pairs=[["q1", "q2"]])
+    pairs: list[tuple[Id, Id]] = Field(max_length=limits.BATCH)
+
+
+class PairScore(BaseModel):
+    a: str
+    b: str
+    score: float | None = Field(description="Null if nothing is known of either, or it is retired.")
+    support: int = Field(description=SUPPORT)
+
+
+class PairScores(BaseModel):
+    model_version: str
+    pairs: list[PairScore]
+
+
+class ModelInfo(BaseModel):
+    version: str
+    promoted: bool
+    created_at: str
+    parameters: int
+    metrics: dict[str, Metrics]
+
+
+class ModelList(BaseModel):
+    promoted: str
+    pinned: bool = Field(description="Whether `train --promote` must leave the promoted model.")
+    models: list[ModelInfo]
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class Readiness(Health):
+    model_version: str
+    device: str
+
+
+class Problem(BaseModel):
+    """RFC 9457."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str
+    code: str
+    field: str | None = None

@@ -1,0 +1,75 @@
+"""One point of the ENAS-KT search space: which inputs, and which operations in each block."""
+
+from enum import StrEnum
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Input(StrEnum):
+    """A candidate input. Answer, elapsed time and explanation are of the previous answer."""
+
+    ITEM = "item"
+    TOPIC = "topic"
+    SKILLS = "skills"
+    SKILL_SET = "skill_set"
+    BUNDLE = "bundle"
+    EXPLANATION = "explanation"
+    ANSWER = "answer"
+    ELAPSED = "elapsed"
+    ELAPSED_SECONDS = "elapsed_seconds"
+    LAG = "lag"
+    LAG_SECONDS = "lag_seconds"
+    LAG_MINUTES = "lag_minutes"
+    LAG_DAYS = "lag_days"
+    DIFFICULTY = "difficulty"
+    PRACTICE = "practice"
+    SURPRISE = "surprise"
+
+
+BEYOND_THE_PAPER = (Input.DIFFICULTY, Input.PRACTICE, Input.SURPRISE)
+
+
+class LocalOp(StrEnum):
+    """In the order of the paper's codes, 0 to 4."""
+
+    NONE = "none"
+    CONV3 = "conv3"
+    CONV5 = "conv5"
+    CONV7 = "conv7"
+    CONV11 = "conv11"
+
+    @property
+    def kernel(self) -> int:
+        return int(self.removeprefix("conv"))
+
+
+class GlobalOp(StrEnum):
+    """In the order of the paper's codes, 0 to 2."""
+
+    NONE = "none"
+    FFN = "ffn"
+    ATTENTION = "attention"
+
+
+class Block(BaseModel):
+    """The paper's triplet (lo, go1, go2)."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    local: LocalOp
+    first: GlobalOp
+    second: GlobalOp
+
+
+class Architecture(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    encoder_inputs: tuple[Input, ...] = Field(min_length=1)
+    decoder_inputs: tuple[Input, ...] = Field(min_length=1)
+    encoder: tuple[Block, ...] = Field(min_length=1)
+    decoder: tuple[Block, ...] = Field(min_length=1)
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        """What either side reads."""
+        return tuple(name for name in Input if name in self.encoder_inputs + self.decoder_inputs)

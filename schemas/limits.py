@@ -1,0 +1,16 @@
+"""Stated limits. Each may rise in a later release, and none may fall."""
+
+ID_LENGTH = 512  # characters; at four bytes each, this still fits a PostgreSQL index entry
+TEXT_LENGTH = 20_000  # characters of an item's text
+SKILLS = 32  # of one item
+PARTS = 100  # of one item
+FEATURES = 200  # of one item, or of one part
+GROUP = 200  # consecutive answers asked together
+ELAPSED_MS = 2**53  # the largest whole number that JSON readers keep exactly
+
+BODY_BYTES = 16 * 2**20
+BATCH = 10_000  # answers, items or pairs in one request
+CANDIDATES = 10_000  # items to predict in one request, a batch's all together
+BATCH_REQUESTS = 1_000
+PAGE = 10_000
+NEIGHBOURS = 1_000

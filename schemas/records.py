@@ -1,0 +1,150 @@
+"""The two records: an interaction and an item. CSV columns and JSON fields share these names."""
+
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    StrictFloat,
+    StringConstraints,
+)
+
+from tutortrace.schemas import clock, limits
+
+
+def _digits(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must not contain a NUL character")
+    return text
+
+
+def _truth(value: Any) -> bool:
+    if value not in (0, 1):
+        raise ValueError("must be true, false, 1 or 0")
+    return bool(value)
+
+
+def _milliseconds(value: Any) -> Any:
+    return round(value) if isinstance(value, float) and abs(value) < 2**63 else value
+
+
+def _moment(value: Any) -> Any:
+    if not isinstance(value, str):
+        return _milliseconds(value)
+    try:
+        return int(value) if value.isdecimal() else clock.from_iso(value)
+    except ValueError:
+        raise ValueError("must be ISO 8601 or epoch milliseconds") from None
+
+
+Id = Annotated[
+    str,
+    StringConstraints(min_length=1, max_length=limits.ID_LENGTH),
+    AfterValidator(_without_nul),
+    BeforeValidator(_digits, json_schema_input_type=str | int),
+]
+Text = Annotated[
+    str, StringConstraints(max_length=limits.TEXT_LENGTH), AfterValidator(_without_nul)
+]
+Truth = Annotated[bool, BeforeValidator(_truth, json_schema_input_type=bool | int)]
+Score = Annotated[float, Field(ge=0, le=1, strict=True, allow_inf_nan=False)]
+Duration = Annotated[
+    int, Field(ge=0, le=limits.ELAPSED_MS, strict=True), BeforeValidator(_milliseconds)
+]
+Moment = Annotated[
+    int,
+    Field(strict=True),
+    BeforeValidator(_moment, json_schema_input_type=str | int),
+    PlainSerializer(clock.to_iso, return_type=str, when_used="json"),
+]
+FeatureValue = Annotated[StrictFloat, Field(allow_inf_nan=False)] | Text | bool
+Part = Annotated[dict[Id, FeatureValue], Field(max_length=limits.FEATURES)]
+
+
+class Strict(BaseModel):
+    """Refuses unknown fields, so that a misspelt one is not silently dropped."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Interaction(Strict):
+    """One answer."""
+
+    student_id: Id
+    item_id: Id
+    correct: Truth
+    score: Score | None = Field(None, description="Partial credit.")
+    timestamp: Moment | None = Field(
+        None, description="When the answer was submitted. Absent: now. Null: unknown."
+    )
+    elapsed_ms: Duration | None = Field(None, description="Time spent on this answer.")
+    shown_at: Moment | None = Field(None, description="When the item was shown.")
+    saw_explanation: Truth | None = Field(
+        None, description="Whether the student read an explanation after this answer."
+    )
+    group_id: Id | None = Field(
+        None, description="Consecutive answers with the same value were asked together."
+    )
+    event_id: Id | None = Field(
+        None, description="The sender's key, unique per student. A resend stores nothing."
+    )
+
+
+class Answer(NamedTuple):
+    """An interaction of a known student, already validated, and light enough for bulk work."""
+
+    item_id: str
+    correct: bool
+    score: float | None = None
+    timestamp: int | None = None
+    elapsed_ms: int | None = None
+    shown_at: int | None = None
+    saw_explanation: bool | None = None
+    group_id: str | None = None
+    event_id: str | None = None
+
+
+class Item(Strict):
+    """A question. In an update, an omitted field stays and null clears it."""
+
+    item_id: Id
+    skills: Annotated[list[Id], Field(max_length=limits.SKILLS)] | None = None
+    topic: Id | None = None
+    bundle: Id | None = None
+    text: Text | None = None
+    parts: Annotated[list[Part], Field(max_length=limits.PARTS)] | None = Field(
+        None, description="Sub-problems in any order, each with named features."
+    )
+    active: Truth | None = Field(None, description="False retires the item from results.")
+    features: Annotated[dict[Id, FeatureValue | None], Field(max_length=limits.FEATURES)] | None = (
+        Field(None, description="Numbers and categories. They merge by name.")
+    )
+
+    @property
+    def retired(self) -> bool:
+        return self.active is False
+
+    def updated(self, update: "Item") -> "Item":
+        """This item with the fields that `update` sets."""
+        changes = {name: getattr(update, name) for name in update.model_fields_set}
+        if update.features:
+            features = (self.features or {}) | update.features
+            changes["features"] = {k: v for k, v in features.items() if v is not None} or None
+        return Item.model_validate(self.model_dump(exclude_unset=True) | changes)
+
+
+def merge_items(catalogue: dict[str, Item], updates: list[Item]) -> dict[str, Item]:
+    """The catalogue after the updates, in order."""
+    merged = dict(catalogue)
+    for update in updates:
+        current = merged.get(update.item_id) or Item(item_id=update.item_id)
+        merged[update.item_id] = current.updated(update)
+    return merged

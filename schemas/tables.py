@@ -1,0 +1,140 @@
+"""The store's tables. A change here needs a migration; a test holds the two equal."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+Serial = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers only INTEGER keys
+
+UNTIMED = -1  # the `moment` of an answer without a timestamp: first, on every database
+
+students = Table(
+    "students",
+    metadata,
+    Column("id", Serial, primary_key=True),  # never reused, so caches may key on it
+    Column("student_id", Text, nullable=False, unique=True),
+    Column("answers", BigInteger, nullable=False),  # that are not void
+    Column("rights", BigInteger, nullable=False),
+    Column("last_moment", BigInteger, nullable=False),
+    Column("revision", BigInteger, nullable=False),  # rises with each change but an append
+    sqlite_autoincrement=True,
+)
+
+answers = Table(
+    "answers",
+    metadata,
+    Column("id", Serial, primary_key=True),  # order of arrival
+    Column("student", Serial, ForeignKey("students.id"), nullable=False),
+    Column("item_id", Text, nullable=False),
+    Column("correct", Boolean, nullable=False),
+    Column("score", Double),
+    Column("moment", BigInteger, nullable=False),
+    Column("elapsed_ms", BigInteger),
+    Column("shown_at", BigInteger),
+    Column("saw_explanation", Boolean),
+    Column("group_id", Text),
+    Column("event_id", Text, nullable=False),
+    Column("stamped", Boolean, nullable=False),  # the moment is the server's, not the sender's
+    Column("void", Boolean, nullable=False),
+    Column("sent_correct", Boolean),  # these two are set once an answer is amended
+    Column("sent_score", Double),
+    Column("received_at", BigInteger, nullable=False),
+    Column("import_id", BigInteger),
+    Index("answers_by_event", "student", "event_id", unique=True),
+    Index("answers_in_order", "student", "moment", "id"),
+)
+
+items = Table(
+    "items",
+    metadata,
+    Column("item_id", Text, primary_key=True),
+    Column("fields", Text, nullable=False),  # JSON, in which a cleared field is null
+    Column("revision", BigInteger, nullable=False, index=True),
+)
+
+item_tallies = Table(
+    "item_tallies",
+    metadata,
+    Column("item_id", Text, primary_key=True),
+    Column("answers", BigInteger, nullable=False),
+    Column("rights", BigInteger, nullable=False),
+)
+
+# One row. A writer that updates it first also holds a lock that every database understands.
+state = Table(
+    "state",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("catalogue_revision", BigInteger, nullable=False),
+    Column("erasures", BigInteger, nullable=False),
+    Column("tombstone_key", LargeBinary, nullable=False),
+    Column("pinned", Boolean, nullable=False),  # whether `train --promote` must leave the model
+)
+
+tombstones = Table(
+    "tombstones",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),  # keyed, of a student or of one event
+    Column("erased_at", BigInteger, nullable=False),
+)
+
+imports = Table(
+    "imports",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("file", Text, nullable=False),
+    Column("started_at", BigInteger, nullable=False),
+    Column("stored", BigInteger),  # null until it has finished
+    sqlite_autoincrement=True,
+)
+
+models = Table(
+    "models",
+    metadata,
+    Column("version", Serial, primary_key=True),
+    Column("digest", Text, nullable=False),
+    Column("manifest", Text, nullable=False),
+    Column("added_at", BigInteger, nullable=False),
+    Column("complete", Boolean, nullable=False),  # every chunk is stored
+    sqlite_autoincrement=True,
+)
+
+model_chunks = Table(
+    "model_chunks",
+    metadata,
+    Column("version", Serial, ForeignKey("models.version"), primary_key=True),
+    Column("file", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# A stack: the last row is the model that serves, and a rollback removes it.
+promotions = Table(
+    "promotions",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("version", Serial, ForeignKey("models.version"), nullable=False),
+    Column("promoted_at", BigInteger, nullable=False),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("digest", LargeBinary, nullable=False, unique=True),
+    Column("role", Text, nullable=False),
+    Column("name", Text),
+    Column("created_at", BigInteger, nullable=False),
+    Column("revoked_at", BigInteger),
+)

@@ -1,0 +1,13 @@
+"""Knowledge tracing as a service.
+
+The public interface is the command line, the HTTP API and the names in `__all__`.
+Every submodule is internal and may change in any release.
+"""
+
+import os
+
+# Student data passes through onnxruntime, which reads this when it is first imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+__version__ = "0.1.0"
+__all__ = ["__version__"]
