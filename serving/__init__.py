@@ -1,0 +1,1 @@
+"""The store, the features and the HTTP service. Needs no training library."""

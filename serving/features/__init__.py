@@ -1,0 +1,1 @@
+"""From answers to model inputs, in numpy. Training calls this same code."""

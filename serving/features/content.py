@@ -1,0 +1,144 @@
+"""An item's content as inputs of the similarity encoder."""
+
+import hashlib
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tutortrace.schemas.records import Item
+
+SKETCH_WIDTH = 128
+SPARE_WORDS = 256  # rows shared, by hash, among words that training never met
+MAX_WORDS = 20_000
+TOPIC_WEIGHT = 0.5  # beside all of an item's skills together
+
+Bag = dict[int, float]  # a weight for each code; code 0 pads
+
+
+def words(item: Item) -> Counter[str]:
+    return Counter(re.findall(r"\w\w+|[^\w\s.,;:?!'\"]", (item.text or "").casefold()))
+
+
+def side_terms(item: Item) -> list[tuple[str, float | None]]:
+    """What is said of the item as a whole, each with its number if it has one."""
+    terms = _terms("feature", item.features or {})
+    terms += [(f"skill\0{skill}", None) for skill in dict.fromkeys(item.skills or [])]
+    terms += [(f"topic\0{item.topic}", None)] if item.topic else []
+    terms += [(f"bundle\0{item.bundle}", None)] if item.bundle else []
+    return terms + ([("parts", len(item.parts))] if item.parts else [])
+
+
+def part_terms(item: Item) -> list[tuple[str, float | None]]:
+    return [term for part in item.parts or [] for term in _terms("part", part)]
+
+
+def _terms(kind: str, features: Mapping[str, object]) -> list[tuple[str, float | None]]:
+    return [
+        (f"{kind}\0{name}", value) if type(value) is float else (f"{kind}\0{name}\0{value}", None)
+        for name, value in features.items()
+        if value is not None
+    ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lexicon:
+    """What the encoder knows. A code is a position in one of these, from 1."""
+
+    items: list[str]  # those with a learned vector of their own
+    terms: dict[str, tuple[float, float]]  # the centre and spread of each one's numbers
+    words: dict[str, float]  # inverse document frequency
+
+    @classmethod
+    def of(cls, items: Sequence[Item], learned: list[str]) -> "Lexicon":
+        numbers: dict[str, list[float]] = {}
+        for item in items:
+            for term, value in side_terms(item) + part_terms(item):
+                numbers.setdefault(term, []).extend([] if value is None else [_bounded(value)])
+        counts = Counter(word for item in items for word in words(item))
+        return cls(
+            items=learned,
+            terms={
+                term: (float(np.mean(values)), float(np.std(values)) or 1.0) if values else (0, 1)
+                for term, values in sorted(numbers.items())
+            },
+            words={
+                word: 1 + math.log((1 + len(items)) / (1 + count))
+                for word, count in sorted(counts.most_common(MAX_WORDS))
+            },
+        )
+
+    @cached_property
+    def _codes(self) -> list[dict[str, int]]:
+        kinds = self.items, self.terms, self.words
+        return [{name: code for code, name in enumerate(kind, 1)} for kind in kinds]
+
+    @cached_property
+    def _rarest(self) -> float:
+        return max(self.words.values(), default=1.0)
+
+    def encode(self, items: Sequence[Item]) -> dict[str, np.ndarray]:
+        inputs = {
+            "item": np.array([self._codes[0].get(item.item_id, 0) for item in items], np.int64),
+            "tags": np.stack([_sketch(item) for item in items]),
+        }
+        for name, bags in {
+            "side": [self._term_bag(side_terms(item)) for item in items],
+            "part": [self._term_bag(part_terms(item)) for item in items],
+            "word": [self._word_bag(item) for item in items],
+        }.items():
+            inputs[f"{name}_codes"], inputs[f"{name}_weights"] = _padded(bags)
+        return inputs
+
+    def _term_bag(self, terms: list[tuple[str, float | None]]) -> Bag:
+        """Sums over parts in a fixed order, so that theirs changes nothing, not even rounding."""
+        bag: Bag = {}
+        for term, value in sorted(terms, key=lambda pair: (pair[0], pair[1] or 0)):
+            if code := self._codes[1].get(term):
+                centre, spread = self.terms[term]
+                weight = (
+                    1 if value is None else min(max((_bounded(value) - centre) / spread, -5), 5)
+                )
+                bag[code] = bag.get(code, 0) + weight
+        return bag
+
+    def _word_bag(self, item: Item) -> Bag:
+        """TF-IDF, at unit length."""
+        bag: Bag = {}
+        for word, count in words(item).items():
+            code = self._codes[2].get(word) or len(self.words) + 1 + _digest(word)[0] % SPARE_WORDS
+            weight = (1 + math.log(count)) * self.words.get(word, self._rarest)
+            bag[code] = bag.get(code, 0) + weight
+        length = math.hypot(*bag.values())
+        return {code: weight / length for code, weight in bag.items()}
+
+
+def _bounded(value: float) -> float:
+    return min(max(value, -1e30), 1e30)  # so that its square is finite
+
+
+def _digest(text: str) -> bytes:
+    return hashlib.blake2b(text.encode(), digest_size=SKETCH_WIDTH // 8).digest()
+
+
+def _sketch(item: Item) -> np.ndarray:
+    """Skills and topic as a sum of hashed directions, which needs no vocabulary."""
+    skills = sorted(set(item.skills or []))
+    weights = {f"skill\0{skill}": len(skills) ** -0.5 for skill in skills}
+    weights |= {f"topic\0{item.topic}": TOPIC_WEIGHT} if item.topic else {}
+    sketch = np.zeros(SKETCH_WIDTH, np.float32)
+    for name, weight in weights.items():
+        sketch += weight * (2.0 * np.unpackbits(np.frombuffer(_digest(name), np.uint8)) - 1)
+    return sketch
+
+
+def _padded(bags: list[Bag]) -> tuple[np.ndarray, np.ndarray]:
+    shape = len(bags), max(1, *map(len, bags))
+    codes, weights = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
+    for row, bag in enumerate(bags):
+        codes[row, : len(bag)], weights[row, : len(bag)] = list(bag), list(bag.values())
+    return codes, weights

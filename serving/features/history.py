@@ -1,0 +1,97 @@
+"""Answers as arrays, and what each one's prediction may know."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from tutortrace.schemas.records import Answer
+
+NO_GROUP = -1
+
+
+@dataclass(frozen=True, kw_only=True)
+class History:
+    """The answers of one or more students, student by student, in history order.
+
+    Times are milliseconds. NaN means unknown.
+    """
+
+    student: np.ndarray  # a number for each student
+    item: np.ndarray  # a row of an item table
+    correct: np.ndarray
+    timestamp: np.ndarray
+    elapsed: np.ndarray
+    shown_at: np.ndarray
+    explanation: np.ndarray
+    group: np.ndarray  # a number for each group_id, or NO_GROUP
+
+    @classmethod
+    def of(cls, answers: Sequence[Answer], item_rows: dict[str, int]) -> "History":
+        """One student's history."""
+        groups: dict[str | None, int] = {None: NO_GROUP}
+        numbers = np.array(
+            [
+                (a.correct, a.timestamp, a.elapsed_ms, a.shown_at, a.saw_explanation)
+                for a in answers
+            ],
+            dtype=np.float64,
+        ).reshape(-1, 5)
+        return cls(
+            student=np.zeros(len(answers), np.int64),
+            item=np.array([item_rows[a.item_id] for a in answers], np.int64),
+            correct=numbers[:, 0],
+            timestamp=numbers[:, 1],
+            elapsed=numbers[:, 2],
+            shown_at=numbers[:, 3],
+            explanation=numbers[:, 4],
+            group=np.array([groups.setdefault(a.group_id, len(groups)) for a in answers], np.int64),
+        )
+
+    def __len__(self) -> int:
+        return len(self.item)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "History":
+        return History(**{f.name: getattr(self, f.name)[rows] for f in fields(self)})
+
+    def student_starts(self) -> np.ndarray:
+        """For each answer, the row of its student's first."""
+        return run_starts(self.student[1:] == self.student[:-1])[: len(self)]
+
+    def cuts(self) -> np.ndarray:
+        """For each answer, the row of its group's first: its prediction sees the rows before."""
+        same_student = self.student[1:] == self.student[:-1]
+        same_group = (self.group[1:] == self.group[:-1]) & (self.group[1:] != NO_GROUP)
+        return run_starts(same_student & same_group)[: len(self)]
+
+    def shown(self) -> np.ndarray:
+        """For each answer, the moment when its group was shown."""
+        if not len(self):
+            return self.timestamp
+        cuts = self.cuts()
+        firsts, group = np.unique(cuts, return_inverse=True)
+        # An item answered twice in a group carries its time on both rows; the last one counts.
+        visits = (cuts * (self.item.max() + 1) + self.item)[::-1]
+        counted = len(self) - 1 - np.unique(visits, return_index=True)[1]
+        spent = np.bincount(group[counted], np.nan_to_num(self.elapsed[counted]))
+        inferred = np.fmax.reduceat(self.timestamp, firsts) - spent
+        # A later `shown_at` inside the group would tell how long its first answers took.
+        stated = np.fmin.reduceat(self.shown_at, firsts)
+        return np.where(np.isnan(stated), inferred, stated)[group]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Questions:
+    """Items shown to students, each at a moment and after a number of a history's rows."""
+
+    student: np.ndarray
+    item: np.ndarray
+    cut: np.ndarray
+    shown: np.ndarray
+
+
+def run_starts(continues: np.ndarray) -> np.ndarray:
+    """Where each row's run begins, given whether each row after the first continues a run."""
+    rows = np.arange(len(continues) + 1)
+    rows[1:][continues] = 0
+    return np.maximum.accumulate(rows)

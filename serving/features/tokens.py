@@ -1,0 +1,102 @@
+"""A token is an item as it was shown: what it is, and what came before its cut."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from tutortrace.schemas.architecture import Input
+from tutortrace.schemas.clock import DAY_MS
+from tutortrace.serving.features.history import History, Questions
+from tutortrace.serving.features.items import DIFFICULTY_WIDTH, FIRST, MISSING, START, trim
+from tutortrace.serving.features.summaries import (
+    PRACTICE_WIDTH,
+    SURPRISE_WIDTH,
+    Summary,
+    summarise,
+)
+
+Tokens = dict[Input, np.ndarray]
+
+SHORT_LAG_MS = 30 * 60_000
+LOOKBACK = 2  # rows before its cut that a token reads
+
+# Inputs that are a whole number of some unit: (unit, highest value).
+STEPS = {
+    Input.ANSWER: (1, 1),
+    Input.EXPLANATION: (1, 1),
+    Input.ELAPSED_SECONDS: (1000, 300),
+    Input.LAG_SECONDS: (1000, 300),
+    Input.LAG_MINUTES: (60_000, 1440),
+    Input.LAG_DAYS: (DAY_MS, 365),
+}
+# Inputs that are a vector, and its width.
+WIDTHS = {
+    Input.ELAPSED: 3,
+    Input.LAG: 3,
+    Input.DIFFICULTY: DIFFICULTY_WIDTH,
+    Input.PRACTICE: PRACTICE_WIDTH,
+    Input.SURPRISE: SURPRISE_WIDTH,
+}
+
+
+def tokenise(
+    inputs: Collection[Input],
+    history: History,
+    table: np.ndarray,
+    questions: Questions,
+    *,
+    coarse_lag: bool,
+    past: Summary,
+) -> Tokens:
+    """One token for each question, with the given inputs only.
+
+    `coarse_lag` is for logs that do not say when an item was shown. A short lag there is mostly
+    the answer's own duration, so it counts as 0, and the gap between the two previous answers
+    stands in for the elapsed time.
+    """
+
+    def earlier(column: np.ndarray, back: int = 1) -> np.ndarray:
+        row = np.maximum(questions.cut - back, -1)
+        own = np.append(history.student, -1)[row] == questions.student
+        return np.where(own, np.append(column, 0)[row], np.nan)
+
+    answer, previous_time = earlier(history.correct), earlier(history.timestamp)
+    start = np.isnan(answer)
+    lag = np.maximum(questions.shown - previous_time, 0)
+    elapsed = earlier(history.elapsed)
+    if coarse_lag:
+        lag[lag < SHORT_LAG_MS] = 0
+        elapsed = previous_time - earlier(history.timestamp, LOOKBACK)
+    measures = {
+        Input.ANSWER: answer,
+        Input.EXPLANATION: earlier(history.explanation),
+        **dict.fromkeys([Input.ELAPSED, Input.ELAPSED_SECONDS], elapsed),
+        **dict.fromkeys([Input.LAG, Input.LAG_SECONDS, Input.LAG_MINUTES, Input.LAG_DAYS], lag),
+    }
+
+    tokens: Tokens = {}
+    if Input.PRACTICE in inputs or Input.SURPRISE in inputs:
+        clocked = Questions(**vars(questions) | {"shown": previous_time + lag})
+        tokens[Input.PRACTICE], tokens[Input.SURPRISE] = summarise(history, table, past, clocked)
+    for name in inputs:
+        if name in STEPS:
+            tokens[name] = _stepped(measures[name], start, *STEPS[name])
+        elif name in measures:
+            tokens[name] = _continuous(measures[name], start)
+        elif name is Input.SKILLS:
+            tokens[name] = trim(table[name])[questions.item]
+        elif name not in tokens:
+            tokens[name] = table[name][questions.item]
+    return {name: tokens[name] for name in inputs}
+
+
+def _stepped(value: np.ndarray, start: np.ndarray, unit: int, highest: int) -> np.ndarray:
+    code = np.where(np.isnan(value), MISSING, FIRST + np.minimum(np.floor(value / unit), highest))
+    return np.where(start, START, code).astype(np.int32)
+
+
+def _continuous(milliseconds: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """The value, and a flag each for missing and for start."""
+    value = np.log1p(np.minimum(milliseconds, 365 * DAY_MS) / 1000) / 3 - 1
+    missing = np.isnan(value) & ~start
+    return np.column_stack([np.nan_to_num(value), missing, start]).astype(np.float32)

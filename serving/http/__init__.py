@@ -1,0 +1,1 @@
+"""Routes translate HTTP and call the service, which knows none."""

@@ -1,0 +1,76 @@
+"""Decides who may call `/v1`, before any body is read."""
+
+import ipaddress
+
+from fastapi import Response
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from tutortrace.schemas import limits
+from tutortrace.schemas.roles import Role
+from tutortrace.serving.http.problems import OUTAGES, outage, problem
+from tutortrace.serving.service import Service
+from tutortrace.serving.store import keys
+
+
+class Gate:
+    """Leaves the caller's role in `scope["role"]`."""
+
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self.app, self.service = app, service
+        self.in_progress = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or "/v1/" not in scope["path"]:
+            return await self.app(scope, receive, send)
+        self.in_progress += 1
+        try:
+            await (await self._refusal(scope) or self.app)(scope, receive, send)
+        finally:
+            self.in_progress -= 1
+
+    async def _refusal(self, scope: Scope) -> Response | None:
+        headers, settings = Headers(scope=scope), self.service.settings
+        if self.in_progress > settings.max_requests:
+            return problem(503, "overloaded", "Too many requests are in progress.")
+        if int(headers.get("content-length", 0)) > limits.BODY_BYTES:
+            return problem(413, "body_too_large", f"The limit is {limits.BODY_BYTES} bytes.")
+        if not settings.auth:
+            scope["role"] = Role.ADMIN
+            return _from_elsewhere(headers, settings.allowed_hosts)
+        scheme, _, key = headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            return problem(401, "missing_key", "Send a key as `Authorization: Bearer KEY`.")
+        try:
+            scope["role"] = await run_in_threadpool(self._role, key.strip())
+        except OUTAGES as error:
+            return outage(error)
+        return None if scope["role"] else problem(401, "bad_key", "The key is unknown or revoked.")
+
+    def _role(self, key: str) -> Role | None:
+        with self.service.database.read() as connection:
+            return keys.role_of(connection, key)
+
+
+def _from_elsewhere(headers: Headers, allowed_hosts: list[str]) -> Response | None:
+    """Without keys, a page open in the operator's browser could otherwise reach the service."""
+    host = headers.get("host", "").lower()
+    own_origin = headers.get("origin", f"://{host}").lower().partition("://")[2] == host
+    if not own_origin or headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+        return problem(403, "foreign_origin", "Pages of other origins may not call this service.")
+    # A page can also point its own public name at this machine (DNS rebinding).
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    if "." in name and name not in allowed_hosts and not _is_address(name):
+        return problem(
+            403, "foreign_host", "Without keys, list this host in TUTORTRACE_ALLOWED_HOSTS."
+        )
+    return None
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,87 @@
+"""Prometheus metrics and the access log. Both name the route, never the URL, which holds ids."""
+
+import logging
+import os
+import time
+from collections import Counter as Tally
+from collections.abc import Iterable
+from http import HTTPMethod
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tutortrace.schemas.api import Predictions
+
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # where several workers pool their metrics
+BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+
+log = logging.getLogger("tutortrace.access")
+
+
+class Monitor:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        labels = ["method", "route"]
+        self.requests = Counter(
+            "tutortrace_requests", "Requests answered.", [*labels, "status"], registry=registry
+        )
+        self.seconds = Histogram(
+            "tutortrace_request_seconds", "Latency.", labels, buckets=BUCKETS, registry=registry
+        )
+        self.predictions = Counter(
+            "tutortrace_predictions", "Items predicted.", ["item_status"], registry=registry
+        )
+        self.workers = Gauge(
+            "tutortrace_model_workers",
+            "Workers that serve a model version on a device.",
+            ["version", "device"],
+            registry=registry,
+            multiprocess_mode="livesum",
+        )
+        self._serving: tuple[str, str] | None = None
+
+    def serves(self, version: str, device: str) -> None:
+        if self._serving not in (None, (version, device)):
+            self.workers.labels(*self._serving).set(0)
+        self._serving = version, device
+        self.workers.labels(version, device).set(1)
+
+    def predicted(self, results: Iterable[Predictions]) -> None:
+        statuses = Tally(p.item_status for result in results for p in result.predictions)
+        for status, count in statuses.items():
+            self.predictions.labels(status).inc(count)
+
+    def exposition(self) -> bytes:
+        if SHARED_FOLDER not in os.environ:
+            return generate_latest(self.registry)
+        pooled = CollectorRegistry()
+        MultiProcessCollector(pooled)
+        return generate_latest(pooled)
+
+
+class Watched:
+    """Middleware that times and logs each request."""
+
+    def __init__(self, app: ASGIApp, monitor: Monitor) -> None:
+        self.app, self.monitor = app, monitor
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        began, status = time.perf_counter(), 500
+
+        async def noting(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await self.app(scope, receive, noting)
+        finally:
+            seconds = time.perf_counter() - began
+            route = getattr(scope.get("route"), "path", "unrouted")
+            method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
+            self.monitor.requests.labels(method, route, status).inc()
+            self.monitor.seconds.labels(method, route).observe(seconds)
+            log.info("%s %s %d %.1f ms", method, route, status, seconds * 1000)

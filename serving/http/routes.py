@@ -1,0 +1,128 @@
+"""The routes."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi.security import HTTPBearer
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from tutortrace.schemas import api, limits
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.records import Id
+from tutortrace.schemas.roles import Role
+from tutortrace.serving.http.monitoring import Monitor
+from tutortrace.serving.http.problems import DOCUMENTED, problem
+from tutortrace.serving.service import Service
+from tutortrace.serving.store import catalogue, registry
+
+Limit = Annotated[int, Query(ge=1, le=limits.PAGE)]
+StudentId = Annotated[Id, Query(examples=["ada"])]
+KEY = Depends(HTTPBearer(auto_error=False))  # for the OpenAPI page; the gate does the checking
+
+
+async def _admin_only(request: Request) -> None:
+    if request.scope["role"] is not Role.ADMIN:
+        raise HTTPException(403, "This route needs an admin key.")
+
+
+def app_routes(service: Service, monitor: Monitor) -> APIRouter:
+    router = APIRouter(prefix="/v1", tags=["app"], dependencies=[KEY], responses=DOCUMENTED)
+
+    @router.post("/interactions")
+    def record_answers(body: api.InteractionBatch) -> api.InteractionReceipt:
+        return service.record(body.interactions)
+
+    @router.get("/interactions")
+    def list_answers(
+        student_id: StudentId, limit: Limit = 1000, cursor: str | None = None
+    ) -> api.InteractionPage:
+        return service.history(student_id, limit, cursor)
+
+    @router.post("/interactions/amend")
+    def amend_answer(body: api.Amendment) -> api.AmendedInteraction:
+        return service.amend(body)
+
+    @router.post("/predict")
+    def predict(body: api.PredictRequest) -> api.Predictions:
+        return predict_batch(api.PredictBatch.model_construct(requests=[body])).results[0]
+
+    @router.post("/predict/batch")
+    def predict_batch(body: api.PredictBatch) -> api.BatchResults:
+        results = service.predict(body.requests)
+        monitor.predicted(results)
+        return api.BatchResults(results=results)
+
+    @router.get("/items")
+    def list_items(limit: Limit = 1000, cursor: Id | None = None) -> api.ItemPage:
+        with service.database.read() as connection:
+            items, following = catalogue.page(connection, limit, cursor)
+        return api.ItemPage(items=items, next_cursor=following)
+
+    @router.get("/items/similar")
+    def similar_items(
+        item_id: Annotated[Id, Query(examples=["q1"])],
+        k: Annotated[int, Query(ge=1, le=limits.NEIGHBOURS)] = 10,
+    ) -> api.Neighbours:
+        return service.similar(item_id, k)
+
+    @router.post("/items/similarity")
+    def score_pairs(body: api.PairBatch) -> api.PairScores:
+        return service.similarity(body.pairs)
+
+    return router
+
+
+def admin_routes(service: Service) -> APIRouter:
+    guards = [KEY, Depends(_admin_only)]
+    router = APIRouter(prefix="/v1", tags=["admin"], dependencies=guards, responses=DOCUMENTED)
+
+    @router.post("/items")
+    def update_items(body: api.ItemBatch) -> api.ItemReceipt:
+        with service.database.write() as connection:
+            catalogue.update(connection, body.items)
+        return api.ItemReceipt(stored=len(body.items))
+
+    @router.delete("/students")
+    def erase_student(student_id: StudentId) -> api.Erased:
+        return api.Erased(deleted=service.erase(student_id))
+
+    @router.get("/models")
+    def list_models() -> api.ModelList:
+        with service.database.read() as connection:
+            return registry.listed(connection)
+
+    @router.post("/models/{version}/promote")
+    def promote_model(version: str) -> api.ModelList:
+        registry.promote(service.database, version)
+        service.refresh()
+        return list_models()
+
+    @router.post("/models/rollback")
+    def roll_back() -> api.ModelList:
+        registry.rollback(service.database)
+        service.refresh()
+        return list_models()
+
+    return router
+
+
+def open_routes(service: Service, monitor: Monitor) -> APIRouter:
+    router = APIRouter(tags=["health"])
+
+    @router.get("/healthz")
+    async def alive() -> api.Health:
+        return api.Health()
+
+    @router.get("/readyz", response_model=api.Readiness, responses=DOCUMENTED)
+    def ready() -> api.Readiness | Response:
+        try:
+            service.refresh()
+        except TutorTraceError as error:
+            return problem(503, error.code, f"The promoted model is not loaded. {error}")
+        return api.Readiness(model_version=service.serving.version, device=service.serving.device)
+
+    @router.get("/metrics", response_class=Response)
+    def metrics() -> Response:
+        return Response(monitor.exposition(), media_type=CONTENT_TYPE_LATEST)
+
+    return router

@@ -1,0 +1,72 @@
+"""Items as unit vectors. Their similarity is the positive part of the cosine."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tutortrace.schemas.records import Item
+from tutortrace.serving.engine import Engine
+from tutortrace.serving.features.content import Lexicon
+from tutortrace.serving.store.catalogue import Snapshot
+
+ENCODED_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Encoder:
+    engine: Engine
+    lexicon: Lexicon
+
+    def __call__(self, items: Sequence[Item]) -> np.ndarray:
+        """(items, width). An item that nothing is known about is all zeros."""
+        starts = range(0, len(items), ENCODED_AT_ONCE)
+        parts = (self.lexicon.encode(items[i : i + ENCODED_AT_ONCE]) for i in starts)
+        return np.concatenate([self.engine.run(part) for part in parts])
+
+
+@dataclass(frozen=True)
+class VectorIndex:
+    """The vectors of one catalogue revision. Retired items are zeros too."""
+
+    encode: Callable[[Sequence[Item]], np.ndarray]
+    revision: int = 0
+    item_ids: list[str] = field(default_factory=list)
+    rows: dict[str, int] = field(default_factory=dict)
+    vectors: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+
+    def refreshed(self, catalogue: Snapshot) -> "VectorIndex":
+        """Encodes only what has changed."""
+        changed = sorted(catalogue.changed_since(self.revision), key=lambda item: item.item_id)
+        if not changed:
+            return self
+        item_ids = self.item_ids + [i.item_id for i in changed if i.item_id not in self.rows]
+        rows = {item_id: row for row, item_id in enumerate(item_ids)}
+        encoded = self.encode(changed)
+        encoded[[item.retired for item in changed]] = 0
+        vectors = np.zeros((len(item_ids), encoded.shape[1]), np.float32)
+        vectors[: len(self.vectors), : self.vectors.shape[1]] = self.vectors
+        vectors[[rows[item.item_id] for item in changed]] = encoded
+        return VectorIndex(self.encode, catalogue.revision, item_ids, rows, vectors)
+
+    def knows(self, item_id: str) -> bool:
+        return item_id in self.rows and bool(self.vectors[self.rows[item_id]].any())
+
+    def score(self, a: str, b: str) -> float:
+        return _bounded(self.vectors[self.rows[a]] @ self.vectors[self.rows[b]])
+
+    def nearest(self, item_id: str, k: int, among: set[str] | None) -> list[tuple[str, float]]:
+        """Up to `k` other items with a score above 0, the most similar first."""
+        scores = self.vectors @ self.vectors[self.rows[item_id]]
+        scores[self.rows[item_id]] = 0
+        rows = np.arange(len(scores))
+        if among is not None:
+            rows = np.sort(np.array([self.rows[other] for other in among], np.int64))
+            scores = scores[rows]
+        best = np.argpartition(scores, -k)[-k:] if k < len(scores) else range(len(scores))
+        found = [(self.item_ids[rows[i]], _bounded(scores[i])) for i in best]
+        return sorted([pair for pair in found if pair[1] > 0], key=lambda p: (-p[1], p[0]))
+
+
+def _bounded(cosine: float) -> float:
+    return round(min(max(float(cosine), 0.0), 1.0), 6)

@@ -1,0 +1,99 @@
+"""The item catalogue, and a worker's copy of it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+import sqlalchemy as sa
+from pydantic import ValidationError
+
+from tutortrace.schemas.errors import TutorTraceError, explain
+from tutortrace.schemas.records import Item
+from tutortrace.schemas.tables import items, state
+from tutortrace.serving.store.database import in_chunks, upsert
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The catalogue at one revision. It never changes, so threads may share it."""
+
+    revision: int = 0
+    items: dict[str, Item] = field(default_factory=dict)
+    revisions: dict[str, int] = field(default_factory=dict)  # of each item, ascending
+
+    def refreshed(self, connection: sa.Connection) -> "Snapshot":
+        query = items.select().where(items.c.revision > self.revision)
+        rows = connection.execute(query.order_by(items.c.revision, items.c.item_id)).all()
+        if not rows:
+            return self
+        changed = {row.item_id: Item.model_validate_json(row.fields) for row in rows}
+        revisions = {k: revision for k, revision in self.revisions.items() if k not in changed}
+        revisions |= {row.item_id: row.revision for row in rows}
+        return Snapshot(rows[-1].revision, self.items | changed, revisions)
+
+    def changed_since(self, revision: int) -> list[Item]:
+        recent = takewhile(lambda pair: pair[1] > revision, reversed(self.revisions.items()))
+        return [self.items[item_id] for item_id, _ in recent]
+
+
+def update(connection: sa.Connection, updates: Sequence[Item]) -> None:
+    """An omitted field stays, and null clears it."""
+    _write(connection, updates, lambda stored, update: stored.updated(update))
+
+
+def fill(connection: sa.Connection, defaults: Sequence[Item]) -> None:
+    """Adds the items and the fields that the catalogue was never told about."""
+
+    def filled(stored: Item, default: Item) -> Item:
+        fields = default.model_dump(exclude_unset=True) | stored.model_dump(exclude_unset=True)
+        return Item.model_validate(fields)
+
+    _write(connection, defaults, filled)
+
+
+def _write(
+    connection: sa.Connection, given: Sequence[Item], merge: Callable[[Item, Item], Item]
+) -> None:
+    revision = connection.scalar(sa.select(state.c.catalogue_revision + 1).with_for_update())
+    stored = {
+        item.item_id: item
+        for chunk in in_chunks([item.item_id for item in given])
+        for item in _parsed(connection, sa.select(items.c.fields).where(items.c.item_id.in_(chunk)))
+    }
+    merged: dict[str, Item] = {}
+    for item in given:
+        current = merged.get(item.item_id) or stored.get(item.item_id) or Item(item_id=item.item_id)
+        try:
+            merged[item.item_id] = merge(current, item)
+        except ValidationError as error:
+            raise TutorTraceError(
+                f"Item {item.item_id!r}, once merged: {explain(error)}."
+            ) from None
+    rows = [
+        {"item_id": item_id, "fields": _json(item), "revision": revision}
+        for item_id, item in merged.items()
+        if item_id not in stored or _json(item) != _json(stored[item_id])
+    ]
+    if rows:  # a new revision makes every worker rebuild its students' summaries
+        insert = upsert(connection, items)
+        values = {"fields": insert.excluded.fields, "revision": revision}
+        connection.execute(
+            insert.on_conflict_do_update(index_elements=["item_id"], set_=values), rows
+        )
+        connection.execute(state.update().values(catalogue_revision=revision))
+
+
+def page(
+    connection: sa.Connection, limit: int, cursor: str | None
+) -> tuple[list[Item], str | None]:
+    query = sa.select(items.c.fields).where(items.c.item_id > (cursor or ""))
+    found = list(_parsed(connection, query.order_by(items.c.item_id).limit(limit + 1)))
+    return found[:limit], found[limit - 1].item_id if len(found) > limit else None
+
+
+def _json(item: Item) -> str:
+    return item.model_dump_json(exclude_unset=True)
+
+
+def _parsed(connection: sa.Connection, query: sa.Select[str]) -> Iterable[Item]:
+    return map(Item.model_validate_json, connection.scalars(query))

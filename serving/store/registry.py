@@ -1,0 +1,145 @@
+"""Registered bundles, and which of them serves."""
+
+import hashlib
+from collections import defaultdict
+
+import sqlalchemy as sa
+
+from tutortrace.schemas import clock
+from tutortrace.schemas.api import BASELINE, ModelInfo, ModelList
+from tutortrace.schemas.errors import ConflictError, NotFoundError
+from tutortrace.schemas.tables import model_chunks, models, promotions, state
+from tutortrace.serving.bundle import MANIFEST, Bundle, parse_manifest
+from tutortrace.serving.model import Model
+from tutortrace.serving.store import catalogue
+from tutortrace.serving.store.database import Database, in_chunks
+
+CHUNK_BYTES = 2**20  # each is committed alone, so that live writes get their turn
+_STACK = sa.select(promotions).order_by(promotions.c.id.desc())
+
+
+def add(database: Database, bundle: Bundle) -> str:
+    """Registers a bundle that works, once, and gives its version."""
+    Model.load("", bundle)
+    files = bundle.files
+    digest = hashlib.sha256(files[MANIFEST]).hexdigest()
+    with database.write() as connection:
+        same = sa.select(models.c.version).where(models.c.digest == digest, models.c.complete)
+        if version := connection.scalar(same):
+            return str(version)
+        row = {"digest": digest, "manifest": files[MANIFEST].decode(), "added_at": clock.now()}
+        insert = models.insert().values(**row, complete=False)
+        version = connection.scalar(insert.returning(models.c.version))
+    for name, data in bundle.contents.items():
+        for number, start in enumerate(range(0, max(len(data), 1), CHUNK_BYTES)):
+            chunk = {"file": name, "number": number, "data": data[start : start + CHUNK_BYTES]}
+            with database.write() as connection:
+                connection.execute(model_chunks.insert().values(version=version, **chunk))
+    for items in in_chunks(list(bundle.items().values()), 5000):
+        with database.write() as connection:
+            catalogue.fill(connection, items)
+    with database.write() as connection:
+        connection.execute(models.update().filter_by(version=version).values(complete=True))
+    return str(version)
+
+
+def load(database: Database, version: str) -> Bundle:
+    with database.read() as connection:
+        manifest = _manifest(connection, version)
+        chunks = model_chunks.select().filter_by(version=int(version)).order_by("file", "number")
+        parts = defaultdict(list)
+        for chunk in connection.execute(chunks):
+            parts[chunk.file].append(chunk.data)
+    files = {name: b"".join(data) for name, data in parts.items()}
+    return Bundle.parse(files | {MANIFEST: manifest.encode()})
+
+
+def _manifest(connection: sa.Connection, version: str) -> str:
+    number = int(version) if version.isdecimal() and len(version) < 10 else 0
+    query = sa.select(models.c.manifest).filter_by(version=number, complete=True)
+    if manifest := connection.scalar(query):
+        return str(manifest)
+    raise NotFoundError(f"There is no model of version {version!r}.", code="unknown_model")
+
+
+def current(connection: sa.Connection) -> str:
+    top = connection.execute(_STACK.limit(1)).first()
+    return str(top.version) if top else BASELINE
+
+
+def pinned(connection: sa.Connection) -> bool:
+    return bool(connection.scalar(sa.select(state.c.pinned)))
+
+
+def listed(connection: sa.Connection) -> ModelList:
+    serving = current(connection)
+    infos = []
+    for row in connection.execute(models.select().where(models.c.complete).order_by("version")):
+        manifest = parse_manifest(row.manifest)
+        infos.append(
+            ModelInfo(
+                version=str(row.version),
+                promoted=str(row.version) == serving,
+                created_at=manifest.created_at,
+                parameters=manifest.parameters,
+                metrics=manifest.metrics,
+            )
+        )
+    return ModelList(promoted=serving, pinned=pinned(connection), models=infos)
+
+
+def promote(database: Database, version: str, *, replacing: str | None = None) -> None:
+    """Only if the stored bundle works. With `replacing`, only if that still serves, unpinned."""
+    Model.load(version, load(database, version))
+    with database.write() as connection:
+        was_pinned = connection.scalar(sa.select(state.c.pinned).with_for_update())
+        serving = current(connection)
+        if replacing and was_pinned:
+            raise ConflictError(
+                f"Version {serving} is pinned by a rollback. `tutortrace models unpin` frees it.",
+                code="pinned",
+            )
+        if replacing and serving != replacing:
+            raise ConflictError(f"Version {serving} was promoted meanwhile.", code="superseded")
+        _manifest(connection, version)  # it may have been pruned since it was loaded
+        if serving != str(int(version)):
+            promotion = {"version": int(version), "promoted_at": clock.now()}
+            connection.execute(promotions.insert().values(promotion))
+            connection.execute(state.update().values(pinned=False))
+
+
+def rollback(database: Database) -> str:
+    """Undoes the last promotion, and pins what served before it."""
+    with database.read() as connection:
+        stack = connection.execute(_STACK.limit(2)).all()
+    if not stack:
+        raise ConflictError("No model is promoted, so there is none to undo.", code="no_promotion")
+    earlier = str(stack[1].version) if len(stack) > 1 else BASELINE
+    if earlier != BASELINE:
+        Model.load(earlier, load(database, earlier))
+    with database.write() as connection:
+        connection.execute(state.update().values(pinned=True))
+        if connection.execute(_STACK.limit(2)).all() != stack:
+            raise ConflictError("Another model was promoted meanwhile.", code="superseded")
+        connection.execute(promotions.delete().filter_by(id=stack[0].id))
+    return earlier
+
+
+def unpin(database: Database) -> None:
+    with database.write() as connection:
+        connection.execute(state.update().values(pinned=False))
+
+
+def prune(database: Database, keep: int) -> list[str]:
+    """Removes all but the newest `keep`, the one that serves, and the one a rollback would."""
+    with database.write() as connection:
+        connection.execute(sa.select(state.c.id).with_for_update())
+        spared = {row.version for row in connection.execute(_STACK.limit(2))}
+        newest_first = sa.select(models.c.version).order_by(models.c.version.desc())
+        complete = list(connection.scalars(newest_first.where(models.c.complete)))
+        abandoned = ~models.c.complete & (models.c.added_at < clock.now() - clock.DAY_MS)
+        doomed = [version for version in complete[keep:] if version not in spared]
+        doomed += connection.scalars(newest_first.where(abandoned))
+        for table in (promotions, model_chunks, models):
+            connection.execute(table.delete().where(table.c.version.in_(doomed)))
+    return [str(version) for version in sorted(doomed)]

@@ -1,0 +1,168 @@
+"""Tells a student's new answers from repeats, and from those that cannot be taken."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from tutortrace.schemas import limits
+from tutortrace.schemas.records import Answer
+from tutortrace.schemas.tables import UNTIMED, answers
+from tutortrace.serving.store.database import in_chunks
+from tutortrace.serving.store.histories import ANSWER_COLUMNS, HISTORY_ORDER, LATEST_FIRST
+
+
+class Sent(NamedTuple):
+    place: int  # in the request or the file
+    answer: Answer
+    stamped: bool = False  # its timestamp is the server's
+
+    @property
+    def moment(self) -> int:
+        return UNTIMED if self.answer.timestamp is None else self.answer.timestamp
+
+
+class Rejection(NamedTuple):
+    place: int
+    code: str
+    detail: str
+
+
+@dataclass
+class Screened:
+    new: list[Sent] = field(default_factory=list)
+    duplicates: int = 0
+    rejected: list[Rejection] = field(default_factory=list)
+
+
+def screen(
+    connection: sa.Connection, student: int | None, batch: Sequence[Sent], *, in_sequence: bool
+) -> Screened:
+    """`student` is None for one with nothing stored.
+
+    With `in_sequence`, untimed answers without an event_id must repeat or extend the stored ones.
+    """
+    stored = _Stored(connection, student)
+    by_event = stored.by_event([s.answer.event_id for s in batch if s.answer.event_id])
+    by_time = stored.by_time([s for s in batch if not s.answer.event_id and not s.stamped])
+    occurrences: Counter[tuple[str | None, int]] = Counter()
+    screened = Screened()
+    for sent in batch:
+        answer = sent.answer
+        slot = _slot(answer.item_id, sent.moment)
+        occurrence = occurrences[slot]
+        versions = None
+        if answer.event_id:
+            versions = by_event.get(answer.event_id)
+        elif (in_sequence or answer.timestamp) and occurrence < len(by_time.get(slot, ())):
+            versions = by_time[slot][occurrence]
+        occurrences[slot] += 1
+
+        if versions is None:
+            screened.new.append(sent)
+            if answer.event_id:
+                by_event[answer.event_id] = [_as_sent(answer, sent.stamped)]
+        elif all(differing := [_difference(_as_sent(answer, sent.stamped), v) for v in versions]):
+            screened.rejected.append(
+                Rejection(sent.place, "conflict", _conflict(sent, differing[0]))
+            )
+        else:
+            screened.duplicates += 1
+    _limit_groups(stored, screened)
+    return screened
+
+
+def _slot(item_id: str, moment: int) -> tuple[str | None, int]:
+    """Answers without an event_id are matched by their number within this."""
+    return (None if moment == UNTIMED else item_id), moment
+
+
+def _as_sent(answer: Answer, stamped: bool) -> Answer:
+    return answer._replace(timestamp=None) if stamped else answer
+
+
+def _difference(a: Answer, b: Answer) -> str | None:
+    """The first field that both have, with different values."""
+    pairs = zip(Answer._fields, a, b, strict=True)
+    return next((name for name, x, y in pairs if x != y and x is not None and y is not None), None)
+
+
+def _conflict(sent: Sent, name: str | None) -> str:
+    if sent.answer.event_id:
+        return f"this student's stored answer with this event_id has a different {name}"
+    if sent.answer.timestamp:
+        return f"the stored answer of this student, item and timestamp has a different {name}"
+    return (
+        f"without timestamps, a file must repeat or extend each student's stored answers, and "
+        f"here {name} differs. If the file holds only new answers, give --append"
+    )
+
+
+@dataclass
+class _Stored:
+    """Look-ups among one student's rows. Each match is the answer as sent, and as amended."""
+
+    connection: sa.Connection
+    student: int | None
+
+    def _matches(self, condition: sa.ColumnElement[bool]) -> Iterator[tuple[int, list[Answer]]]:
+        extras = answers.c.moment, answers.c.stamped, answers.c.sent_correct, answers.c.sent_score
+        for moment, stamped, correct, score, *fields in self._rows(
+            sa.select(*extras, *ANSWER_COLUMNS).where(condition).order_by(*HISTORY_ORDER)
+        ):
+            now = _as_sent(Answer(*fields), stamped)
+            yield (
+                moment,
+                [now] if correct is None else [now._replace(correct=correct, score=score), now],
+            )
+
+    def _rows(self, query: sa.Select[Any]) -> Sequence[Any]:
+        return self.connection.execute(query.where(answers.c.student == self.student)).all()
+
+    def by_event(self, event_ids: list[str]) -> dict[str | None, list[Answer]]:
+        return {
+            versions[0].event_id: versions
+            for chunk in in_chunks(event_ids if self.student else [])
+            for _, versions in self._matches(answers.c.event_id.in_(chunk))
+        }
+
+    def by_time(self, batch: list[Sent]) -> dict[tuple[str | None, int], list[list[Answer]]]:
+        slots = defaultdict(list)
+        for chunk in in_chunks(sorted({sent.moment for sent in batch}) if self.student else []):
+            for moment, versions in self._matches(answers.c.moment.in_(chunk)):
+                slots[_slot(versions[0].item_id, moment)].append(versions)
+        return slots
+
+    def groups_around(self, first: int, last: int) -> list[tuple[int, str | None]]:
+        """Moment and group of the answers from `first` to `last`, and a group's worth beyond."""
+        if not self.student:
+            return []
+        query, moment = sa.select(answers.c.moment, answers.c.group_id), answers.c.moment
+        before = query.where(moment <= first).order_by(*LATEST_FIRST).limit(limits.GROUP)
+        inside = query.where(moment > first, moment <= last).order_by(*HISTORY_ORDER)
+        after = query.where(moment > last).order_by(*HISTORY_ORDER).limit(limits.GROUP)
+        return [*reversed(self._rows(before)), *self._rows(inside), *self._rows(after)]
+
+
+def _limit_groups(stored: _Stored, screened: Screened) -> None:
+    if not any(sent.answer.group_id for sent in screened.new):
+        return
+    moments = [sent.moment for sent in screened.new]
+    timeline: list[tuple[int, str | None, int | None]] = [
+        *(
+            (moment, group, None)
+            for moment, group in stored.groups_around(min(moments), max(moments))
+        ),
+        *((sent.moment, sent.answer.group_id, sent.place) for sent in screened.new),
+    ]
+    excess: set[int] = set()
+    for group, run in groupby(sorted(timeline, key=lambda row: row[0]), key=lambda row: row[1]):
+        places = [place for _, _, place in run]
+        if group is not None and len(places) > limits.GROUP:
+            excess.update([p for p in places if p is not None][limits.GROUP - len(places) :])
+    detail = f"a group holds at most {limits.GROUP} answers in a row"
+    screened.rejected += [Rejection(place, "group_too_large", detail) for place in sorted(excess)]
+    screened.new = [sent for sent in screened.new if sent.place not in excess]
