@@ -1,0 +1,1 @@
+"""From a log of answers to a bundle."""

@@ -1,0 +1,1 @@
+"""Reading, storing and preparing logs. Needs no training library."""

@@ -1,0 +1,85 @@
+"""SQL macros that turn a cell's text into a value and back. Each gives NULL where it cannot."""
+
+import re
+from pathlib import Path
+
+import duckdb
+
+# A spreadsheet would run text that starts with = + - or @, and a reader would trim outer spaces.
+# Such text is written behind an apostrophe, which `cell_text` takes off again.
+NEEDS_GUARD = "^'*[-=+@ \t\n\r\xa0]|[ \t\n\r\xa0]$"
+
+MACROS = r"""
+CREATE MACRO guarded(x) AS CASE WHEN needs_guard(x) THEN '''' || x ELSE x END;
+CREATE MACRO cell_text(x) AS CASE
+    WHEN starts_with(x, '''') AND needs_guard(x[2:]) THEN x[2:]
+    ELSE nullif(trim(x, ' ' || chr(9) || chr(10) || chr(13) || chr(160)), '') END;
+
+CREATE MACRO cell_value(x) AS CASE
+    WHEN lower(cell_text(x)) NOT IN ('na', 'n/a', '#n/a', 'nan', 'null', 'none', '-')
+    THEN cell_text(x) END;
+CREATE MACRO finite(x) AS CASE WHEN isfinite(x) THEN x END;
+CREATE MACRO number(x) AS coalesce(
+    finite(try_cast(x AS DOUBLE)),
+    finite(try_cast(replace(rtrim(x, '% '), ',', '.') AS DOUBLE)) / if(ends_with(x, '%'), 100, 1)
+);
+CREATE MACRO truth(x) AS CASE
+    WHEN lower(x) IN ('1', 'true', 't', 'yes', 'y', 'correct', 'right') THEN 1
+    WHEN lower(x) IN ('0', 'false', 'f', 'no', 'n', 'incorrect', 'wrong') THEN 0
+    ELSE number(x) END;
+CREATE MACRO yes_or_no(x) AS CASE truth(x) WHEN 1 THEN true WHEN 0 THEN false END;
+
+-- In whole milliseconds, three digits after a comma or a space are thousands.
+CREATE MACRO quantity(x) AS coalesce(
+    finite(try_cast(x AS DOUBLE)),
+    number(CASE
+        WHEN regexp_full_match(x, '\d{1,3}([,'' \x{a0}\x{202f}]\d{3})+(\.\d+)?')
+            THEN regexp_replace(x, '[^\d.]', '', 'g')
+        WHEN regexp_full_match(x, '\d{1,3}(\.\d{3})+(,\d+)?') THEN replace(x, '.', '')
+        ELSE x END)
+);
+
+CREATE MACRO numeric_date(x) AS regexp_matches(x, '^\d\d?[/.-]\d\d?[/.-]\d\d');
+CREATE MACRO date_in(x, days) AS epoch_ms(try_strptime(x, [
+    days, days || ' %H:%M', days || ' %H:%M:%S', days || ' %H:%M:%S.%f',
+    days || ' %I:%M %p', days || ' %I:%M:%S %p'
+]));
+CREATE MACRO tidy_date(x) AS regexp_replace(x, '(,|\s+at)?[\s\x{202f}]+', ' ', 'g');
+CREATE MACRO slashed(x) AS regexp_replace(tidy_date(x), '^(\d+)[.-](\d+)[.-]', '\1/\2/');
+CREATE MACRO ordered_date(x, order_) AS coalesce(
+    date_in(slashed(x), order_ || '/%y'), date_in(slashed(x), order_ || '/%Y')
+);
+CREATE MACRO named_date(x) AS coalesce(
+    date_in(x, '%d %b %y'), date_in(x, '%d %b %Y'), date_in(x, '%d %B %Y'),
+    date_in(x, '%b %d %Y'), date_in(x, '%B %d %Y'), date_in(x, '%Y/%m/%d'),
+    epoch_ms(try_strptime(x, '%a %d %b %Y %H:%M:%S GMT'))
+);
+CREATE MACRO written_date(x, order_) AS CASE
+    WHEN numeric_date(x) THEN ordered_date(x, order_)
+    ELSE coalesce(
+        epoch_ms(finite(try_cast(x AS TIMESTAMPTZ))),
+        epoch_ms(try_strptime(x, ['%Y-%m-%dT%H:%M%z', '%Y-%m-%d %H:%M:%S %z'])),
+        named_date(replace(tidy_date(x), '-', ' '))
+    ) END;
+CREATE MACRO iso_date(ms) AS strftime(epoch_ms(ms), '%Y-%m-%dT%H:%M:%S.%gZ');
+"""
+
+
+def connect(folder: Path) -> duckdb.DuckDBPyConnection:
+    """A scratch database that spills into `folder`, with the macros above."""
+    folder.mkdir(parents=True, exist_ok=True)
+    connection = duckdb.connect(
+        folder / "scratch.duckdb",
+        config={"memory_limit": "1500MB", "autoinstall_known_extensions": False},
+    )
+    pattern = NEEDS_GUARD.replace("'", "''")
+    connection.execute(
+        "SET TimeZone = 'UTC'; SET enable_progress_bar = false;"
+        f"CREATE MACRO needs_guard(x) AS regexp_matches(x, '{pattern}'); {MACROS}"
+    )
+    return connection
+
+
+def guarded(text: str) -> str:
+    """The `guarded` macro, for files that Python writes."""
+    return f"'{text}" if re.search(NEEDS_GUARD, text) else text

@@ -1,0 +1,61 @@
+"""Matches a file's header to our field names."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from tutortrace.schemas.errors import TutorTraceError
+
+ALIASES = {
+    "student_id": ["student", "user_id", "user", "learner_id", "learner", "anon_student_id"],
+    "item_id": ["item", "question_id", "question", "problem_id", "exercise_id", "qid"],
+    "correct": ["is_correct", "answered_correctly", "correctness"],
+    "timestamp": ["submitted_at", "answered_at", "datetime"],
+    "skills": ["skill", "skill_id", "skill_ids"],
+}
+
+
+def plain(name: str) -> str:
+    """A column name without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def spellings(field: str, chosen: dict[str, str]) -> set[str]:
+    names = [chosen[field]] if field in chosen else [field, *ALIASES.get(field, [])]
+    return {plain(name) for name in names}
+
+
+def match_columns(
+    header: Sequence[str], fields: Collection[str], chosen: dict[str, str], source: str
+) -> dict[str, int]:
+    """The position of each field that the header has. Our own name outranks its aliases."""
+    names = [plain(name) for name in header]
+    taken = {plain(name) for name in chosen.values()}
+    positions = {}
+    for field in fields:
+        if field in chosen:
+            found = [i for i, name in enumerate(header) if name.strip() == chosen[field]]
+            found = found or [i for i, name in enumerate(names) if name == plain(chosen[field])]
+        else:
+            free = spellings(field, chosen) - taken
+            found = [i for i, name in enumerate(names) if name in free]
+            found = [i for i in found if names[i] == plain(field)] or found
+        if len(found) > 1:
+            rivals = " and ".join(repr(header[i]) for i in found)
+            raise TutorTraceError(
+                f"{source}: {rivals} could each be {field}. "
+                f"Choose with --column {field}=NAME, or rename one."
+            )
+        if found:
+            positions[field] = found[0]
+    return positions
+
+
+def missing_column(
+    field: str, header: Sequence[str], chosen: dict[str, str], source: str
+) -> TutorTraceError:
+    have = ", ".join(repr(name) for name in header[:30])
+    if field in chosen:
+        return TutorTraceError(f"{source} has no column {chosen[field]!r}. It has {have}.")
+    return TutorTraceError(
+        f"{source} has no {field} column. It has {have}. Name it with --column {field}=NAME."
+    )

@@ -1,0 +1,91 @@
+"""Reads an item file."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+from pydantic import ValidationError
+
+from tutortrace.schemas.errors import TutorTraceError, explain
+from tutortrace.schemas.records import Item
+from tutortrace.training.data.columns import match_columns, missing_column, spellings
+from tutortrace.training.data.options import ReadOptions
+from tutortrace.training.data.sheet import Sheet
+
+ITEM_FIELDS = ("item_id", "skills", "topic", "bundle", "text", "parts", "active")
+FEATURE_PREFIX = "feature."
+
+
+def read_items(db: duckdb.DuckDBPyConnection, path: Path, options: ReadOptions) -> list[Item]:
+    """One update for each row. An empty cell clears its field."""
+    # One --column serves both files, and this one may well use our own name.
+    known = {name for f in ITEM_FIELDS for c in (options.columns, {}) for name in spellings(f, c)}
+    sheet = Sheet.load(db, path, options.encoding, known)
+    names = {name.strip().casefold() for name in sheet.header}
+    chosen = {f: name for f, name in options.columns.items() if name.casefold() in names}
+    columns = match_columns(sheet.header, ITEM_FIELDS, chosen, str(path))
+    if "item_id" not in columns:
+        raise missing_column("item_id", sheet.header, chosen, str(path))
+
+    cells = {field: f"cell_text(c{i})" for field, i in columns.items()}
+    if "active" in cells:
+        cells["active"] = (
+            f"coalesce(truth({cells['active']}), if({cells['active']} IS NULL, 1, -1))"
+        )
+    features = {
+        name.strip()[len(FEATURE_PREFIX) :].strip().casefold(): _feature(db, f"c{i}")
+        for i, name in enumerate(sheet.header)
+        if name.strip().casefold().startswith(FEATURE_PREFIX)
+    }
+    rows = db.execute(
+        f"SELECT position, too_long, {', '.join([*cells.values(), *features.values()])} "
+        "FROM sheet WHERE NOT blank ORDER BY position"
+    ).fetchall()
+    if not rows:
+        raise TutorTraceError(f"{path} has a header and no items.")
+
+    items: dict[str, Item] = {}
+    for position, too_long, *values in rows:
+        fields: dict[str, Any] = dict(zip(cells, values, strict=False))
+        if features:
+            fields["features"] = dict(zip(features, values[len(cells) :], strict=True))
+        try:
+            if too_long:
+                raise TutorTraceError("the row has more cells than the header")
+            item = item_from_cells(fields)
+            if items.setdefault(item.item_id, item) != item:
+                raise TutorTraceError(
+                    f"item {item.item_id!r} is listed again, differently. "
+                    "Give each item one row, with ; between its skills"
+                )
+        except TutorTraceError as error:
+            raise sheet.error(position, f"{error}.") from None
+    return list(items.values())
+
+
+def _feature(db: duckdb.DuckDBPyConnection, cell: str) -> str:
+    """SQL for a feature column: numeric if every value in it is a number."""
+    number = f"number(cell_value({cell}))"
+    query = f"SELECT count({number}) = count(cell_value({cell})) FROM sheet"
+    return number if db.execute(query).fetchall()[0][0] else f"cell_text({cell})"
+
+
+def item_from_cells(fields: dict[str, Any]) -> Item:
+    if fields["item_id"] is None:
+        raise TutorTraceError("item_id is empty")
+    if fields.get("skills"):
+        fields["skills"] = _distinct(fields["skills"].split(";")) or None
+    try:
+        if fields.get("parts"):
+            fields["parts"] = json.loads(fields["parts"])
+        return Item.model_validate(fields)
+    except json.JSONDecodeError:
+        raise TutorTraceError("parts is not a JSON list of objects") from None
+    except ValidationError as error:
+        raise TutorTraceError(explain(error)) from None
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(name.strip() for name in names if name.strip()))

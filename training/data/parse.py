@@ -1,0 +1,146 @@
+"""Turns a sheet's text into the typed table `parsed`, with a `problem` for each bad row."""
+
+import duckdb
+
+from tutortrace.schemas import clock, limits
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.records import Interaction
+from tutortrace.training.data.columns import match_columns, missing_column
+from tutortrace.training.data.options import DateOrder, ReadOptions
+from tutortrace.training.data.sheet import Sheet
+
+ITEM_TAGS = ("skills", "topic", "bundle")
+LOG_FIELDS = (*Interaction.model_fields, *ITEM_TAGS)
+IDS = ("student_id", "item_id", "group_id", "event_id")
+RELATIVE_ORIGIN = 946_684_800_000  # 2000-01-01, for times that count from an unknown moment
+
+
+def parse_answers(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> None:
+    cells = _cells(sheet, options)
+    db.execute(
+        f"CREATE VIEW cells AS SELECT position, too_long, "
+        f"{', '.join(f'{sql} AS {field}_text' for field, sql in cells.items())} "
+        "FROM sheet WHERE NOT blank"
+    )
+    ((fractions,),) = db.execute(
+        "SELECT bool_or(truth(correct_text) > 0 AND truth(correct_text) < 1) FROM cells"
+    ).fetchall()
+    values = {
+        **{field: f"{field}_text" for field in IDS + ITEM_TAGS},
+        "credit": "truth(correct_text)",
+        "correct": f"credit >= {options.pass_mark}",
+        "score": "coalesce(number(score_text), credit)" if fractions else "number(score_text)",
+        "timestamp": _moment(db, sheet, "timestamp_text", options),
+        "elapsed_ms": "try_cast(quantity(elapsed_ms_text) AS BIGINT)",
+        "shown_at": _moment(db, sheet, "shown_at_text", options),
+        "saw_explanation": "yes_or_no(saw_explanation_text)",
+    }
+    typed = ", ".join(f"{sql} AS {field}" for field, sql in values.items())
+    db.execute(
+        f"""CREATE TABLE parsed AS
+        SELECT position, {", ".join(LOG_FIELDS)}, CASE {" ".join(_checks(sheet))} END AS problem
+        FROM (SELECT *, {typed} FROM cells);
+        DROP VIEW cells; DROP TABLE sheet"""
+    )
+
+
+def _cells(sheet: Sheet, options: ReadOptions) -> dict[str, str]:
+    """SQL for the text of each field."""
+    source, chosen = str(sheet.path), options.columns
+    columns = match_columns(sheet.header, LOG_FIELDS, chosen, source)
+    if "score" in columns and "correct" not in chosen:
+        columns.setdefault("correct", columns["score"])
+    for field in ("student_id", "item_id", "correct", *chosen):
+        if field not in columns and field in LOG_FIELDS and field not in ITEM_TAGS:
+            raise missing_column(field, sheet.header, chosen, source)
+    required = {*IDS, *ITEM_TAGS, "correct"}  # in these, NA is a value and not a gap
+    return {
+        field: f"{'cell_text' if field in required else 'cell_value'}(c{columns[field]})"
+        if field in columns
+        else "NULL::VARCHAR"
+        for field in LOG_FIELDS
+    }
+
+
+def _moment(db: duckdb.DuckDBPyConnection, sheet: Sheet, text: str, options: ReadOptions) -> str:
+    """SQL for a time column in epoch milliseconds."""
+    number = f"quantity({text})"
+    ((least, most, dates),) = db.execute(
+        f"SELECT min({number}), max({number}), count({text}) - count({number}) FROM cells"
+    ).fetchall()
+    if options.time_unit or options.time_origin is not None:
+        unit = options.time_unit.milliseconds if options.time_unit else 1
+        relative = least is not None and least * unit < clock.EARLIEST
+        origin = RELATIVE_ORIGIN * relative if options.time_origin is None else options.time_origin
+    else:
+        seconds = most is not None and clock.EARLIEST <= most * 1000 <= clock.latest() * 100
+        unit, origin = 1000 if seconds else 1, 0
+    counted = f"try_cast({origin} + {number} * {unit} AS BIGINT)"
+    if not dates:
+        return counted
+    order = options.date_order or _date_order(db, sheet, text)
+    pattern = "%d/%m" if order is DateOrder.DAY_FIRST else "%m/%d"
+    return f"coalesce({counted}, written_date({text}, '{pattern}'))"
+
+
+def _date_order(db: duckdb.DuckDBPyConnection, sheet: Sheet, text: str) -> DateOrder:
+    """Whichever of day first and month first the column's own dates prove."""
+    ((day_first, month_first, example),) = db.execute(
+        rf"""SELECT
+            bool_or(month IS NULL AND day IS NOT NULL OR regexp_matches(text, '^\d+\.')),
+            bool_or(day IS NULL AND month IS NOT NULL),
+            min(text) FILTER (day != month)
+        FROM (SELECT {text} AS text, ordered_date({text}, '%d/%m') AS day,
+            ordered_date({text}, '%m/%d') AS month FROM cells WHERE numeric_date({text}))"""
+    ).fetchall()
+    if example and day_first == month_first:
+        raise TutorTraceError(
+            f"{sheet.path}: the date {example!r} could have its day or its month first. "
+            "Say which with --date-order dmy or --date-order mdy."
+        )
+    return DateOrder.MONTH_FIRST if month_first else DateOrder.DAY_FIRST
+
+
+def _checks(sheet: Sheet) -> list[str]:
+    """The WHEN clauses that name a row's first problem."""
+
+    def bad(field: str, condition: str, reason: str) -> str:
+        text = f"{field}_text"
+        return (
+            f"WHEN {text} IS NOT NULL AND coalesce({condition}, true) "
+            f"THEN '{field} \"' || {text}[:40] || '\" {reason}'"
+        )
+
+    checks = ["WHEN too_long THEN 'the row has more cells than the header'"]
+    checks += [
+        f"WHEN {field}_text IS NULL THEN '{field} is empty'"
+        for field in ("student_id", "item_id", "correct")
+    ]
+    for field in IDS:
+        too_long = f"length({field}) > {limits.ID_LENGTH}"
+        checks.append(bad(field, too_long, f"is over {limits.ID_LENGTH} characters long"))
+        checks.append(bad(field, f"contains({field}, chr(0))", "holds a NUL character"))
+    checks += [
+        bad("correct", "credit NOT BETWEEN 0 AND 1", "is not true, false or a number from 0 to 1"),
+        bad("score", "number(score_text) NOT BETWEEN 0 AND 1", "is not a number from 0 to 1"),
+        bad(
+            "elapsed_ms",
+            f"elapsed_ms NOT BETWEEN 0 AND {limits.ELAPSED_MS}",
+            "is not a number of milliseconds, 0 or more",
+        ),
+        bad("saw_explanation", "saw_explanation IS NULL", "is not true or false"),
+    ]
+    if sheet.separator != ",":  # where decimal commas are possible, so are points for thousands
+        grouped = r"regexp_full_match(elapsed_ms_text, '\d{1,3}[.,]\d{3}')"
+        reason = "could have thousands or decimals; save it without a separator"
+        checks.append(bad("elapsed_ms", grouped, reason))
+    hint = "For times in another unit or from another origin, give --time-unit or --time-origin"
+    for field in ("timestamp", "shown_at"):
+        rounded = rf"regexp_full_match({field}_text, '\d[.,]\d{{0,8}}[eE]\+?\d+')"
+        checks += [
+            bad(field, f"{field} IS NULL", "is not a date or an epoch time"),
+            bad(field, rounded, "was rounded by a spreadsheet; save the column as whole numbers"),
+            bad(field, f"{field} < {clock.EARLIEST}", f"is before 1980. {hint}"),
+            bad(field, f"{field} > {clock.latest()}", f"is in the future. {hint}"),
+        ]
+    return checks

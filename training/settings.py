@@ -1,0 +1,89 @@
+"""Everything that a training run can be told, and the presets that fill it in."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+
+from tutortrace.schemas.architecture import Architecture
+from tutortrace.schemas.device import Device
+from tutortrace.schemas.errors import TutorTraceError, explain
+from tutortrace.schemas.records import Strict
+from tutortrace.training.fit import Schedule
+from tutortrace.training.network.shape import Shape
+from tutortrace.training.presets import Preset, preset_settings
+from tutortrace.training.search import SearchSettings
+from tutortrace.training.similarity.fit import SimilaritySettings
+
+
+class FineTuning(Schedule):
+    """`steps` counts over all runs. The other settings hold for each."""
+
+    runs: PositiveInt | None = 1
+    """The first inherits the supernet's weights. None: until the steps or the time run out."""
+    members: PositiveInt = 1
+    """The model is the mean logit of up to this many runs, each added only if it helps."""
+
+
+class TrainSettings(Strict):
+    preset: Preset = Preset.STANDARD
+    seed: int = Field(0, ge=0, lt=2**32)
+    device: Device = Device.AUTO
+    time_budget: PositiveFloat | None = None
+    """Seconds, from the start of the command to its end."""
+    inputs: Literal["all", "paper"] = "all"
+    architecture: Architecture | None = None
+    """Train this one from scratch, with no supernet and no search."""
+    network: Shape = Shape()
+    supernet_width: PositiveInt | None = None
+    """If it differs from the network's, the winner inherits nothing."""
+    supernet: Schedule = Schedule()
+    search: SearchSettings = SearchSettings()
+    finetune: FineTuning = FineTuning()
+    calibrate: bool = True
+    similarity: SimilaritySettings = SimilaritySettings()
+    checkpoint_seconds: float = Field(30.0, ge=0)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not (self.finetune.runs or self.finetune.steps or self.time_budget):
+            raise ValueError("finetune needs runs, steps or a time budget")
+        if (self.supernet_width or 0) % self.network.heads:
+            raise ValueError("supernet_width must be a multiple of network.heads")
+        if self.architecture and len(self.architecture.encoder) != len(self.architecture.decoder):
+            raise ValueError("the architecture needs as many encoder as decoder blocks")
+        return self
+
+    @classmethod
+    def resolve(cls, chosen: dict[str, Any], answers: int) -> "TrainSettings":
+        """The chosen preset, sized for so many training answers, under the other choices."""
+        try:
+            preset = cls(preset=chosen.get("preset", Preset.STANDARD)).preset
+            sized = preset_settings(preset, answers, timed=chosen.get("time_budget") is not None)
+            return cls.model_validate(overlaid(sized, chosen))
+        except ValidationError as error:
+            raise TutorTraceError(f"Setting {explain(error)}.") from None
+
+
+def overlaid(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for name, value in changes.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(name), dict)
+        merged[name] = overlaid(base[name], value) if both_tables else value
+    return merged
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """TOML has no null, so the text "none" unsets a number."""
+
+    def unset(table: dict[str, Any]) -> dict[str, Any]:
+        return {
+            name: unset(value) if isinstance(value, dict) else None if value == "none" else value
+            for name, value in table.items()
+        }
+
+    try:
+        return unset(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except ValueError as error:
+        raise TutorTraceError(f"{path} is not TOML in UTF-8: {error}.") from None

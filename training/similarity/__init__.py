@@ -1,0 +1,1 @@
+"""The item-similarity network (Mussack et al. 2019)."""

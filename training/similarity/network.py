@@ -1,0 +1,132 @@
+"""The encoder (eq. 1 to 5) and the two ways of predicting an answer from the others (eq. 6)."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from tutortrace.serving.features.content import SKETCH_WIDTH, Lexicon
+from tutortrace.training.onnx_graph import Graph
+
+PART_WIDTH = 16
+EPSILON = 1e-6
+# Each block's share of a cosine, between items that have them all. Tags outweigh the rest
+# together, so that items which share their skills always come first.
+SHARES = {"tags": 0.6, "text": 0.16, "company": 0.14, "learned": 0.1}
+
+
+def _unit(x: Tensor) -> Tensor:
+    return functional.normalize(x, dim=-1, eps=EPSILON)
+
+
+class ItemEncoder(nn.Module):
+    """The paper's network is the `learned` block. With `words` and `company`, it is one of four.
+
+    It has no biases, so an item that nothing is known about is the zero vector.
+    """
+
+    def __init__(
+        self,
+        lexicon: Lexicon,
+        width: int,
+        words: np.ndarray | None = None,
+        company: np.ndarray | None = None,
+    ) -> None:
+        super().__init__()
+        terms, items = 1 + len(lexicon.terms), 1 + len(lexicon.items)
+        # An embedding followed by a linear map (eq. 1, 2) is one table.
+        self.part = nn.Parameter(0.1 * torch.randn(terms, PART_WIDTH))
+        self.project = nn.Linear(PART_WIDTH, width, bias=False)
+        self.side = nn.Parameter(0.1 * torch.randn(terms, width))
+        self.offset = nn.Parameter(
+            0.03 * torch.randn(items, width) * (torch.arange(items) > 0)[:, None]
+        )
+        self.words = None if words is None else torch.from_numpy(words)
+        self.company = None if company is None else torch.from_numpy(company)
+
+    def forward(self, inputs: dict[str, Tensor]) -> Tensor:
+        def bag(name: str, table: Tensor) -> Tensor:
+            codes, weights = inputs[f"{name}_codes"], inputs[f"{name}_weights"]
+            return functional.embedding_bag(codes, table, mode="sum", per_sample_weights=weights)
+
+        parts = self.project(bag("part", self.part).tanh())
+        offset = functional.embedding(inputs["item"], self.offset, padding_idx=0)
+        blocks = {"learned": (parts + bag("side", self.side) + offset).tanh()}
+        if self.company is not None:
+            blocks["company"] = self.company[inputs["item"]]
+            blocks["tags"] = inputs["tags"]
+        if self.words is not None:
+            blocks["text"] = bag("word", self.words)
+        return _unit(torch.cat([SHARES[name] ** 0.5 * _unit(x) for name, x in blocks.items()], -1))
+
+    @torch.no_grad()
+    def export(self) -> bytes:
+        """Output: `vector`, (items, width)."""
+        graph = Graph()
+        op = graph.op
+        item = graph.input("item", np.int64, "items")
+        tags = graph.input("tags", np.float32, "items", SKETCH_WIDTH)
+        for name in ("side", "part", "word"):
+            graph.input(f"{name}_codes", np.int64, "items", name)
+            graph.input(f"{name}_weights", np.float32, "items", name)
+
+        def bag(name: str, table: Tensor) -> str:
+            weights = op("Unsqueeze", f"{name}_weights", [1])
+            return op("Squeeze", op("MatMul", weights, op("Gather", table, f"{name}_codes")), [1])
+
+        def unit(x: str) -> str:
+            return op("Div", x, op("Max", op("ReduceL2", x, [1]), EPSILON))
+
+        parts = graph.linear(op("Tanh", bag("part", self.part)), self.project)
+        total = op("Sum", parts, bag("side", self.side), op("Gather", self.offset, item))
+        blocks = {"learned": op("Tanh", total)}
+        if self.company is not None:
+            blocks["company"] = op("Gather", self.company, item)
+            blocks["tags"] = tags
+        if self.words is not None:
+            blocks["text"] = bag("word", self.words)
+        weighed = [op("Mul", unit(x), SHARES[name] ** 0.5) for name, x in blocks.items()]
+        return graph.finish("vector", unit(op("Concat", *weighed, axis=1)), "items", "width")
+
+
+def _others(vectors: Tensor, real: Tensor) -> Tensor:
+    """(students, attempts, attempts): positive cosines, less the diagonal and the padding."""
+    others = real[:, None, :] * (1 - torch.eye(real.shape[1]))
+    return (vectors @ vectors.transpose(1, 2)).relu() * others
+
+
+class PaperVote(nn.Module):
+    """The other answers, as -1 or +1, weighted by similarity."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.log_gain = nn.Parameter(torch.tensor(-2.0))
+
+    def forward(self, vectors: Tensor, correct: Tensor, easiness: Tensor, real: Tensor) -> Tensor:
+        return self.log_gain.exp() * (_others(vectors, real) * (2 * correct - 1)[:, None]).sum(2)
+
+
+class ResidualVote(nn.Module):
+    """The others' residuals after item and student, so that only similarity is left to explain.
+
+    The predicted answer enters neither the student's ability nor any residual.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.mix = nn.Parameter(torch.tensor([1.0, 1.0, 0.5, 0.0]))
+        self.log_prior = nn.Parameter(torch.tensor(0.5))
+        self.log_sharpness = nn.Parameter(torch.tensor(1.0))
+
+    def forward(self, vectors: Tensor, correct: Tensor, easiness: Tensor, real: Tensor) -> Tensor:
+        mean = easiness.sigmoid()
+        margin, variance = real * (correct - mean), real * mean * (1 - mean)
+        ability = (margin.sum(1, True) - margin) / (1 + variance.sum(1, True) - variance)
+        expected = (
+            easiness[:, None, :] + ability[:, :, None]
+        ).sigmoid()  # (students, asked, other)
+        similar = _others(vectors, real)
+        weights = similar * (self.log_sharpness.exp() * (similar - 1)).exp()
+        vote = (weights * (correct[:, None, :] - expected)).sum(2)
+        vote = vote / (self.log_prior.exp() + (weights * expected * (1 - expected)).sum(2))
+        return torch.stack([easiness, ability, vote, real], -1) @ self.mix

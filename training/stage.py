@@ -1,0 +1,52 @@
+"""What a long stage needs from its surroundings: a deadline, a progress bar and a checkpoint."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+
+@dataclass(kw_only=True)
+class Stage:
+    seconds: float = math.inf
+    """That it may take, over all the attempts at it."""
+    checkpoint: Path | None = None
+    checkpoint_seconds: float = 30.0
+    show: Callable[[float, str], None] = lambda done, note: None
+    """Is told the share done, and a short note."""
+    _began: float = field(default_factory=time.monotonic)
+    _saved: float = field(default_factory=time.monotonic)
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
+    def out_of_time(self) -> bool:
+        return self.elapsed >= self.seconds
+
+    def report(self, done: float, note: str = "") -> None:
+        self.show(min(1.0, max(done, self.elapsed / max(self.seconds, 1e-9))), note)
+
+    def restore(self) -> dict[str, Any]:
+        """What was last saved, if anything. The time that it took counts as spent."""
+        if not (self.checkpoint and self.checkpoint.exists()):
+            return {}
+        state: dict[str, Any] = torch.load(self.checkpoint, "cpu", weights_only=True)
+        self._began -= state.pop("elapsed")
+        return state
+
+    @property
+    def save_due(self) -> bool:
+        return time.monotonic() - self._saved >= self.checkpoint_seconds
+
+    def save(self, state: dict[str, Any]) -> None:
+        if self.checkpoint:
+            partial = self.checkpoint.with_suffix(".partial")
+            torch.save(state | {"elapsed": self.elapsed}, partial)
+            partial.replace(self.checkpoint)  # so that a kill never leaves half a checkpoint
+        self._saved = time.monotonic()
