@@ -1,0 +1,88 @@
+"""Commands that move answers in and out."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tutortrace.cli.options import ItemFile, LogFile, home, open_database
+from tutortrace.cli.output import Json, bar, result, say, table
+from tutortrace.training.data.options import ReadOptions
+
+imports = typer.Typer(no_args_is_help=True, help="List imports, or undo one.")
+
+
+def simulate(
+    folder: Annotated[Path, typer.Argument(help="Gets answers.csv and items.csv.")] = Path(
+        "simulated"
+    ),
+    students: Annotated[int, typer.Option(min=1)] = 300,
+    answers: Annotated[int, typer.Option(min=1, help="Of a student, on average.")] = 100,
+    items: Annotated[int, typer.Option(min=1)] = 150,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    as_json: Json = False,
+) -> None:
+    """Write a simulated course, in which students learn and forget."""
+    from tutortrace.training.data import simulation
+
+    total = simulation.simulate(folder, students=students, answers=answers, items=items, seed=seed)
+    log, item_file = folder / simulation.ANSWERS_FILE, folder / simulation.ITEMS_FILE
+    fields = {"answers": total, "log": str(log), "item_file": str(item_file)}
+    result(as_json, fields, f"Wrote {total:,} simulated answers to {log}, and {item_file}.")
+
+
+def import_(
+    options: ReadOptions,
+    path: LogFile,
+    items: ItemFile = None,
+    append: Annotated[
+        bool, typer.Option("--append", help="A file without timestamps holds only new answers.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Store a log of answers. Those already stored are not stored again."""
+    from tutortrace.training.data.importing import import_log
+    from tutortrace.training.data.log import Log
+    from tutortrace.training.data.scratch import scratch
+
+    with scratch(home()) as folder, bar("import") as show:
+        log = Log(path, folder, options, items)
+        done = import_log(open_database(), log, append=append, show=show)
+    if log.skipped:
+        say(f"{log.skipped:,} bad rows are in {options.bad_rows}.")
+    text = (
+        f"Import {done.import_id}: {done.stored:,} answers stored, {done.duplicates:,} repeated, "
+        f"{done.skipped:,} skipped; {done.students:,} students, {done.items:,} items."
+    )
+    result(as_json, asdict(done), text)
+
+
+def export(
+    path: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, or gzip if named .gz.")],
+    student: Annotated[str | None, typer.Option(metavar="ID", help="Only this one.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Write the stored answers."""
+    from tutortrace.training.data.exporting import export_answers
+
+    count = export_answers(open_database(), path, student)
+    result(as_json, {"count": count}, f"Wrote {count:,} answers to {path}.")
+
+
+@imports.command("list")
+def list_imports(as_json: Json = False) -> None:
+    """Show each import's number, file and stored answers. One that was killed has no count."""
+    from tutortrace.training.data.importing import listed
+
+    rows = listed(open_database())
+    text = table(["import", "file", "started", "stored"], [list(row.values()) for row in rows])
+    result(as_json, {"imports": rows}, text)
+
+
+@imports.command()
+def undo(import_id: Annotated[int, typer.Argument(metavar="IMPORT", max=2**31)]) -> None:
+    """Remove the answers that an import stored. Its items stay."""
+    from tutortrace.training.data.importing import undo_import
+
+    print(f"Removed {undo_import(open_database(), import_id):,} answers.")

@@ -1,0 +1,67 @@
+"""The `tutortrace` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from tutortrace import __version__
+from tutortrace.cli import compare, data, models, operate, train
+from tutortrace.cli.options import reads_files
+from tutortrace.cli.output import say
+
+TRAINING_LIBRARIES = {"torch", "sklearn", "scipy", "onnx", "matplotlib", "jinja2"}
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(operate.demo)
+app.command()(data.simulate)
+app.command("import")(reads_files(data.import_))
+app.command()(data.export)
+app.command()(reads_files(train.train))
+app.command()(reads_files(train.evaluate))
+app.command()(reads_files(compare.compare))
+app.command()(operate.serve)
+app.add_typer(models.app, name="models")
+app.add_typer(data.imports, name="imports")
+app.add_typer(operate.keys, name="keys")
+app.add_typer(operate.db, name="db")
+
+
+@app.callback(invoke_without_command=True)
+def root(version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
+    """Knowledge tracing: from students' answers to next-answer probabilities over HTTP."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+def main() -> None:
+    try:
+        app()
+    except Exception as error:
+        if (message := _users_mistake(error)) is None:
+            raise
+        say(f"Error: {message}")
+        sys.exit(1)
+
+
+def _users_mistake(error: Exception) -> str | None:
+    """None for a fault of our own, which keeps its traceback."""
+    from pydantic import ValidationError
+    from sqlalchemy.exc import DatabaseError
+
+    from tutortrace.schemas.errors import TutorTraceError, explain
+
+    match error:
+        case TutorTraceError():
+            return str(error)
+        case ModuleNotFoundError() if error.name in TRAINING_LIBRARIES:
+            return f"This command needs {error.name}. Install TutorTrace with its `train` extra."
+        case ValidationError() if error.title == "Settings":
+            name, _, reason = explain(error).partition(":")
+            return f"TUTORTRACE_{name.upper()}:{reason}."
+        case DatabaseError():
+            return f"The database failed: {str(error.orig).splitlines()[0]}"
+        case OSError():
+            return f"{error.filename}: {error.strerror}." if error.filename else str(error)
+    return None

@@ -1,0 +1,95 @@
+"""Commands of the model registry."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tutortrace.cli.options import open_database
+from tutortrace.cli.output import Json, result, table
+
+app = typer.Typer(no_args_is_help=True, help="List, add, promote and roll back models.")
+Version = Annotated[str, typer.Argument(metavar="VERSION")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR")]
+
+
+@app.command("list")
+def list_models(as_json: Json = False) -> None:
+    """Show the registered models, and which one serves."""
+    from tutortrace.serving.store import registry
+
+    with open_database().read() as connection:
+        listed = registry.listed(connection)
+    status = "promoted, pinned" if listed.pinned else "promoted"
+    rows = [
+        [
+            m.version,
+            m.created_at,
+            *(m.metrics[k].auc for k in ("validation", "test")),
+            status * m.promoted,
+        ]
+        for m in listed.models
+    ]
+    text = table(["version", "trained", "validation AUC", "test AUC", ""], rows)
+    result(as_json, listed.model_dump(), f"{text}\nServing: {listed.promoted}")
+
+
+@app.command()
+def add(
+    folder: Folder,
+    promote: Annotated[bool, typer.Option("--promote", help="And serve it.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Register a bundle folder. It brings the items that the catalogue lacks."""
+    from tutortrace.serving.bundle import Bundle
+    from tutortrace.serving.store import registry
+
+    bundle, database = Bundle.read(folder), open_database()
+    version = registry.add(database, bundle)
+    if promote:
+        registry.promote(database, version)
+    text = f"Registered{' and promoted' * promote} version {version}."
+    result(as_json, {"version": version, "promoted": promote}, text)
+
+
+@app.command()
+def promote(version: Version) -> None:
+    """Serve this version, whatever its figures."""
+    from tutortrace.serving.store import registry
+
+    registry.promote(open_database(), version)
+    print(f"Promoted version {version}.")
+
+
+@app.command()
+def rollback() -> None:
+    """Undo the last promotion, and pin what served before against `train --promote`."""
+    from tutortrace.serving.store import registry
+
+    print(f"Rolled back to version {registry.rollback(open_database())}, which is now pinned.")
+
+
+@app.command()
+def unpin() -> None:
+    """Let `train --promote` replace the promoted model again."""
+    from tutortrace.serving.store import registry
+
+    registry.unpin(open_database())
+    print("Unpinned.")
+
+
+@app.command()
+def prune(keep: Annotated[int, typer.Option(min=0, help="The newest to keep.")] = 5) -> None:
+    """Remove old models, but never the one that serves or the one a rollback would."""
+    from tutortrace.serving.store import registry
+
+    print(f"Removed: {', '.join(registry.prune(open_database(), keep)) or 'nothing'}.")
+
+
+@app.command()
+def export(version: Version, folder: Folder) -> None:
+    """Write a registered model as a bundle folder, with its report."""
+    from tutortrace.serving.store import registry
+
+    registry.load(open_database(), version).write(folder)
+    print(f"Wrote version {version} to {folder}.")

@@ -1,0 +1,127 @@
+"""Commands that run the service and look after it."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tutortrace.cli import data, train
+from tutortrace.cli.options import home, open_database
+from tutortrace.cli.output import Json, result, say, table
+from tutortrace.schemas.roles import Role
+from tutortrace.training.presets import Preset
+
+keys = typer.Typer(no_args_is_help=True, help="Create, list and revoke API keys.")
+db = typer.Typer(no_args_is_help=True, help="Upgrade and back up the store.")
+
+LOOPBACK = "127.0.0.1"
+Port = Annotated[int, typer.Option(min=1, max=65535)]
+
+
+def serve(
+    host: str = LOOPBACK,
+    port: Port = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="Processes.")] = 1,
+    device: train.DeviceOption = None,
+    no_auth: Annotated[bool, typer.Option("--no-auth", help="Ask for no keys.")] = False,
+) -> None:
+    """Serve the promoted model, or the baseline until there is one."""
+    from tutortrace.serving.http import server
+    from tutortrace.serving.settings import Settings
+    from tutortrace.serving.store import keys
+
+    settings = Settings()
+    settings.auth &= not no_auth
+    settings.device = device or settings.device
+    with open_database().read() as connection:
+        if settings.auth and not keys.listed(connection):
+            say("There is no key yet. Make one with `tutortrace keys create --role admin`.")
+    server.serve(settings, host, port, workers)
+
+
+def demo(port: Port = 8000) -> None:
+    """Simulate a course, train on it and serve it, apart from any real data."""
+    from tutortrace.serving.http import server
+    from tutortrace.serving.store import registry
+    from tutortrace.training.data.options import ReadOptions
+    from tutortrace.training.data.simulation import ANSWERS_FILE, ITEMS_FILE
+
+    server.require_free(LOOPBACK, port)
+    folder = home() / "demo"
+    os.environ["TUTORTRACE_HOME"] = str(folder)
+    os.environ.pop("TUTORTRACE_DATABASE_URL", None)
+    with open_database().read() as connection:
+        trained = bool(registry.listed(connection).models)
+    if not trained:
+        data.simulate(folder)
+        data.import_(ReadOptions(), folder / ANSWERS_FILE, folder / ITEMS_FILE)
+        train.train(ReadOptions(), preset=Preset.QUICK, out=folder / "model", promote=True)
+    print(_invitation(f"http://{LOOPBACK}:{port}", folder), flush=True)
+    serve(port=port, no_auth=True)
+
+
+def _invitation(address: str, folder: Path) -> str:
+    def post(route: str, body: object) -> str:
+        header = "-H 'Content-Type: application/json'"
+        return f"  curl {address}/v1/{route} {header} \\\n    -d '{json.dumps(body)}'"
+
+    answer = {"student_id": "ada", "item_id": "sim-item-1", "correct": True}
+    return "\n".join(
+        [
+            "\nThe students and items here are simulated. Try:\n",
+            post("interactions", {"interactions": [answer]}),
+            post("predict", {"student_id": "ada", "item_ids": ["sim-item-2", "sim-item-9"]}),
+            f"  curl '{address}/v1/items/similar?item_id=sim-item-1&k=3'",
+            f"\nOther commands reach this demo with TUTORTRACE_HOME={folder}",
+            f"Every route: {address}/docs\n",
+        ]
+    )
+
+
+@keys.command()
+def create(
+    role: Annotated[Role, typer.Option(help="An admin may do all that an app may.")],
+    name: Annotated[str | None, typer.Option(help="What it is for.")] = None,
+) -> None:
+    """Print a new key. It cannot be shown again."""
+    from tutortrace.serving.store import keys
+
+    with open_database().write() as connection:
+        key = keys.create(connection, role, name)
+    print(key)
+
+
+@keys.command("list")
+def list_keys(as_json: Json = False) -> None:
+    """Show the keys' ids, never the keys."""
+    from tutortrace.serving.store import keys
+
+    with open_database().read() as connection:
+        rows = keys.listed(connection)
+    text = table(["id", "role", "name", "created", "revoked"], [list(r.values()) for r in rows])
+    result(as_json, {"keys": rows}, text)
+
+
+@keys.command()
+def revoke(key: Annotated[str, typer.Argument(metavar="ID", help="Or the key itself.")]) -> None:
+    """Refuse a key from the next request on."""
+    from tutortrace.serving.store import keys
+
+    with open_database().write() as connection:
+        keys.revoke(connection, key)
+    print("Revoked.")
+
+
+@db.command()
+def upgrade() -> None:
+    """Bring the tables up to date. Every other command does so too."""
+    print(f"The database has format {open_database().revision}.")
+
+
+@db.command()
+def backup(path: Annotated[Path, typer.Argument(metavar="FILE")]) -> None:
+    """Copy an SQLite store, even while it serves."""
+    open_database().backup(path)
+    print(f"Wrote {path}.")

@@ -1,0 +1,112 @@
+"""Options that several commands share."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tutortrace.training.data.options import DateOrder, Format, ReadOptions, TimeUnit
+
+if TYPE_CHECKING:
+    from tutortrace.serving.bundle import Bundle
+    from tutortrace.serving.store.database import Database
+
+LogFile = Annotated[Path, typer.Argument(metavar="LOG", help="A file of answers.")]
+ItemFile = Annotated[Path | None, typer.Option("--items", help="A file of items.")]
+
+
+def _reading(name: str, text: str, **more: Any) -> Any:
+    return typer.Option(name, help=text, rich_help_panel="Reading files", **more)
+
+
+def _read_options(
+    format: Annotated[Format, _reading("--format", "The layout of the log.")] = Format.AUTO,
+    column: Annotated[
+        list[str] | None, _reading("--column", "Name a column. Repeatable.", metavar="OURS=THEIRS")
+    ] = None,
+    encoding: Annotated[str, _reading("--encoding", "Such as cp1252 or utf-16.")] = "utf-8",
+    pass_mark: Annotated[float, _reading("--pass-mark", "The least score that is correct.")] = 1.0,
+    time_unit: Annotated[TimeUnit | None, _reading("--time-unit", "Of numeric times.")] = None,
+    time_origin: Annotated[
+        str | None, _reading("--time-origin", "The ISO date from which numeric times count.")
+    ] = None,
+    date_order: Annotated[DateOrder | None, _reading("--date-order", "For 01/02/2024.")] = None,
+    skip_bad_rows: Annotated[
+        bool, _reading("--skip-bad-rows", "Go on, and write them to the --bad-rows file.")
+    ] = False,
+    bad_rows: Annotated[Path, _reading("--bad-rows", "Where they go.")] = Path("bad-rows.csv"),
+) -> ReadOptions:
+    from tutortrace.schemas import clock
+
+    pairs = [[side.strip() for side in pair.split("=", 1)] for pair in column or []]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs):
+        raise typer.BadParameter("write it as OURS=THEIRS.", param_hint="--column")
+    try:
+        origin = clock.from_iso(time_origin) if time_origin else None
+    except ValueError:
+        raise typer.BadParameter("write it like 2024-09-01.", param_hint="--time-origin") from None
+    if not 0 < pass_mark <= 1:
+        raise typer.BadParameter("it must be above 0 and at most 1.", param_hint="--pass-mark")
+    return ReadOptions(
+        format=format,
+        columns={pair[0]: pair[1] for pair in pairs},
+        encoding=encoding,
+        pass_mark=pass_mark,
+        time_unit=time_unit,
+        time_origin=origin,
+        date_order=date_order,
+        bad_rows=bad_rows if skip_bad_rows else None,
+    )
+
+
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options above, and hands them to it as its first argument."""
+    shared = inspect.signature(_read_options).parameters
+    own = list(inspect.signature(command).parameters.values())[1:]
+
+    @functools.wraps(command)
+    def wrapped(**arguments: Any) -> None:
+        command(_read_options(**{name: arguments.pop(name) for name in shared}), **arguments)
+
+    parameters = [*own, *shared.values()]
+    wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapped
+
+
+def seconds(text: str) -> float:
+    """Of a duration such as 90s, 10m or 1h30m."""
+    units = {"h": 3600, "m": 60, "s": 1}
+    part = r"(\d+(?:\.\d+)?) ?(h|m|s)(?:in|ec)? ?"
+    if not re.fullmatch(f"(?:{part})+", text.lower()):
+        raise typer.BadParameter("write it like 90s, 10m or 1h30m.", param_hint="--time-budget")
+    return sum(float(number) * units[unit] for number, unit in re.findall(part, text.lower()))
+
+
+def home() -> Path:
+    from tutortrace.serving.settings import Settings
+
+    return Settings().home
+
+
+def open_database() -> "Database":
+    from tutortrace.serving.settings import Settings
+    from tutortrace.serving.store.database import Database
+
+    return Database.open(Settings())
+
+
+def is_version(model: str) -> bool:
+    return model.isdecimal() and not Path(model, "manifest.json").exists()
+
+
+def open_bundle(model: str) -> "Bundle":
+    """From a folder, or from the registry by its version."""
+    from tutortrace.serving.bundle import Bundle
+    from tutortrace.serving.store import registry
+
+    return registry.load(open_database(), model) if is_version(model) else Bundle.read(Path(model))

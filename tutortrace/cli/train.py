@@ -1,0 +1,163 @@
+"""Commands that train and score models."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tutortrace.cli import options as shared
+from tutortrace.cli.options import ItemFile, LogFile
+from tutortrace.cli.output import Json, bar, result, say, table
+from tutortrace.schemas.device import Device
+from tutortrace.training.data.options import ReadOptions
+from tutortrace.training.presets import Preset, StageName
+
+if TYPE_CHECKING:
+    from tutortrace.schemas.manifest import Manifest
+
+NOT_PROMOTED = 3  # exit code
+MODEL = "A bundle folder or a version."
+
+PresetOption = Annotated[Preset | None, typer.Option("--preset", show_default="standard")]
+Seed = Annotated[int | None, typer.Option("--seed", show_default="0")]
+Config = Annotated[Path | None, typer.Option("--config", help="Settings in TOML. Flags win.")]
+DeviceOption = Annotated[Device | None, typer.Option("--device", show_default="auto")]
+
+
+def chosen_settings(config: Path | None, **flags: Any) -> dict[str, Any]:
+    from tutortrace.training.settings import overlaid, read_config
+
+    given = {name: value for name, value in flags.items() if value is not None}
+    chosen = overlaid(read_config(config) if config else {}, given)
+    if isinstance(chosen.get("time_budget"), str):
+        chosen["time_budget"] = shared.seconds(chosen["time_budget"])
+    return chosen
+
+
+def train(
+    options: ReadOptions,
+    path: Annotated[
+        Path | None, typer.Argument(metavar="[LOG]", help="A file of answers. Else the store.")
+    ] = None,
+    items: ItemFile = None,
+    test: Annotated[Path | None, typer.Option(help="Other students' answers, to test on.")] = None,
+    preset: PresetOption = None,
+    time_budget: Annotated[str | None, typer.Option(help="End to end, such as 10m.")] = None,
+    architecture: Annotated[
+        str | None, typer.Option(metavar="M", help=f"Reuse its architecture. {MODEL}")
+    ] = None,
+    seed: Seed = None,
+    config: Config = None,
+    device: DeviceOption = None,
+    max_parameters: Annotated[int | None, typer.Option(help="A limit for the search.")] = None,
+    max_latency_ms: Annotated[float | None, typer.Option(help="A limit for the search.")] = None,
+    stage: Annotated[
+        StageName | None, typer.Option(help="Stop after this stage. A later run goes on from it.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the bundle here too.")
+    ] = None,
+    promote: Annotated[
+        bool, typer.Option("--promote", help="Serve it, if no worse. Else exit with 3.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Search for a model, train it and register it. Run again after a kill, and it resumes."""
+    began = time.monotonic()
+    from tutortrace.serving.bundle import require_writable
+    from tutortrace.serving.store import registry
+    from tutortrace.training import pipeline
+    from tutortrace.training.data.scratch import scratch
+    from tutortrace.training.data.sources import training_split
+    from tutortrace.training.promotion import promote_if_no_worse
+    from tutortrace.training.run import Run
+    from tutortrace.training.settings import TrainSettings, overlaid
+
+    limits = {"max_parameters": max_parameters, "max_latency_ms": max_latency_ms}
+    search = {name: value for name, value in limits.items() if value is not None} or None
+    chosen = chosen_settings(
+        config, preset=preset, time_budget=time_budget, seed=seed, device=device, search=search
+    )
+    if architecture:
+        earlier = shared.open_bundle(architecture).manifest
+        reused = {name: earlier.settings[name] for name in ("preset", "network")}
+        chosen = overlaid(reused, chosen) | {"architecture": earlier.architecture}
+    TrainSettings.resolve(chosen, answers=1)  # a mistake in them is told before any long work
+    if out:
+        require_writable(out)
+
+    database, run = (
+        shared.open_database(),
+        Run(checkpoints=shared.home() / "checkpoints", bar=bar, began=began),
+    )
+    with scratch(shared.home()) as folder:
+        with bar("read"):
+            split = training_split(path or database, folder, options, items, test, say)
+        settings = TrainSettings.resolve(chosen, split.training.answers)
+        bundle = pipeline.train(split, settings, folder / "prepared", run, until=stage)
+        if bundle is None:
+            return result(as_json, {"stage": stage}, f"Stopped after the {stage} stage.")
+        if out:
+            bundle.write(out)
+        version = registry.add(database, bundle)
+        run.clean_up()
+        refusal = promote_if_no_worse(database, version, split.validation) if promote else None
+
+    promoted = promote and refusal is None
+    metrics = {name: m.model_dump() for name, m in bundle.manifest.metrics.items()}
+    fields = {"version": version, "promoted": promoted, "reason": refusal, "metrics": metrics}
+    report = (
+        f"is {out / 'report.html'}"
+        if out
+        else f"comes with `tutortrace models export {version} DIR`"
+    )
+    text = f"Registered{' and promoted' * promoted} version {version}. Its report {report}."
+    result(as_json, fields, f"{_figures(bundle.manifest)}\n{text}")
+    if refusal:
+        say(f"Not promoted. {refusal}")
+        raise typer.Exit(NOT_PROMOTED)
+
+
+def _figures(manifest: "Manifest") -> str:
+    names = {"test": "this model", "test_best_lr": "Best-LR", "test_item_mean": "item mean"}
+    measured = {name: manifest.metrics[key] for key, name in names.items()}
+    own = manifest.metrics["test"].auc or 0
+    for name, rival in list(measured.items())[1:]:
+        if rival.auc and own <= rival.auc:
+            say(f"Warning: on test students, the model does not beat {name}.")
+    rows = [[name, m.auc, m.accuracy, m.log_loss, m.ece] for name, m in measured.items()]
+    return table(["On test students", "AUC", "accuracy", "log loss", "ECE"], rows)
+
+
+def evaluate(
+    options: ReadOptions,
+    path: LogFile,
+    model: Annotated[str, typer.Option(metavar="M", help=MODEL)],
+    items: ItemFile = None,
+    predictions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write every probability here.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Score every answer of a log, as the API would have predicted it."""
+    from tutortrace.serving.model import Model
+    from tutortrace.serving.store.catalogue import Snapshot
+    from tutortrace.training import evaluation
+    from tutortrace.training.data.log import Cohort, Log
+    from tutortrace.training.data.scratch import scratch
+
+    bundle = shared.open_bundle(model)
+    tracer, catalogue = Model.load(model, bundle).tracer, bundle.items()
+    if shared.is_version(model):
+        with shared.open_database().read() as connection:
+            catalogue = Snapshot().refreshed(connection).items
+    with scratch(shared.home()) as folder:
+        log = Log(path, folder, options, items)
+        scored = evaluation.evaluate(tracer, Cohort.everyone(log), log.catalogue(catalogue))
+        if predictions:
+            evaluation.write_predictions(scored, log, predictions)
+    fields = scored.metrics().model_dump()
+    if fields["auc"] is None:
+        say("There is no AUC: the answers are all right or all wrong.")
+    result(as_json, fields, table(list(fields), [list(fields.values())]))
