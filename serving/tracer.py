@@ -127,10 +127,11 @@ class Tracer:
         log = TokenisedLog.of(history, table, self.inputs, coarse_lag=self.coarse_lag)
         probability = np.empty(len(log), np.float32)
         for windows in packs(log.served_windows(self.window), BATCH_ROWS):
-            batch = log.batch(windows, self.inputs, candidates_only=True)
+            batch = log.batch(windows, candidates_only=True)
+            tokens = {name: values.take(batch.token, axis=0) for name, values in log.tokens.items()}
             rows = batch.answer[:, -batch.cut.shape[1] :]
             real = rows != NO_ANSWER
-            probability[rows[real]] = self._run(batch.tokens, batch.cut)[real]
+            probability[rows[real]] = self._run(tokens, batch.cut)[real]
         return probability
 
     def _run(self, tokens: Tokens, cut: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from tutortrace.serving.features.items import PAD, Vocabulary
 from tutortrace.serving.features.summaries import LOG_TRIES_AND_WINS, SCOPES
 from tutortrace.serving.features.windows import TokenisedLog
 from tutortrace.serving.tracer import Catalogue
-from tutortrace.training.data.log import Cohort
+from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.survey import Survey
 from tutortrace.training.evaluation import Scored
 

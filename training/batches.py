@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from tutortrace.schemas.architecture import Architecture, Input
 from tutortrace.serving.features.windows import NO_ANSWER, TokenisedLog, packs
 
-SCORING_ROWS = 4096  # in one batch
+SCORING_ROWS = 2400  # in one batch
 
 
 @dataclass(frozen=True)
@@ -23,21 +23,40 @@ class Tensors:
     correct: Tensor  # of those answers
     rows: np.ndarray  # and where they are in the log
 
-    @classmethod
-    def of(
-        cls, log: TokenisedLog, windows: np.ndarray, inputs: Sequence[Input], device: torch.device
-    ) -> "Tensors":
-        batch = log.batch(windows, inputs, candidates_only=False)
-        scored = np.flatnonzero(batch.answer != NO_ANSWER)
-        rows = batch.answer.ravel()[scored]
-        cut, where, correct = (
-            torch.from_numpy(array).to(device) for array in (batch.cut, scored, log.correct[rows])
-        )
-        tokens = {name: torch.from_numpy(array).to(device) for name, array in batch.tokens.items()}
-        return cls(tokens, cut, where, correct, rows)
-
     def logits(self, network: nn.Module, architecture: Architecture) -> Tensor:
         return network(self.tokens, self.cut, architecture).flatten()[self.scored].float()
+
+
+class Feed:
+    """Makes batches of a log. A `resident` log is copied to the device once, and gathered there."""
+
+    def __init__(self, log: TokenisedLog, device: torch.device, *, resident: bool = False) -> None:
+        self.log, self.device = log, device
+        self._resident = {
+            name: torch.tensor(values, device=device)
+            for name, values in log.tokens.items()
+            if resident
+        }
+
+    @classmethod
+    def for_training(cls, log: TokenisedLog, device: torch.device) -> "Feed":
+        size = sum(values.nbytes for values in log.tokens.values())
+        fits = device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] / 2
+        return cls(log, device, resident=fits)
+
+    def batch(self, windows: np.ndarray, inputs: Sequence[Input]) -> Tensors:
+        def moved(array: np.ndarray) -> Tensor:
+            return torch.from_numpy(array).to(self.device, non_blocking=True)
+
+        log, batch = self.log, self.log.batch(windows, candidates_only=False)
+        if self._resident:
+            token = moved(batch.token)
+            tokens = {name: self._resident[name][token] for name in inputs}
+        else:
+            tokens = {name: moved(log.tokens[name].take(batch.token, axis=0)) for name in inputs}
+        scored = np.flatnonzero(batch.answer != NO_ANSWER)
+        rows = batch.answer.ravel()[scored]
+        return Tensors(tokens, moved(batch.cut), moved(scored), moved(log.correct[rows]), rows)
 
 
 def training_windows(log: TokenisedLog, window: int, random: np.random.Generator) -> np.ndarray:
@@ -64,8 +83,8 @@ class Validation:
         if limit is not None and limit < len(log):
             windows = np.random.default_rng(0).permutation(windows)
             windows = windows[: 1 + (np.cumsum(windows[:, 2] - windows[:, 1]) < limit).sum()]
-        inputs = list(log.tokens)
-        self.batches = [Tensors.of(log, w, inputs, device) for w in packs(windows, SCORING_ROWS)]
+        feed, inputs = Feed(log, device), list(log.tokens)
+        self.batches = [feed.batch(w, inputs) for w in packs(windows, SCORING_ROWS)]
         self.rows = np.concatenate([batch.rows for batch in self.batches])
         self.correct = log.correct[self.rows].astype(np.float64)
 

@@ -10,17 +10,17 @@ import torch
 from torch import Tensor
 
 from tutortrace.schemas.architecture import BEYOND_THE_PAPER, Architecture, Input
-from tutortrace.schemas.device import Device
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.engine import Engine
 from tutortrace.serving.metrics import measure
 from tutortrace.serving.tracer import Tracer
-from tutortrace.training.batches import Validation
+from tutortrace.training.batches import Feed, Validation
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.fit import Fitted, Sampler, Schedule, Trainer
 from tutortrace.training.network.export import export
 from tutortrace.training.network.shape import Shape
 from tutortrace.training.network.supernet import Network, count_parameters
+from tutortrace.training.ranks import ALONE, Ranks, torch_device
 from tutortrace.training.search import Search
 from tutortrace.training.settings import TrainSettings
 from tutortrace.training.space import Space
@@ -28,12 +28,6 @@ from tutortrace.training.stage import Stage
 
 CHECKED_ANSWERS = 200_000  # the most that a validation check scores
 TIMED_CANDIDATES, TIMED_CALLS = 50, 7
-
-
-def torch_device(device: Device) -> torch.device:
-    if device is Device.CUDA and not torch.cuda.is_available():
-        raise TutorTraceError("--device cuda was asked for, but torch finds no GPU.")
-    return torch.device("cuda" if device is not Device.CPU and torch.cuda.is_available() else "cpu")
 
 
 @dataclass(frozen=True)
@@ -46,10 +40,21 @@ class Found:
 class Enas:
     dataset: Dataset
     settings: TrainSettings
+    ranks: Ranks = ALONE
 
     @cached_property
     def device(self) -> torch.device:
         return torch_device(self.settings.device)
+
+    @cached_property
+    def feed(self) -> Feed:
+        return Feed.for_training(self.dataset.training, self.device)
+
+    @property
+    def mixed_precision(self) -> bool:
+        if self.settings.mixed_precision is not None:
+            return self.settings.mixed_precision
+        return self.device.type == "cuda" and torch.cuda.is_bf16_supported(False)
 
     @cached_property
     def space(self) -> Space:
@@ -100,11 +105,13 @@ class Enas:
             network=network,
             sample=sample,
             probes=probes,
-            log=self.dataset.training,
+            feed=self.feed,
             validation=self.validation if len(probes) == 1 else self.sample,
             schedule=schedule,
             window=self.settings.network.window,
             seed=(self.settings.seed, run),
+            ranks=self.ranks,
+            mixed_precision=self.mixed_precision,
         )
 
     def train_supernet(self, stage: Stage) -> Fitted:
@@ -132,13 +139,15 @@ class Enas:
             score=auc,
             settings=settings,
             seed=self.settings.seed,
-            allowed=self.within_limits,
+            founders=[self.space.fixed()] * settings.founder,
+            allowed=lambda architecture: self.ranks.agree(self.within_limits(architecture)),
         )
         scored = search.run(stage)
         finalists = [a for a, _ in sorted(scored, key=lambda pair: -pair[1])[: settings.finalists]]
         if len(self.sample.rows) < len(self.dataset.validation):
             whole = self._validation(None)
-            finalists.sort(key=lambda architecture: -auc(architecture, whole))
+            aucs = self.ranks.map(lambda architecture: auc(architecture, whole), finalists)
+            finalists = [finalists[int(np.argmax(aucs))]]
         return Found(finalists[0], [score for _, score in scored])
 
     def within_limits(self, architecture: Architecture, members: int = 1) -> bool:

@@ -12,7 +12,8 @@ from tutortrace.serving.features.history import History
 from tutortrace.serving.metrics import measure
 from tutortrace.serving.tracer import Catalogue, Tracer
 from tutortrace.training.data.cells import guarded
-from tutortrace.training.data.log import Cohort, Log
+from tutortrace.training.data.cohort import Cohort
+from tutortrace.training.data.log import Log
 
 
 @dataclass(frozen=True)

@@ -16,15 +16,16 @@ import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn import functional
 
 from tutortrace.schemas.architecture import Architecture, Input
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Strict
 from tutortrace.serving import metrics
-from tutortrace.serving.features.windows import TokenisedLog, packs
-from tutortrace.training.batches import Tensors, Validation, training_windows
+from tutortrace.serving.features.windows import packs
+from tutortrace.training.batches import Feed, Validation, training_windows
+from tutortrace.training.ranks import ALONE, Ranks
 from tutortrace.training.stage import Stage
+from tutortrace.training.update import Gradient
 
 Sampler = Callable[[np.random.Generator], list[Architecture]]
 ID_TABLES = {f"embeddings.{name}.table" for name in (Input.ITEM, Input.BUNDLE, Input.SKILL_SET)}
@@ -68,15 +69,19 @@ class Trainer:
     network: nn.Module
     sample: Sampler  # the sub-models that one update trains
     probes: Sequence[Architecture]  # those that a check scores
-    log: TokenisedLog
+    feed: Feed
     validation: Validation
     schedule: Schedule
     window: int
     seed: tuple[int, ...]
+    ranks: Ranks = ALONE
+    mixed_precision: bool = False
 
     def __post_init__(self) -> None:
         schedule = self.schedule
-        self.device = next(self.network.parameters()).device
+        self.gradient = Gradient(
+            self.network, self.feed, self.ranks, mixed_precision=self.mixed_precision
+        )
         self.optimiser = torch.optim.AdamW(self._parameter_groups(), fused=True)
         self.averaged = copy.deepcopy(self.network) if schedule.average_epochs else self.network
         self.weights: list[Tensor] = list(self.network.parameters())
@@ -85,7 +90,7 @@ class Trainer:
         self.check_steps = min(self.epoch_steps, schedule.check_steps or self.epoch_steps)
         self.last_step = min(schedule.epochs * self.epoch_steps, schedule.steps or 2**62)
         self.fitted = Fitted()
-        self.losses: list[float] = []  # since the last check
+        self.losses: list[Tensor] = []  # since the last check; reading one would stall a GPU
 
     def fit(
         self, stage: Stage, saved: dict[str, Any], context: dict[str, Any] | None = None
@@ -113,17 +118,19 @@ class Trainer:
         for name, parameter in self.network.named_parameters():
             decay = schedule.weight_decay * (parameter.dim() > 1)
             if name in ID_TABLES:
-                decay += schedule.id_decay * len(parameter) / len(self.log)
+                decay += schedule.id_decay * len(parameter) / len(self.feed.log)
             by_decay[min(decay, 0.3 / schedule.learning_rate)].append(parameter)
         return [{"params": group, "weight_decay": decay} for decay, group in by_decay.items()]
 
     def _epoch(self, number: int) -> list[np.ndarray]:
         random = np.random.default_rng([*self.seed, 0, number])
-        windows = random.permutation(training_windows(self.log, self.window, random))
+        windows = random.permutation(training_windows(self.feed.log, self.window, random))
         size = self.schedule.batch
         if not self.schedule.pack:
             return [windows[i : i + size] for i in range(0, len(windows), size)]
         batches = list(packs(windows, size * self.window))
+        if len(batches) > 1:  # what is left over may be a handful of answers, too few for a step
+            batches[-2:] = [np.concatenate(batches[-2:])]
         return [batches[i] for i in random.permutation(len(batches))]
 
     def _batches(self) -> Iterator[np.ndarray]:
@@ -133,24 +140,9 @@ class Trainer:
     def _update(self, windows: np.ndarray) -> None:
         step, schedule = self.fitted.steps, self.schedule
         random = np.random.default_rng([*self.seed, 1, step])
-        torch.manual_seed(int(random.integers(2**62)))  # dropout, the same after a resume
-        chosen = self.sample(random)
-        inputs = [name for name in Input if any(name in a.inputs for a in chosen)]
-        batch = Tensors.of(self.log, windows, inputs, self.device)
-        self.network.train()
-        total = 0.0
-        for architecture in chosen:
-            logits = batch.logits(self.network, architecture)
-            loss = functional.binary_cross_entropy_with_logits(
-                logits, batch.correct, reduction="sum"
-            )
-            # Eq. 16 sums. A constant divisor keeps a small batch's answers from weighing more.
-            (loss / (schedule.batch * self.window)).backward()
-            total += loss.item()
-        if not math.isfinite(total):
-            raise TutorTraceError("Training diverged. Lower the learning_rate setting.")
-        self.losses.append(total / len(chosen) / len(batch.rows))
-
+        # Of dropout: the same after a resume, and different on each rank.
+        torch.manual_seed(int(random.integers(2**62)) + self.ranks.own)
+        self.losses.append(self.gradient(windows, self.sample(random)))
         warmup = schedule.warmup or self.check_steps
         for group in self.optimiser.param_groups:
             group["lr"] = schedule.learning_rate * min(step / warmup, (warmup / step) ** 0.5)
@@ -163,13 +155,16 @@ class Trainer:
 
     def _check(self) -> None:
         fitted, correct = self.fitted, self.validation.correct
+        training_loss = float(np.mean(self.ranks.gather(np.mean([*map(float, self.losses)]))))
+        if not math.isfinite(training_loss):
+            raise TutorTraceError("Training diverged. Lower the learning_rate setting.")
         predictions = [self.validation.probabilities(self.averaged, a) for a in self.probes]
         measured = [metrics.measure(correct, probability) for probability in predictions]
-        loss = float(np.mean([m.log_loss for m in measured]))
+        loss = self.ranks.agree(float(np.mean([m.log_loss for m in measured])))
         fitted.curve.append(
             {
                 "step": fitted.steps,
-                "training_loss": float(np.mean(self.losses)),
+                "training_loss": training_loss,
                 "validation_loss": loss,
                 "auc": float(np.mean([0.5 if m.auc is None else m.auc for m in measured])),
             }

@@ -18,6 +18,7 @@ from tutortrace.training.ensemble import Ensemble
 from tutortrace.training.evaluation import evaluate
 from tutortrace.training.fit import Fitted
 from tutortrace.training.presets import StageName
+from tutortrace.training.ranks import ALONE, Ranks
 from tutortrace.training.report.findings import MODEL, Findings
 from tutortrace.training.report.page import render
 from tutortrace.training.run import Run
@@ -49,25 +50,25 @@ class Evolved:
 def evolve(
     enas: Enas, run: Run, *, reserve: float = 0.0, held_out: int = 0, until: StageName | None = None
 ) -> Evolved | None:
-    """Supernet, search and fine-tuning. None if it stopped after the stage `until`.
+    """Supernet, search and fine-tuning. None after the stage `until`, or on a helping rank.
 
     It leaves `reserve` seconds of the budget, and the time to score `held_out` answers.
     """
-    settings = enas.settings
+    settings, ranks = enas.settings, enas.ranks
     supernet, found = None, None
     basis = _basis(enas.dataset, settings, "inputs", "network", "supernet_width", "architecture")
     if settings.architecture:
         winner = enas.adapted(settings.architecture)
-        if not enas.within_limits(winner):
+        if not ranks.agree(enas.within_limits(winner)):
             raise TutorTraceError("The architecture is over the limit on parameters or latency.")
     else:
         basis += [settings.supernet.model_dump(), settings.search.sample]
-        with run.stage(StageName.SUPERNET, basis, SUPERNET_SHARE, reserve) as stage:
+        with run.stage(StageName.SUPERNET, basis, SUPERNET_SHARE, reserve, ranks) as stage:
             supernet = enas.train_supernet(stage)
         if until is StageName.SUPERNET:
             return None
         basis += [settings.search.model_dump()]
-        with run.stage(StageName.SEARCH, basis, SEARCH_SHARE, reserve) as stage:
+        with run.stage(StageName.SEARCH, basis, SEARCH_SHARE, reserve, ranks) as stage:
             found = enas.search(supernet, stage)
         winner = found.winner
     if until in (StageName.SUPERNET, StageName.SEARCH):
@@ -76,9 +77,9 @@ def evolve(
     if settings.time_budget:
         passes = settings.finetune.members * (len(enas.validation.rows) + held_out)
         reserve += enas.seconds_an_answer(winner) * passes
-    with run.stage(StageName.FINETUNE, basis, reserve=reserve) as stage:
+    with run.stage(StageName.FINETUNE, basis, reserve=reserve, ranks=ranks) as stage:
         runs = enas.fine_tune(winner, supernet, stage)
-    if until is StageName.FINETUNE:
+    if until is StageName.FINETUNE or not ranks.leads:
         return None
     return Evolved(Ensemble.choose(enas, winner, runs), supernet, found, runs)
 
@@ -95,15 +96,24 @@ def train(
     run: Run,
     *,
     until: StageName | None = None,
+    ranks: Ranks = ALONE,
 ) -> Bundle | None:
-    """None if it stopped after the stage `until`. `folder` takes the prepared arrays."""
+    """None after the stage `until`, or on a helping rank. `folder` takes the prepared arrays."""
     run.budget = settings.time_budget or math.inf
     run.checkpoint_seconds = settings.checkpoint_seconds
     catalogue = split.training.log.catalogue({})
     test_catalogue = split.test.log.catalogue(catalogue)
     with run.bar("prepare"):
         dataset = Dataset.prepare(split.training, split.validation, catalogue, folder)
-    survey = dataset.survey
+    if len(set(ranks.gather(dataset.fingerprint))) > 1:
+        raise TutorTraceError(
+            "The ranks read different answers. Give each the same file, not a live store."
+        )
+    survey, enas = dataset.survey, Enas(dataset, settings, ranks)
+    if not ranks.leads:
+        if until is not StageName.SIMILARITY:
+            evolve(enas, run, until=until)
+        return None
 
     basis = _basis(dataset, settings, "similarity")
     with run.stage(StageName.SIMILARITY, basis, SIMILARITY_SHARE) as stage:
@@ -116,7 +126,7 @@ def train(
     with run.bar("baselines"):
         findings = Findings.begin(split, survey, test_catalogue, similarity)
 
-    enas, held_out = Enas(dataset, settings), split.validation.answers + split.test.answers
+    held_out = split.validation.answers + split.test.answers
     evolved = evolve(enas, run, reserve=REPORT_SECONDS, held_out=held_out, until=until)
     if evolved is None:
         return None

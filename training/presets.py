@@ -53,11 +53,12 @@ def _standard(answers: int, timed: bool) -> dict[str, Any]:
     else:
         sizes = {"blocks": 4, "width": 128, "heads": 8, "id_width": 32, "pair_width": 32}
     passes = max(2, min(30, 30_000_000 // answers))
+    sample = min(max(answers // 45, 2000), 50_000)  # about a fifth of the validation answers
     runs = None if timed else 3 if answers < 1_000_000 else 1
     return {
         "network": sizes | {"id_dropout": 0.3, "dropout": 0.0},
         "supernet": _schedule(answers) | {"epochs": max(1, passes // 4)},
-        "search": {"population": 16, "generations": 8, "sample": 20_000},
+        "search": {"population": 16, "generations": 8, "founder": True, "sample": sample},
         "finetune": _schedule(answers) | {"epochs": passes, "runs": runs, "members": 4},
     }
 
@@ -70,7 +71,7 @@ def _quick(answers: int, timed: bool) -> dict[str, Any]:
     return {
         "network": sizes | {"id_dropout": 0.3, "dropout": 0.0},
         "supernet": schedule | {"batch": 2 * schedule["batch"], "epochs": 4, "steps": 120},
-        "search": {"population": 8, "generations": 3, "sample": 4000, "finalists": 2},
+        "search": {"population": 8, "generations": 3, "founder": True, "sample": 4000},
         "finetune": schedule | {"batch": 2 * schedule["batch"], "epochs": 12} | tuning,
         "similarity": {"widths": [16], "steps": 100},
     }

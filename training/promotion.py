@@ -5,7 +5,7 @@ from tutortrace.schemas.errors import ConflictError
 from tutortrace.serving.store import catalogue, registry
 from tutortrace.serving.store.database import Database
 from tutortrace.serving.tracer import Tracer
-from tutortrace.training.data.log import Cohort
+from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.evaluation import evaluate
 
 

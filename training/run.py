@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tutortrace.training.ranks import ALONE, Ranks
 from tutortrace.training.stage import Stage
 
 Show = Callable[[float, str], None]
@@ -36,14 +37,19 @@ class Run:
 
     @contextmanager
     def stage(
-        self, name: str, depends_on: Any, share: float = 1.0, reserve: float = 0.0
+        self,
+        name: str,
+        depends_on: Any,
+        share: float = 1.0,
+        reserve: float = 0.0,
+        ranks: Ranks = ALONE,
     ) -> Iterator[Stage]:
         """Gives a stage a share of the time that is left, less `reserve` seconds for the end.
 
         Its checkpoint is named after what it depends on, so only the same work resumes it.
         """
         path = None
-        if self.checkpoints:
+        if self.checkpoints and ranks.leads:
             self.checkpoints.mkdir(parents=True, exist_ok=True)
             key = hashlib.sha256(json.dumps(depends_on, sort_keys=True).encode()).hexdigest()
             path = self.checkpoints / f"{name}-{key[:20]}.pt"
@@ -56,6 +62,7 @@ class Run:
                 checkpoint=path,
                 checkpoint_seconds=self.checkpoint_seconds,
                 show=show,
+                ranks=ranks,
             )
             yield stage
         self.began -= max(0.0, stage.elapsed - (time.monotonic() - entered))  # earlier attempts

@@ -26,6 +26,8 @@ class SearchSettings(Strict):
     """Stop after scoring this many architectures."""
     strategy: Literal["evolution", "random"] = "evolution"
     reduce: bool = True
+    founder: bool = False
+    """Put the fixed design in the first population, so that the search starts from a good one."""
     sample: PositiveInt | None = None
     """Score on about this many validation answers, and only the finalists on all."""
     finalists: PositiveInt = 5
@@ -52,26 +54,33 @@ class Search:
         known: dict[Genome, float] = saved.get("scores", {})
         self.verdicts: dict[Genome, bool] = saved.get("verdicts", {})
         most = settings.evaluations or settings.population * (settings.generations + 1)
-        for genome in self._proposals():
-            if genome not in known:
+        for turn in self._turns(stage.ranks.count, most):
+            if unknown := [genome for genome in turn if genome not in known]:
                 if self.scores and (saved.get("finished") or stage.out_of_time):
                     break
-                known[genome] = self.score(self.space.decode(genome))
-            self.scores[genome] = known[genome]
+                scores = stage.ranks.map(self.score, [*map(self.space.decode, unknown)])
+                known |= zip(unknown, scores, strict=True)
+            self.scores |= {genome: known[genome] for genome in turn}
             stage.report(len(self.scores) / most, f"best AUC {max(self.scores.values()):.4f}")
-            if len(self.scores) >= most:
-                break
             if stage.save_due:
                 stage.save({"scores": known, "verdicts": self.verdicts})
         stage.save({"scores": known, "verdicts": self.verdicts, "finished": True})
         return [(self.space.decode(genome), score) for genome, score in self.scores.items()]
 
-    def _proposals(self) -> Iterator[Genome]:
-        """Each genome to score, once. Its score is in `scores` before the next is asked for."""
+    def _turns(self, size: int, most: int) -> Iterator[list[Genome]]:
+        """The genomes to score, one for each rank at a time."""
+        for generation in self._generations():
+            generation = generation[: most - len(self.scores)]
+            yield from (generation[i : i + size] for i in range(0, len(generation), size))
+            if len(self.scores) == most:
+                return
+
+    def _generations(self) -> Iterator[list[Genome]]:
+        """New genomes only. Their scores are in `scores` before the next are asked for."""
         size = self.settings.population
         founders = [self.space.encode(architecture) for architecture in self.founders]
         drawn = [self.space.sample(self.random) for _ in range(size - len(founders))]
-        yield from self._novel(founders + drawn)
+        yield self._novel(founders + drawn)
         if not self.scores:
             raise TutorTraceError(
                 "No architecture is within the limit on parameters or latency. "
@@ -80,10 +89,10 @@ class Search:
         population = list(self.scores)
         for _ in range(self.settings.generations):
             if self.settings.strategy == "random":
-                yield from self._novel([self.space.sample(self.random) for _ in range(size)])
+                yield self._novel([self.space.sample(self.random) for _ in range(size)])
                 continue
             scored = len(self.scores)
-            yield from self._novel(self._offspring(population))
+            yield self._novel(self._offspring(population))
             if len(self.scores) == scored:  # the space is used up
                 return
             everyone = {g: self.scores[g] for g in population + list(self.scores)[scored:]}
@@ -113,16 +122,18 @@ class Search:
                 genes[gene] = others[self.random.integers(len(others))]
         return self.space.repair(tuple(genes), self.random)
 
-    def _novel(self, genomes: list[Genome]) -> Iterator[Genome]:
+    def _novel(self, genomes: list[Genome]) -> list[Genome]:
+        novel = []
         for genome in genomes:
             for _ in range(RETRIES):
                 fitting = self._shrunk(genome)
                 if fitting is None:
                     break
-                if fitting not in self.scores:
-                    yield fitting
+                if fitting not in self.scores and fitting not in novel:
+                    novel.append(fitting)
                     break
                 genome = self._mutated(fitting)
+        return novel
 
     def _shrunk(self, genome: Genome) -> Genome | None:
         """Drops inputs and operations at random until the architecture is within the limits."""

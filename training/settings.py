@@ -30,6 +30,8 @@ class TrainSettings(Strict):
     preset: Preset = Preset.STANDARD
     seed: int = Field(0, ge=0, lt=2**32)
     device: Device = Device.AUTO
+    mixed_precision: bool | None = None
+    """Train in bfloat16 where that is safe. None: on a GPU that has it."""
     time_budget: PositiveFloat | None = None
     """Seconds, from the start of the command to its end."""
     inputs: Literal["all", "paper"] = "all"

@@ -11,6 +11,10 @@ LOCAL_OPS, GLOBAL_OPS = list(LocalOp), list(GlobalOp)
 ALL_GLOBAL = Block(local=LocalOp.NONE, first=GlobalOp.ATTENTION, second=GlobalOp.FFN)
 ALL_LOCAL = Block(local=LocalOp.CONV3, first=GlobalOp.NONE, second=GlobalOp.NONE)
 EVERY_PATH = Block(local=LocalOp.CONV3, first=GlobalOp.ATTENTION, second=GlobalOp.FFN)
+USUAL_INPUTS = (
+    *(Input.ITEM, Input.SKILLS, Input.ANSWER, Input.ELAPSED, Input.LAG),
+    *(Input.DIFFICULTY, Input.PRACTICE, Input.SURPRISE),
+)
 ENCODER, DECODER = 0, 1
 
 
@@ -107,6 +111,11 @@ class Space:
     def uniform(self, block: Block) -> Architecture:
         """Every input on both sides, and the same block throughout."""
         return with_blocks(self.decode((1,) * len(self.choices)), block)
+
+    def fixed(self) -> Architecture:
+        """A design that needs no search: each kind of input once, and every path in every block."""
+        usual = tuple(name for name in self.inputs if name in USUAL_INPUTS)
+        return Space.full(usual, self.blocks).uniform(EVERY_PATH)
 
 
 def with_blocks(architecture: Architecture, block: Block) -> Architecture:

@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from tutortrace.training.ranks import ALONE, Ranks
+
 
 @dataclass(kw_only=True)
 class Stage:
@@ -18,6 +20,7 @@ class Stage:
     checkpoint_seconds: float = 30.0
     show: Callable[[float, str], None] = lambda done, note: None
     """Is told the share done, and a short note."""
+    ranks: Ranks = ALONE
     _began: float = field(default_factory=time.monotonic)
     _saved: float = field(default_factory=time.monotonic)
 
@@ -27,17 +30,18 @@ class Stage:
 
     @property
     def out_of_time(self) -> bool:
-        return self.elapsed >= self.seconds
+        return math.isfinite(self.seconds) and self.ranks.agree(self.elapsed >= self.seconds)
 
     def report(self, done: float, note: str = "") -> None:
         self.show(min(1.0, max(done, self.elapsed / max(self.seconds, 1e-9))), note)
 
     def restore(self) -> dict[str, Any]:
         """What was last saved, if anything. The time that it took counts as spent."""
-        if not (self.checkpoint and self.checkpoint.exists()):
-            return {}
-        state: dict[str, Any] = torch.load(self.checkpoint, "cpu", weights_only=True)
-        self._began -= state.pop("elapsed")
+        state: dict[str, Any] = {}
+        if self.checkpoint and self.checkpoint.exists():
+            state = torch.load(self.checkpoint, "cpu", weights_only=True)
+        state = self.ranks.agree(state)
+        self._began -= state.pop("elapsed", 0)
         return state
 
     @property

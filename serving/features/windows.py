@@ -26,7 +26,7 @@ def window_start(cut: Cut, window: int) -> Cut:
 class Batch:
     """Windows, padded to one shape. Along the token axis, history comes before candidates."""
 
-    tokens: Tokens  # (windows, history + candidates, ...)
+    token: np.ndarray  # (windows, history + candidates): rows of the log's tokens
     cut: np.ndarray  # (windows, candidates): how many history tokens each may see
     answer: np.ndarray  # (windows, history + candidates): the row a token predicts, or NO_ANSWER
 
@@ -82,9 +82,7 @@ class TokenisedLog:
         starts, firsts = np.unique(start, return_index=True)
         return np.column_stack([starts, firsts, np.append(firsts[1:], len(self))])
 
-    def batch(
-        self, windows: np.ndarray, inputs: Collection[Input], *, candidates_only: bool
-    ) -> Batch:
+    def batch(self, windows: np.ndarray, *, candidates_only: bool) -> Batch:
         """Unless `candidates_only`, a history token that can be its own candidate is."""
         start, first, end = windows.T[:, :, None]  # each (windows, 1)
         last_cut = self.cut[end - 1]
@@ -104,9 +102,8 @@ class TokenisedLog:
             leading = np.argsort(~asked, axis=1, kind="stable")[:, : asked.sum(axis=1).max()]
             rows, asked = (np.take_along_axis(a, leading, axis=1) for a in (rows, asked))
 
-        index = np.hstack([self.history_token[history_rows], self.candidate_token[rows]])
         return Batch(
-            tokens={name: np.take(self.tokens[name], index, axis=0) for name in inputs},
+            token=np.hstack([self.history_token[history_rows], self.candidate_token[rows]]),
             cut=self.cut[rows] - start,
             answer=np.where(np.hstack([own, asked]), np.hstack([history_rows, rows]), NO_ANSWER),
         )

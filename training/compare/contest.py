@@ -101,7 +101,7 @@ class Contest:
         exercise = Input.ITEM, Input.TOPIC
         match contestant:
             case Contestant.FIXED:
-                return space.uniform(EVERY_PATH), "hierarchical"
+                return space.fixed(), "hierarchical"
             case Contestant.SAINT:
                 return reading(vanilla, exercise, [Input.ANSWER]), "sum"
             case Contestant.SAINT_PLUS:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.training.data.log import Cohort, Log
+from tutortrace.training.data.cohort import Cohort
+from tutortrace.training.data.log import Log
 from tutortrace.training.data.split import Split, draws
 
 VALIDATION_PARTS = 8  # with five folds, the paper's 70/10/20

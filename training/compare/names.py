@@ -7,7 +7,7 @@ class Contestant(StrEnum):
     ENAS_KT = "enas-kt"
     NO_REDUCTION = "no-reduction"
     RANDOM_SEARCH = "random-search"
-    FIXED = "fixed"  # every input, and convolution, attention and FFN in every block
+    FIXED = "fixed"  # the usual inputs, and convolution, attention and FFN in every block
     # The ablations of the paper's table 4. "Selected" inputs are those that the search chose.
     ALL_CONCAT = "all-concat"  # A
     SELECTED_CONCAT = "selected-concat"  # B

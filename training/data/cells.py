@@ -18,6 +18,8 @@ CREATE MACRO cell_text(x) AS CASE
 CREATE MACRO cell_value(x) AS CASE
     WHEN lower(cell_text(x)) NOT IN ('na', 'n/a', '#n/a', 'nan', 'null', 'none', '-')
     THEN cell_text(x) END;
+CREATE MACRO unquoted(x) AS CASE
+    WHEN x LIKE '"%"' THEN replace(x[2:-2], '""', '"') ELSE x END;
 CREATE MACRO finite(x) AS CASE WHEN isfinite(x) THEN x END;
 CREATE MACRO number(x) AS coalesce(
     finite(try_cast(x AS DOUBLE)),
@@ -74,7 +76,7 @@ def connect(folder: Path) -> duckdb.DuckDBPyConnection:
     )
     pattern = NEEDS_GUARD.replace("'", "''")
     connection.execute(
-        "SET TimeZone = 'UTC'; SET enable_progress_bar = false;"
+        "SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false;"
         f"CREATE MACRO needs_guard(x) AS regexp_matches(x, '{pattern}'); {MACROS}"
     )
     return connection

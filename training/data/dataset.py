@@ -12,7 +12,7 @@ from tutortrace.schemas.records import Item
 from tutortrace.serving.features.history import History
 from tutortrace.serving.features.items import MISSING, NO_KEY, PAD, Statistics, trim
 from tutortrace.serving.features.windows import TokenisedLog
-from tutortrace.training.data.log import Cohort
+from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.survey import FOLDS, Survey, require_both_outcomes
 
 # Shares of training answers whose item is passed off as new, or as not even catalogued.

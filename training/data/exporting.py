@@ -1,45 +1,129 @@
-"""Writes the stored answers in our own columns."""
+"""Writes the stored answers and items in our own columns, in the kind of file that is named."""
 
 import csv
 import gzip
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
+
+import duckdb
+import xlsxwriter
 
 from tutortrace.schemas import clock
-from tutortrace.schemas.records import Answer, Interaction
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.records import Answer, Interaction, Item
 from tutortrace.serving.store import histories
+from tutortrace.serving.store.catalogue import Snapshot
 from tutortrace.serving.store.database import Database
+from tutortrace.training.data import files
 from tutortrace.training.data.cells import guarded
+
+Rows = Iterable[Sequence[Any]]
+WORKBOOK_ROWS = 2**20 - 1  # below the header
+PARQUET_TYPES = {  # the rest are text
+    **dict.fromkeys(["correct", "saw_explanation", "active"], "BOOLEAN"),
+    **dict.fromkeys(["timestamp", "shown_at"], "TIMESTAMPTZ"),
+    "score": "DOUBLE",
+    "elapsed_ms": "BIGINT",
+}
 
 
 def export_answers(database: Database, path: Path, student_id: str | None = None) -> int:
-    """A CSV file, compressed if its name ends in .gz. Gives the number of answers."""
-    partial, count = path.with_name(f"{path.name}.partial"), 0
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with (
-            database.read() as connection,
-            opener(partial, "wt", encoding="utf-8", newline="") as f,
+    """Gives the number of answers."""
+
+    def row(student: str, *fields: Any) -> list[Any]:
+        a = Answer(*fields)
+        timestamp, shown_at = (m and clock.to_iso(m) for m in (a.timestamp, a.shown_at))
+        return [student, *a[:3], timestamp, a.elapsed_ms, shown_at, *a[6:]]
+
+    with database.read() as connection:
+        rows = (row(*fields) for fields in histories.everything(connection, student_id))
+        return _write(path, list(Interaction.model_fields), rows)
+
+
+def export_items(database: Database, path: Path) -> int:
+    def cell(name: str, value: Any) -> Any:
+        if (
+            name == "skills"
+            and value
+            and not any(set(s) & set(";[") or s != s.strip() for s in value)
         ):
-            writer = csv.writer(f, delimiter="\t" if ".tsv" in path.suffixes else ",")
-            writer.writerow(Interaction.model_fields)
-            for student, *fields in histories.everything(connection, student_id):
-                writer.writerow([guarded(student), *_cells(Answer(*fields))])
-                count += 1
+            return ";".join(value)
+        return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+
+    with database.read() as connection:
+        items = Snapshot().refreshed(connection).items
+    rows = ([cell(*field) for field in items[item_id]] for item_id in sorted(items))
+    return _write(path, list(Item.model_fields), rows)
+
+
+def _write(path: Path, header: list[str], rows: Rows) -> int:
+    """The file appears only once it is whole."""
+    count = 0
+
+    def counted() -> Iterator[Sequence[Any]]:
+        nonlocal count
+        for row in rows:
+            count += 1
+            yield row
+
+    writers: dict[str, Callable[[Path, list[str], Rows], None]] = {
+        ".xlsx": _workbook,
+        ".parquet": _parquet,
+        **dict.fromkeys([".jsonl", ".ndjson", ".json"], _json_lines),
+    }
+    partial = path.with_name(f"partial-{path.name}")
+    try:
+        partial.touch()
+        writers.get(files.kind(path), _delimited)(partial, header, counted())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
     return count
 
 
-def _cells(answer: Answer) -> list[object]:
-    return [
-        guarded(answer.item_id),
-        int(answer.correct),
-        answer.score,
-        answer.timestamp and clock.to_iso(answer.timestamp),
-        answer.elapsed_ms,
-        answer.shown_at and clock.to_iso(answer.shown_at),
-        None if answer.saw_explanation is None else int(answer.saw_explanation),
-        answer.group_id and guarded(answer.group_id),
-        answer.event_id and guarded(answer.event_id),
-    ]
+def _opened(path: Path) -> Any:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "wt", encoding="utf-8", newline="")
+
+
+def _delimited(path: Path, header: list[str], rows: Rows) -> None:
+    with _opened(path) as file:
+        writer = csv.writer(file, delimiter="\t" if files.kind(path) == ".tsv" else ",")
+        writer.writerow(header)
+        writer.writerows(
+            [guarded(v) if type(v) is str else int(v) if type(v) is bool else v for v in row]
+            for row in rows
+        )
+
+
+def _json_lines(path: Path, header: list[str], rows: Rows) -> None:
+    with _opened(path) as file:
+        for row in rows:
+            print(json.dumps(dict(zip(header, row, strict=True)), ensure_ascii=False), file=file)
+
+
+def _parquet(path: Path, header: list[str], rows: Rows) -> None:
+    lines = path.with_name(f"{path.name}.jsonl")
+    types = {name: PARQUET_TYPES.get(name, "VARCHAR") for name in header}
+    try:
+        _json_lines(lines, header, rows)
+        duckdb.connect().read_json(str(lines), columns=types).write_parquet(str(path))
+    finally:
+        lines.unlink(missing_ok=True)
+
+
+def _workbook(path: Path, header: list[str], rows: Rows) -> None:
+    with xlsxwriter.Workbook(path, {"constant_memory": True}) as book:
+        tab = book.add_worksheet()
+        tab.write_row(0, 0, header)
+        for number, row in enumerate(rows, 1):
+            if number > WORKBOOK_ROWS:
+                raise TutorTraceError(f"A workbook holds {WORKBOOK_ROWS:,} rows. Export to CSV.")
+            for column, value in enumerate(row):
+                if not isinstance(value, str):
+                    tab.write(number, column, value)
+                else:  # as a string, it is no formula; only what reading would change is guarded
+                    exact = value == value.strip() and not value.startswith("'")
+                    tab.write_string(number, column, value if exact else guarded(value))

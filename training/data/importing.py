@@ -16,7 +16,7 @@ from tutortrace.serving.store.screening import Sent
 from tutortrace.serving.store.tombstones import ERASED
 from tutortrace.training.data.log import Log
 
-TRANSACTION = 10_000  # answers; few enough that a live service's writes hardly wait
+TRANSACTION = 5000  # answers; few enough that a live service's writes hardly wait
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Imported:
     stored: int
     duplicates: int
     skipped: int
+    ignored: int  # rows of a published format that are not answers
     students: int
     items: int
     import_id: int
@@ -74,6 +75,7 @@ def import_log(
         stored=stored,
         duplicates=duplicates + log.duplicates,
         skipped=log.skipped + erased,
+        ignored=log.ignored,
         students=len(log.student_ids),
         items=len({item.item_id for item in log.item_updates}),
         import_id=import_id,

@@ -1,8 +1,6 @@
 """Reads an item file."""
 
 import json
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -11,49 +9,43 @@ from pydantic import ValidationError
 from tutortrace.schemas.errors import TutorTraceError, explain
 from tutortrace.schemas.records import Item
 from tutortrace.training.data.columns import match_columns, missing_column, spellings
+from tutortrace.training.data.files import File
+from tutortrace.training.data.opening import open_sheet
 from tutortrace.training.data.options import ReadOptions
+from tutortrace.training.data.published import question_cells
 from tutortrace.training.data.sheet import Sheet
 
-ITEM_FIELDS = ("item_id", "skills", "topic", "bundle", "text", "parts", "active")
+ITEM_FIELDS = ("item_id", "skills", "topic", "bundle", "text", "parts", "active", "features")
 FEATURE_PREFIX = "feature."
 
 
-def read_items(db: duckdb.DuckDBPyConnection, path: Path, options: ReadOptions) -> list[Item]:
+def read_items(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptions) -> list[Item]:
     """One update for each row. An empty cell clears its field."""
     # One --column serves both files, and this one may well use our own name.
     known = {name for f in ITEM_FIELDS for c in (options.columns, {}) for name in spellings(f, c)}
-    sheet = Sheet.load(db, path, options.encoding, known)
-    names = {name.strip().casefold() for name in sheet.header}
-    chosen = {f: name for f, name in options.columns.items() if name.casefold() in names}
-    columns = match_columns(sheet.header, ITEM_FIELDS, chosen, str(path))
-    if "item_id" not in columns:
-        raise missing_column("item_id", sheet.header, chosen, str(path))
-
-    cells = {field: f"cell_text(c{i})" for field, i in columns.items()}
-    if "active" in cells:
-        cells["active"] = (
-            f"coalesce(truth({cells['active']}), if({cells['active']} IS NULL, 1, -1))"
-        )
+    sheet = open_sheet(db, path, known, options.encoding)
+    sheet.load(db)
+    cells = question_cells(db, sheet) or _own_cells(sheet, options)
     features = {
         name.strip()[len(FEATURE_PREFIX) :].strip().casefold(): _feature(db, f"c{i}")
         for i, name in enumerate(sheet.header)
         if name.strip().casefold().startswith(FEATURE_PREFIX)
     }
     rows = db.execute(
-        f"SELECT position, too_long, {', '.join([*cells.values(), *features.values()])} "
+        f"SELECT position, malformed, {', '.join([*cells.values(), *features.values()])} "
         "FROM sheet WHERE NOT blank ORDER BY position"
     ).fetchall()
     if not rows:
         raise TutorTraceError(f"{path} has a header and no items.")
 
     items: dict[str, Item] = {}
-    for position, too_long, *values in rows:
+    for position, malformed, *values in rows:
         fields: dict[str, Any] = dict(zip(cells, values, strict=False))
         if features:
             fields["features"] = dict(zip(features, values[len(cells) :], strict=True))
         try:
-            if too_long:
-                raise TutorTraceError("the row has more cells than the header")
+            if malformed:
+                raise TutorTraceError(sheet.MALFORMED)
             item = item_from_cells(fields)
             if items.setdefault(item.item_id, item) != item:
                 raise TutorTraceError(
@@ -63,6 +55,18 @@ def read_items(db: duckdb.DuckDBPyConnection, path: Path, options: ReadOptions) 
         except TutorTraceError as error:
             raise sheet.error(position, f"{error}.") from None
     return list(items.values())
+
+
+def _own_cells(sheet: Sheet, options: ReadOptions) -> dict[str, str]:
+    names = {name.strip().casefold() for name in sheet.header}
+    chosen = {f: name for f, name in options.columns.items() if name.casefold() in names}
+    columns = match_columns(sheet.header, ITEM_FIELDS, chosen, str(sheet.path))
+    if "item_id" not in columns:
+        raise missing_column("item_id", sheet.header, chosen, str(sheet.path))
+    cells = {field: f"cell_text(c{i})" for field, i in columns.items()}
+    if active := cells.get("active"):
+        cells["active"] = f"if({active} IS NULL, NULL, coalesce(truth({active}), -1))"
+    return cells
 
 
 def _feature(db: duckdb.DuckDBPyConnection, cell: str) -> str:
@@ -75,17 +79,26 @@ def _feature(db: duckdb.DuckDBPyConnection, cell: str) -> str:
 def item_from_cells(fields: dict[str, Any]) -> Item:
     if fields["item_id"] is None:
         raise TutorTraceError("item_id is empty")
-    if fields.get("skills"):
-        fields["skills"] = _distinct(fields["skills"].split(";")) or None
+    if skills := fields.get("skills"):
+        listed = _json(skills) if skills.startswith("[") else None
+        fields["skills"] = (listed if isinstance(listed, list) else _distinct(skills)) or None
+    for name in ("parts", "features"):
+        if isinstance(text := fields.get(name), str):
+            fields[name] = _json(text)
+            if fields[name] is None:
+                raise TutorTraceError(f"{name} is not JSON")
     try:
-        if fields.get("parts"):
-            fields["parts"] = json.loads(fields["parts"])
         return Item.model_validate(fields)
-    except json.JSONDecodeError:
-        raise TutorTraceError("parts is not a JSON list of objects") from None
     except ValidationError as error:
         raise TutorTraceError(explain(error)) from None
 
 
-def _distinct(names: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys(name.strip() for name in names if name.strip()))
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _distinct(names: str) -> list[str]:
+    return list(dict.fromkeys(name.strip() for name in names.split(";") if name.strip()))

@@ -1,8 +1,6 @@
 """The one way in for a log of answers. It is checked and sorted on disk, then read in pieces."""
 
 import csv
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +10,13 @@ from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Answer, Item, merge_items
 from tutortrace.serving.features.history import NO_GROUP, History
 from tutortrace.training.data import cells
-from tutortrace.training.data.columns import spellings
 from tutortrace.training.data.item_file import ITEM_FIELDS, item_from_cells, read_items
+from tutortrace.training.data.opening import open_log
 from tutortrace.training.data.options import ReadOptions
 from tutortrace.training.data.parse import ITEM_TAGS, LOG_FIELDS, parse_answers
-from tutortrace.training.data.sheet import Sheet
 
 PIECE = 100_000  # answers in memory at once, unless one student has more
+MANY_TIES = 0.1  # of the answers, sharing a timestamp outside any group
 
 
 class Log:
@@ -35,15 +33,19 @@ class Log:
         for field in options.columns.keys() - {*LOG_FIELDS, *ITEM_FIELDS}:
             raise TutorTraceError(f"--column {field}: choose from {', '.join(LOG_FIELDS)}.")
         self.db = cells.connect(folder)
-        listed = read_items(self.db, item_file, options) if item_file else []
-        known = {name for field in LOG_FIELDS for name in spellings(field, options.columns)}
-        self.sheet = Sheet.load(self.db, path, options.encoding, known)
-        parse_answers(self.db, self.sheet, options)
-        self.duplicates = self._drop_resends()
+        self.sheet, format, questions = open_log(self.db, path, options)
+        self.db.execute("ALTER TABLE sheet RENAME TO waiting")  # item files load there too
+        item_files = [file for file in (questions, item_file) if file]
+        listed = [item for file in item_files for item in read_items(self.db, file, options)]
+        self.db.execute("DROP TABLE IF EXISTS sheet; ALTER TABLE waiting RENAME TO sheet")
+        parsed = parse_answers(self.db, self.sheet, format, options)
+        self.ignored, self._notes = parsed.ignored, parsed.notes
+        self.duplicates = parsed.repeats + self._drop_resends()
         self.skipped, self._bad_rows = 0, options.bad_rows
         self._drop_bad_rows()
         self.item_updates = self._carried_items() + listed
         self._sort()
+        self._settle_ties(options.group_ties)
         self._refuse_long_groups()
 
         students = self.db.execute("SELECT student_id, size FROM students ORDER BY 1").fetchall()
@@ -56,6 +58,12 @@ class Log:
 
     def __len__(self) -> int:
         return int(self.sizes.sum())
+
+    @property
+    def notes(self) -> list[str]:
+        """What a user should know of how the file was read."""
+        skipped = f"{self.skipped:,} bad rows are in {self._bad_rows}."
+        return self._notes + [skipped] * bool(self.skipped)
 
     def catalogue(self, base: dict[str, Item]) -> dict[str, Item]:
         """`base`, with what the files say of items."""
@@ -91,8 +99,9 @@ class Log:
             writer = csv.writer(file)
             if not self.skipped:
                 writer.writerow(map(cells.guarded, ["line", "problem", *self.sheet.header]))
-            for position, (line, row) in self.sheet.locate(problems).items():
-                writer.writerow([line, problems[position], *map(cells.guarded, row)])
+            for position, (member, line, row) in self.sheet.locate(problems).items():
+                where = line if member is self.sheet.path else f"{member.name}:{line}"
+                writer.writerow([where, problems[position], *map(cells.guarded, row)])
         self.skipped += len(problems)
 
     def _drop_bad_rows(self) -> None:
@@ -109,7 +118,7 @@ class Log:
 
     def _carried_items(self) -> list[Item]:
         """Every item answered, with the tags of its last row that has them."""
-        tags = ", ".join(f"arg_max({tag}, position)" for tag in ITEM_TAGS)
+        tags = ", ".join(f"arg_max(nullif({tag}, ''), position)" for tag in ITEM_TAGS)
         query = f"SELECT max(position), item_id, {tags} FROM parsed GROUP BY item_id ORDER BY 2"
         items = []
         for position, *values in self.db.execute(query).fetchall():
@@ -132,9 +141,30 @@ class Log:
             CREATE TABLE answers AS
             SELECT student, item, position, {", ".join(Answer._fields)}
             FROM parsed JOIN students USING (student_id) JOIN items USING (item_id)
-            ORDER BY student, timestamp NULLS FIRST, position;
+            ORDER BY student, timestamp NULLS FIRST, turn, position;
             DROP TABLE parsed"""
         )
+
+    def _settle_ties(self, as_groups: bool) -> None:
+        self.db.execute(
+            """CREATE TABLE ties AS SELECT student, timestamp, count(*) AS size FROM answers
+            WHERE timestamp IS NOT NULL AND group_id IS NULL GROUP BY ALL HAVING size > 1"""
+        )
+        ((tied, total),) = self.db.execute(
+            "SELECT (SELECT coalesce(sum(size), 0) FROM ties), count(*) FROM answers"
+        ).fetchall()
+        if as_groups:
+            self.db.execute(
+                """UPDATE answers SET group_id = 'at-' || answers.timestamp FROM ties
+                WHERE group_id IS NULL AND answers.student = ties.student
+                    AND answers.timestamp = ties.timestamp"""
+            )
+        elif tied > MANY_TIES * total:
+            self._notes.append(
+                f"Warning: {tied / total:.0%} of the answers share a timestamp with another of the "
+                "same student, and are taken in the order of their rows. If they were asked "
+                "together, give --group-ties, or each will be predicted from the others."
+            )
 
     def _refuse_long_groups(self) -> None:
         found = self.db.execute(
@@ -172,37 +202,3 @@ class Log:
             [int(students[0]), int(students[-1]), students.tolist()],
         ).fetchnumpy()
         return History(**{name: np.asarray(column) for name, column in columns.items()})
-
-
-@dataclass(frozen=True)
-class Cohort:
-    """Some of a log's students."""
-
-    log: Log
-    students: np.ndarray  # ascending
-    before: float | None = None  # a moment from which answers are left out
-    row_by_row: bool = False  # ignore groups, as the paper does
-
-    @classmethod
-    def everyone(cls, log: Log) -> "Cohort":
-        return cls(log, np.arange(len(log.student_ids)))
-
-    @property
-    def answers(self) -> int:
-        return int(self.log.sizes[self.students].sum())
-
-    def sample(self, answers: int) -> "Cohort":
-        """The same few students every time, with about this many answers, or all if fewer."""
-        shuffled = np.random.default_rng(0).permutation(self.students)
-        count = 1 + (np.cumsum(self.log.sizes[shuffled]) < answers).sum()
-        return replace(self, students=np.sort(shuffled[:count]))
-
-    def histories(self) -> Iterator[History]:
-        for students in self.log.pieces(self.students):
-            history = self.log.history(students)
-            if self.before is not None:
-                history = history[~(history.timestamp >= self.before)]
-            if self.row_by_row:
-                history = replace(history, group=np.full(len(history), NO_GROUP))
-            if len(history):
-                yield history

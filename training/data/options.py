@@ -8,6 +8,10 @@ from pathlib import Path
 class Format(StrEnum):
     AUTO = "auto"
     TUTORTRACE = "tutortrace"
+    EDNET = "ednet"
+    RIIID = "riiid"
+    ASSISTMENTS = "assistments"
+    DATASHOP = "datashop"
 
 
 class TimeUnit(StrEnum):
@@ -33,6 +37,12 @@ class ReadOptions:
     columns: dict[str, str] = field(default_factory=dict)
     """Our name to the file's."""
     encoding: str = "utf-8"
+    sheet: str | None = None
+    """Of a workbook."""
+    skill_model: str | None = None
+    """DataShop's KC model, or ASSISTments' column of skills."""
+    group_ties: bool = False
+    """Whether a student's answers with one timestamp were asked together."""
     pass_mark: float = 1.0
     """The least score that counts as correct."""
     time_unit: TimeUnit | None = None

@@ -1,12 +1,15 @@
 """Turns a sheet's text into the typed table `parsed`, with a `problem` for each bad row."""
 
+from dataclasses import dataclass, replace
+
 import duckdb
 
 from tutortrace.schemas import clock, limits
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Interaction
 from tutortrace.training.data.columns import match_columns, missing_column
-from tutortrace.training.data.options import DateOrder, ReadOptions
+from tutortrace.training.data.options import DateOrder, Format, ReadOptions
+from tutortrace.training.data.published import Layout, layout_of
 from tutortrace.training.data.sheet import Sheet
 
 ITEM_TAGS = ("skills", "topic", "bundle")
@@ -15,13 +18,37 @@ IDS = ("student_id", "item_id", "group_id", "event_id")
 RELATIVE_ORIGIN = 946_684_800_000  # 2000-01-01, for times that count from an unknown moment
 
 
-def parse_answers(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> None:
-    cells = _cells(sheet, options)
+@dataclass(frozen=True)
+class Parsed:
+    repeats: int  # rows that a published format is known to hold twice
+    ignored: int  # and those that are not answers
+    notes: list[str]
+
+
+def parse_answers(
+    db: duckdb.DuckDBPyConnection, sheet: Sheet, format: Format, options: ReadOptions
+) -> Parsed:
+    layout = _layout(db, sheet, format, options)
+    options = replace(options, time_unit=options.time_unit or layout.time_unit)
+    texts = [f"{layout.cells.get(field, 'NULL::VARCHAR')} AS {field}_text" for field in LOG_FIELDS]
+    kind = "VIEW" if format is Format.TUTORTRACE else "TABLE"  # the others are costly to repeat
     db.execute(
-        f"CREATE VIEW cells AS SELECT position, too_long, "
-        f"{', '.join(f'{sql} AS {field}_text' for field, sql in cells.items())} "
-        "FROM sheet WHERE NOT blank"
+        f"""CREATE {kind} rows AS
+        SELECT position, malformed, {layout.turn} AS turn, {", ".join(texts)},
+            malformed OR {layout.is_answer} AS is_answer, {layout.is_repeat} AS is_repeat
+        FROM {layout.source} WHERE NOT blank;
+        CREATE VIEW cells AS FROM rows WHERE is_answer AND NOT is_repeat"""
     )
+    ((repeats, ignored),) = db.execute(
+        "SELECT countif(is_answer AND is_repeat), countif(NOT is_answer) FROM rows"
+    ).fetchall()
+    _type_cells(db, sheet, options)
+    db.execute(f"DROP VIEW cells; DROP {kind} rows; DROP TABLE sheet")
+    told = [f"Passed over {ignored:,} rows that are {layout.others}."] if ignored else []
+    return Parsed(repeats or 0, ignored or 0, layout.notes + told)
+
+
+def _type_cells(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> None:
     ((fractions,),) = db.execute(
         "SELECT bool_or(truth(correct_text) > 0 AND truth(correct_text) < 1) FROM cells"
     ).fetchall()
@@ -38,28 +65,30 @@ def parse_answers(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOpti
     typed = ", ".join(f"{sql} AS {field}" for field, sql in values.items())
     db.execute(
         f"""CREATE TABLE parsed AS
-        SELECT position, {", ".join(LOG_FIELDS)}, CASE {" ".join(_checks(sheet))} END AS problem
-        FROM (SELECT *, {typed} FROM cells);
-        DROP VIEW cells; DROP TABLE sheet"""
+        SELECT position, turn, {", ".join(LOG_FIELDS)},
+            CASE {" ".join(_checks(sheet))} END AS problem
+        FROM (SELECT *, {typed} FROM cells)"""
     )
 
 
-def _cells(sheet: Sheet, options: ReadOptions) -> dict[str, str]:
-    """SQL for the text of each field."""
-    source, chosen = str(sheet.path), options.columns
-    columns = match_columns(sheet.header, LOG_FIELDS, chosen, source)
-    if "score" in columns and "correct" not in chosen:
+def _layout(
+    db: duckdb.DuckDBPyConnection, sheet: Sheet, format: Format, options: ReadOptions
+) -> Layout:
+    """A published format's own, or that of our columns. `--column` overrides either."""
+    source, chosen, own = str(sheet.path), options.columns, format is Format.TUTORTRACE
+    layout = Layout(cells={}) if own else layout_of(db, sheet, format, options)
+    wanted = [field for field in LOG_FIELDS if own or field in chosen]
+    columns = match_columns(sheet.header, wanted, chosen, source)
+    if own and "score" in columns and "correct" not in chosen:
         columns.setdefault("correct", columns["score"])
     for field in ("student_id", "item_id", "correct", *chosen):
-        if field not in columns and field in LOG_FIELDS and field not in ITEM_TAGS:
+        if field not in columns and field in wanted and field not in ITEM_TAGS:
             raise missing_column(field, sheet.header, chosen, source)
     required = {*IDS, *ITEM_TAGS, "correct"}  # in these, NA is a value and not a gap
-    return {
-        field: f"{'cell_text' if field in required else 'cell_value'}(c{columns[field]})"
-        if field in columns
-        else "NULL::VARCHAR"
-        for field in LOG_FIELDS
+    cells = {
+        f: f"{'cell_text' if f in required else 'cell_value'}(c{i})" for f, i in columns.items()
     }
+    return replace(layout, cells=layout.cells | cells)
 
 
 def _moment(db: duckdb.DuckDBPyConnection, sheet: Sheet, text: str, options: ReadOptions) -> str:
@@ -111,7 +140,7 @@ def _checks(sheet: Sheet) -> list[str]:
             f"THEN '{field} \"' || {text}[:40] || '\" {reason}'"
         )
 
-    checks = ["WHEN too_long THEN 'the row has more cells than the header'"]
+    checks = [f"WHEN malformed THEN '{sheet.MALFORMED}'"]
     checks += [
         f"WHEN {field}_text IS NULL THEN '{field} is empty'"
         for field in ("student_id", "item_id", "correct")

@@ -23,7 +23,7 @@ def training_log(
     copy = folder / "store.csv"
     if not export_answers(source, copy):
         raise TutorTraceError("The store has no answers. Name a LOG file, or import one first.")
-    log = Log(copy, folder / "log", ReadOptions())
+    log = Log(copy, folder / "log", ReadOptions(group_ties=options.group_ties))
     copy.unlink()
     with source.read() as connection:
         log.item_updates += Snapshot().refreshed(connection).items.values()
@@ -40,13 +40,11 @@ def training_split(
     warn: Callable[[str], None],
 ) -> Split:
     log, test = training_log(source, folder, options, item_file), None
-    if log.skipped:
-        warn(f"{log.skipped:,} bad rows are in {options.bad_rows}.")
     if test_file:
         bad_rows = options.bad_rows and options.bad_rows.with_stem(f"{options.bad_rows.stem}-test")
         test = Log(test_file, folder / "test", replace(options, bad_rows=bad_rows), item_file)
-        if test.skipped:
-            warn(f"{test.skipped:,} bad rows of the test file are in {bad_rows}.")
         if shared := len(set(test.student_ids) & set(log.student_ids)):
             warn(f"Students of the test file are left out of training: {shared:,} of them.")
+    for note in dict.fromkeys(log.notes + (test.notes if test else [])):
+        warn(note)
     return split_students(log, test)

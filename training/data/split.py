@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.training.data.log import Cohort, Log
+from tutortrace.training.data.cohort import Cohort
+from tutortrace.training.data.log import Log
 
 VALIDATION_SHARE = 0.1
 TEST_SHARE = 0.2

@@ -9,7 +9,7 @@ from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Item
 from tutortrace.serving.features.history import History
 from tutortrace.serving.features.items import FIRST, TAGGED, Statistics, Vocabulary, trim
-from tutortrace.training.data.log import Cohort
+from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.split import draws
 
 FOLDS = 10

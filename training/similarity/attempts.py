@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tutortrace.training.data.log import Cohort
+from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.survey import first_attempts
 
 

@@ -12,7 +12,7 @@ from tutortrace.serving.features.items import FIRST_ATTEMPT_LOGIT
 from tutortrace.serving.metrics import measure
 from tutortrace.serving.similarity import Encoder
 from tutortrace.serving.tracer import Catalogue
-from tutortrace.training.data.log import Cohort
+from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.split import Split
 from tutortrace.training.data.survey import FOLDS, Survey
 from tutortrace.training.similarity.attempts import Attempts, collect

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tutortrace.cli.options import ItemFile, LogFile, home
-from tutortrace.cli.output import Json, bar, result, table
+from tutortrace.cli.output import Json, bar, result, say, table
 from tutortrace.cli.train import Config, DeviceOption, PresetOption, Seed, chosen_settings
 from tutortrace.training.compare.names import Contestant, SplitBy
 from tutortrace.training.data.options import ReadOptions
@@ -52,6 +52,7 @@ def compare(
     run = Run(checkpoints=home() / "checkpoints", bar=bar)
     with scratch(home()) as folder:
         log = Log(path, folder, options, items)
+        say(*log.notes)
         parts = (by_time if split is SplitBy.TIME else by_student)(
             log, folds, row_by_row=row_by_row
         )

@@ -49,8 +49,7 @@ def import_(
     with scratch(home()) as folder, bar("import") as show:
         log = Log(path, folder, options, items)
         done = import_log(open_database(), log, append=append, show=show)
-    if log.skipped:
-        say(f"{log.skipped:,} bad rows are in {options.bad_rows}.")
+    say(*log.notes)
     text = (
         f"Import {done.import_id}: {done.stored:,} answers stored, {done.duplicates:,} repeated, "
         f"{done.skipped:,} skipped; {done.students:,} students, {done.items:,} items."
@@ -59,14 +58,20 @@ def import_(
 
 
 def export(
-    path: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, or gzip if named .gz.")],
+    path: Annotated[
+        Path, typer.Argument(metavar="FILE", help=".csv, .tsv, .jsonl, .parquet or .xlsx")
+    ],
     student: Annotated[str | None, typer.Option(metavar="ID", help="Only this one.")] = None,
+    items: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the items too.")] = None,
     as_json: Json = False,
 ) -> None:
     """Write the stored answers."""
-    from tutortrace.training.data.exporting import export_answers
+    from tutortrace.training.data.exporting import export_answers, export_items
 
-    count = export_answers(open_database(), path, student)
+    database = open_database()
+    count = export_answers(database, path, student)
+    if items:
+        say(f"Wrote {export_items(database, items):,} items to {items}.")
     result(as_json, {"count": count}, f"Wrote {count:,} answers to {path}.")
 
 

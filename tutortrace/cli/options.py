@@ -29,6 +29,13 @@ def _read_options(
         list[str] | None, _reading("--column", "Name a column. Repeatable.", metavar="OURS=THEIRS")
     ] = None,
     encoding: Annotated[str, _reading("--encoding", "Such as cp1252 or utf-16.")] = "utf-8",
+    sheet: Annotated[str | None, _reading("--sheet", "Of a workbook.")] = None,
+    skill_model: Annotated[
+        str | None, _reading("--skill-model", "DataShop's KC model, or ASSISTments' skill column.")
+    ] = None,
+    group_ties: Annotated[
+        bool, _reading("--group-ties", "A student's answers with one timestamp are a group.")
+    ] = False,
     pass_mark: Annotated[float, _reading("--pass-mark", "The least score that is correct.")] = 1.0,
     time_unit: Annotated[TimeUnit | None, _reading("--time-unit", "Of numeric times.")] = None,
     time_origin: Annotated[
@@ -55,6 +62,9 @@ def _read_options(
         format=format,
         columns={pair[0]: pair[1] for pair in pairs},
         encoding=encoding,
+        sheet=sheet,
+        skill_model=skill_model,
+        group_ties=group_ties,
         pass_mark=pass_mark,
         time_unit=time_unit,
         time_origin=origin,

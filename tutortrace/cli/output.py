@@ -13,8 +13,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 LINE_SECONDS = 20  # between progress lines, where there is no terminal to draw a bar on
 
 
-def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+def say(*lines: str) -> None:
+    for line in lines:
+        print(line, file=sys.stderr, flush=True)
 
 
 def result(as_json: bool, fields: dict[str, Any], text: str) -> None:

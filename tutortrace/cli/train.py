@@ -71,6 +71,7 @@ def train(
     from tutortrace.training.data.scratch import scratch
     from tutortrace.training.data.sources import training_split
     from tutortrace.training.promotion import promote_if_no_worse
+    from tutortrace.training.ranks import joined
     from tutortrace.training.run import Run
     from tutortrace.training.settings import TrainSettings, overlaid
 
@@ -83,19 +84,20 @@ def train(
         earlier = shared.open_bundle(architecture).manifest
         reused = {name: earlier.settings[name] for name in ("preset", "network")}
         chosen = overlaid(reused, chosen) | {"architecture": earlier.architecture}
-    TrainSettings.resolve(chosen, answers=1)  # a mistake in them is told before any long work
+    where = TrainSettings.resolve(chosen, answers=1).device  # a mistake is told before long work
     if out:
         require_writable(out)
-
-    database, run = (
-        shared.open_database(),
-        Run(checkpoints=shared.home() / "checkpoints", bar=bar, began=began),
-    )
-    with scratch(shared.home()) as folder:
-        with bar("read"):
+    database = shared.open_database()
+    with joined(where) as ranks, scratch(shared.home()) as folder:
+        run = Run(began=began)
+        if ranks.leads:
+            run.checkpoints, run.bar = shared.home() / "checkpoints", bar
+        with run.bar("read"):
             split = training_split(path or database, folder, options, items, test, say)
         settings = TrainSettings.resolve(chosen, split.training.answers)
-        bundle = pipeline.train(split, settings, folder / "prepared", run, until=stage)
+        bundle = pipeline.train(split, settings, folder / "prepared", run, until=stage, ranks=ranks)
+        if not ranks.leads:
+            return
         if bundle is None:
             return result(as_json, {"stage": stage}, f"Stopped after the {stage} stage.")
         if out:
@@ -144,7 +146,8 @@ def evaluate(
     from tutortrace.serving.model import Model
     from tutortrace.serving.store.catalogue import Snapshot
     from tutortrace.training import evaluation
-    from tutortrace.training.data.log import Cohort, Log
+    from tutortrace.training.data.cohort import Cohort
+    from tutortrace.training.data.log import Log
     from tutortrace.training.data.scratch import scratch
 
     bundle = shared.open_bundle(model)
@@ -154,6 +157,7 @@ def evaluate(
             catalogue = Snapshot().refreshed(connection).items
     with scratch(shared.home()) as folder:
         log = Log(path, folder, options, items)
+        say(*log.notes)
         scored = evaluation.evaluate(tracer, Cohort.everyone(log), log.catalogue(catalogue))
         if predictions:
             evaluation.write_predictions(scored, log, predictions)

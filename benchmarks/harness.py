@@ -1,0 +1,44 @@
+"""Timing and printing."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+
+def timings(*calls: Callable[[], object], seconds: float = 2.0) -> np.ndarray:
+    """(calls, rounds), in milliseconds. The calls take turns, so that all meet the same noise."""
+    for call in calls * 3:
+        call()
+    rounds: list[list[float]] = []
+    deadline = time.perf_counter() + seconds
+    while len(rounds) < 7 or time.perf_counter() < deadline:
+        rounds.append([1000 * duration(call) for call in calls])
+    return np.array(rounds).T
+
+
+def medians(*calls: Callable[[], object], seconds: float = 2.0) -> list[float]:
+    return np.median(timings(*calls, seconds=seconds), axis=1).tolist()
+
+
+def duration(call: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    call()
+    return time.perf_counter() - began
+
+
+def report(
+    name: str,
+    value: float,
+    detail: str = "",
+    *,
+    least: float | None = None,
+    most: float | None = None,
+) -> None:
+    goal = ""
+    if least is not None:
+        goal = f"at least {least:g}: {'met' if value >= least else 'MISSED'}"
+    if most is not None:
+        goal = f"at most {most:g}: {'met' if value <= most else 'MISSED'}"
+    shown = f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+    print(f"{name:<62} {shown:>8}  {goal:<24} {detail}".rstrip(), flush=True)

@@ -1,0 +1,81 @@
+"""A supernet epoch at the paper's size, against the plain formulation of the same loss."""
+
+import copy
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from benchmarks.data import development, prepared
+from benchmarks.harness import report
+from tutortrace.schemas.architecture import Architecture, Input
+from tutortrace.training.batches import Tensors, training_windows
+from tutortrace.training.network.inputs import HierarchicalFusion
+from tutortrace.training.update import Gradient, Sandwich
+
+STEPS = 8  # of the epoch's random batches; a whole plain epoch takes minutes
+
+
+class EveryPair(nn.Module):
+    """Eq. 10 as written: every pair is computed, and masked unless both its inputs are selected."""
+
+    def __init__(self, fusion: HierarchicalFusion) -> None:
+        super().__init__()
+        self.fusion = fusion
+
+    def forward(self, embedded: dict[Input, Tensor]) -> Tensor:
+        if len(embedded) == 1:
+            return next(iter(embedded.values()))
+        zeros, fused = torch.zeros_like(next(iter(embedded.values()))), []
+        for key, pair in self.fusion.pairs.items():
+            both = torch.cat([embedded.get(name, zeros) for name in key], -1)
+            mixed = functional.linear(both, torch.cat([*pair.halves], 1), pair.bias).tanh()
+            fused.append(mixed * all(name in embedded for name in key))
+        out = torch.cat([pair.out for pair in self.fusion.pairs.values()], 1)
+        return functional.linear(torch.cat(fused, -1), out)
+
+
+def run(folder: Path) -> None:
+    split = development("assist09", folder)
+    enas = prepared(split, folder, preset="paper", network={"dropout": 0.0})
+    network, feed = enas.network(enas.space, enas.supernet_shape), enas.feed
+    plain = copy.deepcopy(network)
+    for stack in (plain.encoder, plain.decoder):
+        stack.fusion = EveryPair(stack.fusion)
+    window, size = enas.settings.network.window, enas.settings.supernet.batch
+
+    def plain_gradient(windows: np.ndarray, chosen: Sequence[Architecture]) -> Tensor:
+        batch = feed.batch(windows, enas.space.inputs)
+        assert batch.tokens[Input.ITEM].shape[1] == window, "the batch is not padded to the window"
+        return _one_by_one(Sandwich(plain), batch, chosen)
+
+    sides = [(network, Gradient(network, feed)), (plain, plain_gradient)]
+    optimisers = [torch.optim.Adam(net.parameters(), 1e-4, fused=True) for net, _ in sides]
+    random = np.random.default_rng(0)
+    windows = random.permutation(training_windows(feed.log, window, random))
+    seconds, losses = np.zeros((2, 2, STEPS))
+    for step in range(STEPS):
+        chosen = enas.space.sandwich(random)
+        for side, (_, gradient) in enumerate(sides):
+            began = time.perf_counter()
+            losses[side, step] = gradient(windows[step * size : (step + 1) * size], chosen)
+            optimisers[side].step()
+            optimisers[side].zero_grad()
+            seconds[side, step] = time.perf_counter() - began
+    ours, theirs = seconds.mean(axis=1) * len(windows) / size
+    detail = f"{theirs:.0f} s and {ours:.0f} s an epoch, from {STEPS} steps"
+    report("sandwich epoch on assist09: plain / ours", theirs / ours, detail, least=3)
+    report("  largest difference of their losses", np.abs(losses[0] - losses[1]).max(), most=1e-3)
+
+
+def _one_by_one(model: Sandwich, batch: Tensors, chosen: Sequence[Architecture]) -> Tensor:
+    total = torch.zeros(())
+    for architecture in chosen:
+        loss = model(batch, [architecture]) / len(batch.rows)
+        loss.backward()
+        total += loss.detach()
+    return total / len(chosen)
