@@ -21,9 +21,15 @@ def _believable(moment: int) -> int:
     return moment
 
 
+Shown = Annotated[Moment, AfterValidator(_believable)]
+Ids = Annotated[list[Id], Field(max_length=limits.CANDIDATES)]
+
+
 class InteractionBatch(Strict):
     model_config = example(
-        interactions=[{"student_id": "ada", "item_id": "q1", "correct": True, "event_id": "e1"}]
+        interactions=[
+            {"student_id": "ada", "item_id": "sim-item-1", "correct": True, "event_id": "e1"}
+        ]
     )
     interactions: list[Interaction] = Field(max_length=limits.BATCH)
 
@@ -63,10 +69,10 @@ class Erased(BaseModel):
 
 
 class PredictRequest(Strict):
-    model_config = example(student_id="ada", item_ids=["q1", "q2"])
+    model_config = example(student_id="ada", item_ids=["sim-item-1", "sim-item-2"])
     student_id: Id
     item_ids: list[Id] = Field(min_length=1, max_length=limits.CANDIDATES)
-    at: Annotated[Moment, AfterValidator(_believable)] | None = Field(
+    at: Shown | None = Field(
         None, description="When the items are shown; now by default. It hides no answer."
     )
     group_id: Id | None = Field(None, description="Hides the trailing answers of this group.")
@@ -85,7 +91,7 @@ class Predictions(BaseModel):
 
 
 class PredictBatch(Strict):
-    model_config = example(requests=[{"student_id": "ada", "item_ids": ["q1"]}])
+    model_config = example(requests=[{"student_id": "ada", "item_ids": ["sim-item-1"]}])
     requests: list[PredictRequest] = Field(max_length=limits.BATCH_REQUESTS)
 
     @model_validator(mode="after")
@@ -99,8 +105,50 @@ class BatchResults(BaseModel):
     results: list[Predictions]
 
 
+class SkillMastery(BaseModel):
+    skill: str
+    mastery: float = Field(description="The mean probability over items that stand for the skill.")
+    attempts: int
+    last_practice: Moment | None = Field(description="Null if there is none, or it has no time.")
+
+
+class Mastery(BaseModel):
+    model_version: str
+    skills: list[SkillMastery]
+
+
+class RecommendRequest(Strict):
+    model_config = example(student_id="ada", k=3, target=0.7)
+
+    student_id: Id
+    k: int = Field(5, ge=1, le=limits.RECOMMENDATIONS, strict=True)
+    target: Score = Field(0.7, description="The success rate to aim for.")
+    skills: Ids | None = Field(None, description="Only items with one of these.")
+    topics: Ids | None = Field(None, description="Only items of one of these.")
+    item_ids: Ids | None = Field(None, description="Only these items of the catalogue.")
+    exclude: Ids | None = Field(None, description="Never these items.")
+    similar_to: Id | None = Field(None, description="Only items like this one.")
+    recent: int = Field(
+        50, ge=0, le=limits.RECENT, strict=True, description="Latest answers to pass over."
+    )
+    at: Shown | None = Field(None, description="When the items would be shown; now by default.")
+
+
+class Recommendation(BaseModel):
+    item_id: str
+    probability: float
+    reason: str = Field(
+        description="near_target, easier_than_target, harder_than_target or similar_item."
+    )
+
+
+class Recommendations(BaseModel):
+    model_version: str
+    items: list[Recommendation] = Field(description="The best first. Fewer than k if few qualify.")
+
+
 class ItemBatch(Strict):
-    model_config = example(items=[{"item_id": "q1", "skills": ["fractions"]}])
+    model_config = example(items=[{"item_id": "new-item", "skills": ["fractions"]}])
     items: list[Item] = Field(max_length=limits.BATCH)
 
 
@@ -128,7 +176,7 @@ class Neighbours(BaseModel):
 
 
 class PairBatch(Strict):
-    model_config = example(pairs=[["q1", "q2"]])
+    model_config = example(pairs=[["sim-item-1", "sim-item-2"]])
     pairs: list[tuple[Id, Id]] = Field(max_length=limits.BATCH)
 
 
@@ -156,6 +204,25 @@ class ModelList(BaseModel):
     promoted: str
     pinned: bool = Field(description="Whether `train --promote` must leave the promoted model.")
     models: list[ModelInfo]
+
+
+class QualityDay(BaseModel):
+    day: str = Field(description="In UTC.")
+    answers: int
+    metrics: Metrics | None = Field(description="Of the answers scored, which may be a sample.")
+
+
+class CalibrationBin(BaseModel):
+    count: int
+    predicted: float
+    observed: float
+
+
+class Quality(BaseModel):
+    model_version: str
+    overall: Metrics | None = None
+    days: list[QualityDay] = []
+    calibration: list[CalibrationBin] = []
 
 
 class Health(BaseModel):

@@ -14,3 +14,6 @@ CANDIDATES = 10_000  # items to predict in one request, a batch's all together
 BATCH_REQUESTS = 1_000
 PAGE = 10_000
 NEIGHBOURS = 1_000
+RECOMMENDATIONS = 100
+RECENT = 1_000  # latest answers whose items a recommendation passes over
+DAYS = 366  # of live quality

@@ -111,6 +111,10 @@ class Answer(NamedTuple):
     group_id: str | None = None
     event_id: str | None = None
 
+    @classmethod
+    def of(cls, interaction: Interaction) -> "Answer":
+        return cls(*(getattr(interaction, name) for name in cls._fields))
+
 
 class Item(Strict):
     """A question. In an update, an omitted field stays and null clears it."""

@@ -53,6 +53,7 @@ answers = Table(
     Column("import_id", BigInteger),
     Index("answers_by_event", "student", "event_id", unique=True),
     Index("answers_in_order", "student", "moment", "id"),
+    Index("answers_by_arrival", "received_at"),
 )
 
 items = Table(

@@ -13,9 +13,9 @@ from tutortrace.schemas import limits
 from tutortrace.schemas.api import BASELINE
 from tutortrace.schemas.device import Device
 from tutortrace.serving.features.items import logit
-from tutortrace.serving.store import histories, tallies
+from tutortrace.serving.store import tallies
 from tutortrace.serving.store.catalogue import Snapshot
-from tutortrace.serving.store.histories import Standing
+from tutortrace.serving.student_cache import Student
 from tutortrace.serving.tracer import visible
 
 PRIOR_RATE = 0.65  # about what tutoring logs average
@@ -28,15 +28,15 @@ class SkillIndex:
 
     revision: int = 0
     skills: dict[str, frozenset[str]] = field(default_factory=dict)  # of each active item
-    holders: dict[str, list[str]] = field(default_factory=dict)  # of each skill
+    holders: dict[str, list[tuple[int, str]]] = field(default_factory=dict)  # row and id, by skill
 
     def refreshed(self, catalogue: Snapshot) -> "SkillIndex":
         items = catalogue.items.values()
         skills = {i.item_id: frozenset(i.skills) for i in items if i.skills and not i.retired}
         holders = defaultdict(list)
-        for item_id, held in skills.items():
-            for skill in held:
-                holders[skill].append(item_id)
+        for row, item_id in enumerate(catalogue.items):
+            for skill in skills.get(item_id, ()):
+                holders[skill].append((row, item_id))
         return SkillIndex(catalogue.revision, skills, holders)
 
     def knows(self, item_id: str) -> bool:
@@ -46,9 +46,13 @@ class SkillIndex:
         first, second = self.skills[a], self.skills[b]
         return len(first & second) / math.sqrt(len(first) * len(second))
 
-    def nearest(self, item_id: str, k: int, among: set[str] | None) -> list[tuple[str, float]]:
-        others = {other for skill in self.skills[item_id] for other in self.holders[skill]}
-        others = (others if among is None else others & among) - {item_id}
+    def nearest(self, item_id: str, k: int, among: np.ndarray | None) -> list[tuple[str, float]]:
+        others = {
+            other
+            for skill in self.skills[item_id]
+            for row, other in self.holders[skill]
+            if other != item_id and (among is None or among[row : row + 1].any())
+        }
         scored = ((other, self.score(item_id, other)) for other in others)
         return heapq.nsmallest(k, scored, key=lambda pair: (-pair[1], pair[0]))
 
@@ -61,25 +65,18 @@ class Baseline:
         self.index = SkillIndex()
 
     def predict(
-        self,
-        connection: sa.Connection,
-        standing: Standing,
-        catalogue: Snapshot,
-        item_ids: Sequence[str],
-        *,
-        at: int,
-        group_id: str | None,
+        self, student: Student, item_ids: Sequence[str], *, at: int, group_id: str | None = None
     ) -> tuple[np.ndarray, int]:
-        recent = histories.latest(connection, standing.id, limits.GROUP if group_id else 0)
+        recent = student.latest(limits.GROUP if group_id else 0)
         hidden = recent[visible(recent, group_id) :]
-        counts = tallies.read(connection, item_ids)
+        counts = tallies.read(student.connection, item_ids)
         items = np.array([counts.get(item_id, (0, 0)) for item_id in item_ids], np.float64)
-        student = np.array([standing.answers, standing.rights], np.float64)
+        own = np.array([student.standing.answers, student.standing.rights], np.float64)
         for answer in hidden:
-            student -= 1, answer.correct
+            own -= 1, answer.correct
             items[[item_id == answer.item_id for item_id in item_ids]] -= 1, answer.correct
-        total = _logit_rate(items) + _logit_rate(student) - logit(np.array(PRIOR_RATE))
-        return 1 / (1 + np.exp(-total)), int(student[0])
+        total = _logit_rate(items) + _logit_rate(own) - logit(np.array(PRIOR_RATE))
+        return 1 / (1 + np.exp(-total)), int(own[0])
 
     def trained_on(self, item_id: str) -> bool:
         return False

@@ -1,6 +1,7 @@
 """A bundle, loaded and warmed."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,17 +21,25 @@ class Model:
     version: str
     tracer: Tracer
     encoder: Encoder
+    trained_at: int
 
     @classmethod
     def load(
-        cls, version: str, bundle: Bundle, device: Device = Device.CPU, threads: int = 1
+        cls,
+        version: str,
+        bundle: Bundle,
+        device: Device = Device.CPU,
+        threads: int = 1,
+        batching: bool | None = None,
     ) -> "Model":
-        """Fails unless both graphs run, on a full window."""
+        """Fails unless both graphs run, on a full window. `batching` is by default on for a GPU."""
         try:
             tracer = Tracer.of(bundle, device, threads)
             encoder = Encoder(Engine(bundle.contents[SIMILARITY]), bundle.lexicon)
             item_id = bundle.vocabulary.values[Input.ITEM][0]
-            trail = Trail([Answer(item_id, True)] * (tracer.window - 1))
+            if tracer.engine.device is Device.CUDA if batching is None else batching:
+                tracer.start_batching(item_id)
+            trail = tracer.extend(Trail(), [Answer(item_id, True)] * (tracer.window - 1), {})
             outputs = [
                 tracer.predict(trail, [item_id], {}, at=clock.now()),
                 encoder([Item(item_id=item_id)]),
@@ -41,8 +50,9 @@ class Model:
             raise damaged(f"it does not run ({str(error).strip()[:300]})") from error
         if not all(np.isfinite(output).all() for output in outputs):
             raise damaged("it gives values that are not numbers")
-        return cls(version, tracer, encoder)
+        return cls(version, tracer, encoder, clock.from_iso(bundle.manifest.created_at))
 
-    def training_answers(self, item_id: str) -> int:
-        code = self.tracer.vocabulary.codes[Input.ITEM].get(item_id)
-        return int(self.tracer.statistics.items[code, 0]) if code else 0
+    @cached_property
+    def training_answers(self) -> dict[str, int]:
+        codes, sums = self.tracer.vocabulary.codes[Input.ITEM], self.tracer.statistics.items
+        return {item_id: int(sums[code, 0]) for item_id, code in codes.items()}

@@ -20,8 +20,10 @@ class Settings(BaseSettings):
     auth: bool = True
     poll_seconds: PositiveFloat = 1.0
     """How often a worker looks for a newly promoted model."""
-    cached_students: PositiveInt = 2000
-    """Students whose recent answers and summaries a worker keeps in memory."""
+    batching: bool | None = None
+    """Join concurrent predictions into one padded call. By default, on a GPU only."""
+    cache_mb: PositiveInt = 96
+    """Of students' recent answers and summaries, in each worker."""
     allowed_hosts: list[str] = []
     """Without keys: host names to answer to, besides localhost and IP addresses."""
     max_requests: PositiveInt = 256

@@ -37,10 +37,10 @@ class VectorIndex:
 
     def refreshed(self, catalogue: Snapshot) -> "VectorIndex":
         """Encodes only what has changed."""
-        changed = sorted(catalogue.changed_since(self.revision), key=lambda item: item.item_id)
+        changed = catalogue.changed_since(self.revision)
         if not changed:
             return self
-        item_ids = self.item_ids + [i.item_id for i in changed if i.item_id not in self.rows]
+        item_ids = list(catalogue.items)
         rows = {item_id: row for row, item_id in enumerate(item_ids)}
         encoded = self.encode(changed)
         encoded[[item.retired for item in changed]] = 0
@@ -55,16 +55,17 @@ class VectorIndex:
     def score(self, a: str, b: str) -> float:
         return _bounded(self.vectors[self.rows[a]] @ self.vectors[self.rows[b]])
 
-    def nearest(self, item_id: str, k: int, among: set[str] | None) -> list[tuple[str, float]]:
-        """Up to `k` other items with a score above 0, the most similar first."""
+    def nearest(self, item_id: str, k: int, among: np.ndarray | None) -> list[tuple[str, float]]:
+        """Up to `k` other items with a score above 0, the most similar first.
+
+        `among` marks the rows that may be given, and ends early if its revision is older.
+        """
         scores = self.vectors @ self.vectors[self.rows[item_id]]
         scores[self.rows[item_id]] = 0
-        rows = np.arange(len(scores))
-        if among is not None:
-            rows = np.sort(np.array([self.rows[other] for other in among], np.int64))
-            scores = scores[rows]
+        rows = None if among is None else np.flatnonzero(among)
+        scores = scores if rows is None else scores[rows]
         best = np.argpartition(scores, -k)[-k:] if k < len(scores) else range(len(scores))
-        found = [(self.item_ids[rows[i]], _bounded(scores[i])) for i in best]
+        found = [(self.item_ids[i if rows is None else rows[i]], _bounded(scores[i])) for i in best]
         return sorted([pair for pair in found if pair[1] > 0], key=lambda p: (-p[1], p[0]))
 
 

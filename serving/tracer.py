@@ -8,16 +8,19 @@ import numpy as np
 from tutortrace.schemas.architecture import Input
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.records import Answer, Item
+from tutortrace.serving.batching import CANDIDATES, Batcher, Row
 from tutortrace.serving.bundle import TRACER, Bundle
 from tutortrace.serving.engine import Engine
 from tutortrace.serving.features.history import History, Questions
 from tutortrace.serving.features.items import ITEM_ROW, Statistics, Vocabulary
 from tutortrace.serving.features.summaries import Summary
-from tutortrace.serving.features.tokens import LOOKBACK, Tokens, tokenise
+from tutortrace.serving.features.tokens import LOOKBACK, tokenise
 from tutortrace.serving.features.windows import NO_ANSWER, TokenisedLog, packs, window_start
 
 Catalogue = Mapping[str, Item]
 BATCH_ROWS = 1600  # of history in one call, when a whole log is scored
+CALL_CANDIDATES = 500  # in one call, which bounds its memory
+ANSWER_BYTES = 400
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,13 @@ class Trail:
     past: Summary = field(default_factory=Summary)
 
     @property
-    def count(self) -> int:
-        return self.past.count + len(self.answers)
+    def nbytes(self) -> int:
+        return (
+            1000
+            + ANSWER_BYTES * len(self.answers)
+            + self.past.keys.nbytes
+            + self.past.states.nbytes
+        )
 
 
 def visible(answers: Sequence[Answer], group_id: str | None) -> int:
@@ -49,6 +57,7 @@ class Tracer:
     vocabulary: Vocabulary
     statistics: Statistics
     _rows: dict[str, tuple[Item, bytes]] = field(default_factory=dict)  # of catalogued items
+    _batcher: Batcher | None = None
 
     @classmethod
     def of(cls, bundle: Bundle, device: Device = Device.CPU, threads: int = 1) -> "Tracer":
@@ -79,18 +88,18 @@ class Tracer:
                     self._rows[item.item_id] = item, rows[i]
         return np.frombuffer(b"".join(rows), ITEM_ROW)
 
-    def settle(self, trail: Trail, catalogue: Catalogue) -> Trail:
-        """Folds into the summary the answers that no later window will hold."""
-        answers, base = trail.answers, trail.past.count
-        if not answers:
+    def extend(self, trail: Trail, newer: Sequence[Answer], catalogue: Catalogue) -> Trail:
+        """Adds answers, and folds into the summary those that no later window will hold."""
+        answers, base = [*trail.answers, *newer], trail.past.count
+        if not newer:
             return trail
         earliest_cut = base + visible(answers, answers[-1].group_id)
         start = window_start(earliest_cut, self.window) - base
         # A token's shown moment comes from its whole group.
         done = min(start - LOOKBACK, visible(answers[:start], answers[start].group_id))
         if done <= 0:
-            return trail
-        rows = _numbered([answer.item_id for answer in answers[:done]])
+            return Trail(answers, trail.past)
+        rows = numbered([answer.item_id for answer in answers[:done]])
         history, table = History.of(answers[:done], rows), self.table(list(rows), catalogue)
         return Trail(answers[done:], trail.past.advanced(history, table))
 
@@ -104,9 +113,30 @@ class Tracer:
         group_id: str | None = None,
     ) -> np.ndarray:
         answers = trail.answers[: visible(trail.answers, group_id)]
-        rows = _numbered([*(answer.item_id for answer in answers), *item_ids])
+        size = CANDIDATES[-1] if self._batcher else CALL_CANDIDATES
+        rows = (
+            self.row(answers, trail.past, item_ids[start : start + size], catalogue, at)
+            for start in range(0, len(item_ids), size)
+        )
+        if self._batcher:
+            return np.concatenate(self._batcher(list(rows)))
+        return np.concatenate([self.engine.run(row.alone())[0] for row in rows])
+
+    def start_batching(self, item_id: str) -> None:
+        self._batcher = Batcher(self.engine, self.window)
+        self._batcher.warm(self.row([], Summary(), [item_id], {}, 0))
+
+    def row(
+        self,
+        answers: Sequence[Answer],
+        past: Summary,
+        item_ids: Sequence[str],
+        catalogue: Catalogue,
+        at: int,
+    ) -> Row:
+        rows = numbered([*(answer.item_id for answer in answers), *item_ids])
         history, cut = History.of(answers, rows), len(answers)
-        start = window_start(trail.past.count + cut, self.window) - trail.past.count
+        start = window_start(past.count + cut, self.window) - past.count
         # The graph needs a history token. An empty history gets a stand-in, which the cut hides.
         asked = [rows[item_id] for item_id in [*item_ids[: cut == 0], *item_ids]]
         questions = Questions(
@@ -117,26 +147,26 @@ class Tracer:
         )
         table = self.table(list(rows), catalogue)
         tokens = tokenise(
-            self.inputs, history, table, questions, coarse_lag=self.coarse_lag, past=trail.past
+            self.inputs, history, table, questions, coarse_lag=self.coarse_lag, past=past
         )
-        batched = {name: values[None] for name, values in tokens.items()}
-        return self._run(batched, np.full((1, len(item_ids)), cut - start))[0]
+        return Row(tokens, len(item_ids), cut - start)
 
-    def score(self, history: History, table: np.ndarray) -> np.ndarray:
-        """For every answer, what `predict` gives when its group is shown."""
+    def score(
+        self, history: History, table: np.ndarray, wanted: np.ndarray | None = None
+    ) -> np.ndarray:
+        """For every answer, or those `wanted`, what `predict` gives when its group is shown."""
         log = TokenisedLog.of(history, table, self.inputs, coarse_lag=self.coarse_lag)
-        probability = np.empty(len(log), np.float32)
-        for windows in packs(log.served_windows(self.window), BATCH_ROWS):
+        probability, served = np.full(len(log), np.nan, np.float32), log.served_windows(self.window)
+        if wanted is not None:
+            served = served[np.logical_or.reduceat(wanted, served[:, 1])]
+        for windows in packs(served, BATCH_ROWS):
             batch = log.batch(windows, candidates_only=True)
-            tokens = {name: values.take(batch.token, axis=0) for name, values in log.tokens.items()}
+            inputs = {str(name): v.take(batch.token, axis=0) for name, v in log.tokens.items()}
             rows = batch.answer[:, -batch.cut.shape[1] :]
             real = rows != NO_ANSWER
-            probability[rows[real]] = self._run(tokens, batch.cut)[real]
+            probability[rows[real]] = self.engine.run(inputs | {"cut": batch.cut})[real]
         return probability
 
-    def _run(self, tokens: Tokens, cut: np.ndarray) -> np.ndarray:
-        return self.engine.run({str(name): v for name, v in tokens.items()} | {"cut": cut})
 
-
-def _numbered(item_ids: Sequence[str]) -> dict[str, int]:
+def numbered(item_ids: Sequence[str]) -> dict[str, int]:
     return {item_id: row for row, item_id in enumerate(dict.fromkeys(item_ids))}

@@ -177,21 +177,29 @@ class Enas:
     def fine_tune(
         self, winner: Architecture, supernet: Fitted | None, stage: Stage
     ) -> list[Fitted]:
-        """Every run. The first starts from the supernet's weights, where they fit."""
+        """Every run; only the best keep their weights. The first inherits, where the shapes fit."""
         schedule, saved = self.settings.finetune, stage.restore()
         runs = [Fitted(**run) for run in saved.get("runs", [])]
         inherited = (
             supernet.weights if supernet and self.supernet_shape == self.settings.network else None
         )
-        finished, show = saved.get("finished", False), stage.show
-        if schedule.runs:
-            stage.show = lambda done, note: show((len(runs) + done) / (schedule.runs or 1), note)
+        finished = saved.get("finished", False)
+
+        def overall(done: float) -> float:
+            """Without a number of runs, only the clock or the steps say how far it is."""
+            if schedule.runs:
+                return (len(runs) + done) / schedule.runs
+            steps = sum(run.steps for run in runs) + trainer.fitted.steps
+            return steps / schedule.steps if schedule.steps else 0.0
+
         while not finished:
             left = schedule.steps and schedule.steps - sum(run.steps for run in runs)
             network = self.alone(winner, None if runs else inherited, len(runs))
             own = schedule.model_copy(update={"steps": left})
             trainer = self.trainer(network, lambda _: [winner], [winner], own, 1 + len(runs))
-            runs.append(trainer.fit(stage, saved, {"runs": [vars(run) for run in runs]}))
+            runs.append(trainer.fit(stage, saved, {"runs": [vars(run) for run in runs]}, overall))
+            for run in sorted(runs, key=lambda run: run.loss)[2 * schedule.members :]:
+                run.weights = {}
             finished = len(runs) == schedule.runs or runs[-1].steps == left or stage.out_of_time
             saved = {"runs": [vars(run) for run in runs], "finished": finished}
             stage.save(saved)

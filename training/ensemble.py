@@ -28,7 +28,7 @@ class Ensemble:
         validation, most = enas.validation, enas.settings.finetune.members
         members: list[Network] = []
         mean, best = np.zeros(len(validation.rows)), np.inf
-        for run in sorted(runs, key=lambda run: run.loss)[: 2 * most]:
+        for run in sorted((run for run in runs if run.weights), key=lambda run: run.loss):
             if len(members) == most or (
                 members and not enas.within_limits(architecture, len(members) + 1)
             ):

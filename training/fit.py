@@ -93,9 +93,16 @@ class Trainer:
         self.losses: list[Tensor] = []  # since the last check; reading one would stall a GPU
 
     def fit(
-        self, stage: Stage, saved: dict[str, Any], context: dict[str, Any] | None = None
+        self,
+        stage: Stage,
+        saved: dict[str, Any],
+        context: dict[str, Any] | None = None,
+        overall: Callable[[float], float] = float,
     ) -> Fitted:
-        """Trains on from a `saved` checkpoint, if any. `context` goes into each new one."""
+        """Trains on from a `saved` checkpoint, if any. `context` goes into each new one.
+
+        `overall` turns the share of this run that is done into the stage's.
+        """
         if "trainer" in saved:
             self._load(saved["trainer"])
         fitted = self.fitted
@@ -108,7 +115,7 @@ class Trainer:
                 if last or self._stalled():
                     break
             note = f"validation AUC {fitted.curve[-1]['auc']:.4f}" if fitted.curve else ""
-            stage.report(fitted.steps / self.last_step, note)
+            stage.report(overall(fitted.steps / self.last_step), note)
             if stage.save_due:
                 stage.save((context or {}) | {"trainer": self._state()})
         return fitted

@@ -156,7 +156,7 @@ def train(
             findings,
             members=len(ensemble.members),
             supernet=evolved.supernet,
-            runs=evolved.runs,
+            runs=[run for run in evolved.runs if run.weights],
             search=evolved.found.scores if evolved.found else [],
         ).encode()
     return Bundle.of(manifest, contents)

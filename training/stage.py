@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,9 @@ class Stage:
     show: Callable[[float, str], None] = lambda done, note: None
     """Is told the share done, and a short note."""
     ranks: Ranks = ALONE
-    _began: float = field(default_factory=time.monotonic)
-    _saved: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        self._began = self._saved = time.monotonic()
 
     @property
     def elapsed(self) -> float:

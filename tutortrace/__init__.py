@@ -1,7 +1,7 @@
 """Knowledge tracing as a service.
 
-The public interface is the command line, the HTTP API and the names in `__all__`.
-Every submodule is internal and may change in any release.
+The public interface is the command line, the HTTP API, and the names in `__all__` here, in
+`tutortrace.client` and in `tutortrace.local`. All else is internal and may change.
 """
 
 import os

@@ -46,6 +46,7 @@ def upgrade() -> None:
     )
     op.create_index("answers_by_event", "answers", ["student", "event_id"], unique=True)
     op.create_index("answers_in_order", "answers", ["student", "moment", "id"])
+    op.create_index("answers_by_arrival", "answers", ["received_at"])
     op.create_table(
         "items",
         required("item_id", sa.Text, primary_key=True),

@@ -9,12 +9,13 @@ from fastapi import FastAPI
 
 from tutortrace import __version__
 from tutortrace.schemas import limits
-from tutortrace.serving.http import problems, routes
+from tutortrace.serving.http import console, problems, routes
 from tutortrace.serving.http.gate import Gate
 from tutortrace.serving.http.monitoring import Monitor, Watched
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.store.database import Database
+from tutortrace.serving.worker import Worker
 
 log = logging.getLogger("tutortrace")
 
@@ -22,11 +23,10 @@ log = logging.getLogger("tutortrace")
 def create_app(settings: Settings | None = None) -> FastAPI:
     settings = settings or Settings()
     service, monitor = Service(Database.open(settings), settings), Monitor()
-    service.refresh()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        follower = asyncio.create_task(_follow_promotions(service, monitor))
+        follower = asyncio.create_task(_follow_promotions(service.worker, monitor))
         yield
         follower.cancel()
         service.database.engine.dispose()
@@ -44,21 +44,22 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.include_router(routes.app_routes(service, monitor))
     app.include_router(routes.admin_routes(service))
     app.include_router(routes.open_routes(service, monitor))
+    app.include_router(console.routes())
     problems.install(app)
-    app.add_middleware(Gate, service=service)
+    app.add_middleware(Gate, database=service.database, settings=settings)
     app.add_middleware(Watched, monitor=monitor)
     return app
 
 
-async def _follow_promotions(service: Service, monitor: Monitor) -> None:
+async def _follow_promotions(worker: Worker, monitor: Monitor) -> None:
     failure = None
     while True:
-        monitor.serves(service.serving.version, service.serving.device)
-        await asyncio.sleep(service.settings.poll_seconds)
+        monitor.serves(worker.serving.version, worker.serving.device)
+        await asyncio.sleep(worker.settings.poll_seconds)
         try:
-            await asyncio.to_thread(service.refresh)
+            await asyncio.to_thread(worker.refresh)
             failure = None
         except Exception as error:  # whatever it is, the model that works goes on serving
             if failure != str(error):
-                log.warning("Still serving model %s: %s", service.serving.version, error)
+                log.warning("Still serving model %s: %s", worker.serving.version, error)
             failure = str(error)

@@ -1,6 +1,7 @@
 """Decides who may call `/v1`, before any body is read."""
 
 import ipaddress
+import time
 
 from fastapi import Response
 from starlette.concurrency import run_in_threadpool
@@ -10,15 +11,17 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from tutortrace.schemas import limits
 from tutortrace.schemas.roles import Role
 from tutortrace.serving.http.problems import OUTAGES, outage, problem
-from tutortrace.serving.service import Service
+from tutortrace.serving.settings import Settings
 from tutortrace.serving.store import keys
+from tutortrace.serving.store.database import Database
 
 
 class Gate:
     """Leaves the caller's role in `scope["role"]`."""
 
-    def __init__(self, app: ASGIApp, service: Service) -> None:
-        self.app, self.service = app, service
+    def __init__(self, app: ASGIApp, database: Database, settings: Settings) -> None:
+        self.app, self.database, self.settings = app, database, settings
+        self._trusted: dict[str, tuple[Role | None, float]] = {}  # until when
         self.in_progress = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -31,7 +34,7 @@ class Gate:
             self.in_progress -= 1
 
     async def _refusal(self, scope: Scope) -> Response | None:
-        headers, settings = Headers(scope=scope), self.service.settings
+        headers, settings = Headers(scope=scope), self.settings
         if self.in_progress > settings.max_requests:
             return problem(503, "overloaded", "Too many requests are in progress.")
         if int(headers.get("content-length", 0)) > limits.BODY_BYTES:
@@ -42,14 +45,18 @@ class Gate:
         scheme, _, key = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             return problem(401, "missing_key", "Send a key as `Authorization: Bearer KEY`.")
-        try:
-            scope["role"] = await run_in_threadpool(self._role, key.strip())
-        except OUTAGES as error:
-            return outage(error)
+        scope["role"], until = self._trusted.get(key, (None, 0.0))
+        if (now := time.monotonic()) >= until:
+            try:
+                scope["role"] = await run_in_threadpool(self._role, key.strip())
+            except OUTAGES as error:
+                return outage(error)
+            if scope["role"] and key == key.strip():
+                self._trusted[key] = scope["role"], now + keys.TRUST_SECONDS
         return None if scope["role"] else problem(401, "bad_key", "The key is unknown or revoked.")
 
     def _role(self, key: str) -> Role | None:
-        with self.service.database.read() as connection:
+        with self.database.read() as connection:
             return keys.role_of(connection, key)
 
 

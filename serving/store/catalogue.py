@@ -18,7 +18,7 @@ class Snapshot:
     """The catalogue at one revision. It never changes, so threads may share it."""
 
     revision: int = 0
-    items: dict[str, Item] = field(default_factory=dict)
+    items: dict[str, Item] = field(default_factory=dict)  # a later revision only adds to the end
     revisions: dict[str, int] = field(default_factory=dict)  # of each item, ascending
 
     def refreshed(self, connection: sa.Connection) -> "Snapshot":
@@ -84,9 +84,10 @@ def _write(
 
 
 def page(
-    connection: sa.Connection, limit: int, cursor: str | None
+    connection: sa.Connection, limit: int, cursor: str | None, only: str | None = None
 ) -> tuple[list[Item], str | None]:
     query = sa.select(items.c.fields).where(items.c.item_id > (cursor or ""))
+    query = query if only is None else query.where(items.c.item_id == only)
     found = list(_parsed(connection, query.order_by(items.c.item_id).limit(limit + 1)))
     return found[:limit], found[limit - 1].item_id if len(found) > limit else None
 

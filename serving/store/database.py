@@ -1,13 +1,14 @@
 """The connection to SQLite or PostgreSQL, its two kinds of transaction, and migrations."""
 
 import sqlite3
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from sqlalchemy.dialects import postgresql, sqlite
 
 from tutortrace import migrations
@@ -36,11 +37,15 @@ class Database:
             arguments = {"timeout": WAIT_SECONDS, "isolation_level": None}
             self.engine = sa.create_engine(url, connect_args=arguments, **pool)
             sa.event.listen(self.engine, "connect", _configure_sqlite)
+            self._writer, self._next_writer = threading.Lock(), FileLock(f"{self.file}.turn")
         elif url.get_backend_name() in ("postgresql", "postgres"):
             try:
                 self.engine = sa.create_engine(
                     url.set(drivername="postgresql+psycopg"),
-                    connect_args={"connect_timeout": WAIT_SECONDS},
+                    connect_args={
+                        "connect_timeout": WAIT_SECONDS,
+                        "tcp_user_timeout": 1000 * WAIT_SECONDS,
+                    },
                     **pool,
                 )
             except ModuleNotFoundError:
@@ -67,10 +72,33 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """On the disk when the block ends."""
-        with self.engine.begin() as connection:
-            if self.file:  # a deferred transaction would fail, not wait, on meeting a writer
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+        with self._sqlite_write() if self.file else self.engine.begin() as connection:
             yield connection
+
+    @contextmanager
+    def _sqlite_write(self) -> Iterator[sa.Connection]:
+        """SQLite's waiting writers only poll, so a busy import would starve them.
+
+        Here a writer holds `_next_writer` while it waits, and the one at work cannot come back in
+        ahead of it. A deferred transaction would fail, not wait, on meeting a writer.
+        """
+        if not self._writer.acquire(timeout=WAIT_SECONDS):
+            raise sa.exc.TimeoutError("other writers hold the database")
+        with ExitStack() as stack:
+            stack.callback(self._writer.release)
+            connection = stack.enter_context(self.engine.begin())
+            try:
+                with self._next_writer.acquire(WAIT_SECONDS, poll_interval=0.001):
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+            except Timeout:
+                raise sa.exc.TimeoutError("other writers hold the database") from None
+            yield connection
+
+    def empty_log(self) -> None:
+        """Clears deleted rows from SQLite's write-ahead log, unless a long read still needs it."""
+        if self.file:
+            with closing(sqlite3.connect(self.file, timeout=1)) as connection:
+                connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def backup(self, target: Path) -> None:
         """A consistent copy of a live SQLite store."""

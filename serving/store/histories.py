@@ -52,21 +52,22 @@ def latest(connection: sa.Connection, student: int | None, count: int) -> list[A
 
 
 def page(
-    connection: sa.Connection, student_id: str, limit: int, cursor: str | None
+    connection: sa.Connection, student_id: str, limit: int, cursor: str | None, newest_first: bool
 ) -> tuple[list[Answer], str | None]:
-    """Answers after a cursor, oldest first, and the cursor for the next ones."""
+    """Answers after a cursor, and the cursor for the next ones."""
     query = (
         sa.select(*HISTORY_ORDER, *ANSWER_COLUMNS)
         .join(students)
         .where(students.c.student_id == student_id, ~answers.c.void)
-        .order_by(*HISTORY_ORDER)
+        .order_by(*(LATEST_FIRST if newest_first else HISTORY_ORDER))
         .limit(limit + 1)
     )
     if cursor:
         moment, _, arrival = cursor.partition(".")
         if not all(n.removeprefix("-").isdecimal() and len(n) < 19 for n in (moment, arrival)):
             raise TutorTraceError("cursor: not one that this route gave out.", code="bad_cursor")
-        query = query.where(sa.tuple_(*HISTORY_ORDER) > (int(moment), int(arrival)))
+        place, mark = sa.tuple_(*HISTORY_ORDER), (int(moment), int(arrival))
+        query = query.where(place < mark if newest_first else place > mark)
     rows = connection.execute(query).all()
     following = "{}.{}".format(*rows[limit - 1][:2]) if len(rows) > limit else None
     return [Answer._make(row[2:]) for row in rows[:limit]], following

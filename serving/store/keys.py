@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+import time
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,6 +11,9 @@ from tutortrace.schemas import clock
 from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.roles import Role
 from tutortrace.schemas.tables import api_keys
+from tutortrace.serving.store.database import Database
+
+TRUST_SECONDS = 0.5  # that a worker goes on believing a key which it has looked up
 
 _ROLE = sa.select(api_keys.c.role).where(
     api_keys.c.digest == sa.bindparam("digest"), api_keys.c.revoked_at.is_(None)
@@ -46,8 +50,14 @@ def listed(connection: sa.Connection) -> list[dict[str, Any]]:
     ]
 
 
-def revoke(connection: sa.Connection, id_or_key: str) -> None:
+def revoke(database: Database, id_or_key: str) -> None:
+    """Returns once no worker accepts the key."""
     which = (api_keys.c.id == id_or_key) | (api_keys.c.digest == _digest(id_or_key))
     moment = sa.func.coalesce(api_keys.c.revoked_at, clock.now())
-    if not connection.execute(api_keys.update().where(which).values(revoked_at=moment)).rowcount:
+    with database.write() as connection:
+        found = connection.execute(
+            api_keys.update().where(which).values(revoked_at=moment)
+        ).rowcount
+    if not found:
         raise NotFoundError("There is no such key. `tutortrace keys list` shows their ids.")
+    time.sleep(TRUST_SECONDS)

@@ -36,10 +36,10 @@ def compare(
 ) -> None:
     """Run the paper's experiments: baselines, ablations and searches, fold by fold."""
     from tutortrace.schemas.errors import TutorTraceError
+    from tutortrace.serving.scratch import scratch
     from tutortrace.training.compare import results
     from tutortrace.training.compare.folds import by_student, by_time
     from tutortrace.training.data.log import Log
-    from tutortrace.training.data.scratch import scratch
     from tutortrace.training.run import Run
     from tutortrace.training.settings import TrainSettings
 

@@ -42,9 +42,9 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Store a log of answers. Those already stored are not stored again."""
+    from tutortrace.serving.scratch import scratch
     from tutortrace.training.data.importing import import_log
     from tutortrace.training.data.log import Log
-    from tutortrace.training.data.scratch import scratch
 
     with scratch(home()) as folder, bar("import") as show:
         log = Log(path, folder, options, items)

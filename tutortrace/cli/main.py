@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tutortrace import __version__
-from tutortrace.cli import compare, data, models, operate, train
+from tutortrace.cli import checks, compare, data, models, operate, train
 from tutortrace.cli.options import reads_files
 from tutortrace.cli.output import say
 
@@ -21,6 +21,8 @@ app.command()(reads_files(train.train))
 app.command()(reads_files(train.evaluate))
 app.command()(reads_files(compare.compare))
 app.command()(operate.serve)
+app.command()(checks.quality)
+app.command()(checks.doctor)
 app.add_typer(models.app, name="models")
 app.add_typer(data.imports, name="imports")
 app.add_typer(operate.keys, name="keys")
@@ -49,6 +51,7 @@ def _users_mistake(error: Exception) -> str | None:
     """None for a fault of our own, which keeps its traceback."""
     from pydantic import ValidationError
     from sqlalchemy.exc import DatabaseError
+    from sqlalchemy.exc import TimeoutError as Busy
 
     from tutortrace.schemas.errors import TutorTraceError, explain
 
@@ -62,6 +65,8 @@ def _users_mistake(error: Exception) -> str | None:
             return f"TUTORTRACE_{name.upper()}:{reason}."
         case DatabaseError():
             return f"The database failed: {str(error.orig).splitlines()[0]}"
+        case Busy():
+            return f"The database is busy: {error.args[0]}."
         case OSError():
             return f"{error.filename}: {error.strerror}." if error.filename else str(error)
     return None

@@ -74,8 +74,10 @@ def _invitation(address: str, folder: Path) -> str:
             post("interactions", {"interactions": [answer]}),
             post("predict", {"student_id": "ada", "item_ids": ["sim-item-2", "sim-item-9"]}),
             f"  curl '{address}/v1/items/similar?item_id=sim-item-1&k=3'",
+            post("recommend", {"student_id": "ada", "k": 3}),
             f"\nOther commands reach this demo with TUTORTRACE_HOME={folder}",
-            f"Every route: {address}/docs\n",
+            f"Every route: {address}/docs",
+            f"Console: {address}/console\n",
         ]
     )
 
@@ -109,8 +111,7 @@ def revoke(key: Annotated[str, typer.Argument(metavar="ID", help="Or the key its
     """Refuse a key from the next request on."""
     from tutortrace.serving.store import keys
 
-    with open_database().write() as connection:
-        keys.revoke(connection, key)
+    keys.revoke(open_database(), key)
     print("Revoked.")
 
 

@@ -66,9 +66,9 @@ def train(
     """Search for a model, train it and register it. Run again after a kill, and it resumes."""
     began = time.monotonic()
     from tutortrace.serving.bundle import require_writable
+    from tutortrace.serving.scratch import scratch
     from tutortrace.serving.store import registry
     from tutortrace.training import pipeline
-    from tutortrace.training.data.scratch import scratch
     from tutortrace.training.data.sources import training_split
     from tutortrace.training.promotion import promote_if_no_worse
     from tutortrace.training.ranks import joined
@@ -144,11 +144,11 @@ def evaluate(
 ) -> None:
     """Score every answer of a log, as the API would have predicted it."""
     from tutortrace.serving.model import Model
+    from tutortrace.serving.scratch import scratch
     from tutortrace.serving.store.catalogue import Snapshot
     from tutortrace.training import evaluation
     from tutortrace.training.data.cohort import Cohort
     from tutortrace.training.data.log import Log
-    from tutortrace.training.data.scratch import scratch
 
     bundle = shared.open_bundle(model)
     tracer, catalogue = Model.load(model, bundle).tracer, bundle.items()

@@ -11,13 +11,11 @@ from filelock import FileLock, Timeout
 
 @contextmanager
 def scratch(home: Path) -> Iterator[Path]:
-    """A new folder on the disk of `home`. Those that killed commands left behind go first."""
+    """A new folder on the disk of `home`."""
     parent = home / "scratch"
     parent.mkdir(parents=True, exist_ok=True)
+    sweep(home)
     with FileLock(parent / "sweep.lock"):
-        for other in parent.glob("*/"):
-            with suppress(Timeout, OSError), FileLock(other / "lock", timeout=0):
-                shutil.rmtree(other, ignore_errors=True)
         folder = Path(tempfile.mkdtemp(dir=parent))
         lock = FileLock(folder / "lock")
         lock.acquire()
@@ -26,3 +24,13 @@ def scratch(home: Path) -> Iterator[Path]:
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         lock.release()
+
+
+def sweep(home: Path) -> None:
+    """Removes the folders that killed commands left behind."""
+    parent = home / "scratch"
+    if parent.is_dir():
+        with FileLock(parent / "sweep.lock"):
+            for folder in parent.glob("*/"):
+                with suppress(Timeout, OSError), FileLock(folder / "lock", timeout=0):
+                    shutil.rmtree(folder, ignore_errors=True)

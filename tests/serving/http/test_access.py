@@ -1,0 +1,60 @@
+import re
+
+import pytest
+
+from tests.serving.store.test_database import opened
+from tests.support.api import Api, answer
+from tutortrace.schemas.tables import api_keys
+
+ADMIN = {"POST /v1/items", "DELETE /v1/students", "GET /v1/quality"}
+
+
+def routes(api):
+    paths = api.get("/openapi.json").json()["paths"]
+    return [
+        (method.upper(), re.sub(r"\{\w+\}", "1", path))
+        for path, methods in paths.items()
+        for method in methods
+        if path.startswith("/v1/")
+    ]
+
+
+def test_every_route_refuses_a_missing_revoked_or_wrong_role_key(store):
+    app, admin, revoked = store.key("app"), store.key("admin"), store.key("admin")
+    with Api(store, auth=True) as api:
+
+        def status(method, path, key):
+            return api.request(method, path, headers={"Authorization": f"Bearer {key}"}).status_code
+
+        assert status("GET", "/v1/models", revoked) == 200
+        store.run("keys", "revoke", store.json("keys", "list")["keys"][2]["id"])
+        assert len(routes(api)) == 17
+        for method, path in routes(api):
+            assert api.request(method, path).json()["code"] == "missing_key"
+            assert status(method, path, revoked) == status(method, path, "guess") == 401
+            admin_only = f"{method} {path}" in ADMIN or path.startswith("/v1/models")
+            assert (status(method, path, app) == 403) == admin_only, path
+            assert status(method, path, admin) not in (401, 403)
+        assert all(api.get(path).is_success for path in ("/healthz", "/readyz", "/metrics"))
+    with opened(store).read() as connection:
+        assert admin[-20:] not in str(connection.execute(api_keys.select()).all())
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "https://elsewhere.example"},
+        {"Origin": "null"},
+        {"Origin": "http://localhost:3000"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Host": "rebound.example", "Origin": "http://rebound.example"},
+    ],
+)
+def test_without_keys_another_origin_can_neither_read_nor_write(site, headers):
+    with Api(site) as api:
+        for method, path in routes(api):
+            response = api.request(method, path, json={"interactions": [answer()]}, headers=headers)
+            assert response.status_code == 403
+            assert "access-control-allow-origin" not in response.headers
+        assert api.history() == []
+        assert api.get("/v1/models", headers={"Origin": "http://localhost"}).status_code == 200

@@ -1,0 +1,105 @@
+import json
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from tests.serving.http.test_access import routes
+from tests.support.api import Api, answer
+from tests.support.commands import Server
+from tutortrace.schemas import limits
+from tutortrace.serving.service import Service
+
+JSON = {"Content-Type": "application/json"}
+
+
+@pytest.mark.parametrize(
+    ("bad", "field"),
+    [
+        ({"correct": 0.5}, "correct"),
+        ({"correct": "maybe"}, "correct"),
+        ({"score": float("nan")}, "score"),
+        ({"elapsed_ms": -1}, "elapsed_ms"),
+        ({"elapsed_ms": float("inf")}, "elapsed_ms"),
+        ({"timestamp": "yesterday"}, "timestamp"),
+        ({"student_id": ""}, "student_id"),
+        ({"student_id": "a\0b"}, "student_id"),
+        ({"item_id": "\ud800"}, "item_id"),
+        ({"item_id": "x" * (limits.ID_LENGTH + 1)}, "item_id"),
+        ({"elapsed": 3}, "elapsed"),
+    ],
+)
+def test_a_malformed_body_names_the_field_and_stores_nothing(site, bad, field):
+    with Api(site) as api:
+        body = json.dumps({"interactions": [answer(), answer() | bad]})
+        response = api.post("/v1/interactions", content=body, headers=JSON)
+        assert response.headers["content-type"] == "application/problem+json"
+        assert (response.status_code, response.json()["field"]) == (422, f"interactions[1].{field}")
+        assert api.history() == []
+
+
+def test_input_past_a_limit_is_refused(site):
+    asking = {"student_id": "a", "item_ids": ["q"] * limits.CANDIDATES}
+    with Api(site) as api:
+        for route, body in {
+            "interactions": {"interactions": [answer()] * (limits.BATCH + 1)},
+            "predict": asking | {"item_ids": ["q"] * (limits.CANDIDATES + 1)},
+            "predict/batch": {"requests": [asking] * 2},
+            "recommend": {"student_id": "a", "k": limits.RECOMMENDATIONS + 1},
+            "items": {"items": [{"item_id": "q", "text": "x" * (limits.TEXT_LENGTH + 1)}]},
+        }.items():
+            assert api.post(f"/v1/{route}", json=body).status_code == 422
+        large = b" " * (limits.BODY_BYTES + 1)
+        for content in (large, iter([large])):
+            assert api.post("/v1/predict", content=content, headers=JSON).status_code == 413
+        assert len(api.send("predict", **asking)["predictions"]) == limits.CANDIDATES
+        assert "Content-Type" in api.post("/v1/predict", content=json.dumps(asking)).text
+        assert api.get("/v1/nothing").json()["code"] == "not_found"
+
+
+def test_overload_is_a_503_that_passes(site, monkeypatch):
+    entered, release = threading.Event(), threading.Event()
+    monkeypatch.setattr(Service, "erase", lambda *_: entered.set() or int(release.wait(60)))
+    with Api(site, max_requests=1) as api, ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(api.delete, "/v1/students", params={"student_id": "a"})
+        assert entered.wait(60)
+        refused, health = api.get("/v1/items"), api.get("/healthz")
+        release.set()
+        assert (refused.status_code, refused.headers["Retry-After"]) == (503, "2")
+        assert health.is_success and slow.result().is_success and api.get("/v1/items").is_success
+
+
+def test_every_route_has_an_example_that_works(served):
+    paths = served.get("/openapi.json").json()
+    schemas, tried = paths["components"]["schemas"], 0
+    for path, methods in paths["paths"].items():
+        for method, operation in methods.items():
+            values = {
+                p["name"]: next(iter(p["examples"].values()))["value"]
+                for p in operation.get("parameters", [])
+                if p["required"]
+            }
+            body = operation.get("requestBody", {}).get("content", {}).get("application/json")
+            example = body and schemas[body["schema"]["$ref"].split("/")[-1]]["examples"][0]
+            response = served.request(method, path.format(**values), params=values, json=example)
+            assert response.status_code == 200, (path, response.text)
+            tried += path.startswith("/v1/")
+    assert tried == len(routes(served))
+
+
+def test_schemathesis_finds_no_server_error(store, course):
+    store.run("models", "add", course / "model", "--promote")
+    with Server(store, "--no-auth") as server:
+        command = [
+            Path(sys.executable).with_name("schemathesis"),
+            "run",
+            f"{server.url}/openapi.json",
+        ]
+        command += ["--checks", "not_a_server_error", "--seed", "1", "--max-examples", "12"]
+        command += ["--phases", "examples,fuzzing", "--exclude-path", "/v1/models/rollback"]
+        run = subprocess.run(command, capture_output=True, text=True, timeout=400)
+    assert run.returncode == 0, run.stdout[-4000:]
+    assert server.log.read_text().count(" 200 ") > 50

@@ -1,0 +1,204 @@
+"""Real processes, under load on loopback."""
+
+import json
+import re
+import signal
+import socket
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.support.api import T0, Api, answer
+from tests.support.commands import Server
+from tests.support.programs import eventually
+
+CLIENTS = 4
+MOST_CALLS = 50_000  # of one client
+
+
+@contextmanager
+def load(call):
+    """Clients that each call with their number and a count, until the block ends."""
+    stop = threading.Event()
+
+    def client(number):
+        for turn in range(MOST_CALLS):
+            if stop.is_set():
+                return
+            call(number, turn)
+
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        clients = [pool.submit(client, number) for number in range(CLIENTS)]
+        try:
+            yield
+        finally:
+            stop.set()
+    for finished in clients:
+        finished.result()
+
+
+class Writers:
+    """Each sends its next batch only once the last was acknowledged, as a phone's queue does."""
+
+    def __init__(self, server):
+        self.server, self.acknowledged, self.failures = server, [0] * CLIENTS, Counter()
+
+    def send(self, number, turn=None):
+        first = self.acknowledged[number]
+        batch = [answer(f"s{number % 2}", event_id=f"{number}-{first + n}") for n in range(3)]
+        try:
+            response = self.server.http.post("/v1/interactions", json={"interactions": batch})
+        except httpx.TransportError:
+            self.failures["lost"] += 1
+            return time.sleep(0.05)
+        if response.status_code != 200:
+            self.failures[response.status_code, response.headers.get("Retry-After")] += 1
+            return time.sleep(0.05)
+        assert response.json()["stored"] + response.json()["duplicates"] == 3
+        self.acknowledged[number] += 3
+
+    def await_progress(self):
+        before = list(self.acknowledged)
+        eventually(
+            lambda: all(now > then for now, then in zip(self.acknowledged, before, strict=True))
+        )
+
+    def assert_each_stored_once(self, site):
+        for number in range(CLIENTS):  # a batch in doubt is sent again
+            self.send(number)
+        sent = [
+            f"{number}-{n}" for number, total in enumerate(self.acknowledged) for n in range(total)
+        ]
+        site.run("export", "stored.jsonl")
+        with Path("stored.jsonl").open() as lines:
+            assert sorted(json.loads(line)["event_id"] for line in lines) == sorted(sent)
+        with Api(site) as api:
+            asked = [api.send("predict", student_id=s, item_ids=["q"]) for s in ("s0", "s1")]
+        assert sum(body["history_length"] for body in asked) == len(sent)
+
+
+def test_twenty_kills_lose_no_acknowledged_answer_and_store_none_twice(store):
+    server = Server(store, "--no-auth")
+    writers = Writers(server)
+    with load(writers.send):
+        for _ in range(20):
+            server.__enter__()
+            try:
+                writers.await_progress()
+            finally:
+                server.stop(signal.SIGKILL)
+    assert set(writers.failures) == {"lost"}
+    with server:
+        writers.assert_each_stored_once(store)
+
+
+def test_a_postgresql_crash_under_load_is_survived(site, postgres):
+    site.database_url = postgres.new_database()
+    with Server(site, "--no-auth") as server:
+        writers = Writers(server)
+        with load(writers.send):
+            writers.await_progress()
+            postgres.stop()
+            try:
+                eventually(lambda: writers.failures.total() > CLIENTS)
+                assert server.http.get("/readyz").status_code == 503
+                assert server.http.get("/healthz").status_code == 200
+            finally:
+                postgres.start()
+            writers.await_progress()
+        assert set(writers.failures) == {(503, "2")}
+        writers.assert_each_stored_once(site)
+
+
+def test_workers_swap_models_under_load_and_pool_their_metrics(store, course, other_model):
+    store.run("models", "add", course / "model", "--promote")
+    store.run("models", "add", other_model)
+    key, student, seen, calls = store.key("app"), "a-private-student", set(), count()
+    headers = {"Authorization": f"Bearer {key}", "Connection": "close"}
+    with Server(store, "--workers", 2, env={"TUTORTRACE_POLL_SECONDS": "0.1"}) as server:
+
+        def post(route, **body):
+            return (
+                server.http.post(f"/v1/{route}", json=body, headers=headers)
+                .raise_for_status()
+                .json()
+            )
+
+        def call(number, turn):
+            post("interactions", interactions=[answer(f"{student}{number}")])
+            own = post("predict", student_id=f"{student}{number}", item_ids=["unknown"])
+            assert own["history_length"] == turn + 1
+            request = {"student_id": "new", "item_ids": ["sim-item-1"], "at": T0}
+            results = post("predict/batch", requests=[request] * 2)["results"]
+            assert results[0] == results[1]
+            seen.add((results[0]["model_version"], results[0]["predictions"][0]["probability"]))
+            next(calls)
+
+        def all_serve(version):
+            line = f'tutortrace_model_workers{{device="cpu",version="{version}"}} 2.0'
+            eventually(
+                lambda: line in server.http.get("/metrics").text and version in dict(set(seen))
+            )
+
+        with load(call):
+            all_serve("1")
+            store.run("models", "promote", "2")
+            all_serve("2")
+            store.run("models", "rollback")
+            all_serve("1")
+        server.http.get("/v1/mastery", params={"student_id": student}, headers=headers)
+        metrics = server.http.get("/metrics").text
+    assert len(seen) == len(dict(seen)) == len(set(dict(seen).values())) == 2
+    assert float(re.search(r'item_status="unknown"} (\S+)', metrics)[1]) == next(calls)
+    assert "/v1/mastery 200" in server.log.read_text()
+    for text in (metrics, server.log.read_text()):
+        assert student not in text and key not in text
+
+
+def test_shutdown_finishes_a_request_in_progress(site):
+    body = json.dumps({"interactions": [answer()]}).encode()
+    head = "POST /v1/interactions HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    head += f"Expect: 100-continue\r\nContent-Length: {len(body)}\r\n\r\n"
+    with (
+        Server(site, "--no-auth") as server,
+        socket.create_connection(("127.0.0.1", server.port)) as s,
+    ):
+        s.sendall(head.encode())
+        assert b"100 Continue" in s.recv(100)
+        server.process.terminate()
+        eventually(lambda: "Shutting down" in server.log.read_text())
+        s.sendall(body)
+        assert b"200 OK" in s.recv(1000)
+        server.process.wait(60)
+    assert site.json("export", "stored.csv") == {"count": 1}
+
+
+def test_a_taken_port_and_a_missing_gpu_are_named(site, course, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "--port" in site.refusal("serve", "--port", taken.getsockname()[1])
+    monkeypatch.setattr("tutortrace.serving.engine._gpu_present", lambda: False)
+    for command in ("serve", "doctor"):
+        assert "cannot use a GPU" in site.refusal(command, "--device", "cuda")
+
+
+@pytest.mark.parametrize("batching", ["false", "true"])
+def test_doctor(site, course, monkeypatch, batching):
+    monkeypatch.setenv("TUTORTRACE_BATCHING", batching)
+    assert "no model is promoted" in site.refusal("doctor")
+    found = site.json("doctor", "--model", course / "model", "--device", "cpu")
+    assert found["provider"] == "CPUExecutionProvider" and found["difference_from_cpu"] < 1e-5
+    assert list(found["latency_ms"]) == ["1", "50", "500"]
+
+
+def test_nodes_on_the_cpu_are_counted(bundle):
+    from tutortrace.schemas.device import Device
+    from tutortrace.serving.engine import nodes_on_cpu
+
+    assert nodes_on_cpu(bundle.contents["tracer.onnx"], Device.CPU)["Sigmoid"] == 1

@@ -1,0 +1,102 @@
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+
+from tests.support.api import T0, Api, answer
+from tests.support.commands import Site
+from tests.support.programs import eventually
+from tutortrace.schemas.tables import metadata
+from tutortrace.serving.settings import Settings
+from tutortrace.serving.store.database import Database
+
+
+def opened(site):
+    return Database.open(Settings(home=site.home, database_url=site.database_url or None))
+
+
+def test_migrations_equal_the_tables(store):
+    with opened(store).read() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_replicas_may_start_together(store):
+    starting = [store.spawn("db", "upgrade") for _ in range(4)]
+    assert [process.wait(120) for process in starting] == [0] * 4
+
+
+def test_a_newer_database_is_refused_by_name(store):
+    with opened(store).write() as connection:
+        connection.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
+    assert "format 9999" in store.refusal("models", "list")
+
+
+def test_a_live_backup_restores(site, served, tmp_path):
+    served.record(answer(timestamp=T0))
+    expected = served.predict("ada", "sim-item-2", at=T0 + 1)
+    site.run("db", "backup", "copy.db")
+    served.record(answer())
+    assert "exists" in site.refusal("db", "backup", "copy.db")
+    restored = Site(tmp_path / "restored")
+    restored.home.mkdir()
+    shutil.copy("copy.db", restored.home / "tutortrace.db")
+    with Api(restored) as api:
+        assert len(api.history()) == 1
+        assert api.predict("ada", "sim-item-2", at=T0 + 1) == expected
+
+
+def test_a_waiting_writer_goes_before_a_busy_ones_next_transaction(site):
+    busy, live, order = opened(site), opened(site), []
+
+    def write():
+        with live.write():
+            order.append("live")
+
+    with busy.write():
+        waiting = threading.Thread(target=write)
+        waiting.start()
+        eventually(lambda: live._writer.locked() and _held(busy._next_writer))
+    with busy.write():
+        order.append("busy")
+    waiting.join()
+    assert order == ["live", "busy"]
+
+
+def _held(lock):
+    try:
+        with lock.acquire(0):
+            return False
+    except TimeoutError:
+        return True
+
+
+def test_erasure_leaves_the_id_in_no_table_cache_or_file(store, course):
+    name = "a-very-particular-student"
+    store.run("models", "add", course / "model", "--promote")
+    with Api(store) as api, Api(store) as other:
+        api.record(*(answer(name, event_id=f"e{n}") for n in range(300)))
+        for worker in (api, other):
+            assert worker.predict(name, "sim-item-1") != worker.predict("new", "sim-item-1")
+        left_behind = store.home / "scratch" / "killed-run"
+        left_behind.mkdir(parents=True)
+        store.run("export", left_behind / "store.csv")
+        api.delete("/v1/students", params={"student_id": name})
+        for worker in (api, other):
+            assert worker.predict(name, "sim-item-1") == worker.predict("new", "sim-item-1")
+        with opened(store).read() as connection:
+            rows = [row for t in metadata.tables.values() for row in connection.execute(t.select())]
+        assert not any(name in str(row) for row in rows)
+        for file in filter(Path.is_file, store.home.rglob("*")):
+            assert name.encode() not in file.read_bytes(), file
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"), [("nonsense", "not a database URL"), ("mysql://x/y", "SQLite file or")]
+)
+def test_a_bad_url_is_named(site, url, cause):
+    site.database_url = url
+    assert cause in site.refusal("db", "upgrade")

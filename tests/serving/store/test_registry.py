@@ -1,0 +1,82 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.serving.store.test_database import opened
+from tests.support.api import Api
+from tests.support.programs import eventually
+from tutortrace.schemas.tables import model_chunks
+from tutortrace.serving.bundle import TRACER, Bundle
+from tutortrace.serving.store import registry
+
+
+def serving(api):
+    return api.send("predict", student_id="a", item_ids=["q"])["model_version"]
+
+
+def test_promote_roll_back_pin_and_prune(store, course, other_model, monkeypatch):
+    monkeypatch.setattr(registry, "CHUNK_BYTES", 10_000)
+    with Api(store) as api:
+        assert api.post("/v1/models/rollback").status_code == 409
+        folders = course / "model", other_model, course / "model"
+        assert [store.json("models", "add", f)["version"] for f in folders] == ["1", "2", "1"]
+        assert serving(api) == "baseline" and len(api.read("items")["items"]) == 60
+        store.run("models", "promote", "1")
+        eventually(lambda: serving(api) == "1")
+        assert api.send("models/2/promote")["promoted"] == serving(api) == "2"
+        assert api.post("/v1/models/3/promote").status_code == 404
+        undone = api.send("models/rollback")
+        assert (undone["promoted"], undone["pinned"], serving(api)) == ("1", True, "1")
+    store.run("models", "unpin")
+    store.run("models", "prune", "--keep", 0)
+    listed = store.json("models", "list")
+    assert ([m["version"] for m in listed["models"]], listed["pinned"]) == (["1"], False)
+    store.run("models", "export", "1", "copy")
+    assert Bundle.read(Path("copy")) == Bundle.read(course / "model")
+
+
+def test_a_bundle_keeps_what_the_catalogue_says(site, course):
+    with Api(site) as api:
+        api.catalogue({"item_id": "sim-item-0", "skills": ["mine"], "topic": None})
+        site.run("models", "add", course / "model")
+        (item,) = api.read("items", item_id="sim-item-0")["items"]
+    assert (item["skills"], item["topic"], item["bundle"]) == (["mine"], None, "sim-bundle-0")
+
+
+def rewrite_manifest(folder, **changes):
+    path = folder / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def with_a_broken_graph(folder):
+    bundle = Bundle.read(folder)
+    Bundle.of(bundle.manifest, bundle.contents | {TRACER: b"not a graph"}).write(folder)
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda f: (f / TRACER).write_bytes(b"half"), "tracer.onnx does not match its checksum"),
+        (lambda f: (f / "vocabulary.json").unlink(), "vocabulary.json is missing"),
+        (lambda f: (f / "manifest.json").write_text("{"), "manifest.json is not"),
+        (lambda f: (f / "manifest.json").unlink(), "no manifest.json"),
+        (lambda f: rewrite_manifest(f, format_version=99), "format 99"),
+        (lambda f: rewrite_manifest(f, window=400), "does not run"),
+        (with_a_broken_graph, "does not run"),
+    ],
+)
+def test_a_damaged_bundle_is_named_and_displaces_nothing(site, served, course, damage, cause):
+    damage(Path(shutil.copytree(course / "model", "damaged")))
+    assert cause in site.refusal("models", "add", "damaged", "--promote")
+    assert cause in site.refusal("evaluate", course / "answers.csv", "--model", "damaged")
+    assert len(served.read("models")["models"]) == 1 and serving(served) == "1"
+
+
+def test_damage_in_the_database_displaces_nothing(site, served, other_model):
+    site.run("models", "add", other_model)
+    with opened(site).write() as connection:
+        connection.execute(model_chunks.update().filter_by(version=2).values(data=b"rot"))
+    assert served.post("/v1/models/2/promote").json()["code"] == "damaged_bundle"
+    assert serving(served) == "1" and served.get("/readyz").status_code == 200

@@ -1,0 +1,160 @@
+import csv
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.support.api import T0, Api, answer
+from tests.support.programs import eventually
+from tutortrace.local import Interaction, Item, LocalModel, TutorTraceError
+from tutortrace.schemas import clock
+
+ITEMS = [f"sim-item-{n}" for n in range(60)]
+
+
+def rows_of(path):
+    return list(csv.DictReader(Path(path).read_text().splitlines()))
+
+
+def as_posted(row):
+    numbers = ("correct", "timestamp", "elapsed_ms", "saw_explanation")
+    return {k: int(v) if k in numbers else v for k, v in row.items() if v}
+
+
+def practise(api, student, correct, count=10, start=T0):
+    times = ({"timestamp": start + 30_000 * n, "elapsed_ms": 20_000} for n in range(count))
+    api.record(*(answer(student, ITEMS[n % 3], correct, **t) for n, t in enumerate(times)))
+
+
+def test_a_replay_through_the_api_equals_evaluate(store, course, bundle):
+    rows = rows_of(course / "answers.csv")
+    students = [list(own) for _, own in groupby(rows, key=lambda row: row["student_id"])]
+    chosen = [*sorted(students, key=len)[-2:], students[0][:3]]
+    assert len(chosen[0]) > 4 * bundle.manifest.window
+    chosen[0][5]["item_id"] = "never-seen"
+    with Path("log.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(row for student in chosen for row in student)
+    store.run("models", "add", course / "model", "--promote")
+    store.run("evaluate", "log.csv", "--model", "1", "--predictions", "expected.csv")
+
+    replayed, groups = [], 0
+    with Api(store) as api, Api(store, batching=True, cache_mb=1) as other:
+        for student in chosen:
+            for _, run in groupby(student, key=lambda row: row["group_id"] or id(row)):
+                group = [as_posted(row) for row in run]
+                at = group[-1]["timestamp"] - sum(a["elapsed_ms"] for a in group)
+                worker = (api, other)[len(replayed) % 2]
+                replayed += worker.predict(
+                    group[0]["student_id"], *(a["item_id"] for a in group), at=at
+                )
+                api.record(*group)
+                groups += len(group) > 1
+    assert groups > 5
+    expected = [float(row["probability"]) for row in rows_of("expected.csv")]
+    np.testing.assert_allclose(replayed, expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("with_model", [False, True])
+def test_ten_right_answers_predict_higher_than_ten_wrong(site, course, with_model):
+    if with_model:
+        site.run("models", "add", course / "model", "--promote")
+    with Api(site) as api:
+        practise(api, "right", True)
+        practise(api, "wrong", False)
+        right, new, wrong = (
+            np.array(api.predict(student, *ITEMS[:3], "unknown", at=T0 + 310_000))
+            for student in ("right", "new", "wrong")
+        )
+    assert (right > wrong + 0.15).all() and (right > new).all() and (new > wrong).all()
+    assert ((new > 0.15) & (new < 0.85)).all()
+
+
+def test_new_items_are_predicted_from_what_is_known(served):
+    served.catalogue({"item_id": "fresh", "skills": ["addition"], "topic": "arithmetic"})
+    body = served.send("predict", student_id="nobody", item_ids=[ITEMS[0], "fresh", "what"])
+    assert (body["model_version"], body["history_length"]) == ("1", 0)
+    assert [p["item_status"] for p in body["predictions"]] == ["trained", "catalogued", "unknown"]
+    assert all(0.25 < p["probability"] < 0.8 for p in body["predictions"][1:])
+
+
+def test_a_group_id_hides_its_trailing_answers_and_at_hides_none(served):
+    practise(served, "ada", True)
+    before = served.predict("ada", *ITEMS, at=T0 + 400_000)
+    served.record(answer(correct=False, timestamp=T0 + 420_000, group_id="page"))
+    assert served.predict("ada", *ITEMS, at=T0 + 400_000, group_id="page") == before
+    requests = [
+        {"student_id": "ada", "item_ids": ITEMS, "at": T0, "group_id": g} for g in ("page", None)
+    ]
+    results = served.send("predict/batch", requests=requests)["results"]
+    assert [result["history_length"] for result in results] == [10, 11]
+
+
+def test_a_worker_never_meets_stale_state(store, course, other_model):
+    """After each change, a warm worker must agree with one that has just started."""
+    store.run("models", "add", course / "model", "--promote")
+    store.run("models", "add", other_model)
+
+    def view(api):
+        at = T0 + clock.DAY_MS
+        return api.predict("ada", *ITEMS, at=at), api.read("mastery", student_id="ada", at=at)
+
+    def amend(**change):
+        first = writer.history()[0]["event_id"]
+        writer.send("interactions/amend", student_id="ada", event_id=first, **change)
+
+    def promote():
+        writer.send("models/2/promote")
+        eventually(lambda: view(warm)[1]["model_version"] == "2")
+
+    with Api(store) as warm, Api(store) as writer:
+        practise(writer, "ada", True, count=70)
+        for change in (
+            lambda: practise(writer, "ada", False, count=25, start=T0 + 10**7),
+            lambda: writer.record(answer(correct=False, timestamp=T0 - 1)),
+            lambda: amend(correct=True),
+            lambda: amend(void=True),
+            lambda: writer.catalogue({"item_id": ITEMS[0], "skills": ["angles"]}),
+            promote,
+            lambda: writer.delete("/v1/students", params={"student_id": "ada"}),
+        ):
+            before = view(warm)
+            change()
+            with Api(store) as cold:
+                expected = view(cold)
+            assert view(warm)[0] == pytest.approx(expected[0], abs=1e-6)
+            assert view(warm)[0] != before[0]
+            attempts = [[s["attempts"] for s in v[1]["skills"]] for v in (view(warm), expected)]
+            assert attempts[0] == attempts[1]
+
+
+def test_a_bundle_predicts_in_process_as_the_service_does(served, course):
+    practise(served, "ada", False, count=45)
+    history = [Interaction(**fields) for fields in served.history()]
+    served.catalogue({"item_id": "new", "skills": ["area"]})
+    model = LocalModel(course / "model", items=[Item(item_id="new", skills=["area"])])
+    found = model.predict(history[::-1], [*ITEMS, "new"], at=T0 + 10**7)
+    assert found == pytest.approx(served.predict("ada", *ITEMS, "new", at=T0 + 10**7), abs=1e-6)
+    assert dict(model.similar("new", 3)) == pytest.approx(served.similar("new", k=3), abs=1e-5)
+    with pytest.raises(TutorTraceError, match="more than one student"):
+        model.predict([*history, Interaction(**answer("bob"))], ITEMS)
+
+
+def test_live_quality_scores_what_came_after_training_as_it_was_predicted(store, course):
+    store.run("models", "add", course / "model", "--promote")
+    store.run("import", course / "answers.csv")
+    with Api(store) as api:
+        assert api.read("quality")["days"] == []
+        said, start = [], clock.now()
+        for n in range(12):
+            at, correct = start + 30_000 * n, n % 3 > 0
+            (probability,) = api.predict("sim-student-1", ITEMS[n], at=at)
+            said.append(probability if correct else 1 - probability)
+            api.record(answer("sim-student-1", ITEMS[n], correct, timestamp=at + 9000, shown_at=at))
+        quality = api.read("quality")
+    assert sum(day["answers"] for day in quality["days"]) == quality["overall"]["count"] == 12
+    assert quality["overall"]["log_loss"] == pytest.approx(-np.log(said).mean(), abs=1e-5)
+    assert sum(part["count"] for part in quality["calibration"]) == 12
+    assert store.json("quality") == quality and "log loss" in store.run("quality").out

@@ -1,0 +1,46 @@
+"""The HTTP API, in this process."""
+
+from starlette.testclient import TestClient
+
+from tutortrace.serving.http.app import create_app
+from tutortrace.serving.settings import Settings
+
+T0 = 1_700_000_000_000
+
+
+def answer(student="ada", item="sim-item-1", correct=True, **fields):
+    return {"student_id": student, "item_id": item, "correct": correct, **fields}
+
+
+class Api(TestClient):
+    def __init__(self, site, **settings):
+        where = {"home": site.home, "database_url": site.database_url or None}
+        self.settings = Settings(**where, **{"auth": False, "poll_seconds": 0.05} | settings)
+        super().__init__(create_app(self.settings), base_url="http://localhost")
+
+    def read(self, route, **query):
+        response = self.get(f"/v1/{route}", params=query)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def send(self, route, **body):
+        response = self.post(f"/v1/{route}", json=body)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def record(self, *answers):
+        return self.send("interactions", interactions=answers)
+
+    def history(self, student="ada"):
+        return self.read("interactions", student_id=student, limit=10_000)["interactions"]
+
+    def catalogue(self, *items):
+        return self.send("items", items=items)
+
+    def predict(self, student, *items, **options):
+        body = self.send("predict", student_id=student, item_ids=items, **options)
+        return [prediction["probability"] for prediction in body["predictions"]]
+
+    def similar(self, item, **query):
+        found = self.read("items/similar", item_id=item, **query)["items"]
+        return {neighbour["item_id"]: neighbour["score"] for neighbour in found}

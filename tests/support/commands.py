@@ -1,0 +1,98 @@
+"""The command line, in this process or in one of its own."""
+
+import io
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.support.programs import eventually, free_port
+from tutortrace.cli.main import main
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+
+@dataclass
+class Site:
+    """An installation: its home folder, and perhaps a database elsewhere."""
+
+    home: Path
+    database_url: str = ""
+
+    @property
+    def environment(self):
+        return {"TUTORTRACE_HOME": str(self.home), "TUTORTRACE_DATABASE_URL": self.database_url}
+
+    def run(self, *arguments, code=0):
+        out, err, status = io.StringIO(), io.StringIO(), 0
+        with pytest.MonkeyPatch.context() as patch, redirect_stdout(out), redirect_stderr(err):
+            for name, value in self.environment.items():
+                patch.setenv(name, value)
+            patch.setattr(sys, "argv", ["tutortrace", *map(str, arguments)])
+            try:
+                main()
+            except SystemExit as stop:
+                status = stop.code or 0
+        assert code is None or status == code, err.getvalue()
+        return Result(status, out.getvalue(), err.getvalue())
+
+    def json(self, *arguments, code=0):
+        return json.loads(self.run(*arguments, "--json", code=code).out)
+
+    def refusal(self, *arguments):
+        return self.run(*arguments, code=1).err
+
+    def key(self, role):
+        return self.run("keys", "create", "--role", role).out.strip()
+
+    def spawn(self, *arguments, launcher=(), env=None, **options):
+        command = [sys.executable, *launcher, "-m", "tutortrace", *map(str, arguments)]
+        environment = os.environ | self.environment | (env or {})
+        return subprocess.Popen(command, env=environment, start_new_session=True, **options)
+
+
+class Server:
+    """`tutortrace serve`, or another command that listens, in its own process group."""
+
+    def __init__(self, site, *arguments, command="serve", env=None):
+        self.site, self.port, self.env = site, free_port(), env
+        self.arguments = command, "--port", self.port, *arguments
+        self.url, self.log = f"http://127.0.0.1:{self.port}", site.home / f"{self.port}.log"
+        self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+
+    def __enter__(self):
+        self.site.home.mkdir(parents=True, exist_ok=True)
+        with self.log.open("a") as log:
+            self.process = self.site.spawn(*self.arguments, env=self.env, stdout=log, stderr=log)
+        try:
+            eventually(self._ready, 300)
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        self.http.close()
+
+    def _ready(self):
+        assert self.process.poll() is None, self.log.read_text()
+        with suppress(httpx.TransportError):
+            return self.http.get("/readyz").is_success
+
+    def stop(self, how=signal.SIGTERM):
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, how)
+        self.process.wait(60)

@@ -1,0 +1,71 @@
+"""Small networks with random weights, and random histories to run them on."""
+
+import numpy as np
+import torch
+
+from tests.support.api import T0
+from tutortrace.schemas.architecture import Input
+from tutortrace.schemas.records import Answer, Item
+from tutortrace.serving.engine import Engine
+from tutortrace.serving.features.history import History
+from tutortrace.serving.features.items import Statistics, Vocabulary
+from tutortrace.serving.tracer import Tracer
+from tutortrace.training.network.export import export
+from tutortrace.training.network.shape import Shape
+from tutortrace.training.network.supernet import Network
+from tutortrace.training.space import Space
+
+SHAPE = Shape(blocks=2, width=8, heads=2, window=16, id_width=4, pair_width=4, dropout=0)
+SPACE = Space.full(tuple(Input), SHAPE.blocks)
+ITEMS = {
+    f"q{n}": Item(
+        item_id=f"q{n}", skills=[f"s{(n + k) % 5}" for k in range(n % 4)], bundle=f"b{n // 2}"
+    )
+    for n in range(12)
+}
+ROWS = {item_id: row for row, item_id in enumerate(ITEMS)}
+VOCABULARY = Vocabulary.of(list(ITEMS.values())[:10])  # the last two items are new to a model
+
+
+def random_network(architecture, shape=SHAPE, seed=0):
+    torch.manual_seed(seed)
+    network = Network(Space.of(architecture), shape, VOCABULARY).eval()
+    with torch.no_grad():
+        for parameter in network.parameters():
+            parameter += 0.2 * torch.randn_like(parameter)
+    return network
+
+
+def tracer_of(network, architecture, coarse_lag=False):
+    def sums(name):
+        rights = np.random.default_rng(0).integers(21, size=VOCABULARY.size(name))
+        return np.column_stack([20 + 0 * rights, rights, rights, 20 + 0 * rights, rights])
+
+    return Tracer(
+        engine=Engine(export([network], architecture)),
+        inputs=architecture.inputs,
+        window=SHAPE.window,
+        coarse_lag=coarse_lag,
+        vocabulary=VOCABULARY,
+        statistics=Statistics(sums(Input.ITEM), sums(Input.SKILLS)),
+    )
+
+
+def random_answers(count, seed=0):
+    """In groups of one to four, after pauses from seconds to days."""
+    random, answers, now = np.random.default_rng(seed), [], T0
+    while len(answers) < count:
+        size, group = random.choice([1, 1, 2, 4]), f"g{len(answers)}"
+        now += int(random.choice([3e3, 9e4, 5e6, 3e8]))
+        for item_id in random.choice(list(ITEMS), size, replace=False).tolist():
+            elapsed, (right, read) = int(random.integers(2000, 60_000)), random.random(2) < 0.5
+            now += elapsed
+            group_id = group if size > 1 else None
+            answers.append(
+                Answer(item_id, bool(right), None, now, elapsed, None, bool(read), group_id)
+            )
+    return answers[:count]
+
+
+def score(tracer, answers):
+    return tracer.score(History.of(answers, ROWS), tracer.table(list(ITEMS), ITEMS))

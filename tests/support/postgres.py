@@ -1,0 +1,48 @@
+"""A PostgreSQL server of the tests' own, on loopback."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+
+from tests.support.programs import free_port, require
+
+
+class Postgres:
+    def __init__(self):
+        self.pg_ctl = require("pg_ctl", *sorted(Path("/usr/lib/postgresql").glob("*/bin")))
+        self.folder, self.port = Path(tempfile.mkdtemp(prefix="tutortrace-pg-")), free_port()
+        self.user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+        if self.user:
+            shutil.chown(self.folder, self.user)
+
+    def __enter__(self):
+        self._control("init", "-o", "-U tutortrace -A trust -E UTF8 --no-sync")
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def _control(self, *arguments):
+        command = [self.pg_ctl, "-D", "data", "-s", *arguments]
+        subprocess.run(command, cwd=self.folder, user=self.user, check=True)
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -c unix_socket_directories="
+        self._control("start", "-l", "log", "-o", options)
+
+    def stop(self):
+        """As a crash would."""
+        self._control("stop", "-m", "immediate")
+
+    def new_database(self):
+        server, name = f"postgresql://tutortrace@127.0.0.1:{self.port}", f"t{uuid.uuid4().hex}"
+        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{server}/{name}"

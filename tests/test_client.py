@@ -1,0 +1,84 @@
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+from tests.support.commands import Server
+from tests.support.programs import ROOT
+from tutortrace import client as module
+from tutortrace.client import ApiError, Client, Interaction, Item, PredictRequest
+
+
+class Unreliable(httpx.BaseTransport):
+    """Hands requests to the application, and spoils the replies that it is told to."""
+
+    def __init__(self, api, *mishaps):
+        self.api, self.mishaps = api, list(mishaps)
+
+    def handle_request(self, request):
+        options = {"content": request.content, "headers": dict(request.headers)}
+        reply = self.api.request(request.method, str(request.url), **options)
+        mishap = self.mishaps.pop(0) if self.mishaps else None
+        if isinstance(mishap, Exception):
+            raise mishap
+        return mishap or httpx.Response(
+            reply.status_code, headers=dict(reply.headers), content=reply.content
+        )
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    taken = []
+    monkeypatch.setattr(module, "time", type("Clock", (), {"sleep": taken.append}))
+    return taken
+
+
+def test_a_retry_stores_an_answer_once(served, pauses):
+    busy = httpx.Response(503, headers={"Retry-After": "2"})
+    client = Client(transport=Unreliable(served, httpx.ReadTimeout("lost"), busy))
+    given = Interaction(student_id="ada", item_id="q", correct=True)
+    assert client.record([given]).duplicates == 1 and pauses == [0.2, 2]
+    (stored,) = client.history("ada")
+    assert stored.event_id == given.event_id and stored.timestamp is not None
+
+
+def test_it_gives_up_and_never_repeats_a_rollback(served, pauses):
+    with pytest.raises(ApiError) as refusal:
+        Client(retries=1, transport=Unreliable(served, *[httpx.Response(502)] * 2)).models()
+    assert refusal.value.status == 502 and len(pauses) == 1
+    with pytest.raises(httpx.ReadTimeout):
+        Client(transport=Unreliable(served, httpx.ReadTimeout("lost"))).rollback()
+
+
+def test_every_call(served):
+    client, name = Client(transport=Unreliable(served)), "a/b &c"
+    client.record(
+        Interaction(student_id=name, item_id="q", correct=1, event_id=n) for n in range(1001)
+    )
+    assert client.amend(name, "0", void=True).void and len(list(client.history(name))) == 1000
+    assert client.predict(name, ["q"]).history_length == 1000
+    assert len(client.predict_batch([PredictRequest(student_id=name, item_ids=["q"])] * 2)) == 2
+    assert client.update_items([Item(item_id="sim-item-1", topic=None)]) == 1
+    changed = next(item for item in client.items() if item.item_id == "sim-item-1")
+    assert changed.topic is None and changed.skills
+    nearest = client.similar("sim-item-1", 2, skill="addition").items[0]
+    assert client.similarity([("sim-item-1", nearest.item_id)]).pairs[0].score == pytest.approx(
+        nearest.score, abs=1e-5
+    )
+    assert len(client.mastery(name).skills) == 10 and len(client.recommend(name, 3).items) == 3
+    assert client.quality().overall.count == 1000 and client.erase(name) == 1001
+    assert (client.rollback().promoted, client.promote("1").promoted) == ("baseline", "1")
+    with pytest.raises(ApiError) as refusal:
+        client.similar("unheard of")
+    assert (refusal.value.status, refusal.value.code) == (404, "unknown_item")
+
+
+def test_the_example_plays_a_session(site, course):
+    site.run("models", "add", course / "model", "--promote")
+    key = site.key("app")
+    with Server(site) as server, Client(server.url, key) as client:
+        example = [sys.executable, ROOT / "examples" / "tutoring_session.py", server.url]
+        run = subprocess.run(example, env={"TUTORTRACE_KEY": key}, capture_output=True, text=True)
+        assert run.returncode == 0, run.stderr
+        assert len(list(client.history("example-student"))) == 12 and "mastery" in run.stdout

@@ -1,0 +1,191 @@
+import base64
+import csv
+import json
+import re
+import signal
+import subprocess
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.conftest import TINY
+from tests.support.programs import ROOT, eventually
+from tutortrace.serving.bundle import REPORT, Bundle
+from tutortrace.training import stage
+from tutortrace.training.data.split import TEST_SHARE, draws
+from tutortrace.training.ensemble import calibration
+from tutortrace.training.settings import TrainSettings
+
+
+@pytest.fixture
+def files(course):
+    return course / "answers.csv", "--items", course / "items.csv"
+
+
+def trained(bundle):
+    """All that was learned or chosen."""
+    manifest = bundle.manifest
+    checksums = {name: value for name, value in manifest.checksums.items() if name != REPORT}
+    return checksums, manifest.architecture, manifest.fingerprint, manifest.metrics["validation"]
+
+
+def as_toml(settings, path=Path("settings.toml")):
+    def value(v):
+        if isinstance(v, dict):
+            return "{" + ", ".join(f"{k} = {value(x)}" for k, x in v.items()) + "}"
+        return json.dumps("none" if v is None else v)
+
+    path.write_text("\n".join(f"{name} = {value(v)}" for name, v in settings.items()))
+    return path
+
+
+def test_the_model_learns_and_its_figures_are_evaluates(site, course, bundle):
+    metrics = bundle.manifest.metrics
+    assert 0.6 < metrics["test"].auc < 0.85
+    assert metrics["test"].auc > metrics["test_item_mean"].auc
+    header, *rows = (course / "answers.csv").read_text().splitlines()
+    tested = draws([row.split(",")[0] for row in rows], "split") >= 1 - TEST_SHARE
+    Path("test.csv").write_text("\n".join([header, *np.array(rows)[tested]]))
+    found = site.json("evaluate", "test.csv", "--model", course / "model")
+    assert found == pytest.approx(metrics["test"].model_dump(), abs=1e-6)
+
+
+def test_test_students_labels_change_nothing(site, course, bundle):
+    rows = list(csv.DictReader((course / "answers.csv").read_text().splitlines()))
+    for row, draw in zip(rows, draws([row["student_id"] for row in rows], "split"), strict=True):
+        if draw >= 1 - TEST_SHARE:
+            row["correct"] = 1 - int(row["correct"])
+    with Path("flipped.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+    items = "--items", course / "items.csv"
+    result = site.run("train", "flipped.csv", *items, "--config", TINY, "--out", "flipped")
+    flipped = Bundle.read(Path("flipped"))
+    assert trained(flipped) == trained(bundle)
+    assert flipped.manifest.metrics["test"] != bundle.manifest.metrics["test"]
+    assert ("does not beat" in result.err) == (b"does not beat" in flipped.contents[REPORT])
+
+
+def test_a_killed_run_resumes_to_the_same_model_under_any_hash_seed(site, files, bundle):
+    config = as_toml(tomllib.loads(TINY.read_text()) | {"checkpoint_seconds": 0.1})
+
+    def start(hash_seed):
+        options = {"env": {"PYTHONHASHSEED": hash_seed}, "stderr": subprocess.PIPE, "text": True}
+        return site.spawn("train", *files, "--config", config, "--out", "model", **options)
+
+    for hash_seed, name in (("1", "supernet"), ("2", "finetune")):
+        with start(hash_seed) as process:
+            eventually(lambda name=name: list(site.home.glob(f"checkpoints/{name}-*.pt")))
+            process.send_signal(signal.SIGKILL)
+    with start("3") as process:
+        assert "finetune (resumed)" in process.stderr.read()
+    assert trained(Bundle.read(Path("model"))) == trained(bundle)
+    assert not list(site.home.glob("checkpoints/*")) and not list(site.home.glob("scratch/*/"))
+
+
+def test_a_time_budget_becomes_steps_that_reproduce_the_model(site, files, monkeypatch):
+    """Each look at the clock moves it on, so that no real time is tested."""
+    clock = iter(np.arange(0, 1e5, 1.0).tolist())
+    fake = type("Clock", (), {"monotonic": lambda: next(clock), "time": stage.time.time})
+    for module in ("training.stage", "training.run", "cli.train"):
+        monkeypatch.setattr(f"tutortrace.{module}.time", fake)
+    settings = tomllib.loads(TINY.read_text())
+    settings["finetune"] |= {"steps": None, "epochs": 2}
+    site.run("train", *files, "--config", as_toml(settings), "--time-budget", "10m", "--out", "a")
+    assert next(clock) == pytest.approx(600, rel=0.15)
+    timed = Bundle.read(Path("a"))
+    assert timed.manifest.settings["time_budget"] is None
+    assert timed.manifest.settings["finetune"]["runs"] > 1
+    site.run("train", *files, "--config", as_toml(timed.manifest.settings), "--out", "b")
+    assert trained(Bundle.read(Path("b"))) == trained(timed)
+
+
+def test_stages_run_alone_and_the_search_keeps_a_limit(site, files, bundle):
+    limit = bundle.manifest.parameters // 2
+    command = "train", *files, "--config", TINY, "--max-parameters", limit
+    assert site.json(*command, "--stage", "search") == {"stage": "search"}
+    assert "search (resumed)" in site.run(*command, "--out", "small").err
+    assert Bundle.read(Path("small")).manifest.parameters <= limit
+    assert "limit" in site.refusal("train", *files, "--config", TINY, "--max-latency-ms", 1e-6)
+
+
+def test_a_refresh_from_the_store_promotes_only_a_model_that_is_no_worse(
+    site, course, files, bundle
+):
+    site.run("import", *files)
+    site.run("models", "add", course / "model", "--promote")
+    settings = tomllib.loads(TINY.read_text())
+    refresh = "train", "--architecture", "1", "--promote", "--config"
+    weak = as_toml(settings | {"finetune": {"steps": 1}}, Path("weak.toml"))
+    result = site.run(*refresh, weak, "--out", "weak", code=3)
+    assert "below" in result.err and "supernet" not in result.err
+    assert site.json("models", "list")["promoted"] == "1"
+    assert Bundle.read(Path("weak")).manifest.architecture == bundle.manifest.architecture
+    assert Bundle.read(Path("weak")).manifest.fingerprint == bundle.manifest.fingerprint
+    site.run("models", "promote", "2")
+    assert site.json(*refresh, TINY)["promoted"]
+    site.run("models", "rollback")
+    assert "pinned" in site.json(*refresh, TINY, code=3)["reason"]
+
+
+@pytest.mark.parametrize("preset", ["paper", "paper-fast"])
+def test_the_papers_presets_run(site, files, preset):
+    short = {"steps": 1, "batch": 2}
+    settings = {"supernet": short, "finetune": short, "search": {"evaluations": 2, "finalists": 1}}
+    settings |= {"network": {"blocks": 1}, "similarity": {"steps": 2, "widths": [4]}}
+    site.run("train", *files, "--preset", preset, "--config", as_toml(settings), "--out", "model")
+    manifest = Bundle.read(Path("model")).manifest
+    assert not {"difficulty", "practice", "surprise", "explanation"} & set(manifest.features)
+    assert (manifest.window, manifest.settings["network"]["width"]) == (100, 128)
+
+
+def test_the_paper_preset_has_the_papers_numbers_and_standard_grows_with_the_data():
+    paper = TrainSettings.resolve({"preset": "paper"}, 1000)
+    assert (paper.network.blocks, paper.network.heads, paper.network.dropout) == (4, 8, 0.1)
+    assert (paper.supernet.epochs, paper.supernet.batch, paper.supernet.warmup) == (60, 128, 8000)
+    assert (paper.search.population, paper.search.generations) == (20, 30)
+    widths = [TrainSettings.resolve({}, 10**power).network.width for power in (4, 6, 8)]
+    assert widths == sorted(set(widths))
+
+
+def test_calibration_undoes_overconfidence_as_far_as_students_warrant():
+    random = np.random.default_rng(0)
+    logits = random.normal(size=20_000)
+    correct = random.random(20_000) < 1 / (1 + np.exp(-logits))
+    many = calibration(correct, 2 * logits + 1, np.arange(20_000) // 10)
+    assert many == pytest.approx((0.5, -0.5), abs=0.04)
+    assert calibration(correct, 2 * logits + 1, np.zeros(20_000))[0] > 0.95
+
+
+def test_a_bundle_holds_no_student_path_or_pickle(course, bundle):
+    for name, data in bundle.files.items():
+        for secret in ("sim-student", str(course), str(ROOT)):
+            assert secret.encode() not in data, name
+    assert bundle.statistics.items.dtype == np.float64
+
+
+def test_the_report_stands_alone_and_has_every_part(bundle):
+    page = bundle.contents[REPORT].decode()
+    sources = re.findall(r'(?:src|href)="([^"]*)"', page)
+    assert len(sources) == 5 and all(source.startswith("data:") for source in sources)
+    assert all(b"<svg" in base64.b64decode(source.split(",")[1]) for source in sources)
+    for words in ("Best-LR", "Item mean", "Student mean", "Unseen", "Earlier answers", "Encoder"):
+        assert words in page
+    assert f"{bundle.manifest.metrics['test'].auc:.4f}" in page
+
+
+def test_the_report_shows_names_as_text_and_explains_a_one_class_slice(site):
+    random = np.random.default_rng(0)
+    rows = [
+        f"{student},{item},{1 if item == 0 else random.integers(2)},<script>{item % 6}</script>"
+        for student in range(30)
+        for item in range(6)
+    ]
+    Path("log.csv").write_text("\n".join(["student_id,item_id,correct,skills", *rows]))
+    site.run("train", "log.csv", "--config", TINY, "--out", "model")
+    page = Path("model", REPORT).read_text()
+    assert "<script" not in page and "&lt;script&gt;0" in page
+    assert "No AUC: every answer is right" in page and "Warning" in page

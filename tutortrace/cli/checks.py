@@ -1,0 +1,68 @@
+"""Commands that say how the serving model is doing."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from tutortrace.cli.options import open_bundle, open_database
+from tutortrace.cli.output import Json, result, say, table
+from tutortrace.cli.train import MODEL, DeviceOption
+from tutortrace.schemas import limits
+
+
+def quality(
+    days: Annotated[int, typer.Option(min=1, max=limits.DAYS)] = 30, as_json: Json = False
+) -> None:
+    """Score the serving model on the answers that arrived after it was trained, by day."""
+    from tutortrace.serving.service import Service
+    from tutortrace.serving.settings import Settings
+
+    found = Service(open_database(), Settings()).quality(days)
+    periods = [(day.day, day.answers, day.metrics) for day in found.days]
+    periods.append(("all", sum(day.answers for day in found.days), found.overall))
+    rows = [
+        [name, answers, *((m.count, m.auc, m.log_loss, m.ece) if m else [None] * 4)]
+        for name, answers, m in periods
+    ]
+    text = table(["day", "answers", "scored", "AUC", "log loss", "ECE"], rows)
+    result(as_json, found.model_dump(), f"Model {found.model_version}\n{text}")
+
+
+def doctor(
+    model: Annotated[
+        str | None, typer.Option(metavar="M", help=MODEL, show_default="the promoted one")
+    ] = None,
+    device: DeviceOption = None,
+    as_json: Json = False,
+) -> None:
+    """Show the provider really in use, nodes left on the CPU, parity with the CPU, and latency."""
+    from tutortrace.schemas.api import BASELINE
+    from tutortrace.schemas.errors import TutorTraceError
+    from tutortrace.serving import engine
+    from tutortrace.serving.doctor import examine
+    from tutortrace.serving.settings import Settings
+    from tutortrace.serving.store import registry
+
+    settings = Settings()
+    engine.require(device or settings.device)
+    if model is None:
+        with open_database().read() as connection:
+            model = registry.current(connection)
+    if model == BASELINE:
+        raise TutorTraceError("The store answers, but no model is promoted. Name one with --model.")
+    found = examine(
+        open_bundle(model), device or settings.device, settings.threads, settings.batching
+    )
+    left = ", ".join(f"{count} {op}" for op, count in (found.nodes_on_cpu or {}).items())
+    rows = [
+        ["onnxruntime", found.onnxruntime],
+        ["provider", found.provider],
+        ["nodes on the CPU", "all" if found.nodes_on_cpu is None else left or "none"],
+        ["difference from the CPU", f"{found.difference_from_cpu:.1e}"],
+        *([f"latency, {n} to predict", f"{ms:.2f} ms"] for n, ms in found.latency_ms.items()),
+    ]
+    result(as_json, {"model": model, **asdict(found)}, table(["model", model], rows))
+    if not found.healthy:
+        say("Error: this device's probabilities differ from the CPU's. Serve with --device cpu.")
+        raise typer.Exit(1)

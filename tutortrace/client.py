@@ -1,0 +1,200 @@
+"""A typed client of the HTTP API. It belongs on an app's backend, where a key is safe."""
+
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self, TypeVar
+from urllib.parse import quote
+
+import httpx
+from pydantic import BaseModel
+
+from tutortrace.schemas import api
+from tutortrace.schemas.api import PredictRequest
+from tutortrace.schemas.records import Interaction, Item
+
+__all__ = ["ApiError", "Client", "Interaction", "Item", "PredictRequest"]
+
+Reply = TypeVar("Reply", bound=BaseModel)
+_RETRIED = (429, 502, 503, 504)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 10.0  # seconds
+
+
+class ApiError(Exception):
+    """The service refused a request. `code` is stable; the message is for people."""
+
+    def __init__(self, status: int, code: str, detail: str, field: str | None = None) -> None:
+        super().__init__(detail)
+        self.status, self.code, self.field = status, code, field
+
+
+class Client:
+    """Retries after a lost connection or a 503. If that goes on, httpx's error or `ApiError`."""
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        key: str | None = None,
+        *,
+        timeout: float = 15.0,
+        retries: int = 4,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        headers = {"Authorization": f"Bearer {key.strip()}"} if key else {}
+        self._http = httpx.Client(
+            base_url=url, headers=headers, timeout=timeout, transport=transport
+        )
+        self._retries = retries
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def record(self, interactions: Iterable[Interaction]) -> api.InteractionReceipt:
+        """Stores answers. Look at the receipt's `rejected`.
+
+        An answer without an `event_id` is given one in place, so sending it again is safe too.
+        """
+        batch = api.InteractionBatch(interactions=list(interactions))
+        for interaction in batch.interactions:
+            interaction.event_id = interaction.event_id or uuid.uuid4().hex
+        return self._call(api.InteractionReceipt, "POST", "interactions", batch)
+
+    def history(self, student_id: str) -> Iterator[Interaction]:
+        """Oldest first."""
+        for page in self._pages(api.InteractionPage, "interactions", student_id=student_id):
+            yield from page.interactions
+
+    def amend(
+        self,
+        student_id: str,
+        event_id: str,
+        *,
+        correct: bool | None = None,
+        score: float | None = None,
+        void: bool | None = None,
+    ) -> api.AmendedInteraction:
+        changes = _given(correct=correct, score=score, void=void)
+        body = api.Amendment(student_id=student_id, event_id=event_id, **changes)
+        return self._call(api.AmendedInteraction, "POST", "interactions/amend", body)
+
+    def predict(
+        self,
+        student_id: str,
+        item_ids: list[str],
+        *,
+        at: int | str | None = None,
+        group_id: str | None = None,
+    ) -> api.Predictions:
+        options = _given(at=at, group_id=group_id)
+        body = PredictRequest(student_id=student_id, item_ids=item_ids, **options)
+        return self._call(api.Predictions, "POST", "predict", body)
+
+    def predict_batch(self, requests: Iterable[PredictRequest]) -> list[api.Predictions]:
+        body = api.PredictBatch(requests=list(requests))
+        return self._call(api.BatchResults, "POST", "predict/batch", body).results
+
+    def mastery(self, student_id: str) -> api.Mastery:
+        return self._call(api.Mastery, "GET", "mastery", student_id=student_id)
+
+    def recommend(
+        self,
+        student_id: str,
+        k: int = 5,
+        *,
+        target: float | None = None,
+        skills: list[str] | None = None,
+        topics: list[str] | None = None,
+        item_ids: list[str] | None = None,
+        exclude: list[str] | None = None,
+        similar_to: str | None = None,
+        recent: int | None = None,
+    ) -> api.Recommendations:
+        filters = _given(skills=skills, topics=topics, item_ids=item_ids, exclude=exclude)
+        options = _given(target=target, similar_to=similar_to, recent=recent)
+        body = api.RecommendRequest(student_id=student_id, k=k, **filters, **options)
+        return self._call(api.Recommendations, "POST", "recommend", body)
+
+    def similar(
+        self, item_id: str, k: int = 10, *, skill: str | None = None, topic: str | None = None
+    ) -> api.Neighbours:
+        query = {"item_id": item_id, "k": k, "skill": skill, "topic": topic}
+        return self._call(api.Neighbours, "GET", "items/similar", None, **query)
+
+    def similarity(self, pairs: Sequence[tuple[str, str]]) -> api.PairScores:
+        body = api.PairBatch(pairs=list(pairs))
+        return self._call(api.PairScores, "POST", "items/similarity", body)
+
+    def items(self) -> Iterator[Item]:
+        for page in self._pages(api.ItemPage, "items"):
+            yield from page.items
+
+    def update_items(self, items: Iterable[Item]) -> int:
+        """Needs an admin key. A field that was not set stays, and None clears it."""
+        return self._call(api.ItemReceipt, "POST", "items", api.ItemBatch(items=list(items))).stored
+
+    def erase(self, student_id: str) -> int:
+        """Needs an admin key, as do the rest. Gives the number of answers removed."""
+        return self._call(api.Erased, "DELETE", "students", student_id=student_id).deleted
+
+    def models(self) -> api.ModelList:
+        return self._call(api.ModelList, "GET", "models")
+
+    def promote(self, version: str) -> api.ModelList:
+        return self._call(api.ModelList, "POST", f"models/{quote(version, safe='')}/promote")
+
+    def rollback(self) -> api.ModelList:
+        """Never retried: a second one would go back a further version."""
+        return _parsed(api.ModelList, self._http.post("/v1/models/rollback"))
+
+    def quality(self, days: int = 30) -> api.Quality:
+        return self._call(api.Quality, "GET", "quality", days=days)
+
+    def _pages(self, page_type: type[Any], route: str, **query: Any) -> Iterator[Any]:
+        page = self._call(page_type, "GET", route, **query)
+        yield page
+        while page.next_cursor is not None:
+            page = self._call(page_type, "GET", route, cursor=page.next_cursor, **query)
+            yield page
+
+    def _call(
+        self,
+        reply: type[Reply],
+        method: str,
+        route: str,
+        body: BaseModel | None = None,
+        **query: Any,
+    ) -> Reply:
+        content = body and body.model_dump(mode="json", exclude_unset=True)
+        request = self._http.build_request(
+            method, f"/v1/{route}", json=content, params=_given(**query)
+        )
+        for attempt in range(self._retries):
+            try:
+                response = self._http.send(request)
+                if response.status_code not in _RETRIED:
+                    return _parsed(reply, response)
+                asked = response.headers.get("Retry-After", "")
+            except httpx.TransportError:
+                asked = ""
+            pause = int(asked) if asked.isdecimal() else _FIRST_PAUSE * 2**attempt
+            time.sleep(min(pause, _LONGEST_PAUSE))
+        return _parsed(reply, self._http.send(request))
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _parsed(reply: type[Reply], response: httpx.Response) -> Reply:
+    if response.is_success:  # a later release may add fields
+        return reply.model_validate_json(response.content, extra="ignore")
+    if response.headers.get("Content-Type") != "application/problem+json":  # from a proxy
+        raise ApiError(response.status_code, "http_error", response.reason_phrase)
+    problem = api.Problem.model_validate_json(response.content)
+    raise ApiError(problem.status, problem.code, problem.detail, problem.field)

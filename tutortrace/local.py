@@ -1,0 +1,63 @@
+"""Predictions from a bundle in your own process, with no server and no database."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+from tutortrace.schemas import clock
+from tutortrace.schemas.api import PredictRequest
+from tutortrace.schemas.errors import NotFoundError, TutorTraceError
+from tutortrace.schemas.records import Answer, Interaction, Item, merge_items
+from tutortrace.serving.bundle import Bundle
+from tutortrace.serving.model import Model
+from tutortrace.serving.similarity import VectorIndex
+from tutortrace.serving.store.catalogue import Snapshot
+from tutortrace.serving.tracer import Trail
+
+__all__ = ["Interaction", "Item", "LocalModel", "TutorTraceError"]
+
+
+class LocalModel:
+    def __init__(self, folder: str | PathLike[str], *, items: Iterable[Item] = ()) -> None:
+        """`items` add to those of the bundle, or update them."""
+        bundle = Bundle.read(Path(folder))
+        self._model = Model.load("", bundle)
+        self._items = merge_items(bundle.items(), list(items))
+
+    def predict(
+        self,
+        history: Iterable[Interaction],
+        item_ids: list[str],
+        *,
+        at: int | str | None = None,
+        group_id: str | None = None,
+    ) -> list[float]:
+        """What `POST /v1/predict` gives for a student with these answers.
+
+        An answer without a timestamp is untimed, as in a file.
+        """
+        history = sorted(history, key=lambda answer: answer.timestamp or 0)
+        if len({answer.student_id for answer in history}) > 1:
+            raise TutorTraceError("The history holds answers of more than one student.")
+        for moment in (m for a in history for m in (a.timestamp, a.shown_at) if m is not None):
+            if reason := clock.absurdity(moment):
+                raise TutorTraceError(f"A time in the history {reason}.")
+        asked = PredictRequest.model_validate(
+            {"student_id": "-", "item_ids": item_ids, "at": at, "group_id": group_id}
+        )
+        tracer, items = self._model.tracer, self._items
+        trail = tracer.extend(Trail(), [Answer.of(answer) for answer in history], items)
+        moment = asked.at or clock.now()
+        return tracer.predict(trail, asked.item_ids, items, at=moment, group_id=group_id).tolist()
+
+    def similar(self, item_id: str, k: int = 10) -> list[tuple[str, float]]:
+        """The nearest items and their scores."""
+        if not self._index.knows(item_id):
+            raise NotFoundError(f"Nothing is known of the item {item_id!r}.", code="unknown_item")
+        return self._index.nearest(item_id, k, None)[:k]
+
+    @cached_property
+    def _index(self) -> VectorIndex:
+        catalogue = Snapshot(1, self._items, dict.fromkeys(self._items, 1))
+        return VectorIndex(self._model.encoder).refreshed(catalogue)
