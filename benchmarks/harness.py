@@ -1,7 +1,9 @@
 """Timing and printing."""
 
+import re
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
@@ -25,6 +27,11 @@ def duration(call: Callable[[], object]) -> float:
     began = time.perf_counter()
     call()
     return time.perf_counter() - began
+
+
+def megabytes(pid: int, kind: str) -> float:
+    """Of a process, on Linux. VmRSS is what is resident now, and VmHWM its peak."""
+    return int(re.findall(rf"{kind}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1000
 
 
 def report(

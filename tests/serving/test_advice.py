@@ -15,7 +15,7 @@ def mastery(api, student="ada"):
 
 
 def recommended(api, **request):
-    found = api.send("recommend", **{"student_id": "ada", "at": AT} | request)["items"]
+    found = api.submit("recommend", **{"student_id": "ada", "at": AT} | request)["items"]
     return {item["item_id"]: item for item in found}
 
 
@@ -30,7 +30,7 @@ def test_neighbours_share_a_skill_and_scores_are_symmetric(served, items):
         assert set(items[nearest].skills) & set(items[item_id].skills)
     other, score = next(iter(served.similar(ITEMS[0]).items()))
     pairs = [[ITEMS[0], other], [other, ITEMS[0]], [other, other], [other, "unknown"]]
-    found = served.send("items/similarity", pairs=pairs)["pairs"]
+    found = served.submit("items/similarity", pairs=pairs)["pairs"]
     assert [p["score"] for p in found] == pytest.approx([score, score, 1, None], abs=1e-5)
     assert found[0]["support"] == found[1]["support"] > 20
 

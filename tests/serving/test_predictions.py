@@ -74,7 +74,7 @@ def test_ten_right_answers_predict_higher_than_ten_wrong(site, course, with_mode
 
 def test_new_items_are_predicted_from_what_is_known(served):
     served.catalogue({"item_id": "fresh", "skills": ["addition"], "topic": "arithmetic"})
-    body = served.send("predict", student_id="nobody", item_ids=[ITEMS[0], "fresh", "what"])
+    body = served.submit("predict", student_id="nobody", item_ids=[ITEMS[0], "fresh", "what"])
     assert (body["model_version"], body["history_length"]) == ("1", 0)
     assert [p["item_status"] for p in body["predictions"]] == ["trained", "catalogued", "unknown"]
     assert all(0.25 < p["probability"] < 0.8 for p in body["predictions"][1:])
@@ -88,7 +88,7 @@ def test_a_group_id_hides_its_trailing_answers_and_at_hides_none(served):
     requests = [
         {"student_id": "ada", "item_ids": ITEMS, "at": T0, "group_id": g} for g in ("page", None)
     ]
-    results = served.send("predict/batch", requests=requests)["results"]
+    results = served.submit("predict/batch", requests=requests)["results"]
     assert [result["history_length"] for result in results] == [10, 11]
 
 
@@ -103,10 +103,10 @@ def test_a_worker_never_meets_stale_state(store, course, other_model):
 
     def amend(**change):
         first = writer.history()[0]["event_id"]
-        writer.send("interactions/amend", student_id="ada", event_id=first, **change)
+        writer.submit("interactions/amend", student_id="ada", event_id=first, **change)
 
     def promote():
-        writer.send("models/2/promote")
+        writer.submit("models/2/promote")
         eventually(lambda: view(warm)[1]["model_version"] == "2")
 
     with Api(store) as warm, Api(store) as writer:

@@ -23,22 +23,22 @@ class Api(TestClient):
         assert response.status_code == 200, response.text
         return response.json()
 
-    def send(self, route, **body):
+    def submit(self, route, **body):
         response = self.post(f"/v1/{route}", json=body)
         assert response.status_code == 200, response.text
         return response.json()
 
     def record(self, *answers):
-        return self.send("interactions", interactions=answers)
+        return self.submit("interactions", interactions=answers)
 
     def history(self, student="ada"):
         return self.read("interactions", student_id=student, limit=10_000)["interactions"]
 
     def catalogue(self, *items):
-        return self.send("items", items=items)
+        return self.submit("items", items=items)
 
     def predict(self, student, *items, **options):
-        body = self.send("predict", student_id=student, item_ids=items, **options)
+        body = self.submit("predict", student_id=student, item_ids=items, **options)
         return [prediction["probability"] for prediction in body["predictions"]]
 
     def similar(self, item, **query):

@@ -55,7 +55,7 @@ def test_input_past_a_limit_is_refused(site):
         large = b" " * (limits.BODY_BYTES + 1)
         for content in (large, iter([large])):
             assert api.post("/v1/predict", content=content, headers=JSON).status_code == 413
-        assert len(api.send("predict", **asking)["predictions"]) == limits.CANDIDATES
+        assert len(api.submit("predict", **asking)["predictions"]) == limits.CANDIDATES
         assert "Content-Type" in api.post("/v1/predict", content=json.dumps(asking)).text
         assert api.get("/v1/nothing").json()["code"] == "not_found"
 

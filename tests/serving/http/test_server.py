@@ -80,7 +80,7 @@ class Writers:
         with Path("stored.jsonl").open() as lines:
             assert sorted(json.loads(line)["event_id"] for line in lines) == sorted(sent)
         with Api(site) as api:
-            asked = [api.send("predict", student_id=s, item_ids=["q"]) for s in ("s0", "s1")]
+            asked = [api.submit("predict", student_id=s, item_ids=["q"]) for s in ("s0", "s1")]
         assert sum(body["history_length"] for body in asked) == len(sent)
 
 

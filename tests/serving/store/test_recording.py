@@ -83,8 +83,8 @@ def test_a_resend_undoes_no_amendment(api):
     originals = answer(event_id="a"), answer(timestamp=T0)
     api.record(*originals)
     made_up = api.history()[0]["event_id"]
-    regraded = api.send("interactions/amend", student_id="ada", event_id="a", correct=False)
-    voided = api.send("interactions/amend", student_id="ada", event_id=made_up, void=True)
+    regraded = api.submit("interactions/amend", student_id="ada", event_id="a", correct=False)
+    voided = api.submit("interactions/amend", student_id="ada", event_id=made_up, void=True)
     assert (regraded["correct"], regraded["void"], voided["void"]) == (False, False, True)
     assert counts(api.record(*originals)) == (0, 2, [])
     assert [a["correct"] for a in api.history()] == [False]

@@ -13,7 +13,7 @@ from tutortrace.serving.store import registry
 
 
 def serving(api):
-    return api.send("predict", student_id="a", item_ids=["q"])["model_version"]
+    return api.submit("predict", student_id="a", item_ids=["q"])["model_version"]
 
 
 def test_promote_roll_back_pin_and_prune(store, course, other_model, monkeypatch):
@@ -25,9 +25,9 @@ def test_promote_roll_back_pin_and_prune(store, course, other_model, monkeypatch
         assert serving(api) == "baseline" and len(api.read("items")["items"]) == 60
         store.run("models", "promote", "1")
         eventually(lambda: serving(api) == "1")
-        assert api.send("models/2/promote")["promoted"] == serving(api) == "2"
+        assert api.submit("models/2/promote")["promoted"] == serving(api) == "2"
         assert api.post("/v1/models/3/promote").status_code == 404
-        undone = api.send("models/rollback")
+        undone = api.submit("models/rollback")
         assert (undone["promoted"], undone["pinned"], serving(api)) == ("1", True, "1")
     store.run("models", "unpin")
     store.run("models", "prune", "--keep", 0)

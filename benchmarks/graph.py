@@ -1,0 +1,79 @@
+"""The exported graph alone, on one thread."""
+
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx.reference import ReferenceEvaluator
+
+from benchmarks import models
+from benchmarks.harness import medians, report
+from tutortrace.schemas import clock
+from tutortrace.serving.bundle import TRACER, Bundle
+from tutortrace.serving.engine import Engine
+from tutortrace.serving.tracer import Tracer, Trail
+from tutortrace.training.onnx_graph import Graph
+
+CANDIDATES = 100
+SQUARE = 768  # the side of the product that shows the processor's rate
+SHAPE_OPERATORS = ("Shape", "Range", "Reshape", "Squeeze", "Unsqueeze", "Transpose")
+
+Inputs = dict[str, np.ndarray]
+
+
+def full_window(bundle: Bundle, item_ids: list[str]) -> Inputs:
+    tracer, items = Tracer.of(bundle), bundle.items()
+    trail = tracer.extend(Trail(), models.history(models.FULL_WINDOW), items)
+    return tracer.row(trail.answers, trail.past, item_ids, items, clock.now()).alone()
+
+
+def run(folder: Path) -> None:
+    for preset in models.PRESETS:
+        _measure(preset, models.sized(preset))
+
+
+def _measure(preset: str, bundle: Bundle) -> None:
+    engine, graph = Engine(bundle.contents[TRACER]), onnx.load_from_string(bundle.contents[TRACER])
+    shared = full_window(bundle, models.ITEM_IDS[:CANDIDATES])
+    singles = [_only(shared, candidate) for candidate in range(CANDIDATES)]
+    stacked = {name: np.concatenate([one[name] for one in singles]) for name in shared}
+    assert np.allclose(engine.run(shared)[0], engine.run(stacked)[:, 0], atol=1e-5)
+    square, matrix = Graph(), np.random.default_rng(0).random((SQUARE, SQUARE), np.float32)
+    product = square.op("MatMul", square.input("x", np.float32, SQUARE, SQUARE), matrix)
+    multiplier = Engine(square.finish("product", product, SQUARE, SQUARE))
+
+    together, one, peak = medians(
+        partial(engine.run, shared),
+        partial(engine.run, singles[0]),
+        partial(multiplier.run, {"x": matrix}),
+    )
+    apart = min(medians(lambda: [*map(engine.run, singles)], partial(engine.run, stacked)))
+    detail = f"{apart:.1f} ms and {together:.2f} ms"
+    report(f"{preset}: 100 windows / 100 candidates", apart / together, detail, least=40)
+    report(f"{preset}: 100 candidates / one", together / one, f"one takes {one:.2f} ms", most=2.5)
+    rate, best = _operations(graph, shared) / together / 1e6, 2 * SQUARE**3 / peak / 1e6
+    detail = f"{rate:.0f} of {best:.0f} GFLOP/s"
+    report(f"{preset}: share of the matrix-multiply rate", rate / best, detail, least=0.5)
+    kinds = Counter(node.op_type for node in graph.graph.node)
+    detail = f"{sum(kinds[kind] for kind in SHAPE_OPERATORS)} only change a shape"
+    report(f"{preset}: nodes", kinds.total(), f"{detail}; {bundle.manifest.parameters:,} weights")
+
+
+def _only(shared: Inputs, candidate: int) -> Inputs:
+    """The same window, with one of its candidates."""
+    history = int(shared["cut"][0, 0])
+    tokens = [*range(history), history + candidate]
+    return {name: x[:, [candidate] if name == "cut" else tokens] for name, x in shared.items()}
+
+
+def _operations(graph: onnx.ModelProto, inputs: Inputs) -> int:
+    """Floating-point operations in the graph's matrix products, for these inputs."""
+    values = ReferenceEvaluator(graph).run(None, inputs, intermediate=True)
+    depth = {
+        "MatMul": lambda node: values[node.input[0]].shape[-1],
+        "Conv": lambda node: values[node.input[1]][0].size,
+    }
+    products = [node for node in graph.graph.node if node.op_type in depth]
+    return sum(2 * values[node.output[0]].size * depth[node.op_type](node) for node in products)

@@ -1,0 +1,75 @@
+"""Bundles of the sizes that the serving benchmarks time. Weights do not change the speed."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from tutortrace.schemas.architecture import BEYOND_THE_PAPER, Input
+from tutortrace.schemas.records import Answer
+from tutortrace.serving.bundle import TRACER, Bundle
+from tutortrace.training import pipeline
+from tutortrace.training.data import simulation
+from tutortrace.training.data.log import Log
+from tutortrace.training.data.options import ReadOptions
+from tutortrace.training.data.split import split_students
+from tutortrace.training.network.export import export
+from tutortrace.training.network.supernet import Network, count_parameters
+from tutortrace.training.run import Run
+from tutortrace.training.settings import TrainSettings
+from tutortrace.training.space import Space
+
+PRESETS = ("paper", "standard")
+ITEM_IDS = [f"sim-item-{number}" for number in range(1000)]
+FULL_WINDOW = 149  # answers, of which a prediction attends to the last 99
+OPENING = 1_700_000_000_000
+
+
+@cache
+def _trained() -> Bundle:
+    brief = {
+        "preset": "quick",
+        "supernet": {"steps": 2},
+        "search": {"evaluations": 1},
+        "finetune": {"steps": 2},
+        "similarity": {"steps": 2, "widths": [32]},
+    }
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        simulation.simulate(folder, students=100, answers=200, items=len(ITEM_IDS), seed=0)
+        answers, items = folder / simulation.ANSWERS_FILE, folder / simulation.ITEMS_FILE
+        split = split_students(Log(answers, folder / "log", ReadOptions(), items))
+        settings = TrainSettings.resolve(brief, split.training.answers)
+        bundle = pipeline.train(split, settings, folder / "prepared", Run())
+    assert bundle
+    return bundle
+
+
+@cache
+def sized(preset: str) -> Bundle:
+    """The fixed design, which has every path in every block, with as many members as allowed."""
+    base, settings = _trained(), TrainSettings.resolve({"preset": preset}, 200_000)
+    inputs = [name for name in Input if settings.inputs == "all" or name not in BEYOND_THE_PAPER]
+    design = Space.full(tuple(inputs), settings.network.blocks).fixed()
+    members = [
+        Network(Space.of(design), settings.network, base.vocabulary)
+        for _ in range(settings.finetune.members)
+    ]
+    changes = {
+        "architecture": design,
+        "features": design.inputs,
+        "window": settings.network.window,
+        "parameters": sum(map(count_parameters, members)),
+    }
+    contents = base.contents | {TRACER: export(members, design)}
+    return Bundle.of(base.manifest.model_copy(update=changes), contents)
+
+
+def history(count: int, seed: int = 0, item_ids: Sequence[str] = ITEM_IDS) -> list[Answer]:
+    draws = np.random.default_rng(seed).integers(2**30, size=count).tolist()
+    return [
+        Answer(item_ids[draw % len(item_ids)], draw % 3 > 0, None, OPENING + 60_000 * row, 20_000)
+        for row, draw in enumerate(draws)
+    ]

@@ -1,0 +1,62 @@
+"""Item similarity: the paper's simulation, and real sets with their skills withheld."""
+
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.data import real
+from benchmarks.harness import report
+from tests.support.concepts import learn_concepts
+from tutortrace.schemas.records import Item
+from tutortrace.training.data.log import Log
+from tutortrace.training.data.options import ReadOptions
+from tutortrace.training.data.split import Split, split_students
+from tutortrace.training.data.survey import Survey
+from tutortrace.training.similarity.fit import SimilaritySettings
+from tutortrace.training.similarity.stage import ExportedSimilarity
+from tutortrace.training.stage import Stage
+
+GOALS = {"statics": (0.35, 0.83), "dbe_kt22": (0.53, 0.812)}  # neighbours, AUC
+NEAREST, ENOUGH_STUDENTS = 5, 30
+
+
+def run(folder: Path) -> None:
+    for students in (1, 5):
+        auc, share = learn_concepts(students)
+        report(f"simulation, {students} student(s): AUC", auc, least=0.99)
+        report("  nearest neighbours of the true concept", share, least=0.95)
+    for name, (least_share, least_auc) in GOALS.items():
+        logs = (
+            Log(real(name) / file, folder / name / file, ReadOptions(), real(name) / "items.csv")
+            for file in ("train.csv.gz", "test.csv.gz")
+        )
+        split = split_students(*logs)
+        share, auc = measure(split, withheld=True)
+        report(f"{name}, skills withheld: neighbours", share, least=least_share)
+        report("  AUC", auc, least=least_auc)
+        share, auc = measure(split, withheld=False)
+        report(f"{name}, skills given: neighbours", share, f"AUC {auc:.4f}")
+
+
+def measure(split: Split, *, withheld: bool) -> tuple[float, float]:
+    """The share of nearest items with a skill in common, and the leave-one-out AUC."""
+    log = split.training.log
+    truth = split.test.log.catalogue(log.catalogue({}))
+    blank = {"skills": None} if withheld else {}
+    known = {item_id: item.model_copy(update=blank) for item_id, item in truth.items()}
+    survey = Survey.of(split.training, known)
+    trained = ExportedSimilarity.train(split, survey, known, SimilaritySettings(), 0, Stage())
+    auc = trained.score(split.test, survey, known)["Similarity network"].auc or 0
+
+    students = survey.statistics().items[survey.table["item"], 3]  # first attempts
+    item_ids = [log.item_ids[row] for row in np.flatnonzero(students >= ENOUGH_STUDENTS)]
+    vectors = trained.encoder([known[item_id] for item_id in item_ids])
+    return _shared(vectors, [truth[item_id] for item_id in item_ids]), auc
+
+
+def _shared(vectors: np.ndarray, items: list[Item]) -> float:
+    nearest = np.argsort(2 * np.eye(len(items)) - vectors @ vectors.T)[:, :NEAREST]
+    skills = [set(item.skills or ()) for item in items]
+    return float(
+        np.mean([[bool(skills[a] & skills[b]) for b in bs] for a, bs in enumerate(nearest)])
+    )
