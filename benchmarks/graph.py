@@ -72,7 +72,7 @@ def _operations(graph: onnx.ModelProto, inputs: Inputs) -> int:
     """Floating-point operations in the graph's matrix products, for these inputs."""
     values = ReferenceEvaluator(graph).run(None, inputs, intermediate=True)
     depth = {
-        "MatMul": lambda node: values[node.input[0]].shape[-1],
+        **dict.fromkeys(["MatMul", "Gemm"], lambda node: values[node.input[0]].shape[-1]),
         "Conv": lambda node: values[node.input[1]][0].size,
     }
     products = [node for node in graph.graph.node if node.op_type in depth]

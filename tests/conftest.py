@@ -48,12 +48,12 @@ def bundle(course):
 
 @pytest.fixture(scope="session")
 def other_model(course, bundle, tmp_path_factory):
-    """The folder of a second bundle, which predicts a little differently."""
+    """The folder of a second bundle, which predicts differently."""
     from tutortrace.serving.bundle import pack_tables
-    from tutortrace.serving.features.items import Statistics
+    from tutortrace.serving.features.items import Vocabulary
 
-    halved = Statistics(bundle.statistics.items / 2, bundle.statistics.skills / 2)
-    tables = pack_tables(bundle.vocabulary, halved, bundle.lexicon, bundle.items())
+    muddled = Vocabulary({name: values[::-1] for name, values in bundle.vocabulary.values.items()})
+    tables = pack_tables(muddled, bundle.statistics, bundle.lexicon, bundle.items())
     folder = tmp_path_factory.mktemp("other")
     Bundle.of(bundle.manifest, bundle.contents | tables).write(folder)
     return folder

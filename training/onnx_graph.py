@@ -7,9 +7,8 @@ this writes in milliseconds, and keeps work that no candidate needs. Tests hold 
 from typing import Any
 
 import numpy as np
-import torch
 from onnx import checker, helper, numpy_helper
-from torch import Tensor, nn
+from torch import Tensor
 
 OPSET = 18
 IR_VERSION = 9
@@ -46,10 +45,11 @@ class Graph:
             self._constants[key] = numpy_helper.from_array(array, f"w{len(self._constants)}")
         return self._constants[key].name
 
-    def linear(self, x: str, layer: nn.Linear, scale: float = 1.0) -> str:
-        with torch.no_grad():
-            product = self.op("MatMul", x, layer.weight.T * scale)
-            return product if layer.bias is None else self.op("Add", product, layer.bias * scale)
+    def affine(self, x: str, weight: Tensor, bias: Tensor | None = None) -> str:
+        """As `torch.nn.functional.linear`, of a matrix."""
+        return (
+            self.op("MatMul", x, weight.T) if bias is None else self.op("Gemm", x, weight.T, bias)
+        )
 
     def finish(self, name: str, value: str, *shape: int | str) -> bytes:
         """The model whose one output is `value`, less everything that it does not depend on."""

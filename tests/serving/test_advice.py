@@ -63,7 +63,9 @@ def test_neighbours_can_be_filtered(served, items):
         for f in ({"skill": "division"}, {"topic": "arithmetic"})
     )
     assert by_skill and all("division" in items[other].skills for other in by_skill)
-    assert set(by_topic) == {i for i in ITEMS[1:] if items[i].topic == "arithmetic"}
+    everything = served.similar(ITEMS[0], k=60)
+    assert by_topic == {i: s for i, s in everything.items() if items[i].topic == "arithmetic"}
+    assert 0 < len(by_topic) < len(everything)
     assert served.similar(ITEMS[0], skill="no such skill") == {}
 
 

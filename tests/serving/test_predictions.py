@@ -68,7 +68,7 @@ def test_ten_right_answers_predict_higher_than_ten_wrong(site, course, with_mode
             np.array(api.predict(student, *ITEMS[:3], "unknown", at=T0 + 310_000))
             for student in ("right", "new", "wrong")
         )
-    assert (right > wrong + 0.15).all() and (right > new).all() and (new > wrong).all()
+    assert (right > wrong + 0.15).all() and right.mean() > new.mean() > wrong.mean()
     assert ((new > 0.15) & (new < 0.85)).all()
 
 

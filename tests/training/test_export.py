@@ -14,7 +14,7 @@ from tests.support.networks import (
     score,
     tracer_of,
 )
-from tutortrace.schemas.architecture import Input
+from tutortrace.schemas.architecture import Block, Input
 from tutortrace.serving.engine import Engine
 from tutortrace.serving.features.history import History
 from tutortrace.serving.features.summaries import Summary
@@ -31,7 +31,7 @@ AT = 1_790_000_000_000
 ON_CUDA = set(
     "Add Cast Concat Conv Div Gather GatherND Greater Identity LayerNormalization Less LessOrEqual "
     "MatMul Mul Range ReduceSum Relu Reshape Shape Sigmoid Slice Softmax Split Squeeze Sub Sum "
-    "Tanh Transpose Unsqueeze Where".split()
+    "Gemm Tanh Transpose Unsqueeze Where".split()
 )
 
 
@@ -50,11 +50,14 @@ def sigmoid(logits):
     return 1 / (1 + np.exp(-logits))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(13))
 def test_onnx_equals_torch(seed):
     fusion = ["hierarchical", "hierarchical", "concatenate", "sum"][seed % 4]
     narrow = {"id_width": None, "pair_width": None} if seed % 3 == 0 else {}
     architecture = random_architecture(seed)
+    if seed > 9:  # a decoder that reads no history of its own
+        pointwise = Block(local="none", first="ffn", second="none")
+        architecture = architecture.model_copy(update={"decoder": (pointwise,) * SHAPE.blocks})
     network = random_network(architecture, SHAPE.model_copy(update={"fusion": fusion, **narrow}))
     tracer = tracer_of(network, architecture)
     for length in (0, 1, 2, SHAPE.window - 1):

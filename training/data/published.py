@@ -159,7 +159,8 @@ def _datashop(column: _Columns, skill_model: str | None) -> Layout:
     if column.every("Attempt At Step"):
         outcome, first = column("Outcome"), f"number({column('Attempt At Step')}) = 1"
         time, zone = column("Time"), column.optional("Time Zone")
-        local = f"try(timezone({zone}, try_cast({time} AS TIMESTAMP)))::VARCHAR"
+        known = f"(SELECT any_value(name) FROM pg_timezone_names() WHERE name = {zone})"
+        local = f"timezone({known}, try_cast({time} AS TIMESTAMP))::VARCHAR"
         seconds = f"number({column.optional('Duration (sec)')})"
         cells["timestamp"] = f"coalesce({local}, {time})"
         cells["elapsed_ms"] = _duration(f"round(1000 * {seconds})::VARCHAR")

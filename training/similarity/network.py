@@ -77,7 +77,7 @@ class ItemEncoder(nn.Module):
         def unit(x: str) -> str:
             return op("Div", x, op("Max", op("ReduceL2", x, [1]), EPSILON))
 
-        parts = graph.linear(op("Tanh", bag("part", self.part)), self.project)
+        parts = graph.affine(op("Tanh", bag("part", self.part)), self.project.weight)
         total = op("Sum", parts, bag("side", self.side), op("Gather", self.offset, item))
         blocks = {"learned": op("Tanh", total)}
         if self.company is not None:
