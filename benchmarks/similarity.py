@@ -7,7 +7,6 @@ import numpy as np
 from benchmarks.data import real
 from benchmarks.harness import report
 from tests.support.concepts import learn_concepts
-from tutortrace.schemas.records import Item
 from tutortrace.training.data.log import Log
 from tutortrace.training.data.options import ReadOptions
 from tutortrace.training.data.split import Split, split_students
@@ -31,15 +30,16 @@ def run(folder: Path) -> None:
             for file in ("train.csv.gz", "test.csv.gz")
         )
         split = split_students(*logs)
-        share, auc = measure(split, withheld=True)
+        share, _, auc = measure(split, withheld=True)
         report(f"{name}, skills withheld: neighbours", share, least=least_share)
         report("  AUC", auc, least=least_auc)
-        share, auc = measure(split, withheld=False)
-        report(f"{name}, skills given: neighbours", share, f"AUC {auc:.4f}")
+        share, best, auc = measure(split, withheld=False)
+        detail = f"rare skills allow {best:.4f} at most; AUC {auc:.4f}"
+        report(f"{name}, skills given: neighbours", share, detail)
 
 
-def measure(split: Split, *, withheld: bool) -> tuple[float, float]:
-    """The share of nearest items with a skill in common, and the leave-one-out AUC."""
+def measure(split: Split, *, withheld: bool) -> tuple[float, float, float]:
+    """The share of nearest items with a skill in common, its ceiling, and the leave-one-out AUC."""
     log = split.training.log
     truth = split.test.log.catalogue(log.catalogue({}))
     blank = {"skills": None} if withheld else {}
@@ -51,12 +51,8 @@ def measure(split: Split, *, withheld: bool) -> tuple[float, float]:
     students = survey.statistics().items[survey.table["item"], 3]  # first attempts
     item_ids = [log.item_ids[row] for row in np.flatnonzero(students >= ENOUGH_STUDENTS)]
     vectors = trained.encoder([known[item_id] for item_id in item_ids])
-    return _shared(vectors, [truth[item_id] for item_id in item_ids]), auc
-
-
-def _shared(vectors: np.ndarray, items: list[Item]) -> float:
-    nearest = np.argsort(2 * np.eye(len(items)) - vectors @ vectors.T)[:, :NEAREST]
-    skills = [set(item.skills or ()) for item in items]
-    return float(
-        np.mean([[bool(skills[a] & skills[b]) for b in bs] for a, bs in enumerate(nearest)])
-    )
+    skills = [set(truth[item_id].skills or ()) for item_id in item_ids]
+    shared = np.array([[a is not b and bool(a & b) for b in skills] for a in skills])
+    nearest = np.argsort(2 * np.eye(len(skills)) - vectors @ vectors.T)[:, :NEAREST]
+    ceiling = np.minimum(shared.sum(axis=1), NEAREST).mean() / NEAREST
+    return np.take_along_axis(shared, nearest, axis=1).mean(), ceiling, auc

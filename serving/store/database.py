@@ -152,6 +152,12 @@ def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgr
     return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
 
 
+def execute_many(connection: sa.Connection, sql: str, rows: list[tuple[Any, ...]]) -> None:
+    """At the driver's level, for bulk work. `sql` has a ? for each value."""
+    marked = sql if connection.dialect.paramstyle == "qmark" else sql.replace("?", "%s")
+    connection.exec_driver_sql(marked, rows)
+
+
 def in_chunks(values: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
     """For `IN` lists, whose length databases limit."""
     return (values[start : start + size] for start in range(0, len(values), size))

@@ -12,7 +12,7 @@ from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.records import Answer
 from tutortrace.schemas.tables import UNTIMED, answers, students
 from tutortrace.serving.store import tallies, tombstones
-from tutortrace.serving.store.database import in_chunks, upsert
+from tutortrace.serving.store.database import execute_many, in_chunks, upsert
 from tutortrace.serving.store.histories import ANSWER_COLUMNS
 from tutortrace.serving.store.screening import Rejection, Screened, Sent, screen
 
@@ -91,9 +91,8 @@ def record(
             }
         )
     if rows:
-        mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
-        marks = ", ".join([mark] * len(rows[0]))
-        connection.exec_driver_sql(f"INSERT INTO answers ({_INSERTED}) VALUES ({marks})", rows)
+        marks = ", ".join("?" * len(rows[0]))
+        execute_many(connection, f"INSERT INTO answers ({_INSERTED}) VALUES ({marks})", rows)
         connection.execute(
             students.update().where(students.c.id == sa.bindparam("student")), standings
         )

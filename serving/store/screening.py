@@ -46,6 +46,8 @@ def screen(
     With `in_sequence`, untimed answers without an event_id must repeat or extend the stored ones.
     """
     stored = _Stored(connection, student)
+    if student is None and not any(sent.answer.event_id for sent in batch):  # none can be a repeat
+        return _with_groups_limited(stored, Screened(list(batch)))
     by_event = stored.by_event([s.answer.event_id for s in batch if s.answer.event_id])
     by_time = stored.by_time([s for s in batch if not s.answer.event_id and not s.stamped])
     occurrences: Counter[tuple[str | None, int]] = Counter()
@@ -71,8 +73,7 @@ def screen(
             )
         else:
             screened.duplicates += 1
-    _limit_groups(stored, screened)
-    return screened
+    return _with_groups_limited(stored, screened)
 
 
 def _slot(item_id: str, moment: int) -> tuple[str | None, int]:
@@ -147,9 +148,10 @@ class _Stored:
         return [*reversed(self._rows(before)), *self._rows(inside), *self._rows(after)]
 
 
-def _limit_groups(stored: _Stored, screened: Screened) -> None:
-    if not any(sent.answer.group_id for sent in screened.new):
-        return
+def _with_groups_limited(stored: _Stored, screened: Screened) -> Screened:
+    sizes = Counter(filter(None, [sent.answer.group_id for sent in screened.new]))
+    if not sizes or (stored.student is None and max(sizes.values()) <= limits.GROUP):
+        return screened
     moments = [sent.moment for sent in screened.new]
     timeline: list[tuple[int, str | None, int | None]] = [
         *(
@@ -166,3 +168,4 @@ def _limit_groups(stored: _Stored, screened: Screened) -> None:
     detail = f"a group holds at most {limits.GROUP} answers in a row"
     screened.rejected += [Rejection(place, "group_too_large", detail) for place in sorted(excess)]
     screened.new = [sent for sent in screened.new if sent.place not in excess]
+    return screened

@@ -1,34 +1,33 @@
 """Counts of answers by item, kept in the transaction that changes the answers."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
 from tutortrace.schemas.tables import item_tallies
-from tutortrace.serving.store.database import in_chunks, upsert
+from tutortrace.serving.store.database import execute_many, in_chunks
 
 Outcome = tuple[str, bool]  # item_id, correct
+
+_ADD = (
+    "INSERT INTO item_tallies (item_id, answers, rights) VALUES (?, ?, ?) "
+    "ON CONFLICT (item_id) DO UPDATE SET answers = item_tallies.answers + excluded.answers, "
+    "rights = item_tallies.rights + excluded.rights"
+)
 
 
 def change(
     connection: sa.Connection, added: Iterable[Outcome] = (), removed: Iterable[Outcome] = ()
 ) -> None:
-    net = Counter(added)
-    net.subtract(removed)
-    # In one order, so that two writers cannot each hold a row that the other waits for.
-    rows = [
-        {"item_id": i, "answers": net[i, True] + net[i, False], "rights": net[i, True]}
-        for i in sorted({item_id for item_id, _ in net})
-    ]
-    if rows:
-        insert = upsert(connection, item_tallies)
-        sums = {
-            name: item_tallies.c[name] + insert.excluded[name] for name in ("answers", "rights")
-        }
-        connection.execute(
-            insert.on_conflict_do_update(index_elements=["item_id"], set_=sums), rows
-        )
+    net: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0])
+    for sign, outcomes in ((1, added), (-1, removed)):
+        for item_id, correct in outcomes:
+            counts = net[item_id]
+            counts[0] += sign
+            counts[1] += sign * correct
+    if net:  # in one order, so that two writers cannot each hold a row that the other waits for
+        execute_many(connection, _ADD, [(item_id, *net[item_id]) for item_id in sorted(net)])
 
 
 def read(connection: sa.Connection, item_ids: Sequence[str]) -> dict[str, tuple[int, int]]:

@@ -53,4 +53,4 @@ def learn_concepts(students, each=5000, steps=400, seed=0):
     auc = measure(*predict(model.vote, torch.from_numpy(vectors), test)).auc
     held = np.concatenate([student.item for student in test])
     nearest = (vectors[held] @ vectors[held].T - 2 * np.eye(len(held))).argmax(axis=1)
-    return auc, (concept[held][nearest] == concept[held]).mean()
+    return auc, float((concept[held][nearest] == concept[held]).mean())

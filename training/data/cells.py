@@ -12,11 +12,13 @@ NEEDS_GUARD = "^'*[-=+@ \t\n\r\xa0]|[ \t\n\r\xa0]$"
 MACROS = r"""
 CREATE MACRO guarded(x) AS CASE WHEN needs_guard(x) THEN '''' || x ELSE x END;
 CREATE MACRO cell_text(x) AS CASE
+    WHEN x BETWEEN '(' AND '~' AND right(x, 1) BETWEEN '!' AND '~' THEN x  -- the usual, and quick
     WHEN starts_with(x, '''') AND needs_guard(x[2:]) THEN x[2:]
     ELSE nullif(trim(x, ' ' || chr(9) || chr(10) || chr(13) || chr(160)), '') END;
 
+-- A long IN becomes a join, which runs even where its column is not asked for.
 CREATE MACRO cell_value(x) AS CASE
-    WHEN lower(cell_text(x)) NOT IN ('na', 'n/a', '#n/a', 'nan', 'null', 'none', '-')
+    WHEN NOT list_contains(['na', 'n/a', '#n/a', 'nan', 'null', 'none', '-'], lower(cell_text(x)))
     THEN cell_text(x) END;
 CREATE MACRO unquoted(x) AS CASE
     WHEN x LIKE '"%"' THEN replace(x[2:-2], '""', '"') ELSE x END;
@@ -26,14 +28,15 @@ CREATE MACRO number(x) AS coalesce(
     finite(try_cast(replace(rtrim(x, '% '), ',', '.') AS DOUBLE)) / if(ends_with(x, '%'), 100, 1)
 );
 CREATE MACRO truth(x) AS CASE
-    WHEN lower(x) IN ('1', 'true', 't', 'yes', 'y', 'correct', 'right') THEN 1
-    WHEN lower(x) IN ('0', 'false', 'f', 'no', 'n', 'incorrect', 'wrong') THEN 0
+    WHEN list_contains(['1', 'true', 't', 'yes', 'y', 'correct', 'right'], lower(x)) THEN 1
+    WHEN list_contains(['0', 'false', 'f', 'no', 'n', 'incorrect', 'wrong'], lower(x)) THEN 0
     ELSE number(x) END;
 CREATE MACRO yes_or_no(x) AS CASE truth(x) WHEN 1 THEN true WHEN 0 THEN false END;
 
 -- In whole milliseconds, three digits after a comma or a space are thousands.
-CREATE MACRO quantity(x) AS coalesce(
-    finite(try_cast(x AS DOUBLE)),
+CREATE MACRO quantity(x) AS if(
+    isfinite(try_cast(x AS DOUBLE)),
+    try_cast(x AS DOUBLE),
     number(CASE
         WHEN regexp_full_match(x, '\d{1,3}([,'' \x{a0}\x{202f}]\d{3})+(\.\d+)?')
             THEN regexp_replace(x, '[^\d.]', '', 'g')

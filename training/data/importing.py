@@ -1,6 +1,6 @@
 """Puts a log into the store, and takes it out again."""
 
-from collections import defaultdict
+import gc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -51,6 +51,7 @@ def import_log(
         entry = tables.imports.insert().values(file=log.sheet.path.name, started_at=clock.now())
         import_id = connection.execute(entry.returning(tables.imports.c.id)).scalar_one()
     stored = duplicates = erased = done = 0
+    gc.freeze()  # or the collector, set off by so many rows, keeps walking every library's objects
     try:
         for batches in _batches(log):
             with database.write() as connection:
@@ -69,6 +70,8 @@ def import_log(
     except BaseException:
         undo_import(database, import_id)
         raise
+    finally:
+        gc.unfreeze()
     with database.write() as connection:
         connection.execute(tables.imports.update().filter_by(id=import_id).values(stored=stored))
     return Imported(
@@ -84,15 +87,16 @@ def import_log(
 
 def _batches(log: Log) -> Iterator[recording.Batches]:
     """Whole students, since a repeat is told by its place among a student's answers."""
-    query = (
-        f"SELECT student, position, {', '.join(Answer._fields)} FROM answers "
-        "WHERE student BETWEEN ? AND ? ORDER BY rowid"
+    rows = log.db.cursor().execute(
+        f"SELECT position, {', '.join(Answer._fields)} FROM answers"  # in the table's order
     )
     for students in log.pieces(np.arange(len(log.student_ids)), TRANSACTION):
-        batches = defaultdict(list)
-        for row in log.db.execute(query, [int(students[0]), int(students[-1])]).fetchall():
-            batches[log.student_ids[row[0]]].append(Sent(row[1], Answer._make(row[2:])))
-        yield batches
+        yield {
+            log.student_ids[student]: [
+                Sent(row[0], Answer._make(row[1:])) for row in rows.fetchmany(log.sizes[student])
+            ]
+            for student in students
+        }
 
 
 def undo_import(database: Database, import_id: int) -> int:

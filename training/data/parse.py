@@ -95,7 +95,8 @@ def _moment(db: duckdb.DuckDBPyConnection, sheet: Sheet, text: str, options: Rea
     """SQL for a time column in epoch milliseconds."""
     number = f"quantity({text})"
     ((least, most, dates),) = db.execute(
-        f"SELECT min({number}), max({number}), count({text}) - count({number}) FROM cells"
+        "SELECT min(number), max(number), count(*) - count(number) "
+        f"FROM (SELECT {number} AS number FROM cells WHERE {text} IS NOT NULL)"
     ).fetchall()
     if options.time_unit or options.time_origin is not None:
         unit = options.time_unit.milliseconds if options.time_unit else 1

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tutortrace.cli.options import open_bundle, open_database
+from tutortrace.cli.options import PROMOTED, open_bundle, open_database
 from tutortrace.cli.output import Json, result, say, table
 from tutortrace.cli.train import MODEL, DeviceOption
 from tutortrace.schemas import limits
@@ -30,9 +30,7 @@ def quality(
 
 
 def doctor(
-    model: Annotated[
-        str | None, typer.Option(metavar="M", help=MODEL, show_default="the promoted one")
-    ] = None,
+    model: Annotated[str, typer.Option(metavar="M", help=MODEL)] = PROMOTED,
     device: DeviceOption = None,
     as_json: Json = False,
 ) -> None:
@@ -46,11 +44,6 @@ def doctor(
 
     settings = Settings()
     engine.require(device or settings.device)
-    if model is None:
-        with open_database().read() as connection:
-            model = registry.current(connection)
-    if model == BASELINE:
-        raise TutorTraceError("The store answers, but no model is promoted. Name one with --model.")
     found = examine(
         open_bundle(model), device or settings.device, settings.threads, settings.batching
     )

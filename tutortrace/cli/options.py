@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tutortrace.serving.bundle import Bundle
     from tutortrace.serving.store.database import Database
 
+PROMOTED = "promoted"  # in place of a version
 LogFile = Annotated[Path, typer.Argument(metavar="LOG", help="A file of answers.")]
 ItemFile = Annotated[Path | None, typer.Option("--items", help="A file of items.")]
 
@@ -111,12 +112,21 @@ def open_database() -> "Database":
 
 
 def is_version(model: str) -> bool:
-    return model.isdecimal() and not Path(model, "manifest.json").exists()
+    return (model.isdecimal() or model == PROMOTED) and not Path(model, "manifest.json").exists()
 
 
 def open_bundle(model: str) -> "Bundle":
     """From a folder, or from the registry by its version."""
+    from tutortrace.schemas.api import BASELINE
+    from tutortrace.schemas.errors import TutorTraceError
     from tutortrace.serving.bundle import Bundle
     from tutortrace.serving.store import registry
 
-    return registry.load(open_database(), model) if is_version(model) else Bundle.read(Path(model))
+    if not is_version(model):
+        return Bundle.read(Path(model))
+    database = open_database()
+    with database.read() as connection:
+        version = registry.current(connection) if model == PROMOTED else model
+    if version == BASELINE:
+        raise TutorTraceError("The store answers, but no model is promoted.")
+    return registry.load(database, version)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tutortrace.schemas.manifest import Manifest
 
 NOT_PROMOTED = 3  # exit code
-MODEL = "A bundle folder or a version."
+MODEL = "A bundle folder, a version, or `promoted`."
 
 PresetOption = Annotated[Preset | None, typer.Option("--preset", show_default="standard")]
 Seed = Annotated[int | None, typer.Option("--seed", show_default="0")]

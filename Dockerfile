@@ -1,0 +1,42 @@
+# Targets: cpu (the default) and gpu serve; train also trains.
+ARG BASE_IMAGE=python:3.11-slim
+
+FROM ${BASE_IMAGE} AS source
+WORKDIR /source
+COPY . .
+ENV PIP_NO_CACHE_DIR=1
+RUN python3 -m venv /opt/tutortrace \
+    && /opt/tutortrace/bin/pip install -c constraints.txt '.[postgres]'
+
+FROM source AS gpu-packages
+RUN /opt/tutortrace/bin/pip install -c constraints.txt '.[postgres,cuda]'
+
+FROM source AS train-packages
+RUN /opt/tutortrace/bin/pip install -c constraints.txt '.[postgres,train]'
+
+FROM ${BASE_IMAGE} AS runtime
+RUN useradd --uid 10001 --create-home --home-dir /data tutortrace
+ENV PATH=/opt/tutortrace/bin:$PATH TUTORTRACE_HOME=/data
+USER 10001
+WORKDIR /data
+VOLUME /data
+ENTRYPOINT ["tutortrace"]
+
+FROM runtime AS train
+COPY --from=train-packages /opt/tutortrace /opt/tutortrace
+CMD ["train", "--promote"]
+
+FROM runtime AS server
+EXPOSE 8000
+HEALTHCHECK --interval=15s --timeout=10s --start-period=60s CMD ["python", "-c", \
+    "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8000); c.request('GET', '/readyz'); exit(c.getresponse().status != 200)"]
+CMD ["serve", "--host", "0.0.0.0"]
+
+# CUDA and cuDNN come from pip, and the driver from the host's container toolkit.
+FROM server AS gpu
+COPY --from=gpu-packages /opt/tutortrace /opt/tutortrace
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility TUTORTRACE_DEVICE=cuda
+
+FROM server AS cpu
+COPY --from=source /opt/tutortrace /opt/tutortrace
+ENV TUTORTRACE_DEVICE=cpu
