@@ -35,12 +35,9 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Show the provider really in use, nodes left on the CPU, parity with the CPU, and latency."""
-    from tutortrace.schemas.api import BASELINE
-    from tutortrace.schemas.errors import TutorTraceError
     from tutortrace.serving import engine
     from tutortrace.serving.doctor import examine
     from tutortrace.serving.settings import Settings
-    from tutortrace.serving.store import registry
 
     settings = Settings()
     engine.require(device or settings.device)
