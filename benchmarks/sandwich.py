@@ -53,13 +53,18 @@ def run(folder: Path) -> None:
         assert batch.tokens[Input.ITEM].shape[1] == window, "the batch is not padded to the window"
         return _one_by_one(Sandwich(plain), batch, chosen)
 
-    sides = [(network, Gradient(network, feed)), (plain, plain_gradient)]
+    sides = [
+        (network, Gradient(network, feed, enas.settings.network.width)),
+        (plain, plain_gradient),
+    ]
     optimisers = [torch.optim.Adam(net.parameters(), 1e-4, fused=True) for net, _ in sides]
     random = np.random.default_rng(0)
     windows = random.permutation(training_windows(feed.log, window, random))
     seconds, losses = np.zeros((2, 2, STEPS))
     for step in range(STEPS):
         chosen = enas.space.sandwich(random)
+        for twin, own in zip(plain.parameters(), network.parameters(), strict=True):
+            twin.data.copy_(own)  # Adam moves a weight whose gradient is zero, but not absent
         for side, (_, gradient) in enumerate(sides):
             began = time.perf_counter()
             losses[side, step] = gradient(windows[step * size : (step + 1) * size], chosen)
@@ -69,7 +74,7 @@ def run(folder: Path) -> None:
     ours, theirs = seconds.mean(axis=1) * len(windows) / size
     detail = f"{theirs:.0f} s and {ours:.0f} s an epoch, from {STEPS} steps"
     report("sandwich epoch on assist09: plain / ours", theirs / ours, detail, least=3)
-    report("  largest difference of their losses", np.abs(losses[0] - losses[1]).max(), most=1e-3)
+    report("  largest difference of their losses", np.abs(losses[0] - losses[1]).max(), most=1e-5)
 
 
 def _one_by_one(model: Sandwich, batch: Tensors, chosen: Sequence[Architecture]) -> Tensor:

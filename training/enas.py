@@ -108,7 +108,7 @@ class Enas:
             feed=self.feed,
             validation=self.validation if len(probes) == 1 else self.sample,
             schedule=schedule,
-            window=self.settings.network.window,
+            shape=self.settings.network,
             seed=(self.settings.seed, run),
             ranks=self.ranks,
             mixed_precision=self.mixed_precision,

@@ -23,6 +23,7 @@ from tutortrace.schemas.records import Strict
 from tutortrace.serving import metrics
 from tutortrace.serving.features.windows import packs
 from tutortrace.training.batches import Feed, Validation, training_windows
+from tutortrace.training.network.shape import Shape
 from tutortrace.training.ranks import ALONE, Ranks
 from tutortrace.training.stage import Stage
 from tutortrace.training.update import Gradient
@@ -72,7 +73,7 @@ class Trainer:
     feed: Feed
     validation: Validation
     schedule: Schedule
-    window: int
+    shape: Shape
     seed: tuple[int, ...]
     ranks: Ranks = ALONE
     mixed_precision: bool = False
@@ -80,7 +81,11 @@ class Trainer:
     def __post_init__(self) -> None:
         schedule = self.schedule
         self.gradient = Gradient(
-            self.network, self.feed, self.ranks, mixed_precision=self.mixed_precision
+            self.network,
+            self.feed,
+            self.shape.width,
+            self.ranks,
+            mixed_precision=self.mixed_precision,
         )
         self.optimiser = torch.optim.AdamW(self._parameter_groups(), fused=True)
         self.averaged = copy.deepcopy(self.network) if schedule.average_epochs else self.network
@@ -131,11 +136,11 @@ class Trainer:
 
     def _epoch(self, number: int) -> list[np.ndarray]:
         random = np.random.default_rng([*self.seed, 0, number])
-        windows = random.permutation(training_windows(self.feed.log, self.window, random))
+        windows = random.permutation(training_windows(self.feed.log, self.shape.window, random))
         size = self.schedule.batch
         if not self.schedule.pack:
             return [windows[i : i + size] for i in range(0, len(windows), size)]
-        batches = list(packs(windows, size * self.window))
+        batches = list(packs(windows, size * self.shape.window))
         if len(batches) > 1:  # what is left over may be a handful of answers, too few for a step
             batches[-2:] = [np.concatenate(batches[-2:])]
         return [batches[i] for i in random.permutation(len(batches))]

@@ -14,8 +14,8 @@ from tutortrace.serving.features.windows import packs
 from tutortrace.training.batches import Feed, Tensors
 from tutortrace.training.ranks import ALONE, Ranks
 
-# Rows in one pass. On a CPU, a pass of like lengths pads little and stays in the cache.
-PASS_ROWS = {"cpu": 2400, "cuda": 16_384}
+# Rows times width in one pass. On a CPU, a small pass of like lengths pads little and stays cached.
+PASS_SIZE = {"cpu": 80_000, "cuda": 2**21}
 
 
 class Sandwich(nn.Module):
@@ -33,9 +33,16 @@ class Sandwich(nn.Module):
 
 class Gradient:
     def __init__(
-        self, network: nn.Module, feed: Feed, ranks: Ranks = ALONE, *, mixed_precision: bool = False
+        self,
+        network: nn.Module,
+        feed: Feed,
+        width: int,
+        ranks: Ranks = ALONE,
+        *,
+        mixed_precision: bool = False,
     ) -> None:
         self.feed, self.ranks, self.mixed_precision = feed, ranks, mixed_precision
+        self.pass_rows = PASS_SIZE[feed.device.type] // width
         self.model: nn.Module = Sandwich(network)
         if ranks.count > 1:
             self.model = DistributedDataParallel(self.model, find_unused_parameters=True)
@@ -52,7 +59,7 @@ class Gradient:
         weight = ranks.count / answers.sum() if len(own) else 0.0
         own = own if len(own) else np.zeros(1, np.int64)
         inputs = [name for name in Input if any(name in a.inputs for a in chosen)]
-        passes = list(packs(windows[own], PASS_ROWS[device.type]))
+        passes = list(packs(windows[own], self.pass_rows))
         total = torch.zeros((), device=device)
         self.model.train()
         for number, part in enumerate(passes, 1):

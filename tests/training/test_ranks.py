@@ -62,7 +62,7 @@ def descend(network, gradient, windows):
 def outcome(ranks=ALONE, resident=False, mixed_precision=False):
     network, log, windows = material()
     feed = Feed(log, CPU, resident=resident)
-    gradient = update.Gradient(network, feed, ranks, mixed_precision=mixed_precision)
+    gradient = update.Gradient(network, feed, SHAPE.width, ranks, mixed_precision=mixed_precision)
     return descend(network, gradient, windows)
 
 
@@ -94,7 +94,7 @@ def test_the_train_command_runs_under_torchrun(site, course, bundle):
 def test_passes_and_resident_batches_change_nothing(monkeypatch):
     expected = outcome()
     assert torch.equal(outcome(resident=True), expected)
-    monkeypatch.setitem(update.PASS_ROWS, "cpu", 20)
+    monkeypatch.setitem(update.PASS_SIZE, "cpu", 20 * SHAPE.width)
     torch.testing.assert_close(outcome(), expected, rtol=0, atol=1e-6)
 
 
@@ -111,6 +111,6 @@ def test_training_windows_hold_every_answer_once_and_split_no_group():
 
 
 if __name__ == "__main__":
-    update.PASS_ROWS["cpu"] = 40  # so that the ranks make different numbers of passes
+    update.PASS_SIZE["cpu"] = 40 * SHAPE.width  # so that ranks make different numbers of passes
     with joined(Device.CPU) as ranks:
         torch.save((outcome(ranks), searched(ranks)), Path(sys.argv[1], f"{ranks.own}.pt"))

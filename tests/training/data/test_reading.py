@@ -205,3 +205,10 @@ def test_an_item_file(load):
     assert item.features == {"steps": 1.5, "kind": "007"}
     Path("items.jsonl").write_text(item.model_dump_json())
     assert load(CLEAN, items=Path("items.jsonl")).catalogue({})["NA"] == item
+
+
+def test_a_stray_word_leaves_a_features_other_numbers_numbers(load):
+    items = "item_id,feature.grade,feature.code\na,1,01\nb,K,x\nc,2.5,y\nd,n/a,z\n"
+    catalogue = load("student_id,item_id,correct\ns,a,1\n", items=items).catalogue({})
+    assert [item.features.get("grade") for item in catalogue.values()] == [1.0, "K", 2.5, None]
+    assert catalogue["a"].features["code"] == "01"
