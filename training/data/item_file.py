@@ -72,7 +72,7 @@ def _own_cells(sheet: Sheet, options: ReadOptions) -> dict[str, str]:
 def _feature(db: duckdb.DuckDBPyConnection, cell: str) -> str:
     """SQL for a feature column. Where most values are numbers, each of those is one."""
     number = f"number(cell_value({cell}))"
-    query = f"SELECT 2 * count({number}) >= count(cell_value({cell})) FROM sheet"
+    query = f"SELECT 2 * count({number}) > count(cell_value({cell})) FROM sheet"
     if not db.execute(query).fetchall()[0][0]:
         return f"cell_text({cell})"
     either = "UNION(number DOUBLE, category VARCHAR)"
