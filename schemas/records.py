@@ -139,8 +139,11 @@ class Item(Strict):
     def updated(self, update: "Item") -> "Item":
         """This item with the fields that `update` sets."""
         changes = {name: getattr(update, name) for name in update.model_fields_set}
-        if update.features:
-            features = (self.features or {}) | update.features
+        if update.features is not None:
+            features = dict(self.features or {})
+            spelt = {name.casefold(): name for name in features}  # a file's header has no case
+            for name, value in update.features.items():
+                features[name if name in features else spelt.get(name.casefold(), name)] = value
             changes["features"] = {k: v for k, v in features.items() if v is not None} or None
         return Item.model_validate(self.model_dump(exclude_unset=True) | changes)
 

@@ -4,6 +4,7 @@ import sys
 import httpx
 import pytest
 
+from tests.support.api import T0, answer
 from tests.support.commands import Server
 from tests.support.programs import ROOT
 from tutortrace import client as module
@@ -82,3 +83,13 @@ def test_the_example_plays_a_session(site, course):
         run = subprocess.run(example, env={"TUTORTRACE_KEY": key}, capture_output=True, text=True)
         assert run.returncode == 0, run.stderr
         assert len(list(client.history("example-student"))) == 12 and "mastery" in run.stdout
+
+
+def test_a_timed_answer_is_stored_once_however_it_is_rebuilt_and_a_wrong_clock_costs_only_itself(
+    site,
+):
+    with Server(site, "--no-auth") as server, Client(server.url) as client:
+        for stored in (2, 0):
+            times = T0, T0, T0 * 1000
+            receipt = client.record(Interaction(**answer(timestamp=time)) for time in times)
+            assert (receipt.stored, receipt.rejected[0].code) == (stored, "bad_timestamp")

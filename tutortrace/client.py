@@ -1,7 +1,9 @@
 """A typed client of the HTTP API. It belongs on an app's backend, where a key is safe."""
 
+import json
 import time
 import uuid
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
@@ -59,10 +61,14 @@ class Client:
         """Stores answers. Look at the receipt's `rejected`.
 
         An answer without an `event_id` is given one in place, so sending it again is safe too.
+        With a timestamp, it gets the same one every time.
         """
         batch = api.InteractionBatch(interactions=list(interactions))
-        for interaction in batch.interactions:
-            interaction.event_id = interaction.event_id or uuid.uuid4().hex
+        occurrences: Counter[tuple[object, ...]] = Counter()
+        for answer in (answer for answer in batch.interactions if not answer.event_id):
+            occurrences[slot := (answer.student_id, answer.item_id, answer.timestamp)] += 1
+            named = uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([*slot, occurrences[slot]]))
+            answer.event_id = (named if answer.timestamp else uuid.uuid4()).hex
         return self._call(api.InteractionReceipt, "POST", "interactions", batch)
 
     def history(self, student_id: str) -> Iterator[Interaction]:
@@ -170,7 +176,7 @@ class Client:
         body: BaseModel | None = None,
         **query: Any,
     ) -> Reply:
-        content = body and body.model_dump(mode="json", exclude_unset=True)
+        content = body and body.model_dump(exclude_unset=True)  # times stay milliseconds
         request = self._http.build_request(
             method, f"/v1/{route}", json=content, params=_given(**query)
         )

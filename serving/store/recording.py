@@ -160,7 +160,7 @@ def amend(
 def _delete(connection: sa.Connection, student: int, *which: sa.ColumnElement[bool]) -> list[Any]:
     returned = answers.c.item_id, answers.c.correct, answers.c.void, answers.c.event_id
     delete = answers.delete().where(answers.c.student == student, *which)
-    rows = list(connection.execute(delete.returning(*returned, answers.c.stamped)))
+    rows = list(connection.execute(delete.returning(*returned, answers.c.moment)))
     _recount(connection, student, [], [(row.item_id, row.correct) for row in rows if not row.void])
     if not connection.scalar(sa.select(sa.exists().where(answers.c.student == student))):
         connection.execute(students.delete().where(students.c.id == student))
@@ -177,6 +177,5 @@ def erase(connection: sa.Connection, student_id: str) -> int:
     """Removes a student, and gives the number of answers that went."""
     student = _lock(connection, [student_id])[student_id]
     rows = _delete(connection, student.id)
-    stamped = [row.event_id for row in rows if row.stamped]
-    tombstones.add(connection, student_id, stamped, max(clock.now(), student.last_moment))
+    tombstones.add(connection, student_id, rows)
     return len(rows)

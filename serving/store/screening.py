@@ -1,7 +1,7 @@
 """Tells a student's new answers from repeats, and from those that cannot be taken."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -13,6 +13,8 @@ from tutortrace.schemas.records import Answer
 from tutortrace.schemas.tables import UNTIMED, answers
 from tutortrace.serving.store.database import in_chunks
 from tutortrace.serving.store.histories import ANSWER_COLUMNS, HISTORY_ORDER, LATEST_FIRST
+
+ASTRAY = "an earlier row of this student departs from their stored answers"
 
 
 class Sent(NamedTuple):
@@ -49,25 +51,30 @@ def screen(
     if student is None and not any(sent.answer.event_id for sent in batch):  # none can be a repeat
         return _with_groups_limited(stored, Screened(list(batch)))
     by_event = stored.by_event([s.answer.event_id for s in batch if s.answer.event_id])
-    by_time = stored.by_time([s for s in batch if not s.answer.event_id and not s.stamped])
+    keyless = [sent for sent in batch if not sent.answer.event_id and not sent.stamped]
+    by_time = stored.by_time(keyless, claimed=by_event)
     occurrences: Counter[tuple[str | None, int]] = Counter()
-    screened = Screened()
+    screened, astray = Screened(), False
     for sent in batch:
-        answer = sent.answer
-        slot = _slot(answer.item_id, sent.moment)
-        occurrence = occurrences[slot]
-        versions = None
+        answer, versions = sent.answer, None
+        sequenced = in_sequence and not (answer.event_id or answer.timestamp)
+        if sequenced and astray:  # or the rest of the file would be added to the wrong place
+            screened.rejected.append(Rejection(sent.place, "conflict", ASTRAY))
+            continue
         if answer.event_id:
             versions = by_event.get(answer.event_id)
-        elif (in_sequence or answer.timestamp) and occurrence < len(by_time.get(slot, ())):
-            versions = by_time[slot][occurrence]
-        occurrences[slot] += 1
+        elif sequenced or (answer.timestamp and not sent.stamped):
+            slot = _slot(answer.item_id, sent.moment)
+            if occurrences[slot] < len(by_time.get(slot, ())):
+                versions = by_time[slot][occurrences[slot]]
+            occurrences[slot] += 1
 
         if versions is None:
             screened.new.append(sent)
             if answer.event_id:
                 by_event[answer.event_id] = [_as_sent(answer, sent.stamped)]
         elif all(differing := [_difference(_as_sent(answer, sent.stamped), v) for v in versions]):
+            astray |= sequenced
             screened.rejected.append(
                 Rejection(sent.place, "conflict", _conflict(sent, differing[0]))
             )
@@ -130,18 +137,23 @@ class _Stored:
             for _, versions in self._matches(answers.c.event_id.in_(chunk))
         }
 
-    def by_time(self, batch: list[Sent]) -> dict[tuple[str | None, int], list[list[Answer]]]:
+    def by_time(
+        self, batch: list[Sent], claimed: Container[str | None]
+    ) -> dict[tuple[str | None, int], list[list[Answer]]]:
+        """Less the answers whose event_id is `claimed`."""
         slots = defaultdict(list)
         for chunk in in_chunks(sorted({sent.moment for sent in batch}) if self.student else []):
             for moment, versions in self._matches(answers.c.moment.in_(chunk)):
-                slots[_slot(versions[0].item_id, moment)].append(versions)
+                if versions[0].event_id not in claimed:
+                    slots[_slot(versions[0].item_id, moment)].append(versions)
         return slots
 
     def groups_around(self, first: int, last: int) -> list[tuple[int, str | None]]:
         """Moment and group of the answers from `first` to `last`, and a group's worth beyond."""
         if not self.student:
             return []
-        query, moment = sa.select(answers.c.moment, answers.c.group_id), answers.c.moment
+        moment = answers.c.moment
+        query = sa.select(moment, answers.c.group_id).where(~answers.c.void)
         before = query.where(moment <= first).order_by(*LATEST_FIRST).limit(limits.GROUP)
         inside = query.where(moment > first, moment <= last).order_by(*HISTORY_ORDER)
         after = query.where(moment > last).order_by(*HISTORY_ORDER).limit(limits.GROUP)

@@ -2,13 +2,16 @@
 
 import hmac
 from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
+from tutortrace.schemas import clock
 from tutortrace.schemas.tables import state, tombstones
 from tutortrace.serving.store.database import in_chunks, upsert
 from tutortrace.serving.store.screening import Rejection, Sent
 
+T = TypeVar("T")
 ERASED = "erased_student"
 
 
@@ -16,16 +19,28 @@ def _digest(key: bytes, *names: str) -> bytes:
     return hmac.digest(key, "\0".join(names).encode(), "sha256")
 
 
-def add(connection: sa.Connection, student_id: str, event_ids: list[str], moment: int) -> None:
-    """`event_ids` are of answers sent without a time, which only that id would tell again."""
+def _event(key: bytes, student_id: str, event_id: str | None) -> bytes:
+    return _digest(key, student_id, event_id or "")
+
+
+def _slot(key: bytes, student_id: str, item_id: str, moment: int) -> bytes:
+    return _digest(key, student_id, item_id, str(moment))
+
+
+def add(connection: sa.Connection, student_id: str, removed: Sequence[Any]) -> None:
+    """The erasure's time tells most resends. It cannot tell those sent without a time, or dated
+    ahead by a wrong clock, so these get tombstones of their own.
+    """
+    now = clock.now()
     count = state.update().values(erasures=state.c.erasures + 1)
     key = connection.execute(count.returning(state.c.tombstone_key)).scalar_one()
-    digests = [_digest(key, student_id), *(_digest(key, student_id, e) for e in event_ids)]
+    digests = {_digest(key, student_id), *(_event(key, student_id, a.event_id) for a in removed)}
+    digests |= {_slot(key, student_id, a.item_id, a.moment) for a in removed if a.moment > now}
     connection.execute(
         upsert(connection, tombstones).on_conflict_do_update(
-            index_elements=["digest"], set_={"erased_at": moment}
+            index_elements=["digest"], set_={"erased_at": now}, where=tombstones.c.erased_at < now
         ),
-        [{"digest": digest, "erased_at": moment} for digest in digests],
+        [{"digest": digest, "erased_at": now} for digest in digests],
     )
 
 
@@ -38,7 +53,7 @@ def sift(
     if not erasures:
         return kept, []
 
-    def erased(digests: dict[bytes, str]) -> dict[str, int]:
+    def erased(digests: dict[bytes, T]) -> dict[T, int]:
         return {
             digests[digest]: moment
             for chunk in in_chunks(list(digests))
@@ -49,9 +64,18 @@ def sift(
 
     for student_id, moment in erased({_digest(key, s): s for s in batches}).items():
         batch = batches[student_id]
-        ids = [sent.answer.event_id for sent in batch if sent.answer.event_id]
-        events = erased({_digest(key, student_id, event_id): event_id for event_id in ids})
-        old = {s.place for s in batch if s.moment <= moment or s.answer.event_id in events}
+        marks = [
+            _event(key, student_id, s.answer.event_id)
+            if s.stamped
+            else _slot(key, student_id, s.answer.item_id, s.moment)
+            for s in batch
+        ]
+        marked = erased({mark: mark for mark in marks})
+        old = {
+            sent.place
+            for sent, mark in zip(batch, marks, strict=True)
+            if mark in marked or (sent.moment <= moment and not sent.stamped)
+        }
         detail = "the student was erased, and this answer is from before that"
         rejected += [Rejection(place, ERASED, detail) for place in sorted(old)]
         kept[student_id] = [sent for sent in batch if sent.place not in old]

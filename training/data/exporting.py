@@ -21,6 +21,7 @@ from tutortrace.training.data.cells import guarded
 
 Rows = Iterable[Sequence[Any]]
 WORKBOOK_ROWS = 2**20 - 1  # below the header
+NOT_WRITTEN = (".xls", ".xlsm", ".ods", ".pq", ".zip")  # which `import` would not read as CSV
 PARQUET_TYPES = {  # the rest are text
     **dict.fromkeys(["correct", "saw_explanation", "active"], "BOOLEAN"),
     **dict.fromkeys(["timestamp", "shown_at"], "TIMESTAMPTZ"),
@@ -73,10 +74,13 @@ def _write(path: Path, header: list[str], rows: Rows) -> int:
         ".parquet": _parquet,
         **dict.fromkeys([".jsonl", ".ndjson", ".json"], _json_lines),
     }
+    kind, gzipped = files.kind(path), path.suffix.lower() == ".gz"
+    if kind in NOT_WRITTEN or (gzipped and kind in (".xlsx", ".parquet")):
+        raise TutorTraceError(f"{path}: export writes .csv, .tsv, .jsonl, .parquet and .xlsx.")
     partial = path.with_name(f"partial-{path.name}")
     try:
         partial.touch()
-        writers.get(files.kind(path), _delimited)(partial, header, counted())
+        writers.get(kind, _delimited)(partial, header, counted())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -122,8 +126,14 @@ def _workbook(path: Path, header: list[str], rows: Rows) -> None:
             if number > WORKBOOK_ROWS:
                 raise TutorTraceError(f"A workbook holds {WORKBOOK_ROWS:,} rows. Export to CSV.")
             for column, value in enumerate(row):
+                if isinstance(value, float) and float(f"{value:.16g}") != value:
+                    value = repr(value)  # a number is written with only 16 digits
                 if not isinstance(value, str):
                     tab.write(number, column, value)
-                else:  # as a string, it is no formula; only what reading would change is guarded
-                    exact = value == value.strip() and not value.startswith("'")
-                    tab.write_string(number, column, value if exact else guarded(value))
+                    continue
+                # As a string, it is no formula; only what reading would change is guarded.
+                exact = value == value.strip() and not value.startswith("'")
+                if tab.write_string(number, column, value if exact else guarded(value)):
+                    raise TutorTraceError(
+                        f"{header[column]} is too long for a cell. Export to CSV."
+                    )

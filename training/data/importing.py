@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -116,7 +117,7 @@ def undo_import(database: Database, import_id: int) -> int:
     return removed
 
 
-def listed(database: Database) -> list[dict[str, object]]:
+def listed(database: Database) -> list[dict[str, Any]]:
     with database.read() as connection:
         rows = connection.execute(tables.imports.select().order_by("id"))
         return [row._asdict() | {"started_at": clock.to_iso(row.started_at)} for row in rows]

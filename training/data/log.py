@@ -32,6 +32,12 @@ class Log:
         """Reads the files, keeping its tables in `folder`."""
         for field in options.columns.keys() - {*LOG_FIELDS, *ITEM_FIELDS}:
             raise TutorTraceError(f"--column {field}: choose from {', '.join(LOG_FIELDS)}.")
+        if options.bad_rows and options.bad_rows.resolve() in {
+            file.resolve() for file in (path, item_file) if file
+        }:
+            raise TutorTraceError(
+                f"Bad rows would overwrite {options.bad_rows}. Name another file with --bad-rows."
+            )
         self.db = cells.connect(folder)
         self.sheet, format, questions = open_log(self.db, path, options)
         self.db.execute("ALTER TABLE sheet RENAME TO waiting")  # item files load there too
@@ -46,7 +52,8 @@ class Log:
         self.item_updates = self._carried_items() + listed
         self._sort()
         self._settle_ties(options.group_ties)
-        self._refuse_long_groups()
+        if options.limit_groups:
+            self._refuse_long_groups()
 
         students = self.db.execute("SELECT student_id, size FROM students ORDER BY 1").fetchall()
         self.student_ids: list[str] = [student_id for student_id, _ in students]

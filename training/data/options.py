@@ -43,6 +43,8 @@ class ReadOptions:
     """DataShop's KC model, or ASSISTments' column of skills."""
     group_ties: bool = False
     """Whether a student's answers with one timestamp were asked together."""
+    limit_groups: bool = True
+    """False for the store's own answers, where a voided one may have joined two groups."""
     pass_mark: float = 1.0
     """The least score that counts as correct."""
     time_unit: TimeUnit | None = None

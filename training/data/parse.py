@@ -94,8 +94,9 @@ def _layout(
 def _moment(db: duckdb.DuckDBPyConnection, sheet: Sheet, text: str, options: ReadOptions) -> str:
     """SQL for a time column in epoch milliseconds."""
     number = f"quantity({text})"
-    ((least, most, dates),) = db.execute(
-        "SELECT min(number), max(number), count(*) - count(number) "
+    as_seconds = f"number * 1000 BETWEEN {clock.EARLIEST} AND {clock.latest() * 100}"
+    ((least, seconds, dates),) = db.execute(
+        f"SELECT min(number), avg(({as_seconds})::INT) >= 0.5, count(*) - count(number) "
         f"FROM (SELECT {number} AS number FROM cells WHERE {text} IS NOT NULL)"
     ).fetchall()
     if options.time_unit or options.time_origin is not None:
@@ -103,7 +104,6 @@ def _moment(db: duckdb.DuckDBPyConnection, sheet: Sheet, text: str, options: Rea
         relative = least is not None and least * unit < clock.EARLIEST
         origin = RELATIVE_ORIGIN * relative if options.time_origin is None else options.time_origin
     else:
-        seconds = most is not None and clock.EARLIEST <= most * 1000 <= clock.latest() * 100
         unit, origin = 1000 if seconds else 1, 0
     counted = f"try_cast({origin} + {number} * {unit} AS BIGINT)"
     if not dates:
@@ -146,7 +146,7 @@ def _checks(sheet: Sheet) -> list[str]:
         f"WHEN {field}_text IS NULL THEN '{field} is empty'"
         for field in ("student_id", "item_id", "correct")
     ]
-    for field in IDS:
+    for field in (*IDS, "topic", "bundle"):
         too_long = f"length({field}) > {limits.ID_LENGTH}"
         checks.append(bad(field, too_long, f"is over {limits.ID_LENGTH} characters long"))
         checks.append(bad(field, f"contains({field}, chr(0))", "holds a NUL character"))

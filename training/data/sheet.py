@@ -44,7 +44,8 @@ class Sheet(ABC):
         """The rows below the header, one for each position."""
 
     def write_body(self, body: IO[str]) -> None:
-        csv.writer(body, lineterminator="\n").writerows(row.cells for row in self.records())
+        writer = csv.writer(body, lineterminator="\n", quoting=csv.QUOTE_ALL)
+        writer.writerows(row.cells for row in self.records())
 
     def load(self, db: duckdb.DuckDBPyConnection) -> None:
         ((database,),) = db.execute(

@@ -23,7 +23,7 @@ def training_log(
     copy = folder / "store.csv"
     if not export_answers(source, copy):
         raise TutorTraceError("The store has no answers. Name a LOG file, or import one first.")
-    log = Log(copy, folder / "log", ReadOptions(group_ties=options.group_ties))
+    log = Log(copy, folder / "log", ReadOptions(group_ties=options.group_ties, limit_groups=False))
     copy.unlink()
     with source.read() as connection:
         log.item_updates += Snapshot().refreshed(connection).items.values()

@@ -68,6 +68,8 @@ def export(
     """Write the stored answers."""
     from tutortrace.training.data.exporting import export_answers, export_items
 
+    if items and items.resolve() == path.resolve():
+        raise typer.BadParameter("it must not be the file of answers.", param_hint="--items")
     database = open_database()
     count = export_answers(database, path, student)
     if items:
@@ -88,6 +90,9 @@ def list_imports(as_json: Json = False) -> None:
 @imports.command()
 def undo(import_id: Annotated[int, typer.Argument(metavar="IMPORT", max=2**31)]) -> None:
     """Remove the answers that an import stored. Its items stay."""
-    from tutortrace.training.data.importing import undo_import
+    from tutortrace.training.data.importing import listed, undo_import
 
-    print(f"Removed {undo_import(open_database(), import_id):,} answers.")
+    database = open_database()
+    print(f"Removed {undo_import(database, import_id):,} answers.")
+    if any(row["id"] > import_id for row in listed(database)):
+        say("If a later import repeated some of them, run that one again.")

@@ -115,3 +115,24 @@ def test_item_updates_merge(api):
     assert item == {"item_id": "q", "skills": ["a"], "features": {"y": "b", "z": 2}}
     assert [i["item_id"] for i in api.read("items", cursor=page["next_cursor"])["items"]] == ["r"]
     assert [i["item_id"] for i in api.read("items", item_id="r")["items"]] == ["r"]
+
+
+def test_erasure_holds_against_a_fast_clock_a_second_erasure_and_a_dropped_timestamp(api):
+    ahead, keyed = answer(timestamp=clock.now() + 3_600_000), answer(event_id="e")
+    api.record(ahead, keyed | {"timestamp": T0})
+    for _ in range(2):
+        api.delete("/v1/students", params={"student_id": "ada"})
+    receipt = api.record(ahead, keyed, keyed, answer())
+    assert [r["index"] for r in receipt["rejected"]] == [0, 1, 2] and receipt["stored"] == 1
+
+
+def test_a_keyless_resend_is_known_beside_keyed_answers_of_its_moment(api):
+    keyless, keyed = answer(timestamp=T0), answer(timestamp=T0, event_id="e")
+    batches = [keyless], [keyed, keyless], [keyed, keyed, keyless]
+    assert [api.record(*batch)["stored"] for batch in batches] == [1, 1, 0]
+
+
+def test_features_merge_by_name_in_any_case(api):
+    for features in ({"Level": 1, "b": 2}, {}, {"level": 5}):
+        api.catalogue({"item_id": "q", "features": features})
+    assert api.read("items")["items"][0]["features"] == {"Level": 5, "b": 2}

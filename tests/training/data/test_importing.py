@@ -4,11 +4,14 @@ from pathlib import Path
 import pytest
 from python_calamine import CalamineWorkbook
 
+from tests.serving.store.test_database import opened
 from tests.serving.store.test_recording import AWKWARD_IDS
 from tests.support.api import T0, Api, answer
 from tests.support.commands import Site
 from tutortrace.serving.store import recording
 from tutortrace.training.data import importing
+from tutortrace.training.data.options import ReadOptions
+from tutortrace.training.data.sources import training_log
 
 
 def log(*rows, header="student_id,item_id,correct,timestamp"):
@@ -97,3 +100,47 @@ def test_a_formula_stays_text_in_a_spreadsheet(site):
         assert site.json("export", name, "--student", "=1+1") == {"count": 1}
     assert Path("out.csv").read_text().splitlines()[1].startswith("'=1+1,'@x,")
     assert CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0).to_python()[1][0] == "=1+1"
+
+
+def test_skipping_bad_rows_never_appends_a_sequence_that_went_astray(site):
+    for items, stored in (("abc", 3), ("wxyz", 0), ("abcd", 1)):
+        Path("log.csv").write_text(
+            "student_id,item_id,correct\n" + "".join(f"s,{i},1\n" for i in items)
+        )
+        assert site.json("import", "log.csv", "--skip-bad-rows")["stored"] == stored
+
+
+def test_one_odd_time_or_tag_costs_only_its_row(site):
+    rows = ["1700000000,t", "1700000005,t", "1700000009000,t", "1700000010," + "t" * 600]
+    text = "student_id,item_id,correct,timestamp,topic\n" + "".join(f"s,q,1,{r}\n" for r in rows)
+    Path("log.csv").write_text(text)
+    done = site.json("import", "log.csv", "--skip-bad-rows")
+    assert (done["stored"], done["skipped"]) == (2, 2)
+
+
+def test_no_output_overwrites_an_input_or_gets_a_misleading_suffix(site):
+    Path("bad-rows.csv").write_text(text := "student_id,item_id,correct\ns,q,maybe\n")
+    assert "--bad-rows" in site.refusal("import", "bad-rows.csv", "--skip-bad-rows")
+    assert Path("bad-rows.csv").read_text() == text
+    assert "--items" in site.run("export", "o.csv", "--items", "o.csv", code=2).err
+    assert all(".xlsx" in site.refusal("export", name) for name in ("o.xls", "o.parquet.gz"))
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "xlsx", "parquet"])
+def test_carriage_returns_and_long_fractions_come_back(site, suffix):
+    with Api(site) as api:
+        api.catalogue({"item_id": "q\rr", "text": "one\rtwo"})
+        api.record(answer(item="q\rr", score=1 / 7))
+        before = api.read("items")
+        site.run("export", f"log.{suffix}", "--items", f"items.{suffix}")
+        assert site.json("import", f"log.{suffix}", "--items", f"items.{suffix}")["duplicates"] == 1
+        assert api.read("items") == before
+
+
+def test_groups_that_a_void_joined_do_not_stop_training(site, tmp_path):
+    with Api(site) as api:
+        api.record(
+            *[answer(group_id="g")] * 150, answer(event_id="e"), *[answer(group_id="g")] * 150
+        )
+        api.submit("interactions/amend", student_id="ada", event_id="e", void=True)
+    assert len(training_log(opened(site), tmp_path, ReadOptions(), None)) == 300

@@ -211,5 +211,10 @@ def test_a_stray_word_leaves_a_features_other_numbers_numbers(load):
     items = Path("items.csv")
     items.write_text("item_id,feature.grade,feature.code\na,1,01\nb,K,x\nc,2.5,y\nd,n/a,z\n")
     catalogue = load("student_id,item_id,correct\ns,a,1\n", items=items).catalogue({})
-    assert [(item.features or {}).get("grade") for item in catalogue.values()] == [1.0, "K", 2.5, None]
+    assert [(item.features or {}).get("grade") for item in catalogue.values()] == [
+        1.0,
+        "K",
+        2.5,
+        None,
+    ]
     assert catalogue["a"].features["code"] == "01"
