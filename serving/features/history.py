@@ -66,14 +66,15 @@ class History:
 
     def shown(self) -> np.ndarray:
         """For each answer, the moment when its group was shown."""
-        if not len(self):
-            return self.timestamp
+        spent = or_zero(self.elapsed)
+        if (self.group == NO_GROUP).all():  # the same as below, at a fraction of the cost
+            return np.where(np.isnan(self.shown_at), self.timestamp - spent, self.shown_at)
         cuts = self.cuts()
         firsts, group = np.unique(cuts, return_inverse=True)
         # An item answered twice in a group carries its time on both rows; the last one counts.
         visits = (cuts * (self.item.max() + 1) + self.item)[::-1]
         counted = len(self) - 1 - np.unique(visits, return_index=True)[1]
-        spent = np.bincount(group[counted], np.nan_to_num(self.elapsed[counted]))
+        spent = np.bincount(group[counted], spent[counted])
         inferred = np.fmax.reduceat(self.timestamp, firsts) - spent
         # A later `shown_at` inside the group would tell how long its first answers took.
         stated = np.fmin.reduceat(self.shown_at, firsts)
@@ -88,6 +89,11 @@ class Questions:
     item: np.ndarray
     cut: np.ndarray
     shown: np.ndarray
+
+
+def or_zero(values: np.ndarray) -> np.ndarray:
+    """Several times quicker than `np.nan_to_num` on one window."""
+    return np.where(np.isnan(values), 0, values)
 
 
 def run_starts(continues: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tutortrace.serving.features.history import History, Questions, run_starts
+from tutortrace.serving.features.history import History, Questions, or_zero, run_starts
 from tutortrace.serving.features.items import NO_KEY, trim
 
 TRIES, WINS, MARGIN, VARIANCE, RECENT, LAST, FAST, MEDIUM, SLOW, LAST_TIME, LAST_ROW = range(11)
@@ -48,25 +48,22 @@ def summarise(
     waited = questions.shown[question] - state[:, LAST_TIME]
     waited = np.where(state[:, LAST_TIME] > 0, np.fmax(waited, 0), 0)
     between = np.where(seen, past.count + cuts - state[:, LAST_ROW], 0)
-    rates = [FAST, MEDIUM, SLOW]
-    values = np.zeros((*held.shape, (PRACTICE_WIDTH + SURPRISE_WIDTH) // SCOPES), np.float32)
-    values[held] = np.column_stack(  # each scaled to a spread near 1
-        [
-            seen,
-            np.log1p(state[:, TRIES]) / 2,
-            np.log1p(state[:, WINS]) / 2,
-            np.log1p(state[:, TRIES] - state[:, WINS]) / 2,
-            state[:, RECENT] * (1 - DECAY[RECENT]),
-            state[:, LAST],
-            np.log1p(waited / 1000) / 6,
-            np.log1p(between) / 3,
-            state[:, rates] * np.sqrt(1 - DECAY[rates] ** 2) * 1.5,
-            state[:, MARGIN] / (1 + state[:, VARIANCE]),  # one Newton step toward an ability
-        ]
-    )
+    rates = slice(FAST, SLOW + 1)
+    columns = np.empty((len(state), (PRACTICE_WIDTH + SURPRISE_WIDTH) // SCOPES), np.float32)
+    columns[:, 0] = seen  # each is scaled to a spread near 1
+    columns[:, 1:3] = np.log1p(state[:, TRIES : WINS + 1]) / 2
+    columns[:, 3] = np.log1p(state[:, TRIES] - state[:, WINS]) / 2
+    columns[:, 4] = state[:, RECENT] * (1 - DECAY[RECENT])
+    columns[:, 5] = state[:, LAST]
+    columns[:, 6] = np.log1p(waited / 1000) / 6
+    columns[:, 7] = np.log1p(between) / 3
+    columns[:, 8:11] = state[:, rates] * np.sqrt(1 - DECAY[rates] ** 2) * 1.5
+    columns[:, 11] = state[:, MARGIN] / (1 + state[:, VARIANCE])  # a Newton step toward an ability
+    values = np.zeros((*held.shape, columns.shape[1]), np.float32)
+    values[held] = columns
     skills = values[:, 3:].sum(axis=1) / np.maximum(held[:, 3:].sum(axis=1), 1)[:, None]
-    scopes = np.concatenate([values[:, :3], skills[:, None]], axis=1, dtype=np.float32)
-    practice, surprise = np.split(scopes, [PRACTICE_WIDTH // SCOPES], axis=2)
+    values[:, 3], split = skills, PRACTICE_WIDTH // SCOPES
+    practice, surprise = values[:, :SCOPES, :split], values[:, :SCOPES, split:]
     return practice.reshape(-1, PRACTICE_WIDTH), surprise.reshape(-1, SURPRISE_WIDTH)
 
 
@@ -83,14 +80,14 @@ def _states_at(
 ) -> np.ndarray:
     """The state of each wanted key after the rows before its cut. Zero if it has none."""
     # Only wanted keys leave the past, so a long past costs no more than a short one.
-    carried = np.unique(np.searchsorted(past.keys, wanted)) if past.count else cuts[:0]
+    carried = np.flatnonzero(np.bincount(past.keys.searchsorted(wanted)))
     keys, rows, states = _scan(history, table, past, carried[carried < len(past.keys)])
     if not len(keys):
         return np.zeros((len(wanted), len(DECAY)))
     stride = len(history) + 2
     order = run_starts(keys[1:] == keys[:-1]) * stride + rows + 1  # ascending
-    found = np.searchsorted(order, np.searchsorted(keys, wanted) * stride + cuts + 1) - 1
-    return states[found] * ((found >= 0) & (keys[found] == wanted))[:, None]
+    found = order.searchsorted(keys.searchsorted(wanted) * stride + cuts + 1) - 1
+    return states.take(found, axis=0) * ((found >= 0) & (keys[found] == wanted))[:, None]
 
 
 def _scan(
@@ -103,23 +100,24 @@ def _scan(
     values[:, TRIES] = 1
     values[:, WINS] = history.correct
     values[:, VARIANCE] = mean * (1 - mean)
-    values[:, [RECENT, LAST]] = sign[:, None]
-    values[:, [MARGIN, FAST, MEDIUM, SLOW]] = surprise[:, None]
-    values[:, LAST_TIME] = np.nan_to_num(history.timestamp)
+    values[:, RECENT : LAST + 1] = sign[:, None]
+    values[:, MARGIN] = surprise
+    values[:, FAST : SLOW + 1] = surprise[:, None]
+    values[:, LAST_TIME] = or_zero(history.timestamp)
     values[:, LAST_ROW] = past.count + np.arange(len(history))
 
     keys, held = _keys(history.student, history.item, table)
     rows = np.nonzero(held)[0]
     keys = np.concatenate([past.keys[carried], keys[held]])
     order = np.argsort(keys, kind="stable")
-    keys, states = keys[order], np.concatenate([past.states[carried], values[rows]])[order]
-    rows = np.concatenate([np.full(len(carried), -1), rows])[order]
+    states = np.concatenate([past.states[carried], values.take(rows, axis=0)]).take(order, axis=0)
+    keys, rows = keys[order], np.concatenate([np.full(len(carried), -1), rows])[order]
 
     # After the pass with reach r, each state holds the last 2r values of its key.
     depth = np.arange(len(keys)) - run_starts(keys[1:] == keys[:-1])[: len(keys)]
-    deep, reach = np.flatnonzero(depth), 1
+    deep, reach, decay = np.flatnonzero(depth), 1, DECAY
     while len(deep):
-        states[deep] += DECAY**reach * states[deep - reach]
-        reach *= 2
+        states[deep] = states.take(deep, axis=0) + decay * states.take(deep - reach, axis=0)
+        reach, decay = 2 * reach, decay * decay
         deep = deep[depth[deep] >= reach]
     return keys, rows, states

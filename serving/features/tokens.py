@@ -6,7 +6,7 @@ import numpy as np
 
 from tutortrace.schemas.architecture import Input
 from tutortrace.schemas.clock import DAY_MS
-from tutortrace.serving.features.history import History, Questions
+from tutortrace.serving.features.history import History, Questions, or_zero
 from tutortrace.serving.features.items import DIFFICULTY_WIDTH, FIRST, MISSING, START, trim
 from tutortrace.serving.features.summaries import (
     PRACTICE_WIDTH,
@@ -56,9 +56,11 @@ def tokenise(
     """
 
     def earlier(column: np.ndarray, back: int = 1) -> np.ndarray:
-        row = np.maximum(questions.cut - back, -1)
-        own = np.append(history.student, -1)[row] == questions.student
-        return np.where(own, np.append(column, 0)[row], np.nan)
+        if not len(history):
+            return np.full(len(questions.cut), np.nan)
+        row = questions.cut - back
+        own = (row >= 0) & (history.student.take(row, mode="clip") == questions.student)
+        return np.where(own, column.take(row, mode="clip"), np.nan)
 
     answer, previous_time = earlier(history.correct), earlier(history.timestamp)
     start = np.isnan(answer)
@@ -98,5 +100,6 @@ def _stepped(value: np.ndarray, start: np.ndarray, unit: int, highest: int) -> n
 def _continuous(milliseconds: np.ndarray, start: np.ndarray) -> np.ndarray:
     """The value, and a flag each for missing and for start."""
     value = np.log1p(np.minimum(milliseconds, 365 * DAY_MS) / 1000) / 3 - 1
-    missing = np.isnan(value) & ~start
-    return np.column_stack([np.nan_to_num(value), missing, start]).astype(np.float32)
+    columns = np.empty((len(value), 3), np.float32)
+    columns[:, 0], columns[:, 1], columns[:, 2] = or_zero(value), np.isnan(value) & ~start, start
+    return columns
