@@ -5,14 +5,19 @@ PORT ?= 8000
 
 .PHONY: install demo test lint benchmark
 
-install: $(VENV)/installed
+install: $(VENV)/installed-dev
 
 $(VENV)/installed: pyproject.toml constraints.txt
+	@echo "Installing into $(VENV). This takes a few minutes, once."
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[train,postgres]'
+	touch $@
+
+$(VENV)/installed-dev: $(VENV)/installed
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e '.[train,postgres,dev]'
 	touch $@
 
-demo: install
+demo: $(VENV)/installed
 	$(BIN)/tutortrace demo --port $(PORT)
 
 test: install

@@ -28,3 +28,7 @@ class Settings(BaseSettings):
     """Without keys: host names to answer to, besides localhost and IP addresses."""
     max_requests: PositiveInt = 256
     """In progress in one worker. Further ones get a 503."""
+
+    @property
+    def store_file(self) -> Path:
+        return self.home / "tutortrace.db"

@@ -56,7 +56,7 @@ class Database:
 
     @classmethod
     def open(cls, settings: Settings) -> "Database":
-        default = sa.URL.create("sqlite", database=str(settings.home / "tutortrace.db"))
+        default = sa.URL.create("sqlite", database=str(settings.store_file))
         return cls(settings.database_url or default)
 
     @contextmanager

@@ -53,3 +53,8 @@ def test_help_loads_no_heavy_library():
     loaded = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"torch", "numpy", "onnxruntime", "duckdb", "sqlalchemy", "fastapi"}
+
+
+def test_a_backup_from_the_wrong_folder_is_no_empty_success(site):
+    assert "TUTORTRACE_HOME" in site.refusal("db", "backup", "copy.db")
+    assert not site.home.exists()

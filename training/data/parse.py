@@ -42,24 +42,31 @@ def parse_answers(
     ((repeats, ignored),) = db.execute(
         "SELECT countif(is_answer AND is_repeat), countif(NOT is_answer) FROM rows"
     ).fetchall()
-    _type_cells(db, sheet, options)
+    assumed = _type_cells(db, sheet, options)
     db.execute(f"DROP VIEW cells; DROP {kind} rows; DROP TABLE sheet")
     told = [f"Passed over {ignored:,} rows that are {layout.others}."] if ignored else []
-    return Parsed(repeats or 0, ignored or 0, layout.notes + told)
+    return Parsed(repeats or 0, ignored or 0, layout.notes + told + assumed)
 
 
-def _type_cells(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> None:
-    ((fractions,),) = db.execute(
-        "SELECT bool_or(truth(correct_text) > 0 AND truth(correct_text) < 1) FROM cells"
+def _type_cells(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> list[str]:
+    """Gives notes on what it assumed."""
+    ((fractions, failing),) = db.execute(
+        f"SELECT count(*), countif(credit < {options.pass_mark}) "
+        "FROM (SELECT truth(correct_text) AS credit FROM cells) WHERE credit > 0 AND credit < 1"
     ).fetchall()
+    notes = []
+    if failing:
+        notes.append(
+            f"{failing:,} answers with partial credit are below --pass-mark, and so wrong."
+        )
     values = {
         **{field: f"{field}_text" for field in IDS + ITEM_TAGS},
         "credit": "truth(correct_text)",
         "correct": f"credit >= {options.pass_mark}",
         "score": "coalesce(number(score_text), credit)" if fractions else "number(score_text)",
-        "timestamp": _moment(db, sheet, "timestamp_text", options),
+        "timestamp": _moment(db, sheet, "timestamp_text", options, notes),
         "elapsed_ms": "try_cast(quantity(elapsed_ms_text) AS BIGINT)",
-        "shown_at": _moment(db, sheet, "shown_at_text", options),
+        "shown_at": _moment(db, sheet, "shown_at_text", options, []),
         "saw_explanation": "yes_or_no(saw_explanation_text)",
     }
     typed = ", ".join(f"{sql} AS {field}" for field, sql in values.items())
@@ -69,6 +76,7 @@ def _type_cells(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOption
             CASE {" ".join(_checks(sheet))} END AS problem
         FROM (SELECT *, {typed} FROM cells)"""
     )
+    return notes
 
 
 def _layout(
@@ -88,10 +96,24 @@ def _layout(
     cells = {
         f: f"{'cell_text' if f in required else 'cell_value'}(c{i})" for f, i in columns.items()
     }
-    return replace(layout, cells=layout.cells | cells)
+    notes = _unused(sheet.header, columns) if own else layout.notes
+    return replace(layout, cells=layout.cells | cells, notes=notes)
 
 
-def _moment(db: duckdb.DuckDBPyConnection, sheet: Sheet, text: str, options: ReadOptions) -> str:
+def _unused(header: list[str], columns: dict[str, int]) -> list[str]:
+    """A note, since one of these may be the time or the skill under a name that we do not know."""
+    names = [name for i, name in enumerate(header) if name.strip() and i not in columns.values()]
+    if not names:
+        return []
+    listed = ", ".join(map(repr, names[:12])) + ", ..." * (len(names) > 12)
+    flags = [f"--column {field}=NAME" for field in ("timestamp", "skills") if field not in columns]
+    advice = f" If one of them fits, give {' or '.join(flags)}." if flags else ""
+    return [f"Columns not used: {listed}.{advice}"]
+
+
+def _moment(
+    db: duckdb.DuckDBPyConnection, sheet: Sheet, text: str, options: ReadOptions, notes: list[str]
+) -> str:
     """SQL for a time column in epoch milliseconds."""
     number = f"quantity({text})"
     as_seconds = f"number * 1000 BETWEEN {clock.EARLIEST} AND {clock.latest() * 100}"
@@ -103,6 +125,8 @@ def _moment(db: duckdb.DuckDBPyConnection, sheet: Sheet, text: str, options: Rea
         unit = options.time_unit.milliseconds if options.time_unit else 1
         relative = least is not None and least * unit < clock.EARLIEST
         origin = RELATIVE_ORIGIN * relative if options.time_origin is None else options.time_origin
+        if relative and options.time_origin is None:
+            notes.append("Times are relative, and count from 2000-01-01; --time-origin moves that.")
     else:
         unit, origin = 1000 if seconds else 1, 0
     counted = f"try_cast({origin} + {number} * {unit} AS BIGINT)"

@@ -195,7 +195,8 @@ def _knowledge_components(column: _Columns, chosen: str | None) -> tuple[str, li
         return "NULL::VARCHAR", []
     name = chosen or ("Default" if "Default" in models else next(iter(models)))
     joined = f"replace(replace(concat_ws('~~', {', '.join(models[name])}), ';', ','), '~~', ';')"
-    note = f"Skills are those of the model {name}. --skill-model chooses among: {listed}."
+    some = ", ".join(list(models)[:6]) + ", ..." * (len(models) > 6)
+    note = f"Skills are those of the model {name}. --skill-model chooses among: {some}."
     return joined, [note] * (chosen is None and len(models) > 1)
 
 

@@ -10,6 +10,8 @@ from tutortrace.cli.output import Json, result, say, table
 from tutortrace.cli.train import MODEL, DeviceOption
 from tutortrace.schemas import limits
 
+FEW_ANSWERS = 500
+
 
 def quality(
     days: Annotated[int, typer.Option(min=1, max=limits.DAYS)] = 30, as_json: Json = False
@@ -26,6 +28,10 @@ def quality(
         for name, answers, m in periods
     ]
     text = table(["day", "answers", "scored", "AUC", "log loss", "ECE"], rows)
+    if found.overall is None:
+        say("There are no figures: they need a trained model, and answers that came after it.")
+    elif found.overall.count < FEW_ANSWERS:
+        say(f"Warning: figures from under {FEW_ANSWERS:,} answers are mostly chance.")
     result(as_json, found.model_dump(), f"Model {found.model_version}\n{text}")
 
 

@@ -21,7 +21,11 @@ def compare(
     items: ItemFile = None,
     contestant: Annotated[
         list[Contestant] | None,
-        typer.Option(help="Repeatable. The rest are tested against the first.", show_default="all"),
+        typer.Option(
+            metavar="C",
+            help=f"Repeatable; the rest are tested against the first: {', '.join(Contestant)}.",
+            show_default="all",
+        ),
     ] = None,
     folds: Annotated[int, typer.Option(min=2)] = 5,
     split: Annotated[SplitBy, typer.Option(help="What the folds hold out.")] = SplitBy.STUDENT,

@@ -43,13 +43,20 @@ def import_(
 ) -> None:
     """Store a log of answers. Those already stored are not stored again."""
     from tutortrace.serving.scratch import scratch
-    from tutortrace.training.data.importing import import_log
+    from tutortrace.training.data.importing import import_log, listed
     from tutortrace.training.data.log import Log
 
     with scratch(home()) as folder, bar("import") as show:
         log = Log(path, folder, options, items)
-        done = import_log(open_database(), log, append=append, show=show)
+        database = open_database()
+        earlier = {(row["file"], row["stored"]): row["id"] for row in listed(database)}
+        done = import_log(database, log, append=append, show=show)
     say(*log.notes)
+    if (twin := earlier.get((path.name, done.stored))) and done.stored and not done.duplicates:
+        say(
+            f"Warning: import {twin} stored as many answers from a file of this name. If these are "
+            f"the same ones, read another way, run `tutortrace imports undo {twin}`."
+        )
     text = (
         f"Import {done.import_id}: {done.stored:,} answers stored, {done.duplicates:,} repeated, "
         f"{done.skipped:,} skipped; {done.students:,} students, {done.items:,} items."

@@ -12,7 +12,12 @@ from tutortrace.cli.output import say
 
 TRAINING_LIBRARIES = {"torch", "sklearn", "scipy", "onnx", "matplotlib", "jinja2"}
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 app.command()(operate.demo)
 app.command()(data.simulate)
 app.command("import")(reads_files(data.import_))
@@ -30,8 +35,13 @@ app.add_typer(operate.db, name="db")
 
 
 @app.callback(invoke_without_command=True)
-def root(version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
-    """Knowledge tracing: from students' answers to next-answer probabilities over HTTP."""
+def root(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Knowledge tracing: from students' answers to next-answer probabilities over HTTP.
+
+    Its state is in ./.tutortrace, or in the folder that TUTORTRACE_HOME names.
+    """
     if version:
         print(__version__)
         raise typer.Exit

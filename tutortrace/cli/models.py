@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tutortrace.cli.options import open_database
-from tutortrace.cli.output import Json, result, table
+from tutortrace.cli.output import Json, result, say, table
 
 app = typer.Typer(no_args_is_help=True, help="List, add, promote and roll back models.")
 Version = Annotated[str, typer.Argument(metavar="VERSION")]
@@ -31,7 +31,11 @@ def list_models(as_json: Json = False) -> None:
         for m in listed.models
     ]
     text = table(["version", "trained", "validation AUC", "test AUC", ""], rows)
-    result(as_json, listed.model_dump(), f"{text}\nServing: {listed.promoted}")
+    result(
+        as_json,
+        listed.model_dump(),
+        f"{text}\nServing: {listed.promoted}{', pinned' * listed.pinned}",
+    )
 
 
 @app.command()
@@ -64,9 +68,15 @@ def promote(version: Version) -> None:
 @app.command()
 def rollback() -> None:
     """Undo the last promotion, and pin what served before against `train --promote`."""
+    from tutortrace.schemas.api import BASELINE
     from tutortrace.serving.store import registry
 
-    print(f"Rolled back to version {registry.rollback(open_database())}, which is now pinned.")
+    version = registry.rollback(open_database())
+    print(f"Rolled back to version {version}, which is now pinned.")
+    if version == BASELINE:
+        say(
+            "Warning: no trained model serves now. `tutortrace models promote VERSION` undoes this."
+        )
 
 
 @app.command()
@@ -80,7 +90,7 @@ def unpin() -> None:
 
 @app.command()
 def prune(keep: Annotated[int, typer.Option(min=0, help="The newest to keep.")] = 5) -> None:
-    """Remove old models, but never the one that serves or the one a rollback would."""
+    """Remove old models, but never the one that serves or the one before it."""
     from tutortrace.serving.store import registry
 
     print(f"Removed: {', '.join(registry.prune(open_database(), keep)) or 'nothing'}.")

@@ -21,7 +21,7 @@ Port = Annotated[int, typer.Option(min=1, max=65535)]
 
 
 def serve(
-    host: str = LOOPBACK,
+    host: Annotated[str, typer.Option(help="0.0.0.0 for other machines too.")] = LOOPBACK,
     port: Port = 8000,
     workers: Annotated[int, typer.Option(min=1, help="Processes.")] = 1,
     device: train.DeviceOption = None,
@@ -65,7 +65,7 @@ def demo(port: Port = 8000) -> None:
 def _invitation(address: str, folder: Path) -> str:
     def post(route: str, body: object) -> str:
         header = "-H 'Content-Type: application/json'"
-        return f"  curl {address}/v1/{route} {header} \\\n    -d '{json.dumps(body)}'"
+        return f"  curl -s {address}/v1/{route} {header} \\\n    -d '{json.dumps(body)}'"
 
     answer = {"student_id": "ada", "item_id": "sim-item-1", "correct": True}
     return "\n".join(
@@ -73,7 +73,7 @@ def _invitation(address: str, folder: Path) -> str:
             "\nThe students and items here are simulated. Try:\n",
             post("interactions", {"interactions": [answer]}),
             post("predict", {"student_id": "ada", "item_ids": ["sim-item-2", "sim-item-9"]}),
-            f"  curl '{address}/v1/items/similar?item_id=sim-item-1&k=3'",
+            f"  curl -s '{address}/v1/items/similar?item_id=sim-item-1&k=3'",
             post("recommend", {"student_id": "ada", "k": 3}),
             f"\nOther commands reach this demo with TUTORTRACE_HOME={folder}",
             f"Every route: {address}/docs",
@@ -124,5 +124,12 @@ def upgrade() -> None:
 @db.command()
 def backup(path: Annotated[Path, typer.Argument(metavar="FILE")]) -> None:
     """Copy an SQLite store, even while it serves."""
-    open_database().backup(path)
-    print(f"Wrote {path}.")
+    from tutortrace.schemas.errors import TutorTraceError
+    from tutortrace.serving.settings import Settings
+
+    settings = Settings()
+    if not (settings.database_url or settings.store_file.exists()):
+        raise TutorTraceError(f"There is no {settings.store_file.absolute()}. Set TUTORTRACE_HOME.")
+    database = open_database()
+    database.backup(path)
+    print(f"Copied {database.file} to {path}.")

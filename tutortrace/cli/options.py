@@ -25,9 +25,16 @@ def _reading(name: str, text: str, **more: Any) -> Any:
 
 
 def _read_options(
-    format: Annotated[Format, _reading("--format", "The layout of the log.")] = Format.AUTO,
+    format: Annotated[
+        Format, _reading("--format", f"One of {', '.join(Format)}.", metavar="F")
+    ] = Format.AUTO,
     column: Annotated[
-        list[str] | None, _reading("--column", "Name a column. Repeatable.", metavar="OURS=THEIRS")
+        list[str] | None,
+        _reading(
+            "--column",
+            "Name the column of student_id, item_id, correct, timestamp, skills...",
+            metavar="OURS=THEIRS",
+        ),
     ] = None,
     encoding: Annotated[str, _reading("--encoding", "Such as cp1252 or utf-16.")] = "utf-8",
     sheet: Annotated[str | None, _reading("--sheet", "Of a workbook.")] = None,
@@ -38,7 +45,10 @@ def _read_options(
         bool, _reading("--group-ties", "A student's answers with one timestamp are a group.")
     ] = False,
     pass_mark: Annotated[float, _reading("--pass-mark", "The least score that is correct.")] = 1.0,
-    time_unit: Annotated[TimeUnit | None, _reading("--time-unit", "Of numeric times.")] = None,
+    time_unit: Annotated[
+        TimeUnit | None,
+        _reading("--time-unit", "Of numeric times: ms, s, min, h or d.", metavar="U"),
+    ] = None,
     time_origin: Annotated[
         str | None, _reading("--time-origin", "The ISO date from which numeric times count.")
     ] = None,
@@ -128,5 +138,7 @@ def open_bundle(model: str) -> "Bundle":
     with database.read() as connection:
         version = registry.current(connection) if model == PROMOTED else model
     if version == BASELINE:
-        raise TutorTraceError("The store answers, but no model is promoted.")
+        raise TutorTraceError(
+            "The store answers, but no model is promoted. Name a bundle folder or a version."
+        )
     return registry.load(database, version)

@@ -19,10 +19,18 @@ if TYPE_CHECKING:
 NOT_PROMOTED = 3  # exit code
 MODEL = "A bundle folder, a version, or `promoted`."
 
-PresetOption = Annotated[Preset | None, typer.Option("--preset", show_default="standard")]
-Seed = Annotated[int | None, typer.Option("--seed", show_default="0")]
+PresetOption = Annotated[
+    Preset | None,
+    typer.Option(metavar="P", help=f"One of {', '.join(Preset)}.", show_default="standard"),
+]
+Seed = Annotated[int | None, typer.Option(help="Of every random choice.", show_default="0")]
 Config = Annotated[Path | None, typer.Option("--config", help="Settings in TOML. Flags win.")]
-DeviceOption = Annotated[Device | None, typer.Option("--device", show_default="auto")]
+DeviceOption = Annotated[
+    Device | None,
+    typer.Option(
+        metavar="D", help="cpu, cuda, or auto for a GPU if there is one.", show_default="auto"
+    ),
+]
 
 
 def chosen_settings(config: Path | None, **flags: Any) -> dict[str, Any]:
@@ -38,12 +46,14 @@ def chosen_settings(config: Path | None, **flags: Any) -> dict[str, Any]:
 def train(
     options: ReadOptions,
     path: Annotated[
-        Path | None, typer.Argument(metavar="[LOG]", help="A file of answers. Else the store.")
+        Path | None, typer.Argument(metavar="LOG", help="A file of answers. Else the store.")
     ] = None,
     items: ItemFile = None,
     test: Annotated[Path | None, typer.Option(help="Other students' answers, to test on.")] = None,
     preset: PresetOption = None,
-    time_budget: Annotated[str | None, typer.Option(help="End to end, such as 10m.")] = None,
+    time_budget: Annotated[
+        str | None, typer.Option(help="End to end, such as 10m.", show_default="no limit")
+    ] = None,
     architecture: Annotated[
         str | None, typer.Option(metavar="M", help=f"Reuse its architecture. {MODEL}")
     ] = None,
@@ -53,7 +63,8 @@ def train(
     max_parameters: Annotated[int | None, typer.Option(help="A limit for the search.")] = None,
     max_latency_ms: Annotated[float | None, typer.Option(help="A limit for the search.")] = None,
     stage: Annotated[
-        StageName | None, typer.Option(help="Stop after this stage. A later run goes on from it.")
+        StageName | None,
+        typer.Option(metavar="S", help=f"Stop after one of {', '.join(StageName)}."),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the bundle here too.")

@@ -144,3 +144,11 @@ def test_groups_that_a_void_joined_do_not_stop_training(site, tmp_path):
         )
         api.submit("interactions/amend", student_id="ada", event_id="e", void=True)
     assert len(training_log(opened(site), tmp_path, ReadOptions(), None)) == 300
+
+
+def test_what_was_assumed_or_left_out_is_said(site):
+    Path("log.csv").write_text("student_id,item_id,correct,when\ns,q,0.5,10\ns,q,1,20\n")
+    first = site.run("import", "log.csv").err
+    assert "not used: 'when'" in first and "--column timestamp=" in first and "--pass-mark" in first
+    second = site.run("import", "log.csv", "--column", "timestamp=when", "--time-unit", "s").err
+    assert "imports undo 1" in second and "--time-origin" in second and "not used" not in second
