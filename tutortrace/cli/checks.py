@@ -16,7 +16,7 @@ FEW_ANSWERS = 500
 def quality(
     days: Annotated[int, typer.Option(min=1, max=limits.DAYS)] = 30, as_json: Json = False
 ) -> None:
-    """Score the serving model on the answers that arrived after it was trained, by day."""
+    """Score the serving model on newer answers, by day."""
     from tutortrace.serving.service import Service
     from tutortrace.serving.settings import Settings
 
@@ -40,7 +40,7 @@ def doctor(
     device: DeviceOption = None,
     as_json: Json = False,
 ) -> None:
-    """Show the provider really in use, nodes left on the CPU, parity with the CPU, and latency."""
+    """Check a model on its device. Shows the provider, nodes on the CPU, parity and latency."""
     from tutortrace.serving import engine
     from tutortrace.serving.doctor import examine
     from tutortrace.serving.settings import Settings

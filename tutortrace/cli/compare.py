@@ -38,7 +38,7 @@ def compare(
     device: DeviceOption = None,
     as_json: Json = False,
 ) -> None:
-    """Run the paper's experiments: baselines, ablations and searches, fold by fold."""
+    """Run the paper's experiments, fold by fold."""
     from tutortrace.schemas.errors import TutorTraceError
     from tutortrace.serving.scratch import scratch
     from tutortrace.training.compare import results

@@ -42,7 +42,7 @@ def serve(
 
 
 def demo(port: Port = 8000) -> None:
-    """Simulate a course, train on it and serve it, apart from any real data."""
+    """Train on a simulated course and serve it. Real data is not touched."""
     from tutortrace.serving.http import server
     from tutortrace.serving.store import registry
     from tutortrace.training.data.options import ReadOptions

@@ -20,8 +20,8 @@ LogFile = Annotated[Path, typer.Argument(metavar="LOG", help="A file of answers.
 ItemFile = Annotated[Path | None, typer.Option("--items", help="A file of items.")]
 
 
-def _reading(name: str, text: str, **more: Any) -> Any:
-    return typer.Option(name, help=text, rich_help_panel="Reading files", **more)
+def _reading(name: str, text: str, metavar: str | None = None) -> Any:
+    return typer.Option(name, help=text, metavar=metavar)
 
 
 def _read_options(
