@@ -44,12 +44,16 @@ def _measure(preset: str, bundle: Bundle) -> None:
     product = square.op("MatMul", square.input("x", np.float32, SQUARE, SQUARE), matrix)
     multiplier = Engine(square.finish("product", product, SQUARE, SQUARE))
 
-    together, one, peak = medians(
+    together, one, peak, *separate = medians(
         partial(engine.run, shared),
         partial(engine.run, singles[0]),
         partial(multiplier.run, {"x": matrix}),
+        lambda: [*map(engine.run, singles)],
+        partial(engine.run, stacked),
+        seconds=12,
+        warm=True,
     )
-    apart = min(medians(lambda: [*map(engine.run, singles)], partial(engine.run, stacked)))
+    apart = min(separate)
     detail = f"{apart:.1f} ms and {together:.2f} ms"
     report(f"{preset}: 100 windows / 100 candidates", apart / together, detail, least=40)
     report(f"{preset}: 100 candidates / one", together / one, f"one takes {one:.2f} ms", most=2.5)

@@ -8,19 +8,22 @@ from pathlib import Path
 import numpy as np
 
 
-def timings(*calls: Callable[[], object], seconds: float = 2.0) -> np.ndarray:
-    """(calls, rounds), in milliseconds. The calls take turns, so that all meet the same noise."""
-    for call in calls * 3:
+def timings(*calls: Callable[[], object], seconds: float = 2.0, warm: bool = False) -> np.ndarray:
+    """(calls, rounds), in milliseconds. The calls take turns, so that all meet the same noise.
+
+    With `warm`, each runs untimed first, since the others have emptied the processor's caches.
+    """
+    for call in calls:
         call()
     rounds: list[list[float]] = []
     deadline = time.perf_counter() + seconds
     while len(rounds) < 7 or time.perf_counter() < deadline:
-        rounds.append([1000 * duration(call) for call in calls])
+        rounds.append([1000 * [duration(call) for _ in range(1 + warm)][-1] for call in calls])
     return np.array(rounds).T
 
 
-def medians(*calls: Callable[[], object], seconds: float = 2.0) -> list[float]:
-    return np.median(timings(*calls, seconds=seconds), axis=1).tolist()
+def medians(*calls: Callable[[], object], seconds: float = 2.0, warm: bool = False) -> list[float]:
+    return np.median(timings(*calls, seconds=seconds, warm=warm), axis=1).tolist()
 
 
 def duration(call: Callable[[], object]) -> float:

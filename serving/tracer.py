@@ -21,6 +21,7 @@ Catalogue = Mapping[str, Item]
 BATCH_ROWS = 1600  # of history in one call, when a whole log is scored
 CALL_CANDIDATES = 500  # in one call, which bounds its memory
 ANSWER_BYTES = 400
+UNDESCRIBED = Item(item_id="-"), b""  # an item that no catalogue holds
 
 
 @dataclass(frozen=True)
@@ -72,13 +73,9 @@ class Tracer:
 
     def table(self, item_ids: Sequence[str], catalogue: Catalogue) -> np.ndarray:
         """The item table of these items, as the catalogue describes them now."""
-        rows: list[bytes] = []
-        stale = []
-        for item_id in item_ids:
-            item, row = self._rows.get(item_id, (None, b""))
-            if item is None or item is not catalogue.get(item_id):
-                stale.append(len(rows))
-            rows.append(row)
+        kept = [self._rows.get(item_id, UNDESCRIBED) for item_id in item_ids]
+        rows = [row for _, row in kept]
+        stale = [i for i, (item, _) in enumerate(kept) if item is not catalogue.get(item_ids[i])]
         if stale:
             items = [catalogue.get(item_ids[i]) or Item(item_id=item_ids[i]) for i in stale]
             described = self.statistics.describe(self.vocabulary.encode(items))

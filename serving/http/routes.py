@@ -1,6 +1,7 @@
 """The routes."""
 
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -31,13 +32,16 @@ async def _admin_only(request: Request) -> None:
 
 
 def app_routes(service: Service, monitor: Monitor) -> APIRouter:
-    router = APIRouter(prefix="/v1", tags=["app"], dependencies=[KEY], responses=DOCUMENTED)
+    router = APIRouter(prefix="/v1", tags=["app"], responses=DOCUMENTED)
+    # As `KEY` documents it, without the cost of a dependency on every call.
+    keyed: dict[str, Any] = {"security": [{HTTPBearer.__name__: []}]}
+    get, post = (partial(method, openapi_extra=keyed) for method in (router.get, router.post))
 
-    @router.post("/interactions")
+    @post("/interactions")
     def record_answers(body: api.InteractionBatch) -> api.InteractionReceipt:
         return service.record(body.interactions)
 
-    @router.get("/interactions")
+    @get("/interactions")
     def list_answers(
         student_id: StudentId,
         limit: Limit = 1000,
@@ -46,34 +50,34 @@ def app_routes(service: Service, monitor: Monitor) -> APIRouter:
     ) -> api.InteractionPage:
         return service.history(student_id, limit, cursor, newest_first)
 
-    @router.post("/interactions/amend")
+    @post("/interactions/amend")
     def amend_answer(body: api.Amendment) -> api.AmendedInteraction:
         return service.amend(body)
 
     # These two hand over to a thread themselves: FastAPI would do so twice for each request.
-    @router.post("/predict")
+    @post("/predict")
     async def predict(body: api.PredictRequest) -> api.Predictions:
         results = await run_in_threadpool(service.predict, [body])
         monitor.predicted(results)
         return results[0]
 
-    @router.post("/predict/batch")
+    @post("/predict/batch")
     async def predict_batch(body: api.PredictBatch) -> api.BatchResults:
         results = await run_in_threadpool(service.predict, body.requests)
         monitor.predicted(results)
         return api.BatchResults(results=results)
 
-    @router.get("/mastery")
+    @get("/mastery")
     def mastery(
         student_id: StudentId, at: Annotated[api.Shown | None, Query()] = None
     ) -> api.Mastery:
         return service.mastery(student_id, at)
 
-    @router.post("/recommend")
+    @post("/recommend")
     def recommend(body: api.RecommendRequest) -> api.Recommendations:
         return service.recommend(body)
 
-    @router.get("/items")
+    @get("/items")
     def list_items(
         limit: Limit = 1000,
         cursor: Id | None = None,
@@ -83,7 +87,7 @@ def app_routes(service: Service, monitor: Monitor) -> APIRouter:
             items, following = catalogue.page(connection, limit, cursor, item_id)
         return api.ItemPage(items=items, next_cursor=following)
 
-    @router.get("/items/similar")
+    @get("/items/similar")
     def similar_items(
         item_id: Annotated[Id, Query(openapi_examples={"item": {"value": "sim-item-1"}})],
         k: Annotated[int, Query(ge=1, le=limits.NEIGHBOURS)] = 10,
@@ -92,7 +96,7 @@ def app_routes(service: Service, monitor: Monitor) -> APIRouter:
     ) -> api.Neighbours:
         return service.similar(item_id, k, skill, topic)
 
-    @router.post("/items/similarity")
+    @post("/items/similarity")
     def score_pairs(body: api.PairBatch) -> api.PairScores:
         return service.similarity(body.pairs)
 

@@ -86,6 +86,7 @@ def test_every_route_has_an_example_that_works(served):
             example = body and schemas[body["schema"]["$ref"].split("/")[-1]]["examples"][0]
             response = served.request(method, path.format(**values), params=values, json=example)
             assert response.status_code == 200, (path, response.text)
+            assert ("security" in operation) == path.startswith("/v1/")
             tried += path.startswith("/v1/")
     assert tried == len(routes(served))
 
