@@ -79,6 +79,24 @@ def _feature(db: duckdb.DuckDBPyConnection, cell: str) -> str:
     return f"if({number} IS NULL, cell_value({cell})::{either}, {number}::{either})"
 
 
+def mixed_feature_warnings(items: list[Item]) -> list[str]:
+    """Text among a feature's numbers may be meant, as grade K is, or be a spreadsheet's error."""
+    numeric: set[str] = set()
+    first_text: dict[str, str] = {}
+    for item in items:
+        for name, value in (item.features or {}).items():
+            if isinstance(value, str):
+                first_text.setdefault(name, f"{value!r} of item {item.item_id!r}")
+            elif value is not None:
+                numeric.add(name)
+    return [
+        f"Warning: feature {name!r} has both numbers and text, such as {example}. The text is "
+        "taken as a category; correct or empty it if a number was meant."
+        for name, example in first_text.items()
+        if name in numeric
+    ]
+
+
 def item_from_cells(fields: dict[str, Any]) -> Item:
     if fields["item_id"] is None:
         raise TutorTraceError("item_id is empty")

@@ -10,7 +10,12 @@ from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Answer, Item, merge_items
 from tutortrace.serving.features.history import NO_GROUP, History
 from tutortrace.training.data import cells
-from tutortrace.training.data.item_file import ITEM_FIELDS, item_from_cells, read_items
+from tutortrace.training.data.item_file import (
+    ITEM_FIELDS,
+    item_from_cells,
+    mixed_feature_warnings,
+    read_items,
+)
 from tutortrace.training.data.opening import open_log
 from tutortrace.training.data.options import ReadOptions
 from tutortrace.training.data.parse import ITEM_TAGS, LOG_FIELDS, parse_answers
@@ -70,7 +75,8 @@ class Log:
     def notes(self) -> list[str]:
         """What a user should know of how the file was read."""
         skipped = f"{self.skipped:,} bad rows are in {self._bad_rows}."
-        return self._notes + [skipped] * bool(self.skipped)
+        mixed = mixed_feature_warnings(self.item_updates)
+        return self._notes + mixed + [skipped] * bool(self.skipped)
 
     def catalogue(self, base: dict[str, Item]) -> dict[str, Item]:
         """`base`, with what the files say of items."""

@@ -218,3 +218,12 @@ def test_a_stray_word_leaves_a_features_other_numbers_numbers(load):
         None,
     ]
     assert catalogue["a"].features["code"] == "01"
+
+
+def test_a_word_among_a_features_numbers_gets_a_warning(load):
+    items = Path("items.csv")
+    items.write_text("item_id,feature.steps,feature.kind\na,1,x\nb,#DIV/0!,y\nc,2.5,z\nd,,z\n")
+    (note,) = load(CLEAN, items=items).notes
+    assert "'steps'" in note and "'#DIV/0!'" in note and "item 'b'" in note
+    items.write_text(items.read_text().replace("#DIV/0!", "2"))
+    assert not load(CLEAN, items=items).notes
