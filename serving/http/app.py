@@ -4,13 +4,14 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 from fastapi import FastAPI
 
 from tutortrace import __version__
 from tutortrace.schemas import limits
 from tutortrace.serving.http import console, problems, routes
-from tutortrace.serving.http.gate import Gate
+from tutortrace.serving.http.gate import Gate, document_keys
 from tutortrace.serving.http.monitoring import Monitor, Watched
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
@@ -18,6 +19,11 @@ from tutortrace.serving.store.database import Database
 from tutortrace.serving.worker import Worker
 
 log = logging.getLogger("tutortrace")
+
+
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        return document_keys(super().openapi())
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -31,7 +37,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         follower.cancel()
         service.database.engine.dispose()
 
-    app = FastAPI(
+    app = _Application(
         title="TutorTrace",
         version=__version__,
         summary="Next-answer probabilities and item similarity from students' answers.",

@@ -2,6 +2,7 @@
 
 import ipaddress
 import time
+from typing import Any
 
 from fastapi import Response
 from starlette.concurrency import run_in_threadpool
@@ -15,6 +16,8 @@ from tutortrace.serving.settings import Settings
 from tutortrace.serving.store import keys
 from tutortrace.serving.store.database import Database
 
+GUARDED = "/v1/"
+
 
 class Gate:
     """Leaves the caller's role in `scope["role"]`."""
@@ -25,7 +28,7 @@ class Gate:
         self.in_progress = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or "/v1/" not in scope["path"]:
+        if scope["type"] != "http" or GUARDED not in scope["path"]:
             return await self.app(scope, receive, send)
         self.in_progress += 1
         try:
@@ -58,6 +61,16 @@ class Gate:
     def _role(self, key: str) -> Role | None:
         with self.database.read() as connection:
             return keys.role_of(connection, key)
+
+
+def document_keys(schema: dict[str, Any]) -> dict[str, Any]:
+    """Marks what the gate guards in an OpenAPI schema. A dependency would slow every call."""
+    schema["components"]["securitySchemes"] = {"HTTPBearer": {"type": "http", "scheme": "bearer"}}
+    for path, operations in schema["paths"].items():
+        if GUARDED in path:
+            for operation in operations.values():
+                operation["security"] = [{"HTTPBearer": []}]
+    return schema
 
 
 def _from_elsewhere(headers: Headers, allowed_hosts: list[str]) -> Response | None:

@@ -1,12 +1,10 @@
 """The routes."""
 
-from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
-from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from tutortrace.schemas import api, limits
@@ -23,7 +21,6 @@ Limit = Annotated[int, Query(ge=1, le=limits.PAGE)]
 StudentId = Annotated[Id, Query(openapi_examples={"student": {"value": "ada"}})]
 Filter = Annotated[list[Id] | None, Query(description="Only items with one of these.")]
 Version = Annotated[str, Path(openapi_examples={"first": {"value": "1"}})]
-KEY = Depends(HTTPBearer(auto_error=False))  # for the OpenAPI page; the gate does the checking
 
 
 async def _admin_only(request: Request) -> None:
@@ -33,15 +30,12 @@ async def _admin_only(request: Request) -> None:
 
 def app_routes(service: Service, monitor: Monitor) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["app"], responses=DOCUMENTED)
-    # As `KEY` documents it, without the cost of a dependency on every call.
-    keyed: dict[str, Any] = {"security": [{HTTPBearer.__name__: []}]}
-    get, post = (partial(method, openapi_extra=keyed) for method in (router.get, router.post))
 
-    @post("/interactions")
+    @router.post("/interactions")
     def record_answers(body: api.InteractionBatch) -> api.InteractionReceipt:
         return service.record(body.interactions)
 
-    @get("/interactions")
+    @router.get("/interactions")
     def list_answers(
         student_id: StudentId,
         limit: Limit = 1000,
@@ -50,34 +44,34 @@ def app_routes(service: Service, monitor: Monitor) -> APIRouter:
     ) -> api.InteractionPage:
         return service.history(student_id, limit, cursor, newest_first)
 
-    @post("/interactions/amend")
+    @router.post("/interactions/amend")
     def amend_answer(body: api.Amendment) -> api.AmendedInteraction:
         return service.amend(body)
 
     # These two hand over to a thread themselves: FastAPI would do so twice for each request.
-    @post("/predict")
+    @router.post("/predict")
     async def predict(body: api.PredictRequest) -> api.Predictions:
         results = await run_in_threadpool(service.predict, [body])
         monitor.predicted(results)
         return results[0]
 
-    @post("/predict/batch")
+    @router.post("/predict/batch")
     async def predict_batch(body: api.PredictBatch) -> api.BatchResults:
         results = await run_in_threadpool(service.predict, body.requests)
         monitor.predicted(results)
         return api.BatchResults(results=results)
 
-    @get("/mastery")
+    @router.get("/mastery")
     def mastery(
         student_id: StudentId, at: Annotated[api.Shown | None, Query()] = None
     ) -> api.Mastery:
         return service.mastery(student_id, at)
 
-    @post("/recommend")
+    @router.post("/recommend")
     def recommend(body: api.RecommendRequest) -> api.Recommendations:
         return service.recommend(body)
 
-    @get("/items")
+    @router.get("/items")
     def list_items(
         limit: Limit = 1000,
         cursor: Id | None = None,
@@ -87,7 +81,7 @@ def app_routes(service: Service, monitor: Monitor) -> APIRouter:
             items, following = catalogue.page(connection, limit, cursor, item_id)
         return api.ItemPage(items=items, next_cursor=following)
 
-    @get("/items/similar")
+    @router.get("/items/similar")
     def similar_items(
         item_id: Annotated[Id, Query(openapi_examples={"item": {"value": "sim-item-1"}})],
         k: Annotated[int, Query(ge=1, le=limits.NEIGHBOURS)] = 10,
@@ -96,7 +90,7 @@ def app_routes(service: Service, monitor: Monitor) -> APIRouter:
     ) -> api.Neighbours:
         return service.similar(item_id, k, skill, topic)
 
-    @post("/items/similarity")
+    @router.post("/items/similarity")
     def score_pairs(body: api.PairBatch) -> api.PairScores:
         return service.similarity(body.pairs)
 
@@ -104,7 +98,7 @@ def app_routes(service: Service, monitor: Monitor) -> APIRouter:
 
 
 def admin_routes(service: Service) -> APIRouter:
-    guards = [KEY, Depends(_admin_only)]
+    guards = [Depends(_admin_only)]
     router = APIRouter(prefix="/v1", tags=["admin"], dependencies=guards, responses=DOCUMENTED)
 
     @router.post("/items")
