@@ -13,12 +13,18 @@ def timings(*calls: Callable[[], object], seconds: float = 2.0, warm: bool = Fal
 
     With `warm`, each runs untimed first, since the others have emptied the processor's caches.
     """
+
+    def milliseconds(call: Callable[[], object]) -> float:
+        if warm:
+            call()
+        return 1000 * duration(call)
+
     for call in calls:
         call()
     rounds: list[list[float]] = []
     deadline = time.perf_counter() + seconds
     while len(rounds) < 7 or time.perf_counter() < deadline:
-        rounds.append([1000 * [duration(call) for _ in range(1 + warm)][-1] for call in calls])
+        rounds.append([milliseconds(call) for call in calls])
     return np.array(rounds).T
 
 
