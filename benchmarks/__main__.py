@@ -1,28 +1,29 @@
 """Runs the benchmarks that are named, or all of them."""
 
 import argparse
+import ast
 import importlib
 import tempfile
 from pathlib import Path
 
-BENCHMARKS = {
-    "graph": "candidates in one pass, and the share of the matrix-multiply rate",
-    "latency": "a whole HTTP prediction, long histories, percentiles",
-    "catalogue": "look-ups and recommendations among 100,000 items",
-    "throughput": "a tutoring loop with 1 to 64 clients, on both databases",
-    "memory": "a worker over ten minutes",
-    "size": "preparing and importing 1 and 10 million answers",
-    "sandwich": "a supernet epoch against the plain formulation (real data)",
-    "search": "the cost of the search, and how well the supernet ranks (real data)",
-    "similarity": "the paper's simulation, and neighbours with skills withheld (real data)",
-    "mastery": "mastery against the running share correct (real data)",
-}
+
+def _discover() -> dict[str, str]:
+    """Returns the name and the summary of each module here that has a `run` function."""
+    modules = {p.stem: ast.parse(p.read_text()) for p in sorted(Path(__file__).parent.glob("*.py"))}
+    return {
+        name: (ast.get_docstring(module) or "").partition("\n")[0]
+        for name, module in modules.items()
+        if any(isinstance(node, ast.FunctionDef) and node.name == "run" for node in module.body)
+    }
+
+
+BENCHMARKS = _discover()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
-        epilog="\n".join(f"{name:<12}{text}" for name, text in BENCHMARKS.items()),
+        epilog="\n".join(f"{name:<14}{text}" for name, text in BENCHMARKS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME")

@@ -4,11 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
+from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.options import ReadOptions
 from tutortrace.training.data.dataset import Dataset
-from tutortrace.training.data.log import Log
-from tutortrace.training.data.options import ReadOptions
 from tutortrace.training.data.split import Split, split_students
-from tutortrace.training.enas import Enas
 from tutortrace.training.settings import TrainSettings
 
 SETS = ("assist09", "statics", "ednet", "dbe_kt22")
@@ -28,7 +27,7 @@ def development(name: str, folder: Path) -> Split:
     return split_students(Log(data / "train.csv.gz", folder, ReadOptions(), data / "items.csv"))
 
 
-def prepared(split: Split, folder: Path, **settings: Any) -> Enas:
+def prepared(split: Split, folder: Path, **settings: Any) -> tuple[Dataset, TrainSettings]:
     catalogue = split.training.log.catalogue({})
     dataset = Dataset.prepare(split.training, split.validation, catalogue, folder / "prepared")
-    return Enas(dataset, TrainSettings.resolve(settings, split.training.answers))
+    return dataset, TrainSettings.resolve(settings, split.training.answers)

@@ -11,10 +11,10 @@ from onnx.reference import ReferenceEvaluator
 from benchmarks import models
 from benchmarks.harness import medians, report
 from tutortrace.schemas import clock
-from tutortrace.serving.bundle import TRACER, Bundle
-from tutortrace.serving.engine import Engine
-from tutortrace.serving.tracer import Tracer, Trail
-from tutortrace.training.onnx_graph import Graph
+from tutortrace.serving.inference.bundle import NETWORK, Bundle
+from tutortrace.serving.inference.network import OnnxNetwork, StudentState
+from tutortrace.serving.inference.session import OnnxSession
+from tutortrace.training.runtime.onnx_graph import Graph
 
 CANDIDATES = 100
 SQUARE = 768  # the side of the product that shows the processor's rate
@@ -24,9 +24,9 @@ Inputs = dict[str, np.ndarray]
 
 
 def full_window(bundle: Bundle, item_ids: list[str]) -> Inputs:
-    tracer, items = Tracer.of(bundle), bundle.items()
-    trail = tracer.extend(Trail(), models.history(models.FULL_WINDOW), items)
-    return tracer.row(trail.answers, trail.past, item_ids, items, clock.now()).alone()
+    onnx_network, items = OnnxNetwork.of(bundle), bundle.items()
+    state = onnx_network.extend(StudentState(), models.history(models.FULL_WINDOW), items)
+    return onnx_network.row(state.answers, state.past, item_ids, items, clock.now()).alone()
 
 
 def run(folder: Path) -> None:
@@ -35,21 +35,24 @@ def run(folder: Path) -> None:
 
 
 def _measure(preset: str, bundle: Bundle) -> None:
-    engine, graph = Engine(bundle.contents[TRACER]), onnx.load_from_string(bundle.contents[TRACER])
+    session, graph = (
+        OnnxSession(bundle.contents[NETWORK]),
+        onnx.load_from_string(bundle.contents[NETWORK]),
+    )
     shared = full_window(bundle, models.ITEM_IDS[:CANDIDATES])
     singles = [_only(shared, candidate) for candidate in range(CANDIDATES)]
     stacked = {name: np.concatenate([one[name] for one in singles]) for name in shared}
-    assert np.allclose(engine.run(shared)[0], engine.run(stacked)[:, 0], atol=1e-5)
+    assert np.allclose(session.run(shared)[0], session.run(stacked)[:, 0], atol=1e-5)
     square, matrix = Graph(), np.random.default_rng(0).random((SQUARE, SQUARE), np.float32)
     product = square.op("MatMul", square.input("x", np.float32, SQUARE, SQUARE), matrix)
-    multiplier = Engine(square.finish("product", product, SQUARE, SQUARE))
+    multiplier = OnnxSession(square.finish("product", product, SQUARE, SQUARE))
 
     together, one, peak, *separate = medians(
-        partial(engine.run, shared),
-        partial(engine.run, singles[0]),
+        partial(session.run, shared),
+        partial(session.run, singles[0]),
         partial(multiplier.run, {"x": matrix}),
-        lambda: [*map(engine.run, singles)],
-        partial(engine.run, stacked),
+        lambda: [*map(session.run, singles)],
+        partial(session.run, stacked),
         seconds=12,
         warm=True,
     )

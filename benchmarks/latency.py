@@ -16,8 +16,8 @@ from benchmarks.graph import full_window
 from benchmarks.harness import duration, report, timings
 from benchmarks.service import Caller, serving
 from tests.support.programs import eventually, free_port
-from tutortrace.serving.bundle import TRACER
-from tutortrace.serving.engine import Engine
+from tutortrace.serving.inference.bundle import NETWORK
+from tutortrace.serving.inference.session import OnnxSession
 
 CLASS = 400  # students who each give the answer that fills their window
 
@@ -46,7 +46,9 @@ def _predict(caller: Caller, student_id: str, candidates: int = 1) -> None:
 
 def _overhead(preset: str, caller: Caller, yardstick: Caller) -> None:
     bundle = models.sized(preset)
-    bare = partial(Engine(bundle.contents[TRACER]).run, full_window(bundle, models.ITEM_IDS[:1]))
+    bare = partial(
+        OnnxSession(bundle.contents[NETWORK]).run, full_window(bundle, models.ITEM_IDS[:1])
+    )
     empty = partial(yardstick.post, "predict", student_id="full")
     rounds = []
     for student_id in map(str, range(CLASS)):

@@ -7,12 +7,12 @@ import numpy as np
 from benchmarks.data import development
 from benchmarks.harness import report
 from tutortrace.schemas.records import Answer
-from tutortrace.serving.metrics import measure
-from tutortrace.serving.shelf import Shelf
-from tutortrace.serving.store.catalogue import Snapshot
-from tutortrace.serving.tracer import Tracer, Trail
+from tutortrace.serving.inference.metrics import measure
+from tutortrace.serving.inference.network import OnnxNetwork, StudentState
+from tutortrace.serving.store.catalogue import CatalogueSnapshot
+from tutortrace.serving.tutoring.catalogue_index import CatalogueIndex
 from tutortrace.training import pipeline
-from tutortrace.training.run import Run
+from tutortrace.training.runtime.run import Run
 from tutortrace.training.settings import TrainSettings
 
 SAMPLED = 5000  # answers of each set
@@ -28,27 +28,27 @@ def _measure(name: str, folder: Path) -> None:
     settings = TrainSettings.resolve({"preset": "quick"}, split.training.answers)
     bundle = pipeline.train(split, settings, folder / "prepared", Run())
     assert bundle
-    tracer, items, log = Tracer.of(bundle), bundle.items(), split.test.log
-    representatives = Shelf.of(Snapshot(1, items)).representatives
+    onnx_network, items, log = OnnxNetwork.of(bundle), bundle.items(), split.test.log
+    representatives = CatalogueIndex.of(CatalogueSnapshot(1, items)).representatives
 
-    def level(trail: Trail, skill: str, at: int) -> float:
-        return float(tracer.predict(trail, representatives[skill], items, at=at).mean())
+    def level(state: StudentState, skill: str, at: int) -> float:
+        return float(onnx_network.predict(state, representatives[skill], items, at=at).mean())
 
     random, rows = np.random.default_rng(0), []
     query = f"SELECT {', '.join(Answer._fields)} FROM answers WHERE student = ? ORDER BY rowid"
     for student in split.test.students.tolist():
         answers = [*map(Answer._make, log.db.execute(query, [student]).fetchall())]
-        trail, done = Trail(), 0
+        state, done = StudentState(), 0
         for row in np.flatnonzero(random.random(len(answers)) < SAMPLED / split.test.answers):
             answer = answers[row]
             if not (skills := items[answer.item_id].skills):
                 continue
             skill, at = skills[random.integers(len(skills))], answer.timestamp or 0
-            trail, done = tracer.extend(trail, answers[done:row], items), row
+            state, done = onnx_network.extend(state, answers[done:row], items), row
             past = [a.correct for a in answers[:row] if skill in (items[a.item_id].skills or ())]
             share = (sum(past) + 1) / (len(past) + 2)
-            after = level(tracer.extend(trail, [answer], items), skill, at)
-            rows.append([answer.correct, share, level(trail, skill, at), after])
+            after = level(onnx_network.extend(state, [answer], items), skill, at)
+            rows.append([answer.correct, share, level(state, skill, at), after])
     correct, share, before, after = np.array(rows).T
     rival = measure(correct, share).auc or 0
     detail = f"the running share: {rival:.4f}; {len(rows):,} answers"

@@ -7,19 +7,19 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from tutortrace.schemas.architecture import BEYOND_THE_PAPER, Input
+from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.records import Answer
-from tutortrace.serving.bundle import TRACER, Bundle
+from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.options import ReadOptions
+from tutortrace.serving.inference.bundle import NETWORK, Bundle
 from tutortrace.training import pipeline
 from tutortrace.training.data import simulation
-from tutortrace.training.data.log import Log
-from tutortrace.training.data.options import ReadOptions
 from tutortrace.training.data.split import split_students
-from tutortrace.training.network.export import export
-from tutortrace.training.network.supernet import Network, count_parameters
-from tutortrace.training.run import Run
+from tutortrace.training.enas.export import export
+from tutortrace.training.enas.model import Network, count_parameters
+from tutortrace.training.enas.space import Space
+from tutortrace.training.runtime.run import Run
 from tutortrace.training.settings import TrainSettings
-from tutortrace.training.space import Space
 
 PRESETS = ("paper", "standard")
 ITEM_IDS = [f"sim-item-{number}" for number in range(1000)]
@@ -51,7 +51,7 @@ def _trained() -> Bundle:
 def sized(preset: str) -> Bundle:
     """The fixed design, which has every path in every block, with as many members as allowed."""
     base, settings = _trained(), TrainSettings.resolve({"preset": preset}, 200_000)
-    inputs = [name for name in Input if settings.inputs == "all" or name not in BEYOND_THE_PAPER]
+    inputs = [name for name in Input if settings.inputs == "all" or name.spec.in_paper]
     design = Space.full(tuple(inputs), settings.network.blocks).fixed()
     members = [
         Network(Space.of(design), settings.network, base.vocabulary)
@@ -63,7 +63,7 @@ def sized(preset: str) -> Bundle:
         "window": settings.network.window,
         "parameters": sum(map(count_parameters, members)),
     }
-    contents = base.contents | {TRACER: export(members, design)}
+    contents = base.contents | {NETWORK: export(members, design)}
     return Bundle.of(base.manifest.model_copy(update=changes), contents)
 
 

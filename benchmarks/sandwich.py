@@ -12,10 +12,13 @@ from torch.nn import functional
 
 from benchmarks.data import development, prepared
 from benchmarks.harness import report
-from tutortrace.schemas.architecture import Architecture, Input
-from tutortrace.training.batches import Tensors, training_windows
-from tutortrace.training.network.inputs import HierarchicalFusion
-from tutortrace.training.update import Gradient, Sandwich
+from tutortrace.schemas.architecture import Architecture
+from tutortrace.schemas.inputs import Input
+from tutortrace.serving.features.windows import Windows
+from tutortrace.training.components import assemble
+from tutortrace.training.data.batches import DeviceBatch, training_windows
+from tutortrace.training.enas.model import HierarchicalFusion
+from tutortrace.training.runtime.gradient import Gradient, SubModelLoss
 
 STEPS = 8  # of the epoch's random batches; a whole plain epoch takes minutes
 
@@ -41,28 +44,29 @@ class EveryPair(nn.Module):
 
 def run(folder: Path) -> None:
     split = development("assist09", folder)
-    enas = prepared(split, folder, preset="paper", network={"dropout": 0.0})
-    network, feed = enas.network(enas.space, enas.supernet_shape), enas.feed
+    dataset, settings = prepared(split, folder, preset="paper", network={"dropout": 0.0})
+    space, networks, _, setup, _, _ = assemble(dataset, settings)
+    network, loader = networks.supernet(space), setup.loader
     plain = copy.deepcopy(network)
     for stack in (plain.encoder, plain.decoder):
         stack.fusion = EveryPair(stack.fusion)
-    window, size = enas.settings.network.window, enas.settings.supernet.batch
+    window, size = settings.network.window, settings.supernet.batch
 
-    def plain_gradient(windows: np.ndarray, chosen: Sequence[Architecture]) -> Tensor:
-        batch = feed.batch(windows, enas.space.inputs)
+    def plain_gradient(windows: Windows, chosen: Sequence[Architecture]) -> Tensor:
+        batch = loader.batch(windows, space.inputs)
         assert batch.tokens[Input.ITEM].shape[1] == window, "the batch is not padded to the window"
-        return _one_by_one(Sandwich(plain), batch, chosen)
+        return _one_by_one(SubModelLoss(plain), batch, chosen)
 
     sides = [
-        (network, Gradient(network, feed, enas.settings.network.width)),
+        (network, Gradient(network, loader, settings.network.width)),
         (plain, plain_gradient),
     ]
     optimisers = [torch.optim.Adam(net.parameters(), 1e-4, fused=True) for net, _ in sides]
     random = np.random.default_rng(0)
-    windows = random.permutation(training_windows(feed.log, window, random))
+    windows = training_windows(loader.log, window, random).shuffled(random)
     seconds, losses = np.zeros((2, 2, STEPS))
     for step in range(STEPS):
-        chosen = enas.space.sandwich(random)
+        chosen = space.sandwich(random)
         for twin, own in zip(plain.parameters(), network.parameters(), strict=True):
             twin.data.copy_(own)  # Adam moves a weight whose gradient is zero, but not absent
         for side, (_, gradient) in enumerate(sides):
@@ -77,7 +81,7 @@ def run(folder: Path) -> None:
     report("  largest difference of their losses", np.abs(losses[0] - losses[1]).max(), most=1e-5)
 
 
-def _one_by_one(model: Sandwich, batch: Tensors, chosen: Sequence[Architecture]) -> Tensor:
+def _one_by_one(model: SubModelLoss, batch: DeviceBatch, chosen: Sequence[Architecture]) -> Tensor:
     total = torch.zeros(())
     for architecture in chosen:
         loss = model(batch, [architecture]) / len(batch.rows)

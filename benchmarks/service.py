@@ -10,10 +10,10 @@ from typing import Any
 from benchmarks import models
 from tests.support.commands import Server, Site
 from tutortrace.schemas.records import Answer
+from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.store import recording, registry
-from tutortrace.serving.store.database import Database
-from tutortrace.serving.store.screening import Sent
+from tutortrace.serving.store import recording
+from tutortrace.serving.store.deduplication import Submission
 
 
 class Caller:
@@ -33,13 +33,13 @@ class Caller:
         self.post("interactions", interactions=[fields | {"elapsed_ms": 20_000}])
 
 
-def stocked(site: Site, preset: str, students: Mapping[str, Sequence[Answer]]) -> Database:
-    database = Database.open(Settings(home=site.home, database_url=site.database_url or None))
-    registry.promote(database, registry.add(database, models.sized(preset)))
-    batches = {name: [Sent(*row) for row in enumerate(own)] for name, own in students.items()}
-    with database.write() as connection:
+def stocked(site: Site, preset: str, students: Mapping[str, Sequence[Answer]]) -> Service:
+    service = Service(Settings(home=site.home, database_url=site.database_url or None))
+    service.models.promote(service.models.add(models.sized(preset)))
+    batches = {name: [Submission(*row) for row in enumerate(own)] for name, own in students.items()}
+    with service.worker.database.write() as connection:
         recording.record(connection, batches)
-    return database
+    return service
 
 
 @contextmanager
@@ -48,6 +48,6 @@ def serving(
 ) -> Iterator[tuple[Server, str]]:
     """One worker on the CPU, with keys and its access log on. Gives it, and a key."""
     site = Site(home, database_url)
-    stocked(site, preset, students).engine.dispose()
+    stocked(site, preset, students).maintenance.close()
     with Server(site, "--device", "cpu") as server:
         yield server, site.key("app")

@@ -7,13 +7,13 @@ import numpy as np
 from benchmarks.data import real
 from benchmarks.harness import report
 from tests.support.concepts import learn_concepts
-from tutortrace.training.data.log import Log
-from tutortrace.training.data.options import ReadOptions
+from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.options import ReadOptions
 from tutortrace.training.data.split import Split, split_students
-from tutortrace.training.data.survey import Survey
+from tutortrace.training.data.stats import TrainingStats
+from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.similarity.fit import SimilaritySettings
 from tutortrace.training.similarity.stage import ExportedSimilarity
-from tutortrace.training.stage import Stage
 
 GOALS = {"statics": (0.35, 0.83), "dbe_kt22": (0.53, 0.812)}  # neighbours, AUC
 NEAREST, ENOUGH_STUDENTS = 5, 30
@@ -44,11 +44,11 @@ def measure(split: Split, *, withheld: bool) -> tuple[float, float, float]:
     truth = split.test.log.catalogue(log.catalogue({}))
     blank = {"skills": None} if withheld else {}
     known = {item_id: item.model_copy(update=blank) for item_id, item in truth.items()}
-    survey = Survey.of(split.training, known)
-    trained = ExportedSimilarity.train(split, survey, known, SimilaritySettings(), 0, Stage())
-    auc = trained.score(split.test, survey, known)["Similarity network"].auc or 0
+    stats = TrainingStats.of(split.training, known)
+    trained = ExportedSimilarity.train(split, stats, known, SimilaritySettings(), 0, Stage())
+    auc = trained.score(split.test, stats, known)["Similarity network"].auc or 0
 
-    students = survey.statistics().items[survey.table["item"], 3]  # first attempts
+    students = stats.statistics().items[stats.table["item"], 3]  # first attempts
     item_ids = [log.item_ids[row] for row in np.flatnonzero(students >= ENOUGH_STUDENTS)]
     vectors = trained.encoder([known[item_id] for item_id in item_ids])
     skills = [set(truth[item_id].skills or ()) for item_id in item_ids]

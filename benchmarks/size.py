@@ -8,13 +8,13 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.harness import duration, megabytes, report
+from tutortrace.serving.files.importing import import_log
+from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.store.database import Database
 from tutortrace.training.data import simulation
 from tutortrace.training.data.dataset import Dataset
-from tutortrace.training.data.importing import import_log
-from tutortrace.training.data.log import Log
-from tutortrace.training.data.options import ReadOptions
 from tutortrace.training.data.split import split_students
 
 ANSWERS, ITEMS = 200, 5000  # of a student, and in the course

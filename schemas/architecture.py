@@ -4,29 +4,7 @@ from enum import StrEnum
 
 from pydantic import BaseModel, ConfigDict, Field
 
-
-class Input(StrEnum):
-    """A candidate input. Answer, elapsed time and explanation are of the previous answer."""
-
-    ITEM = "item"
-    TOPIC = "topic"
-    SKILLS = "skills"
-    SKILL_SET = "skill_set"
-    BUNDLE = "bundle"
-    EXPLANATION = "explanation"
-    ANSWER = "answer"
-    ELAPSED = "elapsed"
-    ELAPSED_SECONDS = "elapsed_seconds"
-    LAG = "lag"
-    LAG_SECONDS = "lag_seconds"
-    LAG_MINUTES = "lag_minutes"
-    LAG_DAYS = "lag_days"
-    DIFFICULTY = "difficulty"
-    PRACTICE = "practice"
-    SURPRISE = "surprise"
-
-
-BEYOND_THE_PAPER = (Input.DIFFICULTY, Input.PRACTICE, Input.SURPRISE)
+from tutortrace.schemas.inputs import Input
 
 
 class LocalOp(StrEnum):

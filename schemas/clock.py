@@ -29,7 +29,7 @@ def to_iso(moment: int) -> str:
     return text.replace("+00:00", "Z")
 
 
-def absurdity(moment: int) -> str | None:
+def implausibility(moment: int) -> str | None:
     """Why no answer can have been given at this moment, or None if one can."""
     if moment < EARLIEST:
         if EARLIEST <= moment * 1000 <= latest():

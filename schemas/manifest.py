@@ -1,12 +1,16 @@
 """What a bundle says about itself, in `manifest.json`."""
 
+import json
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
-from tutortrace.schemas.architecture import Architecture, Input
+from tutortrace.schemas.architecture import Architecture
+from tutortrace.schemas.errors import TutorTraceError, explain
+from tutortrace.schemas.inputs import Input
 
 FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
 
 
 class Metrics(BaseModel):
@@ -30,3 +34,24 @@ class Manifest(BaseModel):
     settings: dict[str, Any] = Field(description="With the step counts that were run.")
     metrics: dict[str, Metrics] = {}
     checksums: dict[str, str] = Field({}, description="SHA-256 of every other file.")
+
+
+def damaged(reason: str) -> TutorTraceError:
+    return TutorTraceError(f"The bundle is damaged: {reason}.", code="damaged_bundle")
+
+
+def parse_manifest(text: bytes | str) -> Manifest:
+    try:
+        version = json.loads(text).get("format_version")
+    except (ValueError, AttributeError):
+        raise damaged(f"{MANIFEST} is not a JSON object") from None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise TutorTraceError(
+            f"The bundle has format {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade TutorTrace.",
+            code="newer_format",
+        )
+    try:
+        return Manifest.model_validate_json(text)
+    except ValidationError as error:
+        raise damaged(f"in {MANIFEST}, {explain(error)}") from None

@@ -1,5 +1,6 @@
 """The two records: an interaction and an item. CSV columns and JSON fields share these names."""
 
+import json
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import (
@@ -8,6 +9,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
     PlainSerializer,
     StrictFloat,
     StringConstraints,
@@ -73,6 +75,16 @@ class Strict(BaseModel):
     """Refuses unknown fields, so that a misspelt one is not silently dropped."""
 
     model_config = ConfigDict(extra="forbid")
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> Any:
+        """States defaults in words, since client generators make a field with one required."""
+        schema = handler(core)
+        for field in handler.resolve_ref_schema(schema)["properties"].values():
+            if (default := field.pop("default", None)) is not None:
+                words = f"{field.get('description', '')} Default: {json.dumps(default)}."
+                field["description"] = words.lstrip()
+        return schema
 
 
 class Interaction(Strict):

@@ -10,7 +10,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # the tests already run on every core
 from tests.support.api import Api
 from tests.support.commands import Site
 from tests.support.postgres import Postgres
-from tutortrace.serving.bundle import Bundle
+from tutortrace.serving.inference.bundle import Bundle
 
 TINY = Path(__file__).parent / "support" / "tiny.toml"
 
@@ -49,8 +49,8 @@ def bundle(course):
 @pytest.fixture(scope="session")
 def other_model(course, bundle, tmp_path_factory):
     """The folder of a second bundle, which predicts differently."""
-    from tutortrace.serving.bundle import pack_tables
     from tutortrace.serving.features.items import Vocabulary
+    from tutortrace.serving.inference.bundle import pack_tables
 
     muddled = Vocabulary({name: values[::-1] for name, values in bundle.vocabulary.values.items()})
     tables = pack_tables(muddled, bundle.statistics, bundle.lexicon, bundle.items())

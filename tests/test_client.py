@@ -93,3 +93,12 @@ def test_a_timed_answer_is_stored_once_however_it_is_rebuilt_and_a_wrong_clock_c
             times = T0, T0, T0 * 1000
             receipt = client.record(Interaction(**answer(timestamp=time)) for time in times)
             assert (receipt.stored, receipt.rejected[0].code) == (stored, "bad_timestamp")
+
+
+def test_a_score_can_be_cleared_and_mastery_asked_for_a_moment(served):
+    client = Client(transport=Unreliable(served))
+    client.record([Interaction(**answer(score=0.5, event_id="e", timestamp=T0))])
+    assert client.amend("ada", "e", correct=False, score=None).score == 0.5
+    assert client.amend("ada", "e", clear_score=True).score is None
+    expected = served.read("mastery", student_id="ada", at=T0 + 1)
+    assert client.mastery("ada", at=T0 + 1).model_dump(mode="json") == expected

@@ -61,15 +61,20 @@ def test_the_readmes_way_from_a_file_to_a_rollback(site, course):
         shutil.copy(course / name, name)
     load, train, key, serve, refresh, rollback = commands("tutortrace")
     site.run(*load)
-    site.run(*train, "--config", TINY)
+    Path("untrained.toml").write_text(TINY.read_text().replace("steps = 120", "steps = 1"))
+    site.run(*train, "--config", "untrained.toml")
     headers = {"Authorization": f"Bearer {site.run(*key).out.strip()}"}
     assert serve == ["serve"]
     with Server(site) as server:
-        Path("longer.toml").write_text(TINY.read_text().replace("steps = 120", "steps = 240"))
-        promoted = site.run(*refresh, "--config", "longer.toml", code=None).code == 0
+
+        def promoted():
+            return server.http.get("/v1/models", headers=headers).json()["promoted"]
+
+        assert promoted() == "1"
+        site.run(*refresh, "--config", TINY)
+        assert promoted() == "2"
         site.run(*rollback)
-        listed = server.http.get("/v1/models", headers=headers).json()
-    assert (len(listed["models"]), listed["promoted"]) == (2, "1" if promoted else "baseline")
+        assert promoted() == "1"
 
 
 def test_the_example_settings_are_settings():

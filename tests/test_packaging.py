@@ -54,7 +54,8 @@ def test_the_wheel_holds_every_file_and_serves_without_a_training_library(checko
 @pytest.mark.parametrize(
     ("line", "check"),
     [
-        ("import tutortrace.training.space", ["lint-imports", "--no-cache"]),
+        ("import tutortrace.training.enas.space", ["lint-imports", "--no-cache"]),
+        ("import tutortrace.serving.inference.bundle", ["lint-imports", "--no-cache"]),
         ("import torch", ["lint-imports", "--no-cache"]),
         ("import schemas", ["ruff", "check", "--select", "TID", "serving"]),
     ],
@@ -67,6 +68,6 @@ def test_a_planted_import_is_caught(checkout, line, check):
         )
 
     assert run().returncode == 0
-    (checkout / "serving" / "planted.py").write_text(line)
+    (checkout / "serving" / "store" / "planted.py").write_text(line)
     caught = run()
     assert caught.returncode == 1 and b"planted" in caught.stdout

@@ -10,20 +10,12 @@ from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.errors import TutorTraceError, explain
 from tutortrace.schemas.records import Strict
-from tutortrace.training.fit import Schedule
-from tutortrace.training.network.shape import Shape
+from tutortrace.training.enas.config import ModelConfig
+from tutortrace.training.enas.finetune import FineTuneConfig
+from tutortrace.training.enas.search import SearchSettings
 from tutortrace.training.presets import Preset, preset_settings
-from tutortrace.training.search import SearchSettings
+from tutortrace.training.runtime.trainer import TrainerConfig
 from tutortrace.training.similarity.fit import SimilaritySettings
-
-
-class FineTuning(Schedule):
-    """`steps` counts over all runs. The other settings hold for each."""
-
-    runs: PositiveInt | None = 1
-    """The first inherits the supernet's weights. None: until the steps or the time run out."""
-    members: PositiveInt = 1
-    """The model is the mean logit of up to this many runs, each added only if it helps."""
 
 
 class TrainSettings(Strict):
@@ -37,12 +29,12 @@ class TrainSettings(Strict):
     inputs: Literal["all", "paper"] = "all"
     architecture: Architecture | None = None
     """Train this one from scratch, with no supernet and no search."""
-    network: Shape = Shape()
+    network: ModelConfig = ModelConfig()
     supernet_width: PositiveInt | None = None
     """If it differs from the network's, the winner inherits nothing."""
-    supernet: Schedule = Schedule()
+    supernet: TrainerConfig = TrainerConfig()
     search: SearchSettings = SearchSettings()
-    finetune: FineTuning = FineTuning()
+    finetune: FineTuneConfig = FineTuneConfig()
     calibrate: bool = True
     similarity: SimilaritySettings = SimilaritySettings()
     checkpoint_seconds: float = Field(30.0, ge=0)

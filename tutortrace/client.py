@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from tutortrace.schemas import api
 from tutortrace.schemas.api import PredictRequest
 from tutortrace.schemas.records import Interaction, Item
+from tutortrace.schemas.tutoring import Mastery, Recommendations, RecommendRequest
 
 __all__ = ["ApiError", "Client", "Interaction", "Item", "PredictRequest"]
 
@@ -71,9 +72,11 @@ class Client:
             answer.event_id = (named if answer.timestamp else uuid.uuid4()).hex
         return self._call(api.InteractionReceipt, "POST", "interactions", batch)
 
-    def history(self, student_id: str) -> Iterator[Interaction]:
-        """Oldest first."""
-        for page in self._pages(api.InteractionPage, "interactions", student_id=student_id):
+    def history(
+        self, student_id: str, *, newest_first: bool = False, page_size: int | None = None
+    ) -> Iterator[Interaction]:
+        query = {"student_id": student_id, "newest_first": newest_first, "limit": page_size}
+        for page in self._pages(api.InteractionPage, "interactions", **query):
             yield from page.interactions
 
     def amend(
@@ -84,8 +87,14 @@ class Client:
         correct: bool | None = None,
         score: float | None = None,
         void: bool | None = None,
+        clear_score: bool = False,
     ) -> api.AmendedInteraction:
+        """None leaves a field as it is. `clear_score` removes the score."""
+        if clear_score and score is not None:
+            raise ValueError("Give either a score or clear_score.")
         changes = _given(correct=correct, score=score, void=void)
+        if clear_score:
+            changes["score"] = None
         body = api.Amendment(student_id=student_id, event_id=event_id, **changes)
         return self._call(api.AmendedInteraction, "POST", "interactions/amend", body)
 
@@ -105,8 +114,8 @@ class Client:
         body = api.PredictBatch(requests=list(requests))
         return self._call(api.BatchResults, "POST", "predict/batch", body).results
 
-    def mastery(self, student_id: str) -> api.Mastery:
-        return self._call(api.Mastery, "GET", "mastery", student_id=student_id)
+    def mastery(self, student_id: str, *, at: int | str | None = None) -> Mastery:
+        return self._call(Mastery, "GET", "mastery", student_id=student_id, at=at)
 
     def recommend(
         self,
@@ -120,14 +129,20 @@ class Client:
         exclude: list[str] | None = None,
         similar_to: str | None = None,
         recent: int | None = None,
-    ) -> api.Recommendations:
+        at: int | str | None = None,
+    ) -> Recommendations:
         filters = _given(skills=skills, topics=topics, item_ids=item_ids, exclude=exclude)
-        options = _given(target=target, similar_to=similar_to, recent=recent)
-        body = api.RecommendRequest(student_id=student_id, k=k, **filters, **options)
-        return self._call(api.Recommendations, "POST", "recommend", body)
+        options = _given(target=target, similar_to=similar_to, recent=recent, at=at)
+        body = RecommendRequest(student_id=student_id, k=k, **filters, **options)
+        return self._call(Recommendations, "POST", "recommend", body)
 
     def similar(
-        self, item_id: str, k: int = 10, *, skill: str | None = None, topic: str | None = None
+        self,
+        item_id: str,
+        k: int = 10,
+        *,
+        skill: str | list[str] | None = None,
+        topic: str | list[str] | None = None,
     ) -> api.Neighbours:
         query = {"item_id": item_id, "k": k, "skill": skill, "topic": topic}
         return self._call(api.Neighbours, "GET", "items/similar", None, **query)
@@ -136,8 +151,8 @@ class Client:
         body = api.PairBatch(pairs=list(pairs))
         return self._call(api.PairScores, "POST", "items/similarity", body)
 
-    def items(self) -> Iterator[Item]:
-        for page in self._pages(api.ItemPage, "items"):
+    def items(self, *, item_id: str | None = None, page_size: int | None = None) -> Iterator[Item]:
+        for page in self._pages(api.ItemPage, "items", item_id=item_id, limit=page_size):
             yield from page.items
 
     def update_items(self, items: Iterable[Item]) -> int:
@@ -150,6 +165,10 @@ class Client:
 
     def models(self) -> api.ModelList:
         return self._call(api.ModelList, "GET", "models")
+
+    def report(self, version: str) -> str:
+        """Returns a model's report, as HTML."""
+        return _checked(self._send("GET", f"models/{quote(version, safe='')}/report")).text
 
     def promote(self, version: str) -> api.ModelList:
         return self._call(api.ModelList, "POST", f"models/{quote(version, safe='')}/promote")
@@ -176,6 +195,11 @@ class Client:
         body: BaseModel | None = None,
         **query: Any,
     ) -> Reply:
+        return _parsed(reply, self._send(method, route, body, **query))
+
+    def _send(
+        self, method: str, route: str, body: BaseModel | None = None, **query: Any
+    ) -> httpx.Response:
         content = body and body.model_dump(exclude_unset=True)  # times stay milliseconds
         request = self._http.build_request(
             method, f"/v1/{route}", json=content, params=_given(**query)
@@ -184,13 +208,13 @@ class Client:
             try:
                 response = self._http.send(request)
                 if response.status_code not in _RETRIED:
-                    return _parsed(reply, response)
+                    return response
                 asked = response.headers.get("Retry-After", "")
             except httpx.TransportError:
                 asked = ""
             pause = int(asked) if asked.isdecimal() else _FIRST_PAUSE * 2**attempt
             time.sleep(min(pause, _LONGEST_PAUSE))
-        return _parsed(reply, self._http.send(request))
+        return self._http.send(request)
 
 
 def _given(**values: Any) -> dict[str, Any]:
@@ -198,8 +222,13 @@ def _given(**values: Any) -> dict[str, Any]:
 
 
 def _parsed(reply: type[Reply], response: httpx.Response) -> Reply:
-    if response.is_success:  # a later release may add fields
-        return reply.model_validate_json(response.content, extra="ignore")
+    """Ignores unknown fields, which a later release may add."""
+    return reply.model_validate_json(_checked(response).content, extra="ignore")
+
+
+def _checked(response: httpx.Response) -> httpx.Response:
+    if response.is_success:
+        return response
     if response.headers.get("Content-Type") != "application/problem+json":  # from a proxy
         raise ApiError(response.status_code, "http_error", response.reason_phrase)
     problem = api.Problem.model_validate_json(response.content)

@@ -9,11 +9,11 @@ from tutortrace.schemas import clock
 from tutortrace.schemas.api import PredictRequest
 from tutortrace.schemas.errors import NotFoundError, TutorTraceError
 from tutortrace.schemas.records import Answer, Interaction, Item, merge_items
-from tutortrace.serving.bundle import Bundle
-from tutortrace.serving.model import Model
-from tutortrace.serving.similarity import VectorIndex
-from tutortrace.serving.store.catalogue import Snapshot
-from tutortrace.serving.tracer import Trail
+from tutortrace.serving.inference.bundle import Bundle
+from tutortrace.serving.inference.loading import LoadedBundle
+from tutortrace.serving.inference.network import StudentState
+from tutortrace.serving.inference.similarity import VectorIndex
+from tutortrace.serving.store.catalogue import CatalogueSnapshot
 
 __all__ = ["Interaction", "Item", "LocalModel", "TutorTraceError"]
 
@@ -22,7 +22,7 @@ class LocalModel:
     def __init__(self, folder: str | PathLike[str], *, items: Iterable[Item] = ()) -> None:
         """`items` add to those of the bundle, or update them."""
         bundle = Bundle.read(Path(folder))
-        self._model = Model.load("", bundle)
+        self._model = LoadedBundle.load("", bundle)
         self._items = merge_items(bundle.items(), list(items))
 
     def predict(
@@ -41,15 +41,19 @@ class LocalModel:
         if len({answer.student_id for answer in history}) > 1:
             raise TutorTraceError("The history holds answers of more than one student.")
         for moment in (m for a in history for m in (a.timestamp, a.shown_at) if m is not None):
-            if reason := clock.absurdity(moment):
+            if reason := clock.implausibility(moment):
                 raise TutorTraceError(f"A time in the history {reason}.")
         asked = PredictRequest.model_validate(
             {"student_id": "-", "item_ids": item_ids, "at": at, "group_id": group_id}
         )
-        tracer, items = self._model.tracer, self._items
-        trail = tracer.extend(Trail(), [Answer.of(answer) for answer in history], items)
+        onnx_network, items = self._model.onnx_network, self._items
+        state = onnx_network.extend(
+            StudentState(), [Answer.of(answer) for answer in history], items
+        )
         moment = asked.at or clock.now()
-        return tracer.predict(trail, asked.item_ids, items, at=moment, group_id=group_id).tolist()
+        return onnx_network.predict(
+            state, asked.item_ids, items, at=moment, group_id=group_id
+        ).tolist()
 
     def similar(self, item_id: str, k: int = 10) -> list[tuple[str, float]]:
         """The nearest items and their scores."""
@@ -59,5 +63,5 @@ class LocalModel:
 
     @cached_property
     def _index(self) -> VectorIndex:
-        catalogue = Snapshot(1, self._items, dict.fromkeys(self._items, 1))
+        catalogue = CatalogueSnapshot(1, self._items, dict.fromkeys(self._items, 1))
         return VectorIndex(self._model.encoder).refreshed(catalogue)

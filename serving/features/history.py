@@ -82,7 +82,7 @@ class History:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Questions:
+class Queries:
     """Items shown to students, each at a moment and after a number of a history's rows."""
 
     student: np.ndarray

@@ -8,15 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from tutortrace.schemas import limits
-from tutortrace.schemas.architecture import Input
+from tutortrace.schemas.inputs import Input, Kind
 from tutortrace.schemas.records import Item
 
 # Codes that every categorical input reserves. Its values begin at FIRST.
 PAD, MISSING, START, FIRST = range(4)
 
 NO_KEY = 0
-DIFFICULTY_WIDTH = 6
-FIRST_ATTEMPT_LOGIT = 2  # among its columns
+FIRST_ATTEMPT_LOGIT = 2  # among the columns of the difficulty input
 ITEM_PRIOR = 4.0  # answers' worth of pull from an item's mean toward its skills'
 SKILL_PRIOR = 20.0  # and from a skill's toward the overall mean
 
@@ -29,10 +28,10 @@ ITEM_ROW = np.dtype(
         ("skills", np.int32, limits.SKILLS),
         ("keys", np.uint64, 3 + limits.SKILLS),  # overall, item, topic, then each skill
         ("mean", np.float32),
-        ("difficulty", np.float32, DIFFICULTY_WIDTH),
+        ("difficulty", np.float32, Input.DIFFICULTY.spec.width),
     ]
 )
-TAGGED = (Input.ITEM, Input.TOPIC, Input.BUNDLE, Input.SKILL_SET, Input.SKILLS)
+TAGGED = (Input.ITEM, Input.TOPIC, Input.BUNDLE, Input.SKILL_SET, Input.SKILLS)  # in stored order
 
 
 def tags(item: Item) -> dict[Input, list[str]]:
@@ -66,6 +65,9 @@ class Vocabulary:
         }
 
     def size(self, name: Input) -> int:
+        """Returns the number of codes that a categorical input has."""
+        if name.spec.kind is Kind.BUCKET:
+            return FIRST + name.spec.highest + 1
         return FIRST + len(self.values[name])
 
     def encode(self, items: Sequence[Item]) -> np.ndarray:
@@ -114,7 +116,7 @@ class Statistics:
         skill_means = _smooth(self.skills, overall, SKILL_PRIOR)  # (skills, 3)
         skills = trim(table["skills"])
         held = (skills != PAD)[..., None]
-        prior = (skill_means[skills] * held).sum(axis=1) / held.sum(axis=1)  # (items, 3)
+        prior = np.where(held, skill_means[skills], 0).sum(axis=1) / held.sum(axis=1)  # (items, 3)
         sums = self.items[table["item"]]
         means = _smooth(sums, prior, ITEM_PRIOR)
         described = table.copy()

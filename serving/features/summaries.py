@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tutortrace.serving.features.history import History, Questions, or_zero, run_starts
+from tutortrace.schemas.inputs import Input
+from tutortrace.serving.features.history import History, Queries, or_zero, run_starts
 from tutortrace.serving.features.items import NO_KEY, trim
 
 TRIES, WINS, MARGIN, VARIANCE, RECENT, LAST, FAST, MEDIUM, SLOW, LAST_TIME, LAST_ROW = range(11)
 DECAY = np.array([1, 1, 1, 1, 0.75, 0, 0.6, 0.9, 0.98, 0, 0])
 SCOPES = 4
-PRACTICE_WIDTH = 8 * SCOPES
-SURPRISE_WIDTH = 4 * SCOPES
+PRACTICE_WIDTH, SURPRISE_WIDTH = Input.PRACTICE.spec.width, Input.SURPRISE.spec.width
 LOG_TRIES_AND_WINS = [1, 2]  # among a scope's columns of the practice input
 _STUDENT_STRIDE = np.uint64(0x9E3779B97F4A7C15)  # odd, so that students' keys stay apart
 
@@ -36,16 +36,16 @@ class Summary:
 
 
 def summarise(
-    history: History, table: np.ndarray, past: Summary, questions: Questions
+    history: History, table: np.ndarray, past: Summary, queries: Queries
 ) -> tuple[np.ndarray, np.ndarray]:
     """The practice and the surprise input of each question, as things stood at its cut."""
-    wanted, held = _keys(questions.student, questions.item, table)  # (questions, keys)
+    wanted, held = _keys(queries.student, queries.item, table)  # (questions, keys)
     question = np.nonzero(held)[0]
-    cuts = questions.cut[question]
+    cuts = queries.cut[question]
     state = _states_at(history, table, past, wanted[held], cuts)  # (held keys, columns)
 
     seen = state[:, TRIES] > 0
-    waited = questions.shown[question] - state[:, LAST_TIME]
+    waited = queries.shown[question] - state[:, LAST_TIME]
     waited = np.where(state[:, LAST_TIME] > 0, np.fmax(waited, 0), 0)
     between = np.where(seen, past.count + cuts - state[:, LAST_ROW], 0)
     rates = slice(FAST, SLOW + 1)
@@ -87,7 +87,9 @@ def _states_at(
     stride = len(history) + 2
     order = run_starts(keys[1:] == keys[:-1]) * stride + rows + 1  # ascending
     found = order.searchsorted(keys.searchsorted(wanted) * stride + cuts + 1) - 1
-    return states.take(found, axis=0) * ((found >= 0) & (keys[found] == wanted))[:, None]
+    return np.where(
+        ((found >= 0) & (keys[found] == wanted))[:, None], states.take(found, axis=0), 0
+    )
 
 
 def _scan(

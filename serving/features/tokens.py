@@ -4,13 +4,11 @@ from collections.abc import Collection
 
 import numpy as np
 
-from tutortrace.schemas.architecture import Input
 from tutortrace.schemas.clock import DAY_MS
-from tutortrace.serving.features.history import History, Questions, or_zero
-from tutortrace.serving.features.items import DIFFICULTY_WIDTH, FIRST, MISSING, START, trim
+from tutortrace.schemas.inputs import Input, Kind
+from tutortrace.serving.features.history import History, Queries, or_zero
+from tutortrace.serving.features.items import FIRST, MISSING, START, trim
 from tutortrace.serving.features.summaries import (
-    PRACTICE_WIDTH,
-    SURPRISE_WIDTH,
     Summary,
     summarise,
 )
@@ -20,30 +18,12 @@ Tokens = dict[Input, np.ndarray]
 SHORT_LAG_MS = 30 * 60_000
 LOOKBACK = 2  # rows before its cut that a token reads
 
-# Inputs that are a whole number of some unit: (unit, highest value).
-STEPS = {
-    Input.ANSWER: (1, 1),
-    Input.EXPLANATION: (1, 1),
-    Input.ELAPSED_SECONDS: (1000, 300),
-    Input.LAG_SECONDS: (1000, 300),
-    Input.LAG_MINUTES: (60_000, 1440),
-    Input.LAG_DAYS: (DAY_MS, 365),
-}
-# Inputs that are a vector, and its width.
-WIDTHS = {
-    Input.ELAPSED: 3,
-    Input.LAG: 3,
-    Input.DIFFICULTY: DIFFICULTY_WIDTH,
-    Input.PRACTICE: PRACTICE_WIDTH,
-    Input.SURPRISE: SURPRISE_WIDTH,
-}
-
 
 def tokenise(
     inputs: Collection[Input],
     history: History,
     table: np.ndarray,
-    questions: Questions,
+    queries: Queries,
     *,
     coarse_lag: bool,
     past: Summary,
@@ -57,19 +37,19 @@ def tokenise(
 
     def earlier(column: np.ndarray, back: int = 1) -> np.ndarray:
         if not len(history):
-            return np.full(len(questions.cut), np.nan)
-        row = questions.cut - back
-        own = (row >= 0) & (history.student.take(row, mode="clip") == questions.student)
+            return np.full(len(queries.cut), np.nan)
+        row = queries.cut - back
+        own = (row >= 0) & (history.student.take(row, mode="clip") == queries.student)
         return np.where(own, column.take(row, mode="clip"), np.nan)
 
     answer, previous_time = earlier(history.correct), earlier(history.timestamp)
     start = np.isnan(answer)
-    lag = np.maximum(questions.shown - previous_time, 0)
+    lag = np.maximum(queries.shown - previous_time, 0)
     elapsed = earlier(history.elapsed)
     if coarse_lag:
         lag[lag < SHORT_LAG_MS] = 0
         elapsed = previous_time - earlier(history.timestamp, LOOKBACK)
-    measures = {
+    values = {
         Input.ANSWER: answer,
         Input.EXPLANATION: earlier(history.explanation),
         **dict.fromkeys([Input.ELAPSED, Input.ELAPSED_SECONDS], elapsed),
@@ -78,21 +58,21 @@ def tokenise(
 
     tokens: Tokens = {}
     if Input.PRACTICE in inputs or Input.SURPRISE in inputs:
-        clocked = Questions(**vars(questions) | {"shown": previous_time + lag})
+        clocked = Queries(**vars(queries) | {"shown": previous_time + lag})
         tokens[Input.PRACTICE], tokens[Input.SURPRISE] = summarise(history, table, past, clocked)
     for name in inputs:
-        if name in STEPS:
-            tokens[name] = _stepped(measures[name], start, *STEPS[name])
-        elif name in measures:
-            tokens[name] = _continuous(measures[name], start)
-        elif name is Input.SKILLS:
-            tokens[name] = trim(table[name])[questions.item]
+        if name.spec.kind is Kind.BUCKET:
+            tokens[name] = _bucket(values[name], start, name.spec.unit, name.spec.highest)
+        elif name in values:
+            tokens[name] = _continuous(values[name], start)
+        elif name.spec.kind is Kind.ID_LIST:
+            tokens[name] = trim(table[name])[queries.item]
         elif name not in tokens:
-            tokens[name] = table[name][questions.item]
+            tokens[name] = table[name][queries.item]
     return {name: tokens[name] for name in inputs}
 
 
-def _stepped(value: np.ndarray, start: np.ndarray, unit: int, highest: int) -> np.ndarray:
+def _bucket(value: np.ndarray, start: np.ndarray, unit: int, highest: int) -> np.ndarray:
     code = np.where(np.isnan(value), MISSING, FIRST + np.minimum(np.floor(value / unit), highest))
     return np.where(start, START, code).astype(np.int32)
 

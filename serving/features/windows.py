@@ -2,24 +2,57 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
-from tutortrace.schemas.architecture import Input
-from tutortrace.serving.features.history import History, Questions
+from tutortrace.schemas.inputs import Input
+from tutortrace.serving.features.history import History, Queries
 from tutortrace.serving.features.summaries import Summary
 from tutortrace.serving.features.tokens import Tokens, tokenise
 
 NO_ANSWER = -1
-Cut = TypeVar("Cut", int, np.ndarray)
 
 
-def window_start(cut: Cut, window: int) -> Cut:
+def window_start(cut: int | np.ndarray, window: int) -> np.ndarray:
     """Windows move in hops of half their length, so that many cuts share one."""
     hop = window // 2
-    start = (cut // hop - 1) * hop
-    return start * (start > 0)
+    return np.maximum((cut // hop - 1) * hop, 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Windows:
+    """Stretches of a log's rows. Each field has one entry for each window."""
+
+    start: np.ndarray  # the first row of its history
+    first: np.ndarray  # the first row that it predicts
+    end: np.ndarray  # one past the last row that it predicts
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def __getitem__(self, which: slice | np.ndarray) -> "Windows":
+        return Windows(start=self.start[which], first=self.first[which], end=self.end[which])
+
+    def __add__(self, other: "Windows") -> "Windows":
+        return Windows(**{k: np.append(v, vars(other)[k]) for k, v in vars(self).items()})
+
+    @property
+    def answers(self) -> np.ndarray:
+        """How many rows each window predicts."""
+        return self.end - self.first
+
+    def shuffled(self, random: np.random.Generator) -> "Windows":
+        return self[random.permutation(len(self))]
+
+    def packs(self, capacity: int) -> Iterator["Windows"]:
+        """Yields windows of like length together. Each pack pads to about `capacity` rows."""
+        lengths = self.end - self.start
+        order = np.argsort(-lengths, kind="stable")
+        done = 0
+        while done < len(order):
+            count = max(1, capacity // lengths[order[done]])
+            yield self[order[done : done + count]]
+            done += count
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +87,7 @@ class TokenisedLog:
         rows, cuts = np.arange(len(history)), history.cuts()
         later = np.flatnonzero(cuts != rows)
         asked = np.concatenate([rows, later])
-        questions = Questions(
+        queries = Queries(
             student=history.student[asked],
             item=history.item[asked],
             cut=np.concatenate([rows, cuts[later]]),
@@ -63,9 +96,7 @@ class TokenisedLog:
         candidate_token = rows.copy()
         candidate_token[later] = len(rows) + np.arange(len(later))
         return cls(
-            tokens=tokenise(
-                inputs, history, table, questions, coarse_lag=coarse_lag, past=Summary()
-            ),
+            tokens=tokenise(inputs, history, table, queries, coarse_lag=coarse_lag, past=Summary()),
             history_token=rows,
             candidate_token=candidate_token,
             cut=cuts,
@@ -76,15 +107,15 @@ class TokenisedLog:
     def __len__(self) -> int:
         return len(self.cut)
 
-    def served_windows(self, window: int) -> np.ndarray:
-        """(windows, 3): the first row that each window holds, and the rows that it predicts."""
+    def served_windows(self, window: int) -> Windows:
+        """Returns the windows in which serving would predict these answers."""
         start = self.student_start + window_start(self.cut - self.student_start, window)
         starts, firsts = np.unique(start, return_index=True)
-        return np.column_stack([starts, firsts, np.append(firsts[1:], len(self))])
+        return Windows(start=starts, first=firsts, end=np.append(firsts[1:], len(self)))
 
-    def batch(self, windows: np.ndarray, *, candidates_only: bool) -> Batch:
+    def batch(self, windows: Windows, *, candidates_only: bool) -> Batch:
         """Unless `candidates_only`, a history token that can be its own candidate is."""
-        start, first, end = windows.T[:, :, None]  # each (windows, 1)
+        start, first, end = windows.start[:, None], windows.first[:, None], windows.end[:, None]
         last_cut = self.cut[end - 1]
         history_rows = start + np.arange((last_cut - start).max() + 1)
         inside = history_rows <= last_cut
@@ -107,14 +138,3 @@ class TokenisedLog:
             cut=self.cut[rows] - start,
             answer=np.where(np.hstack([own, asked]), np.hstack([history_rows, rows]), NO_ANSWER),
         )
-
-
-def packs(windows: np.ndarray, capacity: int) -> Iterator[np.ndarray]:
-    """Windows of like length together, each pack padding to about `capacity` rows."""
-    lengths = windows[:, 2] - windows[:, 0]
-    order = np.argsort(-lengths, kind="stable")
-    done = 0
-    while done < len(order):
-        count = max(1, capacity // lengths[order[done]])
-        yield windows[order[done : done + count]]
-        done += count

@@ -11,11 +11,11 @@ from fastapi import FastAPI
 from tutortrace import __version__
 from tutortrace.schemas import limits
 from tutortrace.serving.http import console, problems, routes
-from tutortrace.serving.http.gate import Gate, document_keys
-from tutortrace.serving.http.monitoring import Monitor, Watched
+from tutortrace.serving.http.admission import AdmissionMiddleware
+from tutortrace.serving.http.auth import AuthMiddleware, document_keys
+from tutortrace.serving.http.monitoring import MetricsMiddleware, Monitor
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.store.database import Database
 from tutortrace.serving.worker import Worker
 
 log = logging.getLogger("tutortrace")
@@ -28,14 +28,15 @@ class _Application(FastAPI):
 
 def create_app(settings: Settings | None = None) -> FastAPI:
     settings = settings or Settings()
-    service, monitor = Service(Database.open(settings), settings), Monitor()
+    service, monitor = Service(settings), Monitor()
+    service.worker.refresh()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         follower = asyncio.create_task(_follow_promotions(service.worker, monitor))
         yield
         follower.cancel()
-        service.database.engine.dispose()
+        service.maintenance.close()
 
     app = _Application(
         title="TutorTrace",
@@ -47,25 +48,24 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         # Spans and logs would carry query strings, and so student ids.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.include_router(routes.app_routes(service, monitor))
-    app.include_router(routes.admin_routes(service))
-    app.include_router(routes.open_routes(service, monitor))
-    app.include_router(console.routes())
+    for router in [*routes.routers(service, monitor), console.routes()]:
+        app.include_router(router)
     problems.install(app)
-    app.add_middleware(Gate, database=service.database, settings=settings)
-    app.add_middleware(Watched, monitor=monitor)
+    app.add_middleware(AuthMiddleware, service=service)
+    app.add_middleware(AdmissionMiddleware, settings=settings)
+    app.add_middleware(MetricsMiddleware, monitor=monitor)
     return app
 
 
 async def _follow_promotions(worker: Worker, monitor: Monitor) -> None:
     failure = None
     while True:
-        monitor.serves(worker.serving.version, worker.serving.device)
+        monitor.serves(worker.predictor.version, worker.predictor.device)
         await asyncio.sleep(worker.settings.poll_seconds)
         try:
             await asyncio.to_thread(worker.refresh)
             failure = None
         except Exception as error:  # whatever it is, the model that works goes on serving
             if failure != str(error):
-                log.warning("Still serving model %s: %s", worker.serving.version, error)
+                log.warning("Still serving model %s: %s", worker.predictor.version, error)
             failure = str(error)

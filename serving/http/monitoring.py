@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections import Counter as Tally
+from collections import Counter as Frequencies
 from collections.abc import Iterable
 from http import HTTPMethod
 
@@ -48,7 +48,7 @@ class Monitor:
         self.workers.labels(version, device).set(1)
 
     def predicted(self, results: Iterable[Predictions]) -> None:
-        statuses = Tally(p.item_status for result in results for p in result.predictions)
+        statuses = Frequencies(p.item_status for result in results for p in result.predictions)
         for status, count in statuses.items():
             self.predictions.labels(status).inc(count)
 
@@ -60,7 +60,7 @@ class Monitor:
         return generate_latest(pooled)
 
 
-class Watched:
+class MetricsMiddleware:
     """Middleware that times and logs each request."""
 
     def __init__(self, app: ASGIApp, monitor: Monitor) -> None:

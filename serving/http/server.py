@@ -9,9 +9,9 @@ import uvicorn
 from uvicorn.config import LOGGING_CONFIG
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving import engine
 from tutortrace.serving.http.app import create_app
 from tutortrace.serving.http.monitoring import SHARED_FOLDER
+from tutortrace.serving.inference import session
 from tutortrace.serving.settings import Settings
 
 DRAIN_SECONDS = 20
@@ -29,7 +29,7 @@ def require_free(host: str, port: int) -> None:
 
 
 def serve(settings: Settings, host: str, port: int, workers: int = 1) -> None:
-    engine.require(settings.device)
+    session.require(settings.device)
     require_free(host, port)
     app = create_app(settings)  # also with several workers, so that a mistake is told once
     logging = deepcopy(LOGGING_CONFIG)

@@ -14,14 +14,14 @@ from tutortrace.serving.store.database import in_chunks, upsert
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class CatalogueSnapshot:
     """The catalogue at one revision. It never changes, so threads may share it."""
 
     revision: int = 0
     items: dict[str, Item] = field(default_factory=dict)  # a later revision only adds to the end
     revisions: dict[str, int] = field(default_factory=dict)  # of each item, ascending
 
-    def refreshed(self, connection: sa.Connection) -> "Snapshot":
+    def refreshed(self, connection: sa.Connection) -> "CatalogueSnapshot":
         query = items.select().where(items.c.revision > self.revision)
         rows = connection.execute(query.order_by(items.c.revision, items.c.item_id)).all()
         if not rows:
@@ -29,7 +29,7 @@ class Snapshot:
         changed = {row.item_id: Item.model_validate_json(row.fields) for row in rows}
         revisions = {k: revision for k, revision in self.revisions.items() if k not in changed}
         revisions |= {row.item_id: row.revision for row in rows}
-        return Snapshot(rows[-1].revision, self.items | changed, revisions)
+        return CatalogueSnapshot(rows[-1].revision, self.items | changed, revisions)
 
     def changed_since(self, revision: int) -> list[Item]:
         recent = takewhile(lambda pair: pair[1] > revision, reversed(self.revisions.items()))

@@ -1,5 +1,6 @@
 """The connection to SQLite or PostgreSQL, its two kinds of transaction, and migrations."""
 
+import secrets
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
@@ -106,7 +107,7 @@ class Database:
             raise TutorTraceError("Back up a PostgreSQL store with pg_dump.")
         if target.exists():
             raise TutorTraceError(f"{target} exists already.")
-        partial = target.with_name(f"{target.name}.partial")
+        partial = target.with_name(f"{target.name}.{secrets.token_hex(4)}.partial")
         partial.write_bytes(b"")
         with closing(sqlite3.connect(self.file)) as live, closing(sqlite3.connect(partial)) as copy:
             live.backup(copy)

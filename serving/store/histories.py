@@ -15,7 +15,7 @@ HISTORY_ORDER = answers.c.moment, answers.c.id
 LATEST_FIRST = answers.c.moment.desc(), answers.c.id.desc()
 
 
-class Standing(NamedTuple):
+class StudentCounters(NamedTuple):
     """Where a student's history stands. An unknown student has no `id`."""
 
     id: int | None
@@ -25,7 +25,7 @@ class Standing(NamedTuple):
     catalogue_revision: int
 
 
-_STANDING = sa.select(
+_COUNTERS = sa.select(
     students.c.id,
     *(sa.func.coalesce(students.c[name], 0) for name in ("answers", "rights", "revision")),
     state.c.catalogue_revision,
@@ -39,8 +39,8 @@ _LATEST = (
 )
 
 
-def standing(connection: sa.Connection, student_id: str) -> Standing:
-    return Standing._make(connection.execute(_STANDING, {"student_id": student_id}).one())
+def counters(connection: sa.Connection, student_id: str) -> StudentCounters:
+    return StudentCounters._make(connection.execute(_COUNTERS, {"student_id": student_id}).one())
 
 
 def latest(connection: sa.Connection, student: int | None, count: int) -> list[Answer]:

@@ -13,10 +13,10 @@ from tutortrace.schemas.records import Answer
 from tutortrace.schemas.tables import UNTIMED, answers, students
 from tutortrace.serving.store import tallies, tombstones
 from tutortrace.serving.store.database import execute_many, in_chunks, upsert
+from tutortrace.serving.store.deduplication import Deduplicated, Rejection, Submission, deduplicate
 from tutortrace.serving.store.histories import ANSWER_COLUMNS
-from tutortrace.serving.store.screening import Rejection, Screened, Sent, screen
 
-Batches = Mapping[str, Sequence[Sent]]  # by student id
+Batches = Mapping[str, Sequence[Submission]]  # by student id
 
 _INSERTED = (
     "student, item_id, correct, score, moment, elapsed_ms, shown_at, saw_explanation, group_id, "
@@ -30,13 +30,13 @@ class Receipt:
     duplicates: int = 0
     rejected: list[Rejection] = field(default_factory=list)
 
-    def add(self, screened: Screened) -> None:
-        self.stored += len(screened.new)
-        self.duplicates += screened.duplicates
-        self.rejected += screened.rejected
+    def add(self, deduplicated: Deduplicated) -> None:
+        self.stored += len(deduplicated.new)
+        self.duplicates += deduplicated.duplicates
+        self.rejected += deduplicated.rejected
 
 
-def rehearse(connection: sa.Connection, batches: Batches, *, in_sequence: bool) -> list[Rejection]:
+def dry_run(connection: sa.Connection, batches: Batches, *, in_sequence: bool) -> list[Rejection]:
     """The conflicts that `record` would meet, without writing."""
     known = {
         student_id: number
@@ -45,11 +45,13 @@ def rehearse(connection: sa.Connection, batches: Batches, *, in_sequence: bool) 
             sa.select(students.c.student_id, students.c.id).where(students.c.student_id.in_(chunk))
         )
     }
-    kept, _ = tombstones.sift(connection, {student_id: batches[student_id] for student_id in known})
+    kept, _ = tombstones.drop_erased(
+        connection, {student_id: batches[student_id] for student_id in known}
+    )
     return [
         rejection
         for student_id, batch in kept.items()
-        for rejection in screen(
+        for rejection in deduplicate(
             connection, known[student_id], batch, in_sequence=in_sequence
         ).rejected
     ]
@@ -63,38 +65,43 @@ def record(
     import_id: int | None = None,
 ) -> Receipt:
     locked = _lock(connection, sorted(batches))
-    kept, erased = tombstones.sift(connection, batches)  # after the lock, which an erasure holds
+    kept, erased = tombstones.drop_erased(
+        connection, batches
+    )  # after the lock, which an erasure holds
     receipt, now, token = Receipt(rejected=erased), clock.now(), secrets.token_hex(8)
     rows: list[tuple[Any, ...]] = []
-    standings, empty = [], []
+    counters, empty = [], []
     for student_id, student in locked.items():
         fresh = student.answers == student.revision == 0
         batch = kept[student_id]
-        screened = screen(connection, None if fresh else student.id, batch, in_sequence=in_sequence)
-        receipt.add(screened)
-        if not screened.new:
+        deduplicated = deduplicate(
+            connection, None if fresh else student.id, batch, in_sequence=in_sequence
+        )
+        receipt.add(deduplicated)
+        if not deduplicated.new:
             empty += [student.id] if fresh else []
             continue
-        moments = [sent.moment for sent in screened.new]
-        for moment, (place, a, stamped) in zip(moments, screened.new, strict=True):
+        moments = [sent.moment for sent in deduplicated.new]
+        for moment, (place, a, stamped) in zip(moments, deduplicated.new, strict=True):
             event_id = a.event_id or f"{token}-{place}"
             rows.append(
                 (student.id, *a[:3], moment, *a[4:8], event_id, stamped, False, now, import_id)
             )
-        standings.append(
+        late = min(moments) < student.last_moment
+        counters.append(
             {
                 "student": student.id,
                 "answers": student.answers + len(moments),
-                "rights": student.rights + sum(sent.answer.correct for sent in screened.new),
+                "rights": student.rights + sum(sent.answer.correct for sent in deduplicated.new),
                 "last_moment": max(student.last_moment, *moments),
-                "revision": student.revision + (min(moments) < student.last_moment),
+                "revision": student.revision + 1 if late else student.revision,
             }
         )
     if rows:
         marks = ", ".join("?" * len(rows[0]))
         execute_many(connection, f"INSERT INTO answers ({_INSERTED}) VALUES ({marks})", rows)
         connection.execute(
-            students.update().where(students.c.id == sa.bindparam("student")), standings
+            students.update().where(students.c.id == sa.bindparam("student")), counters
         )
         tallies.change(connection, added=[row[1:3] for row in rows])
     for chunk in in_chunks(empty):

@@ -1,16 +1,17 @@
-"""Registered bundles, and which of them serves."""
+"""Registered bundles, as named files, and which of them serves."""
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 
 import sqlalchemy as sa
 
 from tutortrace.schemas import clock
 from tutortrace.schemas.api import BASELINE, ModelInfo, ModelList
 from tutortrace.schemas.errors import ConflictError, NotFoundError
+from tutortrace.schemas.manifest import MANIFEST, parse_manifest
+from tutortrace.schemas.records import Item
 from tutortrace.schemas.tables import model_chunks, models, promotions, state
-from tutortrace.serving.bundle import MANIFEST, Bundle, parse_manifest
-from tutortrace.serving.model import Model
 from tutortrace.serving.store import catalogue
 from tutortrace.serving.store.database import Database, in_chunks
 
@@ -18,10 +19,8 @@ CHUNK_BYTES = 2**20  # each is committed alone, so that live writes get their tu
 _STACK = sa.select(promotions).order_by(promotions.c.id.desc())
 
 
-def add(database: Database, bundle: Bundle) -> str:
-    """Registers a bundle that works, once, and gives its version."""
-    Model.load("", bundle)
-    files = bundle.files
+def add(database: Database, files: Mapping[str, bytes], items: Sequence[Item]) -> str:
+    """Registers a bundle once, and returns its version. `items` fill gaps in the catalogue."""
     digest = hashlib.sha256(files[MANIFEST]).hexdigest()
     with database.write() as connection:
         same = sa.select(models.c.version).where(models.c.digest == digest, models.c.complete)
@@ -30,28 +29,28 @@ def add(database: Database, bundle: Bundle) -> str:
         row = {"digest": digest, "manifest": files[MANIFEST].decode(), "added_at": clock.now()}
         insert = models.insert().values(**row, complete=False)
         version = connection.scalar(insert.returning(models.c.version))
-    for name, data in bundle.contents.items():
+    contents = {name: data for name, data in files.items() if name != MANIFEST}
+    for name, data in contents.items():
         for number, start in enumerate(range(0, max(len(data), 1), CHUNK_BYTES)):
             chunk = {"file": name, "number": number, "data": data[start : start + CHUNK_BYTES]}
             with database.write() as connection:
                 connection.execute(model_chunks.insert().values(version=version, **chunk))
-    for items in in_chunks(list(bundle.items().values()), 5000):
+    for some in in_chunks(items, 5000):
         with database.write() as connection:
-            catalogue.fill(connection, items)
+            catalogue.fill(connection, some)
     with database.write() as connection:
         connection.execute(models.update().filter_by(version=version).values(complete=True))
     return str(version)
 
 
-def load(database: Database, version: str) -> Bundle:
+def files(database: Database, version: str) -> dict[str, bytes]:
     with database.read() as connection:
         manifest = _manifest(connection, version)
         chunks = model_chunks.select().filter_by(version=int(version)).order_by("file", "number")
         parts = defaultdict(list)
         for chunk in connection.execute(chunks):
             parts[chunk.file].append(chunk.data)
-    files = {name: b"".join(data) for name, data in parts.items()}
-    return Bundle.parse(files | {MANIFEST: manifest.encode()})
+    return {name: b"".join(data) for name, data in parts.items()} | {MANIFEST: manifest.encode()}
 
 
 def _manifest(connection: sa.Connection, version: str) -> str:
@@ -89,8 +88,7 @@ def listed(connection: sa.Connection) -> ModelList:
 
 
 def promote(database: Database, version: str, *, replacing: str | None = None) -> None:
-    """Only if the stored bundle works. With `replacing`, only if that still serves, unpinned."""
-    Model.load(version, load(database, version))
+    """With `replacing`, only if that version still serves and is not pinned."""
     with database.write() as connection:
         was_pinned = connection.scalar(sa.select(state.c.pinned).with_for_update())
         serving = current(connection)
@@ -108,15 +106,15 @@ def promote(database: Database, version: str, *, replacing: str | None = None) -
             connection.execute(state.update().values(pinned=False))
 
 
-def rollback(database: Database) -> str:
-    """Undoes the last promotion, and pins what served before it."""
+def rollback(database: Database, verify: Callable[[str], object]) -> str:
+    """Undoes the last promotion and pins the version before it, unless `verify` raises for that."""
     with database.read() as connection:
         stack = connection.execute(_STACK.limit(2)).all()
     if not stack:
         raise ConflictError("No model is promoted, so there is none to undo.", code="no_promotion")
     earlier = str(stack[1].version) if len(stack) > 1 else BASELINE
     if earlier != BASELINE:
-        Model.load(earlier, load(database, earlier))
+        verify(earlier)
     with database.write() as connection:
         connection.execute(state.update().values(pinned=True))
         if connection.execute(_STACK.limit(2)).all() != stack:
@@ -138,8 +136,8 @@ def prune(database: Database, keep: int) -> list[str]:
         newest_first = sa.select(models.c.version).order_by(models.c.version.desc())
         complete = list(connection.scalars(newest_first.where(models.c.complete)))
         abandoned = ~models.c.complete & (models.c.added_at < clock.now() - clock.DAY_MS)
-        doomed = [version for version in complete[keep:] if version not in spared]
-        doomed += connection.scalars(newest_first.where(abandoned))
+        removed = [version for version in complete[keep:] if version not in spared]
+        removed += connection.scalars(newest_first.where(abandoned))
         for table in (promotions, model_chunks, models):
-            connection.execute(table.delete().where(table.c.version.in_(doomed)))
-    return [str(version) for version in sorted(doomed)]
+            connection.execute(table.delete().where(table.c.version.in_(removed)))
+    return [str(version) for version in sorted(removed)]

@@ -25,7 +25,7 @@ def change(
         for item_id, correct in outcomes:
             counts = net[item_id]
             counts[0] += sign
-            counts[1] += sign * correct
+            counts[1] += sign if correct else 0
     if net:  # in one order, so that two writers cannot each hold a row that the other waits for
         execute_many(connection, _ADD, [(item_id, *net[item_id]) for item_id in sorted(net)])
 

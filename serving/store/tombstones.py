@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from tutortrace.schemas import clock
 from tutortrace.schemas.tables import state, tombstones
 from tutortrace.serving.store.database import in_chunks, upsert
-from tutortrace.serving.store.screening import Rejection, Sent
+from tutortrace.serving.store.deduplication import Rejection, Submission
 
 T = TypeVar("T")
 ERASED = "erased_student"
@@ -44,9 +44,9 @@ def add(connection: sa.Connection, student_id: str, removed: Sequence[Any]) -> N
     )
 
 
-def sift(
-    connection: sa.Connection, batches: Mapping[str, Sequence[Sent]]
-) -> tuple[dict[str, Sequence[Sent]], list[Rejection]]:
+def drop_erased(
+    connection: sa.Connection, batches: Mapping[str, Sequence[Submission]]
+) -> tuple[dict[str, Sequence[Submission]], list[Rejection]]:
     """Takes out erased students' answers, but for those given since the erasure."""
     kept, rejected = dict(batches), []
     erasures, key = connection.execute(sa.select(state.c.erasures, state.c.tombstone_key)).one()

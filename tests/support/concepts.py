@@ -4,12 +4,12 @@ import numpy as np
 import torch
 
 from tutortrace.schemas.records import Item
-from tutortrace.serving.engine import Engine
-from tutortrace.serving.metrics import measure
-from tutortrace.serving.similarity import Encoder
+from tutortrace.serving.inference.metrics import measure
+from tutortrace.serving.inference.session import OnnxSession
+from tutortrace.serving.inference.similarity import ItemEmbedder
+from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.similarity.attempts import Attempts
 from tutortrace.training.similarity.fit import SimilaritySettings, fit_similarity, predict
-from tutortrace.training.stage import Stage
 
 CONCEPTS, SPREAD = 5, 0.1  # spheres about the axes of a space of five dimensions
 
@@ -49,7 +49,7 @@ def learn_concepts(students, each=5000, steps=400, seed=0):
     )
     settings = SimilaritySettings(form="paper", widths=(5, 7), steps=steps)
     model = fit_similarity(items, training, validation, settings, seed, Stage())
-    vectors = Encoder(Engine(model.encoder.export()), model.lexicon)(items)
+    vectors = ItemEmbedder(OnnxSession(model.encoder.export()), model.lexicon)(items)
     auc = measure(*predict(model.vote, torch.from_numpy(vectors), test)).auc
     held = np.concatenate([student.item for student in test])
     nearest = (vectors[held] @ vectors[held].T - 2 * np.eye(len(held))).argmax(axis=1)

@@ -4,19 +4,19 @@ import numpy as np
 import torch
 
 from tests.support.api import T0
-from tutortrace.schemas.architecture import Input
+from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.records import Answer, Item
-from tutortrace.serving.engine import Engine
 from tutortrace.serving.features.history import History
 from tutortrace.serving.features.items import Statistics, Vocabulary
-from tutortrace.serving.tracer import Tracer
-from tutortrace.training.network.export import export
-from tutortrace.training.network.shape import Shape
-from tutortrace.training.network.supernet import Network
-from tutortrace.training.space import Space
+from tutortrace.serving.inference.network import OnnxNetwork
+from tutortrace.serving.inference.session import OnnxSession
+from tutortrace.training.enas.config import ModelConfig
+from tutortrace.training.enas.export import export
+from tutortrace.training.enas.model import Network
+from tutortrace.training.enas.space import Space
 
-SHAPE = Shape(blocks=2, width=8, heads=2, window=16, id_width=4, pair_width=4, dropout=0)
-SPACE = Space.full(tuple(Input), SHAPE.blocks)
+CONFIG = ModelConfig(blocks=2, width=8, heads=2, window=16, id_width=4, pair_width=4, dropout=0)
+SPACE = Space.full(tuple(Input), CONFIG.blocks)
 ITEMS = {
     f"q{n}": Item(
         item_id=f"q{n}", skills=[f"s{(n + k) % 5}" for k in range(n % 4)], bundle=f"b{n // 2}"
@@ -27,7 +27,7 @@ ROWS = {item_id: row for row, item_id in enumerate(ITEMS)}
 VOCABULARY = Vocabulary.of(list(ITEMS.values())[:10])  # the last two items are new to a model
 
 
-def random_network(architecture, shape=SHAPE, seed=0):
+def random_network(architecture, shape=CONFIG, seed=0):
     torch.manual_seed(seed)
     network = Network(Space.of(architecture), shape, VOCABULARY).eval()
     with torch.no_grad():
@@ -36,15 +36,15 @@ def random_network(architecture, shape=SHAPE, seed=0):
     return network
 
 
-def tracer_of(network, architecture, coarse_lag=False):
+def onnx_network_of(network, architecture, coarse_lag=False):
     def sums(name):
         rights = np.random.default_rng(0).integers(21, size=VOCABULARY.size(name))
         return np.column_stack([20 + 0 * rights, rights, rights, 20 + 0 * rights, rights])
 
-    return Tracer(
-        engine=Engine(export([network], architecture)),
+    return OnnxNetwork(
+        session=OnnxSession(export([network], architecture)),
         inputs=architecture.inputs,
-        window=SHAPE.window,
+        window=CONFIG.window,
         coarse_lag=coarse_lag,
         vocabulary=VOCABULARY,
         statistics=Statistics(sums(Input.ITEM), sums(Input.SKILLS)),
@@ -67,5 +67,5 @@ def random_answers(count, seed=0):
     return answers[:count]
 
 
-def score(tracer, answers):
-    return tracer.score(History.of(answers, ROWS), tracer.table(list(ITEMS), ITEMS))
+def score(onnx_network, answers):
+    return onnx_network.score(History.of(answers, ROWS), onnx_network.table(list(ITEMS), ITEMS))

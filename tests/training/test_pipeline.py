@@ -12,10 +12,10 @@ import pytest
 
 from tests.conftest import TINY
 from tests.support.programs import ROOT, eventually
-from tutortrace.serving.bundle import REPORT, Bundle
-from tutortrace.training import stage
-from tutortrace.training.data.split import TEST_SHARE, draws
-from tutortrace.training.ensemble import calibration
+from tutortrace.serving.inference.bundle import REPORT, Bundle
+from tutortrace.training.data.split import TEST_SHARE, hashes
+from tutortrace.training.enas.ensemble import calibration
+from tutortrace.training.runtime import stage
 from tutortrace.training.settings import TrainSettings
 
 
@@ -46,7 +46,7 @@ def test_the_model_learns_and_its_figures_are_evaluates(site, course, bundle):
     assert 0.6 < metrics["test"].auc < 0.85
     assert metrics["test"].auc > metrics["test_item_mean"].auc
     header, *rows = (course / "answers.csv").read_text().splitlines()
-    tested = draws([row.split(",")[0] for row in rows], "split") >= 1 - TEST_SHARE
+    tested = hashes([row.split(",")[0] for row in rows], "split") >= 1 - TEST_SHARE
     Path("test.csv").write_text("\n".join([header, *np.array(rows)[tested]]))
     found = site.json("evaluate", "test.csv", "--model", course / "model")
     assert found == pytest.approx(metrics["test"].model_dump(), abs=1e-6)
@@ -54,7 +54,7 @@ def test_the_model_learns_and_its_figures_are_evaluates(site, course, bundle):
 
 def test_test_students_labels_change_nothing(site, course, bundle):
     rows = list(csv.DictReader((course / "answers.csv").read_text().splitlines()))
-    for row, draw in zip(rows, draws([row["student_id"] for row in rows], "split"), strict=True):
+    for row, draw in zip(rows, hashes([row["student_id"] for row in rows], "split"), strict=True):
         if draw >= 1 - TEST_SHARE:
             row["correct"] = 1 - int(row["correct"])
     with Path("flipped.csv").open("w", newline="") as file:
@@ -62,11 +62,20 @@ def test_test_students_labels_change_nothing(site, course, bundle):
         writer.writeheader()
         writer.writerows(rows)
     items = "--items", course / "items.csv"
-    result = site.run("train", "flipped.csv", *items, "--config", TINY, "--out", "flipped")
+    site.run("train", "flipped.csv", *items, "--config", TINY, "--out", "flipped")
     flipped = Bundle.read(Path("flipped"))
     assert trained(flipped) == trained(bundle)
     assert flipped.manifest.metrics["test"] != bundle.manifest.metrics["test"]
-    assert ("does not beat" in result.err) == (b"does not beat" in flipped.contents[REPORT])
+
+
+def test_the_command_and_the_report_warn_of_a_baseline_that_is_not_beaten(site, files):
+    settings = tomllib.loads(TINY.read_text()) | {"finetune": {"steps": 1, "warmup": 10**6}}
+    result = site.run("train", *files, "--config", as_toml(settings), "--out", "untrained")
+    untrained = Bundle.read(Path("untrained"))
+    metrics, page = untrained.manifest.metrics, untrained.contents[REPORT].decode()
+    assert metrics["test"].auc < metrics["test_best_lr"].auc
+    assert "does not beat Best-LR" in result.err and "does not beat Best-LR" in page
+    assert "beats Best-LR" not in page
 
 
 def test_a_killed_run_resumes_to_the_same_model_under_any_hash_seed(site, files, bundle):
@@ -90,7 +99,7 @@ def test_a_time_budget_becomes_steps_that_reproduce_the_model(site, files, monke
     """Each look at the clock moves it on, so that no real time is tested."""
     clock = iter(np.arange(0, 1e5, 1.0).tolist())
     fake = type("Clock", (), {"monotonic": lambda: next(clock), "time": stage.time.time})
-    for module in ("training.stage", "training.run", "cli.train"):
+    for module in ("training.runtime.stage", "training.runtime.run", "cli.train"):
         monkeypatch.setattr(f"tutortrace.{module}.time", fake)
     settings = tomllib.loads(TINY.read_text())
     settings["finetune"] |= {"steps": None, "epochs": 2}

@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tutortrace.serving.features.history import NO_GROUP, History
-from tutortrace.training.data.log import Log
+from tutortrace.serving.files.answer_table import AnswerTable
 
 
 @dataclass(frozen=True)
 class Cohort:
-    log: Log
+    log: AnswerTable
     students: np.ndarray  # ascending
     before: float | None = None  # a moment from which answers are left out
     row_by_row: bool = False  # ignore groups, as the paper does
 
     @classmethod
-    def everyone(cls, log: Log) -> "Cohort":
+    def everyone(cls, log: AnswerTable) -> "Cohort":
         return cls(log, np.arange(len(log.student_ids)))
 
     @property

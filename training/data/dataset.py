@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tutortrace.schemas.architecture import Input
+from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.records import Item
 from tutortrace.serving.features.history import History
 from tutortrace.serving.features.items import MISSING, NO_KEY, PAD, Statistics, trim
 from tutortrace.serving.features.windows import TokenisedLog
 from tutortrace.training.data.cohort import Cohort
-from tutortrace.training.data.survey import FOLDS, Survey, require_both_outcomes
+from tutortrace.training.data.stats import FOLDS, TrainingStats, require_both_outcomes
 
 # Shares of training answers whose item is passed off as new, or as not even catalogued.
 NEW_SHARE, UNKNOWN_SHARE = 0.02, 0.01
@@ -21,7 +21,7 @@ NEW_SHARE, UNKNOWN_SHARE = 0.02, 0.01
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
-    survey: Survey
+    stats: TrainingStats
     training: TokenisedLog
     validation: TokenisedLog
     fingerprint: str
@@ -30,44 +30,44 @@ class Dataset:
     def prepare(
         cls, training: Cohort, validation: Cohort, catalogue: dict[str, Item], folder: Path
     ) -> "Dataset":
-        survey = Survey.of(training, catalogue)
-        table = survey.statistics().describe(survey.table)
+        stats = TrainingStats.of(training, catalogue)
+        table = stats.statistics().describe(stats.table)
         digest = hashlib.sha256()
-        for item in survey.items:
+        for item in stats.items:
             digest.update(item.model_dump_json(exclude={"active"}).encode())
 
         def stored(name: str, pieces: Iterable[tuple[History, np.ndarray]]) -> TokenisedLog:
             logs = (
-                TokenisedLog.of(history, items, survey.inputs, coarse_lag=survey.coarse_lag)
+                TokenisedLog.of(history, items, stats.inputs, coarse_lag=stats.coarse_lag)
                 for history, items in pieces
             )
-            return _store(logs, folder / name, trim(survey.table["skills"]).shape[1], digest)
+            return _store(logs, folder / name, trim(stats.table["skills"]).shape[1], digest)
 
         validating = stored("validation", ((h, table) for h in validation.histories()))
         require_both_outcomes(validating.correct.sum(), len(validating), "validation")
         return cls(
-            survey=survey,
+            stats=stats,
             validation=validating,
-            training=stored("training", _out_of_fold(training, survey)),
+            training=stored("training", _out_of_fold(training, stats)),
             fingerprint=digest.hexdigest(),
         )
 
 
-def _out_of_fold(training: Cohort, survey: Survey) -> Iterator[tuple[History, np.ndarray]]:
+def _out_of_fold(training: Cohort, stats: TrainingStats) -> Iterator[tuple[History, np.ndarray]]:
     """Training students with item tables that their own answers did not enter."""
     random = np.random.default_rng(0)
     for fold in range(FOLDS):
-        statistics = survey.statistics(without_fold=fold)
-        students = training.students[survey.fold[training.students] == fold]
+        statistics = stats.statistics(without_fold=fold)
+        students = training.students[stats.fold[training.students] == fold]
         for history in replace(training, students=students).histories():
             used, item = np.unique(history.item, return_inverse=True)
             shares = [1 - NEW_SHARE - UNKNOWN_SHARE, NEW_SHARE, UNKNOWN_SHARE]
-            guise = random.choice(3, len(history), p=shares)
-            table = _guises(survey.table[used], statistics)
-            yield replace(history, item=item + guise * len(used)), table
+            cold_start_variant = random.choice(3, len(history), p=shares)
+            table = _cold_start_variants(stats.table[used], statistics)
+            yield replace(history, item=item + cold_start_variant * len(used)), table
 
 
-def _guises(table: np.ndarray, statistics: Statistics) -> np.ndarray:
+def _cold_start_variants(table: np.ndarray, statistics: Statistics) -> np.ndarray:
     """The items as they are, then as if new, then as if not catalogued."""
     new = table.copy()
     new["item"] = new["bundle"] = MISSING

@@ -121,14 +121,24 @@ def _study(course: Course, students: int, answers: int, random: np.random.Genera
             skills = course.skill[item], course.second_skill[item]
             edge = (known[who, skills[0]] + known[who, skills[1]]) / 2 - course.difficulty[item]
             correct = random.random(len(who)) < 0.1 + 0.87 / (1 + np.exp(-edge))
-            elapsed = (20_000 * random.lognormal(0.3 * ~correct - 0.1 * edge, 0.4)).astype(np.int64)
+            elapsed = (
+                20_000 * random.lognormal(np.where(correct, 0, 0.3) - 0.1 * edge, 0.4)
+            ).astype(np.int64)
             explained = random.random(len(who)) < np.where(correct, 0.1, 0.6)
             now[who] += elapsed
             left[who] -= 1
             for practised in skills:
                 room = np.maximum(0, 1 - learned[who, practised] / 3)
                 learned[who, practised] += LEARNING / 2 * (1 + explained) * room
-            columns = who, item, correct, now[who], elapsed, explained, turn * grouped[who]
+            columns = (
+                who,
+                item,
+                correct,
+                now[who],
+                elapsed,
+                explained,
+                np.where(grouped[who], turn, 0),
+            )
             rows.append(np.column_stack(columns))
     table = np.concatenate(rows)
     return table[np.argsort(table[:, 0], kind="stable")]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.files.answer_table import AnswerTable
 from tutortrace.training.data.cohort import Cohort
-from tutortrace.training.data.log import Log
 
 VALIDATION_SHARE = 0.1
 TEST_SHARE = 0.2
@@ -20,13 +20,13 @@ class Split:
     test: Cohort
 
 
-def draws(student_ids: list[str], purpose: str) -> np.ndarray:
+def hashes(student_ids: list[str], purpose: str) -> np.ndarray:
     """A number from 0 to 1 for each student, the same in every run."""
     digests = (hashlib.sha256(f"{purpose}\0{s}".encode()).digest()[:6] for s in student_ids)
     return np.array([int.from_bytes(digest) / 2**48 for digest in digests])
 
 
-def split_students(log: Log, test_log: Log | None = None) -> Split:
+def split_students(log: AnswerTable, test_log: AnswerTable | None = None) -> Split:
     """With a test log, no test share is taken, and its students are kept out of the rest."""
     held_out = set(test_log.student_ids if test_log else [])
     students = np.flatnonzero([student_id not in held_out for student_id in log.student_ids])
@@ -37,7 +37,7 @@ def split_students(log: Log, test_log: Log | None = None) -> Split:
             f"they have not seen. The log has {len(students)}"
             + (" who are not in the test file too." if test_log else ".")
         )
-    draw = draws(log.student_ids, "split")[students]
+    draw = hashes(log.student_ids, "split")[students]
     ordered = students[np.argsort(draw)]
     # In a tiny class a share may draw nobody. It then takes the student nearest to it.
     test = 0 if test_log else min(max(1, (draw >= 1 - TEST_SHARE).sum()), len(students) - 2)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from tutortrace.training.data.cohort import Cohort
-from tutortrace.training.data.survey import first_attempts
+from tutortrace.training.data.stats import first_attempts
 
 
 class Attempts(NamedTuple):

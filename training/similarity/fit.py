@@ -14,11 +14,11 @@ from torch.nn import functional
 
 from tutortrace.schemas.records import Item, Strict
 from tutortrace.serving.features.content import Lexicon, part_terms, side_terms
-from tutortrace.serving.metrics import measure
+from tutortrace.serving.inference.metrics import measure
+from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.similarity.attempts import Attempts, padded
 from tutortrace.training.similarity.network import ItemEncoder, PaperVote, ResidualVote
-from tutortrace.training.similarity.priors import company_vectors, word_vectors
-from tutortrace.training.stage import Stage
+from tutortrace.training.similarity.priors import cooccurrence_vectors, word_vectors
 
 ENOUGH_ATTEMPTS = 5  # for an item to get a vector of its own
 CHECK_STEPS, PATIENCE = 25, 4
@@ -61,9 +61,9 @@ def fit_similarity(
         learned = [item for item in learned if not side_terms(item) + part_terms(item)]
     lexicon = Lexicon.of(met, [item.item_id for item in learned])
     arrays = lexicon.encode(items)
-    words = company = None
+    words = cooccurrence = None
     if settings.form == "residual":
-        company = company_vectors(training, arrays["item"])
+        cooccurrence = cooccurrence_vectors(training, arrays["item"])
         if lexicon.words:
             bags = (arrays[f"word_{kind}"][counts > 0] for kind in ("codes", "weights"))
             words = word_vectors(lexicon, *bags)
@@ -74,10 +74,12 @@ def fit_similarity(
     for number, width in enumerate(settings.widths):
         torch.manual_seed(seed)
         vote = ResidualVote() if settings.form == "residual" else PaperVote()
-        model = Similarity(lexicon, ItemEncoder(lexicon, width, words, company), vote, width)
+        model = Similarity(lexicon, ItemEncoder(lexicon, width, words, cooccurrence), vote, width)
         both = nn.ModuleList([model.encoder, vote])
         if str(width) not in saved:
-            fitting = _Descent(model, inputs, training, validation, settings.learning_rate, seed)
+            fitting = _SimilarityTrainer(
+                model, inputs, training, validation, settings.learning_rate, seed
+            )
             for step in range(1, steps + 1):
                 # The first width settles how many steps each one has time for.
                 if number == 0 and stage.elapsed * len(settings.widths) >= stage.seconds:
@@ -94,7 +96,7 @@ def fit_similarity(
     return min(fitted, key=lambda model: model.loss)
 
 
-class _Descent:
+class _SimilarityTrainer:
     def __init__(
         self,
         model: Similarity,

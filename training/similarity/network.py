@@ -6,13 +6,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tutortrace.serving.features.content import SKETCH_WIDTH, Lexicon
-from tutortrace.training.onnx_graph import Graph
+from tutortrace.training.runtime.onnx_graph import Graph
 
 PART_WIDTH = 16
 EPSILON = 1e-6
 # Each block's share of a cosine, between items that have them all. Tags outweigh the rest
 # together, so that items which share their skills always come first.
-SHARES = {"tags": 0.6, "text": 0.16, "company": 0.14, "learned": 0.1}
+SHARES = {"tags": 0.6, "text": 0.16, "cooccurrence": 0.14, "learned": 0.1}
 
 
 def _unit(x: Tensor) -> Tensor:
@@ -30,7 +30,7 @@ class ItemEncoder(nn.Module):
         lexicon: Lexicon,
         width: int,
         words: np.ndarray | None = None,
-        company: np.ndarray | None = None,
+        cooccurrence: np.ndarray | None = None,
     ) -> None:
         super().__init__()
         terms, items = 1 + len(lexicon.terms), 1 + len(lexicon.items)
@@ -39,10 +39,10 @@ class ItemEncoder(nn.Module):
         self.project = nn.Linear(PART_WIDTH, width, bias=False)
         self.side = nn.Parameter(0.1 * torch.randn(terms, width))
         self.offset = nn.Parameter(
-            0.03 * torch.randn(items, width) * (torch.arange(items) > 0)[:, None]
+            torch.where(torch.arange(items)[:, None] > 0, 0.03 * torch.randn(items, width), 0)
         )
         self.words = None if words is None else torch.from_numpy(words)
-        self.company = None if company is None else torch.from_numpy(company)
+        self.cooccurrence = None if cooccurrence is None else torch.from_numpy(cooccurrence)
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
         def bag(name: str, table: Tensor) -> Tensor:
@@ -52,8 +52,8 @@ class ItemEncoder(nn.Module):
         parts = self.project(bag("part", self.part).tanh())
         offset = functional.embedding(inputs["item"], self.offset, padding_idx=0)
         blocks = {"learned": (parts + bag("side", self.side) + offset).tanh()}
-        if self.company is not None:
-            blocks["company"] = self.company[inputs["item"]]
+        if self.cooccurrence is not None:
+            blocks["cooccurrence"] = self.cooccurrence[inputs["item"]]
             blocks["tags"] = inputs["tags"]
         if self.words is not None:
             blocks["text"] = bag("word", self.words)
@@ -80,8 +80,8 @@ class ItemEncoder(nn.Module):
         parts = graph.affine(op("Tanh", bag("part", self.part)), self.project.weight)
         total = op("Sum", parts, bag("side", self.side), op("Gather", self.offset, item))
         blocks = {"learned": op("Tanh", total)}
-        if self.company is not None:
-            blocks["company"] = op("Gather", self.company, item)
+        if self.cooccurrence is not None:
+            blocks["cooccurrence"] = op("Gather", self.cooccurrence, item)
             blocks["tags"] = tags
         if self.words is not None:
             blocks["text"] = bag("word", self.words)

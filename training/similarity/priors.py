@@ -10,8 +10,8 @@ from sklearn.utils.extmath import randomized_svd
 from tutortrace.serving.features.content import SPARE_WORDS, Lexicon
 from tutortrace.training.similarity.attempts import Attempts
 
-TEXT_WIDTH, COMPANY_WIDTH = 128, 48
-REACH = 4  # first attempts this near each other keep company
+TEXT_WIDTH, COOCCURRENCE_WIDTH = 128, 48
+REACH = 4  # first attempts at most this far apart count as occurring together
 
 
 def word_vectors(lexicon: Lexicon, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -26,7 +26,7 @@ def word_vectors(lexicon: Lexicon, codes: np.ndarray, weights: np.ndarray) -> np
     return vectors.astype(np.float32)
 
 
-def company_vectors(students: Sequence[Attempts], code: np.ndarray) -> np.ndarray:
+def cooccurrence_vectors(students: Sequence[Attempts], code: np.ndarray) -> np.ndarray:
     """By item code: alike for items that students meet close together, well beyond chance."""
     sequences = [code[student.item] for student in students]
     a = np.concatenate([s[gap:] for s in sequences for gap in range(1, REACH + 1)])
@@ -38,8 +38,10 @@ def company_vectors(students: Sequence[Attempts], code: np.ndarray) -> np.ndarra
     chance = totals[together.row] * totals[together.col] / max(totals.sum(), 1)
     together.data = np.maximum(np.log(together.data / (chance + 2 * np.sqrt(chance) + 1)), 0)
     profiles = normalize(together.tocsr())
-    profiles = profiles + sparse.diags_array((profiles.sum(axis=1) > 0) * 0.5)  # and its own
-    return (profiles @ _directions(profiles, COMPANY_WIDTH)).astype(np.float32)
+    profiles = profiles + sparse.diags_array(
+        np.where(profiles.sum(axis=1) > 0, 0.5, 0)
+    )  # with itself
+    return (profiles @ _directions(profiles, COOCCURRENCE_WIDTH)).astype(np.float32)
 
 
 def _directions(matrix: sparse.csr_array, width: int) -> np.ndarray:
@@ -47,5 +49,5 @@ def _directions(matrix: sparse.csr_array, width: int) -> np.ndarray:
     directions = np.zeros((matrix.shape[1], width))
     if matrix.count_nonzero():
         _, values, right = randomized_svd(matrix, min(width, *matrix.shape), random_state=0)
-        directions[:, : len(values)] = right.T * (values > 1e-6)
+        directions[:, : len(values)] = np.where(values > 1e-6, right.T, 0)
     return directions

@@ -7,14 +7,15 @@ import numpy as np
 import torch
 
 from tutortrace.schemas.manifest import Metrics
-from tutortrace.serving.engine import Engine
 from tutortrace.serving.features.items import FIRST_ATTEMPT_LOGIT
-from tutortrace.serving.metrics import measure
-from tutortrace.serving.similarity import Encoder
-from tutortrace.serving.tracer import Catalogue
+from tutortrace.serving.inference.metrics import measure
+from tutortrace.serving.inference.network import Catalogue
+from tutortrace.serving.inference.session import OnnxSession
+from tutortrace.serving.inference.similarity import ItemEmbedder
 from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.split import Split
-from tutortrace.training.data.survey import FOLDS, Survey
+from tutortrace.training.data.stats import FOLDS, TrainingStats
+from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.similarity.attempts import Attempts, collect
 from tutortrace.training.similarity.fit import (
     Similarity,
@@ -22,7 +23,6 @@ from tutortrace.training.similarity.fit import (
     fit_similarity,
     predict,
 )
-from tutortrace.training.stage import Stage
 
 TRAINING_ANSWERS, VALIDATION_ANSWERS, TEST_ANSWERS = 2_000_000, 30_000, 200_000  # at most
 
@@ -36,36 +36,40 @@ class ExportedSimilarity:
     def train(
         cls,
         split: Split,
-        survey: Survey,
+        stats: TrainingStats,
         catalogue: Catalogue,
         settings: SimilaritySettings,
         seed: int,
         stage: Stage,
     ) -> "ExportedSimilarity":
-        folds = np.concatenate([_easiness(survey, survey.table, fold) for fold in range(FOLDS)])
-        training = collect(split.training.sample(TRAINING_ANSWERS), folds, survey.fold)
+        folds = np.concatenate([_easiness(stats, stats.table, fold) for fold in range(FOLDS)])
+        training = collect(split.training.sample(TRAINING_ANSWERS), folds, stats.fold)
         validating = split.validation.sample(VALIDATION_ANSWERS)
-        validation = collect(validating, _easiness(survey, survey.table))
+        validation = collect(validating, _easiness(stats, stats.table))
         items = [catalogue[item_id] for item_id in split.training.log.item_ids]
         model = fit_similarity(items, training, validation, settings, seed, stage)
         return cls(model, model.encoder.export())
 
     @property
-    def encoder(self) -> Encoder:
-        return Encoder(Engine(self.graph), self.model.lexicon)
+    def encoder(self) -> ItemEmbedder:
+        return ItemEmbedder(OnnxSession(self.graph), self.model.lexicon)
 
-    def score(self, cohort: Cohort, survey: Survey, catalogue: Catalogue) -> dict[str, Metrics]:
+    def score(
+        self, cohort: Cohort, stats: TrainingStats, catalogue: Catalogue
+    ) -> dict[str, Metrics]:
         """Leave-one-out on first attempts, beside the paper's two baselines."""
         items = [catalogue[item_id] for item_id in cohort.log.item_ids]
-        easiness = _easiness(survey, survey.vocabulary.encode(items))
+        easiness = _easiness(stats, stats.vocabulary.encode(items))
         students = collect(cohort.sample(TEST_ANSWERS), easiness)
         vectors = torch.from_numpy(self.encoder(items))
         network = measure(*predict(self.model.vote, vectors, students))
         return {"Similarity network": network, **_baselines(students)}
 
 
-def _easiness(survey: Survey, table: np.ndarray, without_fold: int | None = None) -> np.ndarray:
-    described = survey.statistics(without_fold).describe(table)
+def _easiness(
+    stats: TrainingStats, table: np.ndarray, without_fold: int | None = None
+) -> np.ndarray:
+    described = stats.statistics(without_fold).describe(table)
     return described["difficulty"][None, :, FIRST_ATTEMPT_LOGIT]
 
 

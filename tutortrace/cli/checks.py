@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tutortrace.cli.options import PROMOTED, open_bundle, open_database
+from tutortrace.cli.options import PROMOTED, open_bundle, open_service
 from tutortrace.cli.output import Json, result, say, table
 from tutortrace.cli.train import MODEL, DeviceOption
 from tutortrace.schemas import limits
@@ -17,10 +17,9 @@ def quality(
     days: Annotated[int, typer.Option(min=1, max=limits.DAYS)] = 30, as_json: Json = False
 ) -> None:
     """Score the serving model on newer answers, by day."""
-    from tutortrace.serving.service import Service
-    from tutortrace.serving.settings import Settings
-
-    found = Service(open_database(), Settings()).quality(days)
+    service = open_service()
+    service.worker.refresh()
+    found = service.predictions.quality(days)
     periods = [(day.day, day.answers, day.metrics) for day in found.days]
     periods.append(("all", sum(day.answers for day in found.days), found.overall))
     rows = [
@@ -41,12 +40,12 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check a model on its device. Shows the provider, nodes on the CPU, parity and latency."""
-    from tutortrace.serving import engine
-    from tutortrace.serving.doctor import examine
+    from tutortrace.serving.inference import session
+    from tutortrace.serving.inference.doctor import examine
     from tutortrace.serving.settings import Settings
 
     settings = Settings()
-    engine.require(device or settings.device)
+    session.require(device or settings.device)
     found = examine(
         open_bundle(model), device or settings.device, settings.threads, settings.batching
     )

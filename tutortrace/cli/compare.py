@@ -8,8 +8,8 @@ import typer
 from tutortrace.cli.options import ItemFile, LogFile, home
 from tutortrace.cli.output import Json, bar, result, say, table
 from tutortrace.cli.train import Config, DeviceOption, PresetOption, Seed, chosen_settings
-from tutortrace.training.compare.names import Contestant, SplitBy
-from tutortrace.training.data.options import ReadOptions
+from tutortrace.serving.files.options import ReadOptions
+from tutortrace.training.evaluation.compare.names import Contestant, SplitBy
 
 ROW_BY_ROW = "row by row, as in the paper: a group's earlier answers are visible, unlike in service"
 AS_SERVED = "as served: no answer of a group is visible to the others"
@@ -40,11 +40,11 @@ def compare(
 ) -> None:
     """Run the paper's experiments, fold by fold."""
     from tutortrace.schemas.errors import TutorTraceError
-    from tutortrace.serving.scratch import scratch
-    from tutortrace.training.compare import results
-    from tutortrace.training.compare.folds import by_student, by_time
-    from tutortrace.training.data.log import Log
-    from tutortrace.training.run import Run
+    from tutortrace.serving.files.log import Log
+    from tutortrace.serving.files.scratch import scratch
+    from tutortrace.training.evaluation.compare import results
+    from tutortrace.training.evaluation.compare.folds import by_student, by_time
+    from tutortrace.training.runtime.run import Run
     from tutortrace.training.settings import TrainSettings
 
     chosen = chosen_settings(config, preset=preset, seed=seed, device=device)

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from tutortrace.cli.options import ItemFile, LogFile, home, open_database
+from tutortrace.cli.options import ItemFile, LogFile, home, open_service
 from tutortrace.cli.output import Json, bar, result, say, table
-from tutortrace.training.data.options import ReadOptions
+from tutortrace.serving.files.options import ReadOptions
 
 imports = typer.Typer(no_args_is_help=True, help="List imports, or undo one.")
 
@@ -42,15 +42,14 @@ def import_(
     as_json: Json = False,
 ) -> None:
     """Store a log of answers. Those already stored are not stored again."""
-    from tutortrace.serving.scratch import scratch
-    from tutortrace.training.data.importing import import_log, listed
-    from tutortrace.training.data.log import Log
+    from tutortrace.serving.files.log import Log
+    from tutortrace.serving.files.scratch import scratch
 
     with scratch(home()) as folder, bar("import") as show:
         log = Log(path, folder, options, items)
-        database = open_database()
-        earlier = {(row["file"], row["stored"]): row["id"] for row in listed(database)}
-        done = import_log(database, log, append=append, show=show)
+        service = open_service()
+        earlier = {(row["file"], row["stored"]): row["id"] for row in service.imports.listed()}
+        done = service.imports.store(log, append=append, show=show)
     say(*log.notes)
     if (twin := earlier.get((path.name, done.stored))) and done.stored and not done.duplicates:
         say(
@@ -73,23 +72,23 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write the stored answers."""
-    from tutortrace.training.data.exporting import export_answers, export_items
+    from tutortrace.serving.files.outputs import require_safe
 
     if items and items.resolve() == path.resolve():
         raise typer.BadParameter("it must not be the file of answers.", param_hint="--items")
-    database = open_database()
-    count = export_answers(database, path, student)
+    require_safe([path, items])
+    files = open_service().files
+    count = files.export_answers(path, student)
     if items:
-        say(f"Wrote {export_items(database, items):,} items to {items}.")
+        say(f"Wrote {files.export_items(items):,} items to {items}.")
     result(as_json, {"count": count}, f"Wrote {count:,} answers to {path}.")
 
 
 @imports.command("list")
 def list_imports(as_json: Json = False) -> None:
     """Show each import's number, file and stored answers. One that was killed has no count."""
-    from tutortrace.training.data.importing import listed
 
-    rows = listed(open_database())
+    rows = open_service().imports.listed()
     text = table(["import", "file", "started", "stored"], [list(row.values()) for row in rows])
     result(as_json, {"imports": rows}, text)
 
@@ -97,9 +96,8 @@ def list_imports(as_json: Json = False) -> None:
 @imports.command()
 def undo(import_id: Annotated[int, typer.Argument(metavar="IMPORT", max=2**31)]) -> None:
     """Remove the answers that an import stored. Its items stay."""
-    from tutortrace.training.data.importing import listed, undo_import
 
-    database = open_database()
-    print(f"Removed {undo_import(database, import_id):,} answers.")
-    if any(row["id"] > import_id for row in listed(database)):
+    service = open_service()
+    print(f"Removed {service.imports.undo(import_id):,} answers.")
+    if any(row["id"] > import_id for row in service.imports.listed()):
         say("If a later import repeated some of them, run that one again.")

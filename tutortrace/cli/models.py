@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tutortrace.cli.options import open_database
+from tutortrace.cli.options import open_service
 from tutortrace.cli.output import Json, result, say, table
 
 app = typer.Typer(no_args_is_help=True, help="List, add, promote and roll back models.")
@@ -16,17 +16,15 @@ Folder = Annotated[Path, typer.Argument(metavar="DIR")]
 @app.command("list")
 def list_models(as_json: Json = False) -> None:
     """Show the registered models, and which one serves."""
-    from tutortrace.serving.store import registry
 
-    with open_database().read() as connection:
-        listed = registry.listed(connection)
+    listed = open_service().models.listed()
     status = "promoted, pinned" if listed.pinned else "promoted"
     rows = [
         [
             m.version,
             m.created_at,
             *(m.metrics[k].auc for k in ("validation", "test")),
-            status * m.promoted,
+            status if m.promoted else "",
         ]
         for m in listed.models
     ]
@@ -34,7 +32,7 @@ def list_models(as_json: Json = False) -> None:
     result(
         as_json,
         listed.model_dump(),
-        f"{text}\nServing: {listed.promoted}{', pinned' * listed.pinned}",
+        f"{text}\nServing: {listed.promoted}{', pinned' if listed.pinned else ''}",
     )
 
 
@@ -45,23 +43,21 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Register a bundle folder. It brings the items that the catalogue lacks."""
-    from tutortrace.serving.bundle import Bundle
-    from tutortrace.serving.store import registry
+    from tutortrace.serving.inference.bundle import Bundle
 
-    bundle, database = Bundle.read(folder), open_database()
-    version = registry.add(database, bundle)
+    bundle, models = Bundle.read(folder), open_service().models
+    version = models.add(bundle)
     if promote:
-        registry.promote(database, version)
-    text = f"Registered{' and promoted' * promote} version {version}."
+        models.promote(version)
+    text = f"Registered{' and promoted' if promote else ''} version {version}."
     result(as_json, {"version": version, "promoted": promote}, text)
 
 
 @app.command()
 def promote(version: Version) -> None:
     """Serve this version, whatever its figures."""
-    from tutortrace.serving.store import registry
 
-    registry.promote(open_database(), version)
+    open_service().models.promote(version)
     print(f"Promoted version {version}.")
 
 
@@ -69,9 +65,8 @@ def promote(version: Version) -> None:
 def rollback() -> None:
     """Undo the last promotion, and pin what served before against `train --promote`."""
     from tutortrace.schemas.api import BASELINE
-    from tutortrace.serving.store import registry
 
-    version = registry.rollback(open_database())
+    version = open_service().models.rollback()
     print(f"Rolled back to version {version}, which is now pinned.")
     if version == BASELINE:
         say(
@@ -82,24 +77,25 @@ def rollback() -> None:
 @app.command()
 def unpin() -> None:
     """Let `train --promote` replace the promoted model again."""
-    from tutortrace.serving.store import registry
 
-    registry.unpin(open_database())
+    open_service().models.unpin()
     print("Unpinned.")
 
 
 @app.command()
 def prune(keep: Annotated[int, typer.Option(min=0, help="The newest to keep.")] = 5) -> None:
     """Remove old models, but never the one that serves or the one before it."""
-    from tutortrace.serving.store import registry
 
-    print(f"Removed: {', '.join(registry.prune(open_database(), keep)) or 'nothing'}.")
+    print(f"Removed: {', '.join(open_service().models.prune(keep)) or 'nothing'}.")
 
 
 @app.command()
 def export(version: Version, folder: Folder) -> None:
     """Write a registered model as a bundle folder, with its report."""
-    from tutortrace.serving.store import registry
 
-    registry.load(open_database(), version).write(folder)
+    from tutortrace.serving.files.outputs import require_safe
+
+    bundle = open_service().models.bundle(version)
+    require_safe(folder / name for name in bundle.files)
+    bundle.write(folder)
     print(f"Wrote version {version} to {folder}.")

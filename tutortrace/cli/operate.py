@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from tutortrace.cli import data, train
-from tutortrace.cli.options import home, open_database
+from tutortrace.cli.options import home, open_service
 from tutortrace.cli.output import Json, result, say, table
 from tutortrace.schemas.roles import Role
 from tutortrace.training.presets import Preset
@@ -30,31 +30,26 @@ def serve(
     """Serve the promoted model, or the baseline until there is one."""
     from tutortrace.serving.http import server
     from tutortrace.serving.settings import Settings
-    from tutortrace.serving.store import keys
 
     settings = Settings()
     settings.auth &= not no_auth
     settings.device = device or settings.device
-    with open_database().read() as connection:
-        if settings.auth and not keys.listed(connection):
-            say("There is no key yet. Make one with `tutortrace keys create --role admin`.")
+    if settings.auth and not open_service().keys.listed():
+        say("There is no key yet. Make one with `tutortrace keys create --role admin`.")
     server.serve(settings, host, port, workers)
 
 
 def demo(port: Port = 8000) -> None:
     """Train on a simulated course and serve it. Real data is not touched."""
+    from tutortrace.serving.files.options import ReadOptions
     from tutortrace.serving.http import server
-    from tutortrace.serving.store import registry
-    from tutortrace.training.data.options import ReadOptions
     from tutortrace.training.data.simulation import ANSWERS_FILE, ITEMS_FILE
 
     server.require_free(LOOPBACK, port)
     folder = home() / "demo"
     os.environ["TUTORTRACE_HOME"] = str(folder)
     os.environ.pop("TUTORTRACE_DATABASE_URL", None)
-    with open_database().read() as connection:
-        trained = bool(registry.listed(connection).models)
-    if not trained:
+    if not open_service().models.listed().models:
         data.simulate(folder)
         data.import_(ReadOptions(), folder / ANSWERS_FILE, folder / ITEMS_FILE)
         train.train(ReadOptions(), preset=Preset.QUICK, out=folder / "model", promote=True)
@@ -88,20 +83,15 @@ def create(
     name: Annotated[str | None, typer.Option(help="What it is for.")] = None,
 ) -> None:
     """Print a new key. It cannot be shown again."""
-    from tutortrace.serving.store import keys
 
-    with open_database().write() as connection:
-        key = keys.create(connection, role, name)
-    print(key)
+    print(open_service().keys.create(role, name))
 
 
 @keys.command("list")
 def list_keys(as_json: Json = False) -> None:
     """Show the keys' ids, never the keys."""
-    from tutortrace.serving.store import keys
 
-    with open_database().read() as connection:
-        rows = keys.listed(connection)
+    rows = open_service().keys.listed()
     text = table(["id", "role", "name", "created", "revoked"], [list(r.values()) for r in rows])
     result(as_json, {"keys": rows}, text)
 
@@ -109,27 +99,27 @@ def list_keys(as_json: Json = False) -> None:
 @keys.command()
 def revoke(key: Annotated[str, typer.Argument(metavar="ID", help="Or the key itself.")]) -> None:
     """Refuse a key from the next request on."""
-    from tutortrace.serving.store import keys
 
-    keys.revoke(open_database(), key)
+    open_service().keys.revoke(key)
     print("Revoked.")
 
 
 @db.command()
 def upgrade() -> None:
     """Bring the tables up to date. Every other command does so too."""
-    print(f"The database has format {open_database().revision}.")
+    print(f"The database has format {open_service().maintenance.format_version()}.")
 
 
 @db.command()
 def backup(path: Annotated[Path, typer.Argument(metavar="FILE")]) -> None:
     """Copy an SQLite store, even while it serves."""
     from tutortrace.schemas.errors import TutorTraceError
+    from tutortrace.serving.files.outputs import require_safe
     from tutortrace.serving.settings import Settings
 
     settings = Settings()
     if not (settings.database_url or settings.store_file.exists()):
         raise TutorTraceError(f"There is no {settings.store_file.absolute()}. Set TUTORTRACE_HOME.")
-    database = open_database()
-    database.backup(path)
-    print(f"Copied {database.file} to {path}.")
+    require_safe([path])
+    open_service().maintenance.backup(path)
+    print(f"Copied the store to {path}.")

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tutortrace.training.data.options import DateOrder, Format, ReadOptions, TimeUnit
+from tutortrace.serving.files.options import DateOrder, Format, ReadOptions, TimeUnit
 
 if TYPE_CHECKING:
-    from tutortrace.serving.bundle import Bundle
-    from tutortrace.serving.store.database import Database
+    from tutortrace.serving.inference.bundle import Bundle
+    from tutortrace.serving.service import Service
 
 PROMOTED = "promoted"  # in place of a version
 LogFile = Annotated[Path, typer.Argument(metavar="LOG", help="A file of answers.")]
@@ -91,7 +91,11 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapped(**arguments: Any) -> None:
-        command(_read_options(**{name: arguments.pop(name) for name in shared}), **arguments)
+        from tutortrace.serving.files.outputs import require_safe
+
+        options = _read_options(**{name: arguments.pop(name) for name in shared})
+        require_safe([options.bad_rows], [a for a in arguments.values() if isinstance(a, Path)])
+        command(options, **arguments)
 
     parameters = [*own, *shared.values()]
     wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -114,11 +118,11 @@ def home() -> Path:
     return Settings().home
 
 
-def open_database() -> "Database":
+def open_service() -> "Service":
+    from tutortrace.serving.service import Service
     from tutortrace.serving.settings import Settings
-    from tutortrace.serving.store.database import Database
 
-    return Database.open(Settings())
+    return Service(Settings())
 
 
 def is_version(model: str) -> bool:
@@ -129,16 +133,14 @@ def open_bundle(model: str) -> "Bundle":
     """From a folder, or from the registry by its version."""
     from tutortrace.schemas.api import BASELINE
     from tutortrace.schemas.errors import TutorTraceError
-    from tutortrace.serving.bundle import Bundle
-    from tutortrace.serving.store import registry
+    from tutortrace.serving.inference.bundle import Bundle
 
     if not is_version(model):
         return Bundle.read(Path(model))
-    database = open_database()
-    with database.read() as connection:
-        version = registry.current(connection) if model == PROMOTED else model
+    models = open_service().models
+    version = models.promoted() if model == PROMOTED else model
     if version == BASELINE:
         raise TutorTraceError(
             "The store answers, but no model is promoted. Name a bundle folder or a version."
         )
-    return registry.load(database, version)
+    return models.bundle(version)

@@ -10,7 +10,7 @@ from tutortrace.cli import options as shared
 from tutortrace.cli.options import ItemFile, LogFile
 from tutortrace.cli.output import Json, bar, result, say, table
 from tutortrace.schemas.device import Device
-from tutortrace.training.data.options import ReadOptions
+from tutortrace.serving.files.options import ReadOptions
 from tutortrace.training.presets import Preset, StageName
 
 if TYPE_CHECKING:
@@ -76,14 +76,14 @@ def train(
 ) -> None:
     """Search for a model, train it and register it. Run again after a kill, and it resumes."""
     began = time.monotonic()
-    from tutortrace.serving.bundle import require_writable
-    from tutortrace.serving.scratch import scratch
-    from tutortrace.serving.store import registry
+    from tutortrace.serving.files.outputs import require_safe
+    from tutortrace.serving.files.scratch import scratch
+    from tutortrace.serving.inference.bundle import FILES, require_writable
     from tutortrace.training import pipeline
     from tutortrace.training.data.sources import training_split
-    from tutortrace.training.promotion import promote_if_no_worse
-    from tutortrace.training.ranks import joined
-    from tutortrace.training.run import Run
+    from tutortrace.training.evaluation.gate import promote_if_no_worse
+    from tutortrace.training.runtime.ranks import process_group
+    from tutortrace.training.runtime.run import Run
     from tutortrace.training.settings import TrainSettings, overlaid
 
     limits = {"max_parameters": max_parameters, "max_latency_ms": max_latency_ms}
@@ -97,25 +97,26 @@ def train(
         chosen = overlaid(reused, chosen) | {"architecture": earlier.architecture}
     where = TrainSettings.resolve(chosen, answers=1).device  # a mistake is told before long work
     if out:
+        require_safe([out / name for name in FILES], [path, items, test, config])
         require_writable(out)
-    database = shared.open_database()
-    with joined(where) as ranks, scratch(shared.home()) as folder:
+    service = shared.open_service()
+    with process_group(where) as ranks, scratch(shared.home()) as folder:
         run = Run(began=began)
-        if ranks.leads:
+        if ranks.is_main:
             run.checkpoints, run.bar = shared.home() / "checkpoints", bar
         with run.bar("read"):
-            split = training_split(path or database, folder, options, items, test, say)
+            split = training_split(path or service, folder, options, items, test, say)
         settings = TrainSettings.resolve(chosen, split.training.answers)
         bundle = pipeline.train(split, settings, folder / "prepared", run, until=stage, ranks=ranks)
-        if not ranks.leads:
+        if not ranks.is_main:
             return
         if bundle is None:
             return result(as_json, {"stage": stage}, f"Stopped after the {stage} stage.")
         if out:
             bundle.write(out)
-        version = registry.add(database, bundle)
+        version = service.models.add(bundle)
         run.clean_up()
-        refusal = promote_if_no_worse(database, version, split.validation) if promote else None
+        refusal = promote_if_no_worse(service, version, split.validation) if promote else None
 
     promoted = promote and refusal is None
     metrics = {name: m.model_dump() for name, m in bundle.manifest.metrics.items()}
@@ -125,7 +126,9 @@ def train(
         if out
         else f"comes with `tutortrace models export {version} DIR`"
     )
-    text = f"Registered{' and promoted' * promoted} version {version}. Its report {report}."
+    text = (
+        f"Registered{' and promoted' if promoted else ''} version {version}. Its report {report}."
+    )
     result(as_json, fields, f"{_figures(bundle.manifest)}\n{text}")
     if refusal:
         say(f"Not promoted. {refusal}")
@@ -154,24 +157,25 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score every answer of a log, as the API would have predicted it."""
-    from tutortrace.serving.model import Model
-    from tutortrace.serving.scratch import scratch
-    from tutortrace.serving.store.catalogue import Snapshot
-    from tutortrace.training import evaluation
+    from tutortrace.serving.files.log import Log
+    from tutortrace.serving.files.outputs import require_safe
+    from tutortrace.serving.files.scratch import scratch
+    from tutortrace.serving.inference.loading import LoadedBundle
     from tutortrace.training.data.cohort import Cohort
-    from tutortrace.training.data.log import Log
+    from tutortrace.training.evaluation import scoring
 
+    require_safe([options.bad_rows, predictions], [path, items, Path(model)])
     bundle = shared.open_bundle(model)
-    tracer, catalogue = Model.load(model, bundle).tracer, bundle.items()
+    onnx_network, catalogue = LoadedBundle.load(model, bundle).onnx_network, bundle.items()
     if shared.is_version(model):
-        with shared.open_database().read() as connection:
-            catalogue = Snapshot().refreshed(connection).items
+        catalogue = shared.open_service().items.catalogue()
     with scratch(shared.home()) as folder:
         log = Log(path, folder, options, items)
+        require_safe([predictions], log.sources)
         say(*log.notes)
-        scored = evaluation.evaluate(tracer, Cohort.everyone(log), log.catalogue(catalogue))
+        scored = scoring.evaluate(onnx_network, Cohort.everyone(log), log.catalogue(catalogue))
         if predictions:
-            evaluation.write_predictions(scored, log, predictions)
+            scoring.write_predictions(scored, log, predictions)
     fields = scored.metrics().model_dump()
     if fields["auc"] is None:
         say("There is no AUC: the answers are all right or all wrong.")

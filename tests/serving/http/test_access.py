@@ -4,9 +4,20 @@ import pytest
 
 from tests.serving.store.test_database import opened
 from tests.support.api import Api, answer
+from tests.support.programs import ROOT
 from tutortrace.schemas.tables import api_keys
 
-ADMIN = {"POST /v1/items", "DELETE /v1/students", "GET /v1/quality"}
+
+def documented_roles():
+    """Each route in the manual's table, with its role."""
+    rows = re.findall(
+        r"^\| (`.*?) \| (app|admin) \|", (ROOT / "docs/integrating.md").read_text(), re.M
+    )
+    return {
+        (method, re.sub(r"\{\w+\}", "1", path)): role
+        for names, role in rows
+        for method, path in re.findall(r"`(\w+) (/v1/[^`]+)`", names)
+    }
 
 
 def routes(api):
@@ -28,11 +39,12 @@ def test_every_route_refuses_a_missing_revoked_or_wrong_role_key(store):
 
         assert status("GET", "/v1/models", revoked) == 200
         store.run("keys", "revoke", store.json("keys", "list")["keys"][2]["id"])
-        assert len(routes(api)) == 17
+        roles = documented_roles()
+        assert set(routes(api)) == set(roles)
         for method, path in routes(api):
             assert api.request(method, path).json()["code"] == "missing_key"
             assert status(method, path, revoked) == status(method, path, "guess") == 401
-            admin_only = f"{method} {path}" in ADMIN or path.startswith("/v1/models")
+            admin_only = roles[method, path] == "admin"
             assert (status(method, path, app) == 403) == admin_only, path
             assert status(method, path, admin) not in (401, 403)
         assert all(api.get(path).is_success for path in ("/healthz", "/readyz", "/metrics"))

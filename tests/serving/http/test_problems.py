@@ -11,7 +11,7 @@ from tests.serving.http.test_access import routes
 from tests.support.api import Api, answer
 from tests.support.commands import Server
 from tutortrace.schemas import limits
-from tutortrace.serving.service import Service
+from tutortrace.serving.service.answers import AnswerService
 
 JSON = {"Content-Type": "application/json"}
 
@@ -62,7 +62,7 @@ def test_input_past_a_limit_is_refused(site):
 
 def test_overload_is_a_503_that_passes(site, monkeypatch):
     entered, release = threading.Event(), threading.Event()
-    monkeypatch.setattr(Service, "erase", lambda *_: entered.set() or int(release.wait(60)))
+    monkeypatch.setattr(AnswerService, "erase", lambda *_: entered.set() or int(release.wait(60)))
     with Api(site, max_requests=1) as api, ThreadPoolExecutor(1) as pool:
         slow = pool.submit(api.delete, "/v1/students", params={"student_id": "a"})
         assert entered.wait(60)
@@ -104,3 +104,12 @@ def test_schemathesis_finds_no_server_error(store, course):
         run = subprocess.run(command, capture_output=True, text=True, timeout=400)
     assert run.returncode == 0, run.stdout[-4000:]
     assert server.log.read_text().count(" 200 ") > 50
+
+
+def test_no_optional_request_field_states_a_default_that_generators_take_for_required(served):
+    schemas = served.get("/openapi.json").json()["components"]["schemas"]
+    requests = [s for s in schemas.values() if s.get("additionalProperties") is False]
+    assert not [name for s in requests for name, f in s["properties"].items() if "default" in f]
+    recommend = schemas["RecommendRequest"]
+    assert recommend["required"] == ["student_id"]
+    assert "Default: 0.7" in recommend["properties"]["target"]["description"]

@@ -8,7 +8,7 @@ from tests.serving.store.test_database import opened
 from tests.support.api import Api
 from tests.support.programs import eventually
 from tutortrace.schemas.tables import model_chunks
-from tutortrace.serving.bundle import TRACER, Bundle
+from tutortrace.serving.inference.bundle import NETWORK, Bundle
 from tutortrace.serving.store import registry
 
 
@@ -52,13 +52,13 @@ def rewrite_manifest(folder, **changes):
 
 def with_a_broken_graph(folder):
     bundle = Bundle.read(folder)
-    Bundle.of(bundle.manifest, bundle.contents | {TRACER: b"not a graph"}).write(folder)
+    Bundle.of(bundle.manifest, bundle.contents | {NETWORK: b"not a graph"}).write(folder)
 
 
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda f: (f / TRACER).write_bytes(b"half"), "tracer.onnx does not match its checksum"),
+        (lambda f: (f / NETWORK).write_bytes(b"half"), "tracer.onnx does not match its checksum"),
         (lambda f: (f / "vocabulary.json").unlink(), "vocabulary.json is missing"),
         (lambda f: (f / "manifest.json").write_text("{"), "manifest.json is not"),
         (lambda f: (f / "manifest.json").unlink(), "no manifest.json"),

@@ -1,0 +1,101 @@
+"""The table of the network's candidate inputs.
+
+To add one, give it a row here and compute it in `serving/features/tokens.py`. The search space, the
+embeddings and the ONNX graph all follow from its row.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
+from typing import Self
+
+from tutortrace.schemas.clock import DAY_MS
+
+
+class Kind(Enum):
+    ID = auto()
+    """A code in the vocabulary of one of an item's tags."""
+    ID_LIST = auto()
+    """Several such codes, padded."""
+    BUCKET = auto()
+    """A code for a whole number of `unit`s, from 0 to `highest`."""
+    VECTOR = auto()
+    """`width` floats."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataProfile:
+    """What a log has."""
+
+    tags: frozenset[str]  # the inputs of the kinds ID and ID_LIST that have any value
+    timestamps: bool
+    durations: bool
+    explanations: bool
+    coarse_lag: bool  # it has timestamps, but does not say when items were shown
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    kind: Kind
+    available: Callable[[DataProfile], bool] = lambda data: True
+    width: int = 1
+    unit: int = 1
+    highest: int = 1
+    in_paper: bool = True
+    in_fixed_design: bool = False
+    id_dropout: bool = False  # training sometimes replaces its code with the unknown one
+    id_decay: bool = False  # it has many codes for its answers, so its table needs more decay
+
+
+def _tag(name: str) -> Callable[[DataProfile], bool]:
+    return lambda data: name in data.tags
+
+
+def _timed(data: DataProfile) -> bool:
+    return data.timestamps
+
+
+def _exactly_timed(data: DataProfile) -> bool:
+    return data.timestamps and not data.coarse_lag
+
+
+def _durations(data: DataProfile) -> bool:
+    """With coarse lags, the gap between two answers stands in for a duration."""
+    return data.durations or data.coarse_lag
+
+
+class Input(StrEnum):
+    """Answer, elapsed time and explanation are those of the previous answer.
+
+    The order is that of the search's genes and of a graph's inputs, so new rows go last.
+    """
+
+    spec: InputSpec
+
+    def __new__(cls, name: str, spec: InputSpec | None = None) -> Self:
+        member = str.__new__(cls, name)
+        member._value_ = name
+        if spec:
+            member.spec = spec
+        return member
+
+    ITEM = "item", InputSpec(Kind.ID, in_fixed_design=True, id_dropout=True, id_decay=True)
+    TOPIC = "topic", InputSpec(Kind.ID, _tag("topic"))
+    SKILLS = "skills", InputSpec(Kind.ID_LIST, _tag("skills"), in_fixed_design=True)
+    SKILL_SET = "skill_set", InputSpec(Kind.ID, _tag("skill_set"), id_decay=True)
+    BUNDLE = "bundle", InputSpec(Kind.ID, _tag("bundle"), id_dropout=True, id_decay=True)
+    EXPLANATION = "explanation", InputSpec(Kind.BUCKET, lambda data: data.explanations)
+    ANSWER = "answer", InputSpec(Kind.BUCKET, in_fixed_design=True)
+    ELAPSED = "elapsed", InputSpec(Kind.VECTOR, _durations, width=3, in_fixed_design=True)
+    ELAPSED_SECONDS = "elapsed_seconds", InputSpec(Kind.BUCKET, _durations, unit=1000, highest=300)
+    LAG = "lag", InputSpec(Kind.VECTOR, _timed, width=3, in_fixed_design=True)
+    LAG_SECONDS = "lag_seconds", InputSpec(Kind.BUCKET, _exactly_timed, unit=1000, highest=300)
+    LAG_MINUTES = "lag_minutes", InputSpec(Kind.BUCKET, _timed, unit=60_000, highest=1440)
+    LAG_DAYS = "lag_days", InputSpec(Kind.BUCKET, _timed, unit=DAY_MS, highest=365)
+    DIFFICULTY = "difficulty", InputSpec(Kind.VECTOR, width=6, in_paper=False, in_fixed_design=True)
+    PRACTICE = "practice", InputSpec(Kind.VECTOR, width=32, in_paper=False, in_fixed_design=True)
+    SURPRISE = "surprise", InputSpec(Kind.VECTOR, width=16, in_paper=False, in_fixed_design=True)
+
+
+def available_inputs(data: DataProfile) -> tuple[Input, ...]:
+    return tuple(name for name in Input if name.spec.available(data))

@@ -1,0 +1,143 @@
+"""Many students' answers, sorted on the disk and read in pieces."""
+
+import json
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tutortrace.schemas.records import Answer, Item, merge_items
+from tutortrace.serving.features.history import NO_GROUP, History
+from tutortrace.serving.files import cells
+
+PIECE = 100_000  # answers in memory at once, unless one student has more
+MANY_TIES = 0.1  # of the answers, sharing a timestamp outside any group
+
+SQL_TYPES = {
+    "correct": "BOOLEAN",
+    "score": "DOUBLE",
+    "timestamp": "BIGINT",
+    "elapsed_ms": "BIGINT",
+    "shown_at": "BIGINT",
+    "saw_explanation": "BOOLEAN",
+}  # the other fields are text
+
+
+class AnswerTable:
+    """Holds answers in the DuckDB table `answers`, by student and in history order.
+
+    Students and items are numbered in the order of their ids, so the order of the source's rows
+    matters only where timestamps do not settle it.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.db = cells.connect(folder)
+        self.item_updates: list[Item] = []
+        self._notes: list[str] = []
+
+    def __len__(self) -> int:
+        return int(self.sizes.sum())
+
+    @property
+    def notes(self) -> list[str]:
+        """What a user should know of how the answers were read."""
+        return self._notes
+
+    def catalogue(self, base: dict[str, Item]) -> dict[str, Item]:
+        """`base`, with what the files say of items."""
+        return merge_items(base, self.item_updates)
+
+    def _index(self, group_ties: bool) -> None:
+        """Makes `answers` from the table `parsed`."""
+        self._sort()
+        self._settle_ties(group_ties)
+        students = self.db.execute("SELECT student_id, size FROM students ORDER BY 1").fetchall()
+        self.student_ids: list[str] = [student_id for student_id, _ in students]
+        self.sizes = np.array([size for _, size in students], np.int64)
+        items = self.db.execute("SELECT item_id FROM items ORDER BY 1").fetchall()
+        self.item_ids: list[str] = [item_id for (item_id,) in items]
+
+    def _sort(self) -> None:
+        self.db.execute(
+            f"""CREATE TABLE students AS
+            SELECT student_id, row_number() OVER (ORDER BY student_id) - 1 AS student,
+                count(*) AS size, min(position) AS first_position
+            FROM parsed GROUP BY student_id;
+            CREATE TABLE items AS
+            SELECT item_id, row_number() OVER (ORDER BY item_id) - 1 AS item
+            FROM parsed GROUP BY item_id;
+            CREATE TABLE answers AS
+            SELECT student, item, position, {", ".join(Answer._fields)}
+            FROM parsed JOIN students USING (student_id) JOIN items USING (item_id)
+            ORDER BY student, timestamp NULLS FIRST, turn, position;
+            DROP TABLE parsed"""
+        )
+
+    def _settle_ties(self, as_groups: bool) -> None:
+        self.db.execute(
+            """CREATE TABLE ties AS SELECT student, timestamp, count(*) AS size FROM answers
+            WHERE timestamp IS NOT NULL AND group_id IS NULL GROUP BY ALL HAVING size > 1"""
+        )
+        ((tied, total),) = self.db.execute(
+            "SELECT (SELECT coalesce(sum(size), 0) FROM ties), count(*) FROM answers"
+        ).fetchall()
+        if as_groups:
+            self.db.execute(
+                """UPDATE answers SET group_id = 'at-' || answers.timestamp FROM ties
+                WHERE group_id IS NULL AND answers.student = ties.student
+                    AND answers.timestamp = ties.timestamp"""
+            )
+        elif tied > MANY_TIES * total:
+            self._notes.append(
+                f"Warning: {tied / total:.0%} of the answers share a timestamp with another of the "
+                "same student, and are taken in the order of their rows. If they were asked "
+                "together, give --group-ties, or each will be predicted from the others."
+            )
+
+    def students_as_listed(self) -> list[int]:
+        rows = self.db.execute("SELECT student FROM students ORDER BY first_position").fetchall()
+        return [student for (student,) in rows]
+
+    def pieces(self, students: np.ndarray, size: int = PIECE) -> list[np.ndarray]:
+        """Ascending student numbers, in runs of about `size` answers."""
+        piece = (np.cumsum(self.sizes[students]) - 1) // size
+        return np.split(students, np.flatnonzero(np.diff(piece)) + 1) if len(students) else []
+
+    def history(self, students: np.ndarray) -> History:
+        numbers = {"correct": "correct", "timestamp": "timestamp", "elapsed": "elapsed_ms"}
+        numbers |= {"shown_at": "shown_at", "explanation": "saw_explanation"}
+        doubles = ", ".join(f"coalesce({c}::DOUBLE, 'nan') AS {n}" for n, c in numbers.items())
+        columns = self.db.execute(
+            f"""SELECT student, item, {doubles},
+                if(group_id IS NULL, {NO_GROUP}, (hash(group_id) >> 1)::BIGINT) AS "group"
+            FROM answers WHERE student BETWEEN ? AND ? AND student IN (SELECT unnest(?))
+            ORDER BY rowid""",
+            [int(students[0]), int(students[-1]), students.tolist()],
+        ).fetchnumpy()
+        return History(**{name: np.asarray(column) for name, column in columns.items()})
+
+
+class StoredAnswers(AnswerTable):
+    """The answers and items of a store."""
+
+    def __init__(
+        self, rows: Iterable[Sequence[Any]], items: Iterable[Item], folder: Path, group_ties: bool
+    ) -> None:
+        """Each row is a student id, then an answer's fields."""
+        super().__init__(folder)
+        types = {name: SQL_TYPES.get(name, "VARCHAR") for name in ("student_id", *Answer._fields)}
+        columns = ", ".join(f"{name} {kind}" for name, kind in types.items())
+        self.db.execute(f"CREATE TABLE parsed (position BIGINT, turn BIGINT, {columns})")
+        values = ", ".join(f"row[{i}]::{kind}" for i, kind in enumerate(types.values(), 2))
+        numbered = ([position, *row] for position, row in enumerate(rows))
+        while piece := list(islice(numbered, PIECE)):
+            # One JSON parameter binds many times faster than rows of Python values.
+            self.db.execute(
+                f"""INSERT INTO parsed SELECT row[1]::BIGINT, 0, {values}
+                FROM (SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS row)""",
+                [json.dumps(piece)],
+            )
+        self._index(group_ties)
+        self.item_updates = [*(Item(item_id=item_id) for item_id in self.item_ids), *items]

@@ -1,0 +1,70 @@
+"""Files on the disk, gzipped, or inside a folder or a zip."""
+
+import gzip
+import io
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.files.columns import plain
+
+File = Path | zipfile.Path
+
+
+def kind(file: File) -> str:
+    """The suffix that says what it holds, under any `.gz`."""
+    return Path(file.name.lower().removesuffix(".gz")).suffix
+
+
+def members(path: Path) -> list[File]:
+    """The files of a folder or a zip, less those that operating systems add. Else the file."""
+    found: list[File] = [path]
+    if path.is_dir():
+        found = [file for file in sorted(path.rglob("[!.]*")) if file.is_file()]
+    elif path.suffix.lower() == ".zip":
+        with _reading(path):
+            archive = zipfile.ZipFile(path)
+        root = zipfile.Path(archive)
+        found = [root / name for name in sorted(archive.namelist()) if not name.endswith("/")]
+        found = [file for file in found if not file.name.startswith(".")]
+    return found
+
+
+@contextmanager
+def _reading(file: File) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise TutorTraceError(f"Cannot read {file}: {reason}.") from None
+
+
+@contextmanager
+def binary(file: File) -> Iterator[Any]:
+    with _reading(file), file.open("rb") as raw:
+        yield gzip.open(raw) if file.name.lower().endswith(".gz") else raw  # noqa: SIM115
+
+
+@contextmanager
+def text(file: File, encoding: str, errors: str = "strict") -> Iterator[IO[str]]:
+    codec = "utf-8-sig" if plain(encoding) == "utf8" else encoding
+    try:
+        "".encode(codec)
+    except LookupError:
+        raise TutorTraceError(f"--encoding {encoding} is not a known encoding.") from None
+    try:
+        with binary(file) as raw:
+            yield io.TextIOWrapper(raw, codec, errors)
+    except UnicodeError:
+        raise undecodable(file, encoding) from None
+
+
+def undecodable(file: File, encoding: str) -> TutorTraceError:
+    return TutorTraceError(
+        f"{file} is not {encoding} text. Save it as UTF-8 CSV, or name its encoding, "
+        "such as --encoding cp1252 or --encoding utf-16."
+    )

@@ -1,0 +1,140 @@
+"""Writes the stored answers and items in our own columns, in the kind of file that is named."""
+
+import csv
+import gzip
+import json
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import xlsxwriter
+
+from tutortrace.schemas import clock
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.records import Answer, Interaction, Item
+from tutortrace.serving.files import containers
+from tutortrace.serving.files.cells import guarded
+from tutortrace.serving.store import histories
+from tutortrace.serving.store.catalogue import CatalogueSnapshot
+from tutortrace.serving.store.database import Database
+
+Rows = Iterable[Sequence[Any]]
+WORKBOOK_ROWS = 2**20 - 1  # below the header
+NOT_WRITTEN = (".xls", ".xlsm", ".ods", ".pq", ".zip")  # which `import` would not read as CSV
+PARQUET_TYPES = {  # the rest are text
+    **dict.fromkeys(["correct", "saw_explanation", "active"], "BOOLEAN"),
+    **dict.fromkeys(["timestamp", "shown_at"], "TIMESTAMPTZ"),
+    "score": "DOUBLE",
+    "elapsed_ms": "BIGINT",
+}
+
+
+def export_answers(database: Database, path: Path, student_id: str | None = None) -> int:
+    """Gives the number of answers."""
+
+    def row(student: str, *fields: Any) -> list[Any]:
+        a = Answer(*fields)
+        timestamp, shown_at = (m and clock.to_iso(m) for m in (a.timestamp, a.shown_at))
+        return [student, *a[:3], timestamp, a.elapsed_ms, shown_at, *a[6:]]
+
+    with database.read() as connection:
+        rows = (row(*fields) for fields in histories.everything(connection, student_id))
+        return _write(path, list(Interaction.model_fields), rows)
+
+
+def export_items(database: Database, path: Path) -> int:
+    def cell(name: str, value: Any) -> Any:
+        if (
+            name == "skills"
+            and value
+            and not any(set(s) & set(";[") or s != s.strip() for s in value)
+        ):
+            return ";".join(value)
+        return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+
+    with database.read() as connection:
+        items = CatalogueSnapshot().refreshed(connection).items
+    rows = ([cell(*field) for field in items[item_id]] for item_id in sorted(items))
+    return _write(path, list(Item.model_fields), rows)
+
+
+def _write(path: Path, header: list[str], rows: Rows) -> int:
+    """The file appears only once it is whole."""
+    count = 0
+
+    def counted() -> Iterator[Sequence[Any]]:
+        nonlocal count
+        for row in rows:
+            count += 1
+            yield row
+
+    writers: dict[str, Callable[[Path, list[str], Rows], None]] = {
+        ".xlsx": _workbook,
+        ".parquet": _parquet,
+        **dict.fromkeys([".jsonl", ".ndjson", ".json"], _json_lines),
+    }
+    kind, gzipped = containers.kind(path), path.suffix.lower() == ".gz"
+    if kind in NOT_WRITTEN or (gzipped and kind in (".xlsx", ".parquet")):
+        raise TutorTraceError(f"{path}: export writes .csv, .tsv, .jsonl, .parquet and .xlsx.")
+    partial = path.with_name(f"partial-{secrets.token_hex(4)}-{path.name}")
+    try:
+        partial.touch()
+        writers.get(kind, _delimited)(partial, header, counted())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    return count
+
+
+def _opened(path: Path) -> Any:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "wt", encoding="utf-8", newline="")
+
+
+def _delimited(path: Path, header: list[str], rows: Rows) -> None:
+    with _opened(path) as file:
+        writer = csv.writer(file, delimiter="\t" if containers.kind(path) == ".tsv" else ",")
+        writer.writerow(header)
+        writer.writerows(
+            [guarded(v) if type(v) is str else int(v) if type(v) is bool else v for v in row]
+            for row in rows
+        )
+
+
+def _json_lines(path: Path, header: list[str], rows: Rows) -> None:
+    with _opened(path) as file:
+        for row in rows:
+            print(json.dumps(dict(zip(header, row, strict=True)), ensure_ascii=False), file=file)
+
+
+def _parquet(path: Path, header: list[str], rows: Rows) -> None:
+    lines = path.with_name(f"{path.name}.jsonl")
+    types = {name: PARQUET_TYPES.get(name, "VARCHAR") for name in header}
+    try:
+        _json_lines(lines, header, rows)
+        duckdb.connect().read_json(str(lines), columns=types).write_parquet(str(path))
+    finally:
+        lines.unlink(missing_ok=True)
+
+
+def _workbook(path: Path, header: list[str], rows: Rows) -> None:
+    with xlsxwriter.Workbook(path, {"constant_memory": True}) as book:
+        tab = book.add_worksheet()
+        tab.write_row(0, 0, header)
+        for number, row in enumerate(rows, 1):
+            if number > WORKBOOK_ROWS:
+                raise TutorTraceError(f"A workbook holds {WORKBOOK_ROWS:,} rows. Export to CSV.")
+            for column, value in enumerate(row):
+                if isinstance(value, float) and float(f"{value:.16g}") != value:
+                    value = repr(value)  # a number is written with only 16 digits
+                if not isinstance(value, str):
+                    tab.write(number, column, value)
+                    continue
+                # As a string, it is no formula; only what reading would change is guarded.
+                exact = value == value.strip() and not value.startswith("'")
+                if tab.write_string(number, column, value if exact else guarded(value)):
+                    raise TutorTraceError(
+                        f"{header[column]} is too long for a cell. Export to CSV."
+                    )

@@ -1,0 +1,124 @@
+"""Puts a log into the store, and takes it out again."""
+
+import gc
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from tutortrace.schemas import clock, tables
+from tutortrace.schemas.errors import NotFoundError
+from tutortrace.schemas.records import Answer
+from tutortrace.serving.files.log import Log
+from tutortrace.serving.store import catalogue, recording
+from tutortrace.serving.store.database import Database, in_chunks
+from tutortrace.serving.store.deduplication import Submission
+from tutortrace.serving.store.tombstones import ERASED
+
+TRANSACTION = 5000  # answers; few enough that a live service's writes hardly wait
+
+
+@dataclass(frozen=True)
+class Imported:
+    stored: int
+    duplicates: int
+    skipped: int
+    ignored: int  # rows of a published format that are not answers
+    students: int
+    items: int
+    import_id: int
+
+
+def import_log(
+    database: Database,
+    log: Log,
+    *,
+    append: bool = False,
+    show: Callable[[float, str], None] = lambda done, note: None,
+) -> Imported:
+    """Conflicts are looked for first, and a failure on the way removes what was stored."""
+    with database.read() as connection:
+        occupied = connection.scalar(sa.select(sa.exists(tables.students.select())))
+    problems: dict[int, str] = {}
+    for batches in _batches(log) if occupied else ():
+        with database.read() as connection:
+            rejected = recording.dry_run(connection, batches, in_sequence=not append)
+        problems |= {rejection.place: rejection.detail for rejection in rejected}
+    log.refuse(problems)
+
+    with database.write() as connection:
+        entry = tables.imports.insert().values(file=log.sheet.path.name, started_at=clock.now())
+        import_id = connection.execute(entry.returning(tables.imports.c.id)).scalar_one()
+    stored = duplicates = erased = done = 0
+    gc.freeze()  # or the collector, set off by so many rows, keeps walking every library's objects
+    try:
+        for batches in _batches(log):
+            with database.write() as connection:
+                receipt = recording.record(
+                    connection, batches, in_sequence=not append, import_id=import_id
+                )
+            stored, duplicates = stored + receipt.stored, duplicates + receipt.duplicates
+            refused = [r for r in receipt.rejected if r.place not in problems]
+            erased += sum(r.code == ERASED for r in refused)
+            log.refuse({r.place: r.detail for r in refused if r.code != ERASED})
+            done += sum(map(len, batches.values()))
+            show(done / len(log), f"{stored:,} stored")
+        for updates in in_chunks(log.item_updates, TRANSACTION):
+            with database.write() as connection:
+                catalogue.update(connection, updates)
+    except BaseException:
+        undo_import(database, import_id)
+        raise
+    finally:
+        gc.unfreeze()
+    with database.write() as connection:
+        connection.execute(tables.imports.update().filter_by(id=import_id).values(stored=stored))
+    return Imported(
+        stored=stored,
+        duplicates=duplicates + log.duplicates,
+        skipped=log.skipped + erased,
+        ignored=log.ignored,
+        students=len(log.student_ids),
+        items=len({item.item_id for item in log.item_updates}),
+        import_id=import_id,
+    )
+
+
+def _batches(log: Log) -> Iterator[recording.Batches]:
+    """Whole students, since a repeat is told by its place among a student's answers."""
+    rows = log.db.cursor().execute(
+        f"SELECT position, {', '.join(Answer._fields)} FROM answers"  # in the table's order
+    )
+    for students in log.pieces(np.arange(len(log.student_ids)), TRANSACTION):
+        yield {
+            log.student_ids[student]: [
+                Submission(row[0], Answer._make(row[1:]))
+                for row in rows.fetchmany(log.sizes[student])
+            ]
+            for student in students
+        }
+
+
+def undo_import(database: Database, import_id: int) -> int:
+    """Removes the answers that an import stored, and gives their number. Items stay."""
+    answers, imports = tables.answers, tables.imports
+    with database.read() as connection:
+        if not connection.execute(imports.select().filter_by(id=import_id)).first():
+            raise NotFoundError(f"There is no import {import_id}.")
+        touched = sa.select(answers.c.student).filter_by(import_id=import_id).distinct()
+        students = connection.scalars(touched).all()
+    removed = 0
+    for student in students:
+        with database.write() as connection:
+            removed += recording.remove_imported(connection, student, import_id)
+    with database.write() as connection:
+        connection.execute(imports.delete().filter_by(id=import_id))
+    return removed
+
+
+def listed(database: Database) -> list[dict[str, Any]]:
+    with database.read() as connection:
+        rows = connection.execute(tables.imports.select().order_by("id"))
+        return [row._asdict() | {"started_at": clock.to_iso(row.started_at)} for row in rows]

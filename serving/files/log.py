@@ -1,0 +1,129 @@
+"""The one way in for a log of answers. It is checked and sorted on disk, then read in pieces."""
+
+import csv
+from pathlib import Path
+
+from tutortrace.schemas import limits
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.records import Answer, Item
+from tutortrace.serving.files import cells
+from tutortrace.serving.files.answer_table import AnswerTable
+from tutortrace.serving.files.item_file import (
+    ITEM_FIELDS,
+    item_from_cells,
+    mixed_feature_warnings,
+    read_items,
+)
+from tutortrace.serving.files.opening import open_log
+from tutortrace.serving.files.options import ReadOptions
+from tutortrace.serving.files.outputs import require_safe
+from tutortrace.serving.files.parse import ITEM_TAGS, LOG_FIELDS, parse_answers
+
+
+class Log(AnswerTable):
+    """The answers of a user's file."""
+
+    def __init__(
+        self, path: Path, folder: Path, options: ReadOptions, item_file: Path | None = None
+    ) -> None:
+        """Reads the files, keeping its tables in `folder`."""
+        for field in options.columns.keys() - {*LOG_FIELDS, *ITEM_FIELDS}:
+            raise TutorTraceError(f"--column {field}: choose from {', '.join(LOG_FIELDS)}.")
+        super().__init__(folder)
+        self.sheet, format, questions = open_log(self.db, path, options)
+        self.db.execute("ALTER TABLE sheet RENAME TO waiting")  # item files load there too
+        item_files = [file for file in (questions, item_file) if file]
+        self.sources = [file for file in (path, *item_files) if isinstance(file, Path)]
+        require_safe([options.bad_rows], self.sources)
+        listed = [item for file in item_files for item in read_items(self.db, file, options)]
+        self.db.execute("DROP TABLE IF EXISTS sheet; ALTER TABLE waiting RENAME TO sheet")
+        parsed = parse_answers(self.db, self.sheet, format, options)
+        self.ignored, self._notes = parsed.ignored, parsed.notes
+        self.duplicates = parsed.repeats + self._drop_resends()
+        self.skipped, self._bad_rows = 0, options.bad_rows
+        self._drop_bad_rows()
+        self.item_updates = self._carried_items() + listed
+        self._index(options.group_ties)
+        self._refuse_long_groups()
+
+    @property
+    def notes(self) -> list[str]:
+        """What a user should know of how the file was read."""
+        skipped = f"{self.skipped:,} bad rows are in {self._bad_rows}."
+        mixed = mixed_feature_warnings(self.item_updates)
+        return self._notes + mixed + ([skipped] if self.skipped else [])
+
+    def _drop_resends(self) -> int:
+        """Of rows that share a student and an event_id, the first counts."""
+        differs = " OR ".join(f"parsed.{field} != original.{field}" for field in Answer._fields)
+        self.db.execute(
+            f"""CREATE TABLE resends AS
+            SELECT parsed.position, coalesce({differs}, false) AS differs
+            FROM (SELECT min(position) AS position FROM parsed
+                WHERE event_id IS NOT NULL AND problem IS NULL
+                GROUP BY student_id, event_id HAVING count(*) > 1) AS firsts
+            JOIN parsed AS original USING (position)
+            JOIN parsed USING (student_id, event_id)
+            WHERE parsed.position > original.position AND parsed.problem IS NULL;
+            UPDATE parsed SET problem = 'its event_id is that of a different, earlier answer'
+            WHERE position IN (SELECT position FROM resends WHERE differs)"""
+        )
+        repeats = "SELECT position FROM resends WHERE NOT differs"
+        return self.db.execute(f"DELETE FROM parsed WHERE position IN ({repeats})").fetchall()[0][0]
+
+    def refuse(self, problems: dict[int, str]) -> None:
+        """Stops at the first of these rows, or writes them all out if bad rows are skipped."""
+        if not problems:
+            return
+        if not self._bad_rows:
+            raise self.sheet.error(min(problems), f"{problems[min(problems)]}.")
+        with self._bad_rows.open(
+            "a" if self.skipped else "w", newline="", encoding="utf-8"
+        ) as file:
+            writer = csv.writer(file)
+            if not self.skipped:
+                writer.writerow(map(cells.guarded, ["line", "problem", *self.sheet.header]))
+            for position, (member, line, row) in self.sheet.locate(problems).items():
+                where = line if member is self.sheet.path else f"{member.name}:{line}"
+                writer.writerow([where, problems[position], *map(cells.guarded, row)])
+        self.skipped += len(problems)
+
+    def _drop_bad_rows(self) -> None:
+        query = "SELECT position, problem FROM parsed WHERE problem IS NOT NULL ORDER BY 1"
+        self.refuse(
+            dict(self.db.execute(query if self._bad_rows else f"{query} LIMIT 1").fetchall())
+        )
+        self.db.execute("DELETE FROM parsed WHERE problem IS NOT NULL")
+        if not self.db.execute("SELECT 1 FROM parsed LIMIT 1").fetchall():
+            reason = (
+                f"no good row; see {self._bad_rows}" if self.skipped else "a header and no answers"
+            )
+            raise TutorTraceError(f"{self.sheet.path} has {reason}.")
+
+    def _carried_items(self) -> list[Item]:
+        """Every item answered, with the tags of its last row that has them."""
+        tags = ", ".join(f"arg_max(nullif({tag}, ''), position)" for tag in ITEM_TAGS)
+        query = f"SELECT max(position), item_id, {tags} FROM parsed GROUP BY item_id ORDER BY 2"
+        items = []
+        for position, *values in self.db.execute(query).fetchall():
+            fields = zip(("item_id", *ITEM_TAGS), values, strict=True)
+            try:
+                items.append(item_from_cells({f: value for f, value in fields if value}))
+            except TutorTraceError as error:
+                raise self.sheet.error(position, f"{error}.") from None
+        return items
+
+    def _refuse_long_groups(self) -> None:
+        found = self.db.execute(
+            f"""SELECT min(position), group_id FROM (
+                SELECT student, group_id, position,
+                    rowid - row_number() OVER (PARTITION BY student, group_id ORDER BY rowid) AS run
+                FROM answers WHERE group_id IS NOT NULL)
+            GROUP BY student, group_id, run HAVING count(*) > {limits.GROUP} ORDER BY 1 LIMIT 1"""
+        ).fetchall()
+        for position, group_id in found:
+            raise self.sheet.error(
+                position,
+                f"group_id {group_id!r} holds over {limits.GROUP} answers in a row. It is for "
+                "questions asked together, such as a quiz page, and not for a class or a course.",
+            )

@@ -1,0 +1,141 @@
+"""Files whose cells have types: JSON Lines, workbooks and Parquet. Each cell becomes its text."""
+
+import glob
+import json
+from collections.abc import Collection, Iterator
+from datetime import date
+from itertools import islice
+from typing import Any
+
+import duckdb
+from python_calamine import CalamineError, CalamineWorkbook
+
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.files import containers
+from tutortrace.serving.files.cells import guarded
+from tutortrace.serving.files.containers import File
+from tutortrace.serving.files.sheet import TITLE_LINES, Record, Sheet, known_names
+
+WHOLE = 2**53  # below this, a float without a fraction was a whole number
+
+
+def _text(value: Any) -> str:
+    match value:
+        case None:
+            return ""
+        case float() if value.is_integer() and abs(value) < WHOLE:
+            return str(int(value))
+        case list() | dict():
+            return json.dumps(value, default=str)
+        case date():
+            return value.isoformat()
+    return str(value)
+
+
+class JsonLines(Sheet):
+    MALFORMED = "the line is not a JSON object"
+
+    def __init__(self, path: File, encoding: str) -> None:
+        self.path, self.encoding = path, encoding
+        self.header = list({name: None for _, _, fields in self._lines() for name in fields or ()})
+        if not self.header:
+            raise TutorTraceError(f"{path} is not JSON Lines: no line holds an object of its own.")
+
+    def _lines(self) -> Iterator[tuple[int, str, dict[str, Any] | None]]:
+        with containers.text(self.path, self.encoding) as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    value = json.loads(line)
+                    if "\\u" in line:
+                        json.dumps(value, ensure_ascii=False).encode()  # refuses half a character
+                except (ValueError, RecursionError):
+                    value = None
+                if line.strip():
+                    yield number, line.strip(), value if isinstance(value, dict) else None
+
+    def records(self) -> Iterator[Record]:
+        for number, line, fields in self._lines():
+            values = ((fields or {}).get(name) for name in self.header)
+            cells = [guarded(v) if isinstance(v, str) else _text(v) for v in values]
+            yield Record(self.path, number, cells if fields is not None else [*cells, line])
+
+
+class Workbook(Sheet):
+    LINE = "row"
+
+    def __init__(self, path: File, known: Collection[str], tab: str | None) -> None:
+        """Reads the tab named, or else the one whose header has the most `known` names."""
+        self.path = path
+        try:
+            with containers.binary(path) as file:
+                book = CalamineWorkbook.from_filelike(file)
+            if tab is not None and tab not in book.sheet_names:
+                have = ", ".join(map(repr, book.sheet_names))
+                raise TutorTraceError(f"{path} has no sheet {tab!r}. It has {have}.")
+            names = book.sheet_names if tab is None else [tab]
+            tabs = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in names}
+        except CalamineError as error:
+            raise TutorTraceError(f"{path} is not a workbook: {error}.") from None
+        headers = {
+            (name, number): known_names([*map(_text, row)], known)
+            for name, rows in tabs.items()
+            for number, row in enumerate(rows[:TITLE_LINES])
+            if any(row)
+        }
+        if not headers:
+            raise TutorTraceError(f"{path} is empty.")
+        name, self.header_row = best = max(headers, key=headers.__getitem__)
+        rivals = {other for (other, _), count in headers.items() if count == headers[best] > 0}
+        if len(rivals) > 1:
+            listed = " and ".join(map(repr, sorted(rivals)))
+            raise TutorTraceError(f"{path}: the sheets {listed} both fit. Choose with --sheet.")
+        self.rows = tabs[name]
+        self.header = [*map(_text, self.rows[self.header_row])]
+
+    def records(self) -> Iterator[Record]:
+        for number, row in islice(enumerate(self.rows, 1), self.header_row + 1, None):
+            yield Record(self.path, number, [*map(_text, row)])
+
+
+class Parquet(Sheet):
+    LINE = "row"
+
+    def __init__(self, path: File, db: duckdb.DuckDBPyConnection) -> None:
+        self.path, self.db, self._source = path, db.cursor(), [glob.escape(str(path))]
+        with containers.binary(
+            path
+        ):  # for the same message as any other file that cannot be opened
+            columns = self._query("DESCRIBE FROM read_parquet(?)").fetchall()
+        self.header = [name for name, *_ in columns]
+        self._cells = ", ".join(
+            f"{_as_text(f'#{i + 1}', column[1])} AS c{i}" for i, column in enumerate(columns)
+        )
+
+    def _query(self, sql: str) -> duckdb.DuckDBPyConnection:
+        try:
+            return self.db.execute(sql, self._source)
+        except (duckdb.InvalidInputException, duckdb.IOException) as error:
+            raise TutorTraceError(f"{self.path} is not Parquet: {error}".split("\n")[0]) from None
+
+    def load(self, db: duckdb.DuckDBPyConnection) -> None:
+        self._query(
+            f"""CREATE OR REPLACE TABLE sheet AS
+            SELECT row_number() OVER () - 1 AS position, *, false AS malformed,
+                concat(*COLUMNS(*)) = '' AS blank
+            FROM (SELECT {self._cells} FROM read_parquet(?))"""
+        )
+
+    def records(self) -> Iterator[Record]:
+        rows = self._query(f"SELECT {self._cells} FROM read_parquet(?)")
+        for number, row in enumerate(iter(rows.fetchone, None), 1):
+            yield Record(self.path, number, [*map(_text, row or ())])
+
+
+def _as_text(column: str, kind: str) -> str:
+    """`_text` in SQL. A column of whole numbers with gaps is often saved as floats."""
+    if kind.endswith(("]", ")")) and not kind.startswith("DECIMAL"):
+        return f"to_json({column})::VARCHAR"
+    if kind in ("FLOAT", "DOUBLE"):
+        whole = f"{column} = trunc({column}) AND abs({column}) < {WHOLE}"
+        return f"if({whole}, {column}::BIGINT::VARCHAR, {column}::VARCHAR)"
+    return f"guarded({column}::VARCHAR)"

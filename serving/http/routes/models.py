@@ -1,0 +1,39 @@
+"""Routes of the model registry."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path
+from fastapi.responses import HTMLResponse
+
+from tutortrace.schemas import api
+from tutortrace.serving.http.routes.common import ADMIN, v1_router
+from tutortrace.serving.service import Service
+
+Version = Annotated[str, Path(openapi_examples={"first": {"value": "1"}})]
+
+
+def routes(service: Service) -> APIRouter:
+    router = v1_router()
+
+    @router.get("/models", **ADMIN)
+    def list_models() -> api.ModelList:
+        return service.models.listed()
+
+    @router.get("/models/{version}/report", response_class=HTMLResponse, **ADMIN)
+    def model_report(version: Version) -> HTMLResponse:
+        page = service.models.report(version)
+        return HTMLResponse(page, headers={"Content-Security-Policy": "sandbox"})
+
+    @router.post("/models/{version}/promote", **ADMIN)
+    def promote_model(version: Version) -> api.ModelList:
+        service.models.promote(version)
+        service.worker.refresh()
+        return service.models.listed()
+
+    @router.post("/models/rollback", **ADMIN)
+    def roll_back() -> api.ModelList:
+        service.models.rollback()
+        service.worker.refresh()
+        return service.models.listed()
+
+    return router

@@ -1,0 +1,50 @@
+"""Routes of predictions, similarity and quality."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from fastapi.concurrency import run_in_threadpool
+
+from tutortrace.schemas import api, limits
+from tutortrace.schemas.records import Id
+from tutortrace.serving.http.monitoring import Monitor
+from tutortrace.serving.http.routes.common import ADMIN, APP, v1_router
+from tutortrace.serving.service import Service
+
+Filter = Annotated[list[Id] | None, Query(description="Only items with one of these.")]
+
+
+def routes(service: Service, monitor: Monitor) -> APIRouter:
+    router = v1_router()
+
+    # These two hand over to a thread themselves: FastAPI would do so twice for each request.
+    @router.post("/predict", **APP)
+    async def predict(body: api.PredictRequest) -> api.Predictions:
+        results = await run_in_threadpool(service.predictions.predict, [body])
+        monitor.predicted(results)
+        return results[0]
+
+    @router.post("/predict/batch", **APP)
+    async def predict_batch(body: api.PredictBatch) -> api.BatchResults:
+        results = await run_in_threadpool(service.predictions.predict, body.requests)
+        monitor.predicted(results)
+        return api.BatchResults(results=results)
+
+    @router.get("/items/similar", **APP)
+    def similar_items(
+        item_id: Annotated[Id, Query(openapi_examples={"item": {"value": "sim-item-1"}})],
+        k: Annotated[int, Query(ge=1, le=limits.NEIGHBOURS)] = 10,
+        skill: Filter = None,
+        topic: Filter = None,
+    ) -> api.Neighbours:
+        return service.predictions.similar(item_id, k, skill, topic)
+
+    @router.post("/items/similarity", **APP)
+    def score_pairs(body: api.PairBatch) -> api.PairScores:
+        return service.predictions.similarity(body.pairs)
+
+    @router.get("/quality", **ADMIN)
+    def live_quality(days: Annotated[int, Query(ge=1, le=limits.DAYS)] = 30) -> api.Quality:
+        return service.predictions.quality(days)
+
+    return router

@@ -1,0 +1,1 @@
+"""Bundles, onnxruntime sessions, batching, predictors and the similarity index."""

@@ -1,0 +1,64 @@
+"""A bundle, loaded and warmed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tutortrace.schemas import clock
+from tutortrace.schemas.device import Device
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.inputs import Input
+from tutortrace.schemas.manifest import damaged
+from tutortrace.schemas.records import Answer, Item
+from tutortrace.serving.inference.bundle import SIMILARITY, Bundle
+from tutortrace.serving.inference.network import OnnxNetwork, StudentState
+from tutortrace.serving.inference.session import OnnxSession
+from tutortrace.serving.inference.similarity import ItemEmbedder
+
+
+@dataclass(frozen=True)
+class LoadedBundle:
+    version: str
+    onnx_network: OnnxNetwork
+    encoder: ItemEmbedder
+    trained_at: int
+
+    @classmethod
+    def load(
+        cls,
+        version: str,
+        bundle: Bundle,
+        device: Device = Device.CPU,
+        threads: int = 1,
+        batching: bool | None = None,
+    ) -> "LoadedBundle":
+        """Fails unless both graphs run, on a full window. `batching` is by default on for a GPU."""
+        try:
+            onnx_network = OnnxNetwork.of(bundle, device, threads)
+            encoder = ItemEmbedder(OnnxSession(bundle.contents[SIMILARITY]), bundle.lexicon)
+            item_id = bundle.vocabulary.values[Input.ITEM][0]
+            if onnx_network.session.device is Device.CUDA if batching is None else batching:
+                onnx_network.start_batching(item_id)
+            state = onnx_network.extend(
+                StudentState(), [Answer(item_id, True)] * (onnx_network.window - 1), {}
+            )
+            outputs = [
+                onnx_network.predict(state, [item_id], {}, at=clock.now()),
+                encoder([Item(item_id=item_id)]),
+            ]
+        except TutorTraceError:
+            raise
+        except Exception as error:  # onnxruntime's errors share no narrower base class
+            raise damaged(f"it does not run ({str(error).strip()[:300]})") from error
+        if not all(np.isfinite(output).all() for output in outputs):
+            raise damaged("it gives values that are not numbers")
+        return cls(version, onnx_network, encoder, clock.from_iso(bundle.manifest.created_at))
+
+    @cached_property
+    def training_answers(self) -> dict[str, int]:
+        codes, sums = (
+            self.onnx_network.vocabulary.codes[Input.ITEM],
+            self.onnx_network.statistics.items,
+        )
+        return {item_id: int(sums[code, 0]) for item_id, code in codes.items()}

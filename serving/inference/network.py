@@ -1,0 +1,171 @@
+"""Next-answer probabilities from an exported model: for one student now, or for a whole log."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tutortrace.schemas.device import Device
+from tutortrace.schemas.inputs import Input
+from tutortrace.schemas.records import Answer, Item
+from tutortrace.serving.features.history import History, Queries
+from tutortrace.serving.features.items import ITEM_ROW, Statistics, Vocabulary
+from tutortrace.serving.features.summaries import Summary
+from tutortrace.serving.features.tokens import LOOKBACK, tokenise
+from tutortrace.serving.features.windows import NO_ANSWER, TokenisedLog, window_start
+from tutortrace.serving.inference.batching import CANDIDATES, Batcher, ModelInput
+from tutortrace.serving.inference.bundle import NETWORK, Bundle
+from tutortrace.serving.inference.session import OnnxSession
+
+Catalogue = Mapping[str, Item]
+BATCH_ROWS = 1600  # of history in one call, when a whole log is scored
+CALL_CANDIDATES = 500  # in one call, which bounds its memory
+ANSWER_BYTES = 400
+UNDESCRIBED = Item(item_id="-"), b""  # an item that no catalogue holds
+
+
+@dataclass(frozen=True)
+class StudentState:
+    """A student's history: the latest answers, and a summary that stands for all before them."""
+
+    answers: Sequence[Answer] = ()
+    past: Summary = field(default_factory=Summary)
+
+    @property
+    def nbytes(self) -> int:
+        return (
+            1000
+            + ANSWER_BYTES * len(self.answers)
+            + self.past.keys.nbytes
+            + self.past.states.nbytes
+        )
+
+
+def visible(answers: Sequence[Answer], group_id: str | None) -> int:
+    """How many of the answers come before the trailing ones of a group."""
+    count = len(answers)
+    while group_id is not None and count and answers[count - 1].group_id == group_id:
+        count -= 1
+    return count
+
+
+@dataclass(kw_only=True)
+class OnnxNetwork:
+    session: OnnxSession
+    inputs: Sequence[Input]
+    window: int
+    coarse_lag: bool
+    vocabulary: Vocabulary
+    statistics: Statistics
+    _rows: dict[str, tuple[Item, bytes]] = field(default_factory=dict)  # of catalogued items
+    _batcher: Batcher | None = None
+
+    @classmethod
+    def of(cls, bundle: Bundle, device: Device = Device.CPU, threads: int = 1) -> "OnnxNetwork":
+        return cls(
+            session=OnnxSession(bundle.contents[NETWORK], device, threads),
+            inputs=bundle.manifest.features,
+            window=bundle.manifest.window,
+            coarse_lag=bundle.manifest.coarse_lag,
+            vocabulary=bundle.vocabulary,
+            statistics=bundle.statistics,
+        )
+
+    def table(self, item_ids: Sequence[str], catalogue: Catalogue) -> np.ndarray:
+        """The item table of these items, as the catalogue describes them now."""
+        kept = [self._rows.get(item_id, UNDESCRIBED) for item_id in item_ids]
+        rows = [row for _, row in kept]
+        stale = [i for i, (item, _) in enumerate(kept) if item is not catalogue.get(item_ids[i])]
+        if stale:
+            items = [catalogue.get(item_ids[i]) or Item(item_id=item_ids[i]) for i in stale]
+            described = self.statistics.describe(self.vocabulary.encode(items))
+            for i, item, record in zip(stale, items, described, strict=True):
+                rows[i] = record.tobytes()
+                if item.item_id in catalogue:
+                    self._rows[item.item_id] = item, rows[i]
+        return np.frombuffer(b"".join(rows), ITEM_ROW)
+
+    def extend(
+        self, state: StudentState, newer: Sequence[Answer], catalogue: Catalogue
+    ) -> StudentState:
+        """Adds answers, and folds into the summary those that no later window will hold."""
+        answers, base = [*state.answers, *newer], state.past.count
+        if not newer:
+            return state
+        earliest_cut = base + visible(answers, answers[-1].group_id)
+        start = int(window_start(earliest_cut, self.window)) - base
+        # A token's shown moment comes from its whole group.
+        done = min(start - LOOKBACK, visible(answers[:start], answers[start].group_id))
+        if done <= 0:
+            return StudentState(answers, state.past)
+        rows = numbered([answer.item_id for answer in answers[:done]])
+        history, table = History.of(answers[:done], rows), self.table(list(rows), catalogue)
+        return StudentState(answers[done:], state.past.advanced(history, table))
+
+    def predict(
+        self,
+        state: StudentState,
+        item_ids: Sequence[str],
+        catalogue: Catalogue,
+        *,
+        at: int,
+        group_id: str | None = None,
+    ) -> np.ndarray:
+        answers = state.answers[: visible(state.answers, group_id)]
+        size = CANDIDATES[-1] if self._batcher else CALL_CANDIDATES
+        rows = (
+            self.row(answers, state.past, item_ids[start : start + size], catalogue, at)
+            for start in range(0, len(item_ids), size)
+        )
+        if self._batcher:
+            return np.concatenate(self._batcher(list(rows)))
+        return np.concatenate([self.session.run(row.alone())[0] for row in rows])
+
+    def start_batching(self, item_id: str) -> None:
+        self._batcher = Batcher(self.session, self.window)
+        self._batcher.warm(self.row([], Summary(), [item_id], {}, 0))
+
+    def row(
+        self,
+        answers: Sequence[Answer],
+        past: Summary,
+        item_ids: Sequence[str],
+        catalogue: Catalogue,
+        at: int,
+    ) -> ModelInput:
+        rows = numbered([*(answer.item_id for answer in answers), *item_ids])
+        history, cut = History.of(answers, rows), len(answers)
+        start = int(window_start(past.count + cut, self.window)) - past.count
+        # The graph needs a history token. An empty history gets a stand-in, which the cut hides.
+        asked = [rows[item_id] for item_id in (item_ids if cut else [item_ids[0], *item_ids])]
+        queries = Queries(
+            student=np.zeros(cut - start + len(asked), np.int64),
+            item=np.append(history.item[start:], asked),
+            cut=np.append(np.arange(start, cut), np.full(len(asked), cut)),
+            shown=np.append(history.shown()[start:], np.full(len(asked), at)),
+        )
+        table = self.table(list(rows), catalogue)
+        tokens = tokenise(
+            self.inputs, history, table, queries, coarse_lag=self.coarse_lag, past=past
+        )
+        return ModelInput(tokens, len(item_ids), cut - start)
+
+    def score(
+        self, history: History, table: np.ndarray, wanted: np.ndarray | None = None
+    ) -> np.ndarray:
+        """For every answer, or those `wanted`, what `predict` gives when its group is shown."""
+        log = TokenisedLog.of(history, table, self.inputs, coarse_lag=self.coarse_lag)
+        probability, served = np.full(len(log), np.nan, np.float32), log.served_windows(self.window)
+        if wanted is not None:
+            served = served[np.logical_or.reduceat(wanted, served.first)]
+        for windows in served.packs(BATCH_ROWS):
+            batch = log.batch(windows, candidates_only=True)
+            inputs = {str(name): v.take(batch.token, axis=0) for name, v in log.tokens.items()}
+            rows = batch.answer[:, -batch.cut.shape[1] :]
+            real = rows != NO_ANSWER
+            probability[rows[real]] = self.session.run(inputs | {"cut": batch.cut})[real]
+        return probability
+
+
+def numbered(item_ids: Sequence[str]) -> dict[str, int]:
+    return {item_id: row for row, item_id in enumerate(dict.fromkeys(item_ids))}

@@ -1,0 +1,37 @@
+"""What the service needs of whatever serves: the baseline or a bundle."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+import sqlalchemy as sa
+
+from tutortrace.schemas.device import Device
+from tutortrace.schemas.records import Answer
+from tutortrace.serving.features.student_cache import Student
+from tutortrace.serving.inference.network import Catalogue
+from tutortrace.serving.inference.similarity import SimilarityIndex
+
+
+class Predictor(Protocol):
+    version: str
+    device: Device
+    index: SimilarityIndex
+    trained_at: int
+
+    def predict(
+        self, student: Student, item_ids: Sequence[str], *, at: int, group_id: str | None = None
+    ) -> tuple[np.ndarray, int]:
+        """Returns the probabilities, and the number of answers that they drew on."""
+
+    def score(
+        self, answers: Sequence[Answer], catalogue: Catalogue, wanted: np.ndarray
+    ) -> np.ndarray:
+        """Returns what was predicted for one student's `wanted` answers, or NaN if unknown."""
+
+    def trained_on(self, item_id: str) -> bool: ...
+
+    def support(self, connection: sa.Connection, item_ids: Sequence[str]) -> list[int]:
+        """Returns the number of answers behind each item's similarity scores."""
+
+    def forget_students(self) -> None: ...

@@ -1,0 +1,93 @@
+"""An onnxruntime session, on the device that it really got."""
+
+import ctypes
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from tutortrace.schemas.device import Device
+from tutortrace.schemas.errors import TutorTraceError
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+# cuDNN's default search re-tunes on every new shape, and TF32 would move probabilities by 1e-3.
+CUDA_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
+
+
+def _session(
+    model: bytes, device: Device, threads: int, **entries: str
+) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    for name, value in ({"intra_op.allow_spinning": "0"} | entries).items():
+        options.add_session_config_entry(f"session.{name}", value)
+    providers: list[object] = [CPU]
+    if device is not Device.CPU and _gpu_present():
+        onnxruntime.preload_dlls()
+        providers.insert(0, (CUDA, CUDA_OPTIONS))
+    return onnxruntime.InferenceSession(model, options, providers=providers)
+
+
+class OnnxSession:
+    def __init__(self, model: bytes, device: Device = Device.CPU, threads: int = 1) -> None:
+        self._session = _session(model, device, threads)
+        self._session.disable_fallback()
+        # Asked for CUDA and unable to use it, onnxruntime carries on with the CPU.
+        self.provider: str = self._session.get_providers()[0]
+        self.device = Device.CUDA if self.provider == CUDA else Device.CPU
+        if device is Device.CUDA and self.device is not Device.CUDA:
+            raise no_cuda()
+        self._outputs = [self._session.get_outputs()[0].name]
+        self._bound: dict[tuple[Any, ...], tuple[Any, dict[str, Any]]] = {}
+
+    def run(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        return self._session.run(self._outputs, inputs)[0]
+
+    def run_bound(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        """Through buffers on the device, kept for each shape. Only one thread may be in here."""
+        shape = tuple(values.shape for values in inputs.values())
+        if shape not in self._bound:
+            binding, buffers = self._session.io_binding(), {}
+            for name, values in inputs.items():
+                buffers[name] = onnxruntime.OrtValue.ortvalue_from_shape_and_type(
+                    values.shape, values.dtype, self.device.value
+                )
+                binding.bind_ortvalue_input(name, buffers[name])
+            binding.bind_output(self._outputs[0], self.device.value)
+            self._bound[shape] = binding, buffers
+        binding, buffers = self._bound[shape]
+        for name, values in inputs.items():
+            buffers[name].update_inplace(values)
+        binding.synchronize_inputs()
+        self._session.run_with_iobinding(binding)
+        return binding.copy_outputs_to_cpu()[0].copy()  # on the CPU, it is the buffer itself
+
+
+def nodes_on_cpu(model: bytes, device: Device) -> dict[str, int]:
+    """How many nodes of each operator onnxruntime gives to the CPU."""
+    session = _session(model, device, 1, record_ep_graph_assignment_info="1")
+    parts = session.get_provider_graph_assignment_info()
+    return Counter(n.op_type for part in parts if part.ep_name == CPU for n in part.get_nodes())
+
+
+def require(device: Device) -> None:
+    """Fails now if no model could run on the device later."""
+    if device is Device.CUDA and not _gpu_present():
+        raise no_cuda()
+
+
+def no_cuda() -> TutorTraceError:
+    return TutorTraceError(
+        "--device cuda was asked for, but onnxruntime cannot use a GPU here. It needs an NVIDIA "
+        "driver, CUDA 13 and cuDNN 9; the `cuda` extra installs the last two."
+    )
+
+
+def _gpu_present() -> bool:
+    if CUDA not in onnxruntime.get_available_providers():
+        return False
+    try:
+        return bool(ctypes.CDLL("libcuda.so.1").cuInit(0) == 0)
+    except OSError:
+        return False

@@ -1,0 +1,45 @@
+"""The model registry. A bundle is loaded and run before it is registered or allowed to serve."""
+
+from tutortrace.schemas import api
+from tutortrace.serving.inference.bundle import REPORT, Bundle
+from tutortrace.serving.inference.loading import LoadedBundle
+from tutortrace.serving.service.part import ServicePart
+from tutortrace.serving.store import registry
+
+
+class ModelService(ServicePart):
+    def add(self, bundle: Bundle) -> str:
+        LoadedBundle.load("", bundle)
+        return registry.add(self.database, bundle.files, list(bundle.items().values()))
+
+    def bundle(self, version: str) -> Bundle:
+        return Bundle.parse(registry.files(self.database, version))
+
+    def report(self, version: str) -> bytes:
+        return self.bundle(version).contents[REPORT]
+
+    def promoted(self) -> str:
+        with self.database.read() as connection:
+            return registry.current(connection)
+
+    def listed(self) -> api.ModelList:
+        with self.database.read() as connection:
+            return registry.listed(connection)
+
+    def promote(self, version: str, *, replacing: str | None = None) -> None:
+        """With `replacing`, only if that version still serves and is not pinned."""
+        self._verify(version)
+        registry.promote(self.database, version, replacing=replacing)
+
+    def rollback(self) -> str:
+        """Returns the version that serves now."""
+        return registry.rollback(self.database, self._verify)
+
+    def unpin(self) -> None:
+        registry.unpin(self.database)
+
+    def prune(self, keep: int) -> list[str]:
+        return registry.prune(self.database, keep)
+
+    def _verify(self, version: str) -> None:
+        LoadedBundle.load(version, self.bundle(version))

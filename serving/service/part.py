@@ -1,0 +1,8 @@
+"""What the parts of the service share."""
+
+from tutortrace.serving.worker import Worker
+
+
+class ServicePart:
+    def __init__(self, worker: Worker) -> None:
+        self.worker, self.database, self.settings = worker, worker.database, worker.settings

@@ -1,0 +1,100 @@
+"""Next-answer probabilities, item similarity, and how good the predictions are."""
+
+from collections.abc import Sequence
+
+from tutortrace.schemas import api, clock
+from tutortrace.schemas.errors import NotFoundError
+from tutortrace.serving.features.student_cache import Student
+from tutortrace.serving.inference.predictor import Predictor
+from tutortrace.serving.inference.similarity import SimilarityIndex
+from tutortrace.serving.service.part import ServicePart
+from tutortrace.serving.tutoring.quality import live_quality
+
+
+class PredictionService(ServicePart):
+    def readiness(self) -> api.Readiness:
+        """Loads the promoted model first, and raises if that fails."""
+        self.worker.refresh()
+        predictor = self.worker.predictor
+        return api.Readiness(model_version=predictor.version, device=predictor.device)
+
+    def predict(self, requests: Sequence[api.PredictRequest]) -> list[api.Predictions]:
+        predictor = self.worker.predictor
+        with self.database.read() as connection:
+            return [
+                _predictions(
+                    predictor, self.worker.student(connection, request.student_id), request
+                )
+                for request in requests
+            ]
+
+    def similar(
+        self, item_id: str, k: int, skills: list[str] | None = None, topics: list[str] | None = None
+    ) -> api.Neighbours:
+        worker, predictor = self.worker, self.worker.predictor
+        with self.database.read() as connection:
+            catalogue = worker.catalogue(connection)
+            index = worker.index(predictor, catalogue)
+            require_known(index, item_id, "item_id")
+            among = (
+                worker.catalogue_index(catalogue).among(skills, topics)
+                if skills or topics
+                else None
+            )
+            nearest = index.nearest(item_id, k, among)
+            own, *supports = predictor.support(connection, [item_id, *dict(nearest)])
+        items = [
+            api.Neighbour(item_id=other, score=score, support=min(own, support))
+            for (other, score), support in zip(nearest, supports, strict=True)
+        ]
+        return api.Neighbours(model_version=predictor.version, items=items)
+
+    def similarity(self, pairs: Sequence[tuple[str, str]]) -> api.PairScores:
+        predictor, item_ids = (
+            self.worker.predictor,
+            list({item_id for pair in pairs for item_id in pair}),
+        )
+        with self.database.read() as connection:
+            index = self.worker.index(predictor, self.worker.catalogue(connection))
+            support = dict(zip(item_ids, predictor.support(connection, item_ids), strict=True))
+        scores = [
+            api.PairScore(a=a, b=b, score=index.score(a, b), support=min(support[a], support[b]))
+            if index.knows(a) and index.knows(b)
+            else api.PairScore(a=a, b=b, score=None, support=0)
+            for a, b in pairs
+        ]
+        return api.PairScores(model_version=predictor.version, pairs=scores)
+
+    def quality(self, days: int) -> api.Quality:
+        predictor = self.worker.predictor
+        with self.database.read() as connection:
+            return live_quality(
+                connection, predictor, self.worker.catalogue(connection).items, days
+            )
+
+
+def _predictions(
+    predictor: Predictor, student: Student, request: api.PredictRequest
+) -> api.Predictions:
+    def status(item_id: str) -> str:
+        if predictor.trained_on(item_id):
+            return "trained"
+        return "catalogued" if item_id in student.catalogue.items else "unknown"
+
+    at, item_ids = request.at or clock.now(), request.item_ids
+    probabilities, length = predictor.predict(student, item_ids, at=at, group_id=request.group_id)
+    predictions = [
+        {"item_id": item_id, "probability": probability, "item_status": status(item_id)}
+        for item_id, probability in zip(item_ids, probabilities.tolist(), strict=True)
+    ]
+    return api.Predictions.model_validate(
+        {"model_version": predictor.version, "history_length": length, "predictions": predictions}
+    )
+
+
+def require_known(index: SimilarityIndex, item_id: str, field: str) -> None:
+    if not index.knows(item_id):
+        raise NotFoundError(
+            f"{field}: the item is retired, or nothing is known of it to compare by.",
+            code="unknown_item",
+        )

@@ -1,0 +1,50 @@
+"""Mastery and recommendations."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tutortrace.schemas import clock
+from tutortrace.schemas.tutoring import Mastery, Recommendations, RecommendRequest
+from tutortrace.serving.features.student_cache import Student
+from tutortrace.serving.inference.predictor import Predictor
+from tutortrace.serving.service.part import ServicePart
+from tutortrace.serving.service.predictions import require_known
+from tutortrace.serving.tutoring.mastery import Predict, mastery
+from tutortrace.serving.tutoring.recommender import Recommender
+
+
+class TutoringService(ServicePart):
+    def mastery(self, student_id: str, at: int | None = None) -> Mastery:
+        worker, predictor = self.worker, self.worker.predictor
+        with self.database.read() as connection:
+            student = worker.student(connection, student_id)
+            catalogue_index, practice = (
+                worker.catalogue_index(student.catalogue),
+                worker.practice(student),
+            )
+            skills = mastery(catalogue_index, practice, _predict_for(predictor, student, at))
+        return Mastery(model_version=predictor.version, skills=skills)
+
+    def recommend(self, request: RecommendRequest) -> Recommendations:
+        worker, predictor = self.worker, self.worker.predictor
+        with self.database.read() as connection:
+            student = worker.student(connection, request.student_id)
+            index, catalogue_index = (
+                worker.index(predictor, student.catalogue),
+                worker.catalogue_index(student.catalogue),
+            )
+            if request.similar_to:
+                require_known(index, request.similar_to, "similar_to")
+            predict = _predict_for(predictor, student, request.at)
+            items = Recommender(student, catalogue_index, index, predict, predictor.trained_on)(
+                request
+            )
+        return Recommendations(model_version=predictor.version, items=items)
+
+
+def _predict_for(predictor: Predictor, student: Student, at: int | None) -> Predict:
+    def predict(item_ids: Sequence[str]) -> np.ndarray:
+        return predictor.predict(student, item_ids, at=at or clock.now())[0]
+
+    return predict

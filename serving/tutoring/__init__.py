@@ -1,0 +1,1 @@
+"""Decisions and checks that are built on predictions."""

@@ -1,0 +1,57 @@
+"""No command writes over its input or the store, however the path is spelt."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+LOG = "student_id,item_id,correct\na,q,1\nb,q,0\nc,q,maybe\n"
+
+
+def spellings(path):
+    Path("symbolic.csv").symlink_to(path.absolute())
+    Path("folder").symlink_to(path.absolute().parent)
+    Path("down").mkdir()
+    found = [path, Path("symbolic.csv"), Path("folder", path.name), Path("down/..", "symbolic.csv")]
+    if path.exists():
+        Path("hard.csv").hardlink_to(path)
+        found.append(Path("hard.csv"))
+    return found
+
+
+@pytest.mark.parametrize("suffix", ["", "-wal", "-shm"])
+@pytest.mark.parametrize("by_url", [False, True])
+def test_the_stores_files(site, course, tmp_path, suffix, by_url):
+    Path("log.csv").write_text(LOG.replace("maybe", "1"))
+    store = tmp_path / "elsewhere.db" if by_url else site.home / "tutortrace.db"
+    site.database_url = f"sqlite:///{store}" if by_url else ""
+    site.run("import", "log.csv")
+    for target in spellings(Path(f"{store}{suffix}")):
+        for command in (
+            ["export", target],
+            ["export", "out.csv", "--items", target],
+            ["db", "backup", target],
+            ["import", "log.csv", "--skip-bad-rows", "--bad-rows", target],
+            ["evaluate", "log.csv", "--model", course / "model", "--predictions", target],
+        ):
+            assert "a file of the store" in site.refusal(*command)
+    assert site.json("export", "out.csv") == {"count": 3}
+
+
+@pytest.mark.parametrize("name", ["log.csv", "items.csv", "model/items.jsonl"])
+def test_a_commands_inputs(site, course, name):
+    Path("log.csv").write_text(LOG)
+    Path("items.csv").write_text("item_id\nq\n")
+    shutil.copytree(course / "model", "model")
+    before = Path(name).read_bytes()
+    evaluate = "evaluate", "log.csv", "--items", "items.csv", "--model", "model", "--skip-bad-rows"
+    for target in spellings(Path(name)):
+        assert "an input" in site.refusal(*evaluate, "--predictions", target)
+        assert "an input" in site.refusal(*evaluate, "--bad-rows", target)
+    assert Path(name).read_bytes() == before
+
+
+def test_a_bundles_folder_that_holds_an_input(site, course):
+    shutil.copytree(course / "model", "model")
+    files = course / "answers.csv", "--items", "model/items.jsonl"
+    assert "an input" in site.refusal("train", *files, "--out", "model")

@@ -1,0 +1,157 @@
+import csv
+from pathlib import Path
+
+import pytest
+from python_calamine import CalamineWorkbook
+
+from tests.serving.store.test_recording import AWKWARD_IDS
+from tests.support.api import T0, Api, answer
+from tests.support.commands import Site
+from tutortrace.serving.files import importing
+from tutortrace.serving.files.options import ReadOptions
+from tutortrace.serving.service import Service
+from tutortrace.serving.settings import Settings
+from tutortrace.serving.store import recording
+from tutortrace.training.data.sources import training_log
+
+
+def log(*rows, header="student_id,item_id,correct,timestamp"):
+    Path("log.csv").write_text("\n".join([header, *rows]))
+    return "log.csv"
+
+
+def counts(site, *arguments):
+    found = site.json("import", *arguments)
+    return found["stored"], found["duplicates"], found["skipped"]
+
+
+def stored(site):
+    return site.json("export", "stored.csv")["count"]
+
+
+def test_a_longer_export_stores_each_answer_once_and_keeps_second_attempts(store):
+    rows = [f"a,q,0,{T0}", f"a,q,1,{T0}", f"a,q,1,{T0 + 1}", f"b,q,1,{T0}"]
+    assert counts(store, log(*rows[:2])) == (2, 0, 0)
+    assert counts(store, log(*rows)) == (2, 2, 0)
+    assert counts(store, log(*rows)) == (0, 4, 0)
+
+
+def test_an_untimed_file_must_repeat_or_extend_unless_appended(store):
+    assert counts(store, log("a,q,0", "a,q,1")) == (2, 0, 0)
+    assert counts(store, log("a,q,0", "a,q,1", "a,r,1")) == (1, 2, 0)
+    assert "--append" in store.refusal("import", log("b,q,1", "a,s,1"))
+    assert stored(store) == 3
+    assert counts(store, "log.csv", "--append") == (2, 0, 0)
+
+
+def test_a_bad_row_stores_nothing_unless_skipped(store):
+    bad = log("a,q,1", "a,=r,maybe", "b,q,0")
+    assert "log.csv, line 3: correct" in store.refusal("import", bad) and stored(store) == 0
+    assert counts(store, bad, "--skip-bad-rows") == (2, 0, 1)
+    (row,) = csv.DictReader(Path("bad-rows.csv").read_text().splitlines())
+    assert (row["line"], row["item_id"]) == ("3", "'=r") and "maybe" in row["problem"]
+
+
+def test_a_failure_half_way_leaves_nothing(site, course, monkeypatch):
+    calls, record = [], recording.record
+
+    def failing(*arguments, **options):
+        calls.append(1)
+        if len(calls) == 3:
+            raise OSError(28, "No space left on device")
+        return record(*arguments, **options)
+
+    monkeypatch.setattr(importing, "TRANSACTION", 500)
+    monkeypatch.setattr(recording, "record", failing)
+    assert "No space" in site.refusal("import", course / "answers.csv")
+    assert stored(site) == 0 and site.json("imports", "list") == {"imports": []}
+
+
+def test_an_import_can_be_undone(store):
+    with Api(store) as api:
+        api.record(answer("a", "q", timestamp=T0))
+        before = api.predict("a", "q")
+        done = store.json("import", log(f"a,q,1,{T0}", f"a,q,0,{T0 + 1}", f"b,q,0,{T0}"))
+        assert api.predict("a", "q") < before
+        assert "Removed 2" in store.run("imports", "undo", done["import_id"]).out
+        assert api.predict("a", "q") == before and stored(store) == 1
+
+
+@pytest.mark.parametrize("kind", ["csv", "tsv.gz", "jsonl", "parquet", "xlsx"])
+def test_export_then_import_is_lossless(site, tmp_path, kind):
+    names = [*AWKWARD_IDS, "=1+1", "'=x", "-5", "@a", 'a,"b"\nc', "#x", "2024-01-02", "1e3", "[1]"]
+    full = {"score": 0.1, "elapsed_ms": 0, "shown_at": T0 - 1, "saw_explanation": False}
+    with Api(site) as api, Api(Site(tmp_path / "copy")) as copy:
+        for name in names:
+            api.record(answer(name, name, timestamp=T0 + 1, group_id=name, event_id=name, **full))
+            api.record(answer(name, "b", False, timestamp=None), answer(name, "a", timestamp=None))
+            described = {"skills": [name, "x"], "text": name, "features": {"Size": 1.5, "K": name}}
+            api.catalogue({"item_id": name, "parts": [{"n": 2}], "active": False, **described})
+        api.catalogue({"item_id": "a"}, {"item_id": "b", "skills": ["x;y"]})
+        site.run("export", f"log.{kind}", "--items", f"items.{kind}")
+        Site(tmp_path / "copy").run("import", f"log.{kind}", "--items", f"items.{kind}")
+        assert [copy.history(name) for name in names] == [api.history(name) for name in names]
+        assert copy.read("items") == api.read("items")
+    assert counts(site, f"log.{kind}") == (0, 3 * len(names), 0)
+
+
+def test_a_formula_stays_text_in_a_spreadsheet(site):
+    site.run("import", log("=1+1,@x,1", "other,q,1"))
+    for name in ("out.csv", "out.xlsx"):
+        assert site.json("export", name, "--student", "=1+1") == {"count": 1}
+    assert Path("out.csv").read_text().splitlines()[1].startswith("'=1+1,'@x,")
+    assert CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0).to_python()[1][0] == "=1+1"
+
+
+def test_skipping_bad_rows_never_appends_a_sequence_that_went_astray(site):
+    for items, stored in (("abc", 3), ("wxyz", 0), ("abcd", 1)):
+        Path("log.csv").write_text(
+            "student_id,item_id,correct\n" + "".join(f"s,{i},1\n" for i in items)
+        )
+        assert site.json("import", "log.csv", "--skip-bad-rows")["stored"] == stored
+
+
+def test_one_odd_time_or_tag_costs_only_its_row(site):
+    rows = ["1700000000,t", "1700000005,t", "1700000009000,t", "1700000010," + "t" * 600]
+    text = "student_id,item_id,correct,timestamp,topic\n" + "".join(f"s,q,1,{r}\n" for r in rows)
+    Path("log.csv").write_text(text)
+    done = site.json("import", "log.csv", "--skip-bad-rows")
+    assert (done["stored"], done["skipped"]) == (2, 2)
+
+
+def test_no_output_overwrites_an_input_or_gets_a_misleading_suffix(site):
+    Path("bad-rows.csv").write_text(text := "student_id,item_id,correct\ns,q,maybe\n")
+    assert "overwritten" in site.refusal("import", "bad-rows.csv", "--skip-bad-rows")
+    assert Path("bad-rows.csv").read_text() == text
+    assert "--items" in site.run("export", "o.csv", "--items", "o.csv", code=2).err
+    assert all(".xlsx" in site.refusal("export", name) for name in ("o.xls", "o.parquet.gz"))
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "xlsx", "parquet"])
+def test_carriage_returns_and_long_fractions_come_back(site, suffix):
+    with Api(site) as api:
+        api.catalogue({"item_id": "q\rr", "text": "one\rtwo"})
+        api.record(answer(item="q\rr", score=1 / 7))
+        before = api.read("items")
+        site.run("export", f"log.{suffix}", "--items", f"items.{suffix}")
+        assert site.json("import", f"log.{suffix}", "--items", f"items.{suffix}")["duplicates"] == 1
+        assert api.read("items") == before
+
+
+def test_groups_that_a_void_joined_do_not_stop_training(site, tmp_path):
+    with Api(site) as api:
+        api.record(
+            *[answer(group_id="g")] * 150, answer(event_id="e"), *[answer(group_id="g")] * 150
+        )
+        api.submit("interactions/amend", student_id="ada", event_id="e", void=True)
+    assert (
+        len(training_log(Service(Settings(home=site.home)), tmp_path, ReadOptions(), None)) == 300
+    )
+
+
+def test_what_was_assumed_or_left_out_is_said(site):
+    Path("log.csv").write_text("student_id,item_id,correct,when\ns,q,0.5,10\ns,q,1,20\n")
+    first = site.run("import", "log.csv").err
+    assert "not used: 'when'" in first and "--column timestamp=" in first and "--pass-mark" in first
+    second = site.run("import", "log.csv", "--column", "timestamp=when", "--time-unit", "s").err
+    assert "imports undo 1" in second and "--time-origin" in second and "not used" not in second

@@ -1,0 +1,63 @@
+"""Every route and every parameter of the OpenAPI spec can be sent through the client."""
+
+import inspect
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+
+import httpx
+
+from tests.support.api import T0, Api
+from tutortrace.client import ApiError, Client, Interaction, Item, PredictRequest
+
+# A value for each parameter of the client's methods. Those not listed take text.
+ARGUMENTS = {
+    "interactions": [Interaction(student_id="s", item_id="q", correct=True)],
+    "requests": [PredictRequest(student_id="s", item_ids=["q"])],
+    "items": [Item(item_id="q")],
+    "pairs": [("a", "b")],
+    **dict.fromkeys(["item_ids", "skills", "topics", "exclude"], ("x",)),
+    **dict.fromkeys(["k", "recent", "days", "page_size"], 3),
+    **dict.fromkeys(["correct", "void", "newest_first"], True),
+    **dict.fromkeys(["score", "target"], 0.5),
+    "clear_score": False,
+    "at": T0,
+}
+
+
+def sent_by_the_client():
+    """The names in the query or the body, for each method and path."""
+    sent = defaultdict(set)
+
+    def handle(request):
+        path = re.sub(r"models/x/", "models/{version}/", request.url.path)
+        sent[request.method, path] |= {*request.url.params, *json.loads(request.content or "{}")}
+        if "limit" in request.url.params and "cursor" not in request.url.params:
+            page = dict.fromkeys(["interactions", "items", "skills", "students"], ())
+            return httpx.Response(200, json=page | {"next_cursor": "more"})
+        return httpx.Response(418)
+
+    client = Client(transport=httpx.MockTransport(handle))
+    for name, method in inspect.getmembers(client, inspect.ismethod):
+        if not name.startswith("_") and name != "close":
+            arguments = {p: ARGUMENTS.get(p, "x") for p in inspect.signature(method).parameters}
+            with suppress(ApiError):
+                if isinstance(reply := method(**arguments), Iterator):
+                    list(reply)
+    return sent
+
+
+def test_the_client_sends_all_that_the_spec_takes(site):
+    with Api(site) as api:
+        spec = api.get("/openapi.json").json()
+    taken = {}
+    for path, operations in spec["paths"].items():
+        for method, operation in operations.items() if path.startswith("/v1/") else ():
+            names = {p["name"] for p in operation.get("parameters", []) if p["in"] == "query"}
+            if body := operation.get("requestBody"):
+                model = body["content"]["application/json"]["schema"]["$ref"].split("/")[-1]
+                names |= set(spec["components"]["schemas"][model]["properties"])
+            taken[method.upper(), path] = names
+    assert sent_by_the_client() == taken

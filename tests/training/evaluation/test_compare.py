@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.conftest import TINY
+from tutortrace.schemas.manifest import Metrics
+from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.options import ReadOptions
+from tutortrace.training.evaluation.compare.folds import by_student, by_time
+from tutortrace.training.evaluation.compare.names import Contestant
+from tutortrace.training.evaluation.compare.results import summarise
+
+
+@pytest.fixture
+def log(course, tmp_path):
+    return Log(course / "answers.csv", tmp_path / "log", ReadOptions())
+
+
+def test_every_contestant_runs(site, course):
+    Path("short.toml").write_text(TINY.read_text().replace("steps = 120", "steps = 25"))
+    files = course / "answers.csv", "--items", course / "items.csv"
+    results = site.json("compare", *files, "--folds", 2, "--config", "short.toml")["results"]
+    assert [result["contestant"] for result in results] == list(Contestant)
+    assert all(0.52 < result["auc"] < 0.85 for result in results), results
+    assert len({result["auc"] for result in results}) > 10
+    assert all(0 < result["p_value"] <= 1 for result in results[1:])
+
+
+def test_row_by_row_scoring_and_a_split_by_time_are_labelled(site, course):
+    command = "compare", course / "answers.csv", "--contestant", "best-lr", "--folds", 2
+    served, by_row = site.json(*command), site.json(*command, "--row-by-row")
+    assert "as in the paper" in by_row["scoring"] and "as served" in served["scoring"]
+    assert by_row["results"][0]["auc"] != served["results"][0]["auc"]
+    assert "by time" in site.run(*command, "--split", "time").out
+
+
+def test_folds_by_student_test_everyone_once_and_never_train_on_them(log):
+    splits = [fold.split for fold in by_student(log, 5, row_by_row=False)]
+    assert sorted(np.concatenate([split.test.students for split in splits])) == list(range(150))
+    for split in splits:
+        parts = split.training, split.validation, split.test
+        assert sorted(np.concatenate([part.students for part in parts])) == list(range(150))
+
+
+def test_folds_by_time_learn_only_from_the_past(log):
+    for fold in by_time(log, 3, row_by_row=False):
+        for cohort in (fold.split.training, fold.split.validation):
+            assert max(history.timestamp.max() for history in cohort.histories()) < fold.since
+
+
+def test_the_rank_sum_test():
+    def folds(*aucs):
+        return [Metrics(count=1, auc=a, accuracy=0, rmse=0, log_loss=0, ece=0) for a in aucs]
+
+    first = folds(0.80, 0.81, 0.82, 0.83, 0.84)
+    _, worse, same = summarise({"a": first, "b": folds(0.7, 0.71, 0.72, 0.73, 0.74), "c": first})
+    assert (worse.verdict, same.verdict) == ("worse", "similar")
+    assert worse.p_value == pytest.approx(0.009, abs=1e-3)  # z = 12.5 / sqrt(25 * 11 / 12)

@@ -1,0 +1,118 @@
+import copy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from tests.conftest import TINY
+from tests.support.networks import (
+    CONFIG,
+    ITEMS,
+    ROWS,
+    SPACE,
+    VOCABULARY,
+    onnx_network_of,
+    random_answers,
+    random_network,
+)
+from tests.support.programs import ROOT, free_port
+from tests.training.enas.test_search import search
+from tutortrace.schemas.device import Device
+from tutortrace.schemas.inputs import Input
+from tutortrace.serving.features.history import History
+from tutortrace.serving.features.windows import TokenisedLog
+from tutortrace.serving.inference.bundle import Bundle
+from tutortrace.training.data.batches import BatchLoader, training_windows
+from tutortrace.training.enas.model import Network
+from tutortrace.training.runtime.gradient import PASS_SIZE, Gradient
+from tutortrace.training.runtime.ranks import ALONE, process_group
+from tutortrace.training.runtime.stage import Stage
+
+CPU = torch.device("cpu")
+
+
+def torchrun():
+    address = ["--master-addr", "127.0.0.1", "--master-port", str(free_port())]
+    return ["-m", "torch.distributed.run", "--nproc-per-node", "2", *address]
+
+
+def material():
+    onnx_network = onnx_network_of(random_network(SPACE.fixed()), SPACE.fixed())
+    history, table = History.of(random_answers(100), ROWS), onnx_network.table(list(ITEMS), ITEMS)
+    log = TokenisedLog.of(history, table, Input, coarse_lag=False)
+    torch.manual_seed(0)
+    windows = training_windows(log, CONFIG.window, np.random.default_rng(0))
+    return Network(SPACE, CONFIG, VOCABULARY), log, windows
+
+
+def descend(network, gradient, windows):
+    """The change of every weight over three steps. The second has fewer windows than ranks."""
+    random, before = np.random.default_rng(0), copy.deepcopy(network.state_dict())
+    optimiser = torch.optim.SGD(network.parameters(), 0.1)
+    for batch in (windows, windows[2:3], windows[:5]):
+        gradient(batch, SPACE.sandwich(random))
+        optimiser.step()
+        optimiser.zero_grad()
+    return torch.cat([(now - before[name]).ravel() for name, now in network.state_dict().items()])
+
+
+def outcome(ranks=ALONE, resident=False, mixed_precision=False):
+    network, log, windows = material()
+    loader = BatchLoader(log, CPU, resident=resident)
+    gradient = Gradient(network, loader, CONFIG.width, ranks, mixed_precision=mixed_precision)
+    return descend(network, gradient, windows)
+
+
+def searched(ranks=ALONE):
+    found = search(stage=Stage(ranks=ranks), population=7, generations=5, evaluations=37)
+    return [(architecture.model_dump_json(), score) for architecture, score in found]
+
+
+def test_two_processes_make_the_update_and_the_search_of_one(tmp_path):
+    command = [sys.executable, *torchrun(), "-m", __name__, tmp_path]
+    subprocess.run(command, cwd=ROOT, check=True, timeout=300)
+    expected = outcome()
+    assert expected.abs().max() > 1e-3
+    for rank in range(2):
+        change, found = torch.load(tmp_path / f"{rank}.pt")
+        torch.testing.assert_close(change, expected, rtol=0, atol=1e-6)
+        assert found == searched()
+
+
+def test_the_train_command_runs_under_torchrun(site, course, bundle):
+    files = course / "answers.csv", "--items", course / "items.csv"
+    with site.spawn("train", *files, "--config", TINY, "--out", "m", launcher=torchrun()) as run:
+        assert run.wait(300) == 0
+    assert [model["version"] for model in site.json("models", "list")["models"]] == ["1"]
+    auc = Bundle.read(Path("m")).manifest.metrics["test"].auc
+    assert auc == pytest.approx(bundle.manifest.metrics["test"].auc, abs=0.03)
+
+
+def test_passes_and_resident_batches_change_nothing(monkeypatch):
+    expected = outcome()
+    assert torch.equal(outcome(resident=True), expected)
+    monkeypatch.setitem(PASS_SIZE, "cpu", 20 * CONFIG.width)
+    torch.testing.assert_close(outcome(), expected, rtol=0, atol=1e-6)
+
+
+def test_mixed_precision_goes_the_same_way():
+    mixed, full = outcome(mixed_precision=True), outcome()
+    assert not torch.equal(mixed, full)
+    assert torch.cosine_similarity(mixed, full, dim=0) > 0.99
+
+
+def test_training_windows_hold_every_answer_once_and_split_no_group():
+    _, log, windows = material()
+    assert np.concatenate([*map(np.arange, windows.first, windows.end)]).tolist() == list(
+        range(100)
+    )
+    assert (log.cut[windows.first] == windows.first).all()
+
+
+if __name__ == "__main__":
+    PASS_SIZE["cpu"] = 40 * CONFIG.width  # so that ranks make different numbers of passes
+    with process_group(Device.CPU) as ranks:
+        torch.save((outcome(ranks), searched(ranks)), Path(sys.argv[1], f"{ranks.rank}.pt"))

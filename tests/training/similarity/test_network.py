@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from tests.support.concepts import learn_concepts
+from tutortrace.schemas.records import Item
+from tutortrace.serving.features.content import SPARE_WORDS
+from tutortrace.serving.inference.session import OnnxSession
+from tutortrace.training.similarity.network import ItemEncoder, PaperVote, ResidualVote
+
+
+@pytest.mark.parametrize("students", [1, 5])
+def test_the_papers_form_recovers_simulated_concepts(students):
+    auc, same_concept = learn_concepts(students, each=2000 // students, steps=100)
+    assert auc > 0.98 and same_concept > 0.95
+
+
+@pytest.mark.parametrize("form", ["paper", "residual"])
+def test_the_graph_equals_torch(bundle, form):
+    torch.manual_seed(0)
+    random, lexicon = np.random.default_rng(0), bundle.lexicon
+    items = [*bundle.items().values(), Item(item_id="bare"), Item(item_id="new", text="Unheard of")]
+    words = cooccurrence = None
+    if form == "residual":
+        words = random.normal(size=(1 + len(lexicon.words) + SPARE_WORDS, 9)).astype(np.float32)
+        cooccurrence = random.normal(size=(1 + len(lexicon.items), 5)).astype(np.float32)
+    encoder, inputs = ItemEncoder(lexicon, 7, words, cooccurrence), lexicon.encode(items)
+    with torch.no_grad():
+        expected = encoder({name: torch.from_numpy(x) for name, x in inputs.items()}).numpy()
+    np.testing.assert_allclose(OnnxSession(encoder.export()).run(inputs), expected, atol=1e-5)
+    assert np.ptp(expected @ expected.T) > 0.5
+
+
+@pytest.mark.parametrize("vote", [PaperVote, ResidualVote])
+def test_an_answer_never_enters_its_own_prediction(vote):
+    torch.manual_seed(0)
+    vectors = functional.normalize(torch.rand(1, 12, 4), dim=-1)
+    correct, easiness, real = torch.rand(1, 12).round(), torch.randn(1, 12), torch.ones(1, 12)
+    before = vote()(vectors, correct, easiness, real)[0]
+    for attempt in range(12):
+        flipped = correct.clone()
+        flipped[0, attempt] = 1 - flipped[0, attempt]
+        moved = (vote()(vectors, flipped, easiness, real)[0] - before).abs() > 1e-5
+        assert moved.tolist() == [other != attempt for other in range(12)]

@@ -1,0 +1,61 @@
+"""Turns the settings and a dataset into the arguments of the ENAS-KT stages."""
+
+from typing import NamedTuple
+
+import torch
+
+from tutortrace.training.data.batches import BatchLoader, ValidationSet
+from tutortrace.training.data.dataset import Dataset
+from tutortrace.training.enas.networks import CostModel, NetworkFactory
+from tutortrace.training.enas.space import Space, papers_inputs
+from tutortrace.training.runtime.ranks import ALONE, Ranks, torch_device
+from tutortrace.training.runtime.trainer import TrainerSetup
+from tutortrace.training.settings import TrainSettings
+
+CHECKED_ANSWERS = 200_000  # the most that a validation check scores
+
+
+class Components(NamedTuple):
+    space: Space
+    networks: NetworkFactory
+    costs: CostModel
+    setup: TrainerSetup
+    validation: ValidationSet
+    sample: ValidationSet  # the fewer answers on which the supernet and the search are scored
+
+
+def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) -> Components:
+    config, device, inputs = settings.network, torch_device(settings.device), dataset.stats.inputs
+    mixed_precision = settings.mixed_precision
+    if mixed_precision is None:
+        mixed_precision = device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+    supernet_width = settings.supernet_width or config.width
+    networks = NetworkFactory(
+        config=config,
+        supernet_config=config.model_copy(update={"width": supernet_width}),
+        vocabulary=dataset.stats.vocabulary,
+        seed=settings.seed,
+        device=device,
+    )
+    return Components(
+        space=Space.full(
+            papers_inputs(inputs) if settings.inputs == "paper" else inputs, config.blocks
+        ),
+        networks=networks,
+        costs=CostModel(
+            networks=networks,
+            tokens=dataset.validation.tokens,
+            max_parameters=settings.search.max_parameters,
+            max_latency_ms=settings.search.max_latency_ms,
+        ),
+        setup=TrainerSetup(
+            loader=BatchLoader.for_training(dataset.training, device),
+            window=config.window,
+            width=config.width,
+            seed=settings.seed,
+            ranks=ranks,
+            mixed_precision=mixed_precision,
+        ),
+        validation=ValidationSet(dataset.validation, config.window, device, CHECKED_ANSWERS),
+        sample=ValidationSet(dataset.validation, config.window, device, settings.search.sample),
+    )

@@ -1,0 +1,278 @@
+"""The chosen architecture as one ONNX graph, in which candidates share a pass over the history.
+
+Inputs: one for each selected feature, (batch, history + candidates, ...), and `cut`,
+(batch, candidates). Output: `probability`, (batch, candidates). History and candidates are separate
+streams here, so whatever history work no candidate reads is left out of the graph. Between
+operations a stream is a matrix of (batch * tokens, width), on which a layer is a single node.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tutortrace.schemas.architecture import Architecture, Block, GlobalOp, LocalOp
+from tutortrace.schemas.inputs import Input, Kind
+from tutortrace.serving.features.items import PAD
+from tutortrace.training.enas.extensions import PlainFusion
+from tutortrace.training.enas.model import (
+    Attention,
+    Categorical,
+    Convolution,
+    FeedForward,
+    HierarchicalFusion,
+    Layer,
+    Network,
+    PairKey,
+    Stack,
+)
+from tutortrace.training.runtime.onnx_graph import Graph
+
+HIDDEN = -1e9  # added to the attention score of a token that may not be seen
+
+
+class Streams(NamedTuple):
+    history: str
+    candidates: str
+
+
+class Embedded(NamedTuple):
+    """An input before its last linear map, which is folded into the fusion's first."""
+
+    x: str
+    last: nn.Linear | None
+
+
+def each(function: Callable[..., str], *streams: Streams) -> Streams:
+    return Streams(*map(function, *streams))
+
+
+@torch.no_grad()
+def export(
+    members: Sequence[Network], chosen: Architecture, scale: float = 1.0, shift: float = 0.0
+) -> bytes:
+    """The probability is sigmoid(scale * the members' mean logit + shift)."""
+    graph = TokenGraph(chosen.inputs)
+    logits = [graph.network(member, chosen, scale / len(members)) for member in members]
+    return graph.probability(graph.op("Add", graph.op("Sum", *logits), shift))
+
+
+class TokenGraph(Graph):
+    """Each method mirrors the `forward` of the module that it is given."""
+
+    def __init__(self, inputs: Sequence[Input]) -> None:
+        super().__init__()
+        op = self.op
+        for name in inputs:
+            match name.spec.kind:
+                case Kind.VECTOR:
+                    self.input(name, np.float32, "batch", "tokens", name.spec.width)
+                case Kind.ID_LIST:
+                    self.input(name, np.int32, "batch", "tokens", "skills")
+                case Kind.ID | Kind.BUCKET:
+                    self.input(name, np.int32, "batch", "tokens")
+        self.cut = self.input("cut", np.int64, "batch", "candidates")
+        self.batch, candidates = self.ops(2, "Split", op("Shape", self.cut), num_outputs=2)
+        self.length = op("Shape", inputs[0], start=1, end=2)
+        history = op("Sub", self.length, candidates)
+        self.lengths, self.sizes = (
+            Streams(history, candidates),
+            op("Concat", history, candidates, axis=0),
+        )
+        self._shapes: dict[tuple[object, ...], str] = {}
+        self.tokens = {
+            name: Streams(*self.ops(2, "Split", name, self.sizes, axis=1)) for name in inputs
+        }
+        steps = op("Range", 0, op("Squeeze", history), 1)
+        self.position = Streams(steps, self.cut)
+        seen = Streams(
+            op("LessOrEqual", steps, op("Unsqueeze", steps, [1])),  # (history, history)
+            op("Less", steps, op("Unsqueeze", self.cut, [1, 3])),  # (batch, 1, candidates, history)
+        )
+        self.hidden = each(lambda visible: op("Where", visible, 0.0, HIDDEN), seen)
+        self.own_and_history = op("Concat", [1], history, axis=0)
+
+    def probability(self, logit: str) -> bytes:
+        shaped = self.unflat(self.op("Sigmoid", logit), self.lengths.candidates)
+        return self.finish("probability", shaped, "batch", "candidates")
+
+    def flat(self, x: str, width: int) -> str:
+        return self.op("Reshape", x, [-1, width])
+
+    def unflat(self, x: str, length: str, *rest: int) -> str:
+        """As (batch, length, *rest)."""
+        if (key := (length, *rest)) not in self._shapes:
+            sizes = [self.batch, length, rest] if rest else [self.batch, length]
+            self._shapes[key] = self.op("Concat", *sizes, axis=0)
+        return self.op("Reshape", x, self._shapes[key])
+
+    def at_cut(self, by_cut: str) -> str:
+        """Each candidate's row of a (batch, history + 1, width) value."""
+        return self.op("GatherND", by_cut, self.op("Unsqueeze", self.cut, [2]), batch_dims=1)
+
+    def network(self, network: Network, chosen: Architecture, scale: float) -> str:
+        whole = {name: self.embed(name, name, network.embeddings[name]) for name in chosen.inputs}
+        fused = self.fuse(network.encoder.fusion, {n: whole[n] for n in chosen.encoder_inputs})
+        encoded = self.stack(network.encoder, self.split(fused), chosen.encoder, None)
+        if any(map(_reads_history, chosen.decoder)):
+            sources = {name: whole[name] for name in chosen.decoder_inputs}
+            x = self.split(self.fuse(network.decoder.fusion, sources))
+        else:
+            sources = {
+                name: self.embed(self.tokens[name].candidates, name, network.embeddings[name])
+                for name in chosen.decoder_inputs
+            }
+            fused = self.unflat(self.fuse(network.decoder.fusion, sources), self.lengths[1], -1)
+            x = Streams(fused, fused)  # nothing will read the first
+        decoded = self.stack(network.decoder, x, chosen.decoder, encoded)
+        return self.affine(
+            decoded.candidates, scale * network.head.weight, scale * network.head.bias
+        )
+
+    def split(self, whole: str) -> Streams:
+        return Streams(
+            *self.ops(2, "Split", self.unflat(whole, self.length, -1), self.sizes, axis=1)
+        )
+
+    def embed(self, x: str, name: Input, module: nn.Module) -> Embedded:
+        if not isinstance(module, Categorical):
+            *earlier, last = module if isinstance(module, nn.Sequential) else [module]
+            if not isinstance(last, nn.Linear):
+                raise _no_twin(last)
+            return Embedded(self.pointwise(self.flat(x, name.spec.width), *earlier), last)
+        vectors = self.op("Gather", module.table, x)
+        if name.spec.kind is Kind.ID_LIST:
+            held = self.op("Cast", self.op("Greater", self.op("Cast", x, to=7), PAD), to=1)
+            share = self.op("Div", held, self.op("ReduceSum", held, [2]))
+            weighted = self.op("Mul", vectors, self.op("Unsqueeze", share, [3]))
+            vectors = self.op("ReduceSum", weighted, [2], keepdims=0)
+        if not isinstance(module.widen, nn.Linear | nn.Identity):
+            raise _no_twin(module.widen)
+        widen = module.widen if isinstance(module.widen, nn.Linear) else None
+        return Embedded(self.flat(vectors, module.table.shape[1]), widen)
+
+    def pointwise(self, x: str, *modules: nn.Module) -> str:
+        for module in modules:
+            match module:
+                case nn.Linear():
+                    x = self.affine(x, module.weight, module.bias)
+                case nn.ReLU():
+                    x = self.op("Relu", x)
+                case nn.LayerNorm():
+                    x = self.op("LayerNormalization", x, module.weight, module.bias)
+                case nn.Identity():
+                    pass
+                case _:
+                    raise _no_twin(module)
+        return x
+
+    def through(self, x: Streams, *modules: nn.Module) -> Streams:
+        return each(lambda stream: self.pointwise(stream, *modules), x)
+
+    def add(self, a: Streams, b: Streams) -> Streams:
+        return each(lambda *pair: self.op("Add", *pair), a, b)
+
+    def fuse(
+        self, fusion: HierarchicalFusion | PlainFusion, embedded: dict[Input, Embedded]
+    ) -> str:
+        full = {
+            name: self.pointwise(x, last or nn.Identity()) for name, (x, last) in embedded.items()
+        }
+        if isinstance(fusion, PlainFusion):
+            return self.op("Sum", *(self.pointwise(x, fusion.maps[n]) for n, x in full.items()))
+        if len(embedded) == 1:
+            return next(iter(full.values()))
+        pairs = fusion.among(embedded)
+        biases = {key: pair.bias.clone() for key, pair in pairs.items()}
+        halves: dict[tuple[PairKey, Input], str] = {}
+        for name, (x, last) in embedded.items():
+            own, weight = fusion.halves(name, pairs)
+            if last:
+                for key, bias in zip(own, (weight @ last.bias).chunk(len(own)), strict=True):
+                    biases[key] += bias
+                weight = weight @ last.weight
+            parts = self.ops(
+                len(own), "Split", self.affine(x, weight), axis=1, num_outputs=len(own)
+            )
+            halves |= {(key, name): part for key, part in zip(own, parts, strict=True)}
+        sides = [self.op("Concat", *(halves[k, k[i]] for k in pairs), axis=1) for i in (0, 1)]
+        fused = self.op(
+            "Tanh", self.op("Add", self.op("Add", *sides), torch.cat([*biases.values()]))
+        )
+        return self.affine(fused, torch.cat([pair.out for pair in pairs.values()], 1))
+
+    def stack(
+        self, stack: Stack, fused: Streams, blocks: tuple[Block, ...], encoded: Streams | None
+    ) -> Streams:
+        x = self.add(fused, each(lambda at: self.op("Gather", stack.positions, at), self.position))
+        x = each(lambda stream: self.flat(stream, stack.positions.shape[1]), x)
+        for layer, block in zip(stack.layers, blocks, strict=True):
+            assert isinstance(layer, Layer)
+            x = self.through(x, layer.norm)
+            g = self.through(self.plus(x, layer.first, block.first), layer.global_norm)
+            if layer.cross and encoded:
+                g = self.add(g, self.attention(layer.cross, g, encoded))
+            h = self.add(g, self.through(self.plus(x, layer.local, block.local), layer.local_norm))
+            x = self.plus(h, layer.second, block.second)
+        return x
+
+    def plus(self, x: Streams, ops: nn.ModuleDict, chosen: Any) -> Streams:
+        if chosen in (LocalOp.NONE, GlobalOp.NONE):
+            return x
+        match ops[chosen]:
+            case FeedForward() as ffn:
+                return self.add(x, self.through(x, ffn.up, nn.ReLU(), ffn.down))
+            case Convolution() as convolution:
+                return self.add(x, self.convolution(convolution, x))
+            case Attention() as attention:
+                return self.add(x, self.attention(attention, x, x))
+        raise _no_twin(ops[chosen])
+
+    def convolution(self, module: Convolution, x: Streams) -> Streams:
+        channels = self.op("Transpose", self.unflat(x.history, self.lengths[0], -1), perm=[0, 2, 1])
+        earlier = self.op("Conv", channels, module.earlier.weight, pads=[module.taps, 0])
+        earlier = self.op("Transpose", earlier, perm=[0, 2, 1])  # (batch, history + 1, width)
+        taps = Streams(self.op("Slice", earlier, [0], [-1], [1]), self.at_cut(earlier))
+        taps = each(lambda stream: self.flat(stream, module.own.out_features), taps)
+        return self.through(self.add(taps, self.through(x, module.own)), nn.ReLU(), module.project)
+
+    def attention(self, module: Attention, x: Streams, source: Streams) -> Streams:
+        """The keys' bias moves every score alike, and the values' joins that of the output."""
+        op, width = self.op, module.query.out_features
+        by_head = [0, 2, 1, 3]  # (batch, heads, tokens, width / heads)
+
+        def heads(x: Streams, order: list[int], *weights: Tensor) -> Streams:
+            def one(stream: str, length: str) -> str:
+                split = self.unflat(self.affine(stream, *weights), length, module.heads, -1)
+                return op("Transpose", split, perm=order)
+
+            return each(one, x, self.lengths)
+
+        scale = (width / module.heads) ** -0.5
+        q = heads(x, by_head, scale * module.query.weight, scale * module.query.bias)
+        v = heads(source, by_head, module.value.weight)
+        keys = heads(source, [0, 2, 3, 1], module.key.weight).history
+        scores = self.add(each(lambda asking: op("MatMul", asking, keys), q), self.hidden)
+        own = op("Mul", q.candidates, heads(source, by_head, module.key.weight).candidates)
+        together = op("Concat", op("ReduceSum", own, [3]), scores.candidates, axis=3)
+        to_self, to_history = self.ops(
+            2, "Split", op("Softmax", together), self.own_and_history, axis=3
+        )
+        mixed = Streams(
+            op("MatMul", op("Softmax", scores.history), v.history),
+            op("Add", op("Mul", to_self, v.candidates), op("MatMul", to_history, v.history)),
+        )
+        merged = each(lambda stream: self.flat(op("Transpose", stream, perm=by_head), width), mixed)
+        bias = module.out(module.value.bias)
+        return each(lambda stream: self.affine(stream, module.out.weight, bias), merged)
+
+
+def _no_twin(module: nn.Module) -> NotImplementedError:
+    return NotImplementedError(f"{type(module).__name__} has no twin in the ONNX graph.")
+
+
+def _reads_history(block: Block) -> bool:
+    pointwise = LocalOp.NONE, GlobalOp.NONE, GlobalOp.FFN
+    return any(op not in pointwise for op in (block.local, block.first, block.second))

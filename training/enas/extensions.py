@@ -1,0 +1,78 @@
+"""The parts of the network that are not in the paper. `model.py` marks where each one enters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from tutortrace.schemas.inputs import Input
+from tutortrace.serving.features.items import MISSING
+from tutortrace.training.enas.config import ModelConfig
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the candidates stand among a batch's tokens, so that they share one pass.
+
+    A token sees itself and the history before its cut. A history token's cut is its own position.
+    """
+
+    history: int  # tokens before the first candidate
+    position: Tensor  # (batch, tokens): every token's cut
+    hidden: Tensor | None  # (batch, 1, candidates, history): -inf from a candidate's cut on
+
+    @classmethod
+    def of(cls, tokens: int, cut: Tensor) -> "Layout":
+        batch, candidates = cut.shape
+        steps = torch.arange(tokens - candidates, device=cut.device)
+        hidden = torch.where(steps < cut[:, None, :, None], 0.0, -torch.inf)
+        position = torch.cat([steps.expand(batch, -1), cut], 1)
+        return cls(tokens - candidates, position, hidden if candidates else None)
+
+
+def attend_from_candidates(q: Tensor, k: Tensor, v: Tensor, history: int, hidden: Tensor) -> Tensor:
+    """Each candidate attends to itself and to the history before its cut, never to another."""
+    asking = q[:, :, history:] * q.shape[-1] ** -0.5
+    own = (asking * k[:, :, history:]).sum(-1, keepdim=True)
+    scores = torch.cat([own, asking @ k[:, :, :history].transpose(2, 3) + hidden], -1)
+    weights = scores.softmax(-1)  # (batch, heads, candidates, 1 + history)
+    return weights[..., :1] * v[:, :, history:] + weights[..., 1:] @ v[:, :, :history]
+
+
+class IdDropout(nn.Module):
+    """Replaces a share of codes with the unknown one, so that training covers unseen items."""
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.share = share
+
+    def forward(self, codes: Tensor) -> Tensor:
+        if not (self.training and self.share):
+            return codes
+        return codes.masked_fill(torch.rand_like(codes.float()) < self.share, MISSING)
+
+
+def id_projection(config: ModelConfig) -> nn.Module:
+    """Projects narrow id embeddings up to the full width. Small data overfits wide ones."""
+    return nn.Linear(config.id_width, config.width) if config.id_width else nn.Identity()
+
+
+def vector_embedding(name: Input, config: ModelConfig) -> nn.Module:
+    """Embeds one of our own inputs, whose many columns need a hidden layer to interact."""
+    hidden = nn.Linear(name.spec.width, config.width)
+    return nn.Sequential(hidden, nn.ReLU(), nn.Linear(config.width, config.width))
+
+
+class PlainFusion(nn.Module):
+    """The fusion of the models that ENAS-KT is compared with: a sum, or a concatenation."""
+
+    def __init__(self, inputs: Sequence[Input], config: ModelConfig) -> None:
+        super().__init__()
+        summed = config.fusion == "sum"
+        self.maps = nn.ModuleDict(
+            {n: nn.Identity() if summed else nn.Linear(config.width, config.width) for n in inputs}
+        )
+
+    def forward(self, embedded: dict[Input, Tensor]) -> Tensor:
+        return torch.stack([self.maps[name](x) for name, x in embedded.items()]).sum(0)

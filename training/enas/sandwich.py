@@ -1,0 +1,34 @@
+"""Trains the supernet by the sandwich rule (eq. 15 and 16)."""
+
+import numpy as np
+
+from tutortrace.training.data.batches import ValidationSet
+from tutortrace.training.enas.networks import NetworkFactory
+from tutortrace.training.enas.space import Space
+from tutortrace.training.runtime.stage import Stage
+from tutortrace.training.runtime.trainer import FitResult, Trainer, TrainerConfig, TrainerSetup
+
+
+def train_supernet(
+    space: Space,
+    networks: NetworkFactory,
+    setup: TrainerSetup,
+    validation: ValidationSet,
+    config: TrainerConfig,
+    stage: Stage,
+) -> FitResult:
+    saved = stage.restore()
+    if "result" in saved:
+        return FitResult(**saved["result"])
+    trainer = Trainer(
+        network=networks.supernet(space),
+        sample=space.sandwich,
+        probes=space.sandwich(np.random.default_rng(setup.seed)),
+        validation=validation,
+        config=config,
+        setup=setup,
+        run=0,
+    )
+    result = trainer.fit(stage, saved)
+    stage.save({"result": vars(result)})
+    return result

@@ -1,0 +1,209 @@
+"""Evolutionary search with search-space reduction (the paper's algorithms 1 and 2)."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from tutortrace.schemas.architecture import Architecture
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.records import Strict
+from tutortrace.serving.features.windows import TokenisedLog
+from tutortrace.training.data.batches import ValidationSet
+from tutortrace.training.enas.model import Genome, Network, fitness
+from tutortrace.training.enas.networks import CostModel
+from tutortrace.training.enas.space import Space
+from tutortrace.training.runtime.stage import Stage
+
+Score = Callable[[Architecture], float]
+RETRIES = 20  # mutations, to make a child unlike everything scored so far
+
+
+class SearchSettings(Strict):
+    """The defaults are the paper's."""
+
+    population: int = Field(20, ge=2)
+    generations: NonNegativeInt = 30
+    evaluations: PositiveInt | None = None
+    """Stop after scoring this many architectures."""
+    strategy: Literal["evolution", "random"] = "evolution"
+    reduce: bool = True
+    founder: bool = False
+    """Put the fixed design in the first population, so that the search starts from a good one."""
+    sample: PositiveInt | None = None
+    """Score on about this many validation answers, and only the finalists on all."""
+    finalists: PositiveInt = 5
+    max_parameters: PositiveInt | None = None
+    max_latency_ms: PositiveFloat | None = None
+    """Of the exported graph on one CPU thread, for a full window and 50 candidates."""
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    winner: Architecture
+    scores: list[float]  # validation AUC under the supernet's weights, in the order of scoring
+
+
+def search_supernet(
+    space: Space,
+    supernet: Network,
+    sample: ValidationSet,
+    validation: TokenisedLog,
+    costs: CostModel,
+    settings: SearchSettings,
+    seed: int,
+    stage: Stage,
+) -> SearchResult:
+    """Scores architectures on a `sample` of `validation`, and the finalists on all of it."""
+    search = Search(
+        space=space,
+        score=lambda architecture: fitness(supernet, architecture, sample),
+        settings=settings,
+        seed=seed,
+        initial=[space.fixed()] if settings.founder else [],
+        allowed=lambda architecture: stage.ranks.broadcast(costs.within_limits(architecture)),
+    )
+    scored = search.run(stage)
+    finalists = [a for a, _ in sorted(scored, key=lambda pair: -pair[1])[: settings.finalists]]
+    winner = finalists[0]
+    if len(sample.rows) < len(validation):
+        whole = ValidationSet(validation, costs.networks.config.window, costs.networks.device)
+        aucs = stage.ranks.map(lambda finalist: fitness(supernet, finalist, whole), finalists)
+        winner = finalists[int(np.argmax(aucs))]
+    return SearchResult(winner, [score for _, score in scored])
+
+
+@dataclass(kw_only=True)
+class Search:
+    space: Space
+    score: Score
+    settings: SearchSettings
+    seed: int
+    allowed: Callable[[Architecture], bool] = lambda architecture: True
+    initial: Sequence[Architecture] = ()  # start in the population, beside random ones
+    scores: dict[Genome, float] = field(default_factory=dict)  # in the order of scoring
+
+    def run(self, stage: Stage) -> list[tuple[Architecture, float]]:
+        """Every architecture scored, in order. A resumed search replays what it had scored."""
+        settings = self.settings
+        self.random = np.random.default_rng([self.seed, 2])
+        saved = stage.restore()
+        known: dict[Genome, float] = saved.get("scores", {})
+        self.verdicts: dict[Genome, bool] = saved.get("verdicts", {})
+        most = settings.evaluations or settings.population * (settings.generations + 1)
+        for turn in self._turns(stage.ranks.count, most):
+            if unknown := [genome for genome in turn if genome not in known]:
+                if self.scores and (saved.get("finished") or stage.out_of_time):
+                    break
+                scores = stage.ranks.map(self.score, [*map(self.space.decode, unknown)])
+                known |= zip(unknown, scores, strict=True)
+            self.scores |= {genome: known[genome] for genome in turn}
+            stage.report(len(self.scores) / most, f"best AUC {max(self.scores.values()):.4f}")
+            if stage.save_due:
+                stage.save({"scores": known, "verdicts": self.verdicts})
+        stage.save({"scores": known, "verdicts": self.verdicts, "finished": True})
+        return [(self.space.decode(genome), score) for genome, score in self.scores.items()]
+
+    def _turns(self, size: int, most: int) -> Iterator[list[Genome]]:
+        """The genomes to score, one for each rank at a time."""
+        for generation in self._generations():
+            generation = generation[: most - len(self.scores)]
+            yield from (generation[i : i + size] for i in range(0, len(generation), size))
+            if len(self.scores) == most:
+                return
+
+    def _generations(self) -> Iterator[list[Genome]]:
+        """New genomes only. Their scores are in `scores` before the next are asked for."""
+        size = self.settings.population
+        initial = [self.space.encode(architecture) for architecture in self.initial]
+        drawn = [self.space.sample(self.random) for _ in range(size - len(initial))]
+        yield self._novel(initial + drawn)
+        if not self.scores:
+            raise TutorTraceError(
+                "No architecture is within the limit on parameters or latency. "
+                "Raise it, or make the network narrower."
+            )
+        population = list(self.scores)
+        for _ in range(self.settings.generations):
+            if self.settings.strategy == "random":
+                yield self._novel([self.space.sample(self.random) for _ in range(size)])
+                continue
+            scored = len(self.scores)
+            yield self._novel(self._offspring(population))
+            if len(self.scores) == scored:  # the space is used up
+                return
+            everyone = {g: self.scores[g] for g in population + list(self.scores)[scored:]}
+            if self.settings.reduce:
+                self.space = reduced(self.space, everyone)
+            population = sorted(everyone, key=everyone.__getitem__, reverse=True)[:size]
+
+    def _offspring(self, population: list[Genome]) -> list[Genome]:
+        def tournament() -> Genome:
+            rivals = [population[i] for i in self.random.integers(len(population), size=2)]
+            return max(rivals, key=self.scores.__getitem__)
+
+        children: list[Genome] = []
+        while len(children) < self.settings.population:
+            mother, father = tournament(), tournament()
+            point = self.random.integers(1, len(mother))
+            children += [mother[:point] + father[point:], father[:point] + mother[point:]]
+        return [self._mutated(child) for child in children[: self.settings.population]]
+
+    def _mutated(self, genome: Genome) -> Genome:
+        """One gene in a genome changes, on average."""
+        open_genes = [gene for gene, held in enumerate(self.space.choices) if len(held) > 1]
+        genes = list(genome)
+        for gene in open_genes:
+            if self.random.random() < 1 / len(open_genes):
+                others = [choice for choice in self.space.choices[gene] if choice != genes[gene]]
+                genes[gene] = others[self.random.integers(len(others))]
+        return self.space.repair(tuple(genes), self.random)
+
+    def _novel(self, genomes: list[Genome]) -> list[Genome]:
+        novel = []
+        for genome in genomes:
+            for _ in range(RETRIES):
+                fitting = self._shrunk(genome)
+                if fitting is None:
+                    break
+                if fitting not in self.scores and fitting not in novel:
+                    novel.append(fitting)
+                    break
+                genome = self._mutated(fitting)
+        return novel
+
+    def _shrunk(self, genome: Genome) -> Genome | None:
+        """Drops inputs and operations at random until the architecture is within the limits."""
+        for gene in [None, *self.random.permutation(len(genome))]:
+            if gene is not None:
+                smallest = self.space.choices[gene][0]
+                genome = (*genome[:gene], smallest, *genome[gene + 1 :])
+                genome = self.space.repair(genome, self.random)
+            if genome not in self.verdicts:
+                self.verdicts[genome] = self.allowed(self.space.decode(genome))
+            if self.verdicts[genome]:
+                return genome
+        return None
+
+
+def reduced(space: Space, scores: dict[Genome, float]) -> Space:
+    """Removes the two worst choices, then the worst of the gene whose choices differ most."""
+    genomes, values = np.array(list(scores)), np.array(list(scores.values()))
+
+    def mean_scores(gene: int) -> dict[int, float]:
+        held = {choice: values[genomes[:, gene] == choice] for choice in space.choices[gene]}
+        return {choice: float(held[choice].mean()) for choice in held if len(held[choice])}
+
+    for by_spread in (False, False, True):
+        ranked = []
+        for gene in range(len(space.choices)):
+            means = mean_scores(gene)
+            if len(means) > 1:  # with one choice held, there is nothing to compare it to
+                worst = min(means, key=means.__getitem__)
+                rank = -float(np.std(list(means.values()))) if by_spread else means[worst]
+                ranked.append((rank, gene, worst))
+        smaller = (space.without(gene, choice) for _, gene, choice in sorted(ranked))
+        space = next(filter(None, smaller), space)
+    return space

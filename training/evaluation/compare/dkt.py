@@ -1,0 +1,61 @@
+"""Deep knowledge tracing (Piech et al. 2015), on the same windows as the other contestants."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from tutortrace.schemas.architecture import Architecture
+from tutortrace.schemas.inputs import Input
+from tutortrace.serving.features.items import FIRST
+from tutortrace.training.enas.export import TokenGraph
+from tutortrace.training.enas.extensions import Layout
+
+WIDTH = 100
+
+
+class Dkt(nn.Module):
+    """An LSTM over (concept, answer) pairs, with one output for each concept.
+
+    It reads each answer from the history token after it. Windows of a whole log hold that token
+    for every cut, but a served window does not, so this network is for comparisons only.
+    """
+
+    def __init__(self, concept: Input, concepts: int) -> None:
+        super().__init__()
+        self.concept = concept
+        self.pairs = nn.Parameter(0.1 * torch.randn(2 * concepts, WIDTH))
+        self.lstm = nn.LSTM(WIDTH, WIDTH, batch_first=True)
+        self.dropout = nn.Dropout(0.3)
+        self.outputs = nn.Parameter(0.01 * torch.randn(concepts, WIDTH))
+        self.biases = nn.Parameter(torch.zeros(concepts))
+
+    def forward(self, tokens: dict[Input, Tensor], cut: Tensor, chosen: Architecture) -> Tensor:
+        concept = tokens[self.concept].long()
+        layout = Layout.of(concept.shape[1], cut)
+        # Step t takes in answer t - 1. At step 0, its concept lies outside the window.
+        before = functional.pad(concept, (1, 0))[:, : layout.history]
+        right = tokens[Input.ANSWER][:, : layout.history] > FIRST
+        states, _ = self.lstm(functional.embedding(2 * before + right, self.pairs))
+        state = self.dropout(states).gather(1, layout.position[..., None].expand(-1, -1, WIDTH))
+        outputs = functional.embedding(concept, self.outputs)
+        return (state * outputs).sum(-1) + functional.embedding(concept, self.biases[:, None])[
+            ..., 0
+        ]
+
+    @torch.no_grad()
+    def export(self) -> bytes:
+        graph = TokenGraph([self.concept, Input.ANSWER])
+        op, concept = graph.op, graph.tokens[self.concept]
+        before = op("Pad", op("Cast", concept.history, to=7), [0, 1, 0, -1])
+        right = op("Greater", op("Cast", graph.tokens[Input.ANSWER].history, to=7), FIRST)
+        pairs = op("Gather", self.pairs, op("Add", op("Mul", before, 2), op("Cast", right, to=7)))
+        # torch orders the gates i, f, c, o, and ONNX i, o, f, c.
+        order = np.arange(4 * WIDTH).reshape(4, WIDTH)[[0, 3, 1, 2]].ravel()
+        inputs, hidden, *biases = (weight[order][None] for weight in self.lstm.parameters())
+        steps = op("Transpose", pairs, perm=[1, 0, 2])
+        states = op("LSTM", steps, inputs, hidden, torch.cat(biases, 1), hidden_size=WIDTH)
+        state = graph.at_cut(op("Transpose", op("Squeeze", states, [1]), perm=[1, 0, 2]))
+        product = op("Mul", state, op("Gather", self.outputs, concept.candidates))
+        bias = op("Gather", self.biases[:, None], concept.candidates)
+        return graph.probability(op("Add", op("ReduceSum", product, [2]), bias))

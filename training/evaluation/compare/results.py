@@ -1,0 +1,78 @@
+"""Runs the folds, and tests each contestant against the first."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import ranksums
+
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.manifest import Metrics
+from tutortrace.serving.inference.metrics import measure
+from tutortrace.training.data.dataset import Dataset
+from tutortrace.training.evaluation.compare.contest import Contest
+from tutortrace.training.evaluation.compare.folds import Fold
+from tutortrace.training.evaluation.compare.names import Contestant
+from tutortrace.training.runtime.run import Run
+from tutortrace.training.settings import TrainSettings
+
+ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Result:
+    contestant: str
+    auc: float  # this and the next two are means over the folds
+    accuracy: float
+    rmse: float
+    fold_aucs: list[float]
+    # Against the first contestant, for which they are None:
+    folds_ahead: int | None = None
+    p_value: float | None = None  # two-sided Wilcoxon rank-sum test of the folds' AUCs
+    verdict: str | None = None
+
+
+def compare(
+    folds: Sequence[Fold],
+    contestants: Sequence[Contestant],
+    settings: TrainSettings,
+    folder: Path,
+    run: Run,
+) -> list[Result]:
+    catalogue = folds[0].split.training.log.catalogue({})
+    measured: dict[str, list[Metrics]] = {contestant: [] for contestant in contestants}
+    for number, fold in enumerate(folds, 1):
+        split, prepared = fold.split, folder / f"fold-{number}"
+        dataset = Dataset.prepare(split.training, split.validation, catalogue, prepared)
+        contest = Contest(dataset, settings, split, catalogue, run, f"fold {number}")
+        for contestant in contestants:
+            scored = contest.score(contestant)
+            rows = slice(None) if fold.since is None else scored.timestamp >= fold.since
+            measured[contestant].append(measure(scored.correct[rows], scored.probability[rows]))
+            if measured[contestant][-1].auc is None:
+                raise TutorTraceError(
+                    f"Fold {number} has test answers all right or all wrong. Use fewer folds."
+                )
+        shutil.rmtree(prepared, ignore_errors=True)
+    return summarise(measured)
+
+
+def summarise(measured: dict[str, list[Metrics]]) -> list[Result]:
+    results: list[Result] = []
+    for name, folds in measured.items():
+        table = np.array([(m.auc, m.accuracy, m.rmse) for m in folds], np.float64)
+        (auc, accuracy, rmse), aucs = table.mean(axis=0).tolist(), table[:, 0]
+        result = Result(name, auc, accuracy, rmse, aucs.tolist())
+        if results:
+            test = ranksums(aucs, results[0].fold_aucs)
+            direction = "better" if test.statistic > 0 else "worse"
+            result = replace(
+                result,
+                folds_ahead=int((aucs > results[0].fold_aucs).sum()),
+                p_value=float(test.pvalue),
+                verdict=direction if test.pvalue < ALPHA else "similar",
+            )
+        results.append(result)
+    return results

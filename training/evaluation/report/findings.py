@@ -1,0 +1,140 @@
+"""The figures of the report, all from test students."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.manifold import TSNE
+
+from tutortrace.schemas.inputs import Input
+from tutortrace.schemas.manifest import Metrics
+from tutortrace.schemas.records import Item
+from tutortrace.serving.features.items import tags
+from tutortrace.serving.inference.metrics import MetricsCalculator, measure
+from tutortrace.serving.inference.network import Catalogue
+from tutortrace.training.data.split import Split
+from tutortrace.training.data.stats import TrainingStats
+from tutortrace.training.evaluation.baselines import BEST_LR, ITEM_MEAN, Baselines
+from tutortrace.training.evaluation.scoring import Scored
+from tutortrace.training.similarity.stage import ExportedSimilarity
+
+MODEL = "This model"
+MEASURES = {
+    "auc": "AUC",
+    "accuracy": "Accuracy",
+    "rmse": "RMSE",
+    "log_loss": "Log loss",
+    "ece": "ECE",
+}
+METRIC_KEYS = {MODEL: "test", BEST_LR: "test_best_lr", ITEM_MEAN: "test_item_mean"}
+RESAMPLES, RESAMPLED_ANSWERS = 200, 20_000_000  # fewer resamples of a very large test set
+HISTORY_BANDS = (0, 1, 10, 50, 200, 1000)
+SKILLS_SHOWN, ITEMS_MAPPED = 30, 400
+
+
+@dataclass(frozen=True)
+class Slice:
+    name: str
+    count: int
+    share_correct: float | None
+    aucs: list[float | None]  # in the order of `Findings.scored`
+
+
+@dataclass
+class Findings:
+    split: Split
+    items: list[Item]  # of the test log
+    trained: np.ndarray  # whether each was answered in training
+    scored: dict[str, Scored]
+    similarity: dict[str, Metrics]
+    item_map: tuple[np.ndarray, list[str]]  # points, and the topic of each
+
+    @classmethod
+    def begin(
+        cls,
+        split: Split,
+        stats: TrainingStats,
+        catalogue: Catalogue,
+        similarity: ExportedSimilarity,
+    ) -> "Findings":
+        """All but the model's own scores."""
+        items = [catalogue[item_id] for item_id in split.test.log.item_ids]
+        return cls(
+            split=split,
+            items=items,
+            trained=np.array([i.item_id in stats.vocabulary.codes[Input.ITEM] for i in items]),
+            scored=Baselines.fit(split.training, stats).score(split.test, catalogue),
+            similarity=similarity.score(split.test, stats, catalogue),
+            item_map=_item_map(stats.items, similarity),
+        )
+
+    def metrics(self) -> dict[str, Metrics]:
+        return {METRIC_KEYS[name]: scored.metrics() for name, scored in self.scored.items()}
+
+    def resampled(self) -> dict[str, dict[str, np.ndarray]]:
+        """Each measure of each predictor over the same draws of students. NaN where undefined."""
+        student = np.unique(self.scored[MODEL].student, return_inverse=True)[1]
+        cards = {
+            name: MetricsCalculator(s.correct, s.probability) for name, s in self.scored.items()
+        }
+        random, students = np.random.default_rng(0), student.max() + 1
+        draws: dict[str, list[Metrics]] = {name: [] for name in cards}
+        for _ in range(min(RESAMPLES, max(40, RESAMPLED_ANSWERS // len(student)))):
+            weights = np.bincount(random.integers(students, size=students), minlength=students)
+            for name, card in cards.items():
+                draws[name].append(card.measure(weights[student]))
+        return {
+            name: {key: np.array([getattr(m, key) for m in found], float) for key in MEASURES}
+            for name, found in draws.items()
+        }
+
+    def slices(self) -> dict[str, list[Slice]]:
+        model = self.scored[MODEL]
+        by_history = []
+        for low, high in zip(HISTORY_BANDS, [*HISTORY_BANDS[1:], np.inf], strict=True):
+            name = (
+                "None" if not low else f"{low:,} to {high - 1:,}" if high < np.inf else f"{low:,}+"
+            )
+            by_history.append(self._slice(name, (model.seen >= low) & (model.seen < high)))
+        trained = self.trained[model.item]
+        by_item = [self._slice("Answered in training", trained), self._slice("Unseen", ~trained)]
+
+        holders: dict[str, list[int]] = {}
+        for row, item in enumerate(self.items):
+            for skill in tags(item)[Input.SKILLS]:
+                holders.setdefault(skill, []).append(row)
+        answers = np.bincount(model.item, minlength=len(self.items))
+        busiest = sorted(holders, key=lambda skill: -answers[holders[skill]].sum())[:SKILLS_SHOWN]
+        by_skill = [self._slice(skill, np.isin(model.item, holders[skill])) for skill in busiest]
+        shown = f" (the {SKILLS_SHOWN} most answered of {len(holders):,})"
+        return {
+            "Earlier answers": by_history,
+            "Item": by_item,
+            "Skill" + (shown if len(holders) > SKILLS_SHOWN else ""): by_skill,
+        }
+
+    def _slice(self, name: str, rows: np.ndarray) -> Slice:
+        if not rows.any():
+            return Slice(name, 0, None, [])
+        correct = self.scored[MODEL].correct[rows]
+        aucs = [measure(correct, scored.probability[rows]).auc for scored in self.scored.values()]
+        return Slice(name, len(correct), float(correct.mean()), aucs)
+
+
+def interval(values: np.ndarray) -> tuple[float, float] | None:
+    """The middle 95%, or None if the draws do not vary, as with one student."""
+    values = values[~np.isnan(values)]
+    if not len(values) or np.ptp(values) == 0:
+        return None
+    low, high = np.percentile(values, [2.5, 97.5])
+    return float(low), float(high)
+
+
+def _item_map(items: list[Item], similarity: ExportedSimilarity) -> tuple[np.ndarray, list[str]]:
+    items = [items[i] for i in np.random.default_rng(0).permutation(len(items))[:ITEMS_MAPPED]]
+    vectors = similarity.encoder(items)
+    known = np.flatnonzero(vectors.any(axis=1))
+    if len(known) < 5:
+        return np.zeros((0, 2)), []
+    tsne = TSNE(perplexity=min(25, len(known) // 4), max_iter=400, init="random", random_state=0)
+    topics = ["".join(tags(items[row])[Input.TOPIC]) for row in known]
+    return tsne.fit_transform(vectors[known]), topics

@@ -1,0 +1,84 @@
+"""Fills in `report.html`."""
+
+import json
+from collections.abc import Sequence
+
+import jinja2
+import numpy as np
+
+from tutortrace.schemas.manifest import Manifest
+from tutortrace.training.evaluation.report import plots
+from tutortrace.training.evaluation.report.findings import (
+    MEASURES,
+    METRIC_KEYS,
+    MODEL,
+    Findings,
+    interval,
+)
+from tutortrace.training.runtime.trainer import FitResult
+
+FEW_STUDENTS = 30
+
+
+def render(
+    manifest: Manifest,
+    findings: Findings,
+    *,
+    members: int,
+    supernet: FitResult | None,
+    runs: Sequence[FitResult],
+    search: Sequence[float],
+) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    resampled = findings.resampled()
+    metrics = {name: manifest.metrics[METRIC_KEYS[name]] for name in findings.scored}
+    with plots.styled():
+        images = {
+            "reliability": plots.reliability(findings.scored),
+            "supernet": supernet and plots.learning_curves([supernet]),
+            "finetune": plots.learning_curves(runs),
+            "search": search and plots.convergence(search),
+            "items": findings.item_map[1] and plots.item_map(*findings.item_map),
+        }
+    return environment.get_template("report.html").render(
+        manifest=manifest,
+        settings=json.dumps(manifest.settings, indent=2),
+        split=findings.split,
+        members=members,
+        measures=MEASURES,
+        metrics=metrics,
+        intervals={n: {k: interval(v) for k, v in draws.items()} for n, draws in resampled.items()},
+        verdicts=_verdicts({name: m.auc for name, m in metrics.items()}, resampled, findings),
+        slices=findings.slices(),
+        similarity=findings.similarity,
+        images=images,
+    )
+
+
+def _verdicts(
+    aucs: dict[str, float | None], resampled: dict[str, dict[str, np.ndarray]], findings: Findings
+) -> list[tuple[bool, str]]:
+    """Whether each is good news, and its words."""
+    own = aucs.pop(MODEL)
+    if own is None:
+        return [(False, "The test students' answers are all right or all wrong: there is no AUC.")]
+    verdicts = []
+    for name, auc in aucs.items():
+        lead, span = own - (auc or 0), interval(resampled[MODEL]["auc"] - resampled[name]["auc"])
+        figures = f"AUC {lead:+.4f}" + (f" (95%: {span[0]:+.4f} to {span[1]:+.4f})" if span else "")
+        if lead <= 0:
+            verdicts.append((False, f"The model does not beat {name}: {figures}."))
+        elif span is None or span[0] <= 0:
+            verdicts.append((False, f"The model's lead over {name} may be chance: {figures}."))
+        else:
+            verdicts.append((True, f"The model beats {name}: {figures}."))
+    counts = np.bincount(findings.scored[MODEL].student).astype(np.float64)
+    effective = counts.sum() ** 2 / (counts**2).sum()
+    if effective < FEW_STUDENTS:
+        caution = f"The test answers weigh as much as about {effective:.0f} equal students would."
+        verdicts.append((False, f"{caution} Take every figure and interval here as rough."))
+    return verdicts

@@ -1,0 +1,92 @@
+"""The report's plots, each an SVG in a data URL. As an image, it can run nothing."""
+
+import base64
+import io
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from tutortrace.serving.inference.metrics import MetricsCalculator
+from tutortrace.training.evaluation.scoring import Scored
+from tutortrace.training.runtime.trainer import FitResult
+
+STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "tutortrace",
+    "text.parse_math": False,  # a skill may have $ in its name
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "font.size": 9,
+}
+
+
+def styled() -> AbstractContextManager[None]:
+    return matplotlib.rc_context(STYLE)
+
+
+def _axes(x: str, y: str, size: tuple[float, float] = (4.6, 3.4)) -> Axes:
+    return Figure(size, layout="constrained").add_subplot(xlabel=x, ylabel=y)
+
+
+def _image(axes: Axes) -> str:
+    svg, figure = io.BytesIO(), axes.figure
+    assert isinstance(figure, Figure)
+    with warnings.catch_warnings(action="ignore"):  # of glyphs, which the browser's fonts supply
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def reliability(scored: dict[str, Scored]) -> str:
+    axes = _axes("Predicted probability", "Share correct")
+    axes.plot([0, 1], [0, 1], color="0.75", linestyle="--", linewidth=1)
+    for name, answers in scored.items():
+        count, predicted, observed = MetricsCalculator(
+            answers.correct, answers.probability
+        ).reliability()
+        axes.plot(predicted, observed, label=name, linewidth=1.2)
+        axes.scatter(predicted, observed, 6 + 150 * count / count.sum())
+    axes.legend()
+    return _image(axes)
+
+
+def learning_curves(runs: Sequence[FitResult]) -> str:
+    axes = _axes("Step", "Log loss")
+    for number, run in enumerate(runs):
+        steps = [check["step"] for check in run.curve]
+        for kind, style in (("validation", ".-"), ("training", ":")):
+            losses = [check[f"{kind}_loss"] for check in run.curve]
+            label = kind if number == 0 else None
+            axes.plot(steps, losses, style, color=f"C{number}", label=label, linewidth=1.2)
+    axes.legend()
+    return _image(axes)
+
+
+def convergence(scores: Sequence[float]) -> str:
+    axes = _axes("Architectures scored", "Validation AUC")
+    counted = np.arange(1, len(scores) + 1)
+    axes.scatter(counted, scores, 8, color="0.65", label="each")
+    axes.step(counted, np.maximum.accumulate(scores), where="post", label="best so far")
+    axes.legend()
+    return _image(axes)
+
+
+def item_map(points: np.ndarray, topics: list[str]) -> str:
+    axes = _axes("", "", (7.5, 4.4))
+    axes.set_axis_off()
+    x, y = points.T
+    axes.scatter(x, y, 12, color="0.8")
+    largest = [topic for topic, _ in Counter(filter(None, topics)).most_common(10)]
+    members = ([own == topic for own in topics] for topic in largest)
+    marks = [axes.scatter(x[rows], y[rows], 14) for rows in members]
+    if largest:
+        labels = ["".join(filter(str.isprintable, topic))[:32] for topic in largest]
+        axes.legend(marks, labels, loc="center left", bbox_to_anchor=(1, 0.5))
+    return _image(axes)

@@ -1,0 +1,78 @@
+"""The last stage: scores the exported model, writes its report and packs the bundle."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from tutortrace.schemas import clock
+from tutortrace.schemas.manifest import Manifest
+from tutortrace.schemas.records import Item
+from tutortrace.serving.inference import bundle
+from tutortrace.serving.inference.bundle import Bundle
+from tutortrace.training.data.dataset import Dataset
+from tutortrace.training.enas.ensemble import Ensemble
+from tutortrace.training.enas.search import SearchResult
+from tutortrace.training.evaluation.report.findings import MODEL, Findings
+from tutortrace.training.evaluation.report.page import render
+from tutortrace.training.evaluation.scoring import evaluate, trained_network
+from tutortrace.training.runtime.trainer import FitResult
+from tutortrace.training.settings import TrainSettings, overlaid
+from tutortrace.training.similarity.stage import ExportedSimilarity
+
+
+@dataclass(frozen=True)
+class EnasResult:
+    ensemble: Ensemble
+    supernet: FitResult | None
+    search: SearchResult | None
+    runs: list[FitResult]
+
+    def steps(self) -> dict[str, Any]:
+        """Returns the settings that reproduce this result without a time budget."""
+        tuned = {"steps": sum(run.steps for run in self.runs), "runs": len(self.runs)}
+        steps: dict[str, Any] = {"time_budget": None, "finetune": tuned}
+        if self.supernet and self.search:
+            steps["supernet"] = {"steps": self.supernet.steps}
+            steps["search"] = {"evaluations": len(self.search.scores)}
+        return steps
+
+
+def package(
+    enas: EnasResult,
+    similarity: ExportedSimilarity,
+    findings: Findings,
+    dataset: Dataset,
+    settings: TrainSettings,
+    catalogue: dict[str, Item],
+    test_catalogue: dict[str, Item],
+) -> Bundle:
+    ensemble, split, graph = enas.ensemble, findings.split, enas.ensemble.export()
+    window, threads = settings.network.window, torch.get_num_threads()
+    network = trained_network(graph, ensemble.architecture, window, dataset.stats, threads)
+    validation = evaluate(network, split.validation, catalogue).metrics()
+    findings.scored = {MODEL: evaluate(network, split.test, test_catalogue)} | findings.scored
+    steps = enas.steps() | {"similarity": {"steps": similarity.model.steps}}
+    manifest = Manifest(
+        created_at=clock.to_iso(clock.now()),
+        architecture=ensemble.architecture,
+        features=ensemble.architecture.inputs,
+        window=window,
+        coarse_lag=network.coarse_lag,
+        parameters=ensemble.parameters,
+        fingerprint=dataset.fingerprint,
+        settings=overlaid(settings.model_dump(mode="json"), steps),
+        metrics={"validation": validation} | findings.metrics(),
+    )
+    lexicon = similarity.model.lexicon
+    contents = bundle.pack_tables(network.vocabulary, network.statistics, lexicon, catalogue)
+    contents[bundle.NETWORK], contents[bundle.SIMILARITY] = graph, similarity.graph
+    contents[bundle.REPORT] = render(
+        manifest,
+        findings,
+        members=len(ensemble.members),
+        supernet=enas.supernet,
+        runs=[run for run in enas.runs if run.weights],
+        search=enas.search.scores if enas.search else [],
+    ).encode()
+    return Bundle.of(manifest, contents)

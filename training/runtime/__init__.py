@@ -1,0 +1,1 @@
+"""The training loop, checkpoints, the time budget and ranks."""

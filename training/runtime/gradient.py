@@ -1,0 +1,73 @@
+"""The gradient of one batch: over its sub-models, and over the ranks that share it."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.parallel import DistributedDataParallel
+
+from tutortrace.schemas.architecture import Architecture
+from tutortrace.schemas.inputs import Input
+from tutortrace.serving.features.windows import Windows
+from tutortrace.training.data.batches import BatchLoader, DeviceBatch
+from tutortrace.training.runtime.ranks import ALONE, Ranks
+
+# Rows times width in one pass. On a CPU, a small pass of like lengths pads little and stays cached.
+PASS_SIZE = {"cpu": 80_000, "cuda": 2**21}
+
+
+class SubModelLoss(nn.Module):
+    """Eq. 16: the losses of all sub-models in one forward, since DDP reduces once for each."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, batch: DeviceBatch, chosen: Sequence[Architecture]) -> Tensor:
+        logits = torch.stack([batch.logits(self.network, architecture) for architecture in chosen])
+        correct = batch.correct.expand_as(logits)
+        return functional.binary_cross_entropy_with_logits(logits, correct, reduction="sum")
+
+
+class Gradient:
+    def __init__(
+        self,
+        network: nn.Module,
+        loader: BatchLoader,
+        width: int,
+        ranks: Ranks = ALONE,
+        *,
+        mixed_precision: bool = False,
+    ) -> None:
+        self.loader, self.ranks, self.mixed_precision = loader, ranks, mixed_precision
+        self.pass_rows = PASS_SIZE[loader.device.type] // width
+        self.model: nn.Module = SubModelLoss(network)
+        if ranks.count > 1:
+            self.model = DistributedDataParallel(self.model, find_unused_parameters=True)
+
+    def __call__(self, windows: Windows, chosen: Sequence[Architecture]) -> Tensor:
+        """Adds the gradient of the loss per answer of the whole batch, whichever ranks hold them.
+
+        Gives the mean loss of this rank's answers.
+        """
+        ranks, device = self.ranks, self.loader.device
+        answers = windows.answers
+        own = np.argsort(answers, kind="stable")[ranks.rank :: ranks.count]
+        # DDP averages over ranks. One without a window must still take part, with no weight.
+        weight = ranks.count / answers.sum() if len(own) else 0.0
+        own = own if len(own) else np.zeros(1, np.int64)
+        inputs = [name for name in Input if any(name in a.inputs for a in chosen)]
+        passes = list(windows[own].packs(self.pass_rows))
+        total = torch.zeros((), device=device)
+        self.model.train()
+        for number, part in enumerate(passes, 1):
+            shared = self.model if isinstance(self.model, DistributedDataParallel) else None
+            with shared.no_sync() if shared and number < len(passes) else nullcontext():
+                with torch.autocast(device.type, torch.bfloat16, self.mixed_precision):
+                    loss = self.model(self.loader.batch(part, inputs), chosen)
+                (weight * loss).backward()
+            total += loss.detach()
+        return total / (len(chosen) * answers[own].sum())
