@@ -28,6 +28,12 @@ class Settings(BaseSettings):
     """Without keys: host names to answer to, besides localhost and IP addresses."""
     max_requests: PositiveInt = 256
     """In progress in one worker. Further ones get a 503."""
+    body_seconds: PositiveFloat = 30.0
+    """How long a request's body may take to arrive."""
+    xapi_origins: list[str] = []
+    """Origins of web pages that may send xAPI statements."""
+    hash_emails: bool = False
+    """Store a keyed hash in place of a student id that is an email address."""
 
     @property
     def store_file(self) -> Path:

@@ -18,6 +18,7 @@ from tutortrace.serving.settings import Settings
 from tutortrace.serving.store import histories, registry
 from tutortrace.serving.store.catalogue import CatalogueSnapshot
 from tutortrace.serving.store.database import Database
+from tutortrace.serving.store.pseudonyms import Pseudonyms
 from tutortrace.serving.tutoring.catalogue_index import CatalogueIndex
 from tutortrace.serving.tutoring.mastery import Practice
 
@@ -25,6 +26,7 @@ from tutortrace.serving.tutoring.mastery import Practice
 class Worker:
     def __init__(self, database: Database, settings: Settings) -> None:
         self.database, self.settings = database, settings
+        self.pseudonyms = Pseudonyms(database, settings.hash_emails)
         # A request reads this once, so that it meets one version.
         self.predictor: Predictor = BaselinePredictor()
         self._cache_bytes = settings.cache_mb * 2**20
@@ -64,7 +66,7 @@ class Worker:
         scratch.sweep(self.settings.home)
 
     def student(self, connection: sa.Connection, student_id: str) -> Student:
-        counters = histories.counters(connection, student_id)
+        counters = histories.counters(connection, self.pseudonyms.stored_id(student_id))
         return Student(
             connection, counters, self.catalogue(connection, counters.catalogue_revision)
         )

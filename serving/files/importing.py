@@ -36,13 +36,14 @@ def import_log(
     log: Log,
     *,
     append: bool = False,
+    stored_id: Callable[[str], str] = str,
     show: Callable[[float, str], None] = lambda done, note: None,
 ) -> Imported:
     """Conflicts are looked for first, and a failure on the way removes what was stored."""
     with database.read() as connection:
         occupied = connection.scalar(sa.select(sa.exists(tables.students.select())))
     problems: dict[int, str] = {}
-    for batches in _batches(log) if occupied else ():
+    for batches in _batches(log, stored_id) if occupied else ():
         with database.read() as connection:
             rejected = recording.dry_run(connection, batches, in_sequence=not append)
         problems |= {rejection.place: rejection.detail for rejection in rejected}
@@ -54,7 +55,7 @@ def import_log(
     stored = duplicates = erased = done = 0
     gc.freeze()  # or the collector, set off by so many rows, keeps walking every library's objects
     try:
-        for batches in _batches(log):
+        for batches in _batches(log, stored_id):
             with database.write() as connection:
                 receipt = recording.record(
                     connection, batches, in_sequence=not append, import_id=import_id
@@ -86,14 +87,14 @@ def import_log(
     )
 
 
-def _batches(log: Log) -> Iterator[recording.Batches]:
+def _batches(log: Log, stored_id: Callable[[str], str]) -> Iterator[recording.Batches]:
     """Whole students, since a repeat is told by its place among a student's answers."""
     rows = log.db.cursor().execute(
         f"SELECT position, {', '.join(Answer._fields)} FROM answers"  # in the table's order
     )
     for students in log.pieces(np.arange(len(log.student_ids)), TRANSACTION):
         yield {
-            log.student_ids[student]: [
+            stored_id(log.student_ids[student]): [
                 Submission(row[0], Answer._make(row[1:]))
                 for row in rows.fetchmany(log.sizes[student])
             ]

@@ -7,7 +7,7 @@ from tutortrace.schemas import limits
 from tutortrace.serving.http.problems import problem
 from tutortrace.serving.settings import Settings
 
-LIMITED = "/v1/"
+LIMITED = ("/v1/", "/xapi/")
 
 
 class AdmissionMiddleware:
@@ -16,7 +16,7 @@ class AdmissionMiddleware:
         self.in_progress = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or LIMITED not in scope["path"]:
+        if scope["type"] != "http" or not any(part in scope["path"] for part in LIMITED):
             return await self.app(scope, receive, send)
         handler = self.app
         if self.in_progress >= self.settings.max_requests:

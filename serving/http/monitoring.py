@@ -32,6 +32,9 @@ class Monitor:
         self.predictions = Counter(
             "tutortrace_predictions", "Items predicted.", ["item_status"], registry=registry
         )
+        self.statements = Counter(
+            "tutortrace_xapi_statements", "Statements received.", ["outcome"], registry=registry
+        )
         self.workers = Gauge(
             "tutortrace_model_workers",
             "Workers that serve a model version on a device.",

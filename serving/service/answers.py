@@ -21,7 +21,9 @@ class AnswerService(ServicePart):
                 refused.append(Rejection(place, "bad_timestamp", reason))
             else:
                 answer = answer._replace(timestamp=now) if stamped else answer
-                batches[interaction.student_id].append(Submission(place, answer, stamped))
+                batches[self.stored_id(interaction.student_id)].append(
+                    Submission(place, answer, stamped)
+                )
         with self.database.write() as connection:
             receipt = recording.record(connection, batches)
         rejected = [
@@ -36,7 +38,9 @@ class AnswerService(ServicePart):
         self, student_id: str, limit: int, cursor: str | None, newest_first: bool = False
     ) -> api.InteractionPage:
         with self.database.read() as connection:
-            answers, following = histories.page(connection, student_id, limit, cursor, newest_first)
+            answers, following = histories.page(
+                connection, self.stored_id(student_id), limit, cursor, newest_first
+            )
         interactions = [Interaction(student_id=student_id, **a._asdict()) for a in answers]
         return api.InteractionPage(interactions=interactions, next_cursor=following)
 
@@ -50,12 +54,14 @@ class AnswerService(ServicePart):
         changes = amendment.model_dump(include={"correct", "void"}, exclude_none=True)
         changes |= amendment.model_dump(include={"score"}, exclude_unset=True)
         with self.database.write() as connection:
-            answer, void = recording.amend(connection, student_id, event_id, changes)
+            answer, void = recording.amend(
+                connection, self.stored_id(student_id), event_id, changes
+            )
         return api.AmendedInteraction(student_id=student_id, void=void, **answer._asdict())
 
     def erase(self, student_id: str) -> int:
         with self.database.write() as connection:
-            deleted = recording.erase(connection, student_id)
+            deleted = recording.erase(connection, self.stored_id(student_id))
         self.worker.forget_students()
         self.database.empty_log()
         return deleted

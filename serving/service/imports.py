@@ -16,7 +16,9 @@ class ImportService(ServicePart):
         append: bool = False,
         show: Callable[[float, str], None] = lambda done, note: None,
     ) -> importing.Imported:
-        return importing.import_log(self.database, log, append=append, show=show)
+        return importing.import_log(
+            self.database, log, append=append, stored_id=self.stored_id, show=show
+        )
 
     def listed(self) -> list[dict[str, Any]]:
         return importing.listed(self.database)

@@ -6,3 +6,4 @@ from tutortrace.serving.worker import Worker
 class ServicePart:
     def __init__(self, worker: Worker) -> None:
         self.worker, self.database, self.settings = worker, worker.database, worker.settings
+        self.stored_id = worker.pseudonyms.stored_id
