@@ -1,6 +1,6 @@
 """Bodies of the HTTP API."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
@@ -66,6 +66,12 @@ class AmendedInteraction(Interaction):
 
 class Erased(BaseModel):
     deleted: int = Field(description="Answers removed.")
+    pending: bool = Field(
+        False,
+        exclude_if=lambda pending: not pending,
+        description="Present if a long read keeps the removed rows in SQLite's files for now. "
+        "The service clears them by itself when that read ends.",
+    )
 
 
 class PredictRequest(Strict):
@@ -94,11 +100,22 @@ class PredictBatch(Strict):
     model_config = example(requests=[{"student_id": "ada", "item_ids": ["sim-item-1"]}])
     requests: list[PredictRequest] = Field(max_length=limits.BATCH_REQUESTS)
 
-    @model_validator(mode="after")
-    def _bounded(self) -> Self:
-        if sum(len(request.item_ids) for request in self.requests) > limits.CANDIDATES:
+    @model_validator(mode="before")
+    @classmethod
+    def _bounded(cls, body: Any) -> Any:
+        """Counts before any id is checked: within each list's own limit, a body holds millions."""
+        requests = body.get("requests") if isinstance(body, dict) else None
+        if not isinstance(requests, list):
+            return body
+        named = (
+            request.get("item_ids")
+            if isinstance(request, dict)
+            else getattr(request, "item_ids", 0)
+            for request in requests[: limits.BATCH_REQUESTS]
+        )
+        if sum(len(ids) for ids in named if isinstance(ids, list)) > limits.CANDIDATES:
             raise ValueError(f"requests must name at most {limits.CANDIDATES} item_ids in all")
-        return self
+        return body
 
 
 class BatchResults(BaseModel):

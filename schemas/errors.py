@@ -1,6 +1,11 @@
 """Failures that a user can act on."""
 
+import errno
+import os
+
 from pydantic import ValidationError
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class TutorTraceError(Exception):
@@ -17,6 +22,17 @@ class NotFoundError(TutorTraceError):
 
 class ConflictError(TutorTraceError):
     """The request contradicts what is stored."""
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """Whether a write found no room. Libraries wrap that in their own errors, or only quote it."""
+    phrases = ["database or disk is full", *map(os.strerror, NO_ROOM)]
+    cause: BaseException | None = error
+    while cause is not None:
+        if any(phrase in str(cause) for phrase in phrases):
+            return True
+        cause = cause.__cause__ or cause.__context__
+    return False
 
 
 def explain(error: ValidationError) -> str:

@@ -1,6 +1,7 @@
 """The two records: an interaction and an item. CSV columns and JSON fields share these names."""
 
 import json
+from itertools import islice
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import (
@@ -9,10 +10,12 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetCoreSchemaHandler,
     GetJsonSchemaHandler,
     PlainSerializer,
     StrictFloat,
     StringConstraints,
+    model_validator,
 )
 
 from tutortrace.schemas import clock, limits
@@ -71,10 +74,40 @@ FeatureValue = Annotated[StrictFloat, Field(allow_inf_nan=False)] | Text | bool
 Part = Annotated[dict[Id, FeatureValue], Field(max_length=limits.FEATURES)]
 
 
+def _fail_fast(schema: Any) -> None:
+    """Makes every list and dict in a pydantic core schema stop at its first bad member."""
+    if isinstance(schema, dict):
+        if schema.get("type") in ("list", "dict", "set", "frozenset", "tuple"):
+            schema["fail_fast"] = True
+        schema = [part for name, part in schema.items() if name not in ("default", "metadata")]
+    if isinstance(schema, list | tuple):
+        for part in schema:
+            _fail_fast(part)
+
+
 class Strict(BaseModel):
-    """Refuses unknown fields, so that a misspelt one is not silently dropped."""
+    """Refuses unknown fields, so that a misspelt one is not silently dropped.
+
+    It gathers few errors, since a million of them cost far more than the body that has them.
+    """
 
     model_config = ConfigDict(extra="forbid")
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        schema = handler(source)
+        _fail_fast(handler.resolve_ref_schema(schema))
+        return schema
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_unknown_fields(cls, given: Any) -> Any:
+        """More keys than fields include an unknown one, and the first is enough to refuse."""
+        fields = cls.__pydantic_fields__
+        if not isinstance(given, dict) or len(given) <= len(fields):
+            return given
+        first = dict(islice(given.items(), len(fields) + 1))
+        return first | {name: given[name] for name in fields if name in given}
 
     @classmethod
     def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> Any:

@@ -10,12 +10,21 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from tutortrace.schemas.api import Problem
-from tutortrace.schemas.errors import ConflictError, NotFoundError, TutorTraceError
+from tutortrace.schemas.errors import ConflictError, NotFoundError, TutorTraceError, is_disk_full
 
 MEDIA_TYPE = "application/problem+json"
 OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
-CODES = {403: "forbidden", 404: "not_found", 405: "method_not_allowed", 413: "body_too_large"}
+CODES = {
+    403: "forbidden",
+    404: "not_found",
+    405: "method_not_allowed",
+    408: "body_too_slow",
+    413: "body_too_large",
+    422: "invalid_request",
+    503: "overloaded",
+}
+FIELD_LENGTH = 1000  # an unknown field's name is the sender's, and may be as long as the body
 DOCUMENTED: dict[int | str, dict[str, Any]] = {
     status: {
         "description": "A problem",
@@ -37,6 +46,8 @@ def problem(status: int, code: str, detail: str, field: str | None = None) -> Re
 
 def outage(error: Exception) -> Response:
     log.warning("The store is unavailable: %s", getattr(error, "orig", error))
+    if is_disk_full(error):
+        return problem(503, "store_unavailable", "The disk is full.")
     return problem(503, "store_unavailable", "The database is busy or cannot be reached.")
 
 
@@ -50,7 +61,7 @@ def install(app: FastAPI) -> None:
         if isinstance(first.get("input"), bytes):
             return problem(422, "invalid_request", "Send Content-Type: application/json.")
         path = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in first["loc"][1:])
-        field = path.lstrip(".").encode(errors="replace").decode() or "body"
+        field = path.lstrip(".")[:FIELD_LENGTH].encode(errors="replace").decode() or "body"
         reason = first["msg"].removeprefix("Value error, ")
         return problem(422, "invalid_request", f"{field}: {reason}", field)
 
@@ -66,6 +77,12 @@ def install(app: FastAPI) -> None:
         response = problem(error.status_code, CODES.get(error.status_code, "error"), error.detail)
         response.headers.update(error.headers or {})
         return response
+
+    @app.exception_handler(OSError)
+    async def system(request: Request, error: OSError) -> Response:
+        if not is_disk_full(error):
+            raise error
+        return outage(error)
 
     @app.exception_handler(Exception)
     async def unexpected(request: Request, error: Exception) -> Response:
