@@ -3,9 +3,10 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+from anyio.to_thread import current_default_thread_limiter
 from fastapi import FastAPI
 
 from tutortrace import __version__
@@ -33,9 +34,16 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        follower = asyncio.create_task(_follow_promotions(service.worker, monitor))
+        # A thread for each admitted request, or writes that wait for a lock would take them all.
+        threads = current_default_thread_limiter()
+        threads.total_tokens += settings.max_requests
+        chores = [
+            asyncio.create_task(_follow_promotions(service.worker, monitor)),
+            asyncio.create_task(_finish_erasures(service)),
+        ]
         yield
-        follower.cancel()
+        for chore in chores:
+            chore.cancel()
         service.maintenance.close()
 
     app = _Application(
@@ -69,3 +77,10 @@ async def _follow_promotions(worker: Worker, monitor: Monitor) -> None:
             if failure != str(error):
                 log.warning("Still serving model %s: %s", worker.predictor.version, error)
             failure = str(error)
+
+
+async def _finish_erasures(service: Service) -> None:
+    while True:
+        with suppress(Exception):  # `_follow_promotions` reports an outage, and this tries again
+            await asyncio.to_thread(service.maintenance.finish_erasures)
+        await asyncio.sleep(service.settings.poll_seconds)

@@ -1,15 +1,17 @@
-"""A PostgreSQL server of the tests' own, on loopback."""
+"""A PostgreSQL server and a PgBouncer of the tests' own, on loopback."""
 
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 
-from tests.support.programs import free_port, require
+from tests.support.programs import eventually, free_port, require
 
 
 class Postgres:
@@ -46,3 +48,29 @@ class Postgres:
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
+
+    def program(self, name, *arguments):
+        """Runs one of the server's client programs, such as pg_dump."""
+        subprocess.run([self.pg_ctl.with_name(name), *map(str, arguments)], check=True)
+
+    @contextmanager
+    def pooled(self, url):
+        """The same database behind PgBouncer in transaction mode, which rotates its connections."""
+        program, port = require("pgbouncer", "/usr/sbin"), free_port()
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port} user=tutortrace\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\nserver_round_robin = 1\n"
+        )
+
+        def listening():
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", port)) == 0
+
+        command = [program, "--quiet", "pgbouncer.ini"]
+        with subprocess.Popen(command, cwd=self.folder, user=self.user) as pooler:
+            try:
+                eventually(listening)
+                yield url.replace(f":{self.port}/", f":{port}/")
+            finally:
+                pooler.kill()

@@ -57,14 +57,27 @@ def main() -> None:
         sys.exit(1)
 
 
+def _unless_disk_full(failure: "sys.UnraisableHookArgs") -> None:
+    """A half-written file tries its write again when it is collected, and would print that too."""
+    from tutortrace.schemas.errors import is_disk_full
+
+    if not (failure.exc_value and is_disk_full(failure.exc_value)):
+        sys.__unraisablehook__(failure)
+
+
 def _users_mistake(error: Exception) -> str | None:
     """None for a fault of our own, which keeps its traceback."""
+    import sqlite3
+
     from pydantic import ValidationError
     from sqlalchemy.exc import DatabaseError
     from sqlalchemy.exc import TimeoutError as Busy
 
-    from tutortrace.schemas.errors import TutorTraceError, explain
+    from tutortrace.schemas.errors import TutorTraceError, explain, is_disk_full
 
+    if is_disk_full(error):
+        sys.unraisablehook = _unless_disk_full
+        return "No space is left on the disk, or within a quota. Make room, and run this again."
     match error:
         case TutorTraceError():
             return str(error)
@@ -73,8 +86,11 @@ def _users_mistake(error: Exception) -> str | None:
         case ValidationError() if error.title == "Settings":
             name, _, reason = explain(error).partition(":")
             return f"TUTORTRACE_{name.upper()}:{reason}."
-        case DatabaseError():
-            return f"The database failed: {str(error.orig).splitlines()[0]}"
+        case DatabaseError() | sqlite3.DatabaseError():
+            cause = str(getattr(error, "orig", error)).splitlines()[0]
+            # This is all that SQLite says of a quota, or when it has no room for its WAL index.
+            hint = ". Is the disk full?" if cause == "disk I/O error" else ""
+            return f"The database failed: {cause}{hint}"
         case Busy():
             return f"The database is busy: {error.args[0]}."
         case OSError():

@@ -14,7 +14,7 @@ from tutortrace.schemas.roles import Role
 from tutortrace.training.presets import Preset
 
 keys = typer.Typer(no_args_is_help=True, help="Create, list and revoke API keys.")
-db = typer.Typer(no_args_is_help=True, help="Upgrade and back up the store.")
+db = typer.Typer(no_args_is_help=True, help="Upgrade, back up and restore the store.")
 
 LOOPBACK = "127.0.0.1"
 Port = Annotated[int, typer.Option(min=1, max=65535)]
@@ -123,3 +123,19 @@ def backup(path: Annotated[Path, typer.Argument(metavar="FILE")]) -> None:
     require_safe([path])
     open_service().maintenance.backup(path)
     print(f"Copied the store to {path}.")
+
+
+@db.command()
+def restore(
+    path: Annotated[
+        Path, typer.Argument(metavar="FILE", help="From `db backup` or `pg_dump --format=custom`.")
+    ],
+) -> None:
+    """Replace all that the store holds with a backup, even while it serves."""
+    from tutortrace.serving.service import maintenance
+    from tutortrace.serving.settings import Settings
+
+    if damaged := maintenance.restore(Settings(), path):
+        say(f"The store was damaged, and was moved to {damaged}. Restart the service.")
+    print(f"Restored the store from {path}.")
+    say("Repeat the erasures and key revocations that were made since that backup.")

@@ -1,5 +1,7 @@
 import shutil
+import subprocess
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,9 @@ from alembic.runtime.migration import MigrationContext
 from tests.support.api import T0, Api, answer
 from tests.support.commands import Site
 from tests.support.programs import eventually
+from tutortrace.schemas.records import Interaction
 from tutortrace.schemas.tables import metadata
+from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.store.database import Database
 
@@ -59,7 +63,7 @@ def test_a_waiting_writer_goes_before_a_busy_ones_next_transaction(site):
     with busy.write():
         waiting = threading.Thread(target=write)
         waiting.start()
-        eventually(lambda: live._writer.locked() and _held(busy._next_writer))
+        eventually(lambda: _held(busy.backend.next_writer))
     with busy.write():
         order.append("busy")
     waiting.join()
@@ -94,9 +98,39 @@ def test_erasure_leaves_the_id_in_no_table_cache_or_file(store, course):
             assert name.encode() not in file.read_bytes(), file
 
 
+def in_a_file(site, name):
+    # In another process, because closing a file would drop this one's SQLite locks on it.
+    return subprocess.run(["grep", "-rqa", name, site.home]).returncode == 0
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_an_erasure_that_a_reader_holds_up_finishes_by_itself(site, restart):
+    name, service = "a-very-particular-student", Service(Settings(home=site.home))
+    service.answers.record([Interaction(**answer(name))])
+    with ExitStack() as running:
+        if not restart:
+            running.enter_context(Api(site))
+        with opened(site).read() as reader:
+            reader.execute(metadata.tables["students"].select()).all()
+            assert service.answers.erase(name) == 1
+            assert not service.maintenance.finish_erasures() and in_a_file(site, name)
+        if restart:
+            running.enter_context(Api(site))
+        eventually(lambda: not in_a_file(site, name), 20)
+    assert service.maintenance.finish_erasures()
+
+
 @pytest.mark.parametrize(
-    ("url", "cause"), [("nonsense", "not a database URL"), ("mysql://x/y", "SQLite file or")]
+    ("url", "cause"),
+    [
+        ("nonsense", "not a database URL"),
+        ("mysql://x/y", "SQLite file or"),
+        ("postgresql://u:secret@127.0.0.1:port/y", "not a database URL"),
+        ("postgresql://u:secret@127.0.0.1:1,127.0.0.1:x/y", "not a database URL"),
+        ("postgresql://u:secret@127.0.0.1:1,[::1/y", "not a database URL"),
+    ],
 )
 def test_a_bad_url_is_named(site, url, cause):
     site.database_url = url
-    assert cause in site.refusal("db", "upgrade")
+    message = site.refusal("db", "upgrade")
+    assert cause in message and "secret" not in message

@@ -1,0 +1,85 @@
+"""SQLite: one writer at a time, in the order of arrival, and its write-ahead log."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from filelock import FileLock, Timeout
+
+from tutortrace.serving.store import connections
+
+CHECKPOINT_SECONDS = 0.05  # of one attempt, which holds up the writers while it waits for readers
+
+
+class Sqlite:
+    def __init__(self, url: sa.URL) -> None:
+        self.file = Path(str(url.database))
+        self.file.parent.mkdir(parents=True, exist_ok=True)
+        self.engine = connections.create_engine(
+            url, timeout=connections.WAIT_SECONDS, isolation_level=None
+        )
+        sa.event.listen(self.engine, "connect", _configure)
+        self._writer, self.next_writer = threading.Semaphore(), FileLock(f"{self.file}.turn")
+        self.opening = FileLock(f"{self.file}.lock")
+
+    def use_log(self) -> None:
+        # Switching to WAL does not wait for other openers, so they take turns.
+        with self.opening, self.engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        with self.engine.connect() as connection:
+            connection.exec_driver_sql("BEGIN")
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """SQLite's waiting writers only poll, so a busy import would starve them.
+
+        Here a writer holds `next_writer` while it waits, and the one at work cannot come back in
+        ahead of it. A deferred transaction would fail, not wait, on meeting a writer.
+        """
+        with connections.turn(self._writer), self.engine.begin() as connection:
+            with self.first_in_line():
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    @contextmanager
+    def first_in_line(self) -> Iterator[None]:
+        try:
+            with self.next_writer.acquire(connections.WAIT_SECONDS, poll_interval=0.001):
+                yield
+        except Timeout:
+            raise sa.exc.TimeoutError(connections.BUSY) from None
+
+    @contextmanager
+    def migrating(self) -> Iterator[sa.Connection]:
+        """Other openers wait at `opening`, however long this takes."""
+        with self.opening, self.write() as connection:
+            yield connection
+
+    def empty_log(self, seconds: float) -> bool:
+        """Tries for about this long. A full disk, like a reader, only puts the work off."""
+        deadline = time.monotonic() + seconds
+        with (
+            suppress(sqlite3.OperationalError),
+            closing(sqlite3.connect(self.file, timeout=CHECKPOINT_SECONDS)) as connection,
+        ):
+            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                if time.monotonic() >= deadline:
+                    return False
+                time.sleep(CHECKPOINT_SECONDS)
+            return True
+        return False
+
+
+def _configure(connection: sqlite3.Connection, _: Any) -> None:
+    # secure_delete, so that an erased student does not linger in free pages
+    for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+        connection.execute(f"PRAGMA {pragma}")

@@ -1,0 +1,160 @@
+"""Backups, and restores under a running service."""
+
+import gzip
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+import pytest
+from alembic import command
+
+from tests.serving.http.test_server import load
+from tests.support.api import Api, answer
+from tests.support.commands import Site
+from tests.support.programs import eventually
+from tests.test_formats import FORMATS, assert_predicts_as_it_did, expected
+from tutortrace.serving.store.database import _alembic_config, backend_of
+
+
+@pytest.fixture
+def back_up(request):
+    def back_up(site, name):
+        if site.database_url:
+            request.getfixturevalue("postgres").program(
+                "pg_dump", "--format=custom", f"--file={name}", site.database_url
+            )
+        else:
+            site.run("db", "backup", name)
+
+    return back_up
+
+
+def execute(site, sql):
+    if site.database_url:
+        connection = psycopg.connect(site.database_url, autocommit=True)
+    else:
+        connection = sqlite3.connect(site.home / "tutortrace.db", isolation_level=None)
+    with closing(connection):
+        connection.execute(sql)
+
+
+def test_a_restore_under_load_gives_no_server_error(store, back_up):
+    statuses = []
+    with Api(store) as api:
+        api.record(answer("kept"))
+        back_up(store, "backup")
+        api.record(answer("dropped"))
+
+        def call(number, turn):
+            bodies = {
+                "interactions": {"interactions": [answer(f"s{number}")]},
+                "predict": {"student_id": f"s{number}", "item_ids": ["q"]},
+            }
+            statuses.extend(api.post(f"/v1/{r}", json=b).status_code for r, b in bodies.items())
+
+        with load(call):
+            for _ in range(3):
+                store.run("db", "restore", "backup")
+                statuses.append("restored")
+                eventually(lambda: "restored" not in statuses[-20:])
+        assert set(statuses) == {200, "restored"}
+        assert (len(api.history("kept")), len(api.history("dropped"))) == (1, 0)
+
+
+def test_a_wrong_file_is_refused_and_nothing_is_lost(store, back_up, request):
+    other = Site(Path("other"))
+    other.home.mkdir()
+    if store.database_url:
+        other.database_url = request.getfixturevalue("postgres").new_database()
+
+    def copy_other(name):  # `db backup` would open it as a store
+        back_up(other, name) if other.database_url else execute(other, f"VACUUM INTO '{name}'")
+
+    execute(other, "CREATE TABLE alembic_version (version_num TEXT)")
+    execute(other, "INSERT INTO alembic_version VALUES ('0001')")
+    copy_other("foreign")
+    execute(other, "DROP TABLE alembic_version")
+    with Api(other) as api:
+        api.record(*(answer(f"s{n}") for n in range(500)))
+    back_up(other, "whole")
+    whole = Path("whole").read_bytes()
+    Path("cut").write_bytes(whole[: len(whole) * 2 // 3])
+    execute(other, "UPDATE alembic_version SET version_num = '9999'")
+    copy_other("newer")
+    Path("text").write_text("student_id,item_id,correct\n")
+    Path("empty").touch()
+    with Api(store) as api:
+        api.record(answer())
+        for name, cause in {
+            "missing": "No such file",
+            "text": "is not a file that",
+            "empty": "is not a file that",
+            "foreign": "not a TutorTrace store",
+            "newer": "format 9999",
+            "cut": "Nothing was restored" if store.database_url else "is damaged",
+        }.items():
+            (message,) = store.refusal("db", "restore", name).splitlines()
+            assert cause in message
+            assert len(api.history()) == 1
+
+
+def test_an_older_sqlite_backup_is_upgraded_and_not_changed(site):
+    stored = gzip.decompress((FORMATS / "store-0001.db.gz").read_bytes())
+    Path("old.db").write_bytes(stored)
+    with Api(site) as api:
+        api.record(answer())
+        site.run("db", "restore", "old.db")
+        api.get("/readyz").raise_for_status()
+        assert api.history() == expected("bundle-1")["history"]
+        assert_predicts_as_it_did(api, expected("bundle-1"))
+    assert [file.name for file in Path().glob("old.db*")] == ["old.db"]
+    assert Path("old.db").read_bytes() == stored
+
+
+def test_an_older_dump_is_upgraded_also_through_a_pooler(site, postgres, back_up):
+    old = Site(Path("old"), postgres.new_database())
+    with backend_of(old.database_url).migrating() as connection:
+        config = _alembic_config()
+        config.attributes["connection"] = connection
+        command.upgrade(config, "0001")
+        connection.exec_driver_sql("""INSERT INTO items VALUES ('old', '{"item_id": "old"}', 1)""")
+        connection.exec_driver_sql("UPDATE state SET catalogue_revision = 1")
+    back_up(old, "old.dump")
+    with postgres.pooled(postgres.new_database()) as site.database_url, Api(site) as api:
+        api.record(answer())
+        site.run("db", "restore", "old.dump")
+        for count in range(1, 4):
+            assert api.record(answer())["stored"] == 1 and len(api.history()) == count
+        assert [item["item_id"] for item in api.read("items")["items"]] == ["old"]
+
+
+@pytest.mark.parametrize("state", ["missing", "newer", "overwritten", "cut"])
+def test_a_store_that_does_not_open_is_restored(site, state):
+    with Api(site) as api:
+        api.record(answer())
+    site.run("db", "backup", "copy.db")
+    file, broken = Path("broken/tutortrace.db"), Site(Path("broken"))
+    broken.home.mkdir()
+    whole = Path("copy.db").read_bytes()
+    if state != "missing":
+        file.write_bytes({"newer": whole, "overwritten": b"x" * 9999, "cut": whole[:9999]}[state])
+    if state == "newer":
+        execute(broken, "UPDATE alembic_version SET version_num = '9999'")
+    told = broken.run("db", "restore", "copy.db").err
+    assert ("damaged" in told) == any(broken.home.glob("damaged-*"))
+    with Api(broken) as api:
+        assert len(api.history()) == 1
+    assert "the store itself" in broken.refusal("db", "restore", file)
+
+
+def test_a_restore_that_cannot_get_its_turn_changes_nothing(store, back_up, monkeypatch):
+    monkeypatch.setattr("tutortrace.serving.store.connections.WAIT_SECONDS", 1)
+    with Api(store) as api:
+        back_up(store, "backup")
+        api.record(answer())
+        url = store.database_url or f"sqlite:///{store.home}/tutortrace.db"
+        with backend_of(url).write():
+            message = store.refusal("db", "restore", "backup")
+        assert "busy" in message or "lock timeout" in message
+        assert len(api.history()) == 1
