@@ -5,10 +5,13 @@ import os
 import time
 from collections import Counter as Frequencies
 from collections.abc import Iterable
+from contextlib import suppress
 from http import HTTPMethod
+from pathlib import Path
 
+from filelock import FileLock, Timeout
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
-from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tutortrace.schemas.api import Predictions
@@ -21,6 +24,9 @@ log = logging.getLogger("tutortrace.access")
 
 class Monitor:
     def __init__(self) -> None:
+        if SHARED_FOLDER in os.environ:
+            self._alive = _life_lock(str(os.getpid()))
+            self._alive.acquire()
         self.registry = registry = CollectorRegistry()
         labels = ["method", "route"]
         self.requests = Counter(
@@ -58,9 +64,22 @@ class Monitor:
     def exposition(self) -> bytes:
         if SHARED_FOLDER not in os.environ:
             return generate_latest(self.registry)
+        _drop_dead_workers()
         pooled = CollectorRegistry()
         MultiProcessCollector(pooled)
         return generate_latest(pooled)
+
+
+def _life_lock(pid: str) -> FileLock:
+    """A worker holds this as long as it lives. The system frees it, however the worker ends."""
+    return FileLock(Path(os.environ[SHARED_FOLDER], f"{pid}.lock"), thread_local=False)
+
+
+def _drop_dead_workers() -> None:
+    for gauge in Path(os.environ[SHARED_FOLDER]).glob("gauge_livesum_*.db"):
+        pid = gauge.stem.rpartition("_")[2]
+        with suppress(Timeout), _life_lock(pid).acquire(blocking=False):
+            mark_process_dead(pid)
 
 
 class MetricsMiddleware:

@@ -1,11 +1,15 @@
 """Runs the application under uvicorn."""
 
+import multiprocessing
 import os
+import signal
 import socket
 import tempfile
+import threading
 from copy import deepcopy
 
 import uvicorn
+from fastapi import FastAPI
 from uvicorn.config import LOGGING_CONFIG
 
 from tutortrace.schemas.errors import TutorTraceError
@@ -15,6 +19,7 @@ from tutortrace.serving.inference import session
 from tutortrace.serving.settings import Settings
 
 DRAIN_SECONDS = 20
+IN_MEMORY = "/dev/shm"
 
 
 def require_free(host: str, port: int) -> None:
@@ -28,13 +33,30 @@ def require_free(host: str, port: int) -> None:
         ) from None
 
 
+def create_worker() -> FastAPI:
+    """The application of one worker among several. It shuts down if its parent is killed."""
+
+    def follow_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            signal.raise_signal(signal.SIGTERM)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
+    return create_app()
+
+
+def _metrics_home() -> str | None:
+    """Metrics are mapped files, and on a full disk a write to one ends the process (SIGBUS)."""
+    return IN_MEMORY if "TMPDIR" not in os.environ and os.access(IN_MEMORY, os.W_OK) else None
+
+
 def serve(settings: Settings, host: str, port: int, workers: int = 1) -> None:
     session.require(settings.device)
     require_free(host, port)
     app = create_app(settings)  # also with several workers, so that a mistake is told once
     logging = deepcopy(LOGGING_CONFIG)
     logging["loggers"]["tutortrace"] = {"handlers": ["default"], "level": "INFO"}
-    with tempfile.TemporaryDirectory(prefix="tutortrace-metrics-") as shared:
+    with tempfile.TemporaryDirectory(prefix="tutortrace-metrics-", dir=_metrics_home()) as shared:
         if workers > 1:  # they are new processes, which read their settings from the environment
             del app
             os.environ[SHARED_FOLDER] = shared
@@ -42,7 +64,7 @@ def serve(settings: Settings, host: str, port: int, workers: int = 1) -> None:
             os.environ["TUTORTRACE_AUTH"] = str(settings.auth)
             os.environ["TUTORTRACE_DEVICE"] = settings.device
         uvicorn.run(
-            f"{create_app.__module__}:create_app" if workers > 1 else app,
+            f"{__name__}:create_worker" if workers > 1 else app,
             factory=workers > 1,
             host=host,
             port=port,

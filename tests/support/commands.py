@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -92,7 +93,14 @@ class Server:
         with suppress(httpx.TransportError):
             return self.http.get("/readyz").is_success
 
+    def workers(self):
+        """The process ids of the workers that were started last and have not died."""
+        log = self.log.read_text().rpartition("Started parent process")[2]
+        started = re.findall(r"Started server process \[(\d+)\]", log)
+        return [int(pid) for pid in started if f"[{pid}] died" not in log]
+
     def stop(self, how=signal.SIGTERM):
-        if self.process.poll() is None:
-            os.killpg(self.process.pid, how)
+        if self.process.returncode is None:  # or else its id may be another's by now
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, how)
         self.process.wait(60)

@@ -1,6 +1,7 @@
 """Real processes, under load on loopback."""
 
 import json
+import os
 import re
 import signal
 import socket
@@ -8,7 +9,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -202,3 +203,23 @@ def test_nodes_on_the_cpu_are_counted(bundle):
     from tutortrace.serving.inference.session import nodes_on_cpu
 
     assert nodes_on_cpu(bundle.contents["tracer.onnx"], Device.CPU)["Sigmoid"] == 1
+
+
+def test_dead_workers_are_not_counted_and_none_outlives_its_parent(site, tmp_path):
+    with Server(site, "--workers", 2, env={"TMPDIR": str(tmp_path)}) as server:
+
+        def counted():
+            with suppress(httpx.TransportError):
+                metrics = httpx.get(f"{server.url}/metrics", trust_env=False).text
+                return float(re.search(r"^tutortrace_model_workers\S+ (\S+)", metrics, re.M)[1])
+
+        def started():
+            return server.log.read_text().count("Application startup complete")
+
+        eventually(lambda: counted() == 2)
+        os.kill(server.workers()[0], signal.SIGKILL)
+        eventually(lambda: counted() == 1, 30)
+        eventually(lambda: started() == 3 and counted() == 2)
+        server.process.kill()
+        eventually(lambda: server.log.read_text().count("Finished server process") == 2, 30)
+        assert counted() is None
