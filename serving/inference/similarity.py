@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Protocol
 
@@ -15,6 +15,7 @@ from tutortrace.serving.inference.session import OnnxSession
 from tutortrace.serving.store.catalogue import CatalogueSnapshot
 
 ENCODED_AT_ONCE = 256
+ROUNDING = 1e-5  # more than a float32 cosine and its six decimals can be off by
 
 
 class SimilarityIndex(Protocol):
@@ -71,8 +72,7 @@ class SkillIndex:
             for row, other in self.holders[skill]
             if other != item_id and (among is None or among[row : row + 1].any())
         }
-        scored = ((other, self.score(item_id, other)) for other in others)
-        return heapq.nsmallest(k, scored, key=lambda pair: (-pair[1], pair[0]))
+        return _best(k, ((other, self.score(item_id, other)) for other in others))
 
 
 @dataclass(frozen=True)
@@ -116,17 +116,29 @@ class VectorIndex:
         return item_id in self.rows and bool(self.vectors[self.rows[item_id]].any())
 
     def score(self, a: str, b: str) -> float:
-        return _bounded(self.vectors[self.rows[a]] @ self.vectors[self.rows[b]])
+        return self._scores(a, np.array([self.rows[b]]))[0]
 
     def nearest(self, item_id: str, k: int, among: np.ndarray | None) -> list[tuple[str, float]]:
-        scores = self.vectors @ self.vectors[self.rows[item_id]]
-        scores[self.rows[item_id]] = 0
+        """Workers hold the rows in different orders, and a matrix product's last bits depend on
+        the row. So it only makes a shortlist, which takes in all that may tie for the last place.
+        """
+        rough = self.vectors @ self.vectors[self.rows[item_id]]
+        rough[self.rows[item_id]] = 0
         rows = None if among is None else np.flatnonzero(among)
-        scores = scores if rows is None else scores[rows]
-        best = np.argpartition(scores, -k)[-k:] if k < len(scores) else range(len(scores))
-        found = [(self.item_ids[i if rows is None else rows[i]], _bounded(scores[i])) for i in best]
-        return sorted([pair for pair in found if pair[1] > 0], key=lambda p: (-p[1], p[0]))
+        rough = rough if rows is None else rough[rows]
+        last = np.partition(rough, -k)[-k] if k < len(rough) else 0
+        shortlist = np.flatnonzero(rough > max(last - ROUNDING, 0))
+        shortlist = shortlist if rows is None else rows[shortlist]
+        item_ids = [self.item_ids[row] for row in shortlist.tolist()]
+        scored = zip(item_ids, self._scores(item_id, shortlist), strict=True)
+        return _best(k, (pair for pair in scored if pair[1] > 0))
+
+    def _scores(self, item_id: str, rows: np.ndarray) -> list[float]:
+        own = self.vectors[self.rows[item_id]]
+        cosines = np.einsum("rw,w->r", self.vectors[rows], own, dtype=np.float64)
+        return cosines.clip(0, 1).round(6).tolist()
 
 
-def _bounded(cosine: float) -> float:
-    return round(min(max(float(cosine), 0.0), 1.0), 6)
+def _best(k: int, scored: Iterable[tuple[str, float]]) -> list[tuple[str, float]]:
+    """Ties go to the lower id."""
+    return heapq.nsmallest(k, scored, key=lambda pair: (-pair[1], pair[0]))
