@@ -35,7 +35,7 @@ CMD ["serve", "--host", "0.0.0.0"]
 # CUDA and cuDNN come from pip, and the driver from the host's container toolkit.
 FROM server AS gpu
 COPY --from=gpu-packages /opt/tutortrace /opt/tutortrace
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility TUTORTRACE_DEVICE=cuda
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility TUTORTRACE_DEVICE=cuda
 
 FROM server AS cpu
 COPY --from=source /opt/tutortrace /opt/tutortrace

@@ -24,12 +24,12 @@ class Checkup:
     onnxruntime: str
     provider: str
     nodes_on_cpu: dict[str, int] | None  # by operator; None where the CPU is the device
-    difference_from_cpu: float  # the largest, against a plain call on the CPU
+    difference_from_cpu: float | None  # the largest; None if either side gave NaN or infinity
     latency_ms: dict[int, float]  # the median, by the number of candidates
 
     @property
     def healthy(self) -> bool:
-        return self.difference_from_cpu <= TOLERANCE
+        return self.difference_from_cpu is not None and self.difference_from_cpu <= TOLERANCE
 
 
 def examine(bundle: Bundle, device: Device, threads: int, batching: bool | None) -> Checkup:
@@ -53,13 +53,13 @@ def examine(bundle: Bundle, device: Device, threads: int, batching: bool | None)
             np.median(timeit.repeat(lambda: predict(count), number=1, repeat=CALLS))
         )
 
+    # NumPy's max keeps a NaN, which Python's would drop.
+    difference = float(np.max([abs(predict(n) - predict(n, plain)).max() for n in CANDIDATES]))
     on_gpu = onnx_network.session.device is Device.CUDA
     return Checkup(
         onnxruntime=onnxruntime.__version__,
         provider=onnx_network.session.provider,
         nodes_on_cpu=nodes_on_cpu(bundle.contents[NETWORK], Device.CUDA) if on_gpu else None,
-        difference_from_cpu=max(
-            float(abs(predict(n) - predict(n, plain)).max()) for n in CANDIDATES
-        ),
+        difference_from_cpu=difference if np.isfinite(difference) else None,
         latency_ms={count: latency(count) for count in CANDIDATES},
     )

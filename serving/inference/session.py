@@ -1,8 +1,12 @@
 """An onnxruntime session, on the device that it really got."""
 
 import ctypes
+import logging
+import sys
 from collections import Counter
-from typing import Any
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from typing import Any, TypeVar
 
 import numpy as np
 import onnxruntime
@@ -14,6 +18,9 @@ CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # cuDNN's default search re-tunes on every new shape, and TF32 would move probabilities by 1e-3.
 CUDA_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
 
+T = TypeVar("T")
+log = logging.getLogger("tutortrace")
+
 
 def _session(
     model: bytes, device: Device, threads: int, **entries: str
@@ -24,15 +31,16 @@ def _session(
         options.add_session_config_entry(f"session.{name}", value)
     providers: list[object] = [CPU]
     if device is not Device.CPU and _gpu_present():
-        onnxruntime.preload_dlls()
+        with redirect_stdout(sys.stderr):  # it prints its complaints where results go
+            onnxruntime.preload_dlls()
         providers.insert(0, (CUDA, CUDA_OPTIONS))
-    return onnxruntime.InferenceSession(model, options, providers=providers)
+    # Its own fallback prints the cause on standard output and hides it from the caller.
+    return onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=0)
 
 
 class OnnxSession:
     def __init__(self, model: bytes, device: Device = Device.CPU, threads: int = 1) -> None:
         self._session = _session(model, device, threads)
-        self._session.disable_fallback()
         # Asked for CUDA and unable to use it, onnxruntime carries on with the CPU.
         self.provider: str = self._session.get_providers()[0]
         self.device = Device.CUDA if self.provider == CUDA else Device.CPU
@@ -64,6 +72,27 @@ class OnnxSession:
         return binding.copy_outputs_to_cpu()[0].copy()  # on the CPU, it is the buffer itself
 
 
+def on_working_device(device: Device, load: Callable[[Device], T]) -> T:
+    """Calls `load`, which must open its sessions on the device given and run them.
+
+    A session can open on a card that has no kernel for it, or without cuDNN, and fail only when
+    it runs. A try on the CPU tells such a card from a damaged model, whose error is passed on.
+    """
+    if device is Device.CPU or not _gpu_present():
+        return load(device)
+    try:
+        return load(Device.CUDA)
+    except Exception as error:  # onnxruntime's errors share no narrower base class
+        cause = " ".join(str(error.__cause__ or error).split())[:500]
+    loaded = load(Device.CPU)
+    if device is Device.CUDA:
+        raise TutorTraceError(
+            f"The model runs on the CPU, but not on this GPU: {cause}", code="gpu_unusable"
+        )
+    log.warning("Using the CPU, because the model does not run on this GPU: %s", cause)
+    return loaded
+
+
 def nodes_on_cpu(model: bytes, device: Device) -> dict[str, int]:
     """How many nodes of each operator onnxruntime gives to the CPU."""
     session = _session(model, device, 1, record_ep_graph_assignment_info="1")
@@ -79,8 +108,8 @@ def require(device: Device) -> None:
 
 def no_cuda() -> TutorTraceError:
     return TutorTraceError(
-        "--device cuda was asked for, but onnxruntime cannot use a GPU here. It needs an NVIDIA "
-        "driver, CUDA 13 and cuDNN 9; the `cuda` extra installs the last two."
+        "onnxruntime cannot use a GPU here. For the device `cuda` it needs an NVIDIA driver, "
+        "CUDA 13 and cuDNN 9; the `cuda` extra installs the last two."
     )
 
 

@@ -50,14 +50,18 @@ def doctor(
         open_bundle(model), device or settings.device, settings.threads, settings.batching
     )
     left = ", ".join(f"{count} {op}" for op, count in (found.nodes_on_cpu or {}).items())
+    difference = found.difference_from_cpu
     rows = [
         ["onnxruntime", found.onnxruntime],
         ["provider", found.provider],
         ["nodes on the CPU", "all" if found.nodes_on_cpu is None else left or "none"],
-        ["difference from the CPU", f"{found.difference_from_cpu:.1e}"],
+        ["difference from the CPU", "not a number" if difference is None else f"{difference:.1e}"],
         *([f"latency, {n} to predict", f"{ms:.2f} ms"] for n, ms in found.latency_ms.items()),
     ]
     result(as_json, {"model": model, **asdict(found)}, table(["model", model], rows))
+    if difference is None:
+        say(f"Error: the model gives values that are not numbers on {found.provider}.")
+        raise typer.Exit(1)
     if not found.healthy:
         say("Error: this device's probabilities differ from the CPU's. Serve with --device cpu.")
         raise typer.Exit(1)
