@@ -1,6 +1,7 @@
 """Refuses requests that are too many, too large or too slow, before any work is done on them."""
 
 import asyncio
+import gc
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from tutortrace.serving.settings import Settings
 
 LIMITED = ("/v1/", "/xapi/")
 OVERLOADED = "Too many requests are in progress."
+LARGE_BYTES = 2**16
 UPLOAD_BYTES = 16 * limits.BODY_BYTES  # of all the bodies that are still arriving in one worker
 # The arrays and objects of the fullest well-formed body: a batch of items with all their parts.
 CONTAINERS = limits.BATCH * (limits.PARTS + 10)
@@ -65,8 +67,13 @@ class AdmissionMiddleware:
             self.load.in_progress += 1
         if self.load.in_progress > self.settings.max_requests:
             raise HTTPException(503, OVERLOADED)
-        if _too_many_containers(message.get("body", b"")):
+        if _too_many_containers(message["body"]):
             raise HTTPException(422, f"The body has over {CONTAINERS:,} arrays and objects.")
+        if len(message["body"]) > LARGE_BYTES and gc.isenabled():
+            # The body is parsed before the loop's next turn. Parsing leaves no garbage, yet would
+            # set the collector off again and again, which can cost more than all the rest.
+            gc.disable()
+            asyncio.get_running_loop().call_soon(gc.enable)
         return message
 
     async def _gather(self, receive: Receive) -> Message:

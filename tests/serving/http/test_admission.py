@@ -1,6 +1,7 @@
 """Bodies that stall, and bodies that would cost much to refuse."""
 
 import asyncio
+import gc
 import json
 import socket
 from contextlib import ExitStack
@@ -99,6 +100,7 @@ def test_the_first_fault_is_still_the_one_named(site):
         named = refusal("interactions", interactions=[UNKNOWN | answer()])
         assert named["field"] == "interactions[0].key0"
         assert len(refusal("interactions", interactions=[], **{"x" * 100_000: 1})["detail"]) < 2000
+        assert gc.isenabled()  # after the pause for that large body
         # The total is counted before any id is read.
         requests = [{"student_id": "a", "item_ids": [None] * limits.CANDIDATES}] * 2
         assert "in all" in refusal("predict/batch", requests=requests)["detail"]
