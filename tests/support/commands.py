@@ -58,6 +58,12 @@ class Site:
     def key(self, role):
         return self.run("keys", "create", "--role", role).out.strip()
 
+    def back_up(self, file, postgres=None):
+        if self.database_url:
+            postgres.program("pg_dump", "--format=custom", f"--file={file}", self.database_url)
+        else:
+            self.run("db", "backup", file)
+
     def spawn(self, *arguments, launcher=(), env=None, **options):
         command = [sys.executable, *launcher, "-m", "tutortrace", *map(str, arguments)]
         environment = os.environ | self.environment | (env or {})

@@ -20,12 +20,7 @@ from tutortrace.serving.store.database import _alembic_config, backend_of
 @pytest.fixture
 def back_up(request):
     def back_up(site, name):
-        if site.database_url:
-            request.getfixturevalue("postgres").program(
-                "pg_dump", "--format=custom", f"--file={name}", site.database_url
-            )
-        else:
-            site.run("db", "backup", name)
+        site.back_up(name, site.database_url and request.getfixturevalue("postgres"))
 
     return back_up
 
