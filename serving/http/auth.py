@@ -1,20 +1,23 @@
-"""Decides who may call `/v1`, before any body is read."""
+"""Decides who may call `/v1` and `/xapi`, before any body is read."""
 
+import base64
 import ipaddress
 import time
 from typing import Any
 
 from fastapi import Response
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tutortrace.schemas.roles import Role
 from tutortrace.serving.http.problems import OUTAGES, outage, problem
 from tutortrace.serving.service import Service
 from tutortrace.serving.service.keys import TRUST_SECONDS
 
-GUARDED = "/v1/"
+GUARDED, XAPI = "/v1/", "/xapi/"
+XAPI_VERSION = "X-Experience-API-Version"
 
 
 class AuthMiddleware:
@@ -23,20 +26,50 @@ class AuthMiddleware:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self.app, self.keys, self.settings = app, service.keys, service.settings
         self._trusted: dict[str, tuple[Role | None, float]] = {}  # until when
+        self._origins = [origin.lower().rstrip("/") for origin in self.settings.xapi_origins]
+        # Outside the check of the key, which a browser's preflight request does not carry.
+        self._xapi_for_pages = CORSMiddleware(
+            self._xapi,
+            allow_origins=self._origins,
+            allow_methods=["GET", "POST", "PUT"],
+            allow_headers=["Authorization", "Content-Type", "X-Requested-With", XAPI_VERSION],
+            expose_headers=[XAPI_VERSION],
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or GUARDED not in scope["path"]:
-            return await self.app(scope, receive, send)
-        await (await self._refusal(scope) or self.app)(scope, receive, send)
+        handler = self.app
+        if scope["type"] == "http" and GUARDED in scope["path"]:
+            handler = await self._refusal(scope) or _beyond_role(scope) or self.app
+        elif scope["type"] == "http" and XAPI in scope["path"]:
+            handler = self._xapi_for_pages
+        await handler(scope, receive, send)
 
-    async def _refusal(self, scope: Scope) -> Response | None:
+    async def _xapi(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def versioned(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers[XAPI_VERSION] = "1.0.3"
+                if message["status"] == 401:
+                    headers["WWW-Authenticate"] = 'Basic realm="TutorTrace"'
+            await send(message)
+
+        is_public = _route(scope) == "/xapi/about"
+        refusal = None if is_public else await self._refusal(scope, xapi=True)
+        await (refusal or self.app)(scope, receive, versioned)
+
+    async def _refusal(self, scope: Scope, xapi: bool = False) -> Response | None:
         headers, settings = Headers(scope=scope), self.settings
         if not settings.auth:
             scope["role"] = Role.ADMIN
+            if xapi and (headers.get("origin") in self._origins or "*" in self._origins):
+                return None
             return _from_elsewhere(headers, settings.allowed_hosts)
         scheme, _, key = headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer":
-            return problem(401, "missing_key", "Send a key as `Authorization: Bearer KEY`.")
+        if xapi and scheme.lower() == "basic":
+            key = _password(key)
+        elif scheme.lower() != "bearer":
+            how = "the Basic password, or as " if xapi else ""
+            return problem(401, "missing_key", f"Send a key as {how}`Authorization: Bearer KEY`.")
         scope["role"], until = self._trusted.get(key, (None, 0.0))
         if (now := time.monotonic()) >= until:
             try:
@@ -46,6 +79,27 @@ class AuthMiddleware:
             if scope["role"] and key == key.strip():
                 self._trusted[key] = scope["role"], now + TRUST_SECONDS
         return None if scope["role"] else problem(401, "bad_key", "The key is unknown or revoked.")
+
+
+def _route(scope: Scope) -> str:
+    return scope["path"].removeprefix(scope.get("root_path", ""))
+
+
+def _password(credentials: str) -> str:
+    try:
+        return base64.b64decode(credentials).decode().rpartition(":")[2]
+    except ValueError:
+        return ""
+
+
+def _beyond_role(scope: Scope) -> Response | None:
+    """Checked here and not by each route, so that a new route is closed to ingest keys."""
+    if scope["role"] is Role.INGEST and (scope["method"], _route(scope)) != (
+        "POST",
+        "/v1/interactions",
+    ):
+        return problem(403, "forbidden", "An ingest key may only send answers and statements.")
+    return None
 
 
 def document_keys(schema: dict[str, Any]) -> dict[str, Any]:

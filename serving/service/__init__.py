@@ -10,6 +10,7 @@ from tutortrace.serving.service.maintenance import MaintenanceService
 from tutortrace.serving.service.models import ModelService
 from tutortrace.serving.service.predictions import PredictionService
 from tutortrace.serving.service.tutoring import TutoringService
+from tutortrace.serving.service.xapi import StatementService
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.store.database import Database
 from tutortrace.serving.worker import Worker
@@ -26,6 +27,7 @@ class Service:
         self.settings = settings
         self.worker = Worker(Database.open(settings), settings)
         self.answers = AnswerService(self.worker)
+        self.statements = StatementService(self.worker, self.answers)
         self.items = ItemService(self.worker)
         self.predictions = PredictionService(self.worker)
         self.tutoring = TutoringService(self.worker)

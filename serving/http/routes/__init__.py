@@ -3,7 +3,15 @@
 from fastapi import APIRouter
 
 from tutortrace.serving.http.monitoring import Monitor
-from tutortrace.serving.http.routes import answers, health, items, models, predictions, tutoring
+from tutortrace.serving.http.routes import (
+    answers,
+    health,
+    items,
+    models,
+    predictions,
+    tutoring,
+    xapi,
+)
 from tutortrace.serving.service import Service
 
 
@@ -14,5 +22,6 @@ def routers(service: Service, monitor: Monitor) -> list[APIRouter]:
         predictions.routes(service, monitor),
         tutoring.routes(service),
         models.routes(service),
+        xapi.routes(service, monitor),
         health.routes(service, monitor),
     ]

@@ -1,0 +1,258 @@
+"""Reads xAPI statements as answers, for the receiver and for files alike."""
+
+import json
+import math
+import re
+import uuid
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from tutortrace.schemas import clock, limits
+from tutortrace.schemas.errors import explain
+from tutortrace.schemas.records import Interaction, Item
+from tutortrace.serving.files.names import shortened
+
+ANSWER_VERBS = ("answered", "responded", "evaluated")
+QUIZZES, COURSES = ("assessment", "quiz"), ("course",)
+WHOLES = ("attempt", "module", *QUIZZES, *COURSES)  # activities whose parts are the answers
+NAMESPACE = uuid.UUID("5b0c6f0e-6d0b-4f0e-9d55-2f6a3c1e7a41")  # of the ids that we derive
+MILLISECOND = timedelta(milliseconds=1)
+_DURATION = TypeAdapter(timedelta)
+
+
+@dataclass(frozen=True)
+class Statement:
+    """With none of its other fields set, it is a valid statement that is no marked answer."""
+
+    id: str
+    answer: Interaction | None = None
+    item: Item | None = None  # what the statement says of the answered item
+    voids: str | None = None  # the event_id of the answer that it takes back
+    problem: str | None = None
+
+
+class StatementReader:
+    """Reads the statements of one request or one file, in order."""
+
+    def __init__(
+        self,
+        stored_id: Callable[[str], str],
+        pass_mark: float = 1.0,
+        zone: tzinfo = UTC,
+        occasion: int = 0,
+    ) -> None:
+        """`occasion` tells a later answer from a resend, if nothing in the statement does."""
+        self._stored_id, self._pass_mark, self._zone = stored_id, pass_mark, zone
+        self._occasion = occasion
+        self._alike: Counter[str] = Counter()
+        self._places: dict[tuple[str, str], dict[str, int]] = {}
+
+    def read(self, value: Any) -> Statement:
+        """Never raises: a statement that cannot be read comes back with its `problem`."""
+        given = _text(value, "id")
+        statement_id = event_id(given) if given else str(uuid.uuid4())
+        try:
+            verb = _last_word(_text(value, "verb", "id"))
+            if not verb or not isinstance(_at(value, "object"), dict):
+                raise ValueError("it is not a statement with a verb and an object")
+            if verb == "voided":
+                return Statement(statement_id, voids=event_id(_object_id(value)))
+            if verb in ANSWER_VERBS and _is_question(value["object"]):
+                answer = self._answer(value, given)
+                if answer:
+                    return Statement(answer.event_id or "", answer, _item(value, answer.item_id))
+        except ValidationError as error:
+            return Statement(statement_id, problem=explain(error))
+        except UnicodeError:
+            return Statement(statement_id, problem="an id holds half a character")
+        except ValueError as error:
+            return Statement(statement_id, problem=str(error))
+        return Statement(statement_id)
+
+    def _answer(self, value: dict[str, Any], given_id: str) -> Interaction | None:
+        result = value.get("result")
+        success, score = _success(result), _score(result)
+        if (success is None and score is None) or _number(result, "score", "max") == 0:
+            return None
+        fields = {
+            "student_id": self._stored_id(_student(value.get("actor"))),
+            "item_id": shortened(_object_id(value)),
+            "correct": (score or 0) >= self._pass_mark if success is None else success,
+            "score": score,
+            "timestamp": self._moment(value.get("timestamp") or value.get("stored")),
+            "elapsed_ms": _elapsed(_text(result, "duration")),
+            "group_id": _group(value),
+        }
+        fields = {name: field for name, field in fields.items() if field is not None}
+        fields["event_id"] = event_id(given_id) if given_id else self._derived_id(fields, result)
+        answer = Interaction.model_validate(fields)
+        if answer.group_id:  # a longer quiz is cut to the limit of a group
+            places = self._places.setdefault((answer.student_id, answer.group_id), {})
+            if part := places.setdefault(answer.item_id, len(places)) // limits.GROUP:
+                answer.group_id = shortened(f"{answer.group_id}, part {part + 1}")
+        return answer
+
+    def _derived_id(self, fields: dict[str, Any], result: Any) -> str:
+        """The same answer gets the same id, so that a resend stores nothing."""
+        kept = {name: field for name, field in fields.items() if name != "correct"}
+        content = json.dumps([kept, _success(result), _text(result, "response")])
+        if "timestamp" not in fields and not fields.get("elapsed_ms"):
+            self._alike[content] += 1
+            content += f"{self._occasion} {self._alike[content]}"
+        return str(uuid.uuid5(NAMESPACE, content))
+
+    def _moment(self, text: Any) -> int | None:
+        if text is None:
+            return None
+        try:
+            moment = datetime.fromisoformat(text.strip())
+        except (AttributeError, ValueError):
+            raise ValueError("its timestamp is not ISO 8601") from None
+        since = (moment.replace(tzinfo=moment.tzinfo or self._zone) - clock.EPOCH) // MILLISECOND
+        if reason := clock.implausibility(since):
+            raise ValueError(f"its timestamp {reason}")
+        return since
+
+
+def event_id(statement_id: str) -> str:
+    """A UUID in its usual spelling. An id that is none gets one of its own."""
+    try:
+        return str(uuid.UUID(statement_id))
+    except ValueError:
+        return str(uuid.uuid5(NAMESPACE, ascii(statement_id)))
+
+
+def _at(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _text(value: Any, *path: str) -> str:
+    found = _at(value, *path)
+    return str(found).strip() if type(found) in (str, int) else ""
+
+
+def _number(value: Any, *path: str) -> float | None:
+    found = _at(value, *path)
+    if found is None:
+        return None
+    try:
+        number = float(found)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"its {'.'.join(path)} is not a number")
+    return number
+
+
+def _last_word(iri: str) -> str:
+    return re.split("[/#]", iri.rstrip("/"))[-1].lower()
+
+
+def _type(activity: Any) -> str:
+    return _last_word(_text(activity, "definition", "type"))
+
+
+def _object_id(value: dict[str, Any]) -> str:
+    if not (found := _text(value, "object", "id")):
+        raise ValueError("its object has no id")
+    return found
+
+
+def _is_question(activity: dict[str, Any]) -> bool:
+    """Open edX's GroupActivity and H5P's compound sum up parts that have their own statements."""
+    is_whole = (
+        _type(activity) in WHOLES or _text(activity, "definition", "interactionType") == "compound"
+    )
+    return _text(activity, "objectType").lower() in ("", "activity") and not is_whole
+
+
+def _student(actor: Any) -> str:
+    """The actor's `name` is a person's, and is never read."""
+    if address := re.sub("(?i)^mailto:", "", _text(actor, "mbox")):
+        return address
+    if account := _text(actor, "account", "name"):
+        # Each site numbers its own users, but an address is the same person everywhere.
+        site = re.sub("(?i)^https?://", "", _text(actor, "account", "homePage")).rstrip("/")
+        return account if "@" in account or not site else f"{site}|{account}"
+    if digest := _text(actor, "mbox_sha1sum"):
+        return f"sha1:{digest.lower()}"
+    if openid := _text(actor, "openid"):
+        return openid
+    raise ValueError("its actor has no account, mbox, mbox_sha1sum or openid")
+
+
+def _success(result: Any) -> bool | None:
+    found = _at(result, "success")
+    if found is None:
+        return None
+    if (word := str(found).strip().lower()) not in ("true", "false", "1", "0"):
+        raise ValueError("its success is not true or false")
+    return word in ("true", "1")
+
+
+def _score(result: Any) -> float | None:
+    """From raw marks where they are given, since senders differ on the range of `scaled`."""
+    raw, least, most, scaled = (
+        _number(result, "score", n) for n in ("raw", "min", "max", "scaled")
+    )
+    least = max(least or 0, 0)
+    if raw is not None and most is not None and most > least:
+        scaled = (raw - least) / (most - least)
+    return None if scaled is None else min(max(scaled, 0.0), 1.0)
+
+
+def _elapsed(duration: str) -> int | None:
+    """A duration that cannot be read is unknown, and does not cost the answer."""
+    try:
+        elapsed = round(_DURATION.validate_python(duration) / MILLISECOND) if duration else -1
+    except ValueError:
+        return None
+    return elapsed if elapsed >= 0 else None
+
+
+def _surroundings(value: dict[str, Any], *relations: str) -> list[Any]:
+    listed = [_at(value, "context", "contextActivities", relation) for relation in relations]
+    return [one for some in listed if some for one in (some if isinstance(some, list) else [some])]
+
+
+def _group(value: dict[str, Any]) -> str | None:
+    """Moodle names the attempt. Open edX refers each part to the whole problem's statement."""
+    around = _surroundings(value, "parent", "grouping", "other")
+    found = next((_text(activity, "id") for activity in around if _type(activity) == "attempt"), "")
+    # Other senders' attempts span a whole lesson, whose answers were not asked together.
+    found = found if "attempt.php" in found else ""
+    if not found and any(_text(activity, "objectType") == "GroupActivity" for activity in around):
+        found = _text(value, "context", "statement", "id") or _text(value, "timestamp")
+    if not found and _last_word(_text(value, "verb", "id")) == "evaluated":
+        found = _text(value, "context", "statement", "id")
+    return shortened(found) or None
+
+
+def _wording(activity: Any, key: str) -> str:
+    """The English text of a language map, or else its first."""
+    texts = _at(activity, "definition", key)
+    texts = texts if isinstance(texts, dict) else {"": texts}
+    ordered = sorted(texts, key=lambda language: not language.startswith("en"))
+    text = next(filter(None, (_text(texts, language) for language in ordered)), "")
+    return text.replace("\0", "").encode(errors="replace").decode()
+
+
+def _item(value: dict[str, Any], item_id: str) -> Item:
+    around = [a for a in _surroundings(value, "parent", "grouping") if _type(a) != "attempt"]
+    quizzes, courses = ([a for a in around if _type(a) in kinds] for kinds in (QUIZZES, COURSES))
+    parents = [a for a in _surroundings(value, "parent") if _type(a) in ("", "cmi.interaction")]
+    text = _wording(value["object"], "description") or _wording(value["object"], "name")
+    topics = (_wording(activity, "name") or _text(activity, "id") for activity in quizzes + courses)
+    fields = {
+        "text": text[: limits.TEXT_LENGTH],
+        "topic": shortened(next(topics, "")),
+        "bundle": shortened(next((_text(a, "id") for a in quizzes + parents), "")),
+    }
+    return Item.model_validate({"item_id": item_id} | {k: v for k, v in fields.items() if v})
