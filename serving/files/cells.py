@@ -5,9 +5,21 @@ from pathlib import Path
 
 import duckdb
 
+from tutortrace.schemas import limits
+from tutortrace.serving.files.names import KEPT_LENGTH
+
 # A spreadsheet would run text that starts with = + - or @, and a reader would trim outer spaces.
 # Such text is written behind an apostrophe, which `cell_text` takes off again.
 NEEDS_GUARD = "^'*[-=+@ \t\n\r\xa0]|[ \t\n\r\xa0]$"
+
+# Spreadsheets in other languages translate TRUE and FALSE.
+RIGHT = ["1", "true", "t", "yes", "y", "correct", "right", "✓", "✔"]
+RIGHT += ["wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"]
+WRONG = ["0", "false", "f", "no", "n", "incorrect", "wrong", "✗", "✘"]
+WRONG += ["falsch", "faux", "falso", "onwaar"]
+MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "-"]
+# A name is missing only in these exact spellings, since Na and null are also things to learn.
+NO_NAME = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "None", "-"]
 
 MACROS = r"""
 CREATE MACRO guarded(x) AS CASE WHEN needs_guard(x) THEN '''' || x ELSE x END;
@@ -18,8 +30,9 @@ CREATE MACRO cell_text(x) AS CASE
 
 -- A long IN becomes a join, which runs even where its column is not asked for.
 CREATE MACRO cell_value(x) AS CASE
-    WHEN NOT list_contains(['na', 'n/a', '#n/a', 'nan', 'null', 'none', '-'], lower(cell_text(x)))
-    THEN cell_text(x) END;
+    WHEN NOT list_contains(missing_words(), lower(cell_text(x))) THEN cell_text(x) END;
+CREATE MACRO cell_name(x) AS CASE
+    WHEN NOT list_contains(no_name_words(), cell_text(x)) THEN cell_text(x) END;
 CREATE MACRO unquoted(x) AS CASE
     WHEN x LIKE '"%"' THEN replace(x[2:-2], '""', '"') ELSE x END;
 CREATE MACRO finite(x) AS CASE WHEN isfinite(x) THEN x END;
@@ -28,8 +41,8 @@ CREATE MACRO number(x) AS coalesce(
     finite(try_cast(replace(rtrim(x, '% '), ',', '.') AS DOUBLE)) / if(ends_with(x, '%'), 100, 1)
 );
 CREATE MACRO truth(x) AS CASE
-    WHEN list_contains(['1', 'true', 't', 'yes', 'y', 'correct', 'right'], lower(x)) THEN 1
-    WHEN list_contains(['0', 'false', 'f', 'no', 'n', 'incorrect', 'wrong'], lower(x)) THEN 0
+    WHEN list_contains(right_words(), lower(x)) THEN 1
+    WHEN list_contains(wrong_words(), lower(x)) THEN 0
     ELSE number(x) END;
 CREATE MACRO yes_or_no(x) AS CASE truth(x) WHEN 1 THEN true WHEN 0 THEN false END;
 
@@ -44,28 +57,9 @@ CREATE MACRO quantity(x) AS if(
         ELSE x END)
 );
 
-CREATE MACRO numeric_date(x) AS regexp_matches(x, '^\d\d?[/.-]\d\d?[/.-]\d\d');
-CREATE MACRO date_in(x, days) AS epoch_ms(try_strptime(x, [
-    days, days || ' %H:%M', days || ' %H:%M:%S', days || ' %H:%M:%S.%f',
-    days || ' %I:%M %p', days || ' %I:%M:%S %p'
-]));
-CREATE MACRO tidy_date(x) AS regexp_replace(x, '(,|\s+at)?[\s\x{202f}]+', ' ', 'g');
-CREATE MACRO slashed(x) AS regexp_replace(tidy_date(x), '^(\d+)[.-](\d+)[.-]', '\1/\2/');
-CREATE MACRO ordered_date(x, order_) AS coalesce(
-    date_in(slashed(x), order_ || '/%y'), date_in(slashed(x), order_ || '/%Y')
-);
-CREATE MACRO named_date(x) AS coalesce(
-    date_in(x, '%d %b %y'), date_in(x, '%d %b %Y'), date_in(x, '%d %B %Y'),
-    date_in(x, '%b %d %Y'), date_in(x, '%B %d %Y'), date_in(x, '%Y/%m/%d'),
-    epoch_ms(try_strptime(x, '%a %d %b %Y %H:%M:%S GMT'))
-);
-CREATE MACRO written_date(x, order_) AS CASE
-    WHEN numeric_date(x) THEN ordered_date(x, order_)
-    ELSE coalesce(
-        epoch_ms(finite(try_cast(x AS TIMESTAMPTZ))),
-        epoch_ms(try_strptime(x, ['%Y-%m-%dT%H:%M%z', '%Y-%m-%d %H:%M:%S %z'])),
-        named_date(replace(tidy_date(x), '-', ' '))
-    ) END;
+-- 1:30 could be minutes or hours, so it is no duration.
+CREATE MACRO written_duration(x) AS CASE WHEN NOT regexp_full_match(x, '\d+:\d+')
+    THEN epoch_ms(try_cast(regexp_replace(x, '^PT', '') AS INTERVAL)) END;
 CREATE MACRO iso_date(ms) AS strftime(epoch_ms(ms), '%Y-%m-%dT%H:%M:%S.%gZ');
 """
 
@@ -80,7 +74,12 @@ def connect(folder: Path) -> duckdb.DuckDBPyConnection:
     pattern = NEEDS_GUARD.replace("'", "''")
     connection.execute(
         "SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false;"
-        f"CREATE MACRO needs_guard(x) AS regexp_matches(x, '{pattern}'); {MACROS}"
+        f"""CREATE MACRO needs_guard(x) AS regexp_matches(x, '{pattern}');
+        CREATE MACRO right_words() AS {RIGHT}; CREATE MACRO wrong_words() AS {WRONG};
+        CREATE MACRO missing_words() AS {MISSING}; CREATE MACRO no_name_words() AS {NO_NAME};
+        CREATE MACRO shortened(x) AS
+            if(length(x) > {limits.ID_LENGTH}, x[:{KEPT_LENGTH}] || '~' || sha256(x)[:12], x);
+        {MACROS}"""
     )
     return connection
 

@@ -11,6 +11,11 @@ ALIASES = {
     "correct": ["is_correct", "answered_correctly", "correctness"],
     "timestamp": ["submitted_at", "answered_at", "datetime"],
     "skills": ["skill", "skill_id", "skill_ids"],
+    "points": ["points_earned", "earned_points", "marks", "mark", "raw_score"],
+    "max_points": [
+        *("points_possible", "possible_points", "points_max", "out_of"),
+        *("max_score", "maximum_score", "score_max", "max_marks", "max_mark"),
+    ],
 }
 
 
@@ -51,11 +56,12 @@ def match_columns(
 
 
 def missing_column(
-    field: str, header: Sequence[str], chosen: dict[str, str], source: str
+    field: str, header: Sequence[str], chosen: dict[str, str], source: str, advice: str = ""
 ) -> TutorTraceError:
-    have = ", ".join(repr(name) for name in header[:30])
+    have = ", ".join(repr(name[:60]) for name in header[:30])
     if field in chosen:
         return TutorTraceError(f"{source} has no column {chosen[field]!r}. It has {have}.")
     return TutorTraceError(
         f"{source} has no {field} column. It has {have}. Name it with --column {field}=NAME."
+        f"{advice}"
     )

@@ -20,6 +20,11 @@ def kind(file: File) -> str:
     return Path(file.name.lower().removesuffix(".gz")).suffix
 
 
+def stem(file: File) -> str:
+    """The name without its suffix and any `.gz`."""
+    return Path(file.name[:-3] if file.name.lower().endswith(".gz") else file.name).stem
+
+
 def members(path: Path) -> list[File]:
     """The files of a folder or a zip, less those that operating systems add. Else the file."""
     found: list[File] = [path]

@@ -16,6 +16,7 @@ from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Answer, Interaction, Item
 from tutortrace.serving.files import containers
 from tutortrace.serving.files.cells import guarded
+from tutortrace.serving.files.skill_lists import skills_in
 from tutortrace.serving.store import histories
 from tutortrace.serving.store.catalogue import CatalogueSnapshot
 from tutortrace.serving.store.database import Database
@@ -46,11 +47,7 @@ def export_answers(database: Database, path: Path, student_id: str | None = None
 
 def export_items(database: Database, path: Path) -> int:
     def cell(name: str, value: Any) -> Any:
-        if (
-            name == "skills"
-            and value
-            and not any(set(s) & set(";[") or s != s.strip() for s in value)
-        ):
+        if name == "skills" and value and skills_in(";".join(value)) == value:
             return ";".join(value)
         return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
 

@@ -1,6 +1,7 @@
 """Reads an item file."""
 
-import json
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import duckdb
@@ -8,29 +9,58 @@ from pydantic import ValidationError
 
 from tutortrace.schemas.errors import TutorTraceError, explain
 from tutortrace.schemas.records import Item
-from tutortrace.serving.files.columns import match_columns, missing_column, spellings
+from tutortrace.serving.files.attempts import read_mark
+from tutortrace.serving.files.cells import MISSING, RIGHT, WRONG
+from tutortrace.serving.files.columns import match_columns, missing_column, plain, spellings
 from tutortrace.serving.files.containers import File
+from tutortrace.serving.files.feature_columns import (
+    feature_cell,
+    feature_columns,
+    mixed_feature_warnings,
+)
+from tutortrace.serving.files.formats.ednet import question_cells
+from tutortrace.serving.files.json_values import parse_json
+from tutortrace.serving.files.layout import Layout, expose_paths, other_columns
+from tutortrace.serving.files.names import is_summary, lookalike_warnings, shortened
 from tutortrace.serving.files.opening import open_sheet
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.files.published import question_cells
 from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.skill_lists import skill_warnings, skills_in, with_one_encoding
 
 ITEM_FIELDS = ("item_id", "skills", "topic", "bundle", "text", "parts", "active", "features")
-FEATURE_PREFIX = "feature."
+TICKS = {*RIGHT, "1.0", "1,0", "x"}  # in a Q-matrix
+GAPS = {*WRONG, *MISSING, "0.0", "0,0", ""}
+
+
+@dataclass(frozen=True)
+class ItemFile:
+    path: File
+    items: list[Item]  # one update for each row; an empty cell clears its field
+    columns: dict[str, str]  # where each field comes from
+    unused: list[str]
+    notes: list[str]
 
 
 def read_items(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptions) -> list[Item]:
-    """One update for each row. An empty cell clears its field."""
+    return read_item_file(db, path, options).items
+
+
+def read_item_file(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptions) -> ItemFile:
     # One --column serves both files, and this one may well use our own name.
     known = {name for f in ITEM_FIELDS for c in (options.columns, {}) for name in spellings(f, c)}
     sheet = open_sheet(db, path, known, options.encoding)
     sheet.load(db)
-    cells = question_cells(db, sheet) or _own_cells(sheet, options)
-    features = {
-        name.strip()[len(FEATURE_PREFIX) :].strip().casefold(): _feature(db, f"c{i}")
-        for i, name in enumerate(sheet.header)
-        if name.strip().casefold().startswith(FEATURE_PREFIX)
-    }
+    cells = question_cells(db, sheet) or _own_cells(db, sheet, options)
+    notes = _drop_totals(db, sheet, cells)
+    features = {name: feature_cell(db, sheet, i) for name, i in feature_columns(sheet).items()}
+    layout = Layout(sheet=sheet, cells=cells | {f"feature.{n}": sql for n, sql in features.items()})
+    columns, unused = layout.columns(), layout.unused_columns()
+    skill_columns, ticked = ([], {}) if "skills" in cells else _q_matrix(db, sheet, unused)
+    if skill_columns:
+        columns["skills"] = f"{len(skill_columns):,} columns of 0 and 1, as a Q-matrix"
+        unused = other_columns(
+            sheet, {i for i, n in enumerate(sheet.header) if n not in unused} | set(skill_columns)
+        )
     rows = db.execute(
         f"SELECT position, malformed, {', '.join([*cells.values(), *features.values()])} "
         "FROM sheet WHERE NOT blank ORDER BY position"
@@ -43,6 +73,8 @@ def read_items(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptions) 
         fields: dict[str, Any] = dict(zip(cells, values, strict=False))
         if features:
             fields["features"] = dict(zip(features, values[len(cells) :], strict=True))
+        if skill_columns:
+            fields["skills"] = ticked.get(position)
         try:
             if malformed:
                 raise TutorTraceError(sheet.MALFORMED)
@@ -54,55 +86,89 @@ def read_items(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptions) 
                 )
         except TutorTraceError as error:
             raise sheet.error(position, f"{error}.") from None
-    return list(items.values())
+    return ItemFile(path, with_one_encoding(list(items.values())), columns, unused, notes)
 
 
-def _own_cells(sheet: Sheet, options: ReadOptions) -> dict[str, str]:
+def _own_cells(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> dict[str, str]:
+    asked = {field: name for field, name in options.columns.items() if field in ITEM_FIELDS}
+    expose_paths(db, sheet, {f: n for f, n in asked.items() if n.split(".")[0] in sheet.objects})
     names = {name.strip().casefold() for name in sheet.header}
-    chosen = {f: name for f, name in options.columns.items() if name.casefold() in names}
+    chosen = {field: name for field, name in asked.items() if name.casefold() in names}
     columns = match_columns(sheet.header, ITEM_FIELDS, chosen, str(sheet.path))
     if "item_id" not in columns:
         raise missing_column("item_id", sheet.header, chosen, str(sheet.path))
     cells = {field: f"cell_text(c{i})" for field, i in columns.items()}
+    if sheet.header != list(Item.model_fields):  # in our own export, NA was given as a name
+        cells |= {field: f"cell_name(c{i})" for field, i in columns.items() if field != "item_id"}
     if active := cells.get("active"):
         cells["active"] = f"if({active} IS NULL, NULL, coalesce(truth({active}), -1))"
     return cells
 
 
-def _feature(db: duckdb.DuckDBPyConnection, cell: str) -> str:
-    """SQL for a feature column. Where most values are numbers, each of those is one."""
-    number = f"number(cell_value({cell}))"
-    query = f"SELECT 2 * count({number}) > count(cell_value({cell})) FROM sheet"
-    if not db.execute(query).fetchall()[0][0]:
-        return f"cell_text({cell})"
-    either = "UNION(number DOUBLE, category VARCHAR)"
-    return f"if({number} IS NULL, cell_value({cell})::{either}, {number}::{either})"
+def _drop_totals(db: duckdb.DuckDBPyConnection, sheet: Sheet, cells: dict[str, str]) -> list[str]:
+    """Rows at the end that are labelled like totals, and have no words as an item would."""
+    words = [cells[name] for name in ("skills", "topic", "bundle", "text") if name in cells]
+    last = db.execute(
+        f"SELECT position, {', '.join([cells['item_id'], *words])} FROM sheet WHERE NOT blank "
+        "ORDER BY position DESC LIMIT 3"
+    ).fetchall()
+    notes = []
+    for position, *values in last:
+        labels = [value for value in values if value and any(map(str.isalpha, value))]
+        if len(labels) != 1 or not is_summary(labels[0]) or values[0] not in (None, labels[0]):
+            break
+        db.execute("UPDATE sheet SET blank = true WHERE position = ?", [position])
+        notes.append(
+            f"Warning: the row {labels[0]!r} at the end of {sheet.path} is taken for totals, and "
+            "is no item. If it is one, give it a skill or a text."
+        )
+    return notes
 
 
-def mixed_feature_warnings(items: list[Item]) -> list[str]:
-    """Text among a feature's numbers may be meant, as grade K is, or be a spreadsheet's error."""
-    numeric: set[str] = set()
-    first_text: dict[str, str] = {}
-    for item in items:
-        for name, value in (item.features or {}).items():
-            if isinstance(value, str):
-                first_text.setdefault(name, f"{value!r} of item {item.item_id!r}")
-            elif value is not None:
-                numeric.add(name)
-    return [
-        f"Warning: feature {name!r} has both numbers and text, such as {example}. The text is "
-        "taken as a category; correct or empty it if a number was meant."
-        for name, example in first_text.items()
-        if name in numeric
-    ]
+def _q_matrix(
+    db: duckdb.DuckDBPyConnection, sheet: Sheet, unused: list[str]
+) -> tuple[list[int], dict[int, list[str]]]:
+    """The columns of 0 and 1, each a skill, and the skills that each position ticks."""
+    spare = [i for i, name in enumerate(sheet.header) if name in unused and plain(name)]
+    if len(spare) < 2:
+        return [], {}
+    ticked: dict[int, list[int]] = {}
+    odd: dict[int, tuple[int, str]] = {}  # the first cell of a column that is neither
+    cursor = db.execute(
+        f"SELECT position, {', '.join(f'c{i}' for i in spare)} FROM sheet WHERE NOT blank"
+    )
+    for position, *values in iter(cursor.fetchone, None):
+        for i, value in zip(spare, values, strict=True):
+            word = (value or "").strip().lower()
+            if word in TICKS or (word not in GAPS and read_mark(word) == (1, None)):
+                ticked.setdefault(position, []).append(i)
+            elif word not in GAPS and read_mark(word) != (0, None):
+                odd.setdefault(i, (position, value))
+    in_use = {i for ticks in ticked.values() for i in ticks}
+    columns = [i for i in spare if i not in odd]
+    if len(columns) < 2 or in_use.isdisjoint(columns):
+        return [], {}
+    for i in sorted(in_use & odd.keys()):
+        raise sheet.error(
+            odd[i][0],
+            f"{odd[i][1][:40]!r} under {sheet.header[i]!r} is not 0 or 1, as a Q-matrix needs. "
+            "If the column is no skill, remove it or name it feature.NAME.",
+        )
+    return columns, {
+        p: [shortened(sheet.header[i].strip()) for i in ticks] for p, ticks in ticked.items()
+    }
+
+
+def item_warnings(items: Sequence[Item]) -> list[str]:
+    ids = lookalike_warnings("items", (item.item_id for item in items))
+    return [*ids, *skill_warnings(items), *mixed_feature_warnings(items)]
 
 
 def item_from_cells(fields: dict[str, Any]) -> Item:
     if fields["item_id"] is None:
         raise TutorTraceError("item_id is empty")
-    if skills := fields.get("skills"):
-        listed = _json(skills) if skills.startswith("[") else None
-        fields["skills"] = (listed if isinstance(listed, list) else _distinct(skills)) or None
+    if isinstance(skills := fields.get("skills"), str):
+        fields["skills"] = skills_in(skills) or None
     for name in ("parts", "features"):
         if isinstance(text := fields.get(name), str):
             fields[name] = _json(text)
@@ -116,10 +182,6 @@ def item_from_cells(fields: dict[str, Any]) -> Item:
 
 def _json(text: str) -> Any:
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
+        return parse_json(text)
+    except ValueError:
         return None
-
-
-def _distinct(names: str) -> list[str]:
-    return list(dict.fromkeys(name.strip() for name in names.split(";") if name.strip()))

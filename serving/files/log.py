@@ -1,23 +1,29 @@
 """The one way in for a log of answers. It is checked and sorted on disk, then read in pieces."""
 
 import csv
+import json
+from collections.abc import Callable
 from pathlib import Path
 
 from tutortrace.schemas import limits
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Answer, Item
-from tutortrace.serving.files import cells
+from tutortrace.serving.files import cells, formats
 from tutortrace.serving.files.answer_table import AnswerTable
 from tutortrace.serving.files.item_file import (
     ITEM_FIELDS,
     item_from_cells,
-    mixed_feature_warnings,
-    read_items,
+    item_warnings,
+    read_item_file,
 )
+from tutortrace.serving.files.layout import ITEM_TAGS, LOG_FIELDS, POINT_FIELDS
+from tutortrace.serving.files.names import lookalike_warnings, require_same_numbers
 from tutortrace.serving.files.opening import open_log
-from tutortrace.serving.files.options import ReadOptions
+from tutortrace.serving.files.options import Format, ReadOptions
 from tutortrace.serving.files.outputs import require_safe
-from tutortrace.serving.files.parse import ITEM_TAGS, LOG_FIELDS, parse_answers
+from tutortrace.serving.files.parse import parse_answers
+from tutortrace.serving.files.skill_lists import with_one_encoding
+from tutortrace.serving.files.skill_rows import merge_skill_rows, repeat_warnings
 
 
 class Log(AnswerTable):
@@ -27,31 +33,73 @@ class Log(AnswerTable):
         self, path: Path, folder: Path, options: ReadOptions, item_file: Path | None = None
     ) -> None:
         """Reads the files, keeping its tables in `folder`."""
-        for field in options.columns.keys() - {*LOG_FIELDS, *ITEM_FIELDS}:
-            raise TutorTraceError(f"--column {field}: choose from {', '.join(LOG_FIELDS)}.")
+        for field in options.columns.keys() - {*LOG_FIELDS, *POINT_FIELDS, *ITEM_FIELDS}:
+            fields = ", ".join(LOG_FIELDS + POINT_FIELDS)
+            raise TutorTraceError(f"--column {field}: choose from {fields}.")
         super().__init__(folder)
-        self.sheet, format, questions = open_log(self.db, path, options)
-        self.db.execute("ALTER TABLE sheet RENAME TO waiting")  # item files load there too
+        sheet, self.format, questions = open_log(self.db, path, options)
         item_files = [file for file in (questions, item_file) if file]
         self.sources = [file for file in (path, *item_files) if isinstance(file, Path)]
         require_safe([options.bad_rows], self.sources)
-        listed = [item for file in item_files for item in read_items(self.db, file, options)]
-        self.db.execute("DROP TABLE IF EXISTS sheet; ALTER TABLE waiting RENAME TO sheet")
-        parsed = parse_answers(self.db, self.sheet, format, options)
-        self.ignored, self._notes = parsed.ignored, parsed.notes
+        self.item_files = [read_item_file(self.db, file, options) for file in item_files]
+        layout = formats.MODULES[self.format].read(self.db, sheet, options)
+        self.sheet, self.unused_columns = layout.sheet, layout.unused_columns()
+        self.item_defaults: list[Item] = layout.item_defaults  # these never overwrite a field
+        self.voided: list[str] = layout.voided  # ids of xAPI statements
+
+        parsed = parse_answers(self.db, layout, options)
+        self.columns, self.passed_over, self._notes = (
+            parsed.columns,
+            parsed.passed_over,
+            parsed.notes,
+        )
+        if options.stored_id:
+            self._rename_students(options.stored_id)
+        if self.format is Format.TUTORTRACE:
+            if merged := merge_skill_rows(self.db):
+                self.passed_over["rows that are further skills of an answer"] = merged
+            self._notes += repeat_warnings(self.db)
+        self.ignored = sum(self.passed_over.values())
         self.duplicates = parsed.repeats + self._drop_resends()
         self.skipped, self._bad_rows = 0, options.bad_rows
         self._drop_bad_rows()
-        self.item_updates = self._carried_items() + listed
+        listed = [item for file in self.item_files for item in file.items]
+        self.item_updates = with_one_encoding(self._carried_items() + listed)
         self._index(options.group_ties)
         self._refuse_long_groups()
+        require_same_numbers(self.item_ids, [item.item_id for item in listed])
 
     @property
     def notes(self) -> list[str]:
         """What a user should know of how the file was read."""
-        skipped = f"{self.skipped:,} bad rows are in {self._bad_rows}."
-        mixed = mixed_feature_warnings(self.item_updates)
-        return self._notes + mixed + ([skipped] if self.skipped else [])
+        passed = [f"Passed over {count:,} {what}." for what, count in self.passed_over.items()]
+        return [
+            *self._notes,
+            *passed,
+            *(note for file in self.item_files for note in file.notes),
+            *lookalike_warnings("students", self.student_ids),
+            *item_warnings(self.item_updates),
+            *([f"{self.skipped:,} bad rows are in {self._bad_rows}."] if self.skipped else []),
+        ]
+
+    def catalogue(self, base: dict[str, Item]) -> dict[str, Item]:
+        """`base`, with what the files say of items."""
+        filled = {
+            default.item_id: default.updated(base.get(default.item_id, default))
+            for default in self.item_defaults
+        }
+        return super().catalogue(base | filled)
+
+    def _rename_students(self, stored_id: Callable[[str], str]) -> None:
+        """Before sorting, since two spellings of an address are one student."""
+        query = "SELECT DISTINCT student_id FROM parsed WHERE problem IS NULL"
+        names = [[given, stored_id(given)] for (given,) in self.db.execute(query).fetchall()]
+        self.db.execute(
+            """UPDATE parsed SET student_id = pair[2]
+            FROM (SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS pair)
+            WHERE student_id = pair[1]""",
+            [json.dumps(names)],
+        )
 
     def _drop_resends(self) -> int:
         """Of rows that share a student and an event_id, the first counts."""
@@ -94,11 +142,13 @@ class Log(AnswerTable):
             dict(self.db.execute(query if self._bad_rows else f"{query} LIMIT 1").fetchall())
         )
         self.db.execute("DELETE FROM parsed WHERE problem IS NOT NULL")
-        if not self.db.execute("SELECT 1 FROM parsed LIMIT 1").fetchall():
-            reason = (
-                f"no good row; see {self._bad_rows}" if self.skipped else "a header and no answers"
-            )
-            raise TutorTraceError(f"{self.sheet.path} has {reason}.")
+        if self.db.execute("SELECT 1 FROM parsed LIMIT 1").fetchall():
+            return
+        others = ", ".join(f"{count:,} {what}" for what, count in self.passed_over.items())
+        reason = f"no answers, only {others}" if others else "a header and no answers"
+        if self.skipped:
+            reason = f"no good row; see {self._bad_rows}"
+        raise TutorTraceError(f"{self.sheet.path} has {reason}.")
 
     def _carried_items(self) -> list[Item]:
         """Every item answered, with the tags of its last row that has them."""

@@ -7,14 +7,14 @@ from pathlib import Path
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files import containers, published
-from tutortrace.serving.files.columns import spellings
+from tutortrace.serving.files import containers, formats
+from tutortrace.serving.files.columns import plain
 from tutortrace.serving.files.containers import File
 from tutortrace.serving.files.delimited import Delimited, StudentFiles
+from tutortrace.serving.files.json_sheet import JsonSheet
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.parse import LOG_FIELDS
 from tutortrace.serving.files.sheet import Sheet
-from tutortrace.serving.files.typed_sheets import JsonLines, Parquet, Workbook
+from tutortrace.serving.files.typed_sheets import Parquet, Workbook
 
 QUESTIONS = "questions.csv"  # EdNet's and Riiid's item file
 
@@ -30,7 +30,7 @@ def open_sheet(
         case ".parquet" | ".pq":
             return Parquet(file, db)
         case ".jsonl" | ".ndjson" | ".json":
-            return JsonLines(file, encoding)
+            return JsonSheet(file, encoding, known)
         case ".xlsx" | ".xlsm" | ".xls" | ".ods":
             return Workbook(file, known, tab)
     return Delimited(file, encoding, known)
@@ -39,7 +39,7 @@ def open_sheet(
 def open_log(
     db: duckdb.DuckDBPyConnection, path: Path, options: ReadOptions
 ) -> tuple[Sheet, Format, File | None]:
-    """The loaded sheet, its format, and the file of questions that came with it."""
+    """The sheet, its format, and the file of questions that came with it."""
     held = containers.members(path)
     logs = (
         [file for file in held if re.fullmatch(r"u\d+\.csv(\.gz)?", file.name)]
@@ -48,22 +48,20 @@ def open_log(
     )
     if not logs:
         raise TutorTraceError(f"{path} is empty.")
-    known = {name for field in LOG_FIELDS for name in spellings(field, options.columns)}
-    sheet = open_sheet(db, logs[0], known | published.NAMES, options.encoding, options.sheet)
-    layout = published.recognise(sheet.header) if options.format is Format.AUTO else options.format
-    if layout is Format.EDNET and isinstance(sheet, Delimited):
+    expected = [m for f, m in formats.MODULES.items() if options.format in (f, Format.AUTO)]
+    known = {plain(name) for name in options.columns.values()}.union(*(m.NAMES for m in expected))
+    sheet = open_sheet(db, logs[0], known, options.encoding, options.sheet)
+    format = formats.recognise(sheet, options)
+    if format is not Format.THREE_LINE:  # whose lines are as long as a student's history
+        sheet.require_narrow()
+    if format is Format.EDNET and isinstance(sheet, Delimited):
         sheet = StudentFiles(path, sheet, logs)
     elif len(logs) > 1:
         names = ", ".join(file.name for file in logs[:5]) + (", ..." if len(logs) > 5 else "")
         raise TutorTraceError(f"{path} holds several files ({names}). Name the one of answers.")
-    elif layout is Format.ASSISTMENTS and isinstance(sheet, Delimited):
-        sheet.errors = "replace"  # published in Latin-1, though every column read is plain digits
-    elif layout is Format.DATASHOP and sheet.separator == "\t":
-        sheet.quote = ""  # students' own words stand there as typed
-    sheet.load(db)
-    if layout not in (Format.EDNET, Format.RIIID):
-        return sheet, layout, None
+    if format not in (Format.EDNET, Format.RIIID):
+        return sheet, format, None
     here = path.absolute().parent
     nearby = [folder / QUESTIONS for folder in (here, here / "contents", here.parent / "contents")]
     found = [file for file in [*held, *nearby] if file.name == QUESTIONS and file.is_file()]
-    return sheet, layout, found[0] if found else None
+    return sheet, format, found[0] if found else None

@@ -3,9 +3,10 @@
 import csv
 import glob
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from types import MappingProxyType
 from typing import IO, NamedTuple
 
 import duckdb
@@ -16,6 +17,7 @@ from tutortrace.serving.files.containers import File
 
 TITLE_LINES = 50  # searched for the header
 LINE_BYTES = 2 * 2**20
+COLUMNS = 10_000  # the most that a table may have
 SPARE_COLUMNS = 3  # read past the header, to notice rows that are too long
 
 csv.field_size_limit(LINE_BYTES)
@@ -35,6 +37,9 @@ class Sheet(ABC):
 
     path: File
     header: list[str]
+    objects: Mapping[str, str] = MappingProxyType(
+        {}
+    )  # columns that hold objects, and a key of each
     separator, quote = ",", '"'
     LINE = "line"
     MALFORMED = "the row has more cells than the header"
@@ -43,11 +48,20 @@ class Sheet(ABC):
     def records(self) -> Iterator[Record]:
         """The rows below the header, one for each position."""
 
+    def all_records(self) -> Iterator[Record]:
+        """The rows from the top, for a file that may have no header."""
+        return self.records()
+
+    def require_narrow(self) -> None:
+        if len(self.header) > COLUMNS:
+            raise TutorTraceError(f"{self.path} has more than {COLUMNS:,} columns, the limit.")
+
     def write_body(self, body: IO[str]) -> None:
         writer = csv.writer(body, lineterminator="\n", quoting=csv.QUOTE_ALL)
         writer.writerows(row.cells for row in self.records())
 
     def load(self, db: duckdb.DuckDBPyConnection) -> None:
+        self.require_narrow()
         ((database,),) = db.execute(
             "SELECT path FROM duckdb_databases() WHERE NOT internal"
         ).fetchall()
@@ -87,6 +101,10 @@ class Sheet(ABC):
         return TutorTraceError(f"{file}, {self.LINE} {line}: {reason}")
 
 
-def known_names(cells: Sequence[str], known: Collection[str]) -> int:
-    """How much a row looks like the header."""
-    return len({plain(name) for name in cells} & set(known))
+def header_rank(cells: Sequence[str], known: Collection[str]) -> tuple[int, int]:
+    """How much a row looks like the header: its `known` names, then its filled cells.
+
+    The first cell does not count as filled, since a header often leaves its corner empty.
+    """
+    names = {plain(name) for name in set(cells[:COLUMNS])}
+    return len(names.intersection(known)), len(cells) - 1 - cells[1:].count("")

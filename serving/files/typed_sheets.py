@@ -1,4 +1,4 @@
-"""Files whose cells have types: JSON Lines, workbooks and Parquet. Each cell becomes its text."""
+"""Files whose cells have types: workbooks and Parquet. Each cell becomes its text."""
 
 import glob
 import json
@@ -12,14 +12,13 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files import containers
-from tutortrace.serving.files.cells import guarded
 from tutortrace.serving.files.containers import File
-from tutortrace.serving.files.sheet import TITLE_LINES, Record, Sheet, known_names
+from tutortrace.serving.files.sheet import TITLE_LINES, Record, Sheet, header_rank
 
 WHOLE = 2**53  # below this, a float without a fraction was a whole number
 
 
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     match value:
         case None:
             return ""
@@ -30,34 +29,6 @@ def _text(value: Any) -> str:
         case date():
             return value.isoformat()
     return str(value)
-
-
-class JsonLines(Sheet):
-    MALFORMED = "the line is not a JSON object"
-
-    def __init__(self, path: File, encoding: str) -> None:
-        self.path, self.encoding = path, encoding
-        self.header = list({name: None for _, _, fields in self._lines() for name in fields or ()})
-        if not self.header:
-            raise TutorTraceError(f"{path} is not JSON Lines: no line holds an object of its own.")
-
-    def _lines(self) -> Iterator[tuple[int, str, dict[str, Any] | None]]:
-        with containers.text(self.path, self.encoding) as file:
-            for number, line in enumerate(file, 1):
-                try:
-                    value = json.loads(line)
-                    if "\\u" in line:
-                        json.dumps(value, ensure_ascii=False).encode()  # refuses half a character
-                except (ValueError, RecursionError):
-                    value = None
-                if line.strip():
-                    yield number, line.strip(), value if isinstance(value, dict) else None
-
-    def records(self) -> Iterator[Record]:
-        for number, line, fields in self._lines():
-            values = ((fields or {}).get(name) for name in self.header)
-            cells = [guarded(v) if isinstance(v, str) else _text(v) for v in values]
-            yield Record(self.path, number, cells if fields is not None else [*cells, line])
 
 
 class Workbook(Sheet):
@@ -77,7 +48,7 @@ class Workbook(Sheet):
         except CalamineError as error:
             raise TutorTraceError(f"{path} is not a workbook: {error}.") from None
         headers = {
-            (name, number): known_names([*map(_text, row)], known)
+            (name, number): header_rank([*map(as_text, row)], known)
             for name, rows in tabs.items()
             for number, row in enumerate(rows[:TITLE_LINES])
             if any(row)
@@ -85,16 +56,19 @@ class Workbook(Sheet):
         if not headers:
             raise TutorTraceError(f"{path} is empty.")
         name, self.header_row = best = max(headers, key=headers.__getitem__)
-        rivals = {other for (other, _), count in headers.items() if count == headers[best] > 0}
+        rivals = {other for (other, _), rank in headers.items() if rank[0] == headers[best][0] > 0}
         if len(rivals) > 1:
             listed = " and ".join(map(repr, sorted(rivals)))
             raise TutorTraceError(f"{path}: the sheets {listed} both fit. Choose with --sheet.")
         self.rows = tabs[name]
-        self.header = [*map(_text, self.rows[self.header_row])]
+        self.header = [*map(as_text, self.rows[self.header_row])]
 
     def records(self) -> Iterator[Record]:
-        for number, row in islice(enumerate(self.rows, 1), self.header_row + 1, None):
-            yield Record(self.path, number, [*map(_text, row)])
+        return islice(self.all_records(), self.header_row + 1, None)
+
+    def all_records(self) -> Iterator[Record]:
+        for number, row in enumerate(self.rows, 1):
+            yield Record(self.path, number, [*map(as_text, row)])
 
 
 class Parquet(Sheet):
@@ -107,8 +81,13 @@ class Parquet(Sheet):
         ):  # for the same message as any other file that cannot be opened
             columns = self._query("DESCRIBE FROM read_parquet(?)").fetchall()
         self.header = [name for name, *_ in columns]
+        self.objects = {
+            name: kind.removeprefix("STRUCT(").split()[0].strip('"')
+            for name, kind, *_ in columns
+            if kind.startswith("STRUCT(") and kind.endswith(")")
+        }
         self._cells = ", ".join(
-            f"{_as_text(f'#{i + 1}', column[1])} AS c{i}" for i, column in enumerate(columns)
+            f"{_as_sql_text(f'#{i + 1}', column[1])} AS c{i}" for i, column in enumerate(columns)
         )
 
     def _query(self, sql: str) -> duckdb.DuckDBPyConnection:
@@ -118,6 +97,7 @@ class Parquet(Sheet):
             raise TutorTraceError(f"{self.path} is not Parquet: {error}".split("\n")[0]) from None
 
     def load(self, db: duckdb.DuckDBPyConnection) -> None:
+        self.require_narrow()
         self._query(
             f"""CREATE OR REPLACE TABLE sheet AS
             SELECT row_number() OVER () - 1 AS position, *, false AS malformed,
@@ -128,11 +108,11 @@ class Parquet(Sheet):
     def records(self) -> Iterator[Record]:
         rows = self._query(f"SELECT {self._cells} FROM read_parquet(?)")
         for number, row in enumerate(iter(rows.fetchone, None), 1):
-            yield Record(self.path, number, [*map(_text, row or ())])
+            yield Record(self.path, number, [*map(as_text, row or ())])
 
 
-def _as_text(column: str, kind: str) -> str:
-    """`_text` in SQL. A column of whole numbers with gaps is often saved as floats."""
+def _as_sql_text(column: str, kind: str) -> str:
+    """`as_text` in SQL. A column of whole numbers with gaps is often saved as floats."""
     if kind.endswith(("]", ")")) and not kind.startswith("DECIMAL"):
         return f"to_json({column})::VARCHAR"
     if kind in ("FLOAT", "DOUBLE"):

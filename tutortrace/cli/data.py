@@ -1,14 +1,25 @@
 """Commands that move answers in and out."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tutortrace.cli.options import ItemFile, LogFile, home, open_service
+from tutortrace.cli.options import ItemFile, home, open_service
 from tutortrace.cli.output import Json, bar, result, say, table
-from tutortrace.serving.files.options import ReadOptions
+from tutortrace.serving.files.options import Format, ReadOptions
+
+if TYPE_CHECKING:
+    from tutortrace.serving.files.log import Log
+    from tutortrace.serving.service import Service
+
+SUMMED = ("stored", "duplicates", "skipped", "ignored")  # over the files of one command
+IMPORTED = (
+    "Import {import_id}: {stored:,} answers stored, {duplicates:,} repeated, {skipped:,} skipped; "
+    "{students:,} students, {items:,} items."
+)
 
 imports = typer.Typer(no_args_is_help=True, help="List imports, or undo one.")
 
@@ -34,33 +45,75 @@ def simulate(
 
 def import_(
     options: ReadOptions,
-    path: LogFile,
+    path: Annotated[Path | None, typer.Argument(metavar="[LOG]", help="A file of answers.")] = None,
     items: ItemFile = None,
     append: Annotated[
         bool, typer.Option("--append", help="A file without timestamps holds only new answers.")
     ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say how the files are read, and store nothing.")
+    ] = False,
     as_json: Json = False,
+    more: Annotated[
+        list[Path] | None, typer.Argument(metavar="[MORE]...", help="Each is its own import.")
+    ] = None,
 ) -> None:
-    """Store a log of answers. Those already stored are not stored again."""
-    from tutortrace.serving.files.log import Log
+    """Store answers, items or both. Answers that are already stored are not stored again."""
+    from tutortrace.serving.files.reading import read_files
     from tutortrace.serving.files.scratch import scratch
+    from tutortrace.serving.settings import Settings
 
-    with scratch(home()) as folder, bar("import") as show:
-        log = Log(path, folder, options, items)
-        service = open_service()
-        earlier = {(row["file"], row["stored"]): row["id"] for row in service.imports.listed()}
+    paths = [path, *(more or [])] if path else []
+    if not paths and not items:
+        raise typer.BadParameter("name a file of answers, or give --items FILE.", param_hint="LOG")
+    settings, service = Settings(), cache(open_service)  # a mistake or a dry run makes no store
+    has_store = bool(settings.database_url) or settings.store_file.exists()
+    if settings.hash_emails and (has_store or not dry_run):
+        options = replace(options, stored_id=lambda given: service().files.stored_id(given))
+    with scratch(home()) as folder:
+        stored = service().items.catalogue() if has_store else {}
+        files = read_files(paths, items, folder, options, stored)
+        done = [] if dry_run else _store_all(service(), files.logs, append)
+        if not dry_run and not files.logs:
+            service().files.store_items(files.items)
+    reading = [line for summary in files.summaries for line in summary.lines()] + files.notes
+    fields = {"files": [asdict(summary) for summary in files.summaries], "notes": files.notes}
+    if dry_run:
+        text = "\n".join([*reading, "Dry run: nothing was stored."])
+        return result(as_json, fields | {"dry_run": True, "stored": 0}, text)
+    say(*reading)
+    counts = {name: sum(each[name] for each in done) for name in SUMMED}
+    counts |= {"students": files.students, "items": len({item.item_id for item in files.items})}
+    ids = {"import_id": done[-1]["import_id"] if done else None, "imports": done}
+    text = "\n".join(map(IMPORTED.format_map, done)) or f"Stored {counts['items']:,} items."
+    result(as_json, counts | ids | fields, text)
+
+
+def _store_all(service: "Service", logs: list["Log"], append: bool) -> list[dict[str, Any]]:
+    done: list[dict[str, Any]] = []
+    try:
+        for log in logs:
+            done.append(_store(service, log, append))
+    except BaseException:
+        say(*map(IMPORTED.format_map, done))  # the earlier files stay stored
+        raise
+    return done
+
+
+def _store(service: "Service", log: "Log", append: bool) -> dict[str, Any]:
+    earlier = {(row["file"], row["stored"]): row["id"] for row in service.imports.listed()}
+    with bar("import") as show:
         done = service.imports.store(log, append=append, show=show)
-    say(*log.notes)
-    if (twin := earlier.get((path.name, done.stored))) and done.stored and not done.duplicates:
+    service.files.store_items(defaults=log.item_defaults)
+    if log.format is Format.XAPI:
+        service.statements.void(log.voided)
+    twin = earlier.get((log.sheet.path.name, done.stored))
+    if twin and done.stored and not done.duplicates:
         say(
             f"Warning: import {twin} stored as many answers from a file of this name. If these are "
             f"the same ones, read another way, run `tutortrace imports undo {twin}`."
         )
-    text = (
-        f"Import {done.import_id}: {done.stored:,} answers stored, {done.duplicates:,} repeated, "
-        f"{done.skipped:,} skipped; {done.students:,} students, {done.items:,} items."
-    )
-    result(as_json, asdict(done), text)
+    return asdict(done)
 
 
 def export(

@@ -2,7 +2,9 @@
 
 import functools
 import inspect
+import math
 import re
+import zoneinfo
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -47,10 +49,25 @@ def _read_options(
     pass_mark: Annotated[float, _reading("--pass-mark", "The least score that is correct.")] = 1.0,
     time_unit: Annotated[
         TimeUnit | None,
-        _reading("--time-unit", "Of numeric times: ms, s, min, h or d.", metavar="U"),
+        _reading("--time-unit", "Of numeric times: ns, us, ms, s, min, h or d.", metavar="U"),
     ] = None,
     time_origin: Annotated[
         str | None, _reading("--time-origin", "The ISO date from which numeric times count.")
+    ] = None,
+    time_zone: Annotated[
+        str | None,
+        _reading("--time-zone", "Of times that name none, such as Europe/London.", metavar="NAME"),
+    ] = None,
+    duration_unit: Annotated[
+        TimeUnit | None,
+        _reading("--duration-unit", "Of elapsed_ms, if its column names none.", metavar="U"),
+    ] = None,
+    max_points: Annotated[
+        float | None, _reading("--max-points", "Of each question, if the file gives only marks.")
+    ] = None,
+    quiz: Annotated[
+        str | None,
+        _reading("--quiz", "For questions without ids. Else the file's name.", metavar="NAME"),
     ] = None,
     date_order: Annotated[DateOrder | None, _reading("--date-order", "For 01/02/2024.")] = None,
     skip_bad_rows: Annotated[
@@ -69,6 +86,15 @@ def _read_options(
         raise typer.BadParameter("write it like 2024-09-01.", param_hint="--time-origin") from None
     if not 0 < pass_mark <= 1:
         raise typer.BadParameter("it must be above 0 and at most 1.", param_hint="--pass-mark")
+    if max_points is not None and not 0 < max_points < math.inf:
+        raise typer.BadParameter("it must be a number above 0.", param_hint="--max-points")
+    if time_zone is not None and time_zone not in zoneinfo.available_timezones() - {
+        "localtime",
+        "Factory",
+    }:
+        raise typer.BadParameter("write it like Europe/London or UTC.", param_hint="--time-zone")
+    if quiz is not None and not (quiz.strip() and quiz.isprintable()):
+        raise typer.BadParameter("it must be printable text.", param_hint="--quiz")
     return ReadOptions(
         format=format,
         columns={pair[0]: pair[1] for pair in pairs},
@@ -79,6 +105,10 @@ def _read_options(
         pass_mark=pass_mark,
         time_unit=time_unit,
         time_origin=origin,
+        time_zone=time_zone,
+        duration_unit=duration_unit,
+        max_points=max_points,
+        quiz=quiz and quiz.strip(),
         date_order=date_order,
         bad_rows=bad_rows if skip_bad_rows else None,
     )

@@ -3,9 +3,12 @@ from pathlib import Path
 
 import pytest
 
+from tutortrace.schemas import clock
 from tutortrace.schemas.records import Answer
 from tutortrace.serving.files.log import Log
 from tutortrace.serving.files.options import ReadOptions
+
+CASES = Path(__file__).parent / "cases"
 
 
 @pytest.fixture
@@ -27,3 +30,16 @@ def answers_of(log):
         f"SELECT student, {', '.join(Answer._fields)} FROM answers ORDER BY rowid"
     )
     return [(log.student_ids[row[0]], Answer(*row[1:])) for row in rows.fetchall()]
+
+
+def outcomes(log):
+    """Triples of a student id, an item id and the score or else the outcome."""
+    return [(s, a.item_id, a.correct if a.score is None else a.score) for s, a in answers_of(log)]
+
+
+def skills_of(log):
+    return {item_id: item.skills for item_id, item in log.catalogue({}).items()}
+
+
+def times_of(log):
+    return [clock.to_iso(answer.timestamp)[:16] for _, answer in answers_of(log)]

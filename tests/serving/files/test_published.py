@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.serving.files.conftest import answers_of
+from tests.serving.files.conftest import CASES, answers_of, outcomes, skills_of
 from tests.support.api import T0
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Answer
+from tutortrace.serving.files.moments import RELATIVE_ORIGIN
 from tutortrace.serving.files.options import Format
-from tutortrace.serving.files.parse import RELATIVE_ORIGIN
 
 
 def save(folder, files):
@@ -145,3 +145,73 @@ def test_datashop_student_steps(load):
 def test_a_wrong_format_names_the_column(load, format):
     with pytest.raises(TutorTraceError, match=f"which the {format} format needs"):
         load("student_id,item_id,correct\na,q,1", format=format)
+
+
+STEPS = "Anon Student Id|Problem Name|Step Name|First Transaction Time|First Attempt"
+
+
+@pytest.mark.parametrize("heading", ["KC..Default.", "KC (Default).1", "kc_default", "KC(Default)"])
+def test_datashop_headers_as_r_and_pandas_write_them(load, heading):
+    rows = f"{STEPS.replace(' ', '.')}|KC.Category..Default.|{heading}", "s|P|a|NA|correct|c|x~~y"
+    quoted = ['"' + row.replace("|", '"|"') + '"' for row in rows]
+    for text in (tabbed(*rows), tabbed(*quoted)):
+        assert skills_of(load(text)) == {"P / a": ["x", "y"]}
+
+
+def test_long_names_are_shortened_and_stay_distinct(load):
+    long = "[SkillRule: " + "x" * 650
+    rows = [f"s|P|{long}{n}|2020-01-01 12:00:00|correct|{long}{n}]" for n in (1, 2)]
+    skills = skills_of(load(tabbed(f"{STEPS}|KC(Default)", *rows)))
+    assert len(skills) == len({name for (name,) in skills.values()}) == 2
+
+
+def test_a_step_repeated_within_one_sample_stays(load):
+    rows = [f"{sample}|s|P|a|2020-01-01 12:00:00|correct" for sample in "AABB"]
+    log = load(tabbed(f"Sample|{STEPS}", *rows))
+    assert (len(log), log.duplicates) == (2, 2)
+
+
+def test_assistments_skill_names_are_never_garbled(load):
+    text = "order_id,user_id,assistment_id,problem_id,correct,skill_name\n1,1,5,50,0,Área\n"
+    with pytest.raises(TutorTraceError, match="--encoding latin-1"):
+        load(text.encode("latin-1"), skill_model="skill_name")
+    for encoding in ("latin-1", "utf-8"):
+        log = load(text.encode(encoding), skill_model="skill_name", encoding=encoding)
+        assert skills_of(log) == {"50": ["Área"]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "3\n7,7,12,\n0,1,1,\n2\n12,30,\n1,0,\n",
+        "Exported\r\n\r\n3;;\r\n7;7;12\r\n0;1;1\r\n2;;\r\n12;30;\r\n1;0;\r\n",
+        "1,801\n7,7,12\n4,4,5\n0,1,1\n2,802\n12,30\n5,6\n1,0\n",
+        "a,3\n7,7,12\n4,4,5\n0,1,1\nNA\nNA\nb,2\n12,30\n5,6\n1,0\nNA\nNA\n",
+    ],
+    ids=["three", "from a spreadsheet", "four", "six"],
+)
+def test_lines_for_each_student(load, text):
+    log = load(text)
+    assert [o[1:] for o in outcomes(log)] == [("7", 0), ("7", 1), ("12", 1), ("12", 1), ("30", 0)]
+    assert log.sizes.tolist() == [3, 2]
+
+
+def test_three_line_files_have_their_own_students_and_name_a_short_line(load):
+    text = "1\n7\n1\n" * 3
+    assert not set(load(text, "train.csv").student_ids) & set(load(text, "test.csv").student_ids)
+    with pytest.raises(TutorTraceError, match=r"line 10: .* 1 and 2 answers"):
+        load(text + "2\n7,8\n1\n")
+
+
+def test_pykt_joins_repeated_concepts_and_skips_a_windows_context(load):
+    assert skills_of(load(CASES / "sequences.csv"))["8"] == ["2", "3"]
+    text = """fold,uid,questions,concepts,responses,selectmasks,is_repeat
+0,s,"5,8","1,2","1,0","1,1","0,0"
+0,s,"8,8","2,3","0,0","-1,1","0,1"
+0,s,"8,9","3,4","0,1","-1,1","1,0"
+"""
+    log = load(text)
+    assert outcomes(log) == [("s", "5", 1), ("s", "8", 0), ("s", "9", 1)]
+    assert skills_of(log)["8"] == ["2", "3"]
+    with pytest.raises(TutorTraceError, match=r"line 4: .* differ in length"):
+        load(text.replace('"8,9"', "8"))

@@ -1,0 +1,281 @@
+"""What quiz exports share: a row for each attempt, and a column of marks for each question."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
+
+import duckdb
+
+from tutortrace.schemas import limits
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.records import Item
+from tutortrace.serving.files import containers
+from tutortrace.serving.files.cells import MISSING, RIGHT, WRONG, guarded
+from tutortrace.serving.files.columns import match_columns, missing_column, plain
+from tutortrace.serving.files.converted import Entries, Row, convert, is_too_long, table_rows
+from tutortrace.serving.files.layout import Layout, other_columns
+from tutortrace.serving.files.names import is_summary, shortened
+from tutortrace.serving.files.options import ReadOptions
+from tutortrace.serving.files.sheet import Sheet
+
+SAMPLE_ROWS = 200  # searched for a column that has no name we know
+EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
+WRITTEN_TIME = re.compile(r"(?=.*\d:\d\d).*(\d{4}|\d[/.]\d+[/.]\d).*")
+ABSENT = ("abs", "absent", "ex", "excused", "exempt")
+BLANK, UNMARKED = "questions left blank or not shown", "answers without a mark"
+
+
+class Mark(NamedTuple):
+    points: float
+    maximum: float | None = None
+
+
+@lru_cache(maxsize=4096)
+def read_mark(text: str) -> Mark | None:
+    """Reads 2, 0,5, 50%, 1.00 / 2 and words such as true."""
+    text = text.strip().lstrip("'").lower()
+    if text in RIGHT or text in WRONG:
+        return Mark(float(text in RIGHT), None if text.isdecimal() else 1.0)
+    points, slash, maximum = text.replace("%", "/100").replace(",", ".").partition("/")
+    try:
+        mark = Mark(float(points), float(maximum) if slash else None)
+    except ValueError:
+        return None
+    return mark if math.isfinite(mark.points + (mark.maximum or 0)) else None
+
+
+def is_blank(text: str) -> bool:
+    return text.strip().lstrip("'").lower() in ("", ".", "\N{EN DASH}", "\N{EM DASH}", *MISSING)
+
+
+@dataclass(frozen=True)
+class Question:
+    item_id: str
+    column: int  # of its marks
+    maximum: float | None = None  # left out, the mark's own, or else the highest that anyone got
+    text: str | None = None
+    response: int | None = None  # the column of what the student gave
+    id_column: int | None = None  # where each row names its own item
+
+    def item_in(self, cells: list[str]) -> str:
+        return self.item_id if self.id_column is None else cells[self.id_column].strip()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quiz:
+    """Where an export keeps what. Numbers are positions of columns."""
+
+    sheet: Sheet
+    questions: list[Question]
+    item_origin: str  # how item ids are made, in words
+    student: int | None  # left out, each row is a student
+    submitted: int | None = None
+    started: int | None = None
+    name: str | None = None
+    is_grid: bool = False  # typed by hand: its marks are checked strictly, and a row is no attempt
+    is_pending: Callable[[Question, list[str]], bool] = lambda question, cells: False
+    is_other: Callable[[list[str]], str | None] = lambda cells: None  # what such a row is
+    notes: list[str] = field(default_factory=list)
+
+
+def quiz_name(sheet: Sheet, options: ReadOptions) -> tuple[str, list[str]]:
+    """The name, and a warning if the file's looks like that of a second download."""
+    # Microsoft Forms ends the name with the range of responses, which grows with each download.
+    name = options.quiz or re.sub(r"\s*\(\d+-\d+\)", "", containers.stem(sheet.path))
+    if options.quiz or not re.search(r"\(\d+\)$", name):
+        return name, []
+    return name, [
+        f"Warning: the quiz is named {name!r} after its file. If that is another download of a "
+        "quiz that you have imported, give the earlier name with --quiz."
+    ]
+
+
+def question_id(quiz: str, question: str) -> str:
+    return shortened(f"{quiz} / {' '.join(question.split())}")
+
+
+def find_column(sheet: Sheet, options: ReadOptions, name: str, known: Sequence[str]) -> int | None:
+    """The column that `--column` gives for the field, or else the first of the `known` names."""
+    if name in options.columns:
+        found = match_columns(sheet.header, [name], options.columns, str(sheet.path))
+        if name not in found:
+            raise missing_column(name, sheet.header, options.columns, str(sheet.path))
+        return found[name]
+    names = [plain(own) for own in sheet.header]
+    return next((names.index(plain(own)) for own in known if plain(own) in names), None)
+
+
+def columns_like(sheet: Sheet, pattern: re.Pattern[str], before: int) -> list[int]:
+    """Headers are in the site's language, but addresses and times look the same in all."""
+    sample = [cells for _, cells in islice(table_rows(sheet), SAMPLE_ROWS)]
+    return [i for i in range(before) if any(pattern.fullmatch(row[i].strip()) for row in sample)]
+
+
+def student_column(sheet: Sheet, options: ReadOptions, known: Sequence[str], before: int) -> int:
+    """A column of names is never chosen unasked."""
+    found = find_column(sheet, options, "student_id", known)
+    if found is None:
+        found = next(iter(columns_like(sheet, EMAIL, before)), None)
+    if found is None:
+        advice = " People's names are stored only if you choose their column."
+        raise missing_column("student_id", sheet.header, {}, str(sheet.path), advice)
+    return found
+
+
+def read_quiz(db: duckdb.DuckDBPyConnection, quiz: Quiz, options: ReadOptions) -> Layout:
+    sheet, reader = quiz.sheet, _Reader(quiz, options.max_points)
+    for name in options.columns.keys() & {"correct", "score", "elapsed_ms", "group_id", "event_id"}:
+        raise TutorTraceError(f"--column {name} does not apply to a row of several answers.")
+    columns = {"student_id": quiz.student, "timestamp": quiz.submitted, "shown_at": quiz.started}
+    origins = {name: repr(sheet.header[i]) for name, i in columns.items() if i is not None}
+    origins.setdefault("student_id", "the file's name and the line")
+    marks = [repr(sheet.header[question.column][:60]) for question in quiz.questions]
+    origins["item_id"] = quiz.item_origin
+    origins["correct"] = f"marks over their maximum, in {len(marks):,} columns from {marks[0]} on"
+    if reader.grouped:
+        origins["group_id"] = "each attempt"
+    used = {*columns.values(), *(i for q in quiz.questions for i in reader.columns_of(q))}
+    layout = convert(
+        db,
+        sheet,
+        reader.entries,
+        origins,
+        other_columns(sheet, {i for i in used if i is not None}),
+        groups_by_time=True,
+    )
+    layout.item_defaults.extend(reader.items())
+    layout.notes.extend(quiz.notes)
+    if reader.maximum_assumed:
+        layout.notes.append(
+            "Warning: this export gives no question's maximum, so the highest mark that anyone got "
+            "counts as full. If all questions have one maximum, give it with --max-points."
+        )
+    return layout
+
+
+class _Reader:
+    def __init__(self, quiz: Quiz, max_points: float | None) -> None:
+        self.quiz, self.max_points = quiz, max_points
+        self.grouped = not quiz.is_grid or quiz.submitted is not None
+        self.maximum_assumed = False
+        self._answered: dict[str, Question] = {}
+        self._highest: dict[str, float] = {}
+        self._wordless: set[str] = set()  # items that earn points with no text, such as pictures
+        if any(question.response is not None for question in quiz.questions):
+            self._survey()
+
+    @staticmethod
+    def columns_of(question: Question) -> tuple[int | None, ...]:
+        return question.column, question.response, question.id_column
+
+    def _survey(self) -> None:
+        for _, cells in table_rows(self.quiz.sheet):
+            for question in () if self._other(cells) else self.quiz.questions:
+                mark, item_id = read_mark(cells[question.column]), question.item_in(cells)
+                if mark and mark.points > 0:
+                    self._highest[item_id] = max(mark.points, self._highest.get(item_id, 0))
+                    if question.response is not None and not cells[question.response].strip():
+                        self._wordless.add(item_id)
+
+    def _other(self, cells: list[str]) -> str | None:
+        """What the row is, if it is no finished attempt."""
+        quiz = self.quiz
+        student = "" if quiz.student is None else cells[quiz.student].strip()
+        if is_summary(student) or (not student and any(map(is_summary, cells))):
+            return "rows of totals or averages"
+        if not quiz.is_grid and quiz.submitted is not None and is_blank(cells[quiz.submitted]):
+            return "rows that are no finished attempt"
+        return quiz.is_other(cells)
+
+    def entries(self) -> Entries:
+        quiz, attempts = self.quiz, Counter[tuple[str, str]]()
+        for line, cells in table_rows(quiz.sheet):
+            if is_too_long(quiz.sheet, cells):
+                yield line, Row(problem=quiz.sheet.MALFORMED)
+            elif other := self._other(cells):
+                yield line, other
+            else:
+                student, submitted, started = (
+                    "" if i is None else cells[i].strip()
+                    for i in (quiz.student, quiz.submitted, quiz.started)
+                )
+                if quiz.student is None:
+                    student = f"{containers.stem(quiz.sheet.path)}-{line}"
+                attempts[student, submitted] += 1
+                shared = Row(student, timestamp=submitted, shown_at=started)
+                for entry in self._answers(cells, shared, attempts[student, submitted]):
+                    yield line, entry
+
+    def _answers(self, cells: list[str], shared: Row, attempt: int) -> list[Row | str]:
+        timed = not is_blank(shared.timestamp)
+        timestamp, started = ("" if is_blank(t) else t for t in (shared.timestamp, shared.shown_at))
+        name = f"attempt {attempt}" if timed else f"{self.quiz.name} attempt {attempt}"
+        entries: list[Row | str] = []
+        answers = 0
+        for question in self.quiz.questions:
+            item_id = question.item_in(cells)
+            try:
+                credit = self._credit(question, item_id, cells)
+            except ValueError as error:
+                entries.append(shared._replace(item_id=guarded(item_id), problem=str(error)))
+                continue
+            if isinstance(credit, str):
+                entries.append(credit)
+                continue
+            self._answered.setdefault(item_id, question)
+            part = answers // limits.GROUP  # a longer quiz is cut to the limit of a group
+            group_id = guarded(f"{name}, part {part + 1}" if part else name) if self.grouped else ""
+            # Without a time, only a key tells a second import from a second quiz.
+            event_id = "" if timed else guarded(shortened(f"{item_id} #{attempt}"))
+            row = (shared.student_id, guarded(item_id), str(credit), str(credit), timestamp)
+            entries.append(Row(*row, "", started, group_id, event_id))
+            answers += 1
+        return entries
+
+    def _credit(self, question: Question, item_id: str, cells: list[str]) -> float | str:
+        """The share of the maximum, or why there is none. Raises ValueError for a bad cell."""
+        text = cells[question.column]
+        mark = read_mark(text)
+        if mark is None:
+            if is_blank(text) or text.strip().lower() in ABSENT:
+                return BLANK
+            # A site writes words such as "Requires grading" in its own language.
+            if text.strip().startswith("--") or (
+                not self.quiz.is_grid
+                and re.fullmatch(r"[^\d#]+", text)
+                and "inf" not in text.lower()
+            ):
+                return UNMARKED
+            raise ValueError(f"{text[:40]!r} under {self._title(question)} is not a mark")
+        if self.quiz.is_pending(question, cells):
+            return UNMARKED
+        blank = question.response is not None and not cells[question.response].strip()
+        if blank and item_id not in self._wordless:
+            return BLANK
+        stated = [mark.maximum, question.maximum, self.max_points]
+        maximum = next((most for most in stated if most is not None), None)
+        if maximum is None:
+            self.maximum_assumed |= not self.quiz.is_grid
+            maximum = self._highest.get(item_id, 1.0)
+        if maximum <= 0:
+            return "answers to questions that are worth no points"
+        if self.quiz.is_grid and not 0 <= mark.points <= maximum:
+            raise ValueError(f"{text!r} under {self._title(question)} is not from 0 to {maximum:g}")
+        return min(max(mark.points / maximum, 0.0), 1.0)  # sites allow penalties and extra credit
+
+    def _title(self, question: Question) -> str:
+        return repr(question.item_id[-60:] or self.quiz.sheet.header[question.column])
+
+    def items(self) -> list[Item]:
+        items = []
+        for item_id, question in self._answered.items():
+            text = (question.text or "").replace("\0", "").strip()[: limits.TEXT_LENGTH]
+            fields = {"text": text, "topic": shortened(self.quiz.name or "")}
+            if 0 < len(item_id) <= limits.ID_LENGTH and "\0" not in item_id:  # or its rows are bad
+                items.append(Item(item_id=item_id, **{k: v for k, v in fields.items() if v}))
+        return items

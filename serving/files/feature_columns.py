@@ -1,0 +1,78 @@
+"""The `feature.NAME` columns of an item file."""
+
+from collections.abc import Sequence
+
+import duckdb
+
+from tutortrace.schemas.records import Item
+from tutortrace.serving.files.sheet import Sheet
+
+FEATURE_PREFIX = "feature."
+
+
+def feature_columns(sheet: Sheet) -> dict[str, int]:
+    return {
+        name.strip()[len(FEATURE_PREFIX) :].strip().casefold(): i
+        for i, name in enumerate(sheet.header)
+        if name.strip().casefold().startswith(FEATURE_PREFIX)
+    }
+
+
+def feature_cell(db: duckdb.DuckDBPyConnection, sheet: Sheet, column: int) -> str:
+    """SQL for a feature column. Where most values are numbers, each of those is one."""
+    text = f"cell_value(c{column})"
+    number = f"number({_without_thousands(db, sheet, column)})"
+    query = f"SELECT 2 * count({number}) > count({text}) FROM sheet WHERE NOT blank"
+    if not db.execute(query).fetchall()[0][0]:
+        return f"cell_text(c{column})"
+    either = "UNION(number DOUBLE, category VARCHAR)"
+    return f"if({number} IS NULL, {text}::{either}, {number}::{either})"
+
+
+def _without_thousands(db: duckdb.DuckDBPyConnection, sheet: Sheet, column: int) -> str:
+    """SQL for the cell's text. 1,200 is read as the other numbers of its column prove."""
+    text = f"cell_value(c{column})"
+    spaced = rf"regexp_full_match({text}, '-?\d{{1,3}}(['' \x{{a0}}\x{{202f}}]\d{{3}})+([.,]\d+)?')"
+    cell = rf"if({spaced}, regexp_replace({text}, '[^\d.,-]', '', 'g'), {text})"
+    decimal_mark = "," if sheet.separator == ";" else "."
+    for mark, other in (",.", ".,"):
+        grouped = rf"regexp_full_match({text}, '-?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{other}]\d+)?')"
+        ((first, thousands, decimals, padded, whole),) = db.execute(
+            rf"""SELECT min(position) FILTER (is_grouped),
+                bool_or(is_grouped AND regexp_matches(text, '[.,].*[.,]')),
+                bool_or(NOT is_grouped AND regexp_full_match(text, '-?\d*[{mark}]\d+')),
+                bool_or(is_grouped AND ends_with(text, '0')),
+                bool_or(regexp_full_match(text, '-?[1-9]\d{{0,2}}'))
+            FROM (SELECT position, {text} AS text, {grouped} AS is_grouped
+                FROM sheet WHERE NOT blank)"""
+        ).fetchall()
+        if first is None or (not thousands and decimals):
+            continue
+        # A column that pads 1,200 to three decimals would also write 950 as 950,000.
+        if thousands or (padded and whole and (mark == "," or decimal_mark == ",")):
+            return f"if({grouped}, replace({text}, '{mark}', ''), {cell})"
+        if mark != decimal_mark:
+            raise sheet.error(
+                first,
+                f"the number under {sheet.header[column]!r} could have thousands or decimals. "
+                "Save the column without a thousands separator, or with fewer decimals.",
+            )
+    return cell
+
+
+def mixed_feature_warnings(items: Sequence[Item]) -> list[str]:
+    """Text among a feature's numbers may be meant, as grade K is, or be a spreadsheet's error."""
+    numeric: set[str] = set()
+    first_text: dict[str, str] = {}
+    for item in items:
+        for name, value in (item.features or {}).items():
+            if isinstance(value, str):
+                first_text.setdefault(name, f"{value!r} of item {item.item_id!r}")
+            elif value is not None:
+                numeric.add(name)
+    return [
+        f"Warning: feature {name!r} has both numbers and text, such as {example}. The text is "
+        "taken as a category; correct or empty it if a number was meant."
+        for name, example in first_text.items()
+        if name in numeric
+    ]

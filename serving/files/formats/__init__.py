@@ -1,0 +1,50 @@
+"""A module for each format.
+
+Each has `NAMES`, the column names by which its header is found; `matches`, which recognises it;
+and `read`, which loads the sheet and returns its `Layout`.
+"""
+
+from types import ModuleType
+
+from tutortrace.serving.files.formats import (
+    assistments,
+    canvas,
+    datashop,
+    ednet,
+    flashcards,
+    forms,
+    matrix,
+    moodle,
+    own,
+    pykt,
+    riiid,
+    three_line,
+    xapi,
+)
+from tutortrace.serving.files.options import Format, ReadOptions
+from tutortrace.serving.files.sheet import Sheet
+
+# In the order in which they are tried.
+MODULES: dict[Format, ModuleType] = {
+    Format.EDNET: ednet,
+    Format.RIIID: riiid,
+    Format.ASSISTMENTS: assistments,
+    Format.DATASHOP: datashop,
+    Format.FLASHCARDS: flashcards,
+    Format.PYKT: pykt,
+    Format.TUTORTRACE: own,
+    Format.XAPI: xapi,
+    Format.CANVAS: canvas,
+    Format.MOODLE: moodle,
+    Format.FORMS: forms,
+    Format.THREE_LINE: three_line,
+    Format.MATRIX: matrix,
+}
+
+
+def recognise(sheet: Sheet, options: ReadOptions) -> Format:
+    """A file that fits none is taken to be in our columns, whose reader says what is missing."""
+    if options.format is not Format.AUTO:
+        return options.format
+    fitting = (name for name, module in MODULES.items() if module.matches(sheet, options))
+    return next(fitting, Format.TUTORTRACE)

@@ -1,0 +1,56 @@
+"""The skill-builder CSV of ASSISTments 2009."""
+
+from dataclasses import replace
+
+import duckdb
+
+from tutortrace.serving.files.delimited import Delimited
+from tutortrace.serving.files.formats.own import with_chosen_columns
+from tutortrace.serving.files.layout import Layout, NamedColumns, has_columns
+from tutortrace.serving.files.options import Format, ReadOptions
+from tutortrace.serving.files.sheet import Sheet
+
+NAMES = {"orderid", "assistmentid", "problemid"}
+
+
+def matches(sheet: Sheet, options: ReadOptions) -> bool:
+    return has_columns(sheet, NAMES)
+
+
+def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
+    """Rows with one order_id are one answer with several skills."""
+    column = NamedColumns(sheet, Format.ASSISTMENTS)
+    skill = options.skill_model or options.columns.get("skills", "skill_id")
+    order = column("order_id")
+    answer = f"PARTITION BY {column('user_id')}, {order}"
+    # The collapsed edition has one row an answer, with _ between its skill ids.
+    skills = f"replace({column(skill)}, '_', ';')" if skill == "skill_id" else column(skill)
+    layout = Layout(
+        sheet=sheet,
+        cells={
+            "student_id": column("user_id"),
+            "item_id": column("problem_id"),
+            "correct": column("correct"),
+            "elapsed_ms": f"cell_value({column.optional('ms_first_response')})",
+            "event_id": order,
+        },
+        is_answer=f"{order} IS NULL OR position = min(position) OVER ({answer})",
+        turn=f"try_cast({order} AS BIGINT)",
+        others="further skills of an answer",
+    )
+    layout = with_chosen_columns(layout, options)
+    _load(db, sheet, [*layout.cells.values(), skills])
+    listed = f"list_sort(list(cell_value({skills})) OVER ({answer})).array_to_string(';')"
+    return replace(layout, cells=layout.cells | {"skills": listed})
+
+
+def _load(db: duckdb.DuckDBPyConnection, sheet: Sheet, cells: list[str]) -> None:
+    """The set is published in Latin-1, which matters only in the cells that are read."""
+    if isinstance(sheet, Delimited):
+        sheet.errors = "replace"
+    sheet.load(db)
+    garbled = f"contains(concat({', '.join(cells)}), '\N{REPLACEMENT CHARACTER}')"
+    for (position,) in db.execute(f"SELECT position FROM sheet WHERE {garbled} LIMIT 1").fetchall():
+        raise sheet.error(
+            position, "a name is not UTF-8 text. For the published file, give --encoding latin-1."
+        )

@@ -1,0 +1,81 @@
+"""The Student Analysis report of a Canvas quiz, classic or new."""
+
+import re
+
+import duckdb
+
+from tutortrace.serving.files import containers
+from tutortrace.serving.files.attempts import (
+    WRITTEN_TIME,
+    Question,
+    Quiz,
+    columns_like,
+    find_column,
+    read_mark,
+    read_quiz,
+    student_column,
+)
+from tutortrace.serving.files.columns import (
+    plain,
+)
+from tutortrace.serving.files.layout import (
+    Layout,
+    not_this_format,
+)
+from tutortrace.serving.files.options import Format, ReadOptions
+from tutortrace.serving.files.sheet import Sheet
+
+STUDENT = ["id", "sis_id"]
+NAMES = {"name", "id", "sisid", "section", "submitted", "attempt", "itemid", "earnedpoints"}
+HEADING = re.compile(r"(\d+):\s*(.*)", re.DOTALL)
+PENDING = re.compile(r"\b(not|ungraded|pending|needs|waiting|awaiting)\b", re.IGNORECASE)
+
+
+def _classic_questions(header: list[str]) -> list[Question]:
+    """The responses stand under `501: text`, and the marks under the question's maximum."""
+    return [
+        Question(found[1], i + 1, maximum.points, found[2], response=i)
+        for i, name in enumerate(header[:-1])
+        if (found := HEADING.fullmatch(name.strip())) and (maximum := read_mark(header[i + 1]))
+    ]
+
+
+def _new_questions(header: list[str]) -> list[Question]:
+    """New Quizzes has five columns for each: ItemID, ItemType, the text, EarnedPoints, Status."""
+    names = [plain(name).rstrip("0123456789") for name in header]
+    return [
+        Question("", i + 3, text=header[i + 2], response=i + 2, id_column=i)
+        for i in range(len(header) - 4)
+        if (names[i], names[i + 3]) == ("itemid", "earnedpoints")
+    ]
+
+
+def _is_pending(question: Question, cells: list[str]) -> bool:
+    if question.id_column is None:
+        return False
+    return PENDING.search(cells[question.column + 1].replace("_", " ")) is not None
+
+
+def matches(sheet: Sheet, options: ReadOptions) -> bool:
+    return bool(_classic_questions(sheet.header) or _new_questions(sheet.header))
+
+
+def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
+    questions = _classic_questions(sheet.header) or _new_questions(sheet.header)
+    if not questions:
+        raise not_this_format(sheet, Format.CANVAS, "questions of a Student Analysis report")
+    first = questions[0].column - 1
+    submitted = find_column(sheet, options, "timestamp", ["submitted"])
+    if submitted is None:
+        submitted = next(iter(columns_like(sheet, WRITTEN_TIME, first)), None)
+    title = re.sub(r"(?i)( quiz)? student analysis report.*", "", containers.stem(sheet.path))
+    quiz = Quiz(
+        sheet=sheet,
+        questions=questions,
+        item_origin="Canvas's id of each question",
+        student=student_column(sheet, options, STUDENT, first),
+        submitted=submitted,
+        name=options.quiz or title,
+        is_pending=_is_pending,
+    )
+    return read_quiz(db, quiz, options)

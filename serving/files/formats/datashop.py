@@ -1,0 +1,104 @@
+"""DataShop's transaction and student-step exports, and the KDD Cup 2010 files."""
+
+import re
+
+import duckdb
+
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.files.columns import (
+    plain,
+)
+from tutortrace.serving.files.delimited import Delimited
+from tutortrace.serving.files.formats.own import with_chosen_columns
+from tutortrace.serving.files.layout import (
+    Layout,
+    NamedColumns,
+    has_columns,
+)
+from tutortrace.serving.files.moments import AMBIGUOUS_ZONES
+from tutortrace.serving.files.options import Format, ReadOptions
+from tutortrace.serving.files.sheet import Sheet
+
+NAMES = {"anonstudentid", "problemname", "stepname"}
+# KC (Default), and what R and pandas make of it: KC..Default., KC (Default).1, kc_default.
+KC_COLUMN = re.compile(r"(?i)kc(?![ ._]category)(?: ?\((.+)\)|\.\.?(.+?)\.|_(.+))(?:\.\d+)?")
+
+
+def matches(sheet: Sheet, options: ReadOptions) -> bool:
+    return has_columns(sheet, NAMES)
+
+
+def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
+    """An item is a problem's step, and an answer the first attempt at it. A hint first is wrong."""
+    column = NamedColumns(sheet, Format.DATASHOP)
+    problem = f"unquoted({column('Problem Name')})"
+    step = f"{problem} || ' / ' || unquoted({column('Step Name')})"
+    skills, notes = _knowledge_components(sheet, options.skill_model)
+    cells = {
+        "student_id": column("Anon Student Id"),
+        "item_id": f"shortened({step})",
+        "bundle": f"shortened({problem})",
+        "skills": skills,
+    }
+    if column.every("Attempt At Step"):
+        outcome, first = column("Outcome"), f"number({column('Attempt At Step')}) = 1"
+        time, seconds = column("Time"), f"number({column.optional('Duration (sec)')})"
+        cells["timestamp"] = _zoned(time, column.optional("Time Zone"))
+        cells["elapsed_ms"] = f"round(1000 * {seconds})::VARCHAR"
+        cells["event_id"] = f"cell_name({column.optional('Transaction Id')})"
+    else:  # one row a step, whose duration would include the later attempts
+        outcome = column.optional("Correct First Attempt")
+        outcome = outcome if column.every("Correct First Attempt") else column("First Attempt")
+        start, time = column.optional("Step Start Time"), column("First Transaction Time")
+        began, ended = (f"epoch_ms(try_cast({t} AS TIMESTAMP))" for t in (start, time))
+        cells["timestamp"], first = f"cell_value({time})", "true"
+        cells["elapsed_ms"] = f"({ended} - {began})::VARCHAR"
+    cells["correct"] = f"if(contains(lower({outcome}), 'hint'), '0', {outcome})"
+    # An export repeats a step for each sample that holds it.
+    sample = f"coalesce({column.optional('Sample')}, {column.optional('Sample Name')})"
+    same = ", ".join([cells["student_id"], step, time, outcome, column.optional("Problem View")])
+    earliest = f"first({sample}) OVER (PARTITION BY {same}, {first} ORDER BY position)"
+
+    if isinstance(sheet, Delimited) and sheet.separator == "\t" and not sheet.header_is_quoted:
+        sheet.quote = ""  # students' own words stand there as typed
+    sheet.load(db)
+    layout = Layout(
+        sheet=sheet,
+        cells=cells,
+        is_answer=f"coalesce({first} AND truth({cells['correct']}) IS NOT NULL, false)",
+        is_repeat=f"coalesce({sample} != {earliest}, false)",
+        others="not graded first attempts",
+        notes=notes,
+    )
+    return with_chosen_columns(layout, options)
+
+
+def _zoned(time: str, zone: str) -> str:
+    """DataShop names a zone as Java does, and writes UNKNOWN where it has none."""
+    known = f"""(SELECT any_value(name) FROM pg_timezone_names()
+        WHERE name = {zone} AND name NOT IN {AMBIGUOUS_ZONES})"""
+    other = f"regexp_full_match({zone}, '[A-Z]{{3,4}}([+-].*)?|.*/.*')"
+    return f"""coalesce(
+        timezone({known}, try_cast({time} AS TIMESTAMP))::VARCHAR,
+        {time} || if({other}, ' ' || {zone}, ''))"""
+
+
+def _knowledge_components(sheet: Sheet, chosen: str | None) -> tuple[str, list[str]]:
+    """A model may have several columns of one name, and several skills in one cell."""
+    models: dict[str, list[str]] = {}
+    for i, name in enumerate(sheet.header):
+        if found := KC_COLUMN.fullmatch(name.strip()):
+            model = found[1] or found[2] or found[3]
+            models.setdefault(model, []).append(f"unquoted(cell_name(c{i}))")
+    wanted = chosen or "Default"
+    alike = [model for model in models if plain(model) == plain(wanted)]
+    if chosen is not None and not alike:
+        listed = ", ".join(models) or "none"
+        raise TutorTraceError(f"--skill-model {chosen}: the file's skill models are {listed}.")
+    if not models:
+        return "NULL::VARCHAR", []
+    name = wanted if wanted in models else (alike or list(models))[0]
+    joined = f"replace(replace(concat_ws('~~', {', '.join(models[name])}), ';', ','), '~~', ';')"
+    some = ", ".join(list(models)[:6]) + (", ..." if len(models) > 6 else "")
+    note = f"Skills are those of the model {name}. --skill-model chooses among: {some}."
+    return joined, [note] if chosen is None and len(models) > 1 else []

@@ -1,0 +1,67 @@
+"""A flashcard review log, as Anki and FSRS tools write it. Of four ratings, the first is wrong."""
+
+from dataclasses import replace
+
+import duckdb
+
+from tutortrace.serving.files import containers
+from tutortrace.serving.files.attempts import find_column
+from tutortrace.serving.files.columns import ALIASES, plain, spellings
+from tutortrace.serving.files.formats.own import with_chosen_columns
+from tutortrace.serving.files.layout import Layout, not_this_format
+from tutortrace.serving.files.options import Format, ReadOptions
+from tutortrace.serving.files.sheet import Sheet
+
+COLUMNS = {
+    "student_id": ["student_id", *ALIASES["student_id"]],
+    "item_id": ["card_id", "cid", "card"],
+    "correct": ["review_rating", "rating", "ease", "button_chosen"],
+    "timestamp": ["review_time", "reviewed_at", "timestamp", *ALIASES["timestamp"]],
+    "elapsed_ms": ["review_duration", "taken_millis"],
+}
+NAMES = {plain(name) for names in COLUMNS.values() for name in names}
+
+
+def matches(sheet: Sheet, options: ReadOptions) -> bool:
+    names = {plain(name) for name in sheet.header}
+    cards, ratings = (names & set(map(plain, COLUMNS[field])) for field in ("item_id", "correct"))
+    outcomes = names & (spellings("correct", options.columns) | {"score"})
+    return bool((cards or "reviewrating" in ratings) and ratings and outcomes <= ratings)
+
+
+def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
+    found = {name: find_column(sheet, options, name, known) for name, known in COLUMNS.items()}
+    if found["item_id"] is None:
+        found["item_id"] = find_column(sheet, options, "item_id", ["item_id", *ALIASES["item_id"]])
+    for name in ("item_id", "correct"):
+        if found[name] is None:
+            raise not_this_format(sheet, Format.FLASHCARDS, f"column {COLUMNS[name][0]!r}")
+    sheet.load(db)
+    cells = {name: f"cell_text(c{i})" for name, i in found.items() if i is not None}
+    cells |= {
+        name: f"cell_value({cells[name]})" for name in cells.keys() & {"timestamp", "elapsed_ms"}
+    }
+    origins = {"correct": f"{sheet.header[found['correct'] or 0]!r} (1 is wrong, 2 to 4 are right)"}
+    if "student_id" not in cells:  # an export of one person's collection
+        cells["student_id"] = "'{}'".format(containers.stem(sheet.path).replace("'", "''"))
+        origins["student_id"] = "the file's name"
+    text = cells["correct"]
+    rating = (
+        f"coalesce(number({text}), list_position(['again', 'hard', 'good', 'easy'], lower({text})))"
+    )
+    for (position,) in db.execute(
+        f"SELECT position FROM sheet WHERE {rating} = 5 LIMIT 1"
+    ).fetchall():
+        raise sheet.error(
+            position, "a rating of 5 is from another scale than 1 to 4. Add a column `correct`."
+        )
+    layout = Layout(
+        sheet=sheet,
+        cells=cells,
+        problem=f"if({rating} IN (1, 2, 3, 4), NULL, 'the rating is not 1, 2, 3 or 4')",
+        is_answer=f"{rating} IS DISTINCT FROM 0",
+        others="changes of a card's schedule by hand",
+    )
+    layout = with_chosen_columns(layout, options)
+    outcome = {"correct": f"({rating} > 1)::VARCHAR"}
+    return replace(layout, cells=layout.cells | outcome, origins=origins)

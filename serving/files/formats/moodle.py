@@ -1,0 +1,73 @@
+"""The Grades report of a Moodle quiz, in any of its languages."""
+
+import re
+from collections import Counter
+
+import duckdb
+
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.files.attempts import (
+    WRITTEN_TIME,
+    Question,
+    Quiz,
+    columns_like,
+    find_column,
+    question_id,
+    quiz_name,
+    read_quiz,
+    student_column,
+)
+from tutortrace.serving.files.columns import (
+    plain,
+)
+from tutortrace.serving.files.layout import (
+    Layout,
+    not_this_format,
+)
+from tutortrace.serving.files.options import Format, ReadOptions
+from tutortrace.serving.files.sheet import Sheet
+
+STUDENT = ["email address", "email", "username", "id number", "student_id", "user_id", "id"]
+SUBMITTED, STARTED = ["completed"], ["started", "started on"]
+NAMES = {plain(name) for name in [*STUDENT, *SUBMITTED, *STARTED, "first name", "state", "status"]}
+QUESTION = re.compile(r"[^\W\d_]{1,10}[. ]+(\d+\w?) ?/ ?(\d+(?:[.,]\d+)?)")  # Q. 1 /2.00, F 1 /2,00
+
+
+def _headings(sheet: Sheet) -> dict[int, re.Match[str]]:
+    names = enumerate(" ".join(name.split()) for name in sheet.header)
+    return {i: found for i, name in names if (found := QUESTION.fullmatch(name))}
+
+
+def matches(sheet: Sheet, options: ReadOptions) -> bool:
+    return bool(_headings(sheet))
+
+
+def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
+    headings = _headings(sheet)
+    if not headings:
+        raise not_this_format(sheet, Format.MOODLE, "marks such as 'Q. 1 /1.00' of a Grades report")
+    for number, count in Counter(found[1] for found in headings.values()).items():
+        if count > 1:
+            raise TutorTraceError(
+                f"{sheet.path} has question {number} twice. Keep one quiz a file."
+            )
+    name, notes = quiz_name(sheet, options)
+    submitted = find_column(sheet, options, "timestamp", SUBMITTED)
+    started = find_column(sheet, options, "shown_at", STARTED)
+    if submitted is None and (times := columns_like(sheet, WRITTEN_TIME, min(headings))):
+        started, submitted = times[0] if len(times) > 1 else None, times[-1]
+    questions = [
+        Question(question_id(name, f"Q. {found[1]}"), i, float(found[2].replace(",", ".")))
+        for i, found in headings.items()
+    ]
+    quiz = Quiz(
+        sheet=sheet,
+        questions=questions,
+        item_origin=f"the quiz and the question's number, such as {questions[0].item_id!r}",
+        student=student_column(sheet, options, STUDENT, min(headings)),
+        submitted=submitted,
+        started=started,
+        name=name,
+        notes=notes,
+    )
+    return read_quiz(db, quiz, options)

@@ -1,0 +1,176 @@
+"""A row for each answer, in our own columns or under their usual names."""
+
+import re
+from dataclasses import replace
+
+import duckdb
+
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.records import Interaction
+from tutortrace.serving.files.columns import match_columns, missing_column, plain, spellings
+from tutortrace.serving.files.layout import (
+    ITEM_TAGS,
+    LOG_FIELDS,
+    POINT_FIELDS,
+    Layout,
+    expose_paths,
+)
+from tutortrace.serving.files.options import ReadOptions, TimeUnit
+from tutortrace.serving.files.sheet import Sheet
+
+NAMES = {name for field in LOG_FIELDS + POINT_FIELDS for name in spellings(field, {})}
+DURATIONS = {"elapsed", "elapsedtime", "timeelapsed", "duration", "latency", "rt"}
+DURATIONS |= {"timetaken", "timespent", "responsetime", "timeontask"}
+UNIT_WORDS = {
+    TimeUnit.MILLISECONDS: "ms|msecs?|millis|millisecond[se]?",
+    TimeUnit.SECONDS: "s|secs?|seconds?|secondes|sek|sekunden|segundos",
+    TimeUnit.MINUTES: "mins?|minutes?|minuten|minutos",
+    TimeUnit.HOURS: "h|hrs?|hours?",
+}
+
+
+def matches(sheet: Sheet, options: ReadOptions) -> bool:
+    names = {plain(name) for name in sheet.header} | {plain(name) for name in sheet.objects}
+    # A quiz export may have a column for each of these too, but has the item's many times.
+    items = [name for name in sheet.header if plain(name) in spellings("item_id", options.columns)]
+    outcomes = [spellings(field, options.columns) for field in ("correct", "score", "points")]
+    if "correct" in options.columns:
+        return True
+    students = names & spellings("student_id", options.columns)
+    return bool(students and items and names & set().union(*outcomes)) and "itemtype" not in names
+
+
+def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
+    sheet.load(db)
+    expose_paths(db, sheet, options.columns)
+    source, chosen = str(sheet.path), options.columns
+    columns = match_columns(sheet.header, LOG_FIELDS, chosen, source)
+    if "elapsed_ms" not in columns and "elapsed_ms" not in chosen:
+        timed = [i for i, name in enumerate(sheet.header) if _is_duration(name)]
+        timed = [i for i in timed if i not in columns.values()]
+        columns |= {"elapsed_ms": timed[0]} if len(timed) == 1 else {}
+    marks = _marks(db, sheet, columns, options)
+    if "score" in columns and "correct" not in chosen:
+        columns.setdefault("correct", columns["score"])
+    for field in ("student_id", "item_id", "correct"):
+        if field not in columns and field not in marks:
+            raise missing_column(field, sheet.header, chosen, source, _advice(sheet, columns))
+    layout = _with_columns(Layout(sheet=sheet, cells={}, costly=False), columns, options)
+    layout = replace(layout, cells=layout.cells | marks)
+    return replace(layout, notes=_unused(layout))
+
+
+def with_chosen_columns(layout: Layout, options: ReadOptions) -> Layout:
+    """`--column` overrides the columns of a published format."""
+    sheet, chosen = layout.sheet, options.columns
+    wanted = [field for field in LOG_FIELDS if field in chosen]
+    return _with_columns(
+        layout, match_columns(sheet.header, wanted, chosen, str(sheet.path)), options
+    )
+
+
+def _with_columns(layout: Layout, columns: dict[str, int], options: ReadOptions) -> Layout:
+    sheet, chosen = layout.sheet, options.columns
+    for field in chosen:
+        if field in Interaction.model_fields and field not in columns:
+            raise missing_column(field, sheet.header, chosen, str(sheet.path))
+    # In an id, NA is a value. In a tag it is R's gap, unless the file is our own export.
+    tags = "cell_text" if sheet.header == list(Interaction.model_fields) else "cell_name"
+    readers = dict.fromkeys(("student_id", "item_id", "correct"), "cell_text")
+    readers |= dict.fromkeys((*ITEM_TAGS, "group_id", "event_id"), tags)
+    cells = {field: f"{readers.get(field, 'cell_value')}(c{i})" for field, i in columns.items()}
+    for field, i in columns.items():
+        if (name := sheet.header[i]) in sheet.objects:
+            raise TutorTraceError(
+                f"{sheet.path}: {name!r} holds objects. Name a value inside them, "
+                f"such as with --column {field}={name}.{sheet.objects[name]}."
+            )
+    unit = layout.duration_unit
+    if "elapsed_ms" in columns:
+        named = _split_unit(sheet.header[columns["elapsed_ms"]])[1]
+        unit = options.duration_unit or named or TimeUnit.MILLISECONDS
+    origins = {name: origin for name, origin in layout.origins.items() if name not in columns}
+    return replace(layout, cells=layout.cells | cells, duration_unit=unit, origins=origins)
+
+
+def _split_unit(name: str) -> tuple[str, TimeUnit | None]:
+    """A name such as `Time taken (seconds)` or `durationSec` without its unit, and the unit."""
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    for unit, pattern in UNIT_WORDS.items():
+        rest = [word for word in words if not re.fullmatch(pattern, word)]
+        if len(rest) < len(words):
+            return "".join(word for word in rest if word != "in"), unit
+    return "".join(words), None
+
+
+def _is_duration(name: str) -> bool:
+    """Only with a unit, since nothing else tells seconds from milliseconds."""
+    stem, unit = _split_unit(name)
+    return unit is not None and stem in DURATIONS
+
+
+def _marks(
+    db: duckdb.DuckDBPyConnection, sheet: Sheet, columns: dict[str, int], options: ReadOptions
+) -> dict[str, str]:
+    """SQL for the score, and for the outcome, of a file that gives points and their maximum."""
+    chosen, source = options.columns, str(sheet.path)
+    asked = chosen.keys() & set(POINT_FIELDS)
+    if "correct" in columns and "correct" not in chosen and not asked and not options.max_points:
+        if "score" not in columns:
+            return {}
+        above_one = f"SELECT 1 FROM sheet WHERE number(cell_text(c{columns['score']})) > 1 LIMIT 1"
+        if not db.execute(above_one).fetchall():
+            return {}
+    found = match_columns(sheet.header, POINT_FIELDS, chosen, source)
+    for field in asked - found.keys():
+        raise missing_column(field, sheet.header, chosen, source)
+    named = columns.get("correct") if "correct" in chosen else None
+    candidates = [found.get("points"), columns.get("score")]
+    if options.max_points or asked:
+        candidates.append(columns.get("correct"))
+    elif named is not None and plain(sheet.header[named]) not in spellings("points", {}) | {
+        "score"
+    }:
+        return {}
+    points = next((i for i in [named, *candidates] if i is not None), None)
+    if points is None or not ("max_points" in found or options.max_points):
+        return {}
+    most = (
+        f"cell_text(c{found['max_points']})" if "max_points" in found else f"'{options.max_points}'"
+    )
+    earned = f"cell_text(c{points})"
+    share = f"greatest(number({earned}), 0) / number({most})"
+    # What is no share is left as text, so that the row's problem shows both numbers.
+    credit = (
+        f"if(number({earned}) IS NOT NULL AND number({most}) > 0 AND {share} <= 1, "
+        f"({share})::VARCHAR, {earned} || ' of ' || coalesce({most}, 'nothing'))"
+    )
+    stated = columns.get("correct", points) != points
+    return {"score": credit} if stated else {"score": credit, "correct": credit}
+
+
+def _advice(sheet: Sheet, columns: dict[str, int]) -> str:
+    names = {plain(name) for name in sheet.header}
+    if "item_id" in columns:
+        marked = names & spellings("points", {})
+        return (
+            " For marks, name their maximum: --max-points N or --column max_points=NAME."
+            if marked
+            else ""
+        )
+    if "response1" in names:
+        return " Moodle's Responses report has no marks: download its Grades report."
+    if "timestamp" in names and names & {"score", "totalscore"}:
+        return " A form's linked sheet has no marks for questions: download the form's own CSV."
+    return " If each row is a student and each column a question, give --format matrix."
+
+
+def _unused(layout: Layout) -> list[str]:
+    """A note, since one of these may be the time or the skill under a name that we do not know."""
+    names = [name for name in layout.unused_columns() if name not in layout.sheet.objects]
+    flags = [f"--column {f}=NAME" for f in ("timestamp", "skills") if f not in layout.cells]
+    if not names:
+        return []
+    listed = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+    advice = f" If one of them fits, give {' or '.join(flags)}." if flags else ""
+    return [f"Columns not used: {listed}.{advice}"]

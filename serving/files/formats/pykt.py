@@ -1,0 +1,76 @@
+"""pyKT's sequence files: a row holds a piece of one student's history, as lists."""
+
+import duckdb
+
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.files.attempts import is_blank
+from tutortrace.serving.files.columns import plain
+from tutortrace.serving.files.converted import Entries, Row, convert, is_too_long, table_rows
+from tutortrace.serving.files.layout import Layout, has_columns, not_this_format, other_columns
+from tutortrace.serving.files.options import Format, ReadOptions
+from tutortrace.serving.files.sheet import Sheet
+
+NAMES = {"uid", "questions", "concepts", "responses", "timestamps", "selectmasks"}
+LISTS = ("questions", "concepts", "responses", "timestamps", "usetimes", "selectmasks", "isrepeat")
+PADDING = "-1"
+
+
+def matches(sheet: Sheet, options: ReadOptions) -> bool:
+    return any(has_columns(sheet, {"uid", "responses", ids}) for ids in ("questions", "concepts"))
+
+
+def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
+    if not matches(sheet, options):
+        raise not_this_format(sheet, Format.PYKT, "columns 'uid', 'questions' and 'responses'")
+    names = [plain(name) for name in sheet.header]
+    if "qidxs" in names:
+        raise TutorTraceError(
+            f"{sheet.path} repeats each history for every question. Give test_sequences.csv."
+        )
+    student, lists = names.index("uid"), {n: names.index(n) for n in LISTS if n in names}
+    items = "questions" if "questions" in lists else "concepts"
+
+    def entries() -> Entries:
+        held: tuple[int, Row] | None = None  # further skills may follow, even in the next row
+        for line, cells in table_rows(sheet):
+            values = {name: _split(cells[i]) for name, i in lists.items()}
+            values = {name: listed for name, listed in values.items() if listed}
+            if is_too_long(sheet, cells) or len({len(listed) for listed in values.values()}) > 1:
+                yield line, Row(cells[student], problem="the row's lists differ in length")
+                continue
+            for step in (
+                dict(zip(values, v, strict=True)) for v in zip(*values.values(), strict=True)
+            ):
+                if step.get("responses") == PADDING:
+                    continue
+                row = _answer(cells[student], step, items)
+                if step.get("selectmasks") == PADDING:
+                    yield line, "steps that a window repeats"
+                elif step.get("isrepeat") == "1" and held and held[1][:2] == row[:2]:
+                    held = held[0], held[1]._replace(skills=f"{held[1].skills};{row.skills}")
+                    yield line, "further skills of an answer"
+                else:
+                    yield from [held] if held else []
+                    held = line, row
+        yield from [held] if held else []
+
+    sources = {"student_id": "uid", "item_id": items, "correct": "responses"}
+    sources |= {"skills": "concepts", "timestamp": "timestamps", "elapsed_ms": "usetimes"}
+    origins = {ours: repr(theirs) for ours, theirs in sources.items() if theirs in names}
+    return convert(db, sheet, entries, origins, other_columns(sheet, {student, *lists.values()}))
+
+
+def _split(cell: str) -> list[str]:
+    return [] if is_blank(cell) else [value.strip() for value in cell.strip(" []").split(",")]
+
+
+def _answer(student_id: str, step: dict[str, str], items: str) -> Row:
+    known = {name: value for name, value in step.items() if value not in (PADDING, "NA")}
+    return Row(
+        student_id,
+        known.get(items, ""),
+        known.get("responses", ""),
+        timestamp=known.get("timestamps", ""),
+        elapsed_ms=known.get("usetimes", ""),
+        skills=known.get("concepts", "").replace("_", ";"),
+    )

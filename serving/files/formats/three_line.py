@@ -1,0 +1,109 @@
+"""Lines of a count, item ids and outcomes for each student, as in DKT's data.
+
+Later papers added lines: AKT has four, with skills, and pyKT's data.txt six, with times.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import duckdb
+
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.files import containers
+from tutortrace.serving.files.columns import plain, spellings
+from tutortrace.serving.files.converted import Entries, Row, convert
+from tutortrace.serving.files.layout import Layout
+from tutortrace.serving.files.options import ReadOptions
+from tutortrace.serving.files.sheet import TITLE_LINES, Sheet
+
+NAMES: set[str] = set()
+LINES = {
+    3: ("item_id", "correct"),
+    4: ("item_id", "skills", "correct"),
+    6: ("item_id", "skills", "correct", "timestamp", "elapsed_ms"),
+}  # below the first line of a student
+Line = tuple[int, list[str]]
+
+
+def _lines(sheet: Sheet) -> Iterator[Line]:
+    """From the first student on, without the empty cells that end a line."""
+    started = False
+    for _, number, row in sheet.all_records():
+        cells = [cell.strip() for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        started = started or _is_first_line(cells)
+        if started and cells:
+            yield number, cells
+        elif not started and number > TITLE_LINES:
+            return
+
+
+def _is_first_line(cells: list[str]) -> bool:
+    """A count, or a student's id and a number."""
+    return 0 < len(cells) <= 2 and cells[-1].isdecimal()
+
+
+def _size(sheet: Sheet) -> int | None:
+    """The number of lines for each student that the most of the first students fit."""
+    lines = [cells for _, cells in islice(_lines(sheet), 60)]
+
+    def fit(size: int) -> float:
+        place = 1 + LINES[size].index("correct")
+        blocks = [lines[start : start + size] for start in range(0, len(lines), size)]
+        fitting = [
+            block
+            for block in blocks
+            if len(block) == size
+            and _is_first_line(block[0])
+            and (
+                size == 4
+                or len(block[0]) == (1 if size == 3 else 2)
+                or block[0][-1] == str(len(block[place]))
+            )
+            and all(len(line) == len(block[place]) or line == ["NA"] for line in block[1:])
+            and set(block[place]) <= {"0", "1", "0.0", "1.0"}
+        ]
+        return len(fitting) / max(len(blocks), 1)
+
+    best = max(LINES, key=fit)
+    return best if fit(best) >= 0.5 else None
+
+
+def matches(sheet: Sheet, options: ReadOptions) -> bool:
+    """A table with a header has a line of words, which these files have at most in a title."""
+    named = spellings("student_id", options.columns) | spellings("item_id", options.columns)
+    return not named & {plain(name) for name in sheet.header} and _size(sheet) is not None
+
+
+def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
+    size, stem = _size(sheet) or 3, containers.stem(sheet.path)
+
+    def entries() -> Entries:
+        lines = _lines(sheet)
+        for place, (number, first) in enumerate(lines, 1):
+            block = dict(zip(LINES[size], islice(lines, size - 1), strict=False))
+            where = f"{sheet.path}, {sheet.LINE} {number}"
+            if not _is_first_line(first) or len(block) < size - 1:
+                raise TutorTraceError(
+                    f"{where}: a count and {size - 1} more lines should start here."
+                )
+            fields = {name: cells for name, (_, cells) in block.items() if cells != ["NA"]}
+            lengths = {len(cells) for cells in fields.values()}
+            if size != 4:  # where the first line holds a row number and an id
+                lengths.add(int(first[-1]))
+            if len(lengths) > 1:
+                counts = " and ".join(map(str, sorted(lengths)))
+                raise TutorTraceError(f"{where}: this student's lines count {counts} answers.")
+            # The file's name keeps the students of a training file and a test file apart.
+            student_id = first[0] if len(first) == 2 and size != 4 else f"{stem}-{place}"
+            fields.setdefault("item_id", fields.get("skills", []))
+            if size == 6 and "skills" in fields:
+                fields["skills"] = [cell.replace("_", ";") for cell in fields["skills"]]
+            for values in zip(*fields.values(), strict=False):
+                cells = dict(zip(fields, values, strict=True))
+                yield block["correct"][0], Row(student_id, **cells)
+
+    origins = {name: f"line {n} of each student's {size}" for n, name in enumerate(LINES[size], 2)}
+    student = "line 1" if size == 6 else "the file's name and the student's place in it"
+    return convert(db, sheet, entries, {"student_id": student} | origins, [])

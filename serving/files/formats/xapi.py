@@ -1,0 +1,76 @@
+"""A file of xAPI statements: one, an array, a record store's result, or one on each line."""
+
+from collections.abc import Iterator
+from datetime import UTC
+from zoneinfo import ZoneInfo
+
+import duckdb
+
+from tutortrace.schemas import clock
+from tutortrace.schemas.records import Interaction, Item
+from tutortrace.serving.files.cells import guarded
+from tutortrace.serving.files.converted import Entries, Row, convert
+from tutortrace.serving.files.json_sheet import JsonSheet
+from tutortrace.serving.files.layout import Layout, has_columns, not_this_format
+from tutortrace.serving.files.options import Format, ReadOptions
+from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.statements import Statement, StatementReader
+
+NAMES = {"actor", "verb", "object"}
+ORIGINS = {
+    "student_id": "the actor's account or address",
+    "item_id": "the object's id",
+    "correct": "the result's success, or else its score",
+    "timestamp": "the statement's timestamp, where it has one",
+    "elapsed_ms": "the result's duration",
+    "group_id": "the attempt or the whole problem",
+    "event_id": "the statement's id, or else a hash of its answer",
+}
+
+
+def matches(sheet: Sheet, options: ReadOptions) -> bool:
+    wrapped = "statement" in sheet.objects or sheet.header[:1] == ["statements"]
+    return isinstance(sheet, JsonSheet) and (has_columns(sheet, NAMES) or wrapped)
+
+
+def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
+    if not isinstance(sheet, JsonSheet):
+        raise not_this_format(sheet, Format.XAPI, "suffix .json or .jsonl")
+
+    def statements() -> Iterator[tuple[int, Statement]]:
+        zone = ZoneInfo(options.time_zone) if options.time_zone else UTC
+        reader = StatementReader(options.stored_id or str, options.pass_mark, zone)
+        for number, value in sheet.values():
+            if isinstance(value, dict) and "verb" not in value:  # as record stores export them
+                value = value.get("statements", value.get("statement", value))
+            for statement in value if isinstance(value, list) else [value]:
+                yield number, reader.read(statement)
+
+    voided: set[str] = set()
+    items: dict[str, Item] = {}
+    for _, statement in statements():
+        if statement.voids:
+            voided.add(statement.voids)
+        elif statement.item:
+            items.setdefault(statement.item.item_id, statement.item)
+
+    def entries() -> Entries:
+        for number, statement in statements():
+            if statement.problem:
+                yield number, Row(problem=statement.problem)
+            elif statement.answer is None:
+                yield number, "statements that are no marked answer"
+            elif statement.answer.event_id in voided:
+                yield number, "answers that the file voids"
+            else:
+                yield number, _row(statement.answer)
+
+    defaults = list(items.values())
+    return convert(db, sheet, entries, ORIGINS, [], item_defaults=defaults, voided=sorted(voided))
+
+
+def _row(answer: Interaction) -> Row:
+    fields = answer.model_dump(exclude_none=True)
+    if answer.timestamp is not None:
+        fields["timestamp"] = clock.to_iso(answer.timestamp)
+    return Row(**{name: guarded(str(value)) for name, value in fields.items()})

@@ -1,0 +1,107 @@
+"""What a format makes of its file: our fields, as SQL over the loaded table."""
+
+import re
+from dataclasses import dataclass, field
+
+import duckdb
+
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.records import Interaction, Item
+from tutortrace.serving.files.columns import plain
+from tutortrace.serving.files.options import Format, TimeUnit
+from tutortrace.serving.files.sheet import Sheet
+
+ITEM_TAGS = ("skills", "topic", "bundle")
+LOG_FIELDS = (*Interaction.model_fields, *ITEM_TAGS)
+POINT_FIELDS = ("points", "max_points")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    sheet: Sheet  # loaded as the table `sheet`
+    cells: dict[str, str]  # the text of each field that the format has
+    source: str = "sheet"
+    is_answer: str = "true"
+    is_repeat: str = "false"
+    problem: str = "NULL::VARCHAR"  # why the format cannot read a row
+    turn: str = "position"  # the order of answers that timestamps do not settle
+    costly: bool = True  # whether the SQL is worth running only once
+    groups_by_time: bool = False  # whether a group's name is completed by its timestamp
+    time_unit: TimeUnit | None = None
+    duration_unit: TimeUnit = TimeUnit.MILLISECONDS
+    others: str = ""  # what the rows that are not answers are
+    passed_over: dict[str, int] = field(default_factory=dict)  # before loading, by what they are
+    origins: dict[str, str] = field(default_factory=dict)  # of fields whose SQL does not show it
+    unused: list[str] | None = None  # columns; left out, those that no SQL names
+    item_defaults: list[Item] = field(default_factory=list)  # these never overwrite a field
+    voided: list[str] = field(default_factory=list)  # ids of xAPI statements
+    notes: list[str] = field(default_factory=list)
+
+    def columns(self) -> dict[str, str]:
+        """Where each field comes from, in words."""
+        header = self.sheet.header
+        named = {
+            name: " and ".join(dict.fromkeys(repr(header[i]) for i in _positions(sql)))
+            for name, sql in self.cells.items()
+        }
+        return {name: origin for name, origin in (named | self.origins).items() if origin}
+
+    def unused_columns(self) -> list[str]:
+        if self.unused is not None:
+            return self.unused
+        sql = [*self.cells.values(), self.source, self.is_answer, self.is_repeat, self.turn]
+        return other_columns(self.sheet, set(_positions(" ".join(sql))))
+
+
+def _positions(sql: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\bc(\d+)\b", sql)]
+
+
+def other_columns(sheet: Sheet, used: set[int]) -> list[str]:
+    return [name for i, name in enumerate(sheet.header) if name.strip() and i not in used]
+
+
+def expose_paths(db: duckdb.DuckDBPyConnection, sheet: Sheet, chosen: dict[str, str]) -> None:
+    """Adds a column to the loaded sheet for each dotted path, such as learner.id, that is named."""
+    for path in dict.fromkeys(chosen.values()):
+        column, _, inner = path.partition(".")
+        if not inner or path in sheet.header or column not in sheet.header:
+            continue
+        pointer = "/" + inner.replace("~", "~0").replace("/", "~1").replace(".", "/")
+        cell, added = f"c{sheet.header.index(column)}", f"c{len(sheet.header)}"
+        db.execute(f"ALTER TABLE sheet ADD COLUMN {added} VARCHAR")
+        db.execute(f"UPDATE sheet SET {added} = guarded(try_cast({cell} AS JSON) ->> ?)", [pointer])
+        if db.execute(f"SELECT count({added}) FROM sheet").fetchall() == [(0,)]:
+            raise TutorTraceError(f"{sheet.path} has no value at {path!r}.")
+        sheet.header = [*sheet.header, path]
+
+
+@dataclass(frozen=True)
+class NamedColumns:
+    """SQL for the text of the columns that a published format names."""
+
+    sheet: Sheet
+    format: Format
+
+    def every(self, name: str) -> list[str]:
+        header = enumerate(self.sheet.header)
+        return [f"cell_text(c{i})" for i, own in header if plain(own) == plain(name)]
+
+    def optional(self, name: str) -> str:
+        return next(iter(self.every(name)), "NULL::VARCHAR")
+
+    def __call__(self, name: str) -> str:
+        if not self.every(name):
+            raise not_this_format(self.sheet, self.format, f"column {name!r}")
+        return self.optional(name)
+
+
+def not_this_format(sheet: Sheet, format: Format, needed: str) -> TutorTraceError:
+    return TutorTraceError(
+        f"{sheet.path} has no {needed}, which the {format} format needs. "
+        "To read it in our own columns, give --format tutortrace."
+    )
+
+
+def has_columns(sheet: Sheet, names: set[str]) -> bool:
+    return names <= {plain(name) for name in sheet.header}

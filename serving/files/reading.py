@@ -1,0 +1,65 @@
+"""Reads all the files of one import before any is stored, so that a bad one stores nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tutortrace.schemas.records import Item
+from tutortrace.serving.files import cells
+from tutortrace.serving.files.item_file import ItemFile, item_warnings, read_item_file
+from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.options import ReadOptions
+from tutortrace.serving.files.outputs import require_safe
+from tutortrace.serving.files.summary import FileSummary, summarise_items, summarise_log
+
+
+@dataclass(frozen=True)
+class ReadFiles:
+    logs: list[Log]
+    item_files: list[ItemFile]
+    summaries: list[FileSummary]
+
+    @property
+    def items(self) -> list[Item]:
+        if self.logs:
+            return [item for log in self.logs for item in log.item_updates]
+        return [item for file in self.item_files for item in file.items]
+
+    @property
+    def students(self) -> int:
+        return len({student_id for log in self.logs for student_id in log.student_ids})
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.logs:
+            return [note for file in self.item_files for note in file.notes] + item_warnings(
+                self.items
+            )
+        if len(self.logs) == 1:
+            return self.logs[0].notes
+        return [f"{log.sheet.path.name}: {note}" for log in self.logs for note in log.notes]
+
+
+def read_files(
+    paths: Sequence[Path],
+    item_file: Path | None,
+    folder: Path,
+    options: ReadOptions,
+    stored: dict[str, Item],
+) -> ReadFiles:
+    """`stored` is the catalogue as it stands."""
+    first = options.bad_rows
+    bad_rows = [
+        first,
+        *(first and first.with_stem(f"{first.stem}-{n}") for n in range(2, len(paths) + 1)),
+    ]
+    require_safe(bad_rows, [*paths, item_file])
+    logs = [
+        Log(path, folder / str(number), replace(options, bad_rows=bad_rows[number]), item_file)
+        for number, path in enumerate(paths)
+    ]
+    item_files = list({str(file.path): file for log in logs for file in log.item_files}.values())
+    if item_file and not logs:
+        item_files = [read_item_file(cells.connect(folder), item_file, options)]
+    summaries = [summarise_items(file, stored) for file in item_files]
+    return ReadFiles(logs, item_files, summaries + [summarise_log(log, stored) for log in logs])

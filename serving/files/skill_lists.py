@@ -1,0 +1,58 @@
+"""An item's skills in one cell: between semicolons, or as a program printed its list."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from tutortrace.schemas.records import Item
+from tutortrace.serving.files.json_values import parse_json
+from tutortrace.serving.files.names import lookalike_warnings, shortened
+
+ELEMENT = r"""'([^']*+)'|"([^"]*+)"|(-?\d++(?:\.\d++)?+)"""
+# As Python, numpy, R and PostgreSQL print them: ['a', 'b'], [4 17], c("a", "b"), {4,17}.
+PRINTED_LIST = re.compile(rf"(?:c\(|[\[{{]|\((?=.*,))\s*+(?:(?:{ELEMENT})[\s,]*+)*+[\])}}]")
+BARE_LIST = re.compile(r"[\[{][\w\s-]++(?:,[\w\s-]++)++[\]}]")
+
+
+def skills_in(cell: str) -> list[Any]:
+    names: list[Any] | None = None
+    if cell.startswith("["):
+        with suppress(ValueError):
+            names = parse_json(cell)
+    if names is None:
+        if PRINTED_LIST.fullmatch(cell):
+            names = ["".join(parts) for parts in re.findall(ELEMENT, cell)]
+        else:
+            names = cell[1:-1].split(",") if BARE_LIST.fullmatch(cell) else cell.split(";")
+        names = list(dict.fromkeys(filter(None, map(str.strip, names))))
+    return [shortened(name) if isinstance(name, str) else name for name in names]
+
+
+def with_one_encoding(items: list[Item]) -> list[Item]:
+    """A skill whose accents come both composed and apart, as macOS writes them, is one skill."""
+    names = {name for item in items for name in item.skills or ()}
+    composed = {name: unicodedata.normalize("NFC", name) for name in names}
+    twins = {name: other for name, other in composed.items() if other != name and other in names}
+    return [
+        item.model_copy(update={"skills": list({twins.get(s, s): None for s in item.skills})})
+        if item.skills and not twins.keys().isdisjoint(item.skills)
+        else item
+        for item in items
+    ]
+
+
+def skill_warnings(items: Sequence[Item]) -> list[str]:
+    names = dict.fromkeys(name for item in items for name in item.skills or ())
+    joined = (
+        name
+        for name in names
+        if len(parts := re.split("[,|]|~~", name)) > 1 and any(p.strip() in names for p in parts)
+    )
+    warnings = lookalike_warnings("skills", names)
+    if name := next(joined, None):
+        warnings.append(
+            f"Warning: {name[:80]!r} is one skill. If it is several, put ; between them."
+        )
+    return warnings

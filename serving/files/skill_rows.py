@@ -1,0 +1,66 @@
+"""Logs that write an answer once for each of its skills.
+
+Kept apart, the copies would show a model the outcome that it is asked to predict.
+"""
+
+import duckdb
+
+SAME_ANSWER = "student_id, item_id, correct, score, timestamp, elapsed_ms, group_id, event_id"
+
+
+def merge_skill_rows(db: duckdb.DuckDBPyConnection) -> int:
+    """Leaves one row in `parsed` for each answer, with all its skills. Returns how many went.
+
+    The rows of an answer agree in all but the skill. Without timestamps they also follow each
+    other. A skill that comes again starts the next attempt.
+    """
+    single = r"problem IS NULL AND NOT regexp_matches(skills, '^\[|;')"
+    several = (
+        f"SELECT item_id FROM parsed WHERE {single} GROUP BY 1 HAVING min(skills) != max(skills)"
+    )
+    if not db.execute(f"{several} LIMIT 1").fetchall():
+        return 0
+    db.execute(
+        f"""CREATE TABLE merged AS
+        WITH runs AS (
+            SELECT *, if(timestamp IS NULL AND event_id IS NULL,
+                row_number() OVER (PARTITION BY student_id ORDER BY position)
+                - row_number() OVER (PARTITION BY {SAME_ANSWER} ORDER BY position), 0) AS run
+            FROM parsed),
+        attempts AS (
+            SELECT *, row_number() OVER (PARTITION BY {SAME_ANSWER}, run, skills ORDER BY position)
+                AS attempt
+            FROM runs WHERE {single})
+        SELECT min(position) AS kept, list(position) AS positions,
+            string_agg(skills, ';' ORDER BY position) AS skills
+        FROM attempts GROUP BY {SAME_ANSWER}, run, attempt HAVING count(*) > 1;
+        UPDATE parsed SET skills = merged.skills FROM merged WHERE position = kept"""
+    )
+    copies = (
+        "SELECT copy FROM (SELECT kept, unnest(positions) AS copy FROM merged) WHERE copy != kept"
+    )
+    ((count,),) = db.execute(f"DELETE FROM parsed WHERE position IN ({copies})").fetchall()
+    db.execute("DROP TABLE merged")
+    return count
+
+
+def repeat_warnings(db: duckdb.DuckDBPyConnection) -> list[str]:
+    """What merging could not settle."""
+    ((copies, retagged),) = db.execute(
+        f"""SELECT
+            (SELECT count(*) - count(DISTINCT hash({SAME_ANSWER})) FROM parsed
+                WHERE timestamp IS NOT NULL AND event_id IS NULL AND problem IS NULL),
+            (SELECT count(*) FROM (SELECT item_id FROM parsed WHERE skills IS NOT NULL GROUP BY 1
+                HAVING count(DISTINCT list_sort(string_split(skills, ';'))) > 1))"""
+    ).fetchall()
+    warnings = []
+    if copies:
+        warnings.append(
+            f"Warning: {copies:,} rows repeat another's student, item, time and outcome, and count "
+            "as further attempts. If there is a row for each skill, give --column skills=NAME."
+        )
+    if retagged:
+        warnings.append(
+            f"Warning: {retagged:,} items have other skills on other rows, and keep their last."
+        )
+    return warnings

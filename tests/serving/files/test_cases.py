@@ -1,0 +1,115 @@
+"""Small invented files in the shapes that schools have, through the command line."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.serving.files.conftest import CASES
+from tests.support.api import Api
+
+NESTED = "--column student_id=learner.id --column item_id=question.id --column correct=result.right"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "answers", "correct"),
+    [
+        ("row_per_skill.csv", 3, 1),
+        ("datashop_samples.txt", 2, 1),
+        ("seconds.csv", 3, 2),
+        ("zones.csv --time-zone Europe/London", 2, 1),
+        ("ratings.csv --skip-bad-rows", 4, 3),
+        ("moodle_grades.csv", 5, 2),
+        ("canvas_analysis.csv", 5, 3),
+        ("forms_quiz.csv", 4, 3),
+        ("matrix.csv --format matrix", 7, 5),
+        ("three_line.csv", 5, 3),
+        ("sequences.csv", 5, 3),
+        ("points.csv", 3, 1),
+        ("weekdays.csv", 2, 1),
+        ("microseconds.csv --time-unit us", 2, 1),
+        ("no_response.csv --skip-bad-rows", 3, 2),
+        (f"nested.json {NESTED}", 2, 1),
+        ("xapi_moodle.json", 2, 1),
+        ("xapi_openedx.json", 2, 1),
+        ("xapi_h5p.json", 1, 1),
+    ],
+)
+def test_each_is_stored_once_and_without_names(site, arguments, answers, correct):
+    name, *flags = arguments.split()
+    done = site.json("import", CASES / name, *flags)
+    assert (done["stored"], done["files"][0]["correct"]) == (answers, correct)
+    assert site.json("import", CASES / name, *flags)["stored"] == 0
+    assert not any(b"Student One" in file.read_bytes() for file in site.home.glob("tutortrace.db*"))
+
+
+def test_a_dry_run_says_how_it_read_the_file_and_stores_nothing(site):
+    arguments = "import", CASES / "moodle_grades.csv", "--time-zone", "Europe/Paris"
+    said = site.run(*arguments, "--dry-run").out
+    assert not (site.home / "tutortrace.db").exists()
+    for fact in (
+        "as moodle",
+        "'Completed' (dates, in Europe/Paris",
+        "'Last name'",
+        "2 correct (40.0%)",
+        "2025-03-03T08:12:00.000Z to 2025-03-03T08:20",
+        "3 without skills",
+        "1 rows that are no finished attempt",
+    ):
+        assert fact in said
+    assert said.removesuffix("Dry run: nothing was stored.\n") in site.run(*arguments).err
+
+
+def test_items_alone_and_the_count_of_answered_items_without_an_entry(site):
+    Path("items.csv").write_text("item_id,skills\n1,area\n2,\n")
+    assert site.json("import", "--items", "items.csv")["items"] == 2
+    (read,) = site.json("import", CASES / "answers.csv")["files"]
+    assert (read["items_without_skills"], read["items_without_entry"]) == (2, 1)
+    assert "--items" in site.run("import", code=2).err
+
+
+def test_whole_numbers_with_a_point_are_refused_in_whichever_order_they_come(site):
+    answers, items = CASES / "answers.csv", CASES / "items_float_ids.csv"
+    assert "'1.0' where the answers have '1'" in site.refusal("import", answers, "--items", items)
+    site.run("import", answers)
+    assert "'1.0'" in site.refusal("import", "--items", items)
+
+
+def test_several_files_are_all_read_before_any_is_stored(site):
+    for name in ("week 1.csv", "week 2.csv"):
+        shutil.copy(CASES / "moodle_grades.csv", name)
+    assert "matrix" in site.refusal("import", "week 1.csv", CASES / "matrix.csv")
+    done = site.json("import", "week 1.csv", "week 2.csv")
+    assert (done["stored"], done["students"], done["items"]) == (10, 2, 6)
+    assert [each["import_id"] for each in done["imports"]] == [1, 2]
+    assert site.json("import", "week 2.csv", "--quiz", "week 1")["duplicates"] == 5
+
+
+def test_each_file_has_its_own_bad_rows(site):
+    for name in "ab":
+        Path(f"{name}.csv").write_text(
+            f"student_id,item_id,correct\n{name},q,1\n{name},q,{name}?\n"
+        )
+    assert site.json("import", "a.csv", "b.csv", "--skip-bad-rows")["skipped"] == 2
+    assert "a?" in Path("bad-rows.csv").read_text() and "b?" in Path("bad-rows-2.csv").read_text()
+
+
+def test_an_export_never_overwrites_what_an_author_set(site):
+    with Api(site) as api:
+        api.catalogue({"item_id": "501", "text": "Ours"})
+        site.run("import", CASES / "canvas_analysis.csv", "--quiz", "Ratios")
+        items = [(item["text"], item["topic"]) for item in api.read("items")["items"]]
+    assert items[:2] == [("Ours", "Ratios"), ("Simplify 6:9, in lowest terms", "Ratios")]
+
+
+@pytest.mark.parametrize("name", ["moodle_grades.csv", "xapi_moodle.json"])
+def test_evaluate_reads_an_export_like_any_log(site, course, name):
+    report = site.run(
+        "evaluate", CASES / name, "--model", course / "model", "--predictions", "out.csv"
+    )
+    assert "Passed over" in report.err
+    assert len(Path("out.csv").read_text().splitlines()) - 1 in (5, 2)
+
+
+def test_a_wrong_zone_is_one_message(site):
+    assert "Europe/London" in site.run("import", "x.csv", "--time-zone", "../BST", code=2).err

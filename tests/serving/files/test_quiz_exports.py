@@ -1,0 +1,175 @@
+"""Invented rows in the layouts of Moodle, Canvas, forms and marks grids."""
+
+# ruff: noqa: E501
+
+import csv
+import io
+from pathlib import Path
+
+import pytest
+import xlsxwriter
+
+from tests.serving.files.conftest import CASES, answers_of, outcomes, times_of
+from tutortrace.schemas import limits
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.files.options import Format
+
+MOODLE = (CASES / "moodle_grades.csv").read_text()
+S1, S2 = "s1@example.org", "s2@example.org"
+GRID = {"format": Format.MATRIX}
+
+
+def groups(log):
+    names = [(student, answer.group_id) for student, answer in answers_of(log)]
+    return [names.count(name) for name in dict.fromkeys(names)]
+
+
+def rewritten(text, separator):
+    out = io.StringIO()
+    csv.writer(out, delimiter=separator).writerows(csv.reader(io.StringIO(text)))
+    return "\ufeffQuiz results\r\n\r\n" + out.getvalue()
+
+
+@pytest.mark.parametrize("name", ["moodle_grades.csv", "canvas_analysis.csv", "forms_quiz.csv"])
+def test_an_export_that_a_spreadsheet_saved_reads_the_same(load, name):
+    text, expected = (CASES / name).read_text(), answers_of(load(CASES / name, quiz="a"))
+    assert answers_of(load(rewritten(text, ";"), quiz="a")) == expected
+    assert (
+        answers_of(load(rewritten(text, "\t").encode("utf-16"), quiz="a", encoding="utf-16"))
+        == expected
+    )
+    with xlsxwriter.Workbook("log.xlsx", {"strings_to_numbers": True}) as book:
+        tab = book.add_worksheet()
+        for number, row in enumerate(csv.reader(io.StringIO(text))):
+            tab.write_row(number, 0, row)
+    assert answers_of(load(Path("log.xlsx"), quiz="a")) == expected
+
+
+def test_moodle(load):
+    log = load(MOODLE, "week 1.csv")
+    assert outcomes(log) == [
+        (S1, "week 1 / Q. 1", 1),
+        (S1, "week 1 / Q. 2", 1),
+        (S1, "week 1 / Q. 3", 0),
+        (S2, "week 1 / Q. 1", 0),
+        (S2, "week 1 / Q. 2", 0.5),
+    ]
+    first = answers_of(log)[0][1]
+    assert groups(log) == [3, 2] and first.timestamp - first.shown_at == 12 * 60_000
+    assert any("--quiz" in note for note in load(MOODLE, "week (1).csv").notes)
+
+
+def test_moodle_in_german_with_attempts_penalties_and_an_unfinished_one(load):
+    text = f"""Nachname;Vorname;E-Mail-Adresse;Status;Begonnen am;Beendet;Zeit;Bewertung/2,00;F 1 /1,00;F 2 /0,50
+A;B;{S1};Beendet;4. März 2025  09:00;4. März 2025  09:10;10 Minuten;1,50;1,00;0,50
+A;B;{S1};Beendet;3. März 2025  09:00;3. März 2025  09:10;10 Minuten;0;'-0,25;Bewertung notwendig
+C;D;{S2};In Bearbeitung;3. März 2025  09:00;-;-;-;1,00;'-
+Gesamtdurchschnitt;;;;;;;0,75;0,38;0,50
+"""
+    log = load(text, quiz="T")
+    assert outcomes(log) == [(S1, "T / Q. 1", 0), (S1, "T / Q. 1", 1), (S1, "T / Q. 2", 1)]
+    assert groups(log) == [1, 2] and times_of(log)[0] == "2025-03-03T09:10"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("2.00,0.00\n", "#REF!,0.00\n", "line 2: '#REF!' under"),
+        (S2, "", "line 3: student_id is empty"),
+        ("Two,", '"Two,', "line 3: a quote is not closed"),
+        ("Q. 2", "Q. 1", "question 1 twice"),
+    ],
+)
+def test_a_damaged_export_is_named(load, old, new, cause):
+    with pytest.raises(TutorTraceError, match=cause):
+        load(MOODLE.replace(old, new))
+
+
+def test_names_stand_for_students_only_when_asked(load):
+    text = "Last name,First name,Grade/1.00,Q. 1 /1.00\nOne,Student,1,1\nOverall average,,1,1\n"
+    with pytest.raises(TutorTraceError, match="--column student_id"):
+        load(text)
+    assert load(text, columns={"student_id": "Last name"}).student_ids == ["One"]
+
+
+def test_a_quiz_longer_than_a_group_is_cut(load):
+    count = limits.GROUP + 5
+    header = ",".join(f"Q. {n} /1" for n in range(count))
+    text = f"Email address,Completed,{header}\n{S1},2025-03-03 09:00{',1' * count}"
+    assert groups(load(text)) == [limits.GROUP, 5]
+
+
+def test_canvas_with_essays_a_bank_and_attempts(load):
+    text = """name,id,section,submitted,attempt,"7: Explain.
+Say why, in ""words"".",4.0,8: Read this,0.0,9: Pick,1.0,10: Which picture?,1.0,n correct,score
+A,1,X,2025-03-04 09:00:00 UTC,2,"One line,
+and another",5.0,,0.0,,,,1.0,2,6
+A,1,X,2025-03-03 09:00:00 UTC,1,,0.0,,0.0,b,0.0,,0.0,0,0
+"""
+    log = load(text)
+    assert outcomes(log) == [("1", "9", 0), ("1", "10", 0), ("1", "7", 1), ("1", "10", 1)]
+    assert groups(log) == [2, 2]
+    assert log.catalogue({})["7"].text == 'Explain.\nSay why, in "words".'
+
+
+def test_canvas_new_quizzes(load):
+    block = "ItemID,ItemType,{},EarnedPoints,Status"
+    text = f"""Name,ID,SISID,Submitted,Attempt,{block.format("Add")},{block.format("Explain")},OverallScore
+A,1,,2025-03-03 09:00:00 UTC,1,71,choice,4,2,Graded,72,essay,So,0,Needs Grading,2
+B,2,,2025-03-03 09:05:00 UTC,1,71,choice,5,1,Graded,72,essay,,0,Not Attempted,1
+"""
+    log = load(text)
+    assert outcomes(log) == [("1", "71", 1), ("2", "71", 0.5)] and "highest mark" in log.notes[0]
+    assert outcomes(load(text, max_points=4))[0] == ("1", "71", 0.5)
+
+
+def test_google_forms(load):
+    log = load(CASES / "forms_quiz.csv", quiz="F")
+    assert times_of(log)[0] == "2025-03-17T08:12"
+    assert list(log.catalogue({})) == ["F / What is 3/4 of 12?", "F / Simplify 6:9"]
+    text = f"""Marca temporal,Nombre de usuario,Total,Elige,Elige [Puntuación],Elige [Comentarios],Elige,Elige [Puntuación],Elige [Comentarios]
+2025/03/17 9:12:00 a. m. CET,{S1},1 / 3,a,1.00 / 1,,b,0.50 / 2,
+2025/03/17 9:13:00 a. m. CET,{S2},0 / 3,,0.00 / 1,,b,-- / 2,
+"""
+    assert outcomes(load(text, quiz="F")) == [(S1, "F / Elige", 1), (S1, "F / Elige (2)", 0.25)]
+
+
+def test_microsoft_forms(load):
+    text = f"""ID,Start time,Completion time,Email,Name,Total points,Class,Points - Class,Feedback - Class,Add,Points - Add,Feedback - Add
+1,3/17/25 9:00:00,3/17/25 9:12:00,{S1},A,2,7a,,,4,2,
+2,3/17/25 9:01:00,3/17/25 9:20:00,{S2},B,0,7b,,,5,0,
+"""
+    log = load(text, "Sums(1-2).csv")
+    assert outcomes(log) == [(S1, "Sums / Add", 1), (S2, "Sums / Add", 0)]
+    assert times_of(log) == ["2025-03-17T09:12", "2025-03-17T09:20"]
+    with pytest.raises(TutorTraceError, match="line 3: the response is anonymous"):
+        load(text.replace(S2, "anonymous"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "student_id,a,b\ns,1,0.5\nt,,0\n",
+        "Marks, 7a\n\n,a,b\ns,TRUE,50%\nt,abs,no\n",
+        "Name;ID;Class;a /2;b (out of 4);Total\nA;s;7a;2;2;4\nB;t;7a;-;0;0\nAverage;;;2;1;2\n",
+        "Student,a,b,%\nMax points,5,10,\ns,5,5,67\nt,NA,0,0\nTotal,5,5,\n",
+    ],
+)
+def test_a_marks_grid(load, text):
+    assert outcomes(load(text, **GRID)) == [("s", "a", 1), ("s", "b", 0.5), ("t", "b", 0)]
+
+
+def test_a_grid_needs_its_flag_and_its_maximum(load):
+    text = "student,a,b\ns,1,4\n"
+    with pytest.raises(TutorTraceError, match="--format matrix"):
+        load(text)
+    with pytest.raises(TutorTraceError, match="--max-points"):
+        load(text, bad_rows=Path("bad.csv"), **GRID)
+    assert outcomes(load(text, max_points=4, quiz="T", **GRID))[0] == ("s", "T / a", 0.25)
+    assert load("a,b\n1,0\n1,1\n", **GRID).sizes.tolist() == [2, 2]
+
+
+def test_grids_of_two_weeks_add_up_and_repeat_nothing(site):
+    for week, stored in (("1", 7), ("2", 7), ("1", 0)):
+        done = site.json("import", CASES / "matrix.csv", "--format", "matrix", "--quiz", week)
+        assert done["stored"] == stored
