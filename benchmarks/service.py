@@ -9,11 +9,9 @@ from typing import Any
 
 from benchmarks import models
 from tests.support.commands import Server, Site
-from tutortrace.schemas.records import Answer
+from tutortrace.schemas.records import Answer, Interaction
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.store import recording
-from tutortrace.serving.store.deduplication import Submission
 
 
 class Caller:
@@ -36,9 +34,9 @@ class Caller:
 def stocked(site: Site, preset: str, students: Mapping[str, Sequence[Answer]]) -> Service:
     service = Service(Settings(home=site.home, database_url=site.database_url or None))
     service.models.promote(service.models.add(models.sized(preset)))
-    batches = {name: [Submission(*row) for row in enumerate(own)] for name, own in students.items()}
-    with service.worker.database.write() as connection:
-        recording.record(connection, batches)
+    service.answers.record(
+        [Interaction(student_id=name, **a._asdict()) for name, own in students.items() for a in own]
+    )
     return service
 
 

@@ -46,8 +46,16 @@ class Architecture(BaseModel):
     decoder_inputs: tuple[Input, ...] = Field(min_length=1)
     encoder: tuple[Block, ...] = Field(min_length=1)
     decoder: tuple[Block, ...] = Field(min_length=1)
+    corrects_live: bool = Field(False, exclude_if=lambda value: not value)
+    """Whether the network's output is added to the live model's logit."""
 
     @property
     def inputs(self) -> tuple[Input, ...]:
-        """What either side reads."""
+        """All that the network reads."""
+        read = self.embedded + ((Input.LIVE,) if self.corrects_live else ())
+        return tuple(name for name in Input if name in read)
+
+    @property
+    def embedded(self) -> tuple[Input, ...]:
+        """What either side selects."""
         return tuple(name for name in Input if name in self.encoder_inputs + self.decoder_inputs)

@@ -51,6 +51,10 @@ def _tag(name: str) -> Callable[[DataProfile], bool]:
     return lambda data: name in data.tags
 
 
+def _retired(data: DataProfile) -> bool:
+    return False
+
+
 def _timed(data: DataProfile) -> bool:
     return data.timestamps
 
@@ -92,9 +96,22 @@ class Input(StrEnum):
     LAG_SECONDS = "lag_seconds", InputSpec(Kind.BUCKET, _exactly_timed, unit=1000, highest=300)
     LAG_MINUTES = "lag_minutes", InputSpec(Kind.BUCKET, _timed, unit=60_000, highest=1440)
     LAG_DAYS = "lag_days", InputSpec(Kind.BUCKET, _timed, unit=DAY_MS, highest=365)
-    DIFFICULTY = "difficulty", InputSpec(Kind.VECTOR, width=6, in_paper=False, in_fixed_design=True)
-    PRACTICE = "practice", InputSpec(Kind.VECTOR, width=32, in_paper=False, in_fixed_design=True)
-    SURPRISE = "surprise", InputSpec(Kind.VECTOR, width=16, in_paper=False, in_fixed_design=True)
+    # These three are read only by bundles of format 1. The live inputs have taken their place.
+    DIFFICULTY = "difficulty", InputSpec(Kind.VECTOR, width=6, available=_retired, in_paper=False)
+    PRACTICE = "practice", InputSpec(Kind.VECTOR, width=32, available=_retired, in_paper=False)
+    SURPRISE = "surprise", InputSpec(Kind.VECTOR, width=16, available=_retired, in_paper=False)
+    LIVE = "live", InputSpec(Kind.VECTOR, width=7, in_paper=False, in_fixed_design=True)
+    LIVE_PRACTICE = (
+        "live_practice",
+        InputSpec(Kind.VECTOR, width=44, in_paper=False, in_fixed_design=True),
+    )
+
+
+SUCCESSORS = {
+    Input.DIFFICULTY: Input.LIVE,
+    Input.PRACTICE: Input.LIVE_PRACTICE,
+    Input.SURPRISE: Input.LIVE_PRACTICE,
+}
 
 
 def available_inputs(data: DataProfile) -> tuple[Input, ...]:

@@ -9,7 +9,7 @@ from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.errors import TutorTraceError, explain
 from tutortrace.schemas.inputs import Input
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 
 
@@ -29,6 +29,11 @@ class Manifest(BaseModel):
     features: tuple[Input, ...] = Field(description="The graph's inputs, besides `cut`.")
     window: int = Field(ge=2, multiple_of=2)
     coarse_lag: bool = Field(description="Whether lags under 30 minutes count as 0.")
+    trained_until: int | None = Field(
+        None,
+        description="The last timestamp that the network's weights were fitted on.",
+        exclude_if=lambda value: value is None,
+    )
     parameters: int
     fingerprint: str = Field(description="Of the training and validation answers and items.")
     settings: dict[str, Any] = Field(description="With the step counts that were run.")

@@ -18,6 +18,7 @@ metadata = MetaData()
 Serial = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers only INTEGER keys
 
 UNTIMED = -1  # the `moment` of an answer without a timestamp: first, on every database
+NEVER = 2**62  # the `first_moment` where there is no answer
 
 students = Table(
     "students",
@@ -51,6 +52,7 @@ answers = Table(
     Column("sent_score", Double),
     Column("received_at", BigInteger, nullable=False),
     Column("import_id", BigInteger),
+    Column("estimate", LargeBinary),  # the live model's, on arrival; null only during an upgrade
     Index("answers_by_event", "student", "event_id", unique=True),
     Index("answers_in_order", "student", "moment", "id"),
     Index("answers_by_arrival", "received_at"),
@@ -70,6 +72,23 @@ item_tallies = Table(
     Column("item_id", Text, primary_key=True),
     Column("answers", BigInteger, nullable=False),
     Column("rights", BigInteger, nullable=False),
+    Column("precision", BigInteger, nullable=False),  # these two are the live model's evidence
+    Column("shift", BigInteger, nullable=False),
+    Column("first_moment", BigInteger, nullable=False),
+    Column("shard", BigInteger, nullable=False),  # these two say which write last changed the row
+    Column("version", BigInteger, nullable=False),
+    Index("item_tallies_by_write", "shard", "version"),
+)
+
+# The evidence that all answers share is the sum over these rows. A writer takes any row that is
+# free, or makes one, so no writer waits for another. A row's versions commit in order.
+live_shards = Table(
+    "live_shards",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("version", BigInteger, nullable=False),
+    Column("weights", LargeBinary, nullable=False),
+    Column("first_moment", BigInteger, nullable=False),
 )
 
 # One row. A writer that updates it first also holds a lock that every database understands.
@@ -81,6 +100,7 @@ state = Table(
     Column("erasures", BigInteger, nullable=False),
     Column("tombstone_key", LargeBinary, nullable=False),
     Column("pinned", Boolean, nullable=False),  # whether `train --promote` must leave the model
+    Column("relearn_pending", Boolean, nullable=False),  # an upgrade has left answers unlearned
 )
 
 tombstones = Table(

@@ -6,8 +6,15 @@ import shutil
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
 
 from tests.support.api import Api, answer
+from tests.support.commands import Site
+from tests.support.ledger import assert_consistent
+from tutortrace import migrations
+from tutortrace.local import Interaction, LocalModel
 
 FORMATS = Path(__file__).parent / "formats"
 
@@ -43,3 +50,45 @@ def test_a_store_of_format_0001(site):
         voided, erased = answer(event_id="voided"), answer("erased", timestamp="2024-01-01")
         receipt = api.record(voided, erased)
         assert receipt["duplicates"] == 1 and receipt["rejected"][0]["code"] == "erased_student"
+
+
+def test_an_upgrade_learns_the_stored_answers(store):
+    """The released store's rows are copied into tables of the format 0001, on each database."""
+    Path("old.db").write_bytes(gzip.decompress((FORMATS / "store-0001.db.gz").read_bytes()))
+    store.home.mkdir()
+    url = store.database_url.replace("postgresql:", "postgresql+psycopg:")
+    engine, old = sa.create_engine(url or f"sqlite:///{store.home}/tutortrace.db"), sa.MetaData()
+    config = Config()
+    config.set_main_option("script_location", migrations.__path__[0])
+    with engine.begin() as target, sa.create_engine("sqlite:///old.db").connect() as source:
+        config.attributes["connection"] = target
+        command.upgrade(config, "0001")
+        old.reflect(source, only=["students", "answers", "items", "item_tallies"])
+        for table in old.sorted_tables:
+            target.execute(
+                table.insert(), [row._asdict() for row in source.execute(table.select())]
+            )
+        target.execute(sa.text("UPDATE state SET catalogue_revision = 1000"))
+    engine.dispose()
+    then = expected("bundle-1")
+    with Api(store) as upgraded, Api(Site(Path("fresh"))) as fresh:
+        assert upgraded.history() == then["history"]
+        assert_consistent(upgraded.service)
+        store.run("export", "log.csv", "--items", "items.csv")
+        Site(Path("fresh")).run("import", "log.csv", "--items", "items.csv")
+        found, rebuilt = (
+            a.predict("ada", *then["item_ids"], at=then["at"]) for a in (upgraded, fresh)
+        )
+    assert found == pytest.approx(rebuilt, abs=1e-6) and len(set(found)) > 1
+
+
+def test_a_bundle_of_format_1_works_in_process_and_is_exported_as_it_came(site):
+    then = expected("bundle-1")
+    shutil.unpack_archive(FORMATS / "bundle-1.zip", "bundle")
+    history = [Interaction(**fields) for fields in then["history"]]
+    found = LocalModel("bundle").predict(history, then["item_ids"], at=then["at"])
+    assert found == pytest.approx(then["probabilities"], abs=1e-4)
+    site.run("models", "add", "bundle")
+    site.run("models", "export", "1", "copy")
+    for file in Path("bundle").iterdir():
+        assert Path("copy", file.name).read_bytes() == file.read_bytes()

@@ -39,7 +39,9 @@ def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) ->
     )
     return Components(
         space=Space.full(
-            papers_inputs(inputs) if settings.inputs == "paper" else inputs, config.blocks
+            papers_inputs(inputs) if settings.inputs == "paper" else inputs,
+            config.blocks,
+            corrects_live=settings.inputs == "all",
         ),
         networks=networks,
         costs=CostModel(

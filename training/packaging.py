@@ -1,5 +1,6 @@
 """The last stage: scores the exported model, writes its report and packs the bundle."""
 
+from tutortrace.training.data.live_fit import LiveFit
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +9,13 @@ import torch
 from tutortrace.schemas import clock
 from tutortrace.schemas.manifest import Manifest
 from tutortrace.schemas.records import Item
+from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.inference import bundle
 from tutortrace.serving.inference.bundle import Bundle
-from tutortrace.training.data.dataset import Dataset
+from tutortrace.training.data.dataset import VALIDATION_FOLD, Dataset
 from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.enas.search import SearchResult
+from tutortrace.training.evaluation.later import LaterPeriod
 from tutortrace.training.evaluation.report.findings import MODEL, Findings
 from tutortrace.training.evaluation.report.page import render
 from tutortrace.training.evaluation.scoring import evaluate, trained_network
@@ -46,12 +49,24 @@ def package(
     settings: TrainSettings,
     catalogue: dict[str, Item],
     test_catalogue: dict[str, Item],
+    until: int | None,
 ) -> Bundle:
+    """`until` is the moment after which answers were kept from the network."""
     ensemble, split, graph = enas.ensemble, findings.split, enas.ensemble.export()
     window, threads = settings.network.window, torch.get_num_threads()
     network = trained_network(graph, ensemble.architecture, window, dataset.stats, threads)
-    validation = evaluate(network, split.validation, catalogue).metrics()
-    findings.scored = {MODEL: evaluate(network, split.test, test_catalogue)} | findings.scored
+    prior, without_validation = dataset.live.prior(), dataset.live.prior(VALIDATION_FOLD)
+    validation = evaluate(network, without_validation, split.validation, catalogue, frozen=True)
+    tested = evaluate(network, prior, split.test, test_catalogue, frozen=True)
+    findings.scored = {MODEL: tested} | findings.scored
+    # The test students have been scored, so the live model that ships can learn from them too.
+    shipped = dataset.live
+    if split.test.log is split.training.log:
+        shipped = LiveFit.of(split.whole, catalogue, text=prior.text)
+    if until is not None:
+        findings.later = LaterPeriod.score(network, shipped.replay, split.whole, catalogue, until)
+    elif prior.until != UNTIMED:
+        until = prior.until
     steps = enas.steps() | {"similarity": {"steps": similarity.model.steps}}
     manifest = Manifest(
         created_at=clock.to_iso(clock.now()),
@@ -59,14 +74,16 @@ def package(
         features=ensemble.architecture.inputs,
         window=window,
         coarse_lag=network.coarse_lag,
+        trained_until=until,
         parameters=ensemble.parameters,
         fingerprint=dataset.fingerprint,
         settings=overlaid(settings.model_dump(mode="json"), steps),
-        metrics={"validation": validation} | findings.metrics(),
+        metrics={"validation": validation.metrics()} | findings.metrics(),
     )
     lexicon = similarity.model.lexicon
     contents = bundle.pack_tables(network.vocabulary, network.statistics, lexicon, catalogue)
     contents[bundle.NETWORK], contents[bundle.SIMILARITY] = graph, similarity.graph
+    contents[bundle.LIVE] = shipped.prior().to_bytes()
     contents[bundle.REPORT] = render(
         manifest,
         findings,

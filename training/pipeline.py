@@ -9,7 +9,7 @@ from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.training.components import assemble
 from tutortrace.training.data.dataset import Dataset
-from tutortrace.training.data.split import Split
+from tutortrace.training.data.split import Split, later_period
 from tutortrace.training.enas.ensemble import build_ensemble
 from tutortrace.training.enas.finetune import fine_tune
 from tutortrace.training.enas.sandwich import train_supernet
@@ -44,7 +44,8 @@ def train(
     test_catalogue = split.test.log.catalogue(catalogue)
 
     with run.bar("prepare"):
-        dataset = Dataset.prepare(split.training, split.validation, catalogue, folder)
+        cutoff = later_period(split, settings.later_share)
+        dataset = Dataset.prepare(split.training, split.validation, catalogue, folder, cutoff)
     _require_same_data(dataset, ranks)
     if not ranks.is_main:
         if until is not StageName.SIMILARITY:
@@ -61,15 +62,19 @@ def train(
 
     # The baselines come before the network, so that the time left for the end is easy to predict.
     with run.bar("baselines"):
-        findings = Findings.begin(split, dataset.stats, test_catalogue, similarity)
+        findings = Findings.begin(split, dataset, test_catalogue, similarity)
 
     held_out = split.validation.answers + split.test.answers
+    if cutoff:  # each student's later answers are scored in whole windows
+        held_out += round(2 * settings.later_share * len(split.training.log))
     enas = run_enas(dataset, settings, run, ranks, held_out=held_out, until=until)
     if enas is None:
         return None
 
     with run.bar("evaluate"):
-        return package(enas, similarity, findings, dataset, settings, catalogue, test_catalogue)
+        return package(
+            enas, similarity, findings, dataset, settings, catalogue, test_catalogue, cutoff
+        )
 
 
 def run_enas(
@@ -91,6 +96,7 @@ def run_enas(
 
     if settings.architecture:
         winner = adapted(settings.architecture, dataset.stats.inputs)
+        winner = winner.model_copy(update={"corrects_live": space.corrects_live})
         if not ranks.broadcast(costs.within_limits(winner)):
             raise TutorTraceError("The architecture is over the limit on parameters or latency.")
     else:

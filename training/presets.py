@@ -22,7 +22,12 @@ class StageName(StrEnum):
 
 def preset_settings(preset: Preset, answers: int, *, timed: bool) -> dict[str, Any]:
     """What differs from the settings' defaults, which are the paper's."""
-    paper = {"inputs": "paper", "calibrate": False, "finetune": {"epochs": 30, "warmup": 4000}}
+    paper = {
+        "inputs": "paper",
+        "calibrate": False,
+        "later_share": 0.0,
+        "finetune": {"epochs": 30, "warmup": 4000},
+    }
     if preset is Preset.PAPER:
         return paper
     if preset is Preset.PAPER_FAST:

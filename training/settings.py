@@ -27,6 +27,7 @@ class TrainSettings(Strict):
     time_budget: PositiveFloat | None = None
     """Seconds, from the start of the command to its end."""
     inputs: Literal["all", "paper"] = "all"
+    """With the paper's alone, the network does not use the live model."""
     architecture: Architecture | None = None
     """Train this one from scratch, with no supernet and no search."""
     network: ModelConfig = ModelConfig()
@@ -36,6 +37,8 @@ class TrainSettings(Strict):
     search: SearchSettings = SearchSettings()
     finetune: FineTuneConfig = FineTuneConfig()
     calibrate: bool = True
+    later_share: float = Field(0.1, ge=0, le=0.5)
+    """The latest share of a timed log, on which the network is judged and not trained."""
     similarity: SimilaritySettings = SimilaritySettings()
     checkpoint_seconds: float = Field(30.0, ge=0)
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from tutortrace.schemas import api
 from tutortrace.schemas.api import PredictRequest
+from tutortrace.schemas.quality import Quality
 from tutortrace.schemas.records import Interaction, Item
 from tutortrace.schemas.tutoring import Mastery, Recommendations, RecommendRequest
 
@@ -177,8 +178,8 @@ class Client:
         """Never retried: a second one would go back a further version."""
         return _parsed(api.ModelList, self._http.post("/v1/models/rollback"))
 
-    def quality(self, days: int = 30) -> api.Quality:
-        return self._call(api.Quality, "GET", "quality", days=days)
+    def quality(self, days: int = 30) -> Quality:
+        return self._call(Quality, "GET", "quality", days=days)
 
     def _pages(self, page_type: type[Any], route: str, **query: Any) -> Iterator[Any]:
         page = self._call(page_type, "GET", route, **query)

@@ -1,5 +1,6 @@
 """Predictions from a bundle in your own process, with no server and no database."""
 
+import threading
 from collections.abc import Iterable
 from functools import cached_property
 from os import PathLike
@@ -9,10 +10,13 @@ from tutortrace.schemas import clock
 from tutortrace.schemas.api import PredictRequest
 from tutortrace.schemas.errors import NotFoundError, TutorTraceError
 from tutortrace.schemas.records import Answer, Interaction, Item, merge_items
+from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.serving.inference.loading import LoadedBundle
 from tutortrace.serving.inference.network import StudentState
 from tutortrace.serving.inference.similarity import VectorIndex
+from tutortrace.serving.live.alone import predict_alone
+from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.store.catalogue import CatalogueSnapshot
 
 __all__ = ["Interaction", "Item", "LocalModel", "TutorTraceError"]
@@ -24,6 +28,8 @@ class LocalModel:
         bundle = Bundle.read(Path(folder))
         self._model = LoadedBundle.load("", bundle)
         self._items = merge_items(bundle.items(), list(items))
+        self._live = LiveModel(bundle.live_prior, list(self._items.values()))
+        self._lock = threading.Lock()
 
     def predict(
         self,
@@ -33,7 +39,7 @@ class LocalModel:
         at: int | str | None = None,
         group_id: str | None = None,
     ) -> list[float]:
-        """What `POST /v1/predict` gives for a student with these answers.
+        """What `POST /v1/predict` gives if these answers are all that the store holds.
 
         An answer without a timestamp is untimed, as in a file.
         """
@@ -46,13 +52,15 @@ class LocalModel:
         asked = PredictRequest.model_validate(
             {"student_id": "-", "item_ids": item_ids, "at": at, "group_id": group_id}
         )
-        onnx_network, items = self._model.onnx_network, self._items
-        state = onnx_network.extend(
-            StudentState(), [Answer.of(answer) for answer in history], items
-        )
-        moment = asked.at or clock.now()
-        return onnx_network.predict(
-            state, asked.item_ids, items, at=moment, group_id=group_id
+        network, items = self._model.onnx_network, self._items
+        answers = [StoredAnswer.of(Answer.of(answer)) for answer in history]
+        moment, live = asked.at or clock.now(), None
+        if network.reads_live_model:
+            with self._lock:
+                answers, live = predict_alone(self._live, answers, asked.item_ids, moment, group_id)
+        state = network.extend(StudentState(), answers, items)
+        return network.predict(
+            state, asked.item_ids, items, at=moment, group_id=group_id, live=live
         ).tolist()
 
     def similar(self, item_id: str, k: int = 10) -> list[tuple[str, float]]:

@@ -1,11 +1,12 @@
 """Answers as arrays, and what each one's prediction may know."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from tutortrace.schemas.records import Answer
+from tutortrace.schemas.stored import AnyAnswer, StoredAnswer
+from tutortrace.serving.features.estimates import unpack
 
 NO_GROUP = -1
 
@@ -25,9 +26,11 @@ class History:
     shown_at: np.ndarray
     explanation: np.ndarray
     group: np.ndarray  # a number for each group_id, or NO_GROUP
+    position: np.ndarray  # in the file, or in the order of arrival
+    estimates: np.ndarray  # the live model's, with no columns until it has made them
 
     @classmethod
-    def of(cls, answers: Sequence[Answer], item_rows: dict[str, int]) -> "History":
+    def of(cls, answers: Sequence[AnyAnswer], item_rows: dict[str, int]) -> "History":
         """One student's history."""
         groups: dict[str | None, int] = {None: NO_GROUP}
         numbers = np.array(
@@ -46,7 +49,26 @@ class History:
             shown_at=numbers[:, 3],
             explanation=numbers[:, 4],
             group=np.array([groups.setdefault(a.group_id, len(groups)) for a in answers], np.int64),
+            position=np.arange(len(answers)),
+            estimates=np.zeros((len(answers), 0), np.int16),
         )
+
+    @classmethod
+    def of_stored(cls, answers: Sequence[AnyAnswer], item_rows: dict[str, int]) -> "History":
+        """One student's history with its estimates, which are zeros for answers never stored."""
+        stored = [a.estimate if isinstance(a, StoredAnswer) else None for a in answers]
+        return replace(cls.of(answers, item_rows), estimates=unpack(stored))
+
+    @classmethod
+    def joined(cls, histories: Sequence["History"]) -> "History":
+        """Joins single students' histories, and numbers the students from 0."""
+        if len(histories) == 1:
+            return histories[0]
+        columns = {
+            f.name: np.concatenate([getattr(h, f.name) for h in histories]) for f in fields(cls)
+        }
+        columns["student"] = np.repeat(np.arange(len(histories)), [len(h) for h in histories])
+        return cls(**columns)
 
     def __len__(self) -> int:
         return len(self.item)
@@ -89,6 +111,7 @@ class Queries:
     item: np.ndarray
     cut: np.ndarray
     shown: np.ndarray
+    estimates: np.ndarray
 
 
 def or_zero(values: np.ndarray) -> np.ndarray:
@@ -101,3 +124,15 @@ def run_starts(continues: np.ndarray) -> np.ndarray:
     rows = np.arange(len(continues) + 1)
     rows[1:][continues] = 0
     return np.maximum.accumulate(rows)
+
+
+def visible(answers: Sequence[AnyAnswer], group_id: str | None) -> int:
+    """How many of the answers come before the trailing ones of a group."""
+    count = len(answers)
+    while group_id is not None and count and answers[count - 1].group_id == group_id:
+        count -= 1
+    return count
+
+
+def numbered(item_ids: Sequence[str]) -> dict[str, int]:
+    return {item_id: row for row, item_id in enumerate(dict.fromkeys(item_ids))}

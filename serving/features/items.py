@@ -34,9 +34,14 @@ ITEM_ROW = np.dtype(
 TAGGED = (Input.ITEM, Input.TOPIC, Input.BUNDLE, Input.SKILL_SET, Input.SKILLS)  # in stored order
 
 
-def tags(item: Item) -> dict[Input, list[str]]:
-    """The values that an item has for each input that describes it."""
-    skills = list(dict.fromkeys(item.skills or []))
+def tags(item: Item, ordered_skills: bool = False) -> dict[Input, list[str]]:
+    """Returns the values that an item has for each input that describes it.
+
+    Without a topic, one skill stands in: the first by name or, with `ordered_skills`, as listed.
+    """
+    skills = (
+        list(dict.fromkeys(item.skills or [])) if ordered_skills else sorted({*(item.skills or ())})
+    )
     return {
         Input.ITEM: [item.item_id],
         Input.TOPIC: [item.topic] if item.topic else skills[:1],
@@ -51,6 +56,7 @@ class Vocabulary:
     """The tag values that training students met, in the order of their codes."""
 
     values: dict[Input, list[str]]
+    ordered_skills: bool = False  # as in bundles of format 1
 
     @classmethod
     def of(cls, items: Iterable[Item]) -> "Vocabulary":
@@ -74,7 +80,10 @@ class Vocabulary:
         """An item table, still without statistics."""
         table = np.zeros(len(items), ITEM_ROW)
         # A kind of tag that training never saw would fill summaries that the model knows as zeros.
-        tagged = [{n: v if self.values[n] else [] for n, v in tags(item).items()} for item in items]
+        tagged = [
+            {n: v if self.values[n] else [] for n, v in tags(item, self.ordered_skills).items()}
+            for item in items
+        ]
         for name in (Input.ITEM, Input.TOPIC, Input.BUNDLE, Input.SKILL_SET):
             codes = self.codes[name]
             table[name] = [codes.get(t[name][0], MISSING) if t[name] else MISSING for t in tagged]
@@ -83,16 +92,16 @@ class Vocabulary:
             known = [self.codes[Input.SKILLS].get(s, MISSING) for s in t[Input.SKILLS]] or [MISSING]
             skills[row, : len(known)] = known
             scopes = [
-                _key("overall", ""),
-                _key(Input.ITEM, t[Input.ITEM][0]),
-                _key(Input.TOPIC, t[Input.TOPIC][0]) if t[Input.TOPIC] else NO_KEY,
-                *(_key(Input.SKILLS, skill) for skill in t[Input.SKILLS]),
+                scope_key("overall", ""),
+                scope_key(Input.ITEM, t[Input.ITEM][0]),
+                scope_key(Input.TOPIC, t[Input.TOPIC][0]) if t[Input.TOPIC] else NO_KEY,
+                *(scope_key(Input.SKILLS, skill) for skill in t[Input.SKILLS]),
             ]
             keys[row, : len(scopes)] = scopes
         return table
 
 
-def _key(scope: str, value: str) -> int:
+def scope_key(scope: str, value: str) -> int:
     """Names a scope without a vocabulary, so that practice on new skills and items counts too."""
     digest = hashlib.blake2b(f"{scope}\0{value}".encode(), digest_size=8).digest()
     return int.from_bytes(digest)

@@ -3,12 +3,12 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import sqlalchemy as sa
 
-from tutortrace.schemas.records import Answer
+from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.store import histories
 from tutortrace.serving.store.catalogue import CatalogueSnapshot
 from tutortrace.serving.store.database import in_chunks
@@ -24,9 +24,14 @@ class Student:
     connection: sa.Connection
     counters: StudentCounters
     catalogue: CatalogueSnapshot
+    _read: list[StoredAnswer] = field(default_factory=list)
 
-    def latest(self, count: int) -> list[Answer]:
-        return histories.latest(self.connection, self.counters.id, count)
+    def latest(self, count: int) -> list[StoredAnswer]:
+        """Returns the last answers, oldest first. What was read once is not read again."""
+        count = min(count, self.counters.answers)
+        if count > len(self._read):
+            self._read[:] = histories.latest(self.connection, self.counters.id, count)
+        return self._read[len(self._read) - count :]
 
 
 class Sized(Protocol):
@@ -49,7 +54,7 @@ class StudentCache(Generic[State]):
     def __init__(
         self,
         blank: State,
-        advance: Callable[[State, Sequence[Answer], CatalogueSnapshot], State],
+        advance: Callable[[State, Sequence[StoredAnswer], CatalogueSnapshot], State],
         capacity_bytes: int,
     ) -> None:
         self._blank, self._advance, self._capacity = blank, advance, capacity_bytes
@@ -59,7 +64,7 @@ class StudentCache(Generic[State]):
     def __call__(self, student: Student) -> State:
         """Reads only the answers since the kept state, while that is still true to the store."""
         counters = student.counters
-        if counters.id is None:
+        if counters.id is None or not counters.answers:
             return self._blank
         revisions = counters.revision, student.catalogue.revision
         entry = self._entries.get(counters.id)

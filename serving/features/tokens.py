@@ -6,6 +6,7 @@ import numpy as np
 
 from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.inputs import Input, Kind
+from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import History, Queries, or_zero
 from tutortrace.serving.features.items import FIRST, MISSING, START, trim
 from tutortrace.serving.features.summaries import (
@@ -17,6 +18,10 @@ Tokens = dict[Input, np.ndarray]
 
 SHORT_LAG_MS = 30 * 60_000
 LOOKBACK = 2  # rows before its cut that a token reads
+ESTIMATE_COLUMNS = {
+    Input.LIVE: slice(estimates.PRACTICE),
+    Input.LIVE_PRACTICE: slice(estimates.PRACTICE, estimates.ATTEMPT),
+}
 
 
 def tokenise(
@@ -61,7 +66,11 @@ def tokenise(
         clocked = Queries(**vars(queries) | {"shown": previous_time + lag})
         tokens[Input.PRACTICE], tokens[Input.SURPRISE] = summarise(history, table, past, clocked)
     for name in inputs:
-        if name.spec.kind is Kind.BUCKET:
+        if name in ESTIMATE_COLUMNS:
+            tokens[name] = queries.estimates[:, ESTIMATE_COLUMNS[name]] / np.float32(
+                estimates.SCALE
+            )
+        elif name.spec.kind is Kind.BUCKET:
             tokens[name] = _bucket(values[name], start, name.spec.unit, name.spec.highest)
         elif name in values:
             tokens[name] = _continuous(values[name], start)

@@ -92,6 +92,7 @@ class TokenisedLog:
             item=history.item[asked],
             cut=np.concatenate([rows, cuts[later]]),
             shown=history.shown()[asked],
+            estimates=history.estimates[asked],
         )
         candidate_token = rows.copy()
         candidate_token[later] = len(rows) + np.arange(len(later))

@@ -1,10 +1,11 @@
 """Many students' answers, sorted on the disk and read in pieces."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -96,6 +97,21 @@ class AnswerTable:
                 "together, give --group-ties, or each will be predicted from the others."
             )
 
+    @contextmanager
+    def little_memory(self) -> Iterator[None]:
+        """Makes DuckDB give back its buffers, while the block only reads pieces."""
+        ((limit,),) = self.db.execute("SELECT current_setting('memory_limit')").fetchall()
+        self.db.execute("CHECKPOINT; SET memory_limit = '200MB'")
+        try:
+            yield
+        finally:
+            self.db.execute("SET memory_limit = ?", [limit])
+
+    def first_moments(self, by: Literal["student", "item"]) -> np.ndarray:
+        """Returns when each student or each item first has an answer. Untimed ones come first."""
+        query = f"SELECT min(coalesce(timestamp, -1)) AS t, {by} FROM answers GROUP BY 2 ORDER BY 2"
+        return np.asarray(self.db.execute(query).fetchnumpy()["t"])
+
     def students_as_listed(self) -> list[int]:
         rows = self.db.execute("SELECT student FROM students ORDER BY first_position").fetchall()
         return [student for (student,) in rows]
@@ -110,13 +126,14 @@ class AnswerTable:
         numbers |= {"shown_at": "shown_at", "explanation": "saw_explanation"}
         doubles = ", ".join(f"coalesce({c}::DOUBLE, 'nan') AS {n}" for n, c in numbers.items())
         columns = self.db.execute(
-            f"""SELECT student, item, {doubles},
+            f"""SELECT student, item, position, {doubles},
                 if(group_id IS NULL, {NO_GROUP}, (hash(group_id) >> 1)::BIGINT) AS "group"
             FROM answers WHERE student BETWEEN ? AND ? AND student IN (SELECT unnest(?))
             ORDER BY rowid""",
             [int(students[0]), int(students[-1]), students.tolist()],
         ).fetchnumpy()
-        return History(**{name: np.asarray(column) for name, column in columns.items()})
+        arrays = {name: np.asarray(column) for name, column in columns.items()}
+        return History(**arrays, estimates=np.zeros((len(arrays["item"]), 0), np.int16))
 
 
 class StoredAnswers(AnswerTable):
@@ -125,14 +142,14 @@ class StoredAnswers(AnswerTable):
     def __init__(
         self, rows: Iterable[Sequence[Any]], items: Iterable[Item], folder: Path, group_ties: bool
     ) -> None:
-        """Each row is a student id, then an answer's fields."""
+        """Each row is a position, a student id, then an answer's fields."""
         super().__init__(folder)
         types = {name: SQL_TYPES.get(name, "VARCHAR") for name in ("student_id", *Answer._fields)}
         columns = ", ".join(f"{name} {kind}" for name, kind in types.items())
         self.db.execute(f"CREATE TABLE parsed (position BIGINT, turn BIGINT, {columns})")
         values = ", ".join(f"row[{i}]::{kind}" for i, kind in enumerate(types.values(), 2))
-        numbered = ([position, *row] for position, row in enumerate(rows))
-        while piece := list(islice(numbered, PIECE)):
+        remaining = map(tuple, rows)
+        while piece := list(islice(remaining, PIECE)):
             # One JSON parameter binds many times faster than rows of Python values.
             self.db.execute(
                 f"""INSERT INTO parsed SELECT row[1]::BIGINT, 0, {values}

@@ -11,8 +11,12 @@ import sqlalchemy as sa
 from tutortrace.schemas import clock, tables
 from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.records import Answer
+from tutortrace.serving.features.estimates import UNLEARNED
+from tutortrace.serving.files.import_replay import ImportReplay
 from tutortrace.serving.files.log import Log
-from tutortrace.serving.store import catalogue, recording
+from tutortrace.serving.live import ledger
+from tutortrace.serving.live.prior import NO_PRIOR, LivePrior
+from tutortrace.serving.store import catalogue, recording, status
 from tutortrace.serving.store.database import Database, in_chunks
 from tutortrace.serving.store.deduplication import Submission
 from tutortrace.serving.store.tombstones import ERASED
@@ -34,20 +38,32 @@ class Imported:
 def import_log(
     database: Database,
     log: Log,
+    prior: LivePrior = NO_PRIOR,
     *,
     append: bool = False,
     stored_id: Callable[[str], str] = str,
     show: Callable[[float, str], None] = lambda done, note: None,
 ) -> Imported:
-    """Conflicts are looked for first, and a failure on the way removes what was stored."""
+    """Conflicts are looked for first, and a failure on the way removes what was stored.
+
+    The new answers are replayed by time before any is stored, so that the live model learns them
+    as it would have if they had been posted.
+    """
+    student_ids = [*map(stored_id, log.student_ids)]
     with database.read() as connection:
         occupied = connection.scalar(sa.select(sa.exists(tables.students.select())))
+        screened = occupied or status.read(connection).erasures
     problems: dict[int, str] = {}
-    for batches in _batches(log, stored_id) if occupied else ():
+    places: list[np.ndarray] = []
+    for _, batches in _batches(log, student_ids) if screened else ():
         with database.read() as connection:
-            rejected = recording.dry_run(connection, batches, in_sequence=not append)
+            new, rejected = recording.dry_run(connection, batches, in_sequence=not append)
         problems |= {rejection.place: rejection.detail for rejection in rejected}
+        places.append(np.array(new, np.int64))
     log.refuse(problems)
+    learned = ImportReplay(
+        database, log, prior, student_ids, np.concatenate(places) if screened else None
+    )
 
     with database.write() as connection:
         entry = tables.imports.insert().values(file=log.sheet.path.name, started_at=clock.now())
@@ -55,11 +71,13 @@ def import_log(
     stored = duplicates = erased = done = 0
     gc.freeze()  # or the collector, set off by so many rows, keeps walking every library's objects
     try:
-        for batches in _batches(log, stored_id):
+        for students, batches in _batches(log, student_ids):
+            estimate_of = learned.estimates(students)
             with database.write() as connection:
-                receipt = recording.record(
-                    connection, batches, in_sequence=not append, import_id=import_id
-                )
+                arrivals, receipt = recording.admit(connection, batches, in_sequence=not append)
+                # An answer lacks one only if its stored twin was removed during this import.
+                found = [estimate_of.get(s.place, UNLEARNED) for own in arrivals for s in own.new]
+                ledger.apply(connection, recording.record(connection, arrivals, found, import_id))
             stored, duplicates = stored + receipt.stored, duplicates + receipt.duplicates
             refused = [r for r in receipt.rejected if r.place not in problems]
             erased += sum(r.code == ERASED for r in refused)
@@ -87,19 +105,19 @@ def import_log(
     )
 
 
-def _batches(log: Log, stored_id: Callable[[str], str]) -> Iterator[recording.Batches]:
-    """Whole students, since a repeat is told by its place among a student's answers."""
+def _batches(log: Log, student_ids: list[str]) -> Iterator[tuple[np.ndarray, recording.Batches]]:
+    """Yields whole students, since a repeat is told by its place among a student's answers."""
     rows = log.db.cursor().execute(
         f"SELECT position, {', '.join(Answer._fields)} FROM answers"  # in the table's order
     )
-    for students in log.pieces(np.arange(len(log.student_ids)), TRANSACTION):
-        yield {
-            stored_id(log.student_ids[student]): [
+    for students in log.pieces(np.arange(len(student_ids)), TRANSACTION):
+        batches: dict[str, list[Submission]] = {}
+        for student in students:  # two spellings of one email address may share a stored id
+            batches.setdefault(student_ids[student], []).extend(
                 Submission(row[0], Answer._make(row[1:]))
                 for row in rows.fetchmany(log.sizes[student])
-            ]
-            for student in students
-        }
+            )
+        yield students, batches
 
 
 def undo_import(database: Database, import_id: int) -> int:
@@ -113,7 +131,9 @@ def undo_import(database: Database, import_id: int) -> int:
     removed = 0
     for student in students:
         with database.write() as connection:
-            removed += recording.remove_imported(connection, student, import_id)
+            count, change = recording.remove_imported(connection, student, import_id)
+            ledger.apply(connection, change)
+        removed += count
     with database.write() as connection:
         connection.execute(imports.delete().filter_by(id=import_id))
     return removed

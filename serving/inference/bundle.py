@@ -14,14 +14,18 @@ from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.manifest import MANIFEST, Manifest, damaged, parse_manifest
 from tutortrace.schemas.records import Item
+from tutortrace.serving.features.arrays import read_arrays
 from tutortrace.serving.features.content import Lexicon
 from tutortrace.serving.features.items import Statistics, Vocabulary
+from tutortrace.serving.live.prior import NO_PRIOR, LivePrior
 
 REPORT = "report.html"
 NETWORK, SIMILARITY = "tracer.onnx", "similarity.onnx"
 VOCABULARY, LEXICON = "vocabulary.json", "lexicon.json"
 STATISTICS, ITEMS = "statistics.npz", "items.jsonl"
-CONTENTS = (NETWORK, SIMILARITY, VOCABULARY, LEXICON, STATISTICS, ITEMS, REPORT)
+LIVE = "live.npz"
+FORMAT_1_CONTENTS = (NETWORK, SIMILARITY, VOCABULARY, LEXICON, STATISTICS, ITEMS, REPORT)
+CONTENTS = (*FORMAT_1_CONTENTS, LIVE)
 FILES = (MANIFEST, *CONTENTS)
 
 
@@ -38,14 +42,15 @@ class Bundle:
     @classmethod
     def parse(cls, files: dict[str, bytes]) -> "Bundle":
         manifest = parse_manifest(files.get(MANIFEST, b""))
-        for name in CONTENTS:
+        contents = FORMAT_1_CONTENTS if manifest.format_version == 1 else CONTENTS
+        for name in contents:
             if name not in files:
                 raise damaged(f"{name} is missing")
             if hashlib.sha256(files[name]).hexdigest() != manifest.checksums.get(name):
                 raise damaged(f"{name} does not match its checksum")
         if manifest.features != manifest.architecture.inputs:
             raise damaged(f"the features in {MANIFEST} are not its architecture's")
-        return cls(manifest, {name: files[name] for name in CONTENTS})
+        return cls(manifest, {name: files[name] for name in contents})
 
     @classmethod
     def read(cls, folder: Path) -> "Bundle":
@@ -69,11 +74,16 @@ class Bundle:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary({Input(k): v for k, v in json.loads(self.contents[VOCABULARY]).items()})
+        values = {Input(k): v for k, v in json.loads(self.contents[VOCABULARY]).items()}
+        return Vocabulary(values, ordered_skills=self.manifest.format_version == 1)
+
+    @cached_property
+    def live_prior(self) -> LivePrior:
+        return LivePrior.from_bytes(self.contents[LIVE]) if LIVE in self.contents else NO_PRIOR
 
     @cached_property
     def statistics(self) -> Statistics:
-        return Statistics(**np.load(io.BytesIO(self.contents[STATISTICS]), allow_pickle=False))
+        return Statistics(**read_arrays(self.contents[STATISTICS]))
 
     @cached_property
     def lexicon(self) -> Lexicon:

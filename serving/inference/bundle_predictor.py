@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import sqlalchemy as sa
 
-from tutortrace.schemas.records import Answer
-from tutortrace.serving.features.history import History
+from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.serving.features.history import History, numbered, visible
 from tutortrace.serving.features.student_cache import Student, StudentCache
 from tutortrace.serving.inference.loading import LoadedBundle
-from tutortrace.serving.inference.network import Catalogue, StudentState, numbered, visible
+from tutortrace.serving.inference.network import Catalogue, StudentState
 from tutortrace.serving.inference.similarity import SimilarityIndex, VectorIndex
+from tutortrace.serving.live.stored import StoredLiveModel
 from tutortrace.serving.store.catalogue import CatalogueSnapshot
 
 
@@ -22,27 +23,32 @@ class BundlePredictor:
         self.index: SimilarityIndex = VectorIndex(model.encoder)
 
         def advance(
-            state: StudentState, answers: Sequence[Answer], catalogue: CatalogueSnapshot
+            state: StudentState, answers: Sequence[StoredAnswer], catalogue: CatalogueSnapshot
         ) -> StudentState:
             return model.onnx_network.extend(state, answers, catalogue.items)
 
-        self._states = StudentCache(StudentState(), advance, cache_bytes)
+        self._states = StudentCache(StudentState(), advance, cache_bytes // 2)
+        self.live = StoredLiveModel(model.live_prior, cache_bytes // 2)
+        network = model.onnx_network
+        self.reach = None if network.reads_summaries else 2 * network.window
 
     def predict(
         self, student: Student, item_ids: Sequence[str], *, at: int, group_id: str | None = None
     ) -> tuple[np.ndarray, int]:
-        state, items = self._states(student), student.catalogue.items
-        probabilities = self.model.onnx_network.predict(
-            state, item_ids, items, at=at, group_id=group_id
+        network, state, live = self.model.onnx_network, self._states(student), None
+        if network.reads_live_model:
+            live, _ = self.live.predict(student, item_ids, at, group_id)
+        probabilities = network.predict(
+            state, item_ids, student.catalogue.items, at=at, group_id=group_id, live=live
         )
         return probabilities, state.past.count + visible(state.answers, group_id)
 
     def score(
-        self, answers: Sequence[Answer], catalogue: Catalogue, wanted: np.ndarray
+        self, answers: Sequence[StoredAnswer], catalogue: Catalogue, wanted: np.ndarray
     ) -> np.ndarray:
         network, rows = self.model.onnx_network, numbered([answer.item_id for answer in answers])
         return network.score(
-            History.of(answers, rows), network.table(list(rows), catalogue), wanted
+            History.of_stored(answers, rows), network.table(list(rows), catalogue), wanted
         )
 
     def trained_on(self, item_id: str) -> bool:
@@ -53,3 +59,4 @@ class BundlePredictor:
 
     def forget_students(self) -> None:
         self._states.clear()
+        self.live.students.clear()

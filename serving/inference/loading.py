@@ -15,6 +15,7 @@ from tutortrace.serving.inference.bundle import SIMILARITY, Bundle
 from tutortrace.serving.inference.network import OnnxNetwork, StudentState
 from tutortrace.serving.inference.session import OnnxSession
 from tutortrace.serving.inference.similarity import ItemEmbedder
+from tutortrace.serving.live.prior import LivePrior
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class LoadedBundle:
     onnx_network: OnnxNetwork
     encoder: ItemEmbedder
     trained_at: int
+    live_prior: LivePrior
 
     @classmethod
     def load(
@@ -37,11 +39,14 @@ class LoadedBundle:
         try:
             onnx_network = OnnxNetwork.of(bundle, device, threads)
             encoder = ItemEmbedder(OnnxSession(bundle.contents[SIMILARITY]), bundle.lexicon)
+            live_prior = bundle.live_prior
             item_id = bundle.vocabulary.values[Input.ITEM][0]
             if onnx_network.session.device is Device.CUDA if batching is None else batching:
                 onnx_network.start_batching(item_id)
             state = onnx_network.extend(
-                StudentState(), [Answer(item_id, True)] * (onnx_network.window - 1), {}
+                StudentState(),
+                [Answer(item_id, True)] * (onnx_network.window - 1),
+                {},
             )
             outputs = [
                 onnx_network.predict(state, [item_id], {}, at=clock.now()),
@@ -53,7 +58,9 @@ class LoadedBundle:
             raise damaged(f"it does not run ({str(error).strip()[:300]})") from error
         if not all(np.isfinite(output).all() for output in outputs):
             raise damaged("it gives values that are not numbers")
-        return cls(version, onnx_network, encoder, clock.from_iso(bundle.manifest.created_at))
+        return cls(
+            version, onnx_network, encoder, clock.from_iso(bundle.manifest.created_at), live_prior
+        )
 
     @cached_property
     def training_answers(self) -> dict[str, int]:

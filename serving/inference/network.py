@@ -7,11 +7,13 @@ import numpy as np
 
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.inputs import Input
-from tutortrace.schemas.records import Answer, Item
-from tutortrace.serving.features.history import History, Queries
+from tutortrace.schemas.records import Item
+from tutortrace.schemas.stored import AnyAnswer
+from tutortrace.serving.features import estimates
+from tutortrace.serving.features.history import History, Queries, numbered, visible
 from tutortrace.serving.features.items import ITEM_ROW, Statistics, Vocabulary
 from tutortrace.serving.features.summaries import Summary
-from tutortrace.serving.features.tokens import LOOKBACK, tokenise
+from tutortrace.serving.features.tokens import ESTIMATE_COLUMNS, LOOKBACK, tokenise
 from tutortrace.serving.features.windows import NO_ANSWER, TokenisedLog, window_start
 from tutortrace.serving.inference.batching import CANDIDATES, Batcher, ModelInput
 from tutortrace.serving.inference.bundle import NETWORK, Bundle
@@ -20,7 +22,7 @@ from tutortrace.serving.inference.session import OnnxSession
 Catalogue = Mapping[str, Item]
 BATCH_ROWS = 1600  # of history in one call, when a whole log is scored
 CALL_CANDIDATES = 500  # in one call, which bounds its memory
-ANSWER_BYTES = 400
+ANSWER_BYTES = 550
 UNDESCRIBED = Item(item_id="-"), b""  # an item that no catalogue holds
 
 
@@ -28,7 +30,7 @@ UNDESCRIBED = Item(item_id="-"), b""  # an item that no catalogue holds
 class StudentState:
     """A student's history: the latest answers, and a summary that stands for all before them."""
 
-    answers: Sequence[Answer] = ()
+    answers: Sequence[AnyAnswer] = ()
     past: Summary = field(default_factory=Summary)
 
     @property
@@ -39,14 +41,6 @@ class StudentState:
             + self.past.keys.nbytes
             + self.past.states.nbytes
         )
-
-
-def visible(answers: Sequence[Answer], group_id: str | None) -> int:
-    """How many of the answers come before the trailing ones of a group."""
-    count = len(answers)
-    while group_id is not None and count and answers[count - 1].group_id == group_id:
-        count -= 1
-    return count
 
 
 @dataclass(kw_only=True)
@@ -71,6 +65,14 @@ class OnnxNetwork:
             statistics=bundle.statistics,
         )
 
+    @property
+    def reads_live_model(self) -> bool:
+        return any(name in ESTIMATE_COLUMNS for name in self.inputs)
+
+    @property
+    def reads_summaries(self) -> bool:
+        return Input.PRACTICE in self.inputs or Input.SURPRISE in self.inputs
+
     def table(self, item_ids: Sequence[str], catalogue: Catalogue) -> np.ndarray:
         """The item table of these items, as the catalogue describes them now."""
         kept = [self._rows.get(item_id, UNDESCRIBED) for item_id in item_ids]
@@ -86,7 +88,7 @@ class OnnxNetwork:
         return np.frombuffer(b"".join(rows), ITEM_ROW)
 
     def extend(
-        self, state: StudentState, newer: Sequence[Answer], catalogue: Catalogue
+        self, state: StudentState, newer: Sequence[AnyAnswer], catalogue: Catalogue
     ) -> StudentState:
         """Adds answers, and folds into the summary those that no later window will hold."""
         answers, base = [*state.answers, *newer], state.past.count
@@ -98,6 +100,8 @@ class OnnxNetwork:
         done = min(start - LOOKBACK, visible(answers[:start], answers[start].group_id))
         if done <= 0:
             return StudentState(answers, state.past)
+        if not self.reads_summaries:
+            return StudentState(answers[done:], Summary(base + done))
         rows = numbered([answer.item_id for answer in answers[:done]])
         history, table = History.of(answers[:done], rows), self.table(list(rows), catalogue)
         return StudentState(answers[done:], state.past.advanced(history, table))
@@ -110,12 +114,21 @@ class OnnxNetwork:
         *,
         at: int,
         group_id: str | None = None,
+        live: np.ndarray | None = None,
     ) -> np.ndarray:
+        """`live` holds the live model's estimate for each item."""
         answers = state.answers[: visible(state.answers, group_id)]
         size = CANDIDATES[-1] if self._batcher else CALL_CANDIDATES
         rows = (
-            self.row(answers, state.past, item_ids[start : start + size], catalogue, at)
-            for start in range(0, len(item_ids), size)
+            self.row(
+                answers,
+                state.past,
+                item_ids[part],
+                catalogue,
+                at,
+                None if live is None else live[part],
+            )
+            for part in (slice(start, start + size) for start in range(0, len(item_ids), size))
         )
         if self._batcher:
             return np.concatenate(self._batcher(list(rows)))
@@ -127,14 +140,16 @@ class OnnxNetwork:
 
     def row(
         self,
-        answers: Sequence[Answer],
+        answers: Sequence[AnyAnswer],
         past: Summary,
         item_ids: Sequence[str],
         catalogue: Catalogue,
         at: int,
+        live: np.ndarray | None = None,
     ) -> ModelInput:
+        live = estimates.unpack([None] * len(item_ids)) if live is None else live
         rows = numbered([*(answer.item_id for answer in answers), *item_ids])
-        history, cut = History.of(answers, rows), len(answers)
+        history, cut = History.of_stored(answers, rows), len(answers)
         start = int(window_start(past.count + cut, self.window)) - past.count
         # The graph needs a history token. An empty history gets a stand-in, which the cut hides.
         asked = [rows[item_id] for item_id in (item_ids if cut else [item_ids[0], *item_ids])]
@@ -143,6 +158,7 @@ class OnnxNetwork:
             item=np.append(history.item[start:], asked),
             cut=np.append(np.arange(start, cut), np.full(len(asked), cut)),
             shown=np.append(history.shown()[start:], np.full(len(asked), at)),
+            estimates=np.concatenate([history.estimates[start:] if cut else live[:1], live]),
         )
         table = self.table(list(rows), catalogue)
         tokens = tokenise(
@@ -165,7 +181,3 @@ class OnnxNetwork:
             real = rows != NO_ANSWER
             probability[rows[real]] = self.session.run(inputs | {"cut": batch.cut})[real]
         return probability
-
-
-def numbered(item_ids: Sequence[str]) -> dict[str, int]:
-    return {item_id: row for row, item_id in enumerate(dict.fromkeys(item_ids))}

@@ -7,17 +7,22 @@ import numpy as np
 import sqlalchemy as sa
 
 from tutortrace.schemas.device import Device
-from tutortrace.schemas.records import Answer
+from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.features.student_cache import Student
 from tutortrace.serving.inference.network import Catalogue
 from tutortrace.serving.inference.similarity import SimilarityIndex
+from tutortrace.serving.live.stored import StoredLiveModel
 
 
 class Predictor(Protocol):
     version: str
     device: Device
     index: SimilarityIndex
+    live: StoredLiveModel
     trained_at: int
+    reach: int | None
+    """`score` may be given a history from any multiple of this on, if that leaves this many
+    answers before the first wanted one. None: it needs the whole history."""
 
     def predict(
         self, student: Student, item_ids: Sequence[str], *, at: int, group_id: str | None = None
@@ -25,9 +30,9 @@ class Predictor(Protocol):
         """Returns the probabilities, and the number of answers that they drew on."""
 
     def score(
-        self, answers: Sequence[Answer], catalogue: Catalogue, wanted: np.ndarray
+        self, answers: Sequence[StoredAnswer], catalogue: Catalogue, wanted: np.ndarray
     ) -> np.ndarray:
-        """Returns what was predicted for one student's `wanted` answers, or NaN if unknown."""
+        """Returns what was predicted for one student's `wanted` answers."""
 
     def trained_on(self, item_id: str) -> bool: ...
 

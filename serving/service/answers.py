@@ -1,11 +1,13 @@
 """Recording, reading, amending and erasing answers."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tutortrace.schemas import api, clock
 from tutortrace.schemas.records import Answer, Interaction
+from tutortrace.serving.features.student_cache import Student
+from tutortrace.serving.live import ledger, relearn
 from tutortrace.serving.service.part import ServicePart
 from tutortrace.serving.store import histories, recording
 from tutortrace.serving.store.deduplication import Rejection, Submission
@@ -25,7 +27,11 @@ class AnswerService(ServicePart):
                     Submission(place, answer, stamped)
                 )
         with self.database.write() as connection:
-            receipt = recording.record(connection, batches)
+            arrivals, receipt = recording.admit(connection, batches)
+            view = self.worker.view(connection)
+            students = [Student(connection, own.counters, view.catalogue) for own in arrivals]
+            estimates = view.predictor.live.estimate(arrivals, students)
+            ledger.apply(connection, recording.record(connection, arrivals, estimates))
         rejected = [
             api.Rejected(index=place, code=code, detail=detail)
             for place, code, detail in sorted(refused + receipt.rejected)
@@ -45,23 +51,29 @@ class AnswerService(ServicePart):
         return api.InteractionPage(interactions=interactions, next_cursor=following)
 
     def all_rows(self) -> Iterator[Sequence[Any]]:
-        """Yields a student id and an answer's fields, student by student, in history order."""
+        """Yields each answer's place in the order of arrival, its student's id and its fields."""
         with self.database.read() as connection:
-            yield from histories.everything(connection, None)
+            yield from histories.everything(connection, None, numbered=True)
 
     def amend(self, amendment: api.Amendment) -> api.AmendedInteraction:
         student_id, event_id = amendment.student_id, amendment.event_id
         changes = amendment.model_dump(include={"correct", "void"}, exclude_none=True)
         changes |= amendment.model_dump(include={"score"}, exclude_unset=True)
         with self.database.write() as connection:
-            answer, void = recording.amend(
+            answer, void, change = recording.amend(
                 connection, self.stored_id(student_id), event_id, changes
             )
+            ledger.apply(connection, change)
         return api.AmendedInteraction(student_id=student_id, void=void, **answer._asdict())
+
+    def relearn(self, show: Callable[[float, str], None] = lambda done, note: None) -> int:
+        """Makes the live model exactly that of a replay. Returns the number of answers."""
+        return relearn.relearn(self.database, self.worker.promoted_prior(), show)
 
     def erase(self, student_id: str) -> int:
         with self.database.write() as connection:
-            deleted = recording.erase(connection, self.stored_id(student_id))
+            deleted, change = recording.erase(connection, self.stored_id(student_id))
+            ledger.apply(connection, change)
         self.worker.forget_students()
         self.database.empty_log()
         return deleted

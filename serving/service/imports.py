@@ -17,7 +17,12 @@ class ImportService(ServicePart):
         show: Callable[[float, str], None] = lambda done, note: None,
     ) -> importing.Imported:
         return importing.import_log(
-            self.database, log, append=append, stored_id=self.stored_id, show=show
+            self.database,
+            log,
+            self.worker.promoted_prior(),
+            append=append,
+            stored_id=self.stored_id,
+            show=show,
         )
 
     def listed(self) -> list[dict[str, Any]]:

@@ -21,4 +21,4 @@ class ItemService(ServicePart):
 
     def catalogue(self) -> dict[str, Item]:
         with self.database.read() as connection:
-            return self.worker.catalogue(connection).items
+            return catalogue.CatalogueSnapshot().refreshed(connection).items

@@ -6,4 +6,6 @@ from tutortrace.serving.worker import Worker
 class ServicePart:
     def __init__(self, worker: Worker) -> None:
         self.worker, self.database, self.settings = worker, worker.database, worker.settings
-        self.stored_id = worker.pseudonyms.stored_id
+
+    def stored_id(self, student_id: str) -> str:
+        return self.worker.pseudonyms.stored_id(student_id)

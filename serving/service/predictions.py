@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tutortrace.schemas import api, clock
 from tutortrace.schemas.errors import NotFoundError
+from tutortrace.schemas.quality import Quality
 from tutortrace.serving.features.student_cache import Student
 from tutortrace.serving.inference.predictor import Predictor
 from tutortrace.serving.inference.similarity import SimilarityIndex
@@ -19,30 +20,18 @@ class PredictionService(ServicePart):
         return api.Readiness(model_version=predictor.version, device=predictor.device)
 
     def predict(self, requests: Sequence[api.PredictRequest]) -> list[api.Predictions]:
-        predictor = self.worker.predictor
-        with self.database.read() as connection:
-            return [
-                _predictions(
-                    predictor, self.worker.student(connection, request.student_id), request
-                )
-                for request in requests
-            ]
+        with self.worker.reading() as view:
+            return [_predictions(view.predictor, view.student(r.student_id), r) for r in requests]
 
     def similar(
         self, item_id: str, k: int, skills: list[str] | None = None, topics: list[str] | None = None
     ) -> api.Neighbours:
-        worker, predictor = self.worker, self.worker.predictor
-        with self.database.read() as connection:
-            catalogue = worker.catalogue(connection)
-            index = worker.index(predictor, catalogue)
+        with self.worker.reading() as view:
+            predictor, index = view.predictor, view.similarity_index()
             require_known(index, item_id, "item_id")
-            among = (
-                worker.catalogue_index(catalogue).among(skills, topics)
-                if skills or topics
-                else None
-            )
+            among = view.catalogue_index().among(skills, topics) if skills or topics else None
             nearest = index.nearest(item_id, k, among)
-            own, *supports = predictor.support(connection, [item_id, *dict(nearest)])
+            own, *supports = predictor.support(view.connection, [item_id, *dict(nearest)])
         items = [
             api.Neighbour(item_id=other, score=score, support=min(own, support))
             for (other, score), support in zip(nearest, supports, strict=True)
@@ -50,13 +39,10 @@ class PredictionService(ServicePart):
         return api.Neighbours(model_version=predictor.version, items=items)
 
     def similarity(self, pairs: Sequence[tuple[str, str]]) -> api.PairScores:
-        predictor, item_ids = (
-            self.worker.predictor,
-            list({item_id for pair in pairs for item_id in pair}),
-        )
-        with self.database.read() as connection:
-            index = self.worker.index(predictor, self.worker.catalogue(connection))
-            support = dict(zip(item_ids, predictor.support(connection, item_ids), strict=True))
+        item_ids = list({item_id for pair in pairs for item_id in pair})
+        with self.worker.reading() as view:
+            predictor, index = view.predictor, view.similarity_index()
+            support = dict(zip(item_ids, predictor.support(view.connection, item_ids), strict=True))
         scores = [
             api.PairScore(a=a, b=b, score=index.score(a, b), support=min(support[a], support[b]))
             if index.knows(a) and index.knows(b)
@@ -65,12 +51,9 @@ class PredictionService(ServicePart):
         ]
         return api.PairScores(model_version=predictor.version, pairs=scores)
 
-    def quality(self, days: int) -> api.Quality:
-        predictor = self.worker.predictor
-        with self.database.read() as connection:
-            return live_quality(
-                connection, predictor, self.worker.catalogue(connection).items, days
-            )
+    def quality(self, days: int) -> Quality:
+        with self.worker.reading() as view:
+            return live_quality(view.connection, view.predictor, view.catalogue.items, days)
 
 
 def _predictions(

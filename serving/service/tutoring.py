@@ -16,31 +16,23 @@ from tutortrace.serving.tutoring.recommender import Recommender
 
 class TutoringService(ServicePart):
     def mastery(self, student_id: str, at: int | None = None) -> Mastery:
-        worker, predictor = self.worker, self.worker.predictor
-        with self.database.read() as connection:
-            student = worker.student(connection, student_id)
-            catalogue_index, practice = (
-                worker.catalogue_index(student.catalogue),
-                worker.practice(student),
-            )
-            skills = mastery(catalogue_index, practice, _predict_for(predictor, student, at))
+        with self.worker.reading() as view:
+            predictor, student = view.predictor, view.student(student_id)
+            beliefs = predictor.live.students(student).current
+            skills = mastery(view.catalogue_index(), beliefs, _predict_for(predictor, student, at))
         return Mastery(model_version=predictor.version, skills=skills)
 
     def recommend(self, request: RecommendRequest) -> Recommendations:
-        worker, predictor = self.worker, self.worker.predictor
-        with self.database.read() as connection:
-            student = worker.student(connection, request.student_id)
-            index, catalogue_index = (
-                worker.index(predictor, student.catalogue),
-                worker.catalogue_index(student.catalogue),
-            )
+        with self.worker.reading() as view:
+            predictor, student = view.predictor, view.student(request.student_id)
+            index = view.similarity_index()
             if request.similar_to:
                 require_known(index, request.similar_to, "similar_to")
             predict = _predict_for(predictor, student, request.at)
-            items = Recommender(student, catalogue_index, index, predict, predictor.trained_on)(
-                request
+            recommender = Recommender(
+                student, view.catalogue_index(), index, predict, predictor.trained_on
             )
-        return Recommendations(model_version=predictor.version, items=items)
+            return Recommendations(model_version=predictor.version, items=recommender(request))
 
 
 def _predict_for(predictor: Predictor, student: Student, at: int | None) -> Predict:

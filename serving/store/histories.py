@@ -7,32 +7,29 @@ import sqlalchemy as sa
 
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Answer
-from tutortrace.schemas.tables import UNTIMED, answers, state, students
+from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.schemas.tables import UNTIMED, answers, students
 
 TIMESTAMP = sa.func.nullif(answers.c.moment, sa.literal_column(str(UNTIMED))).label("timestamp")
 ANSWER_COLUMNS = [TIMESTAMP if name == "timestamp" else answers.c[name] for name in Answer._fields]
 HISTORY_ORDER = answers.c.moment, answers.c.id
 LATEST_FIRST = answers.c.moment.desc(), answers.c.id.desc()
+STORED_COLUMNS = [TIMESTAMP if n == "timestamp" else answers.c[n] for n in StoredAnswer._fields]
 
 
 class StudentCounters(NamedTuple):
     """Where a student's history stands. An unknown student has no `id`."""
 
-    id: int | None
-    answers: int
-    rights: int
-    revision: int
-    catalogue_revision: int
+    id: int | None = None
+    answers: int = 0
+    revision: int = 0
 
 
-_COUNTERS = sa.select(
-    students.c.id,
-    *(sa.func.coalesce(students.c[name], 0) for name in ("answers", "rights", "revision")),
-    state.c.catalogue_revision,
-).select_from(state.outerjoin(students, students.c.student_id == sa.bindparam("student_id")))
-
+_COUNTERS = sa.select(*students.c[StudentCounters._fields]).where(
+    students.c.student_id == sa.bindparam("student_id")
+)
 _LATEST = (
-    sa.select(*ANSWER_COLUMNS)
+    sa.select(*STORED_COLUMNS)
     .where(answers.c.student == sa.bindparam("student"), ~answers.c.void)
     .order_by(*LATEST_FIRST)
     .limit(sa.bindparam("count"))
@@ -40,15 +37,30 @@ _LATEST = (
 
 
 def counters(connection: sa.Connection, student_id: str) -> StudentCounters:
-    return StudentCounters._make(connection.execute(_COUNTERS, {"student_id": student_id}).one())
+    return StudentCounters(*connection.execute(_COUNTERS, {"student_id": student_id}).first() or ())
 
 
-def latest(connection: sa.Connection, student: int | None, count: int) -> list[Answer]:
-    """A student's last answers, oldest first."""
+def latest(connection: sa.Connection, student: int | None, count: int) -> list[StoredAnswer]:
+    """Returns a student's last answers, oldest first."""
     if student is None or count <= 0:
         return []
     rows = connection.execute(_LATEST, {"student": student, "count": count}).all()
-    return [Answer._make(row) for row in reversed(rows)]
+    return [StoredAnswer._make(row) for row in reversed(rows)]
+
+
+def sizes(connection: sa.Connection) -> Sequence[Any]:
+    """Returns each student's row number and number of answers, ascending."""
+    query = sa.select(students.c.id, students.c.answers).where(students.c.answers > 0)
+    return connection.execute(query.order_by(students.c.id)).all()
+
+
+def of_students(connection: sa.Connection, first: int, last: int) -> Sequence[Any]:
+    """Returns rows of a student's number, an answer's number and a `StoredAnswer`'s fields."""
+    return connection.execute(
+        sa.select(answers.c.student, answers.c.id, *STORED_COLUMNS)
+        .where(answers.c.student.between(first, last), ~answers.c.void)
+        .order_by(answers.c.student, *HISTORY_ORDER)
+    ).all()
 
 
 def page(
@@ -73,10 +85,15 @@ def page(
     return [Answer._make(row[2:]) for row in rows[:limit]], following
 
 
-def everything(connection: sa.Connection, student_id: str | None) -> Iterator[Sequence[Any]]:
-    """Rows of a student id and an answer's fields, student by student, in history order."""
+def everything(
+    connection: sa.Connection, student_id: str | None, *, numbered: bool = False
+) -> Iterator[Sequence[Any]]:
+    """Yields a student id and an answer's fields, student by student, in history order.
+
+    If `numbered`, each row begins with the answer's place in the order of arrival.
+    """
     query = (
-        sa.select(students.c.student_id, *ANSWER_COLUMNS)
+        sa.select(*([answers.c.id] if numbered else []), students.c.student_id, *ANSWER_COLUMNS)
         .join_from(answers, students)
         .where(~answers.c.void)
         .order_by(answers.c.student, *HISTORY_ORDER)

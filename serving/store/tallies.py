@@ -1,41 +1,111 @@
-"""Counts of answers by item, kept in the transaction that changes the answers."""
+"""Sums over answers, by item and overall, kept in the transaction that changes the answers."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tutortrace.schemas.tables import item_tallies
+from tutortrace.schemas.tables import NEVER, answers, item_tallies, live_shards
 from tutortrace.serving.store.database import execute_many, in_chunks
 
-Outcome = tuple[str, bool]  # item_id, correct
+
+class Shard(NamedTuple):
+    id: int
+    version: int
+    weights: bytes
+    first_moment: int
+
+
+class ItemChange(NamedTuple):
+    item_id: str
+    answers: int
+    rights: int
+    precision: int
+    shift: int
+    first_moment: int
+
 
 _ADD = (
-    "INSERT INTO item_tallies (item_id, answers, rights) VALUES (?, ?, ?) "
-    "ON CONFLICT (item_id) DO UPDATE SET answers = item_tallies.answers + excluded.answers, "
-    "rights = item_tallies.rights + excluded.rights"
+    "INSERT INTO item_tallies AS old "
+    '(item_id, answers, rights, "precision", shift, first_moment, shard, version) '
+    "VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (item_id) DO UPDATE SET "
+    "answers = old.answers + excluded.answers, rights = old.rights + excluded.rights, "
+    '"precision" = old."precision" + excluded."precision", shift = old.shift + excluded.shift, '
+    f"first_moment = CASE WHEN old.answers + excluded.answers = 0 THEN {NEVER} "
+    "WHEN excluded.first_moment < old.first_moment THEN excluded.first_moment "
+    "ELSE old.first_moment END, shard = excluded.shard, version = excluded.version"
+)
+_FREE_SHARD = live_shards.select().order_by("id").limit(1).with_for_update(skip_locked=True)
+_SAVE_SHARD = live_shards.update().where(live_shards.c.id == sa.bindparam("shard"))
+_VERSIONS = sa.select(live_shards.c.id, live_shards.c.version)
+_SHARD = live_shards.select().where(live_shards.c.id == sa.bindparam("shard"))
+_EVIDENCE = sa.select(*item_tallies.c["item_id", "answers", "precision", "shift", "first_moment"])
+_CHANGED = _EVIDENCE.where(
+    item_tallies.c.shard == sa.bindparam("shard"), item_tallies.c.version > sa.bindparam("version")
 )
 
 
-def change(
-    connection: sa.Connection, added: Iterable[Outcome] = (), removed: Iterable[Outcome] = ()
-) -> None:
-    net: defaultdict[str, list[int]] = defaultdict(lambda: [0, 0])
-    for sign, outcomes in ((1, added), (-1, removed)):
-        for item_id, correct in outcomes:
-            counts = net[item_id]
-            counts[0] += sign
-            counts[1] += sign if correct else 0
-    if net:  # in one order, so that two writers cannot each hold a row that the other waits for
-        execute_many(connection, _ADD, [(item_id, *net[item_id]) for item_id in sorted(net)])
+def take_shard(connection: sa.Connection) -> Shard:
+    """Returns a shard that is this transaction's alone, with the version that it will commit."""
+    row = connection.execute(_FREE_SHARD).first()
+    if row is None:
+        blank = live_shards.insert().values(version=0, weights=b"", first_moment=NEVER)
+        row = connection.execute(blank.returning(live_shards)).one()
+    return Shard(row.id, row.version + 1, row.weights, row.first_moment)
+
+
+def save(connection: sa.Connection, shard: Shard, changes: Sequence[ItemChange]) -> None:
+    """Writes a shard that was taken, and adds to the items' sums."""
+    values = {"version": shard.version, "weights": shard.weights}
+    connection.execute(
+        _SAVE_SHARD, values | {"shard": shard.id, "first_moment": shard.first_moment}
+    )
+    if changes:  # in one order, so that two writers cannot each hold a row that the other waits for
+        execute_many(connection, _ADD, [(*row, shard.id, shard.version) for row in sorted(changes)])
+
+
+def set_first_moments(connection: sa.Connection, by_item: Mapping[str, int], overall: int) -> None:
+    """Taking answers back leaves first moments too early. This corrects them."""
+    shard = take_shard(connection)
+    save(connection, shard, [])
+    for item_id, moment in sorted(by_item.items()):
+        values = {"first_moment": moment, "shard": shard.id, "version": shard.version}
+        connection.execute(item_tallies.update().filter_by(item_id=item_id).values(values))
+    changed = live_shards.update().where(live_shards.c.first_moment < overall)
+    connection.execute(changed.values(first_moment=overall, version=live_shards.c.version + 1))
+
+
+def first_moments_too_early(connection: sa.Connection) -> dict[str, int]:
+    """Returns the true first moment of the items whose stored one differs. Reads every answer."""
+    first = sa.func.min(answers.c.moment).label("moment")
+    true = sa.select(answers.c.item_id, first).where(~answers.c.void).group_by("item_id").subquery()
+    query = sa.select(true).join(item_tallies, item_tallies.c.item_id == true.c.item_id)
+    rows = connection.execute(query.where(item_tallies.c.first_moment != true.c.moment))
+    return {row.item_id: row.moment for row in rows}
+
+
+def newer_shards(connection: sa.Connection, versions: Mapping[int, int]) -> list[Shard]:
+    return [
+        Shard._make(connection.execute(_SHARD, {"shard": shard}).one())
+        for shard, version in connection.execute(_VERSIONS).all()
+        if version > versions.get(shard, 0)
+    ]
+
+
+def evidence(connection: sa.Connection, since: tuple[int, int] | None = None) -> Sequence[Any]:
+    """Returns each item's id and evidence, or only of those written since a shard's version."""
+    if since is None:
+        return connection.execute(_EVIDENCE).all()
+    return connection.execute(_CHANGED, {"shard": since[0], "version": since[1]}).all()
 
 
 def read(connection: sa.Connection, item_ids: Sequence[str]) -> dict[str, tuple[int, int]]:
-    """Answers and right answers, of the items that have any."""
+    """Returns the answers and the right answers of the items that have any."""
+    counts = sa.select(*item_tallies.c["item_id", "answers", "rights"])
     return {
-        item_id: (answers, rights)
+        item_id: (count, rights)
         for chunk in in_chunks(item_ids)
-        for item_id, answers, rights in connection.execute(
-            item_tallies.select().where(item_tallies.c.item_id.in_(chunk))
+        for item_id, count, rights in connection.execute(
+            counts.where(item_tallies.c.item_id.in_(chunk))
         )
     }

@@ -1,84 +1,116 @@
-"""How a model does on the answers that arrived after it was trained, by replaying them."""
+"""How the serving model and the baseline do on the answers that came after training."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
-from tutortrace.schemas import api, clock
-from tutortrace.schemas.records import Answer
-from tutortrace.schemas.tables import answers, students
+from tutortrace.schemas import clock
+from tutortrace.schemas.api import BASELINE
+from tutortrace.schemas.manifest import Metrics
+from tutortrace.schemas.quality import CalibrationBin, Quality, QualityDay
+from tutortrace.serving.features import estimates
+from tutortrace.serving.inference.comparison import is_worse
 from tutortrace.serving.inference.metrics import MetricsCalculator, measure
 from tutortrace.serving.inference.network import Catalogue
 from tutortrace.serving.inference.predictor import Predictor
-from tutortrace.serving.store.histories import ANSWER_COLUMNS, HISTORY_ORDER
+from tutortrace.serving.store import recent
 
-REPLAYED = 200_000  # answers of history at most; past that, a sample of the students is scored
-LEAST_COST = 100  # a short history costs as much as a window of this many answers
+SCORED = 12_000  # answers read at most; past that, a sample of the students is scored
+STRETCH = 1000  # of one student's latest answers, so that a few cannot fill the sample
+LEAST_COST = 50  # a short history costs as much as one of this many answers
+ENOUGH_TO_JUDGE, ENOUGH_TO_TRAIN = 500, 10_000
+NEW_ITEM_SHARE = 0.3  # of the answers, from which a bundle knows too few of the items in use
+
+
+class Sample(NamedTuple):
+    day: np.ndarray
+    correct: np.ndarray
+    probability: np.ndarray
+    baseline: np.ndarray
+    new_item: np.ndarray
 
 
 def live_quality(
     connection: sa.Connection, predictor: Predictor, catalogue: Catalogue, days: int
-) -> api.Quality:
-    trained = predictor.trained_at
-    first = (clock.now() // clock.DAY_MS - days + 1) * clock.DAY_MS
-    later = answers.c.moment > trained
-    moment = sa.case((later, answers.c.moment), else_=answers.c.received_at)
-    day = moment // clock.DAY_MS
-    # An import of older answers may be the very file that the model was trained on.
-    fresh = sa.and_(
-        answers.c.received_at > max(trained, first - clock.DAY_MS),
-        later | answers.c.import_id.is_(None),
-        moment >= first,
-        ~answers.c.void,
-    )
-    dated = sa.select(day.label("day")).where(fresh).subquery()
-    counts = connection.execute(
-        sa.select(dated.c.day, sa.func.count()).group_by("day").order_by("day")
-    )
-    report = api.Quality(model_version=predictor.version)
-    replayed = _replay(connection, predictor, catalogue, fresh, day)
-    when, correct, probability = np.hstack([np.zeros((3, 0)), *replayed])
-    for number, count in counts:
-        rows = when == number
-        report.days.append(
-            api.QualityDay(
-                day=clock.to_iso(number * clock.DAY_MS)[:10],
+) -> Quality:
+    period = recent.Period(predictor.trained_at, days)
+    counts = recent.answers_by_day(connection, period)
+    parts = _score_students(connection, predictor, catalogue, period)
+    sample = Sample(*np.hstack([np.zeros((len(Sample._fields), 0)), *parts]))
+
+    def figures(rows: np.ndarray, probability: np.ndarray) -> Metrics | None:
+        return measure(sample.correct[rows], probability[rows]) if rows.any() else None
+
+    everything, arrived = np.ones(len(sample.day), bool), recent.last_arrival(connection)
+    retrain, advice = _advice(predictor, sample, recent.stored_answers(connection))
+    report = Quality(
+        model_version=predictor.version,
+        overall=figures(everything, sample.probability),
+        baseline=figures(everything, sample.baseline),
+        days=[
+            QualityDay(
+                day=clock.to_iso(day * clock.DAY_MS)[:10],
                 answers=count,
-                metrics=measure(correct[rows], probability[rows]) if rows.any() else None,
+                metrics=figures(sample.day == day, sample.probability),
+                baseline=figures(sample.day == day, sample.baseline),
             )
-        )
-    if len(correct):
-        card = MetricsCalculator(correct, probability)
-        report.overall = card.measure()
+            for day, count in counts.items()
+        ],
+        sampled=len(sample.day) < sum(counts.values()),
+        retrain=retrain,
+        advice=advice,
+        last_answer=clock.to_iso(arrived) if arrived else None,
+    )
+    if len(sample.day):
+        bins = MetricsCalculator(sample.correct, sample.probability).reliability().T
         report.calibration = [
-            api.CalibrationBin(count=int(count), predicted=predicted, observed=observed)
-            for count, predicted, observed in card.reliability().T
+            CalibrationBin(count=int(count), predicted=predicted, observed=observed)
+            for count, predicted, observed in bins
         ]
     return report
 
 
-def _replay(
-    connection: sa.Connection,
-    predictor: Predictor,
-    catalogue: Catalogue,
-    fresh: sa.ColumnElement[bool],
-    day: sa.ColumnElement[int],
+def _score_students(
+    connection: sa.Connection, predictor: Predictor, catalogue: Catalogue, period: recent.Period
 ) -> Iterator[np.ndarray]:
-    """For each student: the day, the outcome and the prediction of their fresh answers."""
-    active = sa.select(answers.c.student).where(fresh)
-    query = sa.select(students.c.id).where(students.c.id.in_(active)).order_by(students.c.id)
-    read = 0
-    for student in np.random.default_rng(0).permutation(connection.scalars(query).all()).tolist():
-        rows = connection.execute(
-            sa.select(sa.case((fresh, day), else_=-1), *ANSWER_COLUMNS)
-            .where(answers.c.student == student, ~answers.c.void)
-            .order_by(*HISTORY_ORDER)
-        ).all()
-        when, given = np.array([row[0] for row in rows]), [Answer._make(row[1:]) for row in rows]
-        probability = predictor.score(given, catalogue, when >= 0)
-        scored = (when >= 0) & ~np.isnan(probability)
-        yield np.stack([when, [answer.correct for answer in given], probability])[:, scored]
-        read += max(len(rows), LEAST_COST)
-        if read >= REPLAYED:
+    """Yields the columns of a `Sample` for one student at a time."""
+    students, read = recent.active_students(connection, period), 0
+    for row in np.random.default_rng(0).permutation(len(students)).tolist():
+        student, total, in_period = students[row]
+        skipped = 0
+        if predictor.reach is not None:
+            skipped = max(0, total - min(in_period, STRETCH) - predictor.reach)
+            skipped -= skipped % (predictor.reach or 1)
+        days, answers = recent.latest_with_days(connection, period, student, total - skipped)
+        wanted = np.array(days) != recent.OUTSIDE
+        wanted[: predictor.reach if skipped else 0] = False
+        sample = Sample(
+            day=np.array(days),
+            correct=np.array([answer.correct for answer in answers]),
+            probability=predictor.score(answers, catalogue, wanted),
+            baseline=estimates.probability(estimates.unpack([a.estimate for a in answers])),
+            new_item=np.array([not predictor.trained_on(answer.item_id) for answer in answers]),
+        )
+        yield np.stack(sample)[:, wanted]
+        read += max(len(answers), LEAST_COST)
+        if read >= SCORED:
             return
+
+
+def _advice(predictor: Predictor, sample: Sample, stored: int) -> tuple[bool, str]:
+    if predictor.version == BASELINE:
+        if stored >= ENOUGH_TO_TRAIN:
+            return True, f"With {stored:,} answers stored, a trained model may beat the baseline."
+        return False, f"The baseline is enough until there are {ENOUGH_TO_TRAIN:,} answers."
+    if len(sample.day) < ENOUGH_TO_JUDGE:
+        return False, "Too few answers have come since training to judge the model."
+    if is_worse(sample.correct, sample.probability, sample.baseline):
+        return True, "The model does worse than the baseline on recent answers."
+    if (share := sample.new_item.mean()) >= NEW_ITEM_SHARE:
+        return (
+            True,
+            f"{share:.0%} of recent answers are to items that the model was not trained on.",
+        )
+    return False, "The model is no worse than the baseline, and knows most of the items in use."

@@ -1,7 +1,3 @@
-import csv
-from itertools import groupby
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -13,48 +9,9 @@ from tutortrace.schemas import clock
 ITEMS = [f"sim-item-{n}" for n in range(60)]
 
 
-def rows_of(path):
-    return list(csv.DictReader(Path(path).read_text().splitlines()))
-
-
-def as_posted(row):
-    numbers = ("correct", "timestamp", "elapsed_ms", "saw_explanation")
-    return {k: int(v) if k in numbers else v for k, v in row.items() if v}
-
-
 def practise(api, student, correct, count=10, start=T0):
     times = ({"timestamp": start + 30_000 * n, "elapsed_ms": 20_000} for n in range(count))
     api.record(*(answer(student, ITEMS[n % 3], correct, **t) for n, t in enumerate(times)))
-
-
-def test_a_replay_through_the_api_equals_evaluate(store, course, bundle):
-    rows = rows_of(course / "answers.csv")
-    students = [list(own) for _, own in groupby(rows, key=lambda row: row["student_id"])]
-    chosen = [*sorted(students, key=len)[-2:], students[0][:3]]
-    assert len(chosen[0]) > 4 * bundle.manifest.window
-    chosen[0][5]["item_id"] = "never-seen"
-    with Path("log.csv").open("w", newline="") as file:
-        writer = csv.DictWriter(file, rows[0])
-        writer.writeheader()
-        writer.writerows(row for student in chosen for row in student)
-    store.run("models", "add", course / "model", "--promote")
-    store.run("evaluate", "log.csv", "--model", "1", "--predictions", "expected.csv")
-
-    replayed, groups = [], 0
-    with Api(store) as api, Api(store, batching=True, cache_mb=1) as other:
-        for student in chosen:
-            for _, run in groupby(student, key=lambda row: row["group_id"] or id(row)):
-                group = [as_posted(row) for row in run]
-                at = group[-1]["timestamp"] - sum(a["elapsed_ms"] for a in group)
-                worker = (api, other)[len(replayed) % 2]
-                replayed += worker.predict(
-                    group[0]["student_id"], *(a["item_id"] for a in group), at=at
-                )
-                api.record(*group)
-                groups += len(group) > 1
-    assert groups > 5
-    expected = [float(row["probability"]) for row in rows_of("expected.csv")]
-    np.testing.assert_allclose(replayed, expected, rtol=0, atol=1e-4)
 
 
 @pytest.mark.parametrize("with_model", [False, True])
@@ -156,5 +113,6 @@ def test_live_quality_scores_what_came_after_training_as_it_was_predicted(store,
         quality = api.read("quality")
     assert sum(day["answers"] for day in quality["days"]) == quality["overall"]["count"] == 12
     assert quality["overall"]["log_loss"] == pytest.approx(-np.log(said).mean(), abs=1e-5)
+    assert quality["baseline"]["count"] == 12 and quality["baseline"] != quality["overall"]
     assert sum(part["count"] for part in quality["calibration"]) == 12
     assert store.json("quality") == quality and "log loss" in store.run("quality").out

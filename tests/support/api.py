@@ -1,8 +1,11 @@
 """The HTTP API, in this process."""
 
+from functools import cached_property
+
 from starlette.testclient import TestClient
 
 from tutortrace.serving.http.app import create_app
+from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
 
 T0 = 1_700_000_000_000
@@ -17,6 +20,11 @@ class Api(TestClient):
         where = {"home": site.home, "database_url": site.database_url or None}
         self.settings = Settings(**where, **{"auth": False, "poll_seconds": 0.05} | settings)
         super().__init__(create_app(self.settings), base_url="http://localhost")
+
+    @cached_property
+    def service(self):
+        """Another worker on the same store, without HTTP."""
+        return Service(self.settings)
 
     def read(self, route, **query):
         response = self.get(f"/v1/{route}", params=query)

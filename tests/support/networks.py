@@ -6,17 +6,21 @@ import torch
 from tests.support.api import T0
 from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.records import Answer, Item
+from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.serving.features.estimates import pack
 from tutortrace.serving.features.history import History
 from tutortrace.serving.features.items import Statistics, Vocabulary
 from tutortrace.serving.inference.network import OnnxNetwork
 from tutortrace.serving.inference.session import OnnxSession
+from tutortrace.serving.live.model import LiveModel
+from tutortrace.serving.live.replay import LearningReplay
 from tutortrace.training.enas.config import ModelConfig
 from tutortrace.training.enas.export import export
 from tutortrace.training.enas.model import Network
 from tutortrace.training.enas.space import Space
 
 CONFIG = ModelConfig(blocks=2, width=8, heads=2, window=16, id_width=4, pair_width=4, dropout=0)
-SPACE = Space.full(tuple(Input), CONFIG.blocks)
+SPACE = Space.full(tuple(Input), CONFIG.blocks, corrects_live=True)
 ITEMS = {
     f"q{n}": Item(
         item_id=f"q{n}", skills=[f"s{(n + k) % 5}" for k in range(n % 4)], bundle=f"b{n // 2}"
@@ -67,5 +71,20 @@ def random_answers(count, seed=0):
     return answers[:count]
 
 
+def history_of(answers):
+    """With the estimates of a live model that learns these answers from nothing."""
+    history = History.of(answers, ROWS)
+    model = LiveModel(items=list(ITEMS.values()))
+    return LearningReplay.of(model, list(ITEMS), [history]).estimated(history)
+
+
+def stored(answers):
+    return [*map(StoredAnswer.of, answers, pack(history_of(answers).estimates))] if answers else []
+
+
+def random_estimates(count):
+    return history_of(random_answers(count, seed=9)).estimates
+
+
 def score(onnx_network, answers):
-    return onnx_network.score(History.of(answers, ROWS), onnx_network.table(list(ITEMS), ITEMS))
+    return onnx_network.score(history_of(answers), onnx_network.table(list(ITEMS), ITEMS))

@@ -1,3 +1,8 @@
+from tutortrace.serving.live.prior import NO_PRIOR
+from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.options import ReadOptions
+from tutortrace.training.data.dataset import Dataset
+from tutortrace.training.data.split import split_students
 import base64
 import csv
 import json
@@ -12,11 +17,15 @@ import pytest
 
 from tests.conftest import TINY
 from tests.support.programs import ROOT, eventually
-from tutortrace.serving.inference.bundle import REPORT, Bundle
+from tutortrace.serving.inference.bundle import LIVE, REPORT, Bundle
 from tutortrace.training.data.split import TEST_SHARE, hashes
 from tutortrace.training.enas.ensemble import calibration
 from tutortrace.training.runtime import stage
 from tutortrace.training.settings import TrainSettings
+
+
+# A network that is left untrained, and does not use the live model.
+POOR = tomllib.loads(TINY.read_text()) | {"inputs": "paper", "finetune": {"steps": 1}}
 
 
 @pytest.fixture
@@ -24,10 +33,10 @@ def files(course):
     return course / "answers.csv", "--items", course / "items.csv"
 
 
-def trained(bundle):
+def trained(bundle, left_out=(REPORT,)):
     """All that was learned or chosen."""
     manifest = bundle.manifest
-    checksums = {name: value for name, value in manifest.checksums.items() if name != REPORT}
+    checksums = {name: value for name, value in manifest.checksums.items() if name not in left_out}
     return checksums, manifest.architecture, manifest.fingerprint, manifest.metrics["validation"]
 
 
@@ -41,18 +50,37 @@ def as_toml(settings, path=Path("settings.toml")):
     return path
 
 
-def test_the_model_learns_and_its_figures_are_evaluates(site, course, bundle):
-    metrics = bundle.manifest.metrics
-    assert 0.6 < metrics["test"].auc < 0.85
-    assert metrics["test"].auc > metrics["test_item_mean"].auc
+def test_the_model_learns_and_its_figures_are_evaluates(site, course):
     header, *rows = (course / "answers.csv").read_text().splitlines()
     tested = hashes([row.split(",")[0] for row in rows], "split") >= 1 - TEST_SHARE
-    Path("test.csv").write_text("\n".join([header, *np.array(rows)[tested]]))
-    found = site.json("evaluate", "test.csv", "--model", course / "model")
-    assert found == pytest.approx(metrics["test"].model_dump(), abs=1e-6)
+    for name, chosen in (("test.csv", tested), ("train.csv", ~tested)):
+        Path(name).write_text("\n".join([header, *np.array(rows)[chosen]]))
+    items = "--items", course / "items.csv"
+    command = "train", "train.csv", *items, "--test", "test.csv", "--config", TINY, "--out", "m"
+    metrics = site.json(*command)["metrics"]
+    assert metrics["test_item_mean"]["auc"] < metrics["test"]["auc"] < 0.85
+    found = site.json("evaluate", "test.csv", "--model", "m", "--frozen")
+    assert found == pytest.approx(metrics["test"], abs=1e-6)
+
+    trained, after = Bundle.read(Path("m")), ("--after", Bundle.read(Path("m")).manifest.trained_until)
+    found = site.json("evaluate", "train.csv", *items, "--model", "baseline", *after)
+    assert found == pytest.approx(metrics["later_live"], abs=1e-6)
+    assert found["count"] == pytest.approx((~tested).sum() / 10, rel=0.2)
+    Bundle.of(trained.manifest, trained.contents | {LIVE: NO_PRIOR.to_bytes()}).write(Path("m"))
+    found = site.json("evaluate", "train.csv", "--model", "m", *after)
+    assert found == pytest.approx(metrics["later"], abs=1e-6)
 
 
-def test_test_students_labels_change_nothing(site, course, bundle):
+def test_the_network_never_sees_the_later_period_and_the_live_model_does(course, bundle, tmp_path):
+    split = split_students(Log(course / "answers.csv", tmp_path / "log", ReadOptions()))
+    until, catalogue = bundle.manifest.trained_until, split.training.log.catalogue({})
+    dataset = Dataset.prepare(split.training, split.validation, catalogue, tmp_path / "d", until)
+    assert len(dataset.training) == (split.training.timestamps() <= until).sum()
+    assert len(dataset.training) < split.training.answers
+    assert bundle.live_prior.evidence.items["answers"].sum() == len(split.training.log)
+
+
+def test_test_students_labels_steer_no_choice(site, course, bundle):
     rows = list(csv.DictReader((course / "answers.csv").read_text().splitlines()))
     for row, draw in zip(rows, hashes([row["student_id"] for row in rows], "split"), strict=True):
         if draw >= 1 - TEST_SHARE:
@@ -64,18 +92,20 @@ def test_test_students_labels_change_nothing(site, course, bundle):
     items = "--items", course / "items.csv"
     site.run("train", "flipped.csv", *items, "--config", TINY, "--out", "flipped")
     flipped = Bundle.read(Path("flipped"))
-    assert trained(flipped) == trained(bundle)
+    assert trained(flipped, (REPORT, LIVE)) == trained(bundle, (REPORT, LIVE))
     assert flipped.manifest.metrics["test"] != bundle.manifest.metrics["test"]
 
 
-def test_the_command_and_the_report_warn_of_a_baseline_that_is_not_beaten(site, files):
-    settings = tomllib.loads(TINY.read_text()) | {"finetune": {"steps": 1, "warmup": 10**6}}
-    result = site.run("train", *files, "--config", as_toml(settings), "--out", "untrained")
-    untrained = Bundle.read(Path("untrained"))
-    metrics, page = untrained.manifest.metrics, untrained.contents[REPORT].decode()
+def test_a_poor_model_is_warned_of_and_does_not_replace_the_baseline(site, files):
+    result = site.run("train", *files, "--config", as_toml(POOR), "--out", "m", "--promote", code=3)
+    poor = Bundle.read(Path("m"))
+    metrics, page = poor.manifest.metrics, poor.contents[REPORT].decode()
     assert metrics["test"].auc < metrics["test_best_lr"].auc
     assert "does not beat Best-LR" in result.err and "does not beat Best-LR" in page
-    assert "beats Best-LR" not in page
+    assert "beats Best-LR" not in page and "is worse than the live model alone" in page
+    assert "worse than version baseline" not in result.err and "beyond noise" in result.err
+    assert all(f"\n{name} " in result.out for name in ("candidate", "serving", "baseline"))
+    assert site.json("models", "list")["promoted"] == "baseline"
 
 
 def test_a_killed_run_resumes_to_the_same_model_under_any_hash_seed(site, files, bundle):
@@ -126,14 +156,13 @@ def test_a_refresh_from_the_store_promotes_only_a_model_that_is_no_worse(
 ):
     site.run("import", *files)
     site.run("models", "add", course / "model", "--promote")
-    settings = tomllib.loads(TINY.read_text())
     refresh = "train", "--architecture", "1", "--promote", "--config"
-    weak = as_toml(settings | {"finetune": {"steps": 1}}, Path("weak.toml"))
-    result = site.run(*refresh, weak, "--out", "weak", code=3)
-    assert "below" in result.err and "supernet" not in result.err
+    result = site.run(*refresh, as_toml(POOR), "--out", "weak", code=3)
+    assert "worse than version 1" in result.err and "supernet" not in result.err
     assert site.json("models", "list")["promoted"] == "1"
-    assert Bundle.read(Path("weak")).manifest.architecture == bundle.manifest.architecture
-    assert Bundle.read(Path("weak")).manifest.fingerprint == bundle.manifest.fingerprint
+    weak = Bundle.read(Path("weak")).manifest
+    assert weak.architecture.encoder == bundle.manifest.architecture.encoder
+    assert weak.fingerprint == bundle.manifest.fingerprint
     site.run("models", "promote", "2")
     assert site.json(*refresh, TINY)["promoted"]
     site.run("models", "rollback")
@@ -147,7 +176,7 @@ def test_the_papers_presets_run(site, files, preset):
     settings |= {"network": {"blocks": 1}, "similarity": {"steps": 2, "widths": [4]}}
     site.run("train", *files, "--preset", preset, "--config", as_toml(settings), "--out", "model")
     manifest = Bundle.read(Path("model")).manifest
-    assert not {"difficulty", "practice", "surprise", "explanation"} & set(manifest.features)
+    assert not {"live", "live_practice", "explanation"} & set(manifest.features)
     assert (manifest.window, manifest.settings["network"]["width"]) == (100, 128)
 
 
@@ -181,7 +210,7 @@ def test_the_report_stands_alone_and_has_every_part(bundle):
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert len(sources) == 5 and all(source.startswith("data:") for source in sources)
     assert all(b"<svg" in base64.b64decode(source.split(",")[1]) for source in sources)
-    for words in ("Best-LR", "Item mean", "Student mean", "Unseen", "Earlier answers", "Encoder"):
+    for words in ("Best-LR", "Item mean", "Student mean", "Unseen", "Earlier answers", "New items", "Encoder"):
         assert words in page
     assert f"{bundle.manifest.metrics['test'].auc:.4f}" in page
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.inputs import Input
+from tutortrace.serving.features.estimates import LOGIT
 from tutortrace.serving.features.windows import NO_ANSWER, TokenisedLog, Windows
 
 SCORING_ROWS = 2400  # in one batch
@@ -97,3 +98,7 @@ class ValidationSet:
 
     def probabilities(self, network: nn.Module, architecture: Architecture) -> np.ndarray:
         return self.logits(network, architecture).double().sigmoid().numpy()
+
+    def live_logits(self) -> np.ndarray:
+        logits = (b.tokens[Input.LIVE][..., LOGIT].flatten()[b.scored] for b in self.batches)
+        return torch.cat([*logits]).cpu().numpy()

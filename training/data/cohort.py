@@ -30,6 +30,11 @@ class Cohort:
         count = 1 + (np.cumsum(self.log.sizes[shuffled]) < answers).sum()
         return replace(self, students=np.sort(shuffled[:count]))
 
+    def timestamps(self) -> np.ndarray:
+        """Returns those of the answers that have one."""
+        pieces = (h.timestamp[~np.isnan(h.timestamp)] for h in self.histories())
+        return np.concatenate([np.zeros(0), *pieces])
+
     def histories(self) -> Iterator[History]:
         for students in self.log.pieces(self.students):
             history = self.log.history(students)

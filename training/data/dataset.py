@@ -10,71 +10,108 @@ import numpy as np
 from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.records import Item
 from tutortrace.serving.features.history import History
-from tutortrace.serving.features.items import MISSING, NO_KEY, PAD, Statistics, trim
+from tutortrace.serving.features.items import MISSING, PAD, Statistics, trim
 from tutortrace.serving.features.windows import TokenisedLog
 from tutortrace.training.data.cohort import Cohort
+from tutortrace.training.data.live_fit import LiveFit
 from tutortrace.training.data.stats import FOLDS, TrainingStats, require_both_outcomes
 
-# Shares of training answers whose item is passed off as new, or as not even catalogued.
-NEW_SHARE, UNKNOWN_SHARE = 0.02, 0.01
+VALIDATION_FOLD = FOLDS
+UNKNOWN_SHARE = 0.01  # of the training answers, whose item is passed off as not even catalogued
+NEW_SHARES = 0.1, 0.7  # the least and the most whose item is passed off as new
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
     stats: TrainingStats
+    live: LiveFit
     training: TokenisedLog
     validation: TokenisedLog
     fingerprint: str
 
     @classmethod
     def prepare(
-        cls, training: Cohort, validation: Cohort, catalogue: dict[str, Item], folder: Path
+        cls,
+        training: Cohort,
+        validation: Cohort,
+        catalogue: dict[str, Item],
+        folder: Path,
+        until: int | None = None,
     ) -> "Dataset":
+        """Answers later than `until` teach the live model, and are kept from the network."""
         stats = TrainingStats.of(training, catalogue)
-        table = stats.statistics().describe(stats.table)
+        fold = stats.fold.copy()
+        fold[validation.students] = VALIDATION_FOLD
+        both = replace(training, students=np.union1d(training.students, validation.students))
+        live = LiveFit.of(both, catalogue, fold)
+        new_share = float(np.clip(share_on_new_items(training), *NEW_SHARES))
         digest = hashlib.sha256()
         for item in stats.items:
             digest.update(item.model_dump_json(exclude={"active"}).encode())
 
-        def stored(name: str, pieces: Iterable[tuple[History, np.ndarray]]) -> TokenisedLog:
+        def stored(name: str, cohort: Cohort) -> TokenisedLog:
+            cohort = cohort if until is None else replace(cohort, before=until + 1)
             logs = (
-                TokenisedLog.of(history, items, stats.inputs, coarse_lag=stats.coarse_lag)
-                for history, items in pieces
+                TokenisedLog.of(history, table, stats.inputs, coarse_lag=stats.coarse_lag)
+                for history, table in _as_in_service(cohort, fold, stats, live, new_share)
             )
             return _store(logs, folder / name, trim(stats.table["skills"]).shape[1], digest)
 
-        validating = stored("validation", ((h, table) for h in validation.histories()))
+        validating = stored("validation", validation)
         require_both_outcomes(validating.correct.sum(), len(validating), "validation")
         return cls(
             stats=stats,
+            live=live,
             validation=validating,
-            training=stored("training", _out_of_fold(training, stats)),
+            training=stored("training", training),
             fingerprint=digest.hexdigest(),
         )
 
 
-def _out_of_fold(training: Cohort, stats: TrainingStats) -> Iterator[tuple[History, np.ndarray]]:
-    """Training students with item tables that their own answers did not enter."""
+def share_on_new_items(cohort: Cohort) -> float:
+    """Returns the share of the later half's answers whose item the earlier half lacks."""
+    times = cohort.timestamps()
+    if not len(times):
+        return 0.0
+    middle = np.median(times)
+    earlier, later = np.zeros((2, len(cohort.log.item_ids)))
+    for history in cohort.histories():
+        late = history.timestamp > middle
+        earlier += np.bincount(history.item[~late], minlength=len(earlier))
+        later += np.bincount(history.item[late], minlength=len(later))
+    return float(later[earlier == 0].sum() / max(later.sum(), 1))
+
+
+def _as_in_service(
+    cohort: Cohort, fold: np.ndarray, stats: TrainingStats, live: LiveFit, new_share: float
+) -> Iterator[tuple[History, np.ndarray]]:
+    """Yields histories and their item tables, with items known as well as they will be in service.
+
+    Most items are known from the other folds' answers. The rest pose as new: they have no id, and
+    only the easiness that the answers before them in time had shown.
+    """
     random = np.random.default_rng(0)
-    for fold in range(FOLDS):
-        statistics = stats.statistics(without_fold=fold)
-        students = training.students[stats.fold[training.students] == fold]
-        for history in replace(training, students=students).histories():
+    for number in np.unique(fold[cohort.students]).tolist():
+        statistics, known = stats.statistics(without_fold=number), live.out_of_fold(number)
+        students = cohort.students[fold[cohort.students] == number]
+        for history in replace(cohort, students=students).histories():
             used, item = np.unique(history.item, return_inverse=True)
-            shares = [1 - NEW_SHARE - UNKNOWN_SHARE, NEW_SHARE, UNKNOWN_SHARE]
-            cold_start_variant = random.choice(3, len(history), p=shares)
-            table = _cold_start_variants(stats.table[used], statistics)
-            yield replace(history, item=item + cold_start_variant * len(used)), table
+            pairs, pair = np.unique(history.student * len(used) + item, return_inverse=True)
+            shares = [1 - new_share - UNKNOWN_SHARE, new_share, UNKNOWN_SHARE]
+            variant = random.choice(3, len(pairs), p=shares)[pair]
+            in_time = live.replay.shared(history.student)
+            shared = np.where(variant[:, None] == 0, known.by_item[history.item], in_time)
+            history = replace(known.estimated(history, shared), item=item + variant * len(used))
+            yield history, _cold_start_variants(stats.table[used], statistics)
 
 
 def _cold_start_variants(table: np.ndarray, statistics: Statistics) -> np.ndarray:
-    """The items as they are, then as if new, then as if not catalogued."""
+    """Returns the items as they are, then as if new, then as if not catalogued."""
     new = table.copy()
     new["item"] = new["bundle"] = MISSING
     unknown = new.copy()
     unknown["topic"] = unknown["skill_set"] = unknown["skills"][:, 0] = MISSING
     unknown["skills"][:, 1:] = PAD
-    unknown["keys"][:, 2:] = NO_KEY
     return statistics.describe(np.concatenate([table, new, unknown]))
 
 

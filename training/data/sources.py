@@ -13,6 +13,8 @@ from tutortrace.serving.files.outputs import require_safe
 from tutortrace.serving.service import Service
 from tutortrace.training.data.split import Split, split_students
 
+ENOUGH_STORED = 1000  # answers
+
 
 def training_log(
     source: Path | Service, folder: Path, options: ReadOptions, item_file: Path | None
@@ -26,6 +28,16 @@ def training_log(
     if item_file:
         log.item_updates += read_items(log.db, item_file, options)
     return log
+
+
+def gate_log(
+    service: Service, trained_on: AnswerTable, folder: Path, group_ties: bool
+) -> AnswerTable:
+    """Returns the answers on which to judge a promotion: the store's, if it has enough."""
+    if isinstance(trained_on, StoredAnswers):
+        return trained_on
+    stored = StoredAnswers(service.answers.all_rows(), [], folder / "gate", group_ties)
+    return stored if len(stored) >= min(ENOUGH_STORED, len(trained_on)) else trained_on
 
 
 def training_split(

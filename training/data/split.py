@@ -11,6 +11,7 @@ from tutortrace.training.data.cohort import Cohort
 
 VALIDATION_SHARE = 0.1
 TEST_SHARE = 0.2
+FEWEST_LATER, MOST_LATER = 200, 50_000  # training students' answers in the later period
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,12 @@ class Split:
     training: Cohort
     validation: Cohort
     test: Cohort
+
+    @property
+    def whole(self) -> Cohort:
+        """All students of the training log, but for any who are in a test file of its own."""
+        parts = [c.students for c in vars(self).values() if c.log is self.training.log]
+        return Cohort(self.training.log, np.unique(np.concatenate(parts)))
 
 
 def hashes(student_ids: list[str], purpose: str) -> np.ndarray:
@@ -45,3 +52,18 @@ def split_students(log: AnswerTable, test_log: AnswerTable | None = None) -> Spl
     parts = np.split(ordered, [validation, len(students) - test])
     validating, training, testing = (Cohort(log, np.sort(part)) for part in parts)
     return Split(training, validating, Cohort.everyone(test_log) if test_log else testing)
+
+
+def later_period(split: Split, share: float) -> int | None:
+    """Returns the moment after which answers are kept from the network, to judge it on.
+
+    None if the log has too few timestamps, or if a side would be left with too few answers.
+    """
+    training, validation = split.training.timestamps(), split.validation.timestamps()
+    later = min(round(share * len(training)), MOST_LATER)
+    if later < FEWEST_LATER or len(training) < split.training.answers / 2:
+        return None
+    moment = np.partition(training, -later - 1)[-later - 1]
+    earlier = split.validation.answers - (validation > moment).sum()
+    enough = (training > moment).sum() >= later / 2 and earlier >= split.validation.answers / 4
+    return int(moment) if enough else None

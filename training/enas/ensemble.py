@@ -51,7 +51,8 @@ def build_ensemble(
     members = [candidates[number] for number in chosen]
     if not calibrate:
         return Ensemble(architecture, members)
-    line = calibration(validation.correct, mean, validation.students)
+    live = validation.live_logits() if architecture.corrects_live else 0.0
+    line = calibration(validation.correct, mean - live, validation.students, live)
     return Ensemble(architecture, members, *line)
 
 
@@ -75,14 +76,14 @@ def choose_members(
 
 
 def calibration(
-    correct: np.ndarray, logits: np.ndarray, students: np.ndarray
+    correct: np.ndarray, logits: np.ndarray, students: np.ndarray, offset: np.ndarray | float = 0.0
 ) -> tuple[float, float]:
     """Platt's scale and shift, trusted as far as the number of students behind them warrants.
 
     A few long histories are many answers but little evidence, since a student's errors agree.
     """
     fit = minimize(
-        lambda line: _log_loss(correct, line[0] * logits + line[1]),
+        lambda line: _log_loss(correct, offset + line[0] * logits + line[1]),
         [1.0, 0.0],
         bounds=[(0.05, 3.0), (-3.0, 3.0)],
     )

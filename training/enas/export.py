@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from tutortrace.schemas.architecture import Architecture, Block, GlobalOp, LocalOp
 from tutortrace.schemas.inputs import Input, Kind
+from tutortrace.serving.features.estimates import LOGIT
 from tutortrace.serving.features.items import PAD
 from tutortrace.training.enas.extensions import PlainFusion
 from tutortrace.training.enas.model import (
@@ -53,9 +54,12 @@ def each(function: Callable[..., str], *streams: Streams) -> Streams:
 def export(
     members: Sequence[Network], chosen: Architecture, scale: float = 1.0, shift: float = 0.0
 ) -> bytes:
-    """The probability is sigmoid(scale * the members' mean logit + shift)."""
+    """The logit is scale * the members' mean output + shift, plus any that they correct."""
     graph = TokenGraph(chosen.inputs)
     logits = [graph.network(member, chosen, scale / len(members)) for member in members]
+    if chosen.corrects_live:
+        live = graph.flat(graph.tokens[Input.LIVE].candidates, Input.LIVE.spec.width)
+        logits.append(graph.op("Slice", live, [LOGIT], [LOGIT + 1], [1]))
     return graph.probability(graph.op("Add", graph.op("Sum", *logits), shift))
 
 
@@ -113,7 +117,7 @@ class TokenGraph(Graph):
         return self.op("GatherND", by_cut, self.op("Unsqueeze", self.cut, [2]), batch_dims=1)
 
     def network(self, network: Network, chosen: Architecture, scale: float) -> str:
-        whole = {name: self.embed(name, name, network.embeddings[name]) for name in chosen.inputs}
+        whole = {name: self.embed(name, name, network.embeddings[name]) for name in chosen.embedded}
         fused = self.fuse(network.encoder.fusion, {n: whole[n] for n in chosen.encoder_inputs})
         encoded = self.stack(network.encoder, self.split(fused), chosen.encoder, None)
         if any(map(_reads_history, chosen.decoder)):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from tutortrace.schemas.inputs import Input
+from tutortrace.serving.features.estimates import LOGIT
 from tutortrace.serving.features.items import MISSING
 from tutortrace.training.enas.config import ModelConfig
 
@@ -38,6 +39,11 @@ def attend_from_candidates(q: Tensor, k: Tensor, v: Tensor, history: int, hidden
     scores = torch.cat([own, asking @ k[:, :, :history].transpose(2, 3) + hidden], -1)
     weights = scores.softmax(-1)  # (batch, heads, candidates, 1 + history)
     return weights[..., :1] * v[:, :, history:] + weights[..., 1:] @ v[:, :, :history]
+
+
+def live_logit(tokens: dict[Input, Tensor]) -> Tensor:
+    """A skip connection: the network learns only how the live model's prediction should change."""
+    return tokens[Input.LIVE][..., LOGIT]
 
 
 class IdDropout(nn.Module):

@@ -261,11 +261,12 @@ class Network(nn.Module):
 
     def forward(self, tokens: dict[Input, Tensor], cut: Tensor, chosen: Architecture) -> Tensor:
         """Logits, (batch, history + candidates). `cut` is (batch, candidates)."""
-        embedded = {name: self.embeddings[name](tokens[name]) for name in chosen.inputs}
+        embedded = {name: self.embeddings[name](tokens[name]) for name in chosen.embedded}
         layout = Layout.of(tokens[chosen.inputs[0]].shape[1], cut)
         encoded = self.encoder(select(embedded, chosen.encoder_inputs), layout, chosen.encoder)
         selected = select(embedded, chosen.decoder_inputs)
-        return self.head(self.decoder(selected, layout, chosen.decoder, encoded)).squeeze(-1)
+        logits = self.head(self.decoder(selected, layout, chosen.decoder, encoded)).squeeze(-1)
+        return logits + extensions.live_logit(tokens) if chosen.corrects_live else logits
 
     def inherit(self, weights: dict[str, Tensor]) -> None:
         """Takes its own weights from those of a larger network."""

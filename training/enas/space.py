@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from tutortrace.schemas.architecture import Architecture, Block, GlobalOp, LocalOp
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.schemas.inputs import Input
+from tutortrace.schemas.inputs import SUCCESSORS, Input
 from tutortrace.training.enas import model
 from tutortrace.training.enas.model import (
     DECODER,
@@ -27,17 +28,20 @@ class Space:
 
     inputs: tuple[Input, ...]
     choices: tuple[tuple[int, ...], ...]  # what each gene may still be
+    corrects_live: bool = False  # of all its architectures
 
     @classmethod
-    def full(cls, inputs: tuple[Input, ...], blocks: int) -> "Space":
+    def full(cls, inputs: tuple[Input, ...], blocks: int, corrects_live: bool = False) -> "Space":
         triplet = [tuple(range(len(ops))) for ops in (LOCAL_OPS, GLOBAL_OPS, GLOBAL_OPS)]
-        return cls(inputs, tuple([(0, 1)] * 2 * len(inputs) + triplet * 2 * blocks))
+        return cls(inputs, tuple([(0, 1)] * 2 * len(inputs) + triplet * 2 * blocks), corrects_live)
 
     @classmethod
     def of(cls, architecture: Architecture) -> "Space":
         """The space that holds this architecture alone."""
-        genome = model.encode(architecture, architecture.inputs)
-        return cls(architecture.inputs, tuple((gene,) for gene in genome))
+        genome = model.encode(architecture, architecture.embedded)
+        return cls(
+            architecture.embedded, tuple((gene,) for gene in genome), architecture.corrects_live
+        )
 
     @property
     def blocks(self) -> int:
@@ -59,7 +63,8 @@ class Space:
         return model.encode(architecture, self.inputs)
 
     def decode(self, genome: Genome) -> Architecture:
-        return model.decode(genome, self.inputs)
+        architecture = model.decode(genome, self.inputs)
+        return architecture.model_copy(update={"corrects_live": self.corrects_live})
 
     def repair(self, genome: Genome, random: np.random.Generator) -> Genome:
         """Redraws genes that the space does not hold, and gives each side an input (eq. 8)."""
@@ -94,7 +99,7 @@ class Space:
     def fixed(self) -> Architecture:
         """A design that needs no search: each kind of input once, and every path in every block."""
         usual = tuple(name for name in self.inputs if name.spec.in_fixed_design)
-        return Space.full(usual, self.blocks).uniform(EVERY_PATH)
+        return Space.full(usual, self.blocks, self.corrects_live).uniform(EVERY_PATH)
 
 
 def papers_inputs(available: Sequence[Input]) -> tuple[Input, ...]:
@@ -106,11 +111,14 @@ def papers_inputs(available: Sequence[Input]) -> tuple[Input, ...]:
 
 
 def adapted(architecture: Architecture, available: Sequence[Input]) -> Architecture:
-    """Returns an architecture that was found elsewhere, less the inputs that this data lacks."""
-    sides = {
-        side: tuple(name for name in available if name in getattr(architecture, side))
-        for side in ("encoder_inputs", "decoder_inputs")
-    }
+    """Returns an architecture that was found elsewhere, less the inputs that this data lacks.
+
+    Inputs of format 1 give way to the live inputs that succeeded them.
+    """
+    sides: dict[str, Any] = {}
+    for side in ("encoder_inputs", "decoder_inputs"):
+        wanted = {SUCCESSORS.get(name, name) for name in getattr(architecture, side)}
+        sides[side] = tuple(name for name in available if name in wanted)
     if not all(sides.values()):
         raise TutorTraceError(
             f"The architecture reads {', '.join(architecture.inputs)}, and this data leaves "

@@ -36,17 +36,21 @@ class Baselines:
         with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
             return cls(stats, LogisticRegression(solver="newton-cg").fit(features, correct))
 
-    def score(self, cohort: Cohort, catalogue: Catalogue) -> dict[str, Scored]:
+    def score(
+        self, cohort: Cohort, catalogue: Catalogue, after: float | None = None
+    ) -> dict[str, Scored]:
         vocabulary = self.stats.vocabulary
         items = [catalogue[item_id] for item_id in cohort.log.item_ids]
         table = self.stats.statistics().describe(vocabulary.encode(items))
 
-        def regressed(history: History) -> np.ndarray:
+        def regressed(history: History, wanted: np.ndarray) -> np.ndarray:
             return self.regression.predict_proba(_features(history, table, vocabulary))[:, 1]
 
         return {
-            ITEM_MEAN: Scored.of(cohort, lambda history: table["mean"][history.item]),
-            BEST_LR: Scored.of(cohort, regressed),
+            ITEM_MEAN: Scored.of(
+                cohort, lambda history, wanted: table["mean"][history.item], after
+            ),
+            BEST_LR: Scored.of(cohort, regressed, after),
         }
 
 

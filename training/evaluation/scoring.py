@@ -1,4 +1,4 @@
-"""Scores a log with an exported model and serving's feature code. Needs no training library."""
+"""The one replay behind `evaluate`, the report and the gate. It needs no training library."""
 
 import csv
 from collections.abc import Callable
@@ -9,34 +9,50 @@ import numpy as np
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.manifest import Metrics
+from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import History
 from tutortrace.serving.files.answer_table import AnswerTable
 from tutortrace.serving.files.cells import guarded
 from tutortrace.serving.inference.metrics import measure
 from tutortrace.serving.inference.network import Catalogue, OnnxNetwork
 from tutortrace.serving.inference.session import OnnxSession
+from tutortrace.serving.live.model import LiveModel
+from tutortrace.serving.live.prior import LivePrior
+from tutortrace.serving.live.replay import FrozenReplay, LearningReplay, Replay
 from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.stats import TrainingStats
+
+Predict = Callable[[History, np.ndarray], np.ndarray]  # may skip the rows that are not wanted
 
 
 @dataclass(frozen=True)
 class Scored:
-    """Every answer of a cohort, in its order."""
+    """Answers of a cohort, student by student."""
 
     student: np.ndarray
     item: np.ndarray
     seen: np.ndarray  # answers before its cut
-    timestamp: np.ndarray
     correct: np.ndarray
     probability: np.ndarray
 
     @classmethod
-    def of(cls, cohort: Cohort, predict: Callable[[History], np.ndarray]) -> "Scored":
-        pieces = [
-            (h.student, h.item, h.cuts() - h.student_starts(), h.timestamp, h.correct, predict(h))
-            for h in cohort.histories()
-        ]
+    def of(cls, cohort: Cohort, predict: Predict, after: float | None = None) -> "Scored":
+        """Scores every answer, or those with a timestamp later than `after`."""
+        pieces = []
+        for h in cohort.histories():
+            wanted = np.ones(len(h), bool) if after is None else h.timestamp > after
+            numbers = (
+                c.astype(np.int32) for c in (h.student, h.item, h.cuts() - h.student_starts())
+            )
+            columns = *numbers, h.correct.astype(bool), predict(h, wanted).astype(np.float32)
+            pieces.append([column[wanted] for column in columns])
         return cls(*map(np.concatenate, zip(*pieces, strict=True)))
+
+    def __len__(self) -> int:
+        return len(self.correct)
+
+    def __getitem__(self, rows: np.ndarray) -> "Scored":
+        return Scored(*(column[rows] for column in vars(self).values()))
 
     def metrics(self) -> Metrics:
         return measure(self.correct, self.probability)
@@ -56,21 +72,61 @@ def trained_network(
     )
 
 
-def evaluate(onnx_network: OnnxNetwork, cohort: Cohort, catalogue: Catalogue) -> Scored:
-    table = onnx_network.table(cohort.log.item_ids, catalogue)
-    return Scored.of(cohort, lambda history: onnx_network.score(history, table))
+def replay(
+    prior: LivePrior, cohort: Cohort, catalogue: Catalogue, *, frozen: bool = False
+) -> Replay:
+    """Takes the live model through the cohort's answers, as an empty store would."""
+    model, log = LiveModel(prior, list(catalogue.values())), cohort.log
+    if frozen:
+        return FrozenReplay.of(model, log.item_ids)
+    with log.little_memory():
+        return LearningReplay.of(model, log.item_ids, cohort.histories())
+
+
+def score(
+    network: OnnxNetwork | None,
+    live: Replay | None,
+    cohort: Cohort,
+    catalogue: Catalogue,
+    after: float | None = None,
+) -> Scored:
+    """Without a network, scores the live model alone. A network may not need the live model."""
+    table = network.table(cohort.log.item_ids, catalogue) if network else np.zeros(0)
+
+    def predict(history: History, wanted: np.ndarray) -> np.ndarray:
+        history = live.estimated(history) if live else history
+        if network:
+            return network.score(history, table, wanted)
+        return estimates.probability(history.estimates)
+
+    return Scored.of(cohort, predict, after)
+
+
+def evaluate(
+    network: OnnxNetwork | None,
+    prior: LivePrior,
+    cohort: Cohort,
+    catalogue: Catalogue,
+    *,
+    frozen: bool = False,
+    after: float | None = None,
+) -> Scored:
+    """Returns what the API would have predicted, had the answers been posted to an empty store."""
+    needed = network is None or network.reads_live_model
+    live = replay(prior, cohort, catalogue, frozen=frozen) if needed else None
+    return score(network, live, cohort, catalogue, after)
 
 
 def write_predictions(scored: Scored, log: AnswerTable, path: Path) -> None:
-    """Of a whole log: students as they first appear in its file, each in history order."""
-    starts = np.cumsum(log.sizes) - log.sizes
+    """Writes students as they first appear in the log's file, each in history order."""
+    starts = scored.student.searchsorted(np.arange(len(log.sizes) + 1))
     item_ids = [guarded(item_id) for item_id in log.item_ids]
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(["student_id", "item_id", "correct", "probability"])
         for student in log.students_as_listed():
             student_id = guarded(log.student_ids[student])
-            rows = slice(starts[student], starts[student] + log.sizes[student])
+            rows = slice(starts[student], starts[student + 1])
             writer.writerows(
                 (student_id, item_ids[item], int(correct), f"{probability:.7f}")
                 for item, correct, probability in zip(

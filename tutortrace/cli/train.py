@@ -14,7 +14,7 @@ from tutortrace.serving.files.options import ReadOptions
 from tutortrace.training.presets import Preset, StageName
 
 if TYPE_CHECKING:
-    from tutortrace.schemas.manifest import Manifest
+    from tutortrace.schemas.manifest import Manifest, Metrics
 
 NOT_PROMOTED = 3  # exit code
 MODEL = "A bundle folder, a version, or `promoted`."
@@ -80,8 +80,8 @@ def train(
     from tutortrace.serving.files.scratch import scratch
     from tutortrace.serving.inference.bundle import FILES, require_writable
     from tutortrace.training import pipeline
-    from tutortrace.training.data.sources import training_split
-    from tutortrace.training.evaluation.gate import promote_if_no_worse
+    from tutortrace.training.data.sources import gate_log, training_split
+    from tutortrace.training.evaluation.gate import Verdict, promote_if_no_worse
     from tutortrace.training.runtime.ranks import process_group
     from tutortrace.training.runtime.run import Run
     from tutortrace.training.settings import TrainSettings, overlaid
@@ -116,11 +116,17 @@ def train(
             bundle.write(out)
         version = service.models.add(bundle)
         run.clean_up()
-        refusal = promote_if_no_worse(service, version, split.validation) if promote else None
+        verdict = Verdict(None)
+        if promote:
+            with run.bar("gate"):
+                answers = gate_log(service, split.training.log, folder, options.group_ties)
+                verdict = promote_if_no_worse(service, version, answers)
 
+    refusal = verdict.refusal
     promoted = promote and refusal is None
     metrics = {name: m.model_dump() for name, m in bundle.manifest.metrics.items()}
     fields = {"version": version, "promoted": promoted, "reason": refusal, "metrics": metrics}
+    fields["gate"] = {name: m.model_dump() for name, m in verdict.figures.items()}
     report = (
         f"is {out / 'report.html'}"
         if out
@@ -129,54 +135,109 @@ def train(
     text = (
         f"Registered{' and promoted' if promoted else ''} version {version}. Its report {report}."
     )
-    result(as_json, fields, f"{_figures(bundle.manifest)}\n{text}")
+    tables = [*_figures(bundle.manifest), _table(f"Gate, on {verdict.basis}", verdict.figures)]
+    result(as_json, fields, "\n\n".join([*filter(None, tables), text]))
     if refusal:
         say(f"Not promoted. {refusal}")
         raise typer.Exit(NOT_PROMOTED)
 
 
-def _figures(manifest: "Manifest") -> str:
-    names = {"test": "this model", "test_best_lr": "Best-LR", "test_item_mean": "item mean"}
-    measured = {name: manifest.metrics[key] for key, name in names.items()}
-    own = manifest.metrics["test"].auc or 0
-    for name, rival in list(measured.items())[1:]:
-        if rival.auc and own <= rival.auc:
+def _figures(manifest: "Manifest") -> list[str]:
+    def named(**names: str) -> dict[str, "Metrics"]:
+        return {name: manifest.metrics[k] for k, name in names.items() if k in manifest.metrics}
+
+    later = named(later="this model", later_live="the live model alone")
+    tested = named(
+        test="this model",
+        test_live="the live model alone",
+        test_boosting="boosting",
+        test_best_lr="Best-LR",
+        test_item_mean="item mean",
+    )
+    for name, rival in list(tested.items())[1:]:
+        if rival.auc and (manifest.metrics["test"].auc or 0) <= rival.auc:
             say(f"Warning: on test students, the model does not beat {name}.")
+    return [_table("On later answers", later), _table("On test students", tested)]
+
+
+def _table(title: str, measured: dict[str, "Metrics"]) -> str:
     rows = [[name, m.auc, m.accuracy, m.log_loss, m.ece] for name, m in measured.items()]
-    return table(["On test students", "AUC", "accuracy", "log loss", "ECE"], rows)
+    return table([title, "AUC", "accuracy", "log loss", "ECE"], rows) if rows else ""
 
 
 def evaluate(
     options: ReadOptions,
     path: LogFile,
-    model: Annotated[str, typer.Option(metavar="M", help=MODEL)],
+    model: Annotated[str, typer.Option(metavar="M", help=f"{MODEL} Or `baseline`.")],
     items: ItemFile = None,
+    after: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME", help="Score only later answers. Earlier ones are still learned."
+        ),
+    ] = None,
+    frozen: Annotated[
+        bool, typer.Option("--frozen", help="Students learn nothing from each other.")
+    ] = False,
     predictions: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write every probability here.")
+        Path | None, typer.Option(metavar="FILE", help="Write every scored probability here.")
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Score every answer of a log, as the API would have predicted it."""
+    """Replay a log into an empty store, and score what the API would have predicted."""
+    from tutortrace.schemas.api import BASELINE
+    from tutortrace.schemas.errors import TutorTraceError
     from tutortrace.serving.files.log import Log
     from tutortrace.serving.files.outputs import require_safe
     from tutortrace.serving.files.scratch import scratch
     from tutortrace.serving.inference.loading import LoadedBundle
+    from tutortrace.serving.live.prior import NO_PRIOR
     from tutortrace.training.data.cohort import Cohort
     from tutortrace.training.evaluation import scoring
 
     require_safe([options.bad_rows, predictions], [path, items, Path(model)])
-    bundle = shared.open_bundle(model)
-    onnx_network, catalogue = LoadedBundle.load(model, bundle).onnx_network, bundle.items()
-    if shared.is_version(model):
+    moment = None if after is None else _moment(after)
+    network, prior, catalogue = None, NO_PRIOR, {}
+    if model != BASELINE or Path(model, "manifest.json").exists():
+        bundle = shared.open_bundle(model)
+        network, prior = LoadedBundle.load(model, bundle).onnx_network, bundle.live_prior
+        catalogue = bundle.items()
+    if shared.is_version(model) or network is None:
         catalogue = shared.open_service().items.catalogue()
     with scratch(shared.home()) as folder:
         log = Log(path, folder, options, items)
         require_safe([predictions], log.sources)
         say(*log.notes)
-        scored = scoring.evaluate(onnx_network, Cohort.everyone(log), log.catalogue(catalogue))
+        scored = scoring.evaluate(
+            network,
+            prior,
+            Cohort.everyone(log),
+            log.catalogue(catalogue),
+            frozen=frozen,
+            after=moment,
+        )
+        if not len(scored):
+            raise TutorTraceError(f"--after {after}: no answer of {path} has a later timestamp.")
         if predictions:
             scoring.write_predictions(scored, log, predictions)
+        log.db.close()
     fields = scored.metrics().model_dump()
     if fields["auc"] is None:
         say("There is no AUC: the answers are all right or all wrong.")
     result(as_json, fields, table(list(fields), [list(fields.values())]))
+
+
+def _moment(text: str) -> int:
+    from pydantic import TypeAdapter, ValidationError
+
+    from tutortrace.schemas import clock
+    from tutortrace.schemas.records import Moment
+
+    try:
+        moment: int = TypeAdapter(Moment).validate_python(text.strip())
+    except ValidationError:
+        hint = "write it like 2025-03-01 or 2025-03-01T09:00Z, or in epoch milliseconds."
+        raise typer.BadParameter(hint, param_hint="--after") from None
+    if reason := clock.implausibility(moment):
+        raise typer.BadParameter(f"it {reason}.", param_hint="--after")
+    return moment

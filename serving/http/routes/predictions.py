@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
 
 from tutortrace.schemas import api, limits
+from tutortrace.schemas.quality import Quality
 from tutortrace.schemas.records import Id
 from tutortrace.serving.http.monitoring import Monitor
 from tutortrace.serving.http.routes.common import ADMIN, APP, v1_router
@@ -44,7 +45,7 @@ def routes(service: Service, monitor: Monitor) -> APIRouter:
         return service.predictions.similarity(body.pairs)
 
     @router.get("/quality", **ADMIN)
-    def live_quality(days: Annotated[int, Query(ge=1, le=limits.DAYS)] = 30) -> api.Quality:
+    def live_quality(days: Annotated[int, Query(ge=1, le=limits.DAYS)] = 30) -> Quality:
         return service.predictions.quality(days)
 
     return router

@@ -38,12 +38,12 @@ def scope_columns(answers, shares_scope, shown):
 
 
 def expected(answers, item, shown):
-    skills, topic = item.skills or [], (item.skills or [None])[0]
+    skills, topic = item.skills or [], min(item.skills, default=None)
     by_skill = [scope_columns(answers, lambda i, s=s: s in i.skills, shown) for s in skills]
     return [
         scope_columns(answers, lambda other: True, shown),
         scope_columns(answers, lambda other: other is item, shown),
-        scope_columns(answers, lambda other: topic and other.skills[:1] == [topic], shown),
+        scope_columns(answers, lambda other: topic and sorted(other.skills)[:1] == [topic], shown),
         np.mean(by_skill, axis=0) if skills else np.zeros(12),
     ]
 
@@ -54,7 +54,9 @@ def test_they_equal_a_plain_loop(summarised):
     past = Summary().advanced(History.of(answers[:summarised], ROWS), TABLE)
     history, shown = History.of(answers[summarised:], ROWS), answers[-1].timestamp + 5000
     cuts, items = np.divmod(np.arange((len(history) + 1) * len(ITEMS)), len(ITEMS))
-    queries = Queries(student=0 * cuts, item=items, cut=cuts, shown=np.full(len(cuts), shown))
+    queries = Queries(
+        student=0 * cuts, item=items, cut=cuts, shown=np.full(len(cuts), shown), estimates=None
+    )
     parts = (part.reshape(len(cuts), 4, -1) for part in summarise(history, TABLE, past, queries))
     looped = [
         expected(answers[: summarised + cut], ITEMS[f"q{item}"], shown)

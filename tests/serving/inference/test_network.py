@@ -9,15 +9,15 @@ from hypothesis import strategies as st
 from tests.support.networks import (
     CONFIG,
     ITEMS,
-    ROWS,
     SPACE,
+    history_of,
     onnx_network_of,
     random_answers,
     random_network,
     score,
+    stored,
 )
 from tests.support.programs import eventually
-from tutortrace.serving.features.history import History
 from tutortrace.serving.features.windows import window_start
 from tutortrace.serving.inference.batching import CANDIDATES
 from tutortrace.serving.inference.batching import ROWS as BATCH_ROWS
@@ -40,11 +40,10 @@ def test_predicting_as_answers_come_equals_scoring_the_log(seed, coarse, gaps):
     if gaps:  # untimed answers first, and every third without a duration
         answers = [a._replace(timestamp=None) for a in answers[:9]] + answers[9:]
         answers[::3] = [a._replace(elapsed_ms=None, saw_explanation=None) for a in answers[::3]]
-    shown, state, found = History.of(answers, ROWS).shown(), StudentState(), []
-    for answer, at in zip(answers, shown, strict=True):
-        found += [
-            *onnx_network.predict(state, [answer.item_id], ITEMS, at=at, group_id=answer.group_id)
-        ]
+    history, state, found = history_of(answers), StudentState(), []
+    for row, (answer, at) in enumerate(zip(stored(answers), history.shown(), strict=True)):
+        asked = {"at": at, "group_id": answer.group_id, "live": history.estimates[row : row + 1]}
+        found += [*onnx_network.predict(state, [answer.item_id], ITEMS, **asked)]
         state = onnx_network.extend(state, [answer], ITEMS)
     np.testing.assert_allclose(found, score(onnx_network, answers), atol=1e-5)
     assert len(state.answers) < 2 * CONFIG.window

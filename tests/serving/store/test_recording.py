@@ -88,8 +88,7 @@ def test_a_resend_undoes_no_amendment(api):
     assert (regraded["correct"], regraded["void"], voided["void"]) == (False, False, True)
     assert counts(api.record(*originals)) == (0, 2, [])
     assert [a["correct"] for a in api.history()] == [False]
-    api.record(answer("bob", correct=False))
-    assert api.predict("ada", "sim-item-1") == api.predict("bob", "sim-item-1")
+    assert api.predict("ada", "sim-item-1") < api.predict("newcomer", "sim-item-1")
     missing = api.post("/v1/interactions/amend", json={"student_id": "bob", "event_id": "a"})
     assert (missing.status_code, missing.json()["code"]) == (404, "unknown_answer")
 

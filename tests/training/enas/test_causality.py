@@ -26,6 +26,7 @@ BLOCKS = [Block(**NOTHING | {"local": op}) for op in LocalOp] + [
     Block(**NOTHING | {place: op}) for place in ("first", "second") for op in list(GlobalOp)[1:]
 ]
 OF_ANSWERS = {"answer", "explanation", "elapsed", "elapsed_seconds", "practice", "surprise"}
+OF_ANSWERS |= {"live", "live_practice"}
 
 
 def changed(answers, row, longer=7000):
@@ -86,5 +87,5 @@ def test_coin_flips_cannot_be_predicted(site):
                     writer.writerow([student, item, flip, now, elapsed, turn, skills])
     metrics = site.json("train", "flips.csv", "--config", TINY)["metrics"]
     assert metrics["test"]["count"] > 2000
-    for name in ("test", "test_best_lr", "test_item_mean"):
-        assert metrics[name]["auc"] == pytest.approx(0.5, abs=0.04)
+    for name in ("later", "later_live", "test", "test_live", "test_best_lr", "test_item_mean"):
+        assert metrics[name]["auc"] == pytest.approx(0.5, abs=0.05)

@@ -6,17 +6,19 @@ import torch
 from tests.support.networks import (
     CONFIG,
     ITEMS,
-    ROWS,
     SPACE,
     VOCABULARY,
+    history_of,
     onnx_network_of,
     random_answers,
+    random_estimates,
     random_network,
     score,
+    stored,
 )
 from tutortrace.schemas.architecture import Block
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.history import History
+from tutortrace.serving.features.estimates import LOGIT
 from tutortrace.serving.features.summaries import Summary
 from tutortrace.serving.features.windows import TokenisedLog
 from tutortrace.serving.inference.network import StudentState
@@ -64,7 +66,12 @@ def test_onnx_equals_torch(seed):
     for length in (0, 1, 2, CONFIG.window - 1):
         for candidates in (["q3"], [*ITEMS, "unknown"]):
             inputs = onnx_network.row(
-                random_answers(length), Summary(), candidates, ITEMS, AT
+                stored(random_answers(length)),
+                Summary(),
+                candidates,
+                ITEMS,
+                AT,
+                random_estimates(len(candidates)),
             ).alone()
             expected = sigmoid(in_torch(network, architecture, inputs))
             np.testing.assert_allclose(
@@ -77,10 +84,13 @@ def test_an_ensemble_is_the_calibrated_mean_of_its_members():
     architecture = random_architecture(0)
     members = [random_network(architecture, seed=seed) for seed in range(3)]
     onnx_network = onnx_network_of(members[0], architecture)
-    inputs = onnx_network.row(random_answers(9), Summary(), list(ITEMS), ITEMS, AT).alone()
+    inputs = onnx_network.row(
+        random_answers(9), Summary(), list(ITEMS), ITEMS, AT, random_estimates(len(ITEMS))
+    ).alone()
     mean = np.mean([in_torch(member, architecture, inputs) for member in members], axis=0)
     found = OnnxSession(export(members, architecture, 0.8, 0.3)).run(inputs)
-    np.testing.assert_allclose(found, sigmoid(0.8 * mean + 0.3), atol=1e-5)
+    live = inputs["live"][:, -len(ITEMS) :, LOGIT]
+    np.testing.assert_allclose(found, sigmoid(live + 0.8 * (mean - live) + 0.3), atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -109,7 +119,7 @@ def test_training_sees_what_is_served(kind):
             [Input.ITEM, Input.ANSWER],
         )
     table = onnx_network.table(list(ITEMS), ITEMS)
-    log = TokenisedLog.of(History.of(answers, ROWS), table, Input, coarse_lag=False)
+    log = TokenisedLog.of(history_of(answers), table, Input, coarse_lag=False)
     validation = ValidationSet(log, CONFIG.window, torch.device("cpu"))
     assert sorted(validation.rows) == list(range(70))
     found = validation.probabilities(network, architecture)
@@ -121,7 +131,9 @@ def test_only_the_winner_is_exported_and_it_equals_its_part_of_the_supernet():
     alone = random_network(winner)
     alone.inherit(supernet.state_dict())
     onnx_network = onnx_network_of(alone, winner)
-    inputs = onnx_network.row(random_answers(9), Summary(), list(ITEMS), ITEMS, AT).alone()
+    inputs = onnx_network.row(
+        random_answers(9), Summary(), list(ITEMS), ITEMS, AT, random_estimates(len(ITEMS))
+    ).alone()
     expected = sigmoid(in_torch(supernet, winner, inputs))
     np.testing.assert_allclose(onnx_network.session.run(inputs), expected, atol=1e-6)
     graph = onnx.load_from_string(export([alone], winner)).graph

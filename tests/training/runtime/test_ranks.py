@@ -11,9 +11,9 @@ from tests.conftest import TINY
 from tests.support.networks import (
     CONFIG,
     ITEMS,
-    ROWS,
     SPACE,
     VOCABULARY,
+    history_of,
     onnx_network_of,
     random_answers,
     random_network,
@@ -22,7 +22,6 @@ from tests.support.programs import ROOT, free_port
 from tests.training.enas.test_search import search
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.history import History
 from tutortrace.serving.features.windows import TokenisedLog
 from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.training.data.batches import BatchLoader, training_windows
@@ -41,7 +40,7 @@ def torchrun():
 
 def material():
     onnx_network = onnx_network_of(random_network(SPACE.fixed()), SPACE.fixed())
-    history, table = History.of(random_answers(100), ROWS), onnx_network.table(list(ITEMS), ITEMS)
+    history, table = history_of(random_answers(100)), onnx_network.table(list(ITEMS), ITEMS)
     log = TokenisedLog.of(history, table, Input, coarse_lag=False)
     torch.manual_seed(0)
     windows = training_windows(log, CONFIG.window, np.random.default_rng(0))

@@ -9,6 +9,8 @@ import torch
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.inputs import Input
 from tutortrace.serving.inference.network import Catalogue, OnnxNetwork
+from tutortrace.serving.live.prior import NO_PRIOR
+from tutortrace.serving.live.replay import Replay
 from tutortrace.training.components import Components, assemble
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split
@@ -21,12 +23,13 @@ from tutortrace.training.enas.space import EVERY_PATH, adapted
 from tutortrace.training.evaluation.baselines import BEST_LR, ITEM_MEAN, Baselines
 from tutortrace.training.evaluation.compare.dkt import Dkt
 from tutortrace.training.evaluation.compare.names import Contestant
-from tutortrace.training.evaluation.scoring import Scored, evaluate, trained_network
+from tutortrace.training.evaluation.scoring import Scored, replay, score, trained_network
 from tutortrace.training.runtime.run import Run
 from tutortrace.training.runtime.trainer import FitResult, Trainer
 from tutortrace.training.settings import TrainSettings
 
 DENSE = 50  # answers an item, from which DKT does better on items than on skills
+BASELINES = {Contestant.BEST_LR: BEST_LR, Contestant.ITEM_MEAN: ITEM_MEAN}
 SEARCHES: dict[Contestant, dict[str, Any]] = {
     Contestant.NO_REDUCTION: {"reduce": False},
     Contestant.RANDOM_SEARCH: {"strategy": "random"},
@@ -41,20 +44,30 @@ class Contest:
     catalogue: Catalogue
     run: Run
     label: str
+    after: float | None  # test answers up to this moment are history, and are not scored
 
     def score(self, contestant: Contestant) -> Scored:
-        """On the fold's test answers, through the exported graph."""
-        if contestant in (Contestant.BEST_LR, Contestant.ITEM_MEAN):
-            return self._baselines[BEST_LR if contestant is Contestant.BEST_LR else ITEM_MEAN]
-        onnx_network = (
-            self._dkt() if contestant is Contestant.DKT else self._transformer(contestant)
-        )
-        return evaluate(onnx_network, self.split.test, self.catalogue)
+        """Scores the fold's test answers. A network is scored through its exported graph."""
+        if contestant in BASELINES:
+            return self._baselines[BASELINES[contestant]]
+        network = None
+        if contestant is Contestant.DKT:
+            network = self._dkt()
+        elif contestant is not Contestant.LIVE:
+            network = self._transformer(contestant)
+        return score(network, self._live, self.split.test, self.catalogue, self.after)
+
+    @cached_property
+    def _live(self) -> Replay:
+        """Held-out students learn nothing from each other. A later period is replayed in time."""
+        if self.after is None:
+            return replay(self.dataset.live.prior(), self.split.test, self.catalogue, frozen=True)
+        return replay(NO_PRIOR, self.split.test, self.catalogue)
 
     @cached_property
     def _baselines(self) -> dict[str, Scored]:
         fitted = Baselines.fit(self.split.training, self.dataset.stats)
-        return fitted.score(self.split.test, self.catalogue)
+        return fitted.score(self.split.test, self.catalogue, self.after)
 
     def _stage(self, name: str) -> Any:
         checkpoint_key = [self.dataset.fingerprint, self.settings.model_dump(mode="json")]
@@ -131,14 +144,15 @@ class Contest:
             return adapted(base.model_copy(update=sides), self.dataset.stats.inputs)
 
         exercise = Input.ITEM, Input.TOPIC
+        published = vanilla.model_copy(update={"corrects_live": False})
         match contestant:
             case Contestant.FIXED:
                 return space.fixed(), "hierarchical"
             case Contestant.SAINT:
-                return reading(vanilla, exercise, [Input.ANSWER]), "sum"
+                return reading(published, exercise, [Input.ANSWER]), "sum"
             case Contestant.SAINT_PLUS:
                 return reading(
-                    vanilla, exercise, [Input.ANSWER, Input.ELAPSED, Input.LAG_MINUTES]
+                    published, exercise, [Input.ANSWER, Input.ELAPSED, Input.LAG_MINUTES]
                 ), "sum"
             case Contestant.ALL_CONCAT:
                 return vanilla, "concatenate"
@@ -158,7 +172,11 @@ class Contest:
         stats = self.dataset.stats
         sparse = len(self.dataset.training) < DENSE * len(stats.items)
         concept = Input.TOPIC if sparse and Input.TOPIC in stats.inputs else Input.ITEM
-        sides = {"encoder_inputs": (concept,), "decoder_inputs": (Input.ANSWER,)}
+        sides = {
+            "encoder_inputs": (concept,),
+            "decoder_inputs": (Input.ANSWER,),
+            "corrects_live": False,
+        }
         reads = space.uniform(ALL_GLOBAL).model_copy(update=sides)  # only its inputs matter
         torch.manual_seed(setup.seed)
         network = Dkt(concept, stats.vocabulary.size(concept)).to(networks.device)

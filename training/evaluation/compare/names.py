@@ -18,6 +18,7 @@ class Contestant(StrEnum):
     SAINT = "saint"
     SAINT_PLUS = "saint+"
     DKT = "dkt"
+    LIVE = "live"
     BEST_LR = "best-lr"
     ITEM_MEAN = "item-mean"
 

@@ -10,7 +10,6 @@ from scipy.stats import ranksums
 
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.manifest import Metrics
-from tutortrace.serving.inference.metrics import measure
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.evaluation.compare.contest import Contest
 from tutortrace.training.evaluation.compare.folds import Fold
@@ -46,11 +45,10 @@ def compare(
     for number, fold in enumerate(folds, 1):
         split, prepared = fold.split, folder / f"fold-{number}"
         dataset = Dataset.prepare(split.training, split.validation, catalogue, prepared)
-        contest = Contest(dataset, settings, split, catalogue, run, f"fold {number}")
+        after = None if fold.since is None else fold.since - 1
+        contest = Contest(dataset, settings, split, catalogue, run, f"fold {number}", after)
         for contestant in contestants:
-            scored = contest.score(contestant)
-            rows = slice(None) if fold.since is None else scored.timestamp >= fold.since
-            measured[contestant].append(measure(scored.correct[rows], scored.probability[rows]))
+            measured[contestant].append(contest.score(contestant).metrics())
             if measured[contestant][-1].auc is None:
                 raise TutorTraceError(
                     f"Fold {number} has test answers all right or all wrong. Use fewer folds."

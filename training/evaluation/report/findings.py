@@ -1,4 +1,4 @@
-"""The figures of the report, all from test students."""
+"""The figures of the report."""
 
 from dataclasses import dataclass
 
@@ -11,13 +11,14 @@ from tutortrace.schemas.records import Item
 from tutortrace.serving.features.items import tags
 from tutortrace.serving.inference.metrics import MetricsCalculator, measure
 from tutortrace.serving.inference.network import Catalogue
+from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split
-from tutortrace.training.data.stats import TrainingStats
 from tutortrace.training.evaluation.baselines import BEST_LR, ITEM_MEAN, Baselines
-from tutortrace.training.evaluation.scoring import Scored
+from tutortrace.training.evaluation.later import LaterPeriod
+from tutortrace.training.evaluation.scoring import Scored, evaluate
 from tutortrace.training.similarity.stage import ExportedSimilarity
 
-MODEL = "This model"
+MODEL, LIVE = "This model", "Live model alone"
 MEASURES = {
     "auc": "AUC",
     "accuracy": "Accuracy",
@@ -25,7 +26,12 @@ MEASURES = {
     "log_loss": "Log loss",
     "ece": "ECE",
 }
-METRIC_KEYS = {MODEL: "test", BEST_LR: "test_best_lr", ITEM_MEAN: "test_item_mean"}
+METRIC_KEYS = {
+    MODEL: "test",
+    LIVE: "test_live",
+    BEST_LR: "test_best_lr",
+    ITEM_MEAN: "test_item_mean",
+}
 RESAMPLES, RESAMPLED_ANSWERS = 200, 20_000_000  # fewer resamples of a very large test set
 HISTORY_BANDS = (0, 1, 10, 50, 200, 1000)
 SKILLS_SHOWN, ITEMS_MAPPED = 30, 400
@@ -47,28 +53,31 @@ class Findings:
     scored: dict[str, Scored]
     similarity: dict[str, Metrics]
     item_map: tuple[np.ndarray, list[str]]  # points, and the topic of each
+    later: LaterPeriod | None = None
 
     @classmethod
     def begin(
         cls,
         split: Split,
-        stats: TrainingStats,
+        dataset: Dataset,
         catalogue: Catalogue,
         similarity: ExportedSimilarity,
     ) -> "Findings":
         """All but the model's own scores."""
-        items = [catalogue[item_id] for item_id in split.test.log.item_ids]
+        stats, items = dataset.stats, [catalogue[item_id] for item_id in split.test.log.item_ids]
+        live = evaluate(None, dataset.live.prior(), split.test, catalogue, frozen=True)
         return cls(
             split=split,
             items=items,
             trained=np.array([i.item_id in stats.vocabulary.codes[Input.ITEM] for i in items]),
-            scored=Baselines.fit(split.training, stats).score(split.test, catalogue),
+            scored={LIVE: live} | Baselines.fit(split.training, stats).score(split.test, catalogue),
             similarity=similarity.score(split.test, stats, catalogue),
             item_map=_item_map(stats.items, similarity),
         )
 
     def metrics(self) -> dict[str, Metrics]:
-        return {METRIC_KEYS[name]: scored.metrics() for name, scored in self.scored.items()}
+        tested = {METRIC_KEYS[name]: scored.metrics() for name, scored in self.scored.items()}
+        return (self.later.metrics() if self.later else {}) | tested
 
     def resampled(self) -> dict[str, dict[str, np.ndarray]]:
         """Each measure of each predictor over the same draws of students. NaN where undefined."""

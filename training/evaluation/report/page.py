@@ -6,7 +6,10 @@ from collections.abc import Sequence
 import jinja2
 import numpy as np
 
+from tutortrace.schemas import clock
 from tutortrace.schemas.manifest import Manifest
+from tutortrace.serving.inference.comparison import is_worse
+from tutortrace.training.evaluation.later import LaterPeriod
 from tutortrace.training.evaluation.report import plots
 from tutortrace.training.evaluation.report.findings import (
     MEASURES,
@@ -52,11 +55,28 @@ def render(
         measures=MEASURES,
         metrics=metrics,
         intervals={n: {k: interval(v) for k, v in draws.items()} for n, draws in resampled.items()},
-        verdicts=_verdicts({name: m.auc for name, m in metrics.items()}, resampled, findings),
+        later=findings.later and findings.later.by_part(),
+        later_from=findings.later and clock.to_iso(findings.later.after),
+        verdicts=_later_verdicts(findings.later)
+        + _verdicts({name: m.auc for name, m in metrics.items()}, resampled, findings),
         slices=findings.slices(),
         similarity=findings.similarity,
         images=images,
     )
+
+
+def _later_verdicts(later: LaterPeriod | None) -> list[tuple[bool, str]]:
+    if later is None:
+        return []
+    own, live = later.model.metrics().auc, later.live.metrics().auc
+    if own is None or live is None:
+        return []
+    figures = f"AUC {own:.4f} against {live:.4f}"
+    if is_worse(later.model.correct, later.model.probability, later.live.probability):
+        return [
+            (False, f"On later answers the model is worse than the live model alone: {figures}.")
+        ]
+    return [(True, f"On later answers the model is no worse than the live model alone: {figures}.")]
 
 
 def _verdicts(

@@ -1,0 +1,1 @@
+"""The live model, which learns from each answer with no training run."""

@@ -1,0 +1,69 @@
+"""Queries over the answers that came after a model was trained."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from tutortrace.schemas import clock
+from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.schemas.tables import answers, item_tallies, students
+from tutortrace.serving.store.histories import LATEST_FIRST, STORED_COLUMNS
+
+OUTSIDE = -1  # the day of an answer that is not in the period
+
+
+class Period:
+    """The last so many days, less what a model of the moment `trained` may have been trained on."""
+
+    def __init__(self, trained: int, days: int) -> None:
+        first = (clock.now() // clock.DAY_MS - days + 1) * clock.DAY_MS
+        later = answers.c.moment > trained
+        moment = sa.case((later, answers.c.moment), else_=answers.c.received_at)
+        self.day = moment // clock.DAY_MS
+        self.holds = sa.and_(
+            answers.c.received_at > max(trained, first - clock.DAY_MS),
+            # An import of older answers may be the very file that the model was trained on.
+            later | answers.c.import_id.is_(None),
+            moment >= first,
+            ~answers.c.void,
+        )
+
+
+def answers_by_day(connection: sa.Connection, period: Period) -> dict[int, int]:
+    dated = sa.select(period.day.label("day")).where(period.holds).subquery()
+    query = sa.select(dated.c.day, sa.func.count()).group_by("day").order_by("day")
+    return {int(day): count for day, count in connection.execute(query)}
+
+
+def active_students(connection: sa.Connection, period: Period) -> Sequence[Any]:
+    """Returns each one's row number, all their answers, and their answers in the period."""
+    # Adding 0 keeps SQLite from walking every student's answers in place of the latest arrivals.
+    student = (answers.c.student + sa.literal_column("0")).label("student")
+    counted = sa.select(student, sa.func.count().label("count")).where(period.holds)
+    active = counted.group_by(student).subquery()
+    query = sa.select(students.c.id, students.c.answers, active.c["count"])
+    return connection.execute(
+        query.join(active, active.c.student == students.c.id).order_by("id")
+    ).all()
+
+
+def latest_with_days(
+    connection: sa.Connection, period: Period, student: int, count: int
+) -> tuple[list[int], list[StoredAnswer]]:
+    """Returns a student's last answers, oldest first, and the day of each."""
+    rows = connection.execute(
+        sa.select(sa.case((period.holds, period.day), else_=OUTSIDE), *STORED_COLUMNS)
+        .where(answers.c.student == student, ~answers.c.void)
+        .order_by(*LATEST_FIRST)
+        .limit(count)
+    ).all()[::-1]
+    return [int(row[0]) for row in rows], [StoredAnswer._make(row[1:]) for row in rows]
+
+
+def last_arrival(connection: sa.Connection) -> int | None:
+    return connection.scalar(sa.select(sa.func.max(answers.c.received_at)))
+
+
+def stored_answers(connection: sa.Connection) -> int:
+    return int(connection.scalar(sa.select(sa.func.sum(item_tallies.c.answers))) or 0)

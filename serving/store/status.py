@@ -1,0 +1,29 @@
+"""One small query that tells a worker whether what it holds is still true."""
+
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+# The generation changes whenever the store may have been put back to an earlier state. On SQLite, a
+# restore raises the schema version. On PostgreSQL, it makes the tables anew or restarts the server.
+_GENERATION = {
+    "sqlite": "(SELECT schema_version FROM pragma_schema_version)",
+    "postgresql": "concat(pg_relation_filenode('state'), ' ', 'state'::regclass::oid, ' ', "
+    "extract(epoch FROM pg_postmaster_start_time()))",
+}
+_STATUS = {
+    dialect: f"SELECT {generation}, catalogue_revision, "
+    "(SELECT CAST(coalesce(sum(version), 0) AS BIGINT) FROM live_shards), erasures FROM state"
+    for dialect, generation in _GENERATION.items()
+}
+
+
+class StoreStatus(NamedTuple):
+    generation: object
+    catalogue_revision: int
+    live_version: int  # rises with every change of the answers
+    erasures: int
+
+
+def read(connection: sa.Connection) -> StoreStatus:
+    return StoreStatus._make(connection.exec_driver_sql(_STATUS[connection.dialect.name]).one())
