@@ -16,10 +16,10 @@ from tutortrace.serving.inference.bundle_predictor import BundlePredictor
 from tutortrace.serving.inference.loading import LoadedBundle
 from tutortrace.serving.inference.predictor import Predictor
 from tutortrace.serving.inference.similarity import SimilarityIndex
-from tutortrace.serving.live import relearn
+from tutortrace.serving.live import ledger, relearn
 from tutortrace.serving.live.prior import NO_PRIOR, LivePrior
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.store import histories, registry, status
+from tutortrace.serving.store import histories, recording, registry, status
 from tutortrace.serving.store.catalogue import CatalogueSnapshot
 from tutortrace.serving.store.database import Database
 from tutortrace.serving.store.pseudonyms import Pseudonyms
@@ -102,6 +102,19 @@ class Worker:
     def reading(self) -> Iterator[View]:
         with self.database.read() as connection:
             yield self.view(connection)
+
+    def record(self, batches: recording.Batches) -> recording.Receipt:
+        """Stores the new answers with the live model's estimates, and learns from them."""
+        with self.database.write() as connection:
+            arrivals, receipt = recording.admit(connection, batches)
+            view = self.view(connection)
+            students = [Student(connection, own.counters, view.catalogue) for own in arrivals]
+            estimates = view.predictor.live.estimate(arrivals, students)
+            ledger.apply(connection, recording.record(connection, arrivals, estimates))
+        return receipt
+
+    def catalogue(self, connection: sa.Connection) -> CatalogueSnapshot:
+        return self.view(connection).catalogue
 
     def view(self, connection: sa.Connection) -> View:
         """Catches up with the store. In a write transaction, call it before changing any answer."""

@@ -1,6 +1,5 @@
 """The last stage: scores the exported model, writes its report and packs the bundle."""
 
-from tutortrace.training.data.live_fit import LiveFit
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +12,7 @@ from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.inference import bundle
 from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.training.data.dataset import VALIDATION_FOLD, Dataset
+from tutortrace.training.data.live_fit import LiveFit
 from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.enas.search import SearchResult
 from tutortrace.training.evaluation.later import LaterPeriod

@@ -6,7 +6,6 @@ from typing import Any
 
 from tutortrace.schemas import api, clock
 from tutortrace.schemas.records import Answer, Interaction
-from tutortrace.serving.features.student_cache import Student
 from tutortrace.serving.live import ledger, relearn
 from tutortrace.serving.service.part import ServicePart
 from tutortrace.serving.store import histories, recording
@@ -26,12 +25,7 @@ class AnswerService(ServicePart):
                 batches[self.stored_id(interaction.student_id)].append(
                     Submission(place, answer, stamped)
                 )
-        with self.database.write() as connection:
-            arrivals, receipt = recording.admit(connection, batches)
-            view = self.worker.view(connection)
-            students = [Student(connection, own.counters, view.catalogue) for own in arrivals]
-            estimates = view.predictor.live.estimate(arrivals, students)
-            ledger.apply(connection, recording.record(connection, arrivals, estimates))
+        receipt = self.worker.record(batches)
         rejected = [
             api.Rejected(index=place, code=code, detail=detail)
             for place, code, detail in sorted(refused + receipt.rejected)

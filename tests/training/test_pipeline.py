@@ -1,8 +1,3 @@
-from tutortrace.serving.live.prior import NO_PRIOR
-from tutortrace.serving.files.log import Log
-from tutortrace.serving.files.options import ReadOptions
-from tutortrace.training.data.dataset import Dataset
-from tutortrace.training.data.split import split_students
 import base64
 import csv
 import json
@@ -17,12 +12,15 @@ import pytest
 
 from tests.conftest import TINY
 from tests.support.programs import ROOT, eventually
+from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.inference.bundle import LIVE, REPORT, Bundle
-from tutortrace.training.data.split import TEST_SHARE, hashes
+from tutortrace.serving.live.prior import NO_PRIOR
+from tutortrace.training.data.dataset import Dataset
+from tutortrace.training.data.split import TEST_SHARE, hashes, split_students
 from tutortrace.training.enas.ensemble import calibration
 from tutortrace.training.runtime import stage
 from tutortrace.training.settings import TrainSettings
-
 
 # A network that is left untrained, and does not use the live model.
 POOR = tomllib.loads(TINY.read_text()) | {"inputs": "paper", "finetune": {"steps": 1}}
@@ -62,7 +60,10 @@ def test_the_model_learns_and_its_figures_are_evaluates(site, course):
     found = site.json("evaluate", "test.csv", "--model", "m", "--frozen")
     assert found == pytest.approx(metrics["test"], abs=1e-6)
 
-    trained, after = Bundle.read(Path("m")), ("--after", Bundle.read(Path("m")).manifest.trained_until)
+    trained, after = (
+        Bundle.read(Path("m")),
+        ("--after", Bundle.read(Path("m")).manifest.trained_until),
+    )
     found = site.json("evaluate", "train.csv", *items, "--model", "baseline", *after)
     assert found == pytest.approx(metrics["later_live"], abs=1e-6)
     assert found["count"] == pytest.approx((~tested).sum() / 10, rel=0.2)
@@ -210,7 +211,15 @@ def test_the_report_stands_alone_and_has_every_part(bundle):
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert len(sources) == 5 and all(source.startswith("data:") for source in sources)
     assert all(b"<svg" in base64.b64decode(source.split(",")[1]) for source in sources)
-    for words in ("Best-LR", "Item mean", "Student mean", "Unseen", "Earlier answers", "New items", "Encoder"):
+    for words in (
+        "Best-LR",
+        "Item mean",
+        "Student mean",
+        "Unseen",
+        "Earlier answers",
+        "New items",
+        "Encoder",
+    ):
         assert words in page
     assert f"{bundle.manifest.metrics['test'].auc:.4f}" in page
 

@@ -1,16 +1,14 @@
 """How a model does on a later period than its network learned from."""
 
-from tutortrace.serving.live.replay import Replay
 from dataclasses import dataclass
 
 import numpy as np
 
 from tutortrace.schemas.manifest import Metrics
-from tutortrace.serving.files.answer_table import AnswerTable
 from tutortrace.serving.inference.network import Catalogue, OnnxNetwork
-from tutortrace.serving.live.prior import NO_PRIOR
+from tutortrace.serving.live.replay import Replay
 from tutortrace.training.data.cohort import Cohort
-from tutortrace.training.evaluation.scoring import Scored, replay, score
+from tutortrace.training.evaluation.scoring import Scored, score
 
 
 @dataclass(frozen=True)

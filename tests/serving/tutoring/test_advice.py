@@ -79,7 +79,7 @@ def test_the_baseline_serves_every_route(api):
     assert {name: s["attempts"] for name, s in mastery(api).items()} == {"x": 1, "y": 1, "z": 0}
     assert set(recommended(api)) == {"a", "b", "d"}
     assert api.get("/readyz").json()["model_version"] == "baseline"
-    assert api.read("quality", days=366)["overall"]["count"] == 1
+    assert api.read("quality", days=366)["overall"] is None
 
 
 def test_mastery_is_the_mean_over_a_skills_items_and_rises_with_right_answers(served, items):
