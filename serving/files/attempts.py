@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -38,7 +39,7 @@ class Mark(NamedTuple):
 @lru_cache(maxsize=4096)
 def read_mark(text: str) -> Mark | None:
     """Reads 2, 0,5, 50%, 1.00 / 2 and words such as true."""
-    text = text.strip().lstrip("'").lower()
+    text = unicodedata.normalize("NFKC", text).strip().lstrip("'").lower()
     if text in RIGHT or text in WRONG:
         return Mark(float(text in RIGHT), None if text.isdecimal() else 1.0)
     points, slash, maximum = text.replace("%", "/100").replace(",", ".").partition("/")

@@ -22,7 +22,8 @@ def kind(file: File) -> str:
 
 def stem(file: File) -> str:
     """The name without its suffix and any `.gz`."""
-    return Path(file.name[:-3] if file.name.lower().endswith(".gz") else file.name).stem
+    name = file.name.encode(errors="replace").decode()  # a system allows bytes that are no text
+    return Path(name[:-3] if name.lower().endswith(".gz") else name).stem
 
 
 def members(path: Path) -> list[File]:

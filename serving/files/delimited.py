@@ -1,7 +1,7 @@
 """CSV and its relatives: one file, or EdNet's file for each student."""
 
 import csv
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice, takewhile
 from typing import IO, NamedTuple
@@ -20,7 +20,7 @@ FENCE = "```"
 class Delimited(Sheet):
     errors = "strict"  # what to do with bytes that the encoding does not have
 
-    def __init__(self, path: File, encoding: str, known: Collection[str]) -> None:
+    def __init__(self, path: File, encoding: str, known: Mapping[str, int]) -> None:
         """The header is the first line with the most `known` names, which also shows the separator.
 
         duckdb's own sniffer is not used: one ragged row makes it choose another separator, and it
@@ -123,6 +123,10 @@ class StudentFiles(Sheet):
     def __init__(self, path: File, first: Delimited, every: Sequence[File]) -> None:
         self.path, self.first, self.every = path, first, every
         self.header = ["student_id", *first.header]
+
+    @property
+    def saved_separator(self) -> str:
+        return self.first.separator
 
     def records(self) -> Iterator[Record]:
         for file in self.every:

@@ -20,7 +20,7 @@ from tutortrace.serving.files.feature_columns import (
 )
 from tutortrace.serving.files.formats.ednet import question_cells
 from tutortrace.serving.files.json_values import parse_json
-from tutortrace.serving.files.layout import Layout, expose_paths, other_columns
+from tutortrace.serving.files.layout import Layout, expose_paths
 from tutortrace.serving.files.names import is_summary, lookalike_warnings, shortened
 from tutortrace.serving.files.opening import open_sheet
 from tutortrace.serving.files.options import ReadOptions
@@ -47,7 +47,9 @@ def read_items(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptions) 
 
 def read_item_file(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptions) -> ItemFile:
     # One --column serves both files, and this one may well use our own name.
-    known = {name for f in ITEM_FIELDS for c in (options.columns, {}) for name in spellings(f, c)}
+    known = {
+        name: 1 for f in ITEM_FIELDS for c in (options.columns, {}) for name in spellings(f, c)
+    }
     sheet = open_sheet(db, path, known, options.encoding)
     sheet.load(db)
     cells = question_cells(db, sheet) or _own_cells(db, sheet, options)
@@ -58,9 +60,8 @@ def read_item_file(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptio
     skill_columns, ticked = ([], {}) if "skills" in cells else _q_matrix(db, sheet, unused)
     if skill_columns:
         columns["skills"] = f"{len(skill_columns):,} columns of 0 and 1, as a Q-matrix"
-        unused = other_columns(
-            sheet, {i for i, n in enumerate(sheet.header) if n not in unused} | set(skill_columns)
-        )
+        skills = {sheet.header[i] for i in skill_columns}
+        unused = [name for name in unused if name not in skills]
     rows = db.execute(
         f"SELECT position, malformed, {', '.join([*cells.values(), *features.values()])} "
         "FROM sheet WHERE NOT blank ORDER BY position"
@@ -129,7 +130,8 @@ def _q_matrix(
     db: duckdb.DuckDBPyConnection, sheet: Sheet, unused: list[str]
 ) -> tuple[list[int], dict[int, list[str]]]:
     """The columns of 0 and 1, each a skill, and the skills that each position ticks."""
-    spare = [i for i, name in enumerate(sheet.header) if name in unused and plain(name)]
+    names = set(unused)
+    spare = [i for i, name in enumerate(sheet.header) if name in names and plain(name)]
     if len(spare) < 2:
         return [], {}
     ticked: dict[int, list[int]] = {}

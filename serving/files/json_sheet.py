@@ -42,6 +42,10 @@ class JsonSheet(Sheet):
             first, second = next(lines, ""), next(lines, "")
         if not first:
             raise TutorTraceError(f"{self.path} is empty.")
+        if first.startswith("```"):
+            raise TutorTraceError(
+                f"{self.path} starts with a Markdown fence. Remove the ``` lines."
+            )
         if containers.kind(self.path) != ".json" and first.strip() not in ("[", "{"):
             return None
         if second and _parsed(first) is not None:

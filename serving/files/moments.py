@@ -14,6 +14,7 @@ from tutortrace.serving.files.containers import File
 from tutortrace.serving.files.options import DateOrder, ReadOptions, TimeUnit
 
 TIME_FIELDS = ("timestamp", "shown_at")
+STARTED = "started"  # a format's own field, which only gives the duration up to the timestamp
 RELATIVE_ORIGIN = 946_684_800_000  # 2000-01-01, for times that count from an unknown moment
 
 # Abbreviations such as EDT are read as these zones use them, but for those that others use too.
@@ -82,7 +83,7 @@ def read_moments(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptions
     # Most logs are in ISO 8601, which a cast reads. Other forms are read once for each text.
     offset = r"(Z|[+-]\d\d(:\d\d)?)" + ("" if options.time_zone else "?")
     iso = rf"\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?{offset}"
-    for name in TIME_FIELDS:
+    for name in (*TIME_FIELDS, STARTED):
         text = f"{name}_text"
         as_seconds = f"number * 1000 BETWEEN {clock.EARLIEST} AND {clock.latest() * 100}"
         ((least, seconds, casts, others),) = db.execute(

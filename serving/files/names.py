@@ -25,7 +25,7 @@ def shortened(name: str) -> str:
 
 def is_summary(label: str) -> bool:
     """Whether it labels a row or a column of totals or averages."""
-    return SUMMARY.fullmatch(label.strip()) is not None
+    return SUMMARY.fullmatch(label.strip(" *\xa0")) is not None
 
 
 def _whole(name: str) -> str:

@@ -1,7 +1,7 @@
 """Finds the table in whatever a user names: a file of any kind, a folder or a zip."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Mapping
 from pathlib import Path
 
 import duckdb
@@ -17,12 +17,13 @@ from tutortrace.serving.files.sheet import Sheet
 from tutortrace.serving.files.typed_sheets import Parquet, Workbook
 
 QUESTIONS = "questions.csv"  # EdNet's and Riiid's item file
+OWN_WEIGHT = 3  # of our names against an export's, which a class list in another sheet has too
 
 
 def open_sheet(
     db: duckdb.DuckDBPyConnection,
     file: File,
-    known: Collection[str],
+    known: Mapping[str, int],
     encoding: str,
     tab: str | None = None,
 ) -> Sheet:
@@ -49,7 +50,10 @@ def open_log(
     if not logs:
         raise TutorTraceError(f"{path} is empty.")
     expected = [m for f, m in formats.MODULES.items() if options.format in (f, Format.AUTO)]
-    known = {plain(name) for name in options.columns.values()}.union(*(m.NAMES for m in expected))
+    known = {name: 1 for module in expected for name in module.NAMES}
+    if options.format in (Format.AUTO, Format.TUTORTRACE):
+        known |= dict.fromkeys(formats.own.NAMES, OWN_WEIGHT)
+    known |= {plain(name): OWN_WEIGHT for name in options.columns.values()}
     sheet = open_sheet(db, logs[0], known, options.encoding, options.sheet)
     format = formats.recognise(sheet, options)
     if format is not Format.THREE_LINE:  # whose lines are as long as a student's history

@@ -7,7 +7,8 @@ import duckdb
 from tutortrace.schemas import clock, limits
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.layout import ITEM_TAGS, LOG_FIELDS, Layout
-from tutortrace.serving.files.moments import TIME_FIELDS, read_moments
+from tutortrace.serving.files.moments import STARTED, TIME_FIELDS, read_moments
+from tutortrace.serving.files.names import SUMMARY
 from tutortrace.serving.files.options import ReadOptions, TimeUnit
 
 IDS = ("student_id", "item_id", "group_id", "event_id")
@@ -25,7 +26,7 @@ class Parsed:
 
 def parse_answers(db: duckdb.DuckDBPyConnection, layout: Layout, options: ReadOptions) -> Parsed:
     options = replace(options, time_unit=options.time_unit or layout.time_unit)
-    texts = [f"{layout.cells.get(field, 'NULL::VARCHAR')} AS {field}_text" for field in LOG_FIELDS]
+    texts = [f"{layout.cells.get(f, 'NULL::VARCHAR')} AS {f}_text" for f in (*LOG_FIELDS, STARTED)]
     kind = "TABLE" if layout.costly else "VIEW"
     db.execute(
         f"""CREATE {kind} rows AS
@@ -61,6 +62,9 @@ def _type_cells(
     if options.bad_rows:
         _require_our_scale(db, layout)
     moments, unit = read_moments(db, layout.sheet.path, options), layout.duration_unit
+    amount = "quantity(elapsed_ms_text)"
+    if unit is not TimeUnit.MILLISECONDS:  # in 12,345 seconds, the comma starts the decimals
+        amount = f"coalesce(number(elapsed_ms_text), {amount})"
     values = {
         **{field: f"{field}_text" for field in IDS + ITEM_TAGS if field != "group_id"},
         "credit": "truth(correct_text)",
@@ -70,8 +74,8 @@ def _type_cells(
         "group_id": "group_id_text || coalesce(' at ' || timestamp, '')"
         if layout.groups_by_time
         else "group_id_text",
-        "duration": f"coalesce(quantity(elapsed_ms_text) * {unit.milliseconds}, "
-        "written_duration(elapsed_ms_text))",
+        "duration": f"coalesce({amount} * {unit.milliseconds}, written_duration(elapsed_ms_text), "
+        f"if(elapsed_ms_text IS NULL, timestamp - {STARTED}, NULL))",
         "elapsed_ms": "if(duration >= 0, try_cast(duration AS BIGINT), NULL)",
         "saw_explanation": "yes_or_no(saw_explanation_text)",
     }
@@ -141,6 +145,11 @@ def _checks(layout: Layout) -> list[str]:
         f"WHEN malformed THEN '{layout.sheet.MALFORMED}'",
         "WHEN unreadable IS NOT NULL THEN unreadable",
     ]
+    checks.append(
+        "WHEN (student_id_text IS NULL OR item_id_text IS NULL) AND regexp_full_match("
+        f"concat(student_id_text, item_id_text), '{SUMMARY.pattern}', 'i') "
+        "THEN 'the row holds totals, and is no answer'"
+    )
     checks += [
         f"WHEN {field}_text IS NULL THEN '{field} is empty'"
         for field in ("student_id", "item_id", "correct")
@@ -159,12 +168,17 @@ def _checks(layout: Layout) -> list[str]:
         ),
         bad("saw_explanation", "saw_explanation IS NULL", "is not true or false"),
     ]
-    # Where decimal commas are possible, so are points for thousands.
-    marks = "[.,]" if layout.sheet.separator != "," else ","
-    if marks != "," or layout.duration_unit is not TimeUnit.MILLISECONDS:
-        grouped = rf"regexp_full_match(elapsed_ms_text, '[1-9]\d{{0,2}}{marks}\d{{3}}')"
+    # Where decimal commas are usual, points group thousands. Milliseconds are whole as a rule.
+    separator = layout.sheet.saved_separator
+    doubtful = dict.fromkeys(TIME_FIELDS, "." if separator == ";" else "")
+    if layout.duration_unit is TimeUnit.MILLISECONDS:
+        doubtful["elapsed_ms"] = "" if separator == "," else ".,"
+    else:
+        doubtful["elapsed_ms"] = "." if separator == ";" else ","
+    for field, marks in doubtful.items():
+        grouped = rf"regexp_full_match({field}_text, '[1-9]\d{{0,2}}[{marks}]\d{{3}}')"
         reason = "could have thousands or decimals; save it without a separator"
-        checks.append(bad("elapsed_ms", grouped, reason))
+        checks += [bad(field, grouped, reason)] if marks else []
     hint = "For times in another unit or from another origin, give --time-unit or --time-origin"
     for field in TIME_FIELDS:
         rounded = rf"regexp_full_match({field}_text, '\d[.,]\d{{0,8}}[eE]\+?\d+')"

@@ -48,6 +48,11 @@ class Sheet(ABC):
     def records(self) -> Iterator[Record]:
         """The rows below the header, one for each position."""
 
+    @property
+    def saved_separator(self) -> str:
+        """Of the user's file, which hints at its decimal mark."""
+        return self.separator
+
     def all_records(self) -> Iterator[Record]:
         """The rows from the top, for a file that may have no header."""
         return self.records()
@@ -101,10 +106,12 @@ class Sheet(ABC):
         return TutorTraceError(f"{file}, {self.LINE} {line}: {reason}")
 
 
-def header_rank(cells: Sequence[str], known: Collection[str]) -> tuple[int, int]:
-    """How much a row looks like the header: its `known` names, then its filled cells.
+def header_rank(cells: Sequence[str], known: Mapping[str, int]) -> tuple[int, int]:
+    """How much a row looks like the header: the weight of its `known` names, then its filled cells.
 
     The first cell does not count as filled, since a header often leaves its corner empty.
     """
-    names = {plain(name) for name in set(cells[:COLUMNS])}
-    return len(names.intersection(known)), len(cells) - 1 - cells[1:].count("")
+    names = {plain(name) for name in set(cells[:COLUMNS])} & known.keys()
+    if len(names) == 1 and plain(cells[0]) not in names:  # as likely a student's response
+        names = set()
+    return sum(known[name] for name in names), len(cells) - 1 - cells[1:].count("")

@@ -2,7 +2,7 @@
 
 import glob
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from datetime import date
 from itertools import islice
 from typing import Any
@@ -34,7 +34,7 @@ def as_text(value: Any) -> str:
 class Workbook(Sheet):
     LINE = "row"
 
-    def __init__(self, path: File, known: Collection[str], tab: str | None) -> None:
+    def __init__(self, path: File, known: Mapping[str, int], tab: str | None) -> None:
         """Reads the tab named, or else the one whose header has the most `known` names."""
         self.path = path
         try:

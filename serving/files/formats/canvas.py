@@ -4,6 +4,7 @@ import re
 
 import duckdb
 
+from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files import containers
 from tutortrace.serving.files.attempts import (
     WRITTEN_TIME,
@@ -40,6 +41,17 @@ def _classic_questions(header: list[str]) -> list[Question]:
     ]
 
 
+def _require_pairs(sheet: Sheet, questions: list[Question]) -> None:
+    """Half a question's heading would otherwise drop the question without a word."""
+    paired = {i for question in questions for i in (question.response, question.column)}
+    for i, name in enumerate(sheet.header):
+        if i not in paired and (HEADING.fullmatch(name.strip()) or read_mark(name)):
+            raise TutorTraceError(
+                f"{sheet.path}: column {i + 1}, {name[:40]!r}, is half a question. Each has two "
+                "columns, headed like '501: its text' and then its points."
+            )
+
+
 def _new_questions(header: list[str]) -> list[Question]:
     """New Quizzes has five columns for each: ItemID, ItemType, the text, EarnedPoints, Status."""
     names = [plain(name).rstrip("0123456789") for name in header]
@@ -64,6 +76,8 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     questions = _classic_questions(sheet.header) or _new_questions(sheet.header)
     if not questions:
         raise not_this_format(sheet, Format.CANVAS, "questions of a Student Analysis report")
+    if questions[0].id_column is None:
+        _require_pairs(sheet, questions)
     first = questions[0].column - 1
     submitted = find_column(sheet, options, "timestamp", ["submitted"])
     if submitted is None:

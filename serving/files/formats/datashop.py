@@ -1,6 +1,7 @@
 """DataShop's transaction and student-step exports, and the KDD Cup 2010 files."""
 
 import re
+import unicodedata
 
 import duckdb
 
@@ -15,7 +16,7 @@ from tutortrace.serving.files.layout import (
     NamedColumns,
     has_columns,
 )
-from tutortrace.serving.files.moments import AMBIGUOUS_ZONES
+from tutortrace.serving.files.moments import AMBIGUOUS_ZONES, STARTED
 from tutortrace.serving.files.options import Format, ReadOptions
 from tutortrace.serving.files.sheet import Sheet
 
@@ -50,9 +51,8 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         outcome = column.optional("Correct First Attempt")
         outcome = outcome if column.every("Correct First Attempt") else column("First Attempt")
         start, time = column.optional("Step Start Time"), column("First Transaction Time")
-        began, ended = (f"epoch_ms(try_cast({t} AS TIMESTAMP))" for t in (start, time))
         cells["timestamp"], first = f"cell_value({time})", "true"
-        cells["elapsed_ms"] = f"({ended} - {began})::VARCHAR"
+        cells[STARTED] = f"cell_value({start})"
     cells["correct"] = f"if(contains(lower({outcome}), 'hint'), '0', {outcome})"
     # An export repeats a step for each sample that holds it.
     sample = f"coalesce({column.optional('Sample')}, {column.optional('Sample Name')})"
@@ -87,7 +87,7 @@ def _knowledge_components(sheet: Sheet, chosen: str | None) -> tuple[str, list[s
     """A model may have several columns of one name, and several skills in one cell."""
     models: dict[str, list[str]] = {}
     for i, name in enumerate(sheet.header):
-        if found := KC_COLUMN.fullmatch(name.strip()):
+        if found := KC_COLUMN.fullmatch(unicodedata.normalize("NFKC", name).strip()):
             model = found[1] or found[2] or found[3]
             models.setdefault(model, []).append(f"unquoted(cell_name(c{i}))")
     wanted = chosen or "Default"

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import duckdb
 
+from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files import containers
 from tutortrace.serving.files.attempts import find_column
 from tutortrace.serving.files.columns import ALIASES, plain, spellings
-from tutortrace.serving.files.formats.own import with_chosen_columns
+from tutortrace.serving.files.formats import own
 from tutortrace.serving.files.layout import Layout, not_this_format
 from tutortrace.serving.files.options import Format, ReadOptions
 from tutortrace.serving.files.sheet import Sheet
@@ -19,6 +20,7 @@ COLUMNS = {
     "timestamp": ["review_time", "reviewed_at", "timestamp", *ALIASES["timestamp"]],
     "elapsed_ms": ["review_duration", "taken_millis"],
 }
+BUTTONS = ["again", "hard", "good", "easy"]
 NAMES = {plain(name) for names in COLUMNS.values() for name in names}
 
 
@@ -43,17 +45,20 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     }
     origins = {"correct": f"{sheet.header[found['correct'] or 0]!r} (1 is wrong, 2 to 4 are right)"}
     if "student_id" not in cells:  # an export of one person's collection
-        cells["student_id"] = "'{}'".format(containers.stem(sheet.path).replace("'", "''"))
-        origins["student_id"] = "the file's name"
+        db.execute("ALTER TABLE sheet ADD COLUMN owner VARCHAR")
+        db.execute("UPDATE sheet SET owner = ?", [containers.stem(sheet.path)])
+        cells["student_id"], origins["student_id"] = "owner", "the file's name"
     text = cells["correct"]
-    rating = (
-        f"coalesce(number({text}), list_position(['again', 'hard', 'good', 'easy'], lower({text})))"
-    )
-    for (position,) in db.execute(
-        f"SELECT position FROM sheet WHERE {rating} = 5 LIMIT 1"
-    ).fetchall():
-        raise sheet.error(
-            position, "a rating of 5 is from another scale than 1 to 4. Add a column `correct`."
+    rating = f"coalesce(number({text}), list_position({BUTTONS}, lower({text})))"
+    ((least, most, fives),) = db.execute(
+        f"SELECT min({rating}), max({rating}), countif({rating} = 5) FROM sheet"
+    ).fetchall()
+    if "correct" in options.columns and (most is None or most <= 1):
+        return own.read(db, sheet, options)  # the column holds outcomes after all
+    if fives or (least == 0 and most <= 1):
+        raise TutorTraceError(
+            f"{sheet.path}: its ratings run from {least:g} to {most:g}, which is another scale "
+            "than 1 to 4. Add a column `correct` of 1 and 0."
         )
     layout = Layout(
         sheet=sheet,
@@ -62,6 +67,6 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         is_answer=f"{rating} IS DISTINCT FROM 0",
         others="changes of a card's schedule by hand",
     )
-    layout = with_chosen_columns(layout, options)
+    layout = own.with_chosen_columns(layout, options)
     outcome = {"correct": f"({rating} > 1)::VARCHAR"}
     return replace(layout, cells=layout.cells | outcome, origins=origins)

@@ -30,7 +30,9 @@ from tutortrace.serving.files.sheet import Sheet
 STUDENT = ["email address", "email", "username", "id number", "student_id", "user_id", "id"]
 SUBMITTED, STARTED = ["completed"], ["started", "started on"]
 NAMES = {plain(name) for name in [*STUDENT, *SUBMITTED, *STARTED, "first name", "state", "status"]}
-QUESTION = re.compile(r"[^\W\d_]{1,10}[. ]+(\d+\w?) ?/ ?(\d+(?:[.,]\d+)?)")  # Q. 1 /2.00, F 1 /2,00
+QUESTION = re.compile(
+    r"[^\W\d_]{1,10}[. ]+(\d[\w.]{0,15}) ?/ ?(\d+(?:[.,]\d+)?)"
+)  # Q. 1 /2.00, F 1 /2,00
 
 
 def _headings(sheet: Sheet) -> dict[int, re.Match[str]]:

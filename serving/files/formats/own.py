@@ -37,7 +37,8 @@ def matches(sheet: Sheet, options: ReadOptions) -> bool:
     if "correct" in options.columns:
         return True
     students = names & spellings("student_id", options.columns)
-    return bool(students and items and names & set().union(*outcomes)) and "itemtype" not in names
+    is_quiz = len(items) > 1 and "itemtype" in names
+    return bool(students and items and names & set().union(*outcomes)) and not is_quiz
 
 
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:

@@ -3,6 +3,7 @@
 Later papers added lines: AKT has four, with skills, and pyKT's data.txt six, with times.
 """
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 
@@ -10,6 +11,7 @@ import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files import containers
+from tutortrace.serving.files.attempts import read_mark
 from tutortrace.serving.files.columns import plain, spellings
 from tutortrace.serving.files.converted import Entries, Row, convert
 from tutortrace.serving.files.layout import Layout
@@ -41,7 +43,7 @@ def _lines(sheet: Sheet) -> Iterator[Line]:
 
 def _is_first_line(cells: list[str]) -> bool:
     """A count, or a student's id and a number."""
-    return 0 < len(cells) <= 2 and cells[-1].isdecimal()
+    return 0 < len(cells) <= 2 and re.fullmatch(r"\d{1,18}(\.0+)?", cells[-1]) is not None
 
 
 def _size(sheet: Sheet) -> int | None:
@@ -62,7 +64,7 @@ def _size(sheet: Sheet) -> int | None:
                 or block[0][-1] == str(len(block[place]))
             )
             and all(len(line) == len(block[place]) or line == ["NA"] for line in block[1:])
-            and set(block[place]) <= {"0", "1", "0.0", "1.0"}
+            and all(read_mark(cell) in ((0, None), (1, None)) for cell in set(block[place]))
         ]
         return len(fitting) / max(len(blocks), 1)
 
@@ -91,7 +93,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
             fields = {name: cells for name, (_, cells) in block.items() if cells != ["NA"]}
             lengths = {len(cells) for cells in fields.values()}
             if size != 4:  # where the first line holds a row number and an id
-                lengths.add(int(first[-1]))
+                lengths.add(int(first[-1].partition(".")[0]))
             if len(lengths) > 1:
                 counts = " and ".join(map(str, sorted(lengths)))
                 raise TutorTraceError(f"{where}: this student's lines count {counts} answers.")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
+import xlsxwriter
 
 from tests.serving.files.conftest import CASES, answers_of, outcomes, skills_of, times_of
 from tutortrace.schemas.errors import TutorTraceError
@@ -272,3 +273,33 @@ def test_skills_that_look_alike(with_items):
     assert skills_of(with_items("item_id,skills\n1,é\n2,e\u0301"))["2"] == ["é"]
     assert "look alike" in with_items("item_id,skills\n1,Area\n2,area").notes[0]
     assert "put ; between" in with_items('item_id,skills\n1,area\n2,"area, ratio"').notes[0]
+
+
+def test_seconds_with_three_decimals(load):
+    for separator, cell in ((";", "12,345"), ("\t", "12.345")):
+        text = table("rt_s", "s,q,1,@").replace(",", separator).replace("@", cell)
+        assert answers_of(load(text))[0][1].elapsed_ms == 12_345
+
+
+def test_ratings_of_0_and_1_are_outcomes_only_when_named(load):
+    text, chosen = (
+        "user_id,card_id,rating\ns,c,0\ns,c,1",
+        {"item_id": "card_id", "correct": "rating"},
+    )
+    assert outcomes(load(text, columns=chosen)) == [("s", "c", False), ("s", "c", True)]
+    with pytest.raises(TutorTraceError, match="another scale"):
+        load(text)
+
+
+def test_a_logs_row_of_totals_is_named(load):
+    with pytest.raises(TutorTraceError, match="line 3: the row holds totals"):
+        load(table("", "s,q,1", "Total,,1"))
+
+
+def test_a_class_list_in_another_sheet_is_not_the_log(load):
+    with xlsxwriter.Workbook("log.xlsx") as book:
+        book.add_worksheet().write_row(0, 0, ["student_id", "name", "email", "section", "status"])
+        tab = book.add_worksheet()
+        tab.write_row(0, 0, HEADER.split(","))
+        tab.write_row(1, 0, ["s", "q", 1])
+    assert outcomes(load(Path("log.xlsx"))) == [("s", "q", True)]

@@ -215,3 +215,8 @@ def test_pykt_joins_repeated_concepts_and_skips_a_windows_context(load):
     assert skills_of(log)["8"] == ["2", "3"]
     with pytest.raises(TutorTraceError, match=r"line 4: .* differ in length"):
         load(text.replace('"8,9"', "8"))
+
+
+def test_a_steps_duration_survives_a_spreadsheets_dates(load):
+    row = "13/01/2020 11:59:57|s|P|a|13/01/2020 12:00:00|correct"
+    assert answers_of(load(tabbed(f"Step Start Time|{STEPS}", row)))[0][1].elapsed_ms == 3000

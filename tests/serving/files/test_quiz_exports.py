@@ -173,3 +173,9 @@ def test_grids_of_two_weeks_add_up_and_repeat_nothing(site):
     for week, stored in (("1", 7), ("2", 7), ("1", 0)):
         done = site.json("import", CASES / "matrix.csv", "--format", "matrix", "--quiz", week)
         assert done["stored"] == stored
+
+
+@pytest.mark.parametrize(("old", "new"), [("12?,1.0", "12?,#N/A"), ("501: ", "")])
+def test_half_a_canvas_heading_drops_no_question_unnoticed(load, old, new):
+    with pytest.raises(TutorTraceError, match="half a question"):
+        load((CASES / "canvas_analysis.csv").read_text().replace(old, new))

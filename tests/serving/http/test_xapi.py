@@ -9,11 +9,15 @@ import uuid
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 
 from tests.serving.files.conftest import CASES
 from tests.support.api import Api, answer
 from tests.support.commands import Site
 from tutortrace.schemas import limits
+from tutortrace.serving.service import Service
+from tutortrace.serving.settings import Settings
+from tutortrace.serving.store import statements
 
 URL, ADDRESS, ORIGIN = "/xapi/statements", "Ada@example.org", "https://lms.example.org"
 IDS = [str(uuid.UUID(int=number)) for number in range(1, 4)]
@@ -274,3 +278,17 @@ def test_a_student_from_before_hashing_is_still_erased_for_good(site):
 def test_receiving_needs_no_duckdb():
     code = "import sys, tutortrace.serving.http.app; print('duckdb' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+def test_a_void_finds_its_answer_without_scanning_the_store(site):
+    plans = []
+    database = Service(Settings(home=site.home)).worker.database
+    with database.read() as connection:
+
+        @sa.event.listens_for(connection, "before_cursor_execute")
+        def explain(_, cursor, sql, parameters, *rest):
+            plans.extend(row[3] for row in cursor.execute(f"EXPLAIN QUERY PLAN {sql}", parameters))
+
+        statements.due_voids(connection, IDS)
+    assert any("answers_by_statement" in step for step in plans)
+    assert not any(step.startswith("SCAN") for step in plans)
