@@ -13,7 +13,6 @@ from typing import NamedTuple
 import duckdb
 
 from tutortrace.schemas import limits
-from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Item
 from tutortrace.serving.files import containers
 from tutortrace.serving.files.cells import MISSING, RIGHT, WRONG, guarded
@@ -130,8 +129,6 @@ def student_column(sheet: Sheet, options: ReadOptions, known: Sequence[str], bef
 
 def read_quiz(db: duckdb.DuckDBPyConnection, quiz: Quiz, options: ReadOptions) -> Layout:
     sheet, reader = quiz.sheet, _Reader(quiz, options.max_points)
-    for name in options.columns.keys() & {"correct", "score", "elapsed_ms", "group_id", "event_id"}:
-        raise TutorTraceError(f"--column {name} does not apply to a row of several answers.")
     columns = {"student_id": quiz.student, "timestamp": quiz.submitted, "shown_at": quiz.started}
     origins = {name: repr(sheet.header[i]) for name, i in columns.items() if i is not None}
     origins.setdefault("student_id", "the file's name and the line")
@@ -147,6 +144,7 @@ def read_quiz(db: duckdb.DuckDBPyConnection, quiz: Quiz, options: ReadOptions) -
         reader.entries,
         origins,
         other_columns(sheet, {i for i in used if i is not None}),
+        choosable=tuple(columns),
         groups_by_time=True,
     )
     layout.item_defaults.extend(reader.items())

@@ -54,6 +54,7 @@ def convert(
     entries: Callable[[], Entries],
     origins: dict[str, str],
     unused: list[str],
+    choosable: tuple[str, ...] = (),
     **layout: Any,
 ) -> Layout:
     """Loads the answers. `origins` says where each field that they have comes from."""
@@ -65,6 +66,7 @@ def convert(
         problem=cells.pop("problem"),
         cells=cells,
         costly=False,
+        choosable=choosable,
         passed_over=dict(sheet.passed_over),
         origins=dict.fromkeys(cells, "") | origins,
         unused=unused,

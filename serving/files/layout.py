@@ -26,6 +26,7 @@ class Layout:
     problem: str = "NULL::VARCHAR"  # why the format cannot read a row
     turn: str = "position"  # the order of answers that timestamps do not settle
     costly: bool = True  # whether the SQL is worth running only once
+    choosable: tuple[str, ...] = LOG_FIELDS + POINT_FIELDS  # the fields that --column may name
     groups_by_time: bool = False  # whether a group's name is completed by its timestamp
     time_unit: TimeUnit | None = None
     duration_unit: TimeUnit = TimeUnit.MILLISECONDS

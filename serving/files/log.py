@@ -43,6 +43,14 @@ class Log(AnswerTable):
         require_safe([options.bad_rows], self.sources)
         self.item_files = [read_item_file(self.db, file, options) for file in item_files]
         layout = formats.MODULES[self.format].read(self.db, sheet, options)
+        for field in options.columns.keys() - {
+            *layout.choosable,
+            *(ITEM_FIELDS if item_file else ()),
+        }:
+            if field in LOG_FIELDS + POINT_FIELDS:
+                raise TutorTraceError(
+                    f"--column {field} does not apply to the {self.format} format."
+                )
         self.sheet, self.unused_columns = layout.sheet, layout.unused_columns()
         self.item_defaults: list[Item] = layout.item_defaults  # these never overwrite a field
         self.voided: list[str] = layout.voided  # ids of xAPI statements

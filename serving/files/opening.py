@@ -13,7 +13,7 @@ from tutortrace.serving.files.containers import File
 from tutortrace.serving.files.delimited import Delimited, StudentFiles
 from tutortrace.serving.files.json_sheet import JsonSheet
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.sheet import COLUMNS, Sheet
 from tutortrace.serving.files.typed_sheets import Parquet, Workbook
 
 QUESTIONS = "questions.csv"  # EdNet's and Riiid's item file
@@ -55,9 +55,10 @@ def open_log(
         known |= dict.fromkeys(formats.own.NAMES, OWN_WEIGHT)
     known |= {plain(name): OWN_WEIGHT for name in options.columns.values()}
     sheet = open_sheet(db, logs[0], known, options.encoding, options.sheet)
-    format = formats.recognise(sheet, options)
-    if format is not Format.THREE_LINE:  # whose lines are as long as a student's history
+    # Only the lines of a student's whole history may be longer than a table is wide.
+    if len(sheet.header) > COLUMNS and not formats.three_line.matches(sheet, options):
         sheet.require_narrow()
+    format = formats.recognise(sheet, options)
     if format is Format.EDNET and isinstance(sheet, Delimited):
         sheet = StudentFiles(path, sheet, logs)
     elif len(logs) > 1:

@@ -97,7 +97,7 @@ def _type_cells(
 def _require_our_scale(db: duckdb.DuckDBPyConnection, layout: Layout) -> None:
     """Skipping the other values of a scale such as 1 to 5 would keep the worst answers as right."""
     ((rows, bad, above, kinds, example),) = db.execute(
-        """SELECT count(*), countif(bad), countif(credit > 1),
+        """SELECT count(*), countif(bad), count(*) FILTER (credit > 1),
             count(DISTINCT credit) FILTER (NOT bad), max(correct_text) FILTER (bad)
         FROM (SELECT correct_text, truth(correct_text) AS credit,
                 coalesce(credit NOT BETWEEN 0 AND 1, true) AS bad

@@ -16,7 +16,7 @@ from tutortrace.serving.files.columns import plain, spellings
 from tutortrace.serving.files.converted import Entries, Row, convert
 from tutortrace.serving.files.layout import Layout
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.files.sheet import TITLE_LINES, Sheet
+from tutortrace.serving.files.sheet import COLUMNS, TITLE_LINES, Sheet
 
 NAMES: set[str] = set()
 LINES = {
@@ -75,7 +75,7 @@ def _size(sheet: Sheet) -> int | None:
 def matches(sheet: Sheet, options: ReadOptions) -> bool:
     """A table with a header has a line of words, which these files have at most in a title."""
     named = spellings("student_id", options.columns) | spellings("item_id", options.columns)
-    return not named & {plain(name) for name in sheet.header} and _size(sheet) is not None
+    return not named & {plain(name) for name in sheet.header[:COLUMNS]} and _size(sheet) is not None
 
 
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:

@@ -303,3 +303,8 @@ def test_a_class_list_in_another_sheet_is_not_the_log(load):
         tab.write_row(0, 0, HEADER.split(","))
         tab.write_row(1, 0, ["s", "q", 1])
     assert outcomes(load(Path("log.xlsx"))) == [("s", "q", True)]
+
+
+def test_a_file_with_no_readable_outcome_has_no_good_row(load):
+    with pytest.raises(TutorTraceError, match="no good row"):
+        load(table("", "s,q,maybe"), **SKIP)

@@ -179,3 +179,8 @@ def test_grids_of_two_weeks_add_up_and_repeat_nothing(site):
 def test_half_a_canvas_heading_drops_no_question_unnoticed(load, old, new):
     with pytest.raises(TutorTraceError, match="half a question"):
         load((CASES / "canvas_analysis.csv").read_text().replace(old, new))
+
+
+def test_a_column_that_the_format_cannot_use_is_refused(load):
+    with pytest.raises(TutorTraceError, match="--column skills does not apply"):
+        load(MOODLE, columns={"skills": "Status"})
