@@ -80,7 +80,7 @@ class Log(AnswerTable):
     @property
     def notes(self) -> list[str]:
         """What a user should know of how the file was read."""
-        passed = [f"Passed over {count:,} {what}." for what, count in self.passed_over.items()]
+        passed = [f"Passed over {what}: {count:,}." for what, count in self.passed_over.items()]
         return [
             *self._notes,
             *passed,
@@ -152,7 +152,7 @@ class Log(AnswerTable):
         self.db.execute("DELETE FROM parsed WHERE problem IS NOT NULL")
         if self.db.execute("SELECT 1 FROM parsed LIMIT 1").fetchall():
             return
-        others = ", ".join(f"{count:,} {what}" for what, count in self.passed_over.items())
+        others = ", ".join(f"{what} ({count:,})" for what, count in self.passed_over.items())
         reason = f"no answers, only {others}" if others else "a header and no answers"
         if self.skipped:
             reason = f"no good row; see {self._bad_rows}"

@@ -46,6 +46,7 @@ CREATE OR REPLACE MACRO tidy_time(x) AS x
     .regexp_replace('(,|\s+(at|um|à|às|om|a las))?[\s\x{a0}\x{202f}]+', ' ', 'g')
     .regexp_replace(' (\(.*\)|Uhr)$', '')
     .regexp_replace('(?i)(:\d\d) ?([ap])\.? ?m\b\.?', '\1 \2M')
+    .regexp_replace('(?i)( (?:00|1[3-9]|2\d)(?::\d\d)+) [ap]M', '\1')  -- Moodle's "14:05 PM"
     .regexp_replace('(:\d\d:\d\d),(\d)', '\1.\2')
     .regexp_replace('^[\p{L}-]+\.? (\d+[/.-]\d+[/.-]\d)', '\1');
 CREATE OR REPLACE MACRO zone_of(x) AS

@@ -88,9 +88,7 @@ def _type_cells(
     )
     notes = moments.notes + _duration_warnings(db, layout, options)
     if failing:
-        notes.append(
-            f"{failing:,} answers with partial credit are below --pass-mark, and so wrong."
-        )
+        notes.append(f"Answers with partial credit below --pass-mark, and so wrong: {failing:,}.")
     return moments.units | {"elapsed_ms": unit.name.lower()}, notes
 
 
@@ -121,7 +119,7 @@ def _duration_warnings(
     ).fetchall()
     notes = []
     if negative:
-        notes.append(f"Warning: {negative:,} durations are negative, and taken as unknown.")
+        notes.append(f"Warning: negative durations are taken as unknown: {negative:,}.")
     assumed = layout.duration_unit is TimeUnit.MILLISECONDS and not options.duration_unit
     if assumed and timed and hasty > timed / 2:
         notes.append(

@@ -19,6 +19,7 @@ from tutortrace.serving.files.attempts import (
 from tutortrace.serving.files.columns import (
     plain,
 )
+from tutortrace.serving.files.converted import table_rows
 from tutortrace.serving.files.layout import (
     Layout,
     not_this_format,
@@ -34,10 +35,12 @@ PENDING = re.compile(r"\b(not|ungraded|pending|needs|waiting|awaiting)\b", re.IG
 
 def _classic_questions(header: list[str]) -> list[Question]:
     """The responses stand under `501: text`, and the marks under the question's maximum."""
+    # pandas numbers repeated headings, as in 1.0.2.
+    maxima = [read_mark(re.sub(r"^(\d+\.\d+)\.\d+$", r"\1", name)) for name in header]
     return [
         Question(found[1], i + 1, maximum.points, found[2], response=i)
         for i, name in enumerate(header[:-1])
-        if (found := HEADING.fullmatch(name.strip())) and (maximum := read_mark(header[i + 1]))
+        if (found := HEADING.fullmatch(name.strip())) and (maximum := maxima[i + 1])
     ]
 
 
@@ -45,7 +48,11 @@ def _require_pairs(sheet: Sheet, questions: list[Question]) -> None:
     """Half a question's heading would otherwise drop the question without a word."""
     paired = {i for question in questions for i in (question.response, question.column)}
     for i, name in enumerate(sheet.header):
-        if i not in paired and (HEADING.fullmatch(name.strip()) or read_mark(name)):
+        if i in paired or not (HEADING.fullmatch(name.strip()) or read_mark(name)):
+            continue
+        # A passage to read has no maximum, and nobody has points for it.
+        beside = (read_mark("".join(cells[i + 1 : i + 2])) for _, cells in table_rows(sheet))
+        if read_mark(name) or any(mark and mark.points for mark in beside):
             raise TutorTraceError(
                 f"{sheet.path}: column {i + 1}, {name[:40]!r}, is half a question. Each has two "
                 "columns, headed like '501: its text' and then its points."

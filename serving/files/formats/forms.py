@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from typing import NamedTuple
 
 import duckdb
 
@@ -31,33 +32,38 @@ from tutortrace.serving.files.sheet import Sheet
 STUDENT = ["username", "email address", "email", "student_id"]
 SUBMITTED, STARTED = ["timestamp", "completion time"], ["start time"]
 NAMES = {plain(name) for name in [*STUDENT, *SUBMITTED, *STARTED, "total score", "total points"]}
-GOOGLE = re.compile(r"(?P<title>.*) \[(?P<kind>[^\[\]]+)\]")
-MICROSOFT = re.compile(r"(?P<kind>[^\W\d]+) ?[-:\N{EN DASH}] (?P<title>.*)")
+HEADINGS = {  # of marks and of feedback, with the English word for marks
+    "points": re.compile(r"(?P<kind>[^\W\d]+) ?[-:\N{EN DASH}] ?(?P<title>.*)"),  # Microsoft's
+    "score": re.compile(r"(?P<title>.*?) ?\[(?P<kind>[^\[\]]+)\]"),  # Google's
+}
 
 
-def _marked(header: list[str]) -> list[tuple[int, int]]:
-    """The columns of each question's responses and marks.
+class _Columns(NamedTuple):
+    title: str
+    marks: int
+    responses: int | None
 
-    The marks stand under `Title [Score]` or `Points - Title`. In another language the word is not
-    known, but they follow the responses and come before the feedback.
+
+def _marked(header: list[str]) -> list[_Columns]:
+    """The marks stand under `Title [Score]` or `Points - Title`.
+
+    In another language the word is not known, but they stand between responses and feedback.
     """
     names = [" ".join(name.split()) for name in header]
-    parts = [MICROSOFT.fullmatch(name) for name in names], [GOOGLE.fullmatch(n) for n in names]
-    pairs = []
-    for i, name in enumerate(names):
-        for found, word in zip(parts, ("points", "score"), strict=True):
-            beside = {
-                j: match["kind"].lower()
-                for j in (i + 1, i + 2, i - 1)
-                if 0 <= j < len(names)
-                and (match := found[j])
-                and match["title"].lower() == name.lower()
-            }
-            named = [j for j, kind in beside.items() if kind == word]
-            if named or {i + 1, i + 2} <= beside.keys():
-                pairs.append((i, (named or [i + 1])[0]))
-                break
-    return pairs
+    lowered = dict(enumerate(name.lower() for name in names))
+    for word, heading in HEADINGS.items():
+        parts = {i: found for i, name in enumerate(names) if (found := heading.fullmatch(name))}
+        titles = {i: found["title"].lower() for i, found in parts.items()}
+        questions = []
+        for i, title in titles.items():
+            beside = next((j for j in (i - 1, i + 1) if lowered.get(j) == title), None)
+            is_between = beside == i - 1 and titles.get(i + 1) == title
+            if parts[i]["kind"].lower() == word or is_between:
+                text = parts[i]["title"] if beside is None else header[beside]
+                questions.append(_Columns(text, i, beside))
+        if any(question.responses is not None for question in questions):
+            return questions
+    return questions  # Google's marks, from which someone took the responses
 
 
 def matches(sheet: Sheet, options: ReadOptions) -> bool:
@@ -70,17 +76,17 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         raise not_this_format(sheet, Format.FORMS, "marks such as 'Question [Score]' of a quiz")
     name, notes = quiz_name(sheet, options)
     questions, seen = [], Counter[str]()
-    for response, column in marked:
-        title = " ".join(sheet.header[response].split())
+    for text, column, response in marked:
+        title = " ".join(text.split()) or "Untitled"
         seen[title] += 1
         label = title if seen[title] == 1 else f"{title} ({seen[title]})"
-        text = sheet.header[response]
         questions.append(Question(question_id(name, label), column, text=text, response=response))
+    first = max(marked[0].marks - 1, 0)
     submitted = find_column(sheet, options, "timestamp", SUBMITTED)
     started = find_column(sheet, options, "shown_at", STARTED)
-    if submitted is None and (times := columns_like(sheet, WRITTEN_TIME, marked[0][0])[:2]):
+    if submitted is None and (times := columns_like(sheet, WRITTEN_TIME, first)[:2]):
         started, submitted = times[0] if len(times) > 1 else None, times[-1]
-    student = student_column(sheet, options, STUDENT, marked[0][0])
+    student = student_column(sheet, options, STUDENT, first)
     for line, cells in table_rows(sheet):
         if cells[student].strip().lower() in ("anonymous", "anonym", "anonyme", "anónimo"):
             raise TutorTraceError(

@@ -54,7 +54,7 @@ def test_a_dry_run_says_how_it_read_the_file_and_stores_nothing(site):
         "2 correct (40.0%)",
         "2025-03-03T08:12:00.000Z to 2025-03-03T08:20",
         "3 without skills",
-        "1 rows that are no finished attempt",
+        "rows that are no finished attempt: 1",
     ):
         assert fact in said
     assert said.removesuffix("Dry run: nothing was stored.\n") in site.run(*arguments).err
@@ -103,10 +103,8 @@ def test_an_export_never_overwrites_what_an_author_set(site):
 
 
 @pytest.mark.parametrize("name", ["moodle_grades.csv", "xapi_moodle.json"])
-def test_evaluate_reads_an_export_like_any_log(site, course, name):
-    report = site.run(
-        "evaluate", CASES / name, "--model", course / "model", "--predictions", "out.csv"
-    )
+def test_evaluate_reads_an_export_like_any_log(site, name):
+    report = site.run("evaluate", CASES / name, "--model", "baseline", "--predictions", "out.csv")
     assert "Passed over" in report.err
     assert len(Path("out.csv").read_text().splitlines()) - 1 in (5, 2)
 

@@ -104,6 +104,7 @@ def test_one_moment_in_many_spellings(load):
         "martes, 3 de junio de 2025, 08:15",
         "terça-feira, 3 jun. 2025, 08:15",
         "03.06.2025 08:15",
+        "3 junho 2025  14:15 PM GMT+6",
     ]
     assert times_of(load(timed(*texts))) == ["2025-06-03T08:15"] * len(texts)
 

@@ -184,3 +184,13 @@ def test_half_a_canvas_heading_drops_no_question_unnoticed(load, old, new):
 def test_a_column_that_the_format_cannot_use_is_refused(load):
     with pytest.raises(TutorTraceError, match="--column skills does not apply"):
         load(MOODLE, columns={"skills": "Status"})
+
+
+def test_canvas_with_a_passage_and_as_pandas_saves_it(load):
+    text = "id,submitted,7: Read,,8: a,1.0,9: b,1.0.1,score\n1,2025-03-03,,0,x,1,y,0,1"
+    assert outcomes(load(text)) == [("1", "8", 1), ("1", "9", 0)]
+
+
+def test_a_form_with_an_untitled_question_or_without_its_responses(load):
+    text = f"Username,, [Score], [Feedback],Add [Score]\n{S1},a,1.00 / 1,,0.00 / 1"
+    assert outcomes(load(text, quiz="F")) == [(S1, "F / Untitled", 1), (S1, "F / Add", 0)]
