@@ -13,7 +13,7 @@ from tutortrace.schemas.manifest import damaged
 from tutortrace.schemas.records import Answer, Item
 from tutortrace.serving.inference.bundle import SIMILARITY, Bundle
 from tutortrace.serving.inference.network import OnnxNetwork, StudentState
-from tutortrace.serving.inference.session import OnnxSession
+from tutortrace.serving.inference.session import OnnxSession, on_working_device
 from tutortrace.serving.inference.similarity import ItemEmbedder
 from tutortrace.serving.live.prior import LivePrior
 
@@ -36,6 +36,14 @@ class LoadedBundle:
         batching: bool | None = None,
     ) -> "LoadedBundle":
         """Fails unless both graphs run, on a full window. `batching` is by default on for a GPU."""
+        return on_working_device(
+            device, lambda chosen: cls._load_on(chosen, version, bundle, threads, batching)
+        )
+
+    @classmethod
+    def _load_on(
+        cls, device: Device, version: str, bundle: Bundle, threads: int, batching: bool | None
+    ) -> "LoadedBundle":
         try:
             onnx_network = OnnxNetwork.of(bundle, device, threads)
             encoder = ItemEmbedder(OnnxSession(bundle.contents[SIMILARITY]), bundle.lexicon)

@@ -84,6 +84,7 @@ def on_working_device(device: Device, load: Callable[[Device], T]) -> T:
         return load(Device.CUDA)
     except Exception as error:  # onnxruntime's errors share no narrower base class
         cause = " ".join(str(error.__cause__ or error).split())[:500]
+        cause = cause.replace("The bundle is damaged: ", "")  # which the CPU will tell
     loaded = load(Device.CPU)
     if device is Device.CUDA:
         raise TutorTraceError(
