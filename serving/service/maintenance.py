@@ -9,7 +9,8 @@ from tutortrace.serving.files.scratch import scratch
 from tutortrace.serving.service.part import ServicePart
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.store import backups
-from tutortrace.serving.store.database import url_of
+from tutortrace.serving.store.database import Database, url_of
+from tutortrace.serving.worker import Worker
 
 
 class MaintenanceService(ServicePart):
@@ -46,4 +47,7 @@ class MaintenanceService(ServicePart):
 def restore(settings: Settings, source: Path) -> Path | None:
     """Needs no `Service`, which a damaged store would not open. See `backups.restore`."""
     with scratch(settings.home) as folder:
-        return backups.restore(url_of(settings), source, folder)
+        moved = backups.restore(url_of(settings), source, folder)
+    # Opening the store finishes an upgrade: its tables, and then its live model.
+    Worker(Database.open(settings), settings).database.engine.dispose()
+    return moved

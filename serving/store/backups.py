@@ -55,7 +55,6 @@ def restore(url: str | sa.URL, source: Path, scratch: Path) -> Path | None:
     if not start.startswith(PG_DUMP_FILE):
         raise TutorTraceError(f"{source} is not a file that `pg_dump --format=custom` wrote.")
     _replace_postgres(backend.engine, source, scratch / "restored.sql")
-    Database(url).engine.dispose()  # which upgrades an older format
     return None
 
 

@@ -16,22 +16,28 @@ FEW_ANSWERS = 500
 def quality(
     days: Annotated[int, typer.Option(min=1, max=limits.DAYS)] = 30, as_json: Json = False
 ) -> None:
-    """Score the serving model on newer answers, by day."""
+    """Score the serving model on newer answers, by day, and say whether to retrain."""
     service = open_service()
     service.worker.refresh()
     found = service.predictions.quality(days)
-    periods = [(day.day, day.answers, day.metrics) for day in found.days]
-    periods.append(("all", sum(day.answers for day in found.days), found.overall))
+    periods = [(day.day, day.answers, day.metrics, day.baseline) for day in found.days]
+    periods.append(("all", sum(day.answers for day in found.days), found.overall, found.baseline))
     rows = [
-        [name, answers, *((m.count, m.auc, m.log_loss, m.ece) if m else [None] * 4)]
-        for name, answers, m in periods
+        [
+            *(name, answers),
+            *((m.count, m.auc, m.log_loss, m.ece) if m else [None] * 4),
+            *((baseline.auc, baseline.log_loss) if baseline else [None] * 2),
+        ]
+        for name, answers, m, baseline in periods
     ]
-    text = table(["day", "answers", "scored", "AUC", "log loss", "ECE"], rows)
+    header = ["day", "answers", "scored", "AUC", "log loss", "ECE"]
+    text = table([*header, "baseline AUC", "baseline log loss"], rows)
     if found.overall is None:
-        say("There are no figures: they need a trained model, and answers that came after it.")
+        say("There are no figures: they need answers that came after the model was trained.")
     elif found.overall.count < FEW_ANSWERS:
         say(f"Warning: figures from under {FEW_ANSWERS:,} answers are mostly chance.")
-    result(as_json, found.model_dump(), f"Model {found.model_version}\n{text}")
+    text = f"Model {found.model_version}\n{text}\n{found.advice}".rstrip()
+    result(as_json, found.model_dump(), text)
 
 
 def doctor(

@@ -9,12 +9,14 @@ import typer
 
 from tutortrace.cli import data, train
 from tutortrace.cli.options import home, open_service
-from tutortrace.cli.output import Json, result, say, table
+from tutortrace.cli.output import Json, bar, result, say, table
 from tutortrace.schemas.roles import Role
 from tutortrace.training.presets import Preset
 
 keys = typer.Typer(no_args_is_help=True, help="Create, list and revoke API keys.")
-db = typer.Typer(no_args_is_help=True, help="Upgrade, back up and restore the store.")
+db = typer.Typer(
+    no_args_is_help=True, help="Upgrade, back up and restore the store, and relearn from it."
+)
 
 LOOPBACK = "127.0.0.1"
 Port = Annotated[int, typer.Option(min=1, max=65535)]
@@ -108,6 +110,14 @@ def revoke(key: Annotated[str, typer.Argument(metavar="ID", help="Or the key its
 def upgrade() -> None:
     """Bring the tables up to date. Every other command does so too."""
     print(f"The database has format {open_service().maintenance.format_version()}.")
+
+
+@db.command()
+def relearn(as_json: Json = False) -> None:
+    """Make the live model exactly that of a replay of the stored answers, even while it serves."""
+    with bar("relearn") as show:
+        count = open_service().answers.relearn(show)
+    result(as_json, {"answers": count}, f"Relearned from {count:,} answers.")
 
 
 @db.command()

@@ -10,7 +10,7 @@ import pytest
 from alembic import command
 
 from tests.serving.http.test_server import load
-from tests.support.api import Api, answer
+from tests.support.api import T0, Api, answer
 from tests.support.commands import Site
 from tests.support.programs import eventually
 from tests.test_formats import FORMATS, assert_predicts_as_it_did, expected
@@ -153,3 +153,39 @@ def test_a_restore_that_cannot_get_its_turn_changes_nothing(store, back_up, monk
             message = store.refusal("db", "restore", "backup")
         assert "busy" in message or "lock timeout" in message
         assert len(api.history()) == 1
+
+
+@pytest.mark.parametrize("how", ["sqlite", "postgresql", "pg_restore"])
+def test_a_worker_drops_all_it_holds_after_a_restore(
+    site, course, other_model, back_up, request, how
+):
+    """Row numbers, revisions and model versions are all given out again after a restore."""
+    postgres = None if how == "sqlite" else request.getfixturevalue("postgres")
+    site.database_url = postgres.new_database() if postgres else ""
+    site.run("db", "upgrade")
+    back_up(site, "backup")
+    items = [f"sim-item-{n}" for n in range(8)]
+
+    def term(api, model, student, correct, skill):
+        site.run("models", "add", model, "--promote")
+        api.get("/readyz").raise_for_status()
+        api.catalogue({"item_id": "new", "skills": [skill]})
+        api.record(*(answer(student, q, correct, timestamp=T0 + n) for n, q in enumerate(items)))
+
+    def seen(api, student):
+        api.get("/readyz").raise_for_status()
+        mastery = api.read("mastery", student_id=student, at=T0 + 99)
+        return api.predict(student, "new", *items, at=T0 + 99), api.similar("new"), mastery
+
+    with Api(site, poll_seconds=600) as warm:
+        term(warm, course / "model", "ada", True, "fractions")
+        before = seen(warm, "ada")
+        if how == "pg_restore":
+            postgres.program("pg_restore", "--clean", "-1", "-d", site.database_url, "backup")
+        else:
+            site.run("db", "restore", "backup")
+        with Api(site) as other:
+            term(other, other_model, "bob", False, "angles")
+        with Api(site) as fresh:
+            assert seen(warm, "bob") == seen(fresh, "bob") != before
+            assert seen(warm, "ada") == seen(fresh, "ada")
