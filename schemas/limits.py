@@ -17,3 +17,13 @@ NEIGHBOURS = 1_000
 RECOMMENDATIONS = 100
 RECENT = 1_000  # latest answers whose items a recommendation passes over
 DAYS = 366  # of live quality
+
+PAGE_BYTES = 8 * 2**20  # of items; a page ends early, with a cursor, rather than pass this
+SEARCHED = 100_000  # items or students that one page of a search looks through
+STATISTICS_PAGE = 1_000
+STATISTICS_ANSWERS = 300_000  # that one page of item statistics reads
+PREREQUISITES = 100  # of one skill
+CLASS = 1_000  # students in one request for mastery
+CLASS_CELLS = 50_000  # its students times its skills
+HISTORY_POINTS = 1_000
+DAYS_AHEAD = 366  # of the moment that mastery or a recommendation is asked for

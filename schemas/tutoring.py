@@ -1,10 +1,31 @@
 """Bodies of the tutoring routes."""
 
-from pydantic import BaseModel, Field
+from typing import Annotated, Literal
 
-from tutortrace.schemas import limits
-from tutortrace.schemas.api import Ids, Shown, example
-from tutortrace.schemas.records import Id, Moment, Score, Strict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
+
+from tutortrace.schemas import clock, limits
+from tutortrace.schemas.api import Amendment, Ids, Rejected, Shown, example
+from tutortrace.schemas.records import Id, Moment, Score, Strict, Truth
+
+Status = Literal["unseen", "learning", "struggling", "mastered", "review"]
+Strategy = Literal["target", "learn", "review", "placement"]
+Flag = Literal["suspect_key", "too_easy", "too_hard", "drifted"]
+
+
+def _at_most_a_year_ahead(moment: int) -> int:
+    now = clock.now()
+    if now <= moment <= now + limits.DAYS_AHEAD * clock.DAY_MS:
+        return moment
+    if now < moment < 1000 * clock.EARLIEST:
+        raise ValueError("is more than a year in the future")
+    if reason := clock.implausibility(moment):
+        raise ValueError(reason)
+    return moment
+
+
+Ahead = Annotated[Moment, AfterValidator(_at_most_a_year_ahead)]
+Search = Annotated[Id | None, BeforeValidator(lambda text: text or None)]  # a blank finds all
 
 
 class SkillMastery(BaseModel):
@@ -12,6 +33,12 @@ class SkillMastery(BaseModel):
     mastery: float = Field(description="The mean probability over items that stand for the skill.")
     attempts: int
     last_practice: Moment | None = Field(description="Null if there is none, or it has no time.")
+    low: float = Field(description="With `high`, a 90% interval for `mastery`.")
+    high: float
+    status: Status = Field(description="From the student's own answers in the skill.")
+    review_at: Moment | None = Field(
+        description="When a mastered skill falls due. Null if the data shows no forgetting."
+    )
 
 
 class Mastery(BaseModel):
@@ -19,11 +46,45 @@ class Mastery(BaseModel):
     skills: list[SkillMastery]
 
 
+class MasteryBatch(Strict):
+    model_config = example(student_ids=["ada", "grace"], skills=["addition", "fractions"])
+
+    student_ids: list[Id] = Field(max_length=limits.CLASS)
+    skills: Ids | None = Field(None, description="Only these.")
+    at: Ahead | None = Field(None, description="Up to a year ahead; now by default.")
+
+
+class StudentMastery(BaseModel):
+    student_id: str
+    skills: list[SkillMastery]
+
+
+class ClassMastery(BaseModel):
+    model_version: str
+    students: list[StudentMastery] = Field(description="In the order asked for.")
+
+
+class MasteryPoint(BaseModel):
+    at: Moment | None = Field(description="Of the answer. Null if it has no time.")
+    mastery: float = Field(description="Just after it.")
+    attempts: int
+
+
+class MasteryHistory(BaseModel):
+    model_version: str
+    points: list[MasteryPoint] = Field(description="The latest answers in the skill, oldest first.")
+
+
 class RecommendRequest(Strict):
     model_config = example(student_id="ada", k=3, target=0.7)
 
     student_id: Id
     k: int = Field(5, ge=1, le=limits.RECOMMENDATIONS, strict=True)
+    strategy: Strategy = Field(
+        "target",
+        description="`target`: nearest the success rate. `learn`: skill by skill, with reviews. "
+        "`review`: what is due. `placement`: what tells most about the student.",
+    )
     target: Score = Field(0.7, description="The success rate to aim for.")
     skills: Ids | None = Field(None, description="Only items with one of these.")
     topics: Ids | None = Field(None, description="Only items of one of these.")
@@ -31,19 +92,108 @@ class RecommendRequest(Strict):
     exclude: Ids | None = Field(None, description="Never these items.")
     similar_to: Id | None = Field(None, description="Only items like this one.")
     recent: int = Field(
-        50, ge=0, le=limits.RECENT, strict=True, description="Latest answers to pass over."
+        50,
+        ge=0,
+        le=limits.RECENT,
+        strict=True,
+        description="Latest answers to pass over. Unless it is given, `learn` and `review` come "
+        "back to them once a skill has no other item.",
     )
-    at: Shown | None = Field(None, description="When the items would be shown; now by default.")
+    at: Ahead | None = Field(None, description="When the items would be shown; now by default.")
 
 
 class Recommendation(BaseModel):
     item_id: str
     probability: float
     reason: str = Field(
-        description="near_target, easier_than_target, harder_than_target or similar_item."
+        description="near_target, easier_than_target, harder_than_target, similar_item, new_skill, "
+        "current_skill, prerequisite, weak_prerequisite, change_of_skill, review, placement or "
+        "new_item."
     )
+    skill: str | None = Field(description="The skill that it is for. Null if the item has none.")
 
 
 class Recommendations(BaseModel):
     model_version: str
     items: list[Recommendation] = Field(description="The best first. Fewer than k if few qualify.")
+    empty_reason: str | None = Field(
+        description="Null unless `items` is empty: no_items, no_match, all_recent, nothing_due or "
+        "all_mastered."
+    )
+
+
+class Skill(Strict):
+    """In an update, an omitted field stays and null clears it."""
+
+    skill: Id
+    name: Id | None = Field(None, description="For people.")
+    prerequisites: Annotated[list[Id], Field(max_length=limits.PREREQUISITES)] | None = Field(
+        None, description="Skills to master first. A list replaces the earlier one."
+    )
+
+
+class SkillBatch(Strict):
+    model_config = example(
+        skills=[{"skill": "fractions", "name": "Fractions", "prerequisites": ["division"]}]
+    )
+    skills: list[Skill] = Field(max_length=limits.BATCH)
+
+
+class SkillReceipt(BaseModel):
+    stored: int
+
+
+class SkillPage(BaseModel):
+    skills: list[Skill]
+    next_cursor: str | None
+
+
+class StudentSummary(BaseModel):
+    student_id: str
+    answers: int
+    last_answer: Moment | None = Field(description="Null if no answer has a time.")
+
+
+class StudentPage(BaseModel):
+    students: list[StudentSummary]
+    next_cursor: str | None
+
+
+class ItemStatistics(BaseModel):
+    item_id: str
+    answers: int
+    share_correct: float | None = Field(description="Null without answers.")
+    difficulty: float = Field(description="In logits; higher is harder.")
+    difficulty_error: float = Field(description="Its standard error.")
+    discrimination: float | None = Field(
+        description="The correlation of first attempts with the same students' other answers."
+    )
+    median_elapsed_ms: int | None
+    flags: list[Flag]
+
+
+class ItemStatisticsPage(BaseModel):
+    items: list[ItemStatistics]
+    next_cursor: str | None
+
+
+class ItemVoid(Strict):
+    model_config = example(item_id="sim-item-9")
+
+    item_id: Id
+    before: Shown | None = Field(None, description="Only earlier answers, and untimed ones.")
+    void: Truth = Field(True, description="False brings back what this route voided.")
+
+
+class VoidReceipt(BaseModel):
+    changed: int = Field(description="Answers.")
+
+
+class AmendmentBatch(Strict):
+    model_config = example(amendments=[{"student_id": "ada", "event_id": "e1", "correct": True}])
+    amendments: list[Amendment] = Field(max_length=limits.BATCH)
+
+
+class AmendmentReceipt(BaseModel):
+    amended: int
+    rejected: list[Rejected]

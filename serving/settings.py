@@ -1,11 +1,14 @@
 """Settings from the environment. Each is `TUTORTRACE_` and its name in capitals."""
 
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from tutortrace.schemas.device import Device
+
+Chance = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Settings(BaseSettings):
@@ -34,6 +37,20 @@ class Settings(BaseSettings):
     """Origins of web pages that may send xAPI statements."""
     hash_emails: bool = False
     """Store a keyed hash in place of a student id that is an email address."""
+    mastery_threshold: Chance = 0.85
+    """The chance of success, from the student's own answers, at which a skill is mastered."""
+    review_threshold: Chance = 0.7
+    """A mastered skill is due for review once that chance has faded to this."""
+    struggle_threshold: Chance = 0.35
+    """A student whose recent share of right answers in a skill is below this is struggling."""
+    mastery_answers: PositiveInt = 3
+    """The fewest right answers behind `mastered`, and the fewest answers behind `struggling`."""
+    longest_review_days: Annotated[int, Field(ge=1, le=36_500)] = 180
+    """Where the data shows forgetting, a mastered skill is due after this long at the latest."""
+    patience: PositiveInt = 12
+    """Answers in one skill without mastery, after which `learn` turns to another for a while."""
+    new_item_share: Annotated[float, Field(ge=0, le=1)] = 0.05
+    """Of the turns of `learn` and `review`, the share that goes to an item with few answers."""
 
     @property
     def store_file(self) -> Path:

@@ -10,7 +10,7 @@ from contextlib import suppress
 import httpx
 
 from tests.support.api import T0, Api
-from tutortrace.client import ApiError, Client, Interaction, Item, PredictRequest
+from tutortrace.client import Amendment, ApiError, Client, Interaction, Item, PredictRequest, Skill
 
 # A value for each parameter of the client's methods. Those not listed take text.
 ARGUMENTS = {
@@ -18,13 +18,16 @@ ARGUMENTS = {
     "requests": [PredictRequest(student_id="s", item_ids=["q"])],
     "items": [Item(item_id="q")],
     "pairs": [("a", "b")],
-    **dict.fromkeys(["item_ids", "skills", "topics", "exclude"], ("x",)),
-    **dict.fromkeys(["k", "recent", "days", "page_size"], 3),
+    **dict.fromkeys(["item_ids", "skills", "topics", "exclude", "student_ids"], ("x",)),
+    **dict.fromkeys(["k", "recent", "days", "page_size", "limit"], 3),
     **dict.fromkeys(["correct", "void", "newest_first"], True),
     **dict.fromkeys(["score", "target"], 0.5),
     "clear_score": False,
-    "at": T0,
+    **dict.fromkeys(["at", "before"], T0),
+    "amendments": [Amendment(student_id="s", event_id="e", void=True)],
+    "strategy": "learn",
 }
+OWN_ARGUMENTS = {"update_skills": {"skills": [Skill(skill="x")]}}
 
 
 def sent_by_the_client():
@@ -34,7 +37,8 @@ def sent_by_the_client():
     def handle(request):
         path = re.sub(r"models/x/", "models/{version}/", request.url.path)
         sent[request.method, path] |= {*request.url.params, *json.loads(request.content or "{}")}
-        if "limit" in request.url.params and "cursor" not in request.url.params:
+        paged = "limit" in request.url.params and not path.endswith("history")
+        if paged and "cursor" not in request.url.params:
             page = dict.fromkeys(["interactions", "items", "skills", "students"], ())
             return httpx.Response(200, json=page | {"next_cursor": "more"})
         return httpx.Response(418)
@@ -43,6 +47,7 @@ def sent_by_the_client():
     for name, method in inspect.getmembers(client, inspect.ismethod):
         if not name.startswith("_") and name != "close":
             arguments = {p: ARGUMENTS.get(p, "x") for p in inspect.signature(method).parameters}
+            arguments |= OWN_ARGUMENTS.get(name, {})
             with suppress(ApiError):
                 if isinstance(reply := method(**arguments), Iterator):
                     list(reply)

@@ -11,13 +11,13 @@ from urllib.parse import quote
 import httpx
 from pydantic import BaseModel
 
-from tutortrace.schemas import api
-from tutortrace.schemas.api import PredictRequest
+from tutortrace.schemas import api, tutoring
+from tutortrace.schemas.api import Amendment, PredictRequest
 from tutortrace.schemas.quality import Quality
 from tutortrace.schemas.records import Interaction, Item
-from tutortrace.schemas.tutoring import Mastery, Recommendations, RecommendRequest
+from tutortrace.schemas.tutoring import Mastery, Recommendations, RecommendRequest, Skill
 
-__all__ = ["ApiError", "Client", "Interaction", "Item", "PredictRequest"]
+__all__ = ["Amendment", "ApiError", "Client", "Interaction", "Item", "PredictRequest", "Skill"]
 
 Reply = TypeVar("Reply", bound=BaseModel)
 _RETRIED = (429, 502, 503, 504)
@@ -99,6 +99,11 @@ class Client:
         body = api.Amendment(student_id=student_id, event_id=event_id, **changes)
         return self._call(api.AmendedInteraction, "POST", "interactions/amend", body)
 
+    def amend_batch(self, amendments: Iterable[Amendment]) -> tutoring.AmendmentReceipt:
+        """Look at the receipt's `rejected`."""
+        body = tutoring.AmendmentBatch(amendments=list(amendments))
+        return self._call(tutoring.AmendmentReceipt, "POST", "interactions/amend/batch", body)
+
     def predict(
         self,
         student_id: str,
@@ -115,8 +120,26 @@ class Client:
         body = api.PredictBatch(requests=list(requests))
         return self._call(api.BatchResults, "POST", "predict/batch", body).results
 
-    def mastery(self, student_id: str, *, at: int | str | None = None) -> Mastery:
-        return self._call(Mastery, "GET", "mastery", student_id=student_id, at=at)
+    def mastery(
+        self, student_id: str, *, at: int | str | None = None, skill: str | list[str] | None = None
+    ) -> Mastery:
+        return self._call(Mastery, "GET", "mastery", student_id=student_id, at=at, skill=skill)
+
+    def mastery_batch(
+        self,
+        student_ids: Iterable[str],
+        *,
+        skills: list[str] | None = None,
+        at: int | str | None = None,
+    ) -> tutoring.ClassMastery:
+        body = tutoring.MasteryBatch(student_ids=list(student_ids), **_given(skills=skills, at=at))
+        return self._call(tutoring.ClassMastery, "POST", "mastery/batch", body)
+
+    def mastery_history(
+        self, student_id: str, skill: str, *, limit: int | None = None
+    ) -> tutoring.MasteryHistory:
+        query = {"student_id": student_id, "skill": skill, "limit": limit}
+        return self._call(tutoring.MasteryHistory, "GET", "mastery/history", None, **query)
 
     def recommend(
         self,
@@ -131,9 +154,12 @@ class Client:
         similar_to: str | None = None,
         recent: int | None = None,
         at: int | str | None = None,
+        strategy: tutoring.Strategy | None = None,
     ) -> Recommendations:
         filters = _given(skills=skills, topics=topics, item_ids=item_ids, exclude=exclude)
-        options = _given(target=target, similar_to=similar_to, recent=recent, at=at)
+        options = _given(
+            target=target, similar_to=similar_to, recent=recent, at=at, strategy=strategy
+        )
         body = RecommendRequest(student_id=student_id, k=k, **filters, **options)
         return self._call(Recommendations, "POST", "recommend", body)
 
@@ -152,9 +178,21 @@ class Client:
         body = api.PairBatch(pairs=list(pairs))
         return self._call(api.PairScores, "POST", "items/similarity", body)
 
-    def items(self, *, item_id: str | None = None, page_size: int | None = None) -> Iterator[Item]:
-        for page in self._pages(api.ItemPage, "items", item_id=item_id, limit=page_size):
+    def items(
+        self,
+        *,
+        item_id: str | None = None,
+        page_size: int | None = None,
+        search: str | None = None,
+        skill: str | None = None,
+    ) -> Iterator[Item]:
+        query = {"item_id": item_id, "search": search, "skill": skill, "limit": page_size}
+        for page in self._pages(api.ItemPage, "items", **query):
             yield from page.items
+
+    def skills(self, *, page_size: int | None = None) -> Iterator[Skill]:
+        for page in self._pages(tutoring.SkillPage, "skills", limit=page_size):
+            yield from page.skills
 
     def update_items(self, items: Iterable[Item]) -> int:
         """Needs an admin key. A field that was not set stays, and None clears it."""
@@ -164,6 +202,33 @@ class Client:
         """Needs an admin key, as do the rest. Gives the number of answers removed."""
         return self._call(api.Erased, "DELETE", "students", student_id=student_id).deleted
 
+    def update_skills(self, skills: Iterable[Skill]) -> int:
+        """A field that was not set stays, and None clears it."""
+        body = tutoring.SkillBatch(skills=list(skills))
+        return self._call(tutoring.SkillReceipt, "POST", "skills", body).stored
+
+    def students(
+        self, *, search: str | None = None, page_size: int | None = None
+    ) -> Iterator[tutoring.StudentSummary]:
+        for page in self._pages(tutoring.StudentPage, "students", search=search, limit=page_size):
+            yield from page.students
+
+    def item_statistics(
+        self,
+        *,
+        item_id: str | None = None,
+        flag: tutoring.Flag | None = None,
+        page_size: int | None = None,
+    ) -> Iterator[tutoring.ItemStatistics]:
+        query = {"item_id": item_id, "flag": flag, "limit": page_size}
+        for page in self._pages(tutoring.ItemStatisticsPage, "items/statistics", **query):
+            yield from page.items
+
+    def void_item(self, item_id: str, *, before: int | str | None = None, void: bool = True) -> int:
+        """Returns the number of answers changed. It waits for as long as they take."""
+        body = tutoring.ItemVoid(item_id=item_id, void=void, **_given(before=before))
+        return _parsed(tutoring.VoidReceipt, self._send("POST", "items/void", body, True)).changed
+
     def models(self) -> api.ModelList:
         return self._call(api.ModelList, "GET", "models")
 
@@ -171,12 +236,15 @@ class Client:
         """Returns a model's report, as HTML."""
         return _checked(self._send("GET", f"models/{quote(version, safe='')}/report")).text
 
-    def promote(self, version: str) -> api.ModelList:
-        return self._call(api.ModelList, "POST", f"models/{quote(version, safe='')}/promote")
+    def promote(self, version: str, *, serving: str | None = None) -> api.ModelList:
+        """With `serving`, here and in a rollback, only if that version serves now."""
+        route = f"models/{quote(version, safe='')}/promote"
+        return self._call(api.ModelList, "POST", route, serving=serving)
 
-    def rollback(self) -> api.ModelList:
+    def rollback(self, *, serving: str | None = None) -> api.ModelList:
         """Never retried: a second one would go back a further version."""
-        return _parsed(api.ModelList, self._http.post("/v1/models/rollback"))
+        response = self._http.post("/v1/models/rollback", params=_given(serving=serving))
+        return _parsed(api.ModelList, response)
 
     def quality(self, days: int = 30) -> Quality:
         return self._call(Quality, "GET", "quality", days=days)
@@ -199,11 +267,20 @@ class Client:
         return _parsed(reply, self._send(method, route, body, **query))
 
     def _send(
-        self, method: str, route: str, body: BaseModel | None = None, **query: Any
+        self,
+        method: str,
+        route: str,
+        body: BaseModel | None = None,
+        patient: bool = False,
+        /,
+        **query: Any,
     ) -> httpx.Response:
         content = body and body.model_dump(exclude_unset=True)  # times stay milliseconds
+        timeout = self._http.timeout
+        if patient:
+            timeout = httpx.Timeout(timeout.connect, read=None)
         request = self._http.build_request(
-            method, f"/v1/{route}", json=content, params=_given(**query)
+            method, f"/v1/{route}", json=content, params=_given(**query), timeout=timeout
         )
         for attempt in range(self._retries):
             try:

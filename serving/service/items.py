@@ -1,11 +1,16 @@
-"""The item catalogue."""
+"""The item catalogue, and what the answers say of its items."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
-from tutortrace.schemas import api
+from tutortrace.schemas import api, limits
+from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.records import Item
+from tutortrace.schemas.tutoring import Flag, ItemStatisticsPage
 from tutortrace.serving.service.part import ServicePart
-from tutortrace.serving.store import catalogue
+from tutortrace.serving.store import catalogue, item_pages, samples, tallies
+from tutortrace.serving.tutoring.item_statistics import FEWEST, SAMPLE, ItemSample, statistics
+from tutortrace.serving.tutoring.population import Population
 
 
 class ItemService(ServicePart):
@@ -14,11 +19,57 @@ class ItemService(ServicePart):
             catalogue.update(connection, items)
         return api.ItemReceipt(stored=len(items))
 
-    def page(self, limit: int, cursor: str | None, item_id: str | None = None) -> api.ItemPage:
+    def page(
+        self,
+        limit: int,
+        cursor: str | None,
+        item_id: str | None = None,
+        search: str | None = None,
+        skill: str | None = None,
+    ) -> api.ItemPage:
         with self.database.read() as connection:
-            items, following = catalogue.page(connection, limit, cursor, item_id)
+            wanted = None
+            if search or skill:
+                wanted = partial(_matches, self.worker.catalogue(connection).items, search, skill)
+            items, following = item_pages.page(connection, limit, cursor, item_id, wanted)
         return api.ItemPage(items=items, next_cursor=following)
+
+    def statistics(
+        self, limit: int, cursor: str | None, item_id: str | None = None, flag: Flag | None = None
+    ) -> ItemStatisticsPage:
+        """A page ends early, with a cursor, once it has read its share of answers."""
+        reach, page = limits.PAGE if flag else limit, ItemStatisticsPage(items=[], next_cursor=None)
+        with self.worker.reading() as view:
+            item_ids = samples.item_ids(view.connection, reach + 1, cursor, item_id)
+            if item_id and not item_ids and not cursor:
+                message = "item_id: the item is neither catalogued nor answered."
+                raise NotFoundError(message, code="unknown_item")
+            counts, read = tallies.read(view.connection, item_ids), 0
+            live = Population(view.predictor.live).items(item_ids)
+            for place, name in enumerate(item_ids):
+                if len(page.items) == limit or place == reach or read >= limits.STATISTICS_ANSWERS:
+                    page.next_cursor = item_ids[place - 1]
+                    break
+                answers, rights = counts.get(name, (0, 0))
+                if flag and answers < FEWEST:
+                    continue
+                rows = samples.of_item(view.connection, name, SAMPLE) if answers else ()
+                read += len(rows)
+                estimate = live.easiness[place], live.variance[place]
+                found = statistics(name, answers, rights, *estimate, ItemSample.of(rows))
+                if flag is None or flag in found.flags:
+                    page.items.append(found)
+        return page
 
     def catalogue(self) -> dict[str, Item]:
         with self.database.read() as connection:
             return catalogue.CatalogueSnapshot().refreshed(connection).items
+
+
+def _matches(
+    items: Mapping[str, Item], search: str | None, skill: str | None, item_id: str
+) -> bool:
+    item, words = items[item_id], (search or "").casefold()
+    if skill and skill not in (item.skills or ()):
+        return False
+    return words in item_id.casefold() or words in (item.text or "").casefold()

@@ -26,14 +26,16 @@ class ModelService(ServicePart):
         with self.database.read() as connection:
             return registry.listed(connection)
 
-    def promote(self, version: str, *, replacing: str | None = None) -> None:
-        """With `replacing`, only if that version still serves and is not pinned."""
+    def promote(
+        self, version: str, *, replacing: str | None = None, serving: str | None = None
+    ) -> None:
+        """Only if the version `serving` does. With `replacing`, that must not be pinned either."""
         self._verify(version)
-        registry.promote(self.database, version, replacing=replacing)
+        registry.promote(self.database, version, replacing=replacing, expected=serving)
 
-    def rollback(self) -> str:
+    def rollback(self, serving: str | None = None) -> str:
         """Returns the version that serves now."""
-        return registry.rollback(self.database, self._verify)
+        return registry.rollback(self.database, self._verify, serving)
 
     def unpin(self) -> None:
         registry.unpin(self.database)

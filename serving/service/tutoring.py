@@ -1,42 +1,154 @@
-"""Mastery and recommendations."""
+"""Mastery, recommendations and skills."""
 
+import heapq
 from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
 
-import numpy as np
-
-from tutortrace.schemas import clock
-from tutortrace.schemas.tutoring import Mastery, Recommendations, RecommendRequest
-from tutortrace.serving.features.student_cache import Student
+from tutortrace.schemas import clock, limits
+from tutortrace.schemas import tutoring as api
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.features.student_cache import StudentCache
 from tutortrace.serving.inference.predictor import Predictor
 from tutortrace.serving.service.part import ServicePart
 from tutortrace.serving.service.predictions import require_known
-from tutortrace.serving.tutoring.mastery import Predict, mastery
-from tutortrace.serving.tutoring.recommender import Recommender
+from tutortrace.serving.store import samples, skills
+from tutortrace.serving.store.skills import SkillGraph
+from tutortrace.serving.tutoring import mastery
+from tutortrace.serving.tutoring.candidates import Candidates
+from tutortrace.serving.tutoring.lessons import Lessons
+from tutortrace.serving.tutoring.mastery import MasteryScorer
+from tutortrace.serving.tutoring.placement import Discriminations, placement
+from tutortrace.serving.tutoring.population import Population
+from tutortrace.serving.tutoring.recommender import nearest_target
+from tutortrace.serving.tutoring.status import Judge
+from tutortrace.serving.tutoring.tracks import Tracks
+from tutortrace.serving.worker import View, Worker
+
+HISTORY_REACH = 5000  # answers in any skill, back from the last in the one asked for
+
+
+class _Caches:
+    def __init__(self, cache_bytes: int) -> None:
+        self.tracks = StudentCache(Tracks(), Tracks.advanced, cache_bytes)
+        self.graph, self.discriminations = SkillGraph(), Discriminations()
 
 
 class TutoringService(ServicePart):
-    def mastery(self, student_id: str, at: int | None = None) -> Mastery:
-        with self.worker.reading() as view:
-            predictor, student = view.predictor, view.student(student_id)
-            beliefs = predictor.live.students(student).current
-            skills = mastery(view.catalogue_index(), beliefs, _predict_for(predictor, student, at))
-        return Mastery(model_version=predictor.version, skills=skills)
+    def __init__(self, worker: Worker) -> None:
+        super().__init__(worker)
+        # A restore replaces the predictor, and these must go with it.
+        self._caches: WeakKeyDictionary[Predictor, _Caches] = WeakKeyDictionary()
 
-    def recommend(self, request: RecommendRequest) -> Recommendations:
+    def mastery(
+        self, student_id: str, at: int | None = None, skills: Sequence[str] | None = None
+    ) -> api.Mastery:
+        version, (found,) = self._mastery([student_id], at, skills)
+        return api.Mastery.model_validate({"model_version": version, "skills": found})
+
+    def class_mastery(self, request: api.MasteryBatch) -> api.ClassMastery:
+        version, found = self._mastery(request.student_ids, request.at, request.skills)
+        students = [
+            {"student_id": student_id, "skills": own}
+            for student_id, own in zip(request.student_ids, found, strict=True)
+        ]
+        return api.ClassMastery.model_validate({"model_version": version, "students": students})
+
+    def _mastery(
+        self, student_ids: Sequence[str], at: int | None, skills: Sequence[str] | None
+    ) -> tuple[str, list[list[dict[str, Any]]]]:
         with self.worker.reading() as view:
-            predictor, student = view.predictor, view.student(request.student_id)
-            index = view.similarity_index()
-            if request.similar_to:
-                require_known(index, request.similar_to, "similar_to")
-            predict = _predict_for(predictor, student, request.at)
-            recommender = Recommender(
-                student, view.catalogue_index(), index, predict, predictor.trained_on
+            scorer = MasteryScorer(view.predictor, view.catalogue_index(), skills)
+            if len(student_ids) > 1 and len(student_ids) * len(scorer.skills) > limits.CLASS_CELLS:
+                raise TutorTraceError(
+                    f"{len(student_ids):,} students by {len(scorer.skills):,} skills is more than "
+                    f"{limits.CLASS_CELLS:,} in all. Name fewer student_ids or skills.",
+                    code="too_many",
+                )
+            judge, tracks = self._judge(view, at), self._held(view).tracks
+            students = map(view.student, student_ids)
+            return view.predictor.version, [scorer(s, tracks(s), judge) for s in students]
+
+    def history(self, student_id: str, skill: str, limit: int) -> api.MasteryHistory:
+        with self.worker.reading() as view:
+            version, student = view.predictor.version, view.student(student_id)
+            scorer = MasteryScorer(view.predictor, view.catalogue_index(), [skill])
+            track = self._held(view).tracks(student).skills.get(skill)
+            if not (track and scorer.skills and student.counters.id):
+                return api.MasteryHistory(model_version=version, points=[])
+            items = view.catalogue.items
+            read = samples.of_student(
+                view.connection, student.counters.id, track.last_time, HISTORY_REACH
             )
-            return Recommendations(model_version=predictor.version, items=recommender(request))
+            known = (answer for answer in read if answer.item_id in items)
+            answers = [a for a in known if skill in (items[a.item_id].skills or ())][-limit:]
+            now = scorer.probabilities(student, track.last_time or clock.now())
+        levels = mastery.history(answers, now) if answers else []
+        attempts = range(track.attempts - len(answers) + 1, track.attempts + 1)
+        points = [
+            api.MasteryPoint(at=answer.timestamp, mastery=level, attempts=count)
+            for answer, level, count in zip(answers, levels, attempts, strict=True)
+        ]
+        return api.MasteryHistory(model_version=version, points=points)
 
+    def recommend(self, request: api.RecommendRequest) -> api.Recommendations:
+        with self.worker.reading() as view:
+            student, similarity = view.student(request.student_id), view.similarity_index()
+            if request.similar_to:
+                require_known(similarity, request.similar_to, "similar_to")
+            at, index = request.at or clock.now(), view.catalogue_index()
+            candidates = Candidates(request, student, at, view.predictor, index, similarity)
+            items, empty_reason = self._recommend(view, candidates)
+        return api.Recommendations(
+            model_version=view.predictor.version, items=items, empty_reason=empty_reason
+        )
 
-def _predict_for(predictor: Predictor, student: Student, at: int | None) -> Predict:
-    def predict(item_ids: Sequence[str]) -> np.ndarray:
-        return predictor.predict(student, item_ids, at=at or clock.now())[0]
+    def _recommend(
+        self, view: View, candidates: Candidates
+    ) -> tuple[list[api.Recommendation], str | None]:
+        strategy, held, why_none = (
+            candidates.request.strategy,
+            self._held(view),
+            candidates.why_none,
+        )
+        if strategy == "target":
+            items = nearest_target(candidates)
+        elif strategy == "placement":
+            items = placement(candidates, held.tracks(candidates.student), held.discriminations)
+        else:
+            tracks, judge = held.tracks(candidates.student), self._judge(view, candidates.at)
+            lessons = Lessons(candidates, tracks, self._graph(view).prerequisites, judge)
+            if strategy == "learn" and not lessons.path.skills:
+                items = nearest_target(candidates)  # items without skills can still be practised
+            else:
+                items = lessons.learn() if strategy == "learn" else lessons.review()
+                why_none = lessons.why_none
+        return items, None if items else why_none()
 
-    return predict
+    def update_skills(self, updates: Sequence[api.Skill]) -> api.SkillReceipt:
+        with self.database.write() as connection:
+            skills.update(connection, updates)
+        return api.SkillReceipt(stored=len(updates))
+
+    def skill_page(self, limit: int, cursor: str | None) -> api.SkillPage:
+        """Lists the skills that were declared, and those of active items."""
+        with self.worker.reading() as view:
+            declared, tagged = self._graph(view).skills, view.catalogue_index().skills
+        later = (skill for skill in declared.keys() | tagged.keys() if skill > (cursor or ""))
+        names = heapq.nsmallest(limit + 1, later)
+        found = [declared.get(s) or api.Skill(skill=s, prerequisites=[]) for s in names[:limit]]
+        following = names[limit - 1] if len(names) > limit else None
+        return api.SkillPage(skills=found, next_cursor=following)
+
+    def _held(self, view: View) -> _Caches:
+        if view.predictor not in self._caches:
+            self._caches[view.predictor] = _Caches(self.settings.cache_mb * 2**20 // 8)
+        return self._caches[view.predictor]
+
+    def _graph(self, view: View) -> SkillGraph:
+        held = self._held(view)
+        held.graph = graph = held.graph.refreshed(view.connection)
+        return graph
+
+    def _judge(self, view: View, at: int | None) -> Judge:
+        return Judge(self.settings, Population(view.predictor.live).forgetting, at or clock.now())

@@ -87,10 +87,18 @@ def listed(connection: sa.Connection) -> ModelList:
     return ModelList(promoted=serving, pinned=pinned(connection), models=infos)
 
 
-def promote(database: Database, version: str, *, replacing: str | None = None) -> None:
-    """With `replacing`, only if that version still serves and is not pinned."""
+def require_serving(connection: sa.Connection, expected: str | None) -> None:
+    if expected is not None and (serving := current(connection)) != expected:
+        raise ConflictError(f"Version {serving} serves now, not {expected!r}.", code="superseded")
+
+
+def promote(
+    database: Database, version: str, *, replacing: str | None = None, expected: str | None = None
+) -> None:
+    """Only if the version `expected` serves. With `replacing`, that must not be pinned either."""
     with database.write() as connection:
         was_pinned = connection.scalar(sa.select(state.c.pinned).with_for_update())
+        require_serving(connection, expected)
         serving = current(connection)
         if replacing and was_pinned:
             raise ConflictError(
@@ -106,9 +114,12 @@ def promote(database: Database, version: str, *, replacing: str | None = None) -
             connection.execute(state.update().values(pinned=False))
 
 
-def rollback(database: Database, verify: Callable[[str], object]) -> str:
+def rollback(
+    database: Database, verify: Callable[[str], object], expected: str | None = None
+) -> str:
     """Undoes the last promotion and pins the version before it, unless `verify` raises for that."""
     with database.read() as connection:
+        require_serving(connection, expected)
         stack = connection.execute(_STACK.limit(2)).all()
     if not stack:
         raise ConflictError("No model is promoted, so there is none to undo.", code="no_promotion")

@@ -1,31 +1,82 @@
 """Mastery of a skill: the mean predicted probability over the items that stand for it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
-from tutortrace.schemas.tutoring import SkillMastery
-from tutortrace.serving.live.items import skill_key
-from tutortrace.serving.live.students import Beliefs
+from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.serving.features import estimates
+from tutortrace.serving.features.estimates import EASINESS, LOGIT, SCALE
+from tutortrace.serving.features.student_cache import Student
+from tutortrace.serving.inference.predictor import Predictor
 from tutortrace.serving.tutoring.catalogue_index import CatalogueIndex
+from tutortrace.serving.tutoring.population import ItemEstimates, Population
+from tutortrace.serving.tutoring.status import Judge, skill_easiness
+from tutortrace.serving.tutoring.tracks import PRIOR_VARIANCE, Tracks
 
-Predict = Callable[[Sequence[str]], np.ndarray]
+Z_90 = 1.645
 
 
-def mastery(
-    catalogue_index: CatalogueIndex, beliefs: Beliefs, predict: Predict
-) -> list[SkillMastery]:
-    """Of every skill that has an active item, by name."""
-    item_ids = list({i: None for items in catalogue_index.representatives.values() for i in items})
-    if not item_ids:
-        return []
-    probability = dict(zip(item_ids, predict(item_ids).tolist(), strict=True))
-    found = []
-    skills = catalogue_index.representatives
-    for (skill, items), belief in zip(
-        skills.items(), beliefs.of([*map(skill_key, skills)]), strict=True
-    ):
-        attempts, last = int(belief["wins"] + belief["losses"]), int(belief["last_time"]) or None
-        mean = sum(probability[item_id] for item_id in items) / len(items)
-        found.append(SkillMastery(skill=skill, mastery=mean, attempts=attempts, last_practice=last))
-    return found
+class MasteryScorer:
+    """Holds what does not depend on the student, so that a class shares it."""
+
+    def __init__(
+        self, predictor: Predictor, index: CatalogueIndex, skills: Iterable[str] | None
+    ) -> None:
+        self._predictor, self._layout = predictor, index.representatives(skills)
+        self.skills = self._layout.skills
+        rows, self._places = np.unique(self._layout.rows, return_inverse=True)
+        self._item_ids = index.ids(rows)
+        items = Population(predictor.live).items(self._item_ids)
+        items = ItemEstimates(*(values[self._places] for values in items))
+        self._easiness = skill_easiness(self._layout, items).tolist()
+        self._item_variance = self._layout.means(items.variance) / self._layout.counts
+
+    def probabilities(self, student: Student, at: int) -> np.ndarray:
+        """Returns one for each item of each skill."""
+        found = self._predictor.predict(student, self._item_ids, at=at)[0]
+        return found.astype(np.float64)[self._places]
+
+    def __call__(self, student: Student, tracks: Tracks, judge: Judge) -> list[dict[str, Any]]:
+        """Returns the fields of a `SkillMastery` for each skill, by name."""
+        if not self.skills:
+            return []
+        layout, probability = self._layout, self.probabilities(student, judge.at)
+        own = [tracks.skills.get(skill) for skill in self.skills]
+        variance = [track.variance_at(judge.at) if track else PRIOR_VARIANCE for track in own]
+        odds = np.repeat(np.exp(Z_90 * np.sqrt(variance + self._item_variance)), layout.counts)
+        ends = _shifted(probability, 1 / odds), _shifted(probability, odds)
+        means, lows, highs = layout.means(np.stack([probability, *ends])).tolist()
+        standings = map(judge, own, self._easiness)
+        return [
+            {
+                "skill": skill,
+                "mastery": mean,
+                "attempts": track.attempts if track else 0,
+                "last_practice": track.last_time if track else None,
+                "low": low,
+                "high": high,
+                "status": standing.status,
+                "review_at": standing.review_at,
+            }
+            for skill, track, mean, low, high, standing in zip(
+                self.skills, own, means, lows, highs, standings, strict=True
+            )
+        ]
+
+
+def history(answers: Sequence[StoredAnswer], probabilities: np.ndarray) -> list[float]:
+    """Returns mastery after each of the latest answers in a skill, given its items' chances now.
+
+    What one answer left is what the live model expected of the student at the next one.
+    """
+    stored = estimates.unpack([answer.estimate for answer in answers]) / SCALE
+    level = stored[:, LOGIT] - stored[:, EASINESS]
+    level = np.append(level[1:], level[-1])
+    return _shifted(probabilities, np.exp(level - level[-1])[:, None]).mean(axis=1).tolist()
+
+
+def _shifted(probability: np.ndarray, odds_ratio: np.ndarray) -> np.ndarray:
+    scaled = probability * odds_ratio
+    return scaled / (scaled + 1 - probability)

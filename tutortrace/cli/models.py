@@ -11,6 +11,9 @@ from tutortrace.cli.output import Json, result, say, table
 app = typer.Typer(no_args_is_help=True, help="List, add, promote and roll back models.")
 Version = Annotated[str, typer.Argument(metavar="VERSION")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR")]
+Serving = Annotated[
+    str | None, typer.Option(metavar="VERSION", help="Only if this one serves now.")
+]
 
 
 @app.command("list")
@@ -54,19 +57,19 @@ def add(
 
 
 @app.command()
-def promote(version: Version) -> None:
+def promote(version: Version, serving: Serving = None) -> None:
     """Serve this version, whatever its figures."""
 
-    open_service().models.promote(version)
+    open_service().models.promote(version, serving=serving)
     print(f"Promoted version {version}.")
 
 
 @app.command()
-def rollback() -> None:
+def rollback(serving: Serving = None) -> None:
     """Undo the last promotion, and pin what served before against `train --promote`."""
     from tutortrace.schemas.api import BASELINE
 
-    version = open_service().models.rollback()
+    version = open_service().models.rollback(serving)
     print(f"Rolled back to version {version}, which is now pinned.")
     if version == BASELINE:
         say(

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from tutortrace.schemas import api
+from tutortrace.schemas import api, limits
 from tutortrace.schemas.records import Id
+from tutortrace.schemas.tutoring import Flag, ItemStatisticsPage, ItemVoid, Search, VoidReceipt
 from tutortrace.serving.http.routes.common import ADMIN, APP, Limit, v1_router
 from tutortrace.serving.service import Service
 
@@ -18,8 +19,23 @@ def routes(service: Service) -> APIRouter:
         limit: Limit = 1000,
         cursor: Id | None = None,
         item_id: Annotated[Id | None, Query(description="Only this one.")] = None,
+        search: Annotated[Search, Query(description="In the id or the text, in any case.")] = None,
+        skill: Annotated[Id | None, Query(description="Only items with this one.")] = None,
     ) -> api.ItemPage:
-        return service.items.page(limit, cursor, item_id)
+        return service.items.page(limit, cursor, item_id, search, skill)
+
+    @router.get("/items/statistics", **ADMIN)
+    def item_statistics(
+        limit: Annotated[int, Query(ge=1, le=limits.STATISTICS_PAGE)] = 100,
+        cursor: Id | None = None,
+        item_id: Annotated[Id | None, Query(description="Only this one.")] = None,
+        flag: Annotated[Flag | None, Query(description="Only items with this one.")] = None,
+    ) -> ItemStatisticsPage:
+        return service.items.statistics(limit, cursor, item_id, flag)
+
+    @router.post("/items/void", **ADMIN)
+    def void_item(body: ItemVoid) -> VoidReceipt:
+        return service.answers.void_item(body)
 
     @router.post("/items", **ADMIN)
     def update_items(body: api.ItemBatch) -> api.ItemReceipt:

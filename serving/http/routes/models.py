@@ -2,14 +2,16 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path
+from fastapi import APIRouter, Path, Query
 from fastapi.responses import HTMLResponse
 
 from tutortrace.schemas import api
+from tutortrace.schemas.records import Id
 from tutortrace.serving.http.routes.common import ADMIN, v1_router
 from tutortrace.serving.service import Service
 
 Version = Annotated[str, Path(openapi_examples={"first": {"value": "1"}})]
+Serving = Annotated[Id | None, Query(description="A 409 unless this version serves now.")]
 
 
 def routes(service: Service) -> APIRouter:
@@ -25,14 +27,14 @@ def routes(service: Service) -> APIRouter:
         return HTMLResponse(page, headers={"Content-Security-Policy": "sandbox"})
 
     @router.post("/models/{version}/promote", **ADMIN)
-    def promote_model(version: Version) -> api.ModelList:
-        service.models.promote(version)
+    def promote_model(version: Version, serving: Serving = None) -> api.ModelList:
+        service.models.promote(version, serving=serving)
         service.worker.refresh()
         return service.models.listed()
 
     @router.post("/models/rollback", **ADMIN)
-    def roll_back() -> api.ModelList:
-        service.models.rollback()
+    def roll_back(serving: Serving = None) -> api.ModelList:
+        service.models.rollback(serving)
         service.worker.refresh()
         return service.models.listed()
 

@@ -1,12 +1,13 @@
-"""Routes of mastery and recommendations."""
+"""Routes of mastery, recommendations and skills."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from tutortrace.schemas import api
-from tutortrace.schemas.tutoring import Mastery, Recommendations, RecommendRequest
-from tutortrace.serving.http.routes.common import APP, StudentId, v1_router
+from tutortrace.schemas import limits
+from tutortrace.schemas import tutoring as api
+from tutortrace.schemas.records import Id
+from tutortrace.serving.http.routes.common import ADMIN, APP, Limit, StudentId, v1_router
 from tutortrace.serving.service import Service
 
 
@@ -14,11 +15,35 @@ def routes(service: Service) -> APIRouter:
     router = v1_router()
 
     @router.get("/mastery", **APP)
-    def mastery(student_id: StudentId, at: Annotated[api.Shown | None, Query()] = None) -> Mastery:
-        return service.tutoring.mastery(student_id, at)
+    def mastery(
+        student_id: StudentId,
+        at: Annotated[api.Ahead | None, Query(description="Up to a year ahead.")] = None,
+        skill: Annotated[list[Id] | None, Query(description="Only these.")] = None,
+    ) -> api.Mastery:
+        return service.tutoring.mastery(student_id, at, skill)
+
+    @router.post("/mastery/batch", **APP)
+    def class_mastery(body: api.MasteryBatch) -> api.ClassMastery:
+        return service.tutoring.class_mastery(body)
+
+    @router.get("/mastery/history", **APP)
+    def mastery_history(
+        student_id: StudentId,
+        skill: Annotated[Id, Query(openapi_examples={"skill": {"value": "addition"}})],
+        limit: Annotated[int, Query(ge=1, le=limits.HISTORY_POINTS)] = 100,
+    ) -> api.MasteryHistory:
+        return service.tutoring.history(student_id, skill, limit)
 
     @router.post("/recommend", **APP)
-    def recommend(body: RecommendRequest) -> Recommendations:
+    def recommend(body: api.RecommendRequest) -> api.Recommendations:
         return service.tutoring.recommend(body)
+
+    @router.get("/skills", **APP)
+    def list_skills(limit: Limit = 1000, cursor: Id | None = None) -> api.SkillPage:
+        return service.tutoring.skill_page(limit, cursor)
+
+    @router.post("/skills", **ADMIN)
+    def update_skills(body: api.SkillBatch) -> api.SkillReceipt:
+        return service.tutoring.update_skills(body.skills)
 
     return router

@@ -101,9 +101,8 @@ def test_a_skills_items_stay_as_the_catalogue_grows():
 
     def standing_for_it(numbers):
         items = {f"q{n}": Item(item_id=f"q{n}", skills=["s"]) for n in numbers}
-        return set(
-            catalogue_index.CatalogueIndex.of(CatalogueSnapshot(1, items)).representatives["s"]
-        )
+        index = catalogue_index.CatalogueIndex.of(CatalogueSnapshot(1, items))
+        return set(index.ids(index.representatives().rows))
 
     chosen = standing_for_it(range(500))
     assert len(chosen) == catalogue_index.REPRESENTATIVES and chosen == standing_for_it(

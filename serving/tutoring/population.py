@@ -1,0 +1,57 @@
+"""What the live model has learned from all students: how hard items are, and how skills fade."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tutortrace.serving.features import estimates as column
+from tutortrace.serving.features.estimates import SCALE
+from tutortrace.serving.live import kernels
+from tutortrace.serving.live.stored import StoredLiveModel
+
+SIGNIFICANT = 2.5  # standard errors that forgetting must stand clear of zero
+SLOWEST_FORGETTING = 0.02  # logits for each e-fold of time; less would take decades to matter
+FIRST_PRACTICE_WEIGHT = kernels.WEIGHTS - column.SCOPES * column.SCOPE_WIDTH
+
+
+class ItemEstimates(NamedTuple):
+    easiness: np.ndarray  # in logits
+    variance: np.ndarray
+    relative: np.ndarray  # the easiness less that of a typical item
+    answers: np.ndarray  # in the store, or behind the bundle
+
+
+class Population:
+    """As one request sees it."""
+
+    def __init__(self, live: StoredLiveModel) -> None:
+        self._live = live
+
+    def items(self, item_ids: Sequence[str]) -> ItemEstimates:
+        with self._live.lock:
+            table = self._live.model.items
+            rows = table.find(item_ids)
+            shared = kernels.estimate_items(table.tables, rows) / SCALE
+            held = table.tables.items
+            answers = np.maximum(held["answers"][rows], held["prior_answers"][rows])
+        easiness, variance, relative, _ = shared.T
+        return ItemEstimates(easiness, variance, relative, answers)
+
+    @cached_property
+    def forgetting(self) -> float:
+        """Returns the logits lost for each e-fold of time away from a skill, or 0 if none shows.
+
+        That is the slope of the practice effect, for an item that the student has not met.
+        """
+        slope = np.zeros((column.SCOPES, column.SCOPE_WIDTH))
+        scopes = [kernels.OVERALL, kernels.TOPIC, kernels.SKILL]
+        slope[scopes, column.LOG_SECONDS_AWAY] = 1 / 6  # as the kernels scale these two
+        slope[scopes, column.LOG_HOURS_AWAY] = 1 / 2
+        along = np.concatenate([np.zeros(FIRST_PRACTICE_WEIGHT), slope.ravel()])
+        with self._live.lock:
+            weights, covariance = self._live.model.learners()
+        rate, error = -float(along @ weights), math.sqrt(along @ covariance @ along)
+        return rate if rate > max(SIGNIFICANT * error, SLOWEST_FORGETTING) else 0.0
