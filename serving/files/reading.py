@@ -5,18 +5,26 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tutortrace.schemas.records import Item
+from tutortrace.schemas.tutoring import Skill
 from tutortrace.serving.files import cells
 from tutortrace.serving.files.item_file import ItemFile, item_warnings, read_item_file
 from tutortrace.serving.files.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.files.outputs import require_safe
-from tutortrace.serving.files.summary import FileSummary, summarise_items, summarise_log
+from tutortrace.serving.files.skill_file import read_skill_file
+from tutortrace.serving.files.summary import (
+    FileSummary,
+    summarise_items,
+    summarise_log,
+    summarise_skills,
+)
 
 
 @dataclass(frozen=True)
 class ReadFiles:
     logs: list[Log]
     item_files: list[ItemFile]
+    skills: list[Skill]
     summaries: list[FileSummary]
 
     @property
@@ -43,6 +51,7 @@ class ReadFiles:
 def read_files(
     paths: Sequence[Path],
     item_file: Path | None,
+    skill_file: Path | None,
     folder: Path,
     options: ReadOptions,
     stored: dict[str, Item],
@@ -53,7 +62,7 @@ def read_files(
         first,
         *(first and first.with_stem(f"{first.stem}-{n}") for n in range(2, len(paths) + 1)),
     ]
-    require_safe(bad_rows, [*paths, item_file])
+    require_safe(bad_rows, [*paths, item_file, skill_file])
     logs = [
         Log(path, folder / str(number), replace(options, bad_rows=bad_rows[number]), item_file)
         for number, path in enumerate(paths)
@@ -61,5 +70,11 @@ def read_files(
     item_files = list({str(file.path): file for log in logs for file in log.item_files}.values())
     if item_file and not logs:
         item_files = [read_item_file(cells.connect(folder), item_file, options)]
-    summaries = [summarise_items(file, stored) for file in item_files]
-    return ReadFiles(logs, item_files, summaries + [summarise_log(log, stored) for log in logs])
+    skill_files = []
+    if skill_file:
+        skill_files = [read_skill_file(cells.connect(folder / "skills"), skill_file, options)]
+    summaries: list[FileSummary] = [*map(summarise_skills, skill_files)]
+    summaries += [summarise_items(file, stored) for file in item_files]
+    summaries += [summarise_log(log, stored) for log in logs]
+    skills = [skill for file in skill_files for skill in file.skills]
+    return ReadFiles(logs, item_files, skills, summaries)

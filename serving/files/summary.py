@@ -1,5 +1,6 @@
 """How a file was read, for the user to check against what it should hold."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -8,18 +9,17 @@ from tutortrace.schemas.records import Item, merge_items
 from tutortrace.serving.files.item_file import ItemFile
 from tutortrace.serving.files.log import Log
 from tutortrace.serving.files.names import require_same_numbers
+from tutortrace.serving.files.skill_file import SkillFile
 
 LISTED = 12  # names of unused columns
 
 
 @dataclass(frozen=True, kw_only=True)
-class FileSummary:
+class FileSummary(ABC):
     file: str
     format: str
     columns: dict[str, str]  # our name, and where it comes from with its unit or zone
     unused_columns: list[str]
-    items: int
-    items_without_skills: int
 
     def lines(self) -> list[str]:
         rows = dict(self.columns)
@@ -31,12 +31,30 @@ class FileSummary:
         table = [f"  {name:<{width}}  {text}" for name, text in rows.items()]
         return [f"Read {self.file} as {self.format}:", *table]
 
+    @abstractmethod
+    def totals(self) -> dict[str, str]:
+        """What the file holds, by label."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkillSummary(FileSummary):
+    skills: int
+
+    def totals(self) -> dict[str, str]:
+        return {"skills": f"{self.skills:,}"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ItemSummary(FileSummary):
+    items: int
+    items_without_skills: int
+
     def totals(self) -> dict[str, str]:
         return {"items": f"{self.items:,}; {self.items_without_skills:,} without skills"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class LogSummary(FileSummary):
+class LogSummary(ItemSummary):
     answers: int
     correct: int
     share_correct: float
@@ -82,12 +100,22 @@ def summarise_log(log: Log, stored: dict[str, Item]) -> LogSummary:
     )
 
 
-def summarise_items(file: ItemFile, stored: Mapping[str, Item]) -> FileSummary:
+def summarise_skills(file: SkillFile) -> SkillSummary:
+    return SkillSummary(
+        file=str(file.path),
+        format="skills",
+        columns=file.columns,
+        unused_columns=file.unused,
+        skills=len(file.skills),
+    )
+
+
+def summarise_items(file: ItemFile, stored: Mapping[str, Item]) -> ItemSummary:
     """Raises if the file's ids miss the `stored` ones by a spreadsheet's .0."""
     ids = [item.item_id for item in file.items]
     require_same_numbers(stored.keys(), ids)
     catalogue = merge_items({i: stored[i] for i in ids if i in stored}, file.items)
-    return FileSummary(
+    return ItemSummary(
         file=str(file.path),
         format="items",
         columns=file.columns,

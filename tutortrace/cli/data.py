@@ -47,6 +47,9 @@ def import_(
     options: ReadOptions,
     path: Annotated[Path | None, typer.Argument(metavar="[LOG]", help="A file of answers.")] = None,
     items: ItemFile = None,
+    skills: Annotated[
+        Path | None, typer.Option("--skills", help="A file of skills' names and prerequisites.")
+    ] = None,
     append: Annotated[
         bool, typer.Option("--append", help="A file without timestamps holds only new answers.")
     ] = False,
@@ -58,21 +61,25 @@ def import_(
         list[Path] | None, typer.Argument(metavar="[MORE]...", help="Each is its own import.")
     ] = None,
 ) -> None:
-    """Store answers, items or both. Answers that are already stored are not stored again."""
+    """Store answers, items and skills. Answers that are already stored are not stored again."""
     from tutortrace.serving.files.reading import read_files
     from tutortrace.serving.files.scratch import scratch
     from tutortrace.serving.settings import Settings
 
     paths = [path, *(more or [])] if path else []
-    if not paths and not items:
-        raise typer.BadParameter("name a file of answers, or give --items FILE.", param_hint="LOG")
+    if not (paths or items or skills):
+        raise typer.BadParameter(
+            "name a file of answers, or give --items or --skills.", param_hint="LOG"
+        )
     settings, service = Settings(), cache(open_service)  # a mistake or a dry run makes no store
     has_store = bool(settings.database_url) or settings.store_file.exists()
     if settings.hash_emails and (has_store or not dry_run):
         options = replace(options, stored_id=lambda given: service().files.stored_id(given))
     with scratch(home()) as folder:
         stored = service().items.catalogue() if has_store else {}
-        files = read_files(paths, items, folder, options, stored)
+        files = read_files(paths, items, skills, folder, options, stored)
+        if files.skills and not dry_run:  # first, since the stored skills may close a cycle
+            service().tutoring.update_skills(files.skills)
         done = [] if dry_run else _store_all(service(), files.logs, append)
         if not dry_run and not files.logs:
             service().files.store_items(files.items)
@@ -85,8 +92,10 @@ def import_(
     counts = {name: sum(each[name] for each in done) for name in SUMMED}
     counts |= {"students": files.students, "items": len({item.item_id for item in files.items})}
     ids = {"import_id": done[-1]["import_id"] if done else None, "imports": done}
-    text = "\n".join(map(IMPORTED.format_map, done)) or f"Stored {counts['items']:,} items."
-    result(as_json, counts | ids | fields, text)
+    lines = [*map(IMPORTED.format_map, done)]
+    lines += [f"Stored {counts['items']:,} items."] if items and not done else []
+    lines += [f"Stored {len(files.skills):,} skills."] if skills else []
+    result(as_json, counts | ids | fields | {"skills": len(files.skills)}, "\n".join(lines))
 
 
 def _store_all(service: "Service", logs: list["Log"], append: bool) -> list[dict[str, Any]]:

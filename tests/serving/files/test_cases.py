@@ -111,3 +111,19 @@ def test_evaluate_reads_an_export_like_any_log(site, name):
 
 def test_a_wrong_zone_is_one_message(site):
     assert "Europe/London" in site.run("import", "x.csv", "--time-zone", "../BST", code=2).err
+
+
+def test_a_file_of_skills_merges_and_a_cycle_stores_nothing(site):
+    Path("skills.csv").write_text(
+        '\ufeffSkill;Name;Prerequisites\r\narea;Área;"add; times"\r\nadd;;\r\n'
+    )
+    assert site.json("import", "--skills", "skills.csv")["skills"] == 2
+    Path("skills.csv").write_text("skill,prerequisites\nadd,area\n")
+    assert "area" in site.refusal("import", CASES / "answers.csv", "--skills", "skills.csv")
+    assert site.json("imports", "list") == {"imports": []}
+    Path("skills.csv").write_text("skill,name\narea,Areas\n")
+    site.run("import", "--skills", "skills.csv")
+    with Api(site) as api:
+        listed = {skill["skill"]: skill for skill in api.read("skills")["skills"]}
+    assert (listed["area"]["name"], listed["area"]["prerequisites"]) == ("Areas", ["add", "times"])
+    assert not listed["add"]["prerequisites"]
