@@ -1,0 +1,191 @@
+"""Two workers on one store, against a plain in-memory model of the service.
+
+The model keeps each student's answers in a dict. Its predictions are those of `LocalModel`, which
+has no store and no cache, with a bundle of format 1, which learns nothing from other students.
+"""
+
+import copy
+import shutil
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from tests.support.api import T0, Api, answer
+from tests.test_formats import FORMATS
+from tutortrace.local import Interaction, Item, LocalModel
+
+ITEMS = ["sim-item-1", "sim-item-2", "new-item"]
+LATER = T0 + 10**7
+STUDENTS, WORKERS = st.sampled_from(["ada", "bob", "cy"]), st.sampled_from([0, 1])
+ANSWERS = st.builds(
+    answer,
+    STUDENTS,
+    st.sampled_from(ITEMS),
+    st.booleans(),
+    timestamp=st.sampled_from(range(T0, T0 + 10**6, 200_000)),  # few, so some tie or come late
+    event_id=st.sampled_from("abcdefgh"),
+)
+
+
+@dataclass
+class Stored:
+    sent: dict
+    now: dict
+    void: bool = False
+    import_id: int | None = None
+
+
+@dataclass
+class Model:
+    answers: dict[tuple[str, str], Stored] = field(default_factory=dict)  # in order of arrival
+    erased: set[str] = field(default_factory=set)
+    items: dict[str, Item] = field(default_factory=dict)
+    imports: list[int] = field(default_factory=list)
+
+    def record(self, sent, import_id=None):
+        if sent["student_id"] in self.erased:  # every answer here is dated before the erasure
+            return "erased_student"
+        key = sent["student_id"], sent["event_id"]
+        if known := self.answers.get(key):
+            return "duplicate" if sent in (known.sent, known.now) else "conflict"
+        self.answers[key] = Stored(sent, sent, import_id=import_id)
+        return "stored"
+
+    def remove(self, wanted):
+        keys = [key for key, stored in self.answers.items() if wanted(stored)]
+        for key in keys:
+            del self.answers[key]
+        return len(keys)
+
+    def history(self, student):
+        own = [a.now for (name, _), a in self.answers.items() if name == student and not a.void]
+        return [Interaction(**a) for a in sorted(own, key=lambda a: a["timestamp"])]
+
+
+class ServiceMachine(RuleBasedStateMachine):
+    def __init__(self, site, workers, back_up):
+        """The workers outlive each example, so they also meet many restores."""
+        super().__init__()
+        self.site, self.workers, self.back_up = site, workers, back_up
+        self.restore_to("blank", Model())
+        self.saved = None
+
+    def restore_to(self, file, model):
+        self.site.run("db", "restore", file)
+        self.model = copy.deepcopy(model)
+        self.local = LocalModel("bundle", items=model.items.values())
+
+    def some_answer(self, data):
+        return self.model.answers[data.draw(st.sampled_from(list(self.model.answers)))]
+
+    @rule(worker=WORKERS, batch=st.lists(ANSWERS, min_size=1, max_size=6))
+    def record(self, worker, batch):
+        outcomes = [self.model.record(sent) for sent in batch]
+        receipt = self.workers[worker].record(*batch)
+        assert receipt["stored"] == outcomes.count("stored")
+        assert receipt["duplicates"] == outcomes.count("duplicate")
+        assert [(r["index"], r["code"]) for r in receipt["rejected"]] == [
+            pair for pair in enumerate(outcomes) if pair[1] not in ("stored", "duplicate")
+        ]
+
+    @precondition(lambda self: self.model.answers)
+    @rule(worker=WORKERS, data=st.data())
+    def resend(self, worker, data):
+        assert self.workers[worker].record(self.some_answer(data).sent)["duplicates"] == 1
+
+    @precondition(lambda self: self.model.answers)
+    @rule(worker=WORKERS, data=st.data(), correct=st.booleans(), void=st.booleans())
+    def amend(self, worker, data, correct, void):
+        stored = self.some_answer(data)
+        stored.now, stored.void = stored.now | {"correct": correct}, void
+        which = {name: stored.sent[name] for name in ("student_id", "event_id")}
+        self.workers[worker].submit("interactions/amend", **which, correct=correct, void=void)
+
+    @precondition(lambda self: len(self.model.answers) > 3)
+    @rule(worker=WORKERS, student=STUDENTS)
+    def erase(self, worker, student):
+        self.model.erased.add(student)
+        reply = self.workers[worker].delete("/v1/students", params={"student_id": student})
+        removed = self.model.remove(lambda stored: stored.sent["student_id"] == student)
+        assert reply.json()["deleted"] == removed
+
+    @rule(worker=WORKERS, item=st.sampled_from(ITEMS), skill=st.sampled_from(["fractions", "x"]))
+    def describe(self, worker, item, skill):
+        self.workers[worker].catalogue({"item_id": item, "skills": [skill]})
+        self.model.items[item] = Item(item_id=item, skills=[skill])
+        self.local = LocalModel("bundle", items=self.model.items.values())
+
+    @precondition(lambda self: not self.model.imports)
+    @rule(batch=st.lists(ANSWERS, min_size=1, max_size=4, unique_by=lambda a: a["event_id"]))
+    def import_file(self, batch):
+        rows = [sent | {"event_id": f"file-{sent['event_id']}"} for sent in batch]
+        lines = [",".join(rows[0]), *(",".join(map(str, row.values())) for row in rows)]
+        Path("log.csv").write_text("\n".join(lines))
+        done = self.site.json("import", "log.csv", "--time-unit", "ms")
+        outcomes = [self.model.record(row, done["import_id"]) for row in rows]
+        assert done["stored"] == outcomes.count("stored")
+        self.model.imports.append(done["import_id"])
+
+    @precondition(lambda self: self.model.imports)
+    @rule()
+    def undo_import(self):
+        import_id = self.model.imports.pop()
+        removed = self.model.remove(lambda stored: stored.import_id == import_id)
+        assert f"Removed {removed} " in self.site.run("imports", "undo", import_id).out
+
+    @precondition(lambda self: self.model.answers and not self.saved)
+    @rule()
+    def backup(self):
+        self.saved = self.back_up(), copy.deepcopy(self.model)
+
+    @precondition(lambda self: self.saved)
+    @rule()
+    def restore(self):
+        self.restore_to(*self.saved)
+
+    @invariant()
+    def both_workers_agree_with_the_model(self):
+        students = STUDENTS.elements
+        histories = [self.model.history(student) for student in students]
+        for student, history in zip(students, histories, strict=True):
+            assert [Interaction(**a) for a in self.workers[0].history(student)] == history
+        expected = [self.local.predict(history, ITEMS, at=LATER) for history in histories]
+        requests = [{"student_id": s, "item_ids": ITEMS, "at": LATER} for s in students]
+        for worker in self.workers:
+            results = worker.submit("predict/batch", requests=requests)["results"]
+            assert [r["history_length"] for r in results] == list(map(len, histories))
+            for result, wanted in zip(results, expected, strict=True):
+                found = [prediction["probability"] for prediction in result["predictions"]]
+                assert found == pytest.approx(wanted, abs=1e-5)
+
+
+def test_the_service_behaves_like_its_model(store, request):
+    shutil.unpack_archive(FORMATS / "bundle-1.zip", "bundle")
+    store.run("models", "add", "bundle", "--promote")
+    postgres = request.getfixturevalue("postgres") if store.database_url else None
+    numbers = count()
+
+    def back_up(name=None):
+        name = name or f"backup-{next(numbers)}"
+        store.back_up(name, postgres)
+        return name
+
+    back_up("blank")
+    with ExitStack() as stack:
+        workers = [stack.enter_context(Api(store, poll_seconds=600)) for _ in range(2)]
+        run_state_machine_as_test(
+            lambda: ServiceMachine(store, workers, back_up),
+            settings=settings(max_examples=6, stateful_step_count=20),
+        )
