@@ -31,12 +31,12 @@ UNIT_WORDS = {
 
 def matches(sheet: Sheet, options: ReadOptions) -> bool:
     names = {plain(name) for name in sheet.header} | {plain(name) for name in sheet.objects}
-    # A quiz export may have a column for each of these too, but has the item's many times.
     items = [name for name in sheet.header if plain(name) in spellings("item_id", options.columns)]
     outcomes = [spellings(field, options.columns) for field in ("correct", "score", "points")]
     if "correct" in options.columns:
         return True
     students = names & spellings("student_id", options.columns)
+    # Canvas's New Quizzes has these columns too, once for each question.
     is_quiz = len(items) > 1 and "itemtype" in names
     return bool(students and items and names & set().union(*outcomes)) and not is_quiz
 
@@ -115,39 +115,43 @@ def _marks(
 ) -> dict[str, str]:
     """SQL for the score, and for the outcome, of a file that gives points and their maximum."""
     chosen, source = options.columns, str(sheet.path)
-    asked = chosen.keys() & set(POINT_FIELDS)
-    if "correct" in columns and "correct" not in chosen and not asked and not options.max_points:
-        if "score" not in columns:
-            return {}
-        above_one = f"SELECT 1 FROM sheet WHERE number(cell_text(c{columns['score']})) > 1 LIMIT 1"
-        if not db.execute(above_one).fetchall():
-            return {}
-    found = match_columns(sheet.header, POINT_FIELDS, chosen, source)
-    for field in asked - found.keys():
-        raise missing_column(field, sheet.header, chosen, source)
-    named = columns.get("correct") if "correct" in chosen else None
-    candidates = [found.get("points"), columns.get("score")]
-    if options.max_points or asked:
-        candidates.append(columns.get("correct"))
-    elif named is not None and plain(sheet.header[named]) not in spellings("points", {}) | {
-        "score"
-    }:
+    asked = bool(options.max_points or chosen.keys() & set(POINT_FIELDS))
+    if not asked and _has_outcomes(db, sheet, columns, chosen):
         return {}
-    points = next((i for i in [named, *candidates] if i is not None), None)
+    found = match_columns(sheet.header, POINT_FIELDS, chosen, source)
+    for field in (chosen.keys() & set(POINT_FIELDS)) - found.keys():
+        raise missing_column(field, sheet.header, chosen, source)
+    candidates = [found.get("points"), columns.get("score"), columns.get("correct")]
+    if "correct" in chosen and "points" not in chosen:
+        candidates.insert(0, columns.get("correct"))
+    points = next((i for i in candidates if i is not None), None)
     if points is None or not ("max_points" in found or options.max_points):
         return {}
-    most = (
-        f"cell_text(c{found['max_points']})" if "max_points" in found else f"'{options.max_points}'"
-    )
-    earned = f"cell_text(c{points})"
+    earned, most = f"cell_text(c{points})", f"'{options.max_points}'"
+    if "max_points" in found:
+        most = f"cell_text(c{found['max_points']})"
     share = f"greatest(number({earned}), 0) / number({most})"
     # What is no share is left as text, so that the row's problem shows both numbers.
     credit = (
         f"if(number({earned}) IS NOT NULL AND number({most}) > 0 AND {share} <= 1, "
         f"({share})::VARCHAR, {earned} || ' of ' || coalesce({most}, 'nothing'))"
     )
-    stated = columns.get("correct", points) != points
-    return {"score": credit} if stated else {"score": credit, "correct": credit}
+    has_own_outcome = columns.get("correct", points) != points
+    return {"score": credit} if has_own_outcome else {"score": credit, "correct": credit}
+
+
+def _has_outcomes(
+    db: duckdb.DuckDBPyConnection, sheet: Sheet, columns: dict[str, int], chosen: dict[str, str]
+) -> bool:
+    """Whether the file says what is correct, with scores up to 1, so that points add nothing."""
+    if "correct" not in columns:
+        return False
+    if "correct" in chosen:
+        return plain(chosen["correct"]) not in spellings("points", {}) | {"score"}
+    if "score" not in columns:
+        return True
+    above_one = f"SELECT 1 FROM sheet WHERE number(cell_text(c{columns['score']})) > 1 LIMIT 1"
+    return not db.execute(above_one).fetchall()
 
 
 def _advice(sheet: Sheet, columns: dict[str, int]) -> str:
