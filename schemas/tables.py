@@ -58,6 +58,20 @@ answers = Table(
     Index("answers_by_arrival", "received_at"),
 )
 
+# The live model's beliefs about a student part of the way through their answers. They are derived
+# data, and may be deleted at any time.
+snapshots = Table(
+    "snapshots",
+    metadata,
+    Column("student", Serial, ForeignKey("students.id", ondelete="CASCADE"), primary_key=True),
+    Column("mark", BigInteger, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+    Column("answers", BigInteger, nullable=False),
+    Column("last_moment", BigInteger, nullable=False),
+    Column("fingerprint", BigInteger, nullable=False),
+    Column("beliefs", LargeBinary, nullable=False),
+)
+
 items = Table(
     "items",
     metadata,

@@ -23,6 +23,18 @@ def upgrade() -> None:
         sa.Column("weights", sa.LargeBinary, nullable=False),
         sa.Column("first_moment", sa.BigInteger, nullable=False),
     )
+    student = sa.ForeignKey("students.id", ondelete="CASCADE")
+    numbers = "revision", "answers", "last_moment", "fingerprint"
+    op.create_table(
+        "snapshots",
+        sa.Column("student", Serial, student, primary_key=True),
+        sa.Column("mark", sa.BigInteger, primary_key=True),
+        *(sa.Column(name, sa.BigInteger, nullable=False) for name in numbers),
+        sa.Column("beliefs", sa.LargeBinary, nullable=False),
+    )
+    if op.get_bind().dialect.name == "postgresql":  # compressing these costs more than it saves
+        op.execute("ALTER TABLE live_shards ALTER weights SET STORAGE EXTERNAL")
+        op.execute("ALTER TABLE snapshots ALTER beliefs SET STORAGE EXTERNAL")
     pending = sa.Column("relearn_pending", sa.Boolean, nullable=False, server_default=sa.false())
     op.add_column("state", pending)
     op.execute("UPDATE state SET relearn_pending = EXISTS (SELECT 1 FROM answers)")

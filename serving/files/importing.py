@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,9 +15,9 @@ from tutortrace.schemas.records import Answer
 from tutortrace.serving.features.estimates import UNLEARNED
 from tutortrace.serving.files.import_replay import ImportReplay
 from tutortrace.serving.files.log import Log
-from tutortrace.serving.live import ledger
+from tutortrace.serving.live import ledger, resuming
 from tutortrace.serving.live.prior import NO_PRIOR, LivePrior
-from tutortrace.serving.store import catalogue, recording, status
+from tutortrace.serving.store import catalogue, histories, recording, status
 from tutortrace.serving.store.database import Database, in_chunks
 from tutortrace.serving.store.deduplication import Submission
 from tutortrace.serving.store.tombstones import ERASED
@@ -69,6 +70,7 @@ def import_log(
         entry = tables.imports.insert().values(file=log.sheet.path.name, started_at=clock.now())
         import_id = connection.execute(entry.returning(tables.imports.c.id)).scalar_one()
     stored = duplicates = erased = done = 0
+    long_histories: list[int] = []
     gc.freeze()  # or the collector, set off by so many rows, keeps walking every library's objects
     try:
         for students, batches in _batches(log, student_ids):
@@ -78,6 +80,7 @@ def import_log(
                 # An answer lacks one only if its stored twin was removed during this import.
                 found = [estimate_of.get(s.place, UNLEARNED) for own in arrivals for s in own.new]
                 ledger.apply(connection, recording.record(connection, arrivals, found, import_id))
+            long_histories += _long(arrivals)
             stored, duplicates = stored + receipt.stored, duplicates + receipt.duplicates
             refused = [r for r in receipt.rejected if r.place not in problems]
             erased += sum(r.code == ERASED for r in refused)
@@ -94,6 +97,8 @@ def import_log(
         gc.unfreeze()
     with database.write() as connection:
         connection.execute(tables.imports.update().filter_by(id=import_id).values(stored=stored))
+    with suppress(sa.exc.OperationalError, sa.exc.TimeoutError):  # readers can make up for them
+        resuming.take_snapshots(database, long_histories)
     return Imported(
         stored=stored,
         duplicates=duplicates + log.duplicates,
@@ -103,6 +108,12 @@ def import_log(
         items=len({item.item_id for item in log.item_updates}),
         import_id=import_id,
     )
+
+
+def _long(arrivals: list[recording.Arrival]) -> list[int]:
+    """Returns the row numbers of the students whose histories are now worth a snapshot."""
+    sizes = {own.counters.id: own.counters.answers + len(own.new) for own in arrivals}
+    return [number for number, size in sizes.items() if number and size >= resuming.LONG]
 
 
 def _batches(log: Log, student_ids: list[str]) -> Iterator[tuple[np.ndarray, recording.Batches]]:
@@ -136,6 +147,9 @@ def undo_import(database: Database, import_id: int) -> int:
         removed += count
     with database.write() as connection:
         connection.execute(imports.delete().filter_by(id=import_id))
+        remaining = histories.by_number(connection, students)
+    long_histories = [s.id for s in remaining if s.id and s.answers >= resuming.LONG]
+    resuming.take_snapshots(database, long_histories)
     return removed
 
 

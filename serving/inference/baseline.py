@@ -1,6 +1,7 @@
 """What serves before any bundle is promoted: the live model, and similarity from shared skills."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -9,7 +10,7 @@ from tutortrace.schemas.api import BASELINE
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.features import estimates
-from tutortrace.serving.features.student_cache import Student
+from tutortrace.serving.features.student_cache import Cache, Student
 from tutortrace.serving.inference.network import Catalogue
 from tutortrace.serving.inference.similarity import SimilarityIndex, SkillIndex
 from tutortrace.serving.live.prior import NO_PRIOR
@@ -45,5 +46,5 @@ class BaselinePredictor:
         counts = tallies.read(connection, item_ids)
         return [counts.get(item_id, (0, 0))[0] for item_id in item_ids]
 
-    def forget_students(self) -> None:
-        self.live.students.clear()
+    def caches(self) -> list[Cache[Any]]:
+        return [self.live.students.cache, self.live.students.unsaved]

@@ -1,13 +1,14 @@
 """Predictions from a bundle, for the students of a store."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.features.history import History, numbered, visible
-from tutortrace.serving.features.student_cache import Student, StudentCache
+from tutortrace.serving.features.student_cache import Cache, Student, StudentCache
 from tutortrace.serving.inference.loading import LoadedBundle
 from tutortrace.serving.inference.network import Catalogue, StudentState
 from tutortrace.serving.inference.similarity import SimilarityIndex, VectorIndex
@@ -27,15 +28,22 @@ class BundlePredictor:
         ) -> StudentState:
             return model.onnx_network.extend(state, answers, catalogue.items)
 
-        self._states = StudentCache(StudentState(), advance, cache_bytes // 2)
-        self.live = StoredLiveModel(model.live_prior, cache_bytes // 2)
         network = model.onnx_network
+        summary_bytes = 2 * cache_bytes // 3 if network.reads_summaries else 0
+        self._summaries = StudentCache(StudentState(), advance, summary_bytes)
+        self.live = StoredLiveModel(model.live_prior, cache_bytes - summary_bytes)
         self.reach = None if network.reads_summaries else 2 * network.window
+
+    def _state(self, student: Student) -> StudentState:
+        network = self.model.onnx_network
+        if network.reads_summaries:
+            return self._summaries(student)
+        return network.resume(student.latest, student.counters.answers)
 
     def predict(
         self, student: Student, item_ids: Sequence[str], *, at: int, group_id: str | None = None
     ) -> tuple[np.ndarray, int]:
-        network, state, live = self.model.onnx_network, self._states(student), None
+        network, state, live = self.model.onnx_network, self._state(student), None
         if network.reads_live_model:
             live, _ = self.live.predict(student, item_ids, at, group_id)
         probabilities = network.predict(
@@ -57,6 +65,5 @@ class BundlePredictor:
     def support(self, connection: sa.Connection, item_ids: Sequence[str]) -> list[int]:
         return [self.model.training_answers.get(item_id, 0) for item_id in item_ids]
 
-    def forget_students(self) -> None:
-        self._states.clear()
-        self.live.students.clear()
+    def caches(self) -> list[Cache[Any]]:
+        return [self._summaries.cache, self.live.students.cache, self.live.students.unsaved]

@@ -1,6 +1,6 @@
 """Next-answer probabilities from an exported model: for one student now, or for a whole log."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -94,10 +94,7 @@ class OnnxNetwork:
         answers, base = [*state.answers, *newer], state.past.count
         if not newer:
             return state
-        earliest_cut = base + visible(answers, answers[-1].group_id)
-        start = int(window_start(earliest_cut, self.window)) - base
-        # A token's shown moment comes from its whole group.
-        done = min(start - LOOKBACK, visible(answers[:start], answers[start].group_id))
+        done = self._unneeded(answers, base)
         if done <= 0:
             return StudentState(answers, state.past)
         if not self.reads_summaries:
@@ -105,6 +102,28 @@ class OnnxNetwork:
         rows = numbered([answer.item_id for answer in answers[:done]])
         history, table = History.of(answers[:done], rows), self.table(list(rows), catalogue)
         return StudentState(answers[done:], state.past.advanced(history, table))
+
+    def resume(self, latest: Callable[[int], Sequence[AnyAnswer]], total: int) -> StudentState:
+        """Returns the state after `total` answers from the latest alone. It has no summaries."""
+        count = self.window + 2 * LOOKBACK
+        while True:
+            answers = latest(count)
+            base = total - len(answers)
+            done = self._unneeded(answers, base) if answers else 0
+            if done > 0:
+                return StudentState(answers[done:], Summary(base + done))
+            if not base:
+                return StudentState(answers)
+            count += count // 4  # a group reaches further back
+
+    def _unneeded(self, answers: Sequence[AnyAnswer], base: int) -> int:
+        """Returns how many of the answers no later window needs. `base` answers precede them."""
+        earliest_cut = base + visible(answers, answers[-1].group_id)
+        start = int(window_start(earliest_cut, self.window)) - base
+        if start <= 0:
+            return 0
+        # A token's shown moment comes from its whole group.
+        return min(start - LOOKBACK, visible(answers[:start], answers[start].group_id))
 
     def predict(
         self,

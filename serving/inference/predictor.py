@@ -1,14 +1,14 @@
 """What the service needs of whatever serves: the baseline or a bundle."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import sqlalchemy as sa
 
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.stored import StoredAnswer
-from tutortrace.serving.features.student_cache import Student
+from tutortrace.serving.features.student_cache import Cache, Student
 from tutortrace.serving.inference.network import Catalogue
 from tutortrace.serving.inference.similarity import SimilarityIndex
 from tutortrace.serving.live.stored import StoredLiveModel
@@ -39,4 +39,5 @@ class Predictor(Protocol):
     def support(self, connection: sa.Connection, item_ids: Sequence[str]) -> list[int]:
         """Returns the number of answers behind each item's similarity scores."""
 
-    def forget_students(self) -> None: ...
+    def caches(self) -> list[Cache[Any]]:
+        """Returns all that holds something of students."""

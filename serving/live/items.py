@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -33,6 +34,44 @@ def topic_key(item: Item) -> int:
     return scope_key("topic", topic) if topic else 0
 
 
+@dataclass(frozen=True)
+class Tagging:
+    """A hash of each described item's skills and topic, on which students' beliefs depend."""
+
+    version: int = 0
+    keys: np.ndarray = field(default_factory=lambda: np.zeros(1, np.uint64))  # of items, sorted
+    hashes: np.ndarray = field(default_factory=lambda: np.zeros(1, np.uint64))  # 0 without tags
+
+    def updated(self, items: Sequence[Item], keys: np.ndarray) -> "Tagging":
+        """`keys` holds the items' keys. The version stays unless a skill or a topic has changed."""
+        keys, first = np.unique(keys, return_index=True)
+        hashes = np.array([_tags_hash(items[number]) for number in first.tolist()], np.uint64)
+        if (hashes == self._hashes_of(keys)).all():
+            return self
+        places = self.keys.searchsorted(keys)
+        new = self.keys.take(places, mode="clip") != keys
+        all_keys = np.insert(self.keys, places[new], keys[new])
+        all_hashes = np.insert(self.hashes, places[new], 0)
+        all_hashes[all_keys.searchsorted(keys)] = hashes
+        return Tagging(self.version + 1, all_keys, all_hashes)
+
+    def fingerprint(self, keys: np.ndarray) -> int:
+        """Returns a number that changes with the tags of the items among these scopes."""
+        return int(self._hashes_of(keys).view(np.int64).sum())
+
+    def _hashes_of(self, keys: np.ndarray) -> np.ndarray:
+        places = self.keys.searchsorted(keys)
+        held = self.keys.take(places, mode="clip") == keys
+        return np.where(held, self.hashes.take(places, mode="clip"), np.uint64(0))
+
+
+def _tags_hash(item: Item) -> int:
+    if not (item.topic or item.skills):
+        return 0
+    names = [item.item_id, item.topic or "", *sorted(set(item.skills or ()))]
+    return scope_key("tags", "\0".join(names))
+
+
 class ItemTable:
     """An item keeps its row for good. Only one thread at a time may use the table."""
 
@@ -40,7 +79,7 @@ class ItemTable:
         self._text = prior.text
         self._rows: dict[str, int] = {}
         self._tags: dict[tuple[object, ...], int] = {("every item",): kernels.EVERY_ITEM}
-        self._links = 0
+        self._links, self.tagging = 0, Tagging()
         blank = np.zeros(1, kernels.ITEM_ROW), np.zeros(1, kernels.LINK), np.zeros(1, kernels.TAG)
         self.tables = ItemTables(*blank, prior.until)
         self.tables.items["key"][UNKNOWN] = item_key("")
@@ -80,6 +119,7 @@ class ItemTable:
         )
         self.tables.links[self._links : self._links + len(links)] = links
         self._links += len(links)
+        self.tagging = self.tagging.updated(described, items["key"])
         kernels.replace_items(self.tables, rows, items)
 
     def _features(self, item: Item) -> Iterator[tuple[int, float]]:

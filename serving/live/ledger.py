@@ -1,6 +1,7 @@
 """Writes what a change of the answers means for the live model, in the change's own transaction."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -13,10 +14,17 @@ from tutortrace.serving.store import tallies
 from tutortrace.serving.store.recording import Change
 
 
-def apply(connection: sa.Connection, change: Change) -> None:
+class Entry(NamedTuple):
+    """The sums that a change leaves in the store."""
+
+    shard: tallies.Shard
+    items: Sequence[Sequence[Any]]  # as from `tallies.evidence`
+
+
+def apply(connection: sa.Connection, change: Change) -> Entry | None:
     numbers = numbered([outcome.item_id for outcomes in change for outcome in outcomes])
     if not numbers:
-        return
+        return None
     evidence, rights = _sums(change.added, numbers)
     if change.removed:
         taken_back, fewer_rights = _sums(change.removed, numbers)
@@ -30,7 +38,7 @@ def apply(connection: sa.Connection, change: Change) -> None:
     shard = tallies.take_shard(connection)
     total = WeightEvidence.from_bytes(shard.weights, shard.first_moment) + evidence.weights
     shard = shard._replace(weights=total.to_bytes(), first_moment=total.first_moment)
-    tallies.save(connection, shard, items)
+    return Entry(shard, tallies.save(connection, shard, items))
 
 
 def _sums(outcomes: Sequence[Outcome], numbers: dict[str, int]) -> tuple[Evidence, np.ndarray]:

@@ -71,6 +71,14 @@ class LiveModel:
             settled = self._followed(student.settled, answers[:closed])
         return LiveStudent(self._followed(settled, answers[closed:]), settled, answers[closed:])
 
+    def narrowed(self, student: LiveStudent, item_ids: Sequence[str]) -> LiveStudent:
+        """Returns as much of the student as answers to these items need."""
+        rows = self.items.add([*item_ids, *(answer.item_id for answer in student.open_group)])
+        keys = np.unique(kernels.scope_keys(self.items.tables, rows))
+        current = Beliefs(keys, student.current.of(keys))
+        settled = Beliefs(keys, student.settled.of(keys)) if student.open_group else current
+        return LiveStudent(current, settled, student.open_group)
+
     def _followed(self, beliefs: Beliefs, answers: Sequence[StoredAnswer]) -> Beliefs:
         if not answers:
             return beliefs

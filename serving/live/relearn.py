@@ -13,7 +13,7 @@ from tutortrace.schemas.stored import Outcome, StoredAnswer
 from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import History, numbered
-from tutortrace.serving.live import ledger
+from tutortrace.serving.live import ledger, resuming
 from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.live.prior import LivePrior
 from tutortrace.serving.live.replay import BLANK, LearningReplay
@@ -43,7 +43,8 @@ def relearn(
         model = LiveModel(prior, list(CatalogueSnapshot().refreshed(connection).items.values()))
         item_ids = [row[0] for row in tallies.evidence(connection)]
         numbers = {item_id: number for number, item_id in enumerate(item_ids)}
-        ranges = list(_student_ranges(histories.sizes(connection)))
+        sizes = histories.sizes(connection)
+        ranges = list(_student_ranges(sizes))
         seen: list[tuple[np.ndarray, np.ndarray]] = []
 
         def snapshot() -> Iterator[History]:
@@ -60,6 +61,7 @@ def relearn(
             _replace(connection, model, span, position, replay.shared(student))
         show(done / len(ranges), "")
     _correct_first_moments(database, prior)
+    resuming.take_snapshots(database, [n for n, size in sizes if size >= resuming.LONG])
     with database.write() as connection:
         connection.execute(tables.state.update().values(relearn_pending=False))
     return sum(len(student) for student, _ in seen)

@@ -24,7 +24,18 @@ class Beliefs:
     def nbytes(self) -> int:
         return self.keys.nbytes + self.values.nbytes
 
-    def of(self, keys: Sequence[int]) -> np.ndarray:
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Beliefs":
+        count = len(data) // (8 + kernels.BELIEF.itemsize)
+        buffer = bytearray(data)  # the kernels are compiled for arrays that can be written to
+        keys = np.frombuffer(buffer, np.uint64, count)
+        return cls(keys, np.frombuffer(buffer, kernels.BELIEF, count, keys.nbytes))
+
+    def to_bytes(self) -> bytes:
+        """Snapshots hold this, so a migration must delete them if `BELIEF` or its use changes."""
+        return self.keys.tobytes() + self.values.tobytes()
+
+    def of(self, keys: Sequence[int] | np.ndarray) -> np.ndarray:
         """Returns the belief for each key. One that the student has not met is all zeros."""
         wanted, found = np.array(keys, np.uint64), np.zeros(len(keys), kernels.BELIEF)
         if len(self.keys):

@@ -14,9 +14,8 @@ from tutortrace.serving.tutoring.quality import live_quality
 
 class PredictionService(ServicePart):
     def readiness(self) -> api.Readiness:
-        """Loads the promoted model first, and raises if that fails."""
-        self.worker.refresh()
-        predictor = self.worker.predictor
+        """Raises if the promoted model cannot be loaded."""
+        predictor = self.worker.ready()
         return api.Readiness(model_version=predictor.version, device=predictor.device)
 
     def predict(self, requests: Sequence[api.PredictRequest]) -> list[api.Predictions]:

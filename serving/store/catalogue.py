@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from itertools import chain, takewhile
 
 import sqlalchemy as sa
 from pydantic import ValidationError
@@ -10,7 +10,11 @@ from pydantic import ValidationError
 from tutortrace.schemas.errors import TutorTraceError, explain
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tables import items, state
+from tutortrace.serving.store import driver
 from tutortrace.serving.store.database import in_chunks, upsert
+
+MOST_RECENT = 1000  # revisions kept apart, so that one new item does not rewrite all the others'
+_NEWER = "SELECT item_id, fields, revision FROM items WHERE revision > ? ORDER BY revision, item_id"
 
 
 @dataclass(frozen=True)
@@ -20,20 +24,27 @@ class CatalogueSnapshot:
     revision: int = 0
     items: dict[str, Item] = field(default_factory=dict)  # a later revision only adds to the end
     revisions: dict[str, int] = field(default_factory=dict)  # of each item, ascending
+    recent: dict[str, int] = field(default_factory=dict)  # likewise, and overrides `revisions`
 
     def refreshed(self, connection: sa.Connection) -> "CatalogueSnapshot":
-        query = items.select().where(items.c.revision > self.revision)
-        rows = connection.execute(query.order_by(items.c.revision, items.c.item_id)).all()
+        rows = driver.execute(connection, _NEWER, (self.revision,))
         if not rows:
             return self
-        changed = {row.item_id: Item.model_validate_json(row.fields) for row in rows}
-        revisions = {k: revision for k, revision in self.revisions.items() if k not in changed}
-        revisions |= {row.item_id: row.revision for row in rows}
-        return CatalogueSnapshot(rows[-1].revision, self.items | changed, revisions)
+        merged = self.items.copy()
+        merged.update((item_id, Item.model_validate_json(fields)) for item_id, fields, _ in rows)
+        revisions, recent = self.revisions, _followed(self.recent, {row[0]: row[2] for row in rows})
+        if len(recent) > MOST_RECENT:
+            revisions, recent = _followed(revisions, recent), {}
+        return CatalogueSnapshot(rows[-1][2], merged, revisions, recent)
 
     def changed_since(self, revision: int) -> list[Item]:
-        recent = takewhile(lambda pair: pair[1] > revision, reversed(self.revisions.items()))
-        return [self.items[item_id] for item_id, _ in recent]
+        newest_first = chain(reversed(self.recent.items()), reversed(self.revisions.items()))
+        changed = dict(takewhile(lambda pair: pair[1] > revision, newest_first))
+        return [self.items[item_id] for item_id in changed]
+
+
+def _followed(revisions: dict[str, int], newer: dict[str, int]) -> dict[str, int]:
+    return {item_id: r for item_id, r in revisions.items() if item_id not in newer} | newer
 
 
 def update(connection: sa.Connection, updates: Sequence[Item]) -> None:
@@ -74,22 +85,13 @@ def _write(
         for item_id, item in merged.items()
         if item_id not in stored or _json(item) != _json(stored[item_id])
     ]
-    if rows:  # a new revision makes every worker rebuild its students' summaries
+    if rows:  # a new revision makes work for every worker
         insert = upsert(connection, items)
         values = {"fields": insert.excluded.fields, "revision": revision}
         connection.execute(
             insert.on_conflict_do_update(index_elements=["item_id"], set_=values), rows
         )
         connection.execute(state.update().values(catalogue_revision=revision))
-
-
-def page(
-    connection: sa.Connection, limit: int, cursor: str | None, only: str | None = None
-) -> tuple[list[Item], str | None]:
-    query = sa.select(items.c.fields).where(items.c.item_id > (cursor or ""))
-    query = query if only is None else query.where(items.c.item_id == only)
-    found = list(_parsed(connection, query.order_by(items.c.item_id).limit(limit + 1)))
-    return found[:limit], found[limit - 1].item_id if len(found) > limit else None
 
 
 def _json(item: Item) -> str:

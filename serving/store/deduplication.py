@@ -1,18 +1,18 @@
 """Tells a student's new answers from repeats, and from those that cannot be taken."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
 from tutortrace.schemas import limits
 from tutortrace.schemas.records import Answer
 from tutortrace.schemas.tables import UNTIMED, answers
-from tutortrace.serving.store.database import in_chunks
-from tutortrace.serving.store.histories import ANSWER_COLUMNS, HISTORY_ORDER, LATEST_FIRST
+from tutortrace.serving.store import driver
+from tutortrace.serving.store.histories import HISTORY_ORDER, LATEST_FIRST
 
 DIVERGED = "an earlier row of this student departs from their stored answers"
 
@@ -40,24 +40,95 @@ class Deduplicated:
     rejected: list[Rejection] = field(default_factory=list)
 
 
+class StudentRow(NamedTuple):
+    """An unknown student has no `id`."""
+
+    id: int | None = None
+    answers: int = 0
+    revision: int = 0
+    rights: int = 0
+    last_moment: int = UNTIMED  # no stored answer is later
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether nothing is stored, not even a void answer."""
+        return self.answers == self.revision == 0
+
+
+class _Match(NamedTuple):
+    """A stored answer that may be among the submitted ones."""
+
+    moment: int
+    versions: list[Answer]  # as sent, and as amended
+
+
+_MATCHES = (
+    "SELECT student, moment, id, stamped, sent_correct, sent_score, item_id, correct, score, "
+    f"nullif(moment, {UNTIMED}), elapsed_ms, shown_at, saw_explanation, group_id, event_id "
+    "FROM (VALUES {rows}) AS wanted CROSS JOIN answers WHERE student = column1 AND "
+)
+_LAST_GROUPS = (
+    "SELECT column1, (SELECT group_id FROM answers WHERE student = column1 AND NOT void "
+    "ORDER BY moment DESC, id DESC LIMIT 1) FROM (VALUES {rows}) AS wanted"
+)
+
+
 def deduplicate(
     connection: sa.Connection,
-    student: int | None,
-    batch: Sequence[Submission],
+    students: Mapping[str, StudentRow],
+    batches: Mapping[str, Sequence[Submission]],
     *,
     in_sequence: bool,
-) -> Deduplicated:
-    """`student` is None for one with nothing stored.
+) -> dict[str, Deduplicated]:
+    """With `in_sequence`, untimed answers without an event_id must repeat or extend the stored."""
+    events: set[tuple[int | None, str | int]] = set()
+    moments: set[tuple[int | None, str | int]] = set()
+    for student_id, batch in batches.items():
+        student = students[student_id]
+        for sent in () if student.is_fresh else batch:
+            if sent.answer.event_id:
+                events.add((student.id, sent.answer.event_id))
+            elif not sent.stamped and sent.moment <= student.last_moment:
+                moments.add((student.id, sent.moment))
+    by_event = _matches(connection, "event_id", events)
+    by_time = _matches(connection, "moment", moments)
+    found = {}
+    for student_id, batch in batches.items():
+        student = students[student_id]
+        if student.is_fresh and not any(sent.answer.event_id for sent in batch):
+            found[student_id] = Deduplicated(list(batch))  # none can be a repeat
+        else:
+            stored = by_event.get(student.id, ()), by_time.get(student.id, ())
+            found[student_id] = _without_repeats(batch, *stored, in_sequence)
+    _limit_groups(connection, [(students[s], own) for s, own in found.items()])
+    return found
 
-    With `in_sequence`, untimed answers without an event_id must repeat or extend the stored ones.
-    """
-    stored = _Stored(connection, student)
-    if student is None and not any(sent.answer.event_id for sent in batch):  # none can be a repeat
-        return _with_groups_limited(stored, Deduplicated(list(batch)))
-    by_event = stored.by_event([s.answer.event_id for s in batch if s.answer.event_id])
-    keyless = [sent for sent in batch if not sent.answer.event_id and not sent.stamped]
-    by_time = stored.by_time(keyless, claimed=by_event)
-    occurrences: Counter[tuple[str | None, int]] = Counter()
+
+def _matches(
+    connection: sa.Connection, column: str, wanted: set[tuple[int | None, str | int]]
+) -> dict[int | None, list[_Match]]:
+    """Finds the answers with these pairs of a student and a value, in history order."""
+    found = defaultdict(list)
+    rows = driver.execute_for(connection, f"{_MATCHES}{column} = column2", sorted(wanted))
+    for student, moment, _, stamped, correct, score, *fields in sorted(rows):
+        now = _as_sent(Answer(*fields), stamped)
+        versions = [now] if correct is None else [now._replace(correct=correct, score=score), now]
+        found[student].append(_Match(moment, versions))
+    return found
+
+
+def _without_repeats(
+    batch: Sequence[Submission],
+    same_event: Sequence[_Match],
+    same_moment: Sequence[_Match],
+    in_sequence: bool,
+) -> Deduplicated:
+    by_event = {match.versions[0].event_id: match.versions for match in same_event}
+    by_time: dict[tuple[str | None, int], list[list[Answer]]] = {}
+    for moment, stored in same_moment:
+        if stored[0].event_id not in by_event:
+            by_time.setdefault(_slot(stored[0].item_id, moment), []).append(stored)
+    occurrences: dict[tuple[str | None, int], int] = defaultdict(int)
     deduplicated, diverged = Deduplicated(), False
     for sent in batch:
         answer, versions = sent.answer, None
@@ -84,7 +155,7 @@ def deduplicate(
             )
         else:
             deduplicated.duplicates += 1
-    return _with_groups_limited(stored, deduplicated)
+    return deduplicated
 
 
 def _slot(item_id: str, moment: int) -> tuple[str | None, int]:
@@ -113,67 +184,47 @@ def _conflict(sent: Submission, name: str | None) -> str:
     )
 
 
-@dataclass
-class _Stored:
-    """Look-ups among one student's rows. Each match is the answer as sent, and as amended."""
+def _limit_groups(
+    connection: sa.Connection, students: Sequence[tuple[StudentRow, Deduplicated]]
+) -> None:
+    """Rejects the new answers that would make a group too large."""
+    grouped = [
+        (student, own)
+        for student, own in students
+        if student.answers + len(own.new) > limits.GROUP
+        and any(sent.answer.group_id for sent in own.new)
+    ]
+    known = [(student.id,) for student, _ in grouped if student.answers]
+    last_groups: dict[int | None, str] = dict(driver.execute_for(connection, _LAST_GROUPS, known))
+    for student, own in grouped:
+        moments = [sent.moment for sent in own.new]
+        sizes = Counter(filter(None, [sent.answer.group_id for sent in own.new]))
+        apart = min(moments) >= student.last_moment and last_groups.get(student.id, "") not in sizes
+        if student.answers and not apart:
+            _reject_excess(own, [*_groups_around(connection, student, min(moments), max(moments))])
+        elif max(sizes.values()) > limits.GROUP:
+            _reject_excess(own, [])
 
-    connection: sa.Connection
-    student: int | None
 
-    def _matches(self, condition: sa.ColumnElement[bool]) -> Iterator[tuple[int, list[Answer]]]:
-        extras = answers.c.moment, answers.c.stamped, answers.c.sent_correct, answers.c.sent_score
-        for moment, stamped, correct, score, *fields in self._rows(
-            sa.select(*extras, *ANSWER_COLUMNS).where(condition).order_by(*HISTORY_ORDER)
-        ):
-            now = _as_sent(Answer(*fields), stamped)
-            yield (
-                moment,
-                [now] if correct is None else [now._replace(correct=correct, score=score), now],
-            )
-
-    def _rows(self, query: sa.Select[Any]) -> Sequence[Any]:
-        return self.connection.execute(query.where(answers.c.student == self.student)).all()
-
-    def by_event(self, event_ids: list[str]) -> dict[str | None, list[Answer]]:
-        return {
-            versions[0].event_id: versions
-            for chunk in in_chunks(event_ids if self.student else [])
-            for _, versions in self._matches(answers.c.event_id.in_(chunk))
-        }
-
-    def by_time(
-        self, batch: list[Submission], claimed: Container[str | None]
-    ) -> dict[tuple[str | None, int], list[list[Answer]]]:
-        """Less the answers whose event_id is `claimed`."""
-        slots = defaultdict(list)
-        for chunk in in_chunks(sorted({sent.moment for sent in batch}) if self.student else []):
-            for moment, versions in self._matches(answers.c.moment.in_(chunk)):
-                if versions[0].event_id not in claimed:
-                    slots[_slot(versions[0].item_id, moment)].append(versions)
-        return slots
-
-    def groups_around(self, first: int, last: int) -> list[tuple[int, str | None]]:
-        """Moment and group of the answers from `first` to `last`, and a group's worth beyond."""
-        if not self.student:
-            return []
-        moment = answers.c.moment
-        query = sa.select(moment, answers.c.group_id).where(~answers.c.void)
-        before = query.where(moment <= first).order_by(*LATEST_FIRST).limit(limits.GROUP)
+def _groups_around(
+    connection: sa.Connection, student: StudentRow, first: int, last: int
+) -> Iterator[tuple[int, str | None]]:
+    """Yields moment and group of the answers from `first` to `last`, and a group's worth beyond."""
+    moment = answers.c.moment
+    own = answers.c.student == student.id, ~answers.c.void
+    query = sa.select(moment, answers.c.group_id).where(*own)
+    before = query.where(moment <= first).order_by(*LATEST_FIRST).limit(limits.GROUP)
+    yield from reversed(connection.execute(before).all())
+    if first < student.last_moment:
         inside = query.where(moment > first, moment <= last).order_by(*HISTORY_ORDER)
         after = query.where(moment > last).order_by(*HISTORY_ORDER).limit(limits.GROUP)
-        return [*reversed(self._rows(before)), *self._rows(inside), *self._rows(after)]
+        yield from connection.execute(inside)
+        yield from connection.execute(after)
 
 
-def _with_groups_limited(stored: _Stored, deduplicated: Deduplicated) -> Deduplicated:
-    sizes = Counter(filter(None, [sent.answer.group_id for sent in deduplicated.new]))
-    if not sizes or (stored.student is None and max(sizes.values()) <= limits.GROUP):
-        return deduplicated
-    moments = [sent.moment for sent in deduplicated.new]
+def _reject_excess(deduplicated: Deduplicated, stored: Sequence[tuple[int, str | None]]) -> None:
     timeline: list[tuple[int, str | None, int | None]] = [
-        *(
-            (moment, group, None)
-            for moment, group in stored.groups_around(min(moments), max(moments))
-        ),
+        *((moment, group, None) for moment, group in stored),
         *((sent.moment, sent.answer.group_id, sent.place) for sent in deduplicated.new),
     ]
     excess: set[int] = set()
@@ -186,4 +237,3 @@ def _with_groups_limited(stored: _Stored, deduplicated: Deduplicated) -> Dedupli
         Rejection(place, "group_too_large", detail) for place in sorted(excess)
     ]
     deduplicated.new = [sent for sent in deduplicated.new if sent.place not in excess]
-    return deduplicated

@@ -9,6 +9,7 @@ from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Answer
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.schemas.tables import UNTIMED, answers, students
+from tutortrace.serving.store import driver
 
 TIMESTAMP = sa.func.nullif(answers.c.moment, sa.literal_column(str(UNTIMED))).label("timestamp")
 ANSWER_COLUMNS = [TIMESTAMP if name == "timestamp" else answers.c[name] for name in Answer._fields]
@@ -25,27 +26,32 @@ class StudentCounters(NamedTuple):
     revision: int = 0
 
 
-_COUNTERS = sa.select(*students.c[StudentCounters._fields]).where(
-    students.c.student_id == sa.bindparam("student_id")
-)
+_COUNTERS = "SELECT id, answers, revision FROM students WHERE student_id = ?"
 _LATEST = (
-    sa.select(*STORED_COLUMNS)
-    .where(answers.c.student == sa.bindparam("student"), ~answers.c.void)
-    .order_by(*LATEST_FIRST)
-    .limit(sa.bindparam("count"))
+    f"SELECT item_id, correct, nullif(moment, {UNTIMED}), elapsed_ms, shown_at, saw_explanation, "
+    "group_id, estimate FROM answers WHERE student = ? AND NOT void "
+    "ORDER BY moment DESC, id DESC LIMIT ?"
 )
 
 
 def counters(connection: sa.Connection, student_id: str) -> StudentCounters:
-    return StudentCounters(*connection.execute(_COUNTERS, {"student_id": student_id}).first() or ())
+    rows = driver.execute(connection, _COUNTERS, (student_id,))
+    return StudentCounters._make(rows[0]) if rows else StudentCounters()
+
+
+def by_number(connection: sa.Connection, numbers: Sequence[int]) -> list[StudentCounters]:
+    """Returns the counters of the students with these row numbers, less the erased ones."""
+    query = "SELECT id, answers, revision FROM students WHERE id IN (VALUES {rows})"
+    rows = driver.execute_for(connection, query, [(number,) for number in numbers])
+    return [*map(StudentCounters._make, rows)]
 
 
 def latest(connection: sa.Connection, student: int | None, count: int) -> list[StoredAnswer]:
     """Returns a student's last answers, oldest first."""
     if student is None or count <= 0:
         return []
-    rows = connection.execute(_LATEST, {"student": student, "count": count}).all()
-    return [StoredAnswer._make(row) for row in reversed(rows)]
+    rows = driver.execute(connection, _LATEST, (student, count))
+    return [*map(StoredAnswer._make, reversed(rows))]
 
 
 def sizes(connection: sa.Connection) -> Sequence[Any]:

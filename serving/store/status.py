@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from tutortrace.serving.store import driver
+
 # The generation changes whenever the store may have been put back to an earlier state. On SQLite, a
 # restore raises the schema version. On PostgreSQL, it makes the tables anew or restarts the server.
 _GENERATION = {
@@ -13,7 +15,8 @@ _GENERATION = {
 }
 _STATUS = {
     dialect: f"SELECT {generation}, catalogue_revision, "
-    "(SELECT CAST(coalesce(sum(version), 0) AS BIGINT) FROM live_shards), erasures FROM state"
+    "(SELECT CAST(coalesce(sum(version), 0) AS BIGINT) FROM live_shards), "
+    "erasures, tombstone_key FROM state"
     for dialect, generation in _GENERATION.items()
 }
 
@@ -23,7 +26,8 @@ class StoreStatus(NamedTuple):
     catalogue_revision: int
     live_version: int  # rises with every change of the answers
     erasures: int
+    tombstone_key: bytes
 
 
 def read(connection: sa.Connection) -> StoreStatus:
-    return StoreStatus._make(connection.exec_driver_sql(_STATUS[connection.dialect.name]).one())
+    return StoreStatus._make(driver.execute(connection, _STATUS[connection.dialect.name])[0])

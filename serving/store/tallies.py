@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from tutortrace.schemas.tables import NEVER, answers, item_tallies, live_shards
-from tutortrace.serving.store.database import execute_many, in_chunks
+from tutortrace.serving.store import driver
+from tutortrace.serving.store.database import in_chunks
 
 
 class Shard(NamedTuple):
@@ -25,43 +26,41 @@ class ItemChange(NamedTuple):
     first_moment: int
 
 
+_EVIDENCE = 'item_id, answers, "precision", shift, first_moment'
 _ADD = (
     "INSERT INTO item_tallies AS old "
     '(item_id, answers, rights, "precision", shift, first_moment, shard, version) '
-    "VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (item_id) DO UPDATE SET "
+    "VALUES {rows} ON CONFLICT (item_id) DO UPDATE SET "
     "answers = old.answers + excluded.answers, rights = old.rights + excluded.rights, "
     '"precision" = old."precision" + excluded."precision", shift = old.shift + excluded.shift, '
     f"first_moment = CASE WHEN old.answers + excluded.answers = 0 THEN {NEVER} "
     "WHEN excluded.first_moment < old.first_moment THEN excluded.first_moment "
-    "ELSE old.first_moment END, shard = excluded.shard, version = excluded.version"
+    "ELSE old.first_moment END, shard = excluded.shard, version = excluded.version "
+    f"RETURNING {_EVIDENCE}"
 )
-_FREE_SHARD = live_shards.select().order_by("id").limit(1).with_for_update(skip_locked=True)
-_SAVE_SHARD = live_shards.update().where(live_shards.c.id == sa.bindparam("shard"))
-_VERSIONS = sa.select(live_shards.c.id, live_shards.c.version)
-_SHARD = live_shards.select().where(live_shards.c.id == sa.bindparam("shard"))
-_EVIDENCE = sa.select(*item_tallies.c["item_id", "answers", "precision", "shift", "first_moment"])
-_CHANGED = _EVIDENCE.where(
-    item_tallies.c.shard == sa.bindparam("shard"), item_tallies.c.version > sa.bindparam("version")
-)
+_SHARDS = "SELECT id, version, weights, first_moment FROM live_shards"
+_SAVE_SHARD = "UPDATE live_shards SET version = ?, weights = ?, first_moment = ? WHERE id = ?"
 
 
 def take_shard(connection: sa.Connection) -> Shard:
     """Returns a shard that is this transaction's alone, with the version that it will commit."""
-    row = connection.execute(_FREE_SHARD).first()
-    if row is None:
+    free = "" if connection.dialect.name == "sqlite" else " FOR UPDATE SKIP LOCKED"
+    if rows := driver.execute(connection, f"{_SHARDS} ORDER BY id LIMIT 1{free}"):
+        shard = Shard._make(rows[0])
+    else:
         blank = live_shards.insert().values(version=0, weights=b"", first_moment=NEVER)
-        row = connection.execute(blank.returning(live_shards)).one()
-    return Shard(row.id, row.version + 1, row.weights, row.first_moment)
+        shard = Shard._make(connection.execute(blank.returning(live_shards)).one())
+    return shard._replace(version=shard.version + 1)
 
 
-def save(connection: sa.Connection, shard: Shard, changes: Sequence[ItemChange]) -> None:
-    """Writes a shard that was taken, and adds to the items' sums."""
-    values = {"version": shard.version, "weights": shard.weights}
-    connection.execute(
-        _SAVE_SHARD, values | {"shard": shard.id, "first_moment": shard.first_moment}
-    )
-    if changes:  # in one order, so that two writers cannot each hold a row that the other waits for
-        execute_many(connection, _ADD, [(*row, shard.id, shard.version) for row in sorted(changes)])
+def save(
+    connection: sa.Connection, shard: Shard, changes: Sequence[ItemChange]
+) -> list[driver.Row]:
+    """Writes a shard that was taken, and adds to the items' sums. Returns their `evidence`."""
+    driver.execute(connection, _SAVE_SHARD, (*shard[1:], shard.id))
+    # In one order, so that two writers cannot each hold a row that the other waits for.
+    rows = [(*row, shard.id, shard.version) for row in sorted(changes)]
+    return driver.execute_for(connection, _ADD, rows)
 
 
 def set_first_moments(connection: sa.Connection, by_item: Mapping[str, int], overall: int) -> None:
@@ -84,19 +83,25 @@ def first_moments_too_early(connection: sa.Connection) -> dict[str, int]:
     return {row.item_id: row.moment for row in rows}
 
 
-def newer_shards(connection: sa.Connection, versions: Mapping[int, int]) -> list[Shard]:
-    return [
-        Shard._make(connection.execute(_SHARD, {"shard": shard}).one())
-        for shard, version in connection.execute(_VERSIONS).all()
-        if version > versions.get(shard, 0)
-    ]
+def versions(connection: sa.Connection) -> dict[int, int]:
+    return dict(driver.execute(connection, "SELECT id, version FROM live_shards"))
+
+
+def read_shard(connection: sa.Connection, shard: int) -> Shard:
+    return Shard._make(driver.execute(connection, f"{_SHARDS} WHERE id = ?", (shard,))[0])
+
+
+def newer_shards(connection: sa.Connection, known: Mapping[int, int]) -> list[Shard]:
+    stored = versions(connection).items()
+    return [read_shard(connection, n) for n, version in stored if version > known.get(n, 0)]
 
 
 def evidence(connection: sa.Connection, since: tuple[int, int] | None = None) -> Sequence[Any]:
     """Returns each item's id and evidence, or only of those written since a shard's version."""
+    query = f"SELECT {_EVIDENCE} FROM item_tallies"
     if since is None:
-        return connection.execute(_EVIDENCE).all()
-    return connection.execute(_CHANGED, {"shard": since[0], "version": since[1]}).all()
+        return connection.exec_driver_sql(query).all()
+    return driver.execute(connection, f"{query} WHERE shard = ? AND version > ?", since)
 
 
 def read(connection: sa.Connection, item_ids: Sequence[str]) -> dict[str, tuple[int, int]]:

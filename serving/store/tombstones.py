@@ -8,8 +8,10 @@ import sqlalchemy as sa
 
 from tutortrace.schemas import clock
 from tutortrace.schemas.tables import state, tombstones
-from tutortrace.serving.store.database import in_chunks, upsert
+from tutortrace.serving.store import driver
+from tutortrace.serving.store.database import upsert
 from tutortrace.serving.store.deduplication import Rejection, Submission
+from tutortrace.serving.store.status import StoreStatus
 
 T = TypeVar("T")
 ERASED = "erased_student"
@@ -45,22 +47,18 @@ def add(connection: sa.Connection, student_id: str, removed: Sequence[Any]) -> N
 
 
 def drop_erased(
-    connection: sa.Connection, batches: Mapping[str, Sequence[Submission]]
-) -> tuple[dict[str, Sequence[Submission]], list[Rejection]]:
+    connection: sa.Connection, batches: Mapping[str, Sequence[Submission]], now: StoreStatus
+) -> tuple[dict[str, Sequence[Submission]], dict[str, list[Rejection]]]:
     """Takes out erased students' answers, but for those given since the erasure."""
-    kept, rejected = dict(batches), []
-    erasures, key = connection.execute(sa.select(state.c.erasures, state.c.tombstone_key)).one()
-    if not erasures:
-        return kept, []
+    kept, key = dict(batches), now.tombstone_key
+    rejected: dict[str, list[Rejection]] = {}
+    if not now.erasures:
+        return kept, rejected
 
     def erased(digests: dict[bytes, T]) -> dict[T, int]:
-        return {
-            digests[digest]: moment
-            for chunk in in_chunks(list(digests))
-            for digest, moment in connection.execute(
-                tombstones.select().where(tombstones.c.digest.in_(chunk))
-            )
-        }
+        query = "SELECT digest, erased_at FROM tombstones WHERE digest IN (VALUES {rows})"
+        rows = driver.execute_for(connection, query, [(digest,) for digest in digests])
+        return {digests[digest]: moment for digest, moment in rows}
 
     for student_id, moment in erased({_digest(key, s): s for s in batches}).items():
         batch = batches[student_id]
@@ -77,6 +75,6 @@ def drop_erased(
             if mark in marked or (sent.moment <= moment and not sent.stamped)
         }
         detail = "the student was erased, and this answer is from before that"
-        rejected += [Rejection(place, ERASED, detail) for place in sorted(old)]
+        rejected[student_id] = [Rejection(place, ERASED, detail) for place in sorted(old)]
         kept[student_id] = [sent for sent in batch if sent.place not in old]
     return kept, rejected

@@ -1,0 +1,162 @@
+"""A long history is resumed from a snapshot, and never from one that is no longer true."""
+
+import pytest
+import sqlalchemy as sa
+
+from tests.support.api import T0, Api, answer
+from tests.support.replays import write_log
+from tutortrace.schemas import clock, tables
+from tutortrace.serving.live import resuming
+from tutortrace.serving.live.model import LiveStudent
+from tutortrace.serving.service import Service
+from tutortrace.serving.store import histories, snapshots
+
+LENGTH = 1100
+ITEMS = [f"q{n}" for n in range(30)]
+
+
+def practice(start, stop, student="ada"):
+    """Groups of three, so that most snapshots fall inside one. The first item never comes again."""
+    return [
+        answer(student, ITEMS[1 + n % 29] if n else ITEMS[0], n % 5 > 1, event_id=str(n))
+        | {"timestamp": T0 + 60_000 * n, "group_id": f"g{n // 3}"}
+        for n in range(start, stop)
+    ]
+
+
+@pytest.fixture
+def api(api):
+    api.catalogue(*({"item_id": item, "skills": [item[-1]]} for item in ITEMS))
+    api.record(*practice(0, LENGTH))
+    return api
+
+
+@pytest.fixture
+def rows_read(monkeypatch):
+    counts, latest = [], histories.latest
+
+    def counting(*arguments):
+        counts.append(len(rows := latest(*arguments)))
+        return rows
+
+    monkeypatch.setattr(histories, "latest", counting)
+    return counts
+
+
+def beliefs(service):
+    with service.worker.reading() as view:
+        state = view.predictor.live.students(view.student("ada"))
+    return state.current.to_bytes(), state.settled.to_bytes(), len(state.open_group)
+
+
+def replayed(service):
+    with service.worker.reading() as view:
+        everything = histories.latest(view.connection, view.student("ada").counters.id, 10**6)
+        state = view.predictor.live.model.advance(LiveStudent(), everything)
+    return state.current.to_bytes(), state.settled.to_bytes(), len(state.open_group)
+
+
+def stored_marks(service):
+    with service.worker.database.read() as connection:
+        return sorted(connection.scalars(sa.select(tables.snapshots.c.mark)))
+
+
+def amend(api, number, **change):
+    api.submit("interactions/amend", student_id="ada", event_id=str(number), **change)
+
+
+def test_snapshots_thin_out_toward_the_past():
+    assert snapshots.marks(127) == []
+    assert snapshots.marks(20_000) == [8192, 16_384, 18_432, 19_456, 19_840, 19_968]
+
+
+def test_warm_and_new_workers_equal_a_replay_after_every_kind_of_change(api):
+    warm = api.service
+    for change in (
+        lambda: api.record(*practice(LENGTH, LENGTH + 60)),
+        lambda: api.record(answer(item="q3", timestamp=T0 + 60_000 * 1030 + 1)),
+        lambda: api.record(answer(item="q3", timestamp=None)),
+        lambda: amend(api, 1100, correct=True),
+        lambda: amend(api, 5, void=True),
+        lambda: api.catalogue({"item_id": "q0", "skills": ["other"]}),
+        lambda: api.catalogue({"item_id": "q7", "topic": "fractions"}),
+        lambda: api.submit("items/void", item_id="q9"),
+        lambda: warm.answers.relearn(),
+    ):
+        before = beliefs(warm)
+        warm.worker.save_snapshots()
+        assert stored_marks(warm)
+        change()
+        expected = replayed(warm)
+        assert expected != before
+        assert beliefs(Service(api.settings)) == expected
+        assert beliefs(warm) == expected
+
+
+def test_a_void_that_joins_two_groups_across_a_snapshot(site):
+    rows = practice(0, 135)
+    for row in rows[126:]:
+        row["group_id"] = "outer"
+    rows[127]["group_id"] = rows[128]["group_id"] = "inner"
+    rows[127]["timestamp"] = rows[128]["timestamp"] - 1
+    with Api(site) as api:
+        api.record(*rows)
+        with api.service.worker.database.write() as connection:
+            # As if its moment were as early as it could be: that of its own last answer.
+            connection.execute(tables.snapshots.update().values(last_moment=rows[126]["timestamp"]))
+        for number in (127, 128):
+            amend(api, number, void=True)
+        assert stored_marks(api.service) == [128]
+        assert beliefs(Service(api.settings)) == replayed(api.service)
+
+
+def test_no_worker_reads_a_lifetime_after_ordinary_events(api, rows_read):
+    for event in (
+        lambda: None,
+        lambda: api.catalogue({"item_id": "new", "skills": ["1"]}, {"item_id": "q1", "text": "?"}),
+        lambda: api.record(answer(item="q3", timestamp=T0 + 60_000 * 1090 + 1)),
+        lambda: amend(api, 1080, correct=True),
+        lambda: api.record(answer(timestamp=clock.now() + 10**6)) and api.record(answer()),
+    ):
+        event()
+        beliefs(Service(api.settings))
+    assert 0 < max(rows_read) <= 2 * snapshots.INTERVAL
+
+
+def test_a_warm_worker_reads_nothing_again_for_what_concerns_others(api, rows_read):
+    api.record(answer("bob"))
+    api.read("mastery", student_id="ada")
+    rows_read.clear()
+    api.catalogue({"item_id": "new", "skills": ["1"]})
+    api.delete("/v1/students", params={"student_id": "bob"})
+    api.record(*practice(LENGTH, LENGTH + 1))
+    api.read("mastery", student_id="ada")
+    assert rows_read == []
+
+
+def test_erasure_leaves_no_snapshot_in_the_store_or_in_memory(api):
+    other = api.service
+    with other.worker.database.write() as connection:
+        connection.execute(tables.snapshots.delete().where(tables.snapshots.c.mark > 1000))
+    other.worker.refresh()
+    beliefs(other)
+    assert all(cache.students() for cache in other.worker.predictor.caches())
+    api.delete("/v1/students", params={"student_id": "ada"})
+    other.worker.save_snapshots()
+    assert stored_marks(other) == []
+    other.worker.refresh()
+    assert not any(cache.students() for cache in other.worker.predictor.caches())
+
+
+def test_an_import_its_undoing_and_relearning_leave_snapshots(site, rows_read):
+    site.run("import", write_log(practice(0, resuming.LONG)))
+    service = Service(Api(site).settings)
+    for event in (
+        lambda: site.run("import", write_log(practice(resuming.LONG, 1500))),
+        lambda: site.run("imports", "undo", 2),
+        service.answers.relearn,
+    ):
+        event()
+        rows_read.clear()
+        found = beliefs(Service(service.settings))
+        assert sum(rows_read) <= 2 * snapshots.INTERVAL and found == replayed(service)
