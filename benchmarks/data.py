@@ -29,5 +29,6 @@ def development(name: str, folder: Path) -> Split:
 
 def prepared(split: Split, folder: Path, **settings: Any) -> tuple[Dataset, TrainSettings]:
     catalogue = split.training.log.catalogue({})
-    dataset = Dataset.prepare(split.training, split.validation, catalogue, folder / "prepared")
-    return dataset, TrainSettings.resolve(settings, split.training.answers)
+    resolved = TrainSettings.resolve(settings, split.training.answers)
+    cohorts, for_live = (split.training, split.validation), resolved.inputs == "all"
+    return Dataset.prepare(*cohorts, catalogue, folder / "prepared", for_live=for_live), resolved

@@ -1,9 +1,13 @@
 """Turns the settings and a dataset into the arguments of the ENAS-KT stages."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
+from tutortrace.schemas.architecture import Architecture
+from tutortrace.schemas.tables import UNTIMED
+from tutortrace.serving.inference.network import OnnxNetwork
+from tutortrace.serving.inference.session import OnnxSession
 from tutortrace.training.data.batches import BatchLoader, ValidationSet
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.enas.networks import CostModel, NetworkFactory
@@ -22,6 +26,7 @@ class Components(NamedTuple):
     setup: TrainerSetup
     validation: ValidationSet
     sample: ValidationSet  # the fewer answers on which the supernet and the search are scored
+    timed: bool  # whether the log has timestamps
 
 
 def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) -> Components:
@@ -34,6 +39,9 @@ def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) ->
         config=config,
         supernet_config=config.model_copy(update={"width": supernet_width}),
         vocabulary=dataset.stats.vocabulary,
+        sample={
+            name: v[:: 1 + len(v) // 20_000].copy() for name, v in dataset.training.tokens.items()
+        },
         seed=settings.seed,
         device=device,
     )
@@ -60,4 +68,22 @@ def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) ->
         ),
         validation=ValidationSet(dataset.validation, config.window, device, CHECKED_ANSWERS),
         sample=ValidationSet(dataset.validation, config.window, device, settings.search.sample),
+        timed=dataset.live.until != UNTIMED,
+    )
+
+
+def trained_network(
+    graph: bytes | Any, architecture: Architecture, window: int, dataset: Dataset
+) -> OnnxNetwork:
+    """Returns an exported graph as serving would run it. A stand-in for its session will do too."""
+    session: Any = graph
+    if isinstance(graph, bytes):
+        session = OnnxSession(graph, threads=torch.get_num_threads())
+    return OnnxNetwork(
+        session=session,
+        inputs=architecture.inputs,
+        window=window,
+        coarse_lag=dataset.stats.coarse_lag,
+        vocabulary=dataset.stats.vocabulary,
+        statistics=dataset.statistics,
     )

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-
 from tutortrace.schemas import clock
 from tutortrace.schemas.manifest import Manifest
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.inference import bundle
 from tutortrace.serving.inference.bundle import Bundle
+from tutortrace.training.components import trained_network
 from tutortrace.training.data.dataset import VALIDATION_FOLD, Dataset
 from tutortrace.training.data.live_fit import LiveFit
 from tutortrace.training.enas.ensemble import Ensemble
@@ -18,7 +17,7 @@ from tutortrace.training.enas.search import SearchResult
 from tutortrace.training.evaluation.later import LaterPeriod
 from tutortrace.training.evaluation.report.findings import MODEL, Findings
 from tutortrace.training.evaluation.report.page import render
-from tutortrace.training.evaluation.scoring import evaluate, trained_network
+from tutortrace.training.evaluation.scoring import evaluate
 from tutortrace.training.runtime.trainer import FitResult
 from tutortrace.training.settings import TrainSettings, overlaid
 from tutortrace.training.similarity.stage import ExportedSimilarity
@@ -30,11 +29,14 @@ class EnasResult:
     supernet: FitResult | None
     search: SearchResult | None
     runs: list[FitResult]
+    distilled: FitResult | None
 
     def steps(self) -> dict[str, Any]:
         """Returns the settings that reproduce this result without a time budget."""
         tuned = {"steps": sum(run.steps for run in self.runs), "runs": len(self.runs)}
         steps: dict[str, Any] = {"time_budget": None, "finetune": tuned}
+        if self.distilled:
+            tuned["distil_steps"] = self.distilled.steps
         if self.supernet and self.search:
             steps["supernet"] = {"steps": self.supernet.steps}
             steps["search"] = {"evaluations": len(self.search.scores)}
@@ -53,8 +55,8 @@ def package(
 ) -> Bundle:
     """`until` is the moment after which answers were kept from the network."""
     ensemble, split, graph = enas.ensemble, findings.split, enas.ensemble.export()
-    window, threads = settings.network.window, torch.get_num_threads()
-    network = trained_network(graph, ensemble.architecture, window, dataset.stats, threads)
+    window = settings.network.window
+    network = trained_network(graph, ensemble.architecture, window, dataset)
     prior, without_validation = dataset.live.prior(), dataset.live.prior(VALIDATION_FOLD)
     validation = evaluate(network, without_validation, split.validation, catalogue, frozen=True)
     tested = evaluate(network, prior, split.test, test_catalogue, frozen=True)
@@ -90,6 +92,7 @@ def package(
         members=len(ensemble.members),
         supernet=enas.supernet,
         runs=[run for run in enas.runs if run.weights],
-        search=enas.search.scores if enas.search else [],
+        distilled=enas.distilled,
+        search=enas.search,
     ).encode()
     return Bundle.of(manifest, contents)

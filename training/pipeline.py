@@ -1,6 +1,7 @@
 """The stages of a training run, in order: from a split log to a bundle."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,12 @@ from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.training.components import assemble
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split, later_period
-from tutortrace.training.enas.ensemble import build_ensemble
-from tutortrace.training.enas.finetune import fine_tune
+from tutortrace.training.enas.finetune import Finalists, fine_tune
 from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import search_supernet
 from tutortrace.training.enas.space import adapted
 from tutortrace.training.evaluation.report.findings import Findings
+from tutortrace.training.final_model import build_final_model, finalists_of
 from tutortrace.training.packaging import EnasResult, package
 from tutortrace.training.presets import StageName
 from tutortrace.training.runtime.ranks import ALONE, Ranks
@@ -23,8 +24,8 @@ from tutortrace.training.runtime.run import Run
 from tutortrace.training.settings import TrainSettings
 from tutortrace.training.similarity.stage import ExportedSimilarity
 
-# Each stage's share of the time that is left when it begins. Fine-tuning takes the rest.
-SIMILARITY_SHARE, SUPERNET_SHARE, SEARCH_SHARE = 0.08, 0.25, 0.13
+# Each stage's share of the time that is left when it begins. The last takes the rest.
+SIMILARITY_SHARE, SUPERNET_SHARE, SEARCH_SHARE, FINETUNE_SHARE = 0.06, 0.12, 0.06, 0.82
 REPORT_SECONDS = 2.0
 
 
@@ -45,7 +46,14 @@ def train(
 
     with run.bar("prepare"):
         cutoff = later_period(split, settings.later_share)
-        dataset = Dataset.prepare(split.training, split.validation, catalogue, folder, cutoff)
+        dataset = Dataset.prepare(
+            split.training,
+            split.validation,
+            catalogue,
+            folder,
+            cutoff,
+            for_live=settings.inputs == "all",
+        )
     _require_same_data(dataset, ranks)
     if not ranks.is_main:
         if until is not StageName.SIMILARITY:
@@ -86,17 +94,19 @@ def run_enas(
     held_out: int = 0,
     until: StageName | None = None,
 ) -> EnasResult | None:
-    """Trains the supernet, searches it, fine-tunes the winner and builds the ensemble.
+    """Trains the supernet, searches it, fine-tunes the finalists and builds the final model.
 
     It leaves enough of the time budget to score `held_out` answers and to write the report.
     """
-    space, networks, costs, setup, validation, sample = assemble(dataset, settings, ranks)
+    parts = assemble(dataset, settings, ranks)
+    space, networks, costs, setup, validation, sample, _ = parts
     supernet, search, reserve = None, None, REPORT_SECONDS
     key = _checkpoint_key(dataset, settings, "inputs", "network", "supernet_width", "architecture")
 
     if settings.architecture:
         winner = adapted(settings.architecture, dataset.stats.inputs)
         winner = winner.model_copy(update={"corrects_live": space.corrects_live})
+        finalists = Finalists(winner)
         if not ranks.broadcast(costs.within_limits(winner)):
             raise TutorTraceError("The architecture is over the limit on parameters or latency.")
     else:
@@ -118,24 +128,25 @@ def run_enas(
                 settings.seed,
                 stage,
             )
-        winner = search.winner
+        winner, finalists = search.winner, finalists_of(search.winner, parts, settings)
     if until in (StageName.SUPERNET, StageName.SEARCH):
         return None
 
     key += [settings.finetune.model_dump(), winner.model_dump()]
+    distils = bool(settings.finetune.distil_epochs)
     if settings.time_budget:
-        passes = settings.finetune.members * (len(validation.rows) + held_out)
+        members = settings.finetune.members
+        passes = members * len(validation.rows) + (1 if distils else members) * held_out
         reserve += costs.seconds_per_answer(winner) * passes
-    with run.stage(StageName.FINETUNE, key, reserve=reserve, ranks=ranks) as stage:
-        runs = fine_tune(winner, supernet, networks, setup, validation, settings.finetune, stage)
-    if until is StageName.FINETUNE or not ranks.is_main:
+    share = FINETUNE_SHARE if distils else 1.0
+    with run.stage(StageName.FINETUNE, key, share, reserve, ranks) as stage:
+        runs = fine_tune(finalists, supernet, networks, setup, validation, settings.finetune, stage)
+    if until is StageName.FINETUNE:
         return None
 
-    most, calibrate = settings.finetune.members, settings.calibrate
-    ensemble = build_ensemble(
-        winner, runs, networks, validation, costs, most=most, calibrate=calibrate
-    )
-    return EnasResult(ensemble, supernet, search, runs)
+    distilling = partial(run.stage, "distil", key, reserve=reserve, ranks=ranks)
+    ensemble, distilled = build_final_model(finalists, runs, parts, settings, distilling)
+    return EnasResult(ensemble, supernet, search, runs, distilled)
 
 
 def _require_same_data(dataset: Dataset, ranks: Ranks) -> None:

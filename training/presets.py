@@ -20,12 +20,17 @@ class StageName(StrEnum):
     FINETUNE = "finetune"
 
 
+OUR_NETWORK = {"id_dropout": 0.3, "dropout": 0.0, "pair_bias": True, "direct_path": True}
+OUR_SEARCH = {"founder": True, "tolerance": 0.001, "patience": 2}
+
+
 def preset_settings(preset: Preset, answers: int, *, timed: bool) -> dict[str, Any]:
     """What differs from the settings' defaults, which are the paper's."""
     paper = {
         "inputs": "paper",
         "calibrate": False,
         "later_share": 0.0,
+        "mixed_precision": False,
         "finetune": {"epochs": 30, "warmup": 4000},
     }
     if preset is Preset.PAPER:
@@ -38,11 +43,12 @@ def preset_settings(preset: Preset, answers: int, *, timed: bool) -> dict[str, A
 def _schedule(answers: int) -> dict[str, Any]:
     """Small data needs many small steps, averaged weights, and ids that are held in check."""
     return {
-        "batch": min(max(answers // 12_000, 4), 128),
+        "batch": min(max(answers // 12_000, 8), 128),
         "pack": True,
+        "shift_windows": True,
         "learning_rate": 4e-3,
         "warmup": None,
-        "weight_decay": 0.05,
+        "weight_decay": min(0.3, 3e5 / answers),
         "id_decay": 500.0,
         "average_epochs": min(2.0, 2e6 / answers),
         "check_steps": 500,
@@ -57,14 +63,15 @@ def _standard(answers: int, timed: bool) -> dict[str, Any]:
         sizes = {"blocks": 2, "width": 64, "heads": 4, "id_width": 16, "pair_width": 32}
     else:
         sizes = {"blocks": 4, "width": 128, "heads": 8, "id_width": 32, "pair_width": 32}
-    passes = max(2, min(30, 30_000_000 // answers))
+    passes = max(2, min(14, 30_000_000 // answers))
     sample = min(max(answers // 45, 2000), 50_000)  # about a fifth of the validation answers
-    runs = None if timed else 3 if answers < 1_000_000 else 1
+    runs = None if timed else 4 if answers < 1_000_000 else 2
     return {
-        "network": sizes | {"id_dropout": 0.3, "dropout": 0.0},
+        "network": sizes | OUR_NETWORK,
         "supernet": _schedule(answers) | {"epochs": max(1, passes // 4)},
-        "search": {"population": 16, "generations": 8, "founder": True, "sample": sample},
-        "finetune": _schedule(answers) | {"epochs": passes, "runs": runs, "members": 4},
+        "search": OUR_SEARCH | {"population": 16, "generations": 8, "sample": sample},
+        "finetune": _schedule(answers)
+        | {"epochs": passes, "runs": runs, "members": 6, "distil_epochs": max(1, passes // 2)},
     }
 
 
@@ -74,9 +81,9 @@ def _quick(answers: int, timed: bool) -> dict[str, Any]:
     tuning = {"runs": None, "members": 2} if timed else {"steps": 450}
     sizes = {"blocks": 1, "width": 32, "heads": 2, "id_width": 8, "pair_width": 8, "window": 50}
     return {
-        "network": sizes | {"id_dropout": 0.3, "dropout": 0.0},
+        "network": sizes | OUR_NETWORK,
         "supernet": schedule | {"batch": 2 * schedule["batch"], "epochs": 4, "steps": 120},
-        "search": {"population": 8, "generations": 3, "founder": True, "sample": 4000},
+        "search": OUR_SEARCH | {"population": 8, "generations": 3, "sample": 4000},
         "finetune": schedule | {"batch": 2 * schedule["batch"], "epochs": 12} | tuning,
         "similarity": {"widths": [16], "steps": 100},
     }

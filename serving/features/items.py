@@ -117,6 +117,7 @@ class Statistics:
 
     items: np.ndarray
     skills: np.ndarray
+    least_answers: np.ndarray | int = 1  # for an item to have its own id, and its bundle's
 
     def describe(self, table: np.ndarray) -> np.ndarray:
         """A copy of an item table, with each item's mean and difficulty."""
@@ -129,7 +130,9 @@ class Statistics:
         sums = self.items[table["item"]]
         means = _smooth(sums, prior, ITEM_PRIOR)
         described = table.copy()
-        described["item"] = np.where(sums[:, 0] > 0, table["item"], MISSING)
+        described["item"] = np.where(sums[:, 0] >= self.least_answers, table["item"], MISSING)
+        if self.least_answers > 1:
+            described["bundle"][sums[:, 0] < self.least_answers] = MISSING
         described["mean"] = means[:, 0]
         described["difficulty"] = np.column_stack(
             [logit(means), logit(prior[:, 0]), np.log1p(sums[:, 0]) / 3, sums[:, 0] == 0]

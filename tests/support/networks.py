@@ -19,7 +19,17 @@ from tutortrace.training.enas.export import export
 from tutortrace.training.enas.model import Network
 from tutortrace.training.enas.space import Space
 
-CONFIG = ModelConfig(blocks=2, width=8, heads=2, window=16, id_width=4, pair_width=4, dropout=0)
+CONFIG = ModelConfig(
+    blocks=2,
+    width=8,
+    heads=2,
+    window=16,
+    id_width=4,
+    pair_width=4,
+    dropout=0,
+    pair_bias=True,
+    direct_path=True,
+)
 SPACE = Space.full(tuple(Input), CONFIG.blocks, corrects_live=True)
 ITEMS = {
     f"q{n}": Item(

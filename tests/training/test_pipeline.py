@@ -133,12 +133,13 @@ def test_a_time_budget_becomes_steps_that_reproduce_the_model(site, files, monke
     for module in ("training.runtime.stage", "training.runtime.run", "cli.train"):
         monkeypatch.setattr(f"tutortrace.{module}.time", fake)
     settings = tomllib.loads(TINY.read_text())
-    settings["finetune"] |= {"steps": None, "epochs": 2}
+    settings["finetune"] |= {"steps": None, "epochs": 2, "distil_epochs": 3}
     site.run("train", *files, "--config", as_toml(settings), "--time-budget", "10m", "--out", "a")
     assert next(clock) == pytest.approx(600, rel=0.15)
     timed = Bundle.read(Path("a"))
     assert timed.manifest.settings["time_budget"] is None
     assert timed.manifest.settings["finetune"]["runs"] > 1
+    assert timed.manifest.settings["finetune"]["distil_steps"]
     site.run("train", *files, "--config", as_toml(timed.manifest.settings), "--out", "b")
     assert trained(Bundle.read(Path("b"))) == trained(timed)
 
@@ -185,6 +186,8 @@ def test_the_paper_preset_has_the_papers_numbers_and_standard_grows_with_the_dat
     paper = TrainSettings.resolve({"preset": "paper"}, 1000)
     assert (paper.network.blocks, paper.network.heads, paper.network.dropout) == (4, 8, 0.1)
     assert (paper.supernet.epochs, paper.supernet.batch, paper.supernet.warmup) == (60, 128, 8000)
+    assert not (paper.network.pair_bias or paper.network.direct_path or paper.mixed_precision)
+    assert not (paper.supernet.shift_windows or paper.finetune.shift_windows)
     assert (paper.search.population, paper.search.generations) == (20, 30)
     widths = [TrainSettings.resolve({}, 10**power).network.width for power in (4, 6, 8)]
     assert widths == sorted(set(widths))
@@ -209,7 +212,7 @@ def test_a_bundle_holds_no_student_path_or_pickle(course, bundle):
 def test_the_report_stands_alone_and_has_every_part(bundle):
     page = bundle.contents[REPORT].decode()
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
-    assert len(sources) == 5 and all(source.startswith("data:") for source in sources)
+    assert len(sources) >= 5 and all(source.startswith("data:") for source in sources)
     assert all(b"<svg" in base64.b64decode(source.split(",")[1]) for source in sources)
     for words in (
         "Best-LR",
@@ -218,6 +221,7 @@ def test_the_report_stands_alone_and_has_every_part(bundle):
         "Unseen",
         "Earlier answers",
         "New items",
+        "Boosting",
         "Encoder",
     ):
         assert words in page

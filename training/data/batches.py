@@ -1,6 +1,6 @@
 """Feeds a tokenised log to a torch network."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,8 @@ from tutortrace.schemas.inputs import Input
 from tutortrace.serving.features.estimates import LOGIT
 from tutortrace.serving.features.windows import NO_ANSWER, TokenisedLog, Windows
 
-SCORING_ROWS = 2400  # in one batch
+SCORING_ROWS = {"cpu": 2400, "cuda": 64_000}  # in one batch
+KEPT_ANSWERS = 200_000  # a set of up to this many keeps its batches on the device
 
 
 @dataclass(frozen=True)
@@ -61,11 +62,13 @@ class BatchLoader:
         return DeviceBatch(tokens, moved(batch.cut), moved(scored), moved(log.correct[rows]), rows)
 
 
-def training_windows(log: TokenisedLog, window: int, random: np.random.Generator) -> Windows:
-    """Every answer once, in windows that fall elsewhere each time. A group stays in one."""
+def training_windows(log: TokenisedLog, window: int, random: np.random.Generator | None) -> Windows:
+    """Returns windows that hold every answer once and split no group. `random` shifts them."""
     starts = np.flatnonzero(np.diff(log.student_start, prepend=-1))
     sizes = np.diff(starts, append=len(log))
-    shifts = np.where(sizes > window, random.integers(window, size=len(starts)), 0)
+    shifts = np.zeros(len(starts), np.int64)
+    if random:
+        shifts = np.where(sizes > window, random.integers(window, size=len(starts)), 0)
     counts = -(-(sizes + shifts) // window)
     student = np.repeat(np.arange(len(starts)), counts)
     number = np.arange(len(student)) - np.repeat(np.cumsum(counts) - counts, counts)
@@ -76,7 +79,7 @@ def training_windows(log: TokenisedLog, window: int, random: np.random.Generator
 
 
 class ValidationSet:
-    """Windows as they are served, held on the device. A large log is sampled."""
+    """Windows as they are served. A large log is sampled, or else read one batch at a time."""
 
     def __init__(
         self, log: TokenisedLog, window: int, device: torch.device, limit: int | None = None
@@ -85,20 +88,27 @@ class ValidationSet:
         if limit is not None and limit < len(log):
             windows = windows.shuffled(np.random.default_rng(0))
             windows = windows[: 1 + (np.cumsum(windows.answers) < limit).sum()]
-        loader, inputs = BatchLoader(log, device), list(log.tokens)
-        self.batches = [loader.batch(w, inputs) for w in windows.packs(SCORING_ROWS)]
-        self.rows = np.concatenate([batch.rows for batch in self.batches])
+        self._loader = BatchLoader(log, device)
+        self._packs = list(windows.packs(SCORING_ROWS[device.type]))
+        self._kept: list[DeviceBatch] = []
+        if windows.answers.sum() <= KEPT_ANSWERS:
+            self._kept = list(self._batches(list(log.tokens)))
+        self.rows = np.concatenate([batch.rows for batch in self._batches([])])
         self.correct = log.correct[self.rows].astype(np.float64)
         self.students = log.student_start[self.rows]  # a number for each answer's student
+
+    def _batches(self, inputs: Sequence[Input]) -> Iterable[DeviceBatch]:
+        return self._kept or (self._loader.batch(windows, inputs) for windows in self._packs)
 
     @torch.no_grad()
     def logits(self, network: nn.Module, architecture: Architecture) -> Tensor:
         network.eval()
-        return torch.cat([batch.logits(network, architecture) for batch in self.batches]).cpu()
+        batches = self._batches(architecture.inputs)
+        return torch.cat([batch.logits(network, architecture).cpu() for batch in batches])
 
     def probabilities(self, network: nn.Module, architecture: Architecture) -> np.ndarray:
         return self.logits(network, architecture).double().sigmoid().numpy()
 
     def live_logits(self) -> np.ndarray:
-        logits = (b.tokens[Input.LIVE][..., LOGIT].flatten()[b.scored] for b in self.batches)
-        return torch.cat([*logits]).cpu().numpy()
+        log = self._loader.log
+        return log.tokens[Input.LIVE][log.candidate_token[self.rows], LOGIT]

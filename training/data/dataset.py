@@ -19,11 +19,14 @@ from tutortrace.training.data.stats import FOLDS, TrainingStats, require_both_ou
 VALIDATION_FOLD = FOLDS
 UNKNOWN_SHARE = 0.01  # of the training answers, whose item is passed off as not even catalogued
 NEW_SHARES = 0.1, 0.7  # the least and the most whose item is passed off as new
+# Beside an item's easiness among other students, its id would give away the student's own answer.
+LEAST_ANSWERS = 50  # for an item to have an id of its own, where the network reads the live model
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
     stats: TrainingStats
+    statistics: Statistics  # as the network is to read them
     live: LiveFit
     training: TokenisedLog
     validation: TokenisedLog
@@ -37,23 +40,36 @@ class Dataset:
         catalogue: dict[str, Item],
         folder: Path,
         until: int | None = None,
+        *,
+        for_live: bool = True,
     ) -> "Dataset":
-        """Answers later than `until` teach the live model, and are kept from the network."""
+        """Answers later than `until` teach the live model, and are kept from the network.
+
+        Without `for_live`, the tokens are the paper's: each item has its id, and none poses as new.
+        """
         stats = TrainingStats.of(training, catalogue)
         fold = stats.fold.copy()
         fold[validation.students] = VALIDATION_FOLD
         both = replace(training, students=np.union1d(training.students, validation.students))
         live = LiveFit.of(both, catalogue, fold)
         new_share = float(np.clip(share_on_new_items(training), *NEW_SHARES))
+        statistics = replace(stats.statistics(), least_answers=LEAST_ANSWERS if for_live else 1)
+        table = statistics.describe(stats.table)
+        inputs = stats.inputs if for_live else [name for name in stats.inputs if name.spec.in_paper]
         digest = hashlib.sha256()
         for item in stats.items:
             digest.update(item.model_dump_json(exclude={"active"}).encode())
 
         def stored(name: str, cohort: Cohort) -> TokenisedLog:
             cohort = cohort if until is None else replace(cohort, before=until + 1)
+            pieces: Iterable[tuple[History, np.ndarray]] = (
+                _as_in_service(cohort, fold, table, live, new_share)
+                if for_live
+                else ((history, table) for history in cohort.histories())
+            )
             logs = (
-                TokenisedLog.of(history, table, stats.inputs, coarse_lag=stats.coarse_lag)
-                for history, table in _as_in_service(cohort, fold, stats, live, new_share)
+                TokenisedLog.of(history, items, inputs, coarse_lag=stats.coarse_lag)
+                for history, items in pieces
             )
             return _store(logs, folder / name, trim(stats.table["skills"]).shape[1], digest)
 
@@ -61,6 +77,7 @@ class Dataset:
         require_both_outcomes(validating.correct.sum(), len(validating), "validation")
         return cls(
             stats=stats,
+            statistics=statistics,
             live=live,
             validation=validating,
             training=stored("training", training),
@@ -83,7 +100,7 @@ def share_on_new_items(cohort: Cohort) -> float:
 
 
 def _as_in_service(
-    cohort: Cohort, fold: np.ndarray, stats: TrainingStats, live: LiveFit, new_share: float
+    cohort: Cohort, fold: np.ndarray, table: np.ndarray, live: LiveFit, new_share: float
 ) -> Iterator[tuple[History, np.ndarray]]:
     """Yields histories and their item tables, with items known as well as they will be in service.
 
@@ -92,7 +109,7 @@ def _as_in_service(
     """
     random = np.random.default_rng(0)
     for number in np.unique(fold[cohort.students]).tolist():
-        statistics, known = stats.statistics(without_fold=number), live.out_of_fold(number)
+        known = live.out_of_fold(number)
         students = cohort.students[fold[cohort.students] == number]
         for history in replace(cohort, students=students).histories():
             used, item = np.unique(history.item, return_inverse=True)
@@ -102,17 +119,17 @@ def _as_in_service(
             in_time = live.replay.shared(history.student)
             shared = np.where(variant[:, None] == 0, known.by_item[history.item], in_time)
             history = replace(known.estimated(history, shared), item=item + variant * len(used))
-            yield history, _cold_start_variants(stats.table[used], statistics)
+            yield history, _cold_start_variants(table[used])
 
 
-def _cold_start_variants(table: np.ndarray, statistics: Statistics) -> np.ndarray:
+def _cold_start_variants(table: np.ndarray) -> np.ndarray:
     """Returns the items as they are, then as if new, then as if not catalogued."""
     new = table.copy()
     new["item"] = new["bundle"] = MISSING
     unknown = new.copy()
     unknown["topic"] = unknown["skill_set"] = unknown["skills"][:, 0] = MISSING
     unknown["skills"][:, 1:] = PAD
-    return statistics.describe(np.concatenate([table, new, unknown]))
+    return np.concatenate([table, new, unknown])
 
 
 def _store(

@@ -22,6 +22,9 @@ class ModelConfig(Strict):
     pair_width: PositiveInt | None = None
     """Of each fused pair of inputs. None: the full width (eq. 10)."""
     fusion: Literal["hierarchical", "concatenate", "sum"] = "hierarchical"
+    pair_bias: bool = False
+    direct_path: bool = False
+    """Add a small perceptron from the decoder's inputs to the logit."""
     dropout: float = Field(0.1, ge=0, lt=1)
     id_dropout: float = Field(0.0, ge=0, lt=1)
     """The share of item and bundle ids that training replaces with the unknown token."""

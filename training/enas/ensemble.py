@@ -1,7 +1,8 @@
 """Which fine-tuning runs make the model, and how its logits are calibrated."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -10,10 +11,16 @@ from tutortrace.schemas.architecture import Architecture
 from tutortrace.training.data.batches import ValidationSet
 from tutortrace.training.enas.export import export
 from tutortrace.training.enas.model import Network, count_parameters
-from tutortrace.training.enas.networks import CostModel, NetworkFactory
-from tutortrace.training.runtime.trainer import FitResult
 
 CALIBRATION_PRIOR = 20.0  # students' worth of pull toward leaving the logits as they are
+# Part of a correction to the live model is particular to the period that it was learned in, and
+# validation students of that same period cannot show which.
+LASTING_SHARE = 0.8
+
+
+class Member(NamedTuple):
+    architecture: Architecture
+    network: Network
 
 
 @dataclass(frozen=True)
@@ -31,29 +38,27 @@ class Ensemble:
         return export(self.members, self.architecture, self.scale, self.shift)
 
 
-def build_ensemble(
-    architecture: Architecture,
-    runs: Sequence[FitResult],
-    networks: NetworkFactory,
-    validation: ValidationSet,
-    costs: CostModel,
-    *,
-    most: int,
-    calibrate: bool,
-) -> Ensemble:
-    best_first = sorted((run for run in runs if run.weights), key=lambda run: run.loss)
-    candidates = [networks.standalone(architecture, run.weights) for run in best_first]
-    chosen, mean = choose_members(
-        (validation.logits(network, architecture).numpy() for network in candidates),
-        validation.correct,
-        lambda members: members <= most and costs.within_limits(architecture, members),
-    )
-    members = [candidates[number] for number in chosen]
-    if not calibrate:
-        return Ensemble(architecture, members)
+def pick_members(
+    members: Sequence[Member], validation: ValidationSet, affordable: Callable[[int], bool]
+) -> list[Member]:
+    logits = (validation.logits(m.network, m.architecture).numpy() for m in members)
+    return [members[number] for number in choose_members(logits, validation.correct, affordable)[0]]
+
+
+def mean_logits(members: Sequence[Member], answers: ValidationSet) -> np.ndarray:
+    total = np.zeros(len(answers.rows), np.float32)
+    for architecture, network in members:
+        total += answers.logits(network, architecture).numpy()
+    return total / len(members)
+
+
+def calibrated(ensemble: Ensemble, validation: ValidationSet, *, timed: bool) -> Ensemble:
+    architecture = ensemble.architecture
+    mean = mean_logits([Member(architecture, n) for n in ensemble.members], validation)
     live = validation.live_logits() if architecture.corrects_live else 0.0
-    line = calibration(validation.correct, mean - live, validation.students, live)
-    return Ensemble(architecture, members, *line)
+    scale, shift = calibration(validation.correct, mean - live, validation.students, live)
+    kept = LASTING_SHARE if timed and architecture.corrects_live else 1.0
+    return replace(ensemble, scale=kept * scale, shift=kept * shift)
 
 
 def choose_members(

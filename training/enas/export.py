@@ -17,7 +17,8 @@ from tutortrace.schemas.architecture import Architecture, Block, GlobalOp, Local
 from tutortrace.schemas.inputs import Input, Kind
 from tutortrace.serving.features.estimates import LOGIT
 from tutortrace.serving.features.items import PAD
-from tutortrace.training.enas.extensions import PlainFusion
+from tutortrace.training.enas.cost import reads_history
+from tutortrace.training.enas.extensions import PlainFusion, Standardise
 from tutortrace.training.enas.model import (
     Attention,
     Categorical,
@@ -120,7 +121,7 @@ class TokenGraph(Graph):
         whole = {name: self.embed(name, name, network.embeddings[name]) for name in chosen.embedded}
         fused = self.fuse(network.encoder.fusion, {n: whole[n] for n in chosen.encoder_inputs})
         encoded = self.stack(network.encoder, self.split(fused), chosen.encoder, None)
-        if any(map(_reads_history, chosen.decoder)):
+        if any(map(reads_history, chosen.decoder)):
             sources = {name: whole[name] for name in chosen.decoder_inputs}
             x = self.split(self.fuse(network.decoder.fusion, sources))
         else:
@@ -131,9 +132,21 @@ class TokenGraph(Graph):
             fused = self.unflat(self.fuse(network.decoder.fusion, sources), self.lengths[1], -1)
             x = Streams(fused, fused)  # nothing will read the first
         decoded = self.stack(network.decoder, x, chosen.decoder, encoded)
-        return self.affine(
+        logit = self.affine(
             decoded.candidates, scale * network.head.weight, scale * network.head.bias
         )
+        if network.direct is None:
+            return logit
+        own = (
+            self.embed(self.tokens[name].candidates, name, network.embeddings[name])
+            for name in chosen.decoder_inputs
+        )
+        total = self.op("Sum", *(self.pointwise(x, last or nn.Identity()) for x, last in own))
+        hidden, out = (
+            self.pointwise(total, nn.ReLU(), network.direct.hidden, nn.ReLU()),
+            network.direct.out,
+        )
+        return self.op("Add", logit, self.affine(hidden, scale * out.weight, scale * out.bias))
 
     def split(self, whole: str) -> Streams:
         return Streams(
@@ -166,6 +179,8 @@ class TokenGraph(Graph):
                     x = self.op("Relu", x)
                 case nn.LayerNorm():
                     x = self.op("LayerNormalization", x, module.weight, module.bias)
+                case Standardise():
+                    x = self.op("Mul", self.op("Sub", x, module.centre), module.scale)
                 case nn.Identity():
                     pass
                 case _:
@@ -275,8 +290,3 @@ class TokenGraph(Graph):
 
 def _no_twin(module: nn.Module) -> NotImplementedError:
     return NotImplementedError(f"{type(module).__name__} has no twin in the ONNX graph.")
-
-
-def _reads_history(block: Block) -> bool:
-    pointwise = LocalOp.NONE, GlobalOp.NONE, GlobalOp.FFN
-    return any(op not in pointwise for op in (block.local, block.first, block.second))

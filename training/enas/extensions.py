@@ -11,6 +11,8 @@ from tutortrace.serving.features.estimates import LOGIT
 from tutortrace.serving.features.items import MISSING
 from tutortrace.training.enas.config import ModelConfig
 
+DIRECT_DROPOUT = 0.2
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -64,10 +66,46 @@ def id_projection(config: ModelConfig) -> nn.Module:
     return nn.Linear(config.id_width, config.width) if config.id_width else nn.Identity()
 
 
+class Standardise(nn.Module):
+    """Centres and scales each column by fixed amounts, which `fit` takes from training tokens."""
+
+    centre: Tensor
+    scale: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("scale", torch.ones(width))
+
+    def fit(self, values: Tensor) -> None:
+        self.centre.copy_(values.mean(0))
+        self.scale.copy_(1 / (values.std(0, correction=0) + 0.05))  # a constant column stays small
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.centre) * self.scale
+
+
 def vector_embedding(name: Input, config: ModelConfig) -> nn.Module:
-    """Embeds one of our own inputs, whose many columns need a hidden layer to interact."""
-    hidden = nn.Linear(name.spec.width, config.width)
-    return nn.Sequential(hidden, nn.ReLU(), nn.Linear(config.width, config.width))
+    """Embeds one of our own inputs, whose many columns differ in scale."""
+    return nn.Sequential(Standardise(name.spec.width), nn.Linear(name.spec.width, config.width))
+
+
+class DirectPath(nn.Module):
+    """A small perceptron from a token's own embeddings to the logit, beside the Transformer.
+
+    It learns in a few steps what a token alone can tell, and leaves the history to the Transformer.
+    """
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.dropout = nn.Dropout(DIRECT_DROPOUT)
+        self.hidden, self.out = nn.Linear(config.width, config.width), nn.Linear(config.width, 1)
+        nn.init.normal_(self.out.weight, std=0.02)
+        nn.init.zeros_(self.out.bias)
+
+    def forward(self, embedded: dict[Input, Tensor]) -> Tensor:
+        x = self.dropout(torch.stack([*embedded.values()]).sum(0).relu())
+        return self.out(self.hidden(x).relu()).squeeze(-1)
 
 
 class PlainFusion(nn.Module):

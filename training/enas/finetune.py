@@ -1,6 +1,9 @@
-"""Trains one architecture, once or several times."""
+"""Trains the search's winner, and perhaps a rival, once or several times."""
 
-from pydantic import PositiveInt
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import NonNegativeInt, PositiveInt
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.training.data.batches import ValidationSet
@@ -16,10 +19,30 @@ class FineTuneConfig(TrainerConfig):
     """The first inherits the supernet's weights. None: until the steps or the time run out."""
     members: PositiveInt = 1
     """The model is the mean logit of up to this many runs, each added only if it helps."""
+    distil_epochs: NonNegativeInt = 0
+    """Train one network on those runs' mean for this long, and serve that alone."""
+    distil_steps: PositiveInt | None = None
+
+
+@dataclass(frozen=True)
+class Finalists:
+    """The first run trains the winner, the second the rival, and the rest whichever leads."""
+
+    winner: Architecture
+    rival: Architecture | None = None
+    margin: float = 0.0  # in validation loss, by which the rival must be better to lead
+
+    def leader(self, runs: Sequence[FitResult]) -> Architecture:
+        if self.rival and len(runs) > 1 and runs[1].loss < runs[0].loss - self.margin:
+            return self.rival
+        return self.winner
+
+    def of_run(self, number: int, runs: Sequence[FitResult]) -> Architecture:
+        return self.rival if self.rival and number == 1 else self.leader(runs[:number])
 
 
 def fine_tune(
-    architecture: Architecture,
+    finalists: Finalists,
     supernet: FitResult | None,
     networks: NetworkFactory,
     setup: TrainerSetup,
@@ -27,7 +50,7 @@ def fine_tune(
     config: FineTuneConfig,
     stage: Stage,
 ) -> list[FitResult]:
-    """Returns every run. Weights are dropped from all but the best, to save memory.
+    """Returns every run. To save memory, only the first two and the best keep their weights.
 
     The first run inherits the supernet's weights, if the two networks have the same sizes.
     """
@@ -46,17 +69,12 @@ def fine_tune(
 
     while not finished:
         left = config.steps and config.steps - sum(run.steps for run in runs)
-        trainer = Trainer(
-            network=networks.standalone(architecture, None if runs else inherited, len(runs)),
-            sample=lambda random: [architecture],
-            probes=[architecture],
-            validation=validation,
-            config=config.model_copy(update={"steps": left}),
-            setup=setup,
-            run=1 + len(runs),
-        )
+        architecture = finalists.of_run(len(runs), runs)
+        network = networks.standalone(architecture, None if runs else inherited, len(runs))
+        own = config.model_copy(update={"steps": left})
+        trainer = Trainer.of_one(network, architecture, validation, own, setup, 1 + len(runs))
         runs.append(trainer.fit(stage, saved, {"runs": [vars(run) for run in runs]}, overall))
-        for run in sorted(runs, key=lambda run: run.loss)[2 * config.members :]:
+        for run in sorted(runs[2:], key=lambda run: run.loss)[2 * config.members :]:
             run.weights = {}
         finished = len(runs) == config.runs or runs[-1].steps == left or stage.out_of_time
         saved = {"runs": [vars(run) for run in runs], "finished": finished}

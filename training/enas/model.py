@@ -67,10 +67,10 @@ def select(embedded: dict[Input, Tensor], selected: Sequence[Input]) -> dict[Inp
 class Pair(nn.Module):
     """W_ij of eq. 10 in its two halves, and the pair's slice of W_out."""
 
-    def __init__(self, width: int, pair_width: int) -> None:
+    def __init__(self, width: int, pair_width: int, bias: bool) -> None:
         super().__init__()
         self.halves = nn.Parameter(torch.randn(2, pair_width, width) * (2 * width) ** -0.5)
-        self.bias = nn.Parameter(torch.zeros(pair_width))
+        self.bias = nn.Parameter(torch.zeros(pair_width), requires_grad=bias)  # eq. 10 has none
         self.out = nn.Parameter(torch.randn(width, pair_width) * pair_width**-0.5 / 2)
 
 
@@ -84,7 +84,7 @@ class HierarchicalFusion(nn.Module):
     def __init__(self, inputs: Sequence[Input], config: ModelConfig) -> None:
         super().__init__()
         self.pairs = {
-            (a, b): Pair(config.width, config.pair_width or config.width)
+            (a, b): Pair(config.width, config.pair_width or config.width, config.pair_bias)
             for a, b in combinations(inputs, 2)
         }
         for (a, b), pair in self.pairs.items():
@@ -258,6 +258,7 @@ class Network(nn.Module):
         self.decoder = Stack(space, config, DECODER)
         self.head = nn.Linear(config.width, 1)
         nn.init.normal_(self.head.weight, std=0.01)
+        self.direct = extensions.DirectPath(config) if config.direct_path else None
 
     def forward(self, tokens: dict[Input, Tensor], cut: Tensor, chosen: Architecture) -> Tensor:
         """Logits, (batch, history + candidates). `cut` is (batch, candidates)."""
@@ -266,6 +267,8 @@ class Network(nn.Module):
         encoded = self.encoder(select(embedded, chosen.encoder_inputs), layout, chosen.encoder)
         selected = select(embedded, chosen.decoder_inputs)
         logits = self.head(self.decoder(selected, layout, chosen.decoder, encoded)).squeeze(-1)
+        if self.direct is not None:
+            logits = logits + self.direct(selected)
         return logits + extensions.live_logit(tokens) if chosen.corrects_live else logits
 
     def inherit(self, weights: dict[str, Tensor]) -> None:

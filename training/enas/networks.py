@@ -8,11 +8,13 @@ import torch
 from torch import Tensor
 
 from tutortrace.schemas.architecture import Architecture
+from tutortrace.schemas.inputs import Input
 from tutortrace.serving.features.items import Vocabulary
 from tutortrace.serving.features.tokens import Tokens
 from tutortrace.serving.inference.session import OnnxSession
 from tutortrace.training.enas.config import ModelConfig
 from tutortrace.training.enas.export import export
+from tutortrace.training.enas.extensions import Standardise
 from tutortrace.training.enas.model import Network, count_parameters
 from tutortrace.training.enas.space import Space
 
@@ -25,6 +27,7 @@ class NetworkFactory:
     config: ModelConfig
     supernet_config: ModelConfig
     vocabulary: Vocabulary
+    sample: Tokens  # of the training log, from which inputs are standardised
     seed: int
     device: torch.device
 
@@ -42,6 +45,10 @@ class NetworkFactory:
     ) -> Network:
         torch.manual_seed(int(np.random.default_rng([self.seed, *stream]).integers(2**62)))
         network = Network(space, config, self.vocabulary).to(self.device)
+        for name, embedding in network.embeddings.items():
+            for module in embedding.modules():
+                if isinstance(module, Standardise):
+                    module.fit(torch.from_numpy(self.sample[Input(name)]))
         if weights:
             network.inherit(weights)
         return network

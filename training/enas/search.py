@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Strict
 from tutortrace.serving.features.windows import TokenisedLog
 from tutortrace.training.data.batches import ValidationSet
+from tutortrace.training.enas.cost import estimated_cost
 from tutortrace.training.enas.model import Genome, Network, fitness
 from tutortrace.training.enas.networks import CostModel
 from tutortrace.training.enas.space import Space
@@ -31,7 +32,11 @@ class SearchSettings(Strict):
     strategy: Literal["evolution", "random"] = "evolution"
     reduce: bool = True
     founder: bool = False
-    """Put the fixed design in the first population, so that the search starts from a good one."""
+    """Put the fixed and the light design in the first population, and fine-tune the fixed too."""
+    tolerance: NonNegativeFloat = 0.0
+    """The AUC that counts as noise. The cheapest architecture within it of the best wins."""
+    patience: PositiveInt | None = None
+    """Stop after this many generations that gain no more than the tolerance."""
     sample: PositiveInt | None = None
     """Score on about this many validation answers, and only the finalists on all."""
     finalists: PositiveInt = 5
@@ -43,7 +48,24 @@ class SearchSettings(Strict):
 @dataclass(frozen=True)
 class SearchResult:
     winner: Architecture
-    scores: list[float]  # validation AUC under the supernet's weights, in the order of scoring
+    # The next two have an entry for each architecture, in the order of scoring.
+    scores: list[float]  # validation AUC under the supernet's weights
+    costs: list[float]  # estimated, as a share of the fixed design's
+    winner_number: int
+    decisive: bool  # whether any architecture beat the first one by more than the tolerance
+
+
+def front(scores: Sequence[float], costs: Sequence[float]) -> list[int]:
+    """Returns the numbers of those that nothing cheaper matches, the cheapest first."""
+    kept: list[int] = []
+    for number in sorted(range(len(scores)), key=lambda n: (costs[n], -scores[n])):
+        if not kept or scores[number] > scores[kept[-1]]:
+            kept.append(number)
+    return kept
+
+
+def cheapest_within(tolerance: float, scores: Sequence[float], costs: Sequence[float]) -> int:
+    return next(n for n in front(scores, costs) if scores[n] >= max(scores) - tolerance)
 
 
 def search_supernet(
@@ -57,22 +79,35 @@ def search_supernet(
     stage: Stage,
 ) -> SearchResult:
     """Scores architectures on a `sample` of `validation`, and the finalists on all of it."""
+    config = costs.networks.config
+    fixed_cost = estimated_cost(space.fixed(), config)
+
+    def cost(architecture: Architecture) -> float:
+        return estimated_cost(architecture, config) / fixed_cost
+
     search = Search(
         space=space,
         score=lambda architecture: fitness(supernet, architecture, sample),
         settings=settings,
         seed=seed,
-        initial=[space.fixed()] if settings.founder else [],
+        initial=[space.fixed(), space.light()] if settings.founder else [],
         allowed=lambda architecture: stage.ranks.broadcast(costs.within_limits(architecture)),
+        penalty=lambda architecture: 2 * settings.tolerance * cost(architecture),
     )
     scored = search.run(stage)
-    finalists = [a for a, _ in sorted(scored, key=lambda pair: -pair[1])[: settings.finalists]]
-    winner = finalists[0]
+    designs, scores = [design for design, _ in scored], [score for _, score in scored]
+    prices = [*map(cost, designs)]
+    finalists = sorted(range(len(scores)), key=lambda number: -scores[number])[: settings.finalists]
+    if settings.tolerance:
+        founders = range(min(len(search.initial), len(scores)))
+        finalists = sorted({*founders, *front(scores, prices)[-settings.finalists :]})
+    aucs = [scores[number] for number in finalists]
     if len(sample.rows) < len(validation):
-        whole = ValidationSet(validation, costs.networks.config.window, costs.networks.device)
-        aucs = stage.ranks.map(lambda finalist: fitness(supernet, finalist, whole), finalists)
-        winner = finalists[int(np.argmax(aucs))]
-    return SearchResult(winner, [score for _, score in scored])
+        whole = ValidationSet(validation, config.window, costs.networks.device)
+        aucs = stage.ranks.map(lambda number: fitness(supernet, designs[number], whole), finalists)
+    winner = finalists[cheapest_within(settings.tolerance, aucs, [prices[n] for n in finalists])]
+    decisive = not settings.founder or max(aucs) > aucs[0] + settings.tolerance
+    return SearchResult(designs[winner], scores, prices, winner, decisive)
 
 
 @dataclass(kw_only=True)
@@ -83,6 +118,7 @@ class Search:
     seed: int
     allowed: Callable[[Architecture], bool] = lambda architecture: True
     initial: Sequence[Architecture] = ()  # start in the population, beside random ones
+    penalty: Score = lambda architecture: 0.0  # comes off a score when parents are selected
     scores: dict[Genome, float] = field(default_factory=dict)  # in the order of scoring
 
     def run(self, stage: Stage) -> list[tuple[Architecture, float]]:
@@ -126,7 +162,11 @@ class Search:
                 "Raise it, or make the network narrower."
             )
         population = list(self.scores)
+        best: list[float] = []
         for _ in range(self.settings.generations):
+            best.append(max(self.scores.values()))
+            if self._stalled(best):
+                return
             if self.settings.strategy == "random":
                 yield self._novel([self.space.sample(self.random) for _ in range(size)])
                 continue
@@ -134,15 +174,22 @@ class Search:
             yield self._novel(self._offspring(population))
             if len(self.scores) == scored:  # the space is used up
                 return
-            everyone = {g: self.scores[g] for g in population + list(self.scores)[scored:]}
+            everyone = {g: self._fitness(g) for g in population + list(self.scores)[scored:]}
             if self.settings.reduce:
                 self.space = reduced(self.space, everyone)
             population = sorted(everyone, key=everyone.__getitem__, reverse=True)[:size]
 
+    def _fitness(self, genome: Genome) -> float:
+        return self.scores[genome] - self.penalty(self.space.decode(genome))
+
+    def _stalled(self, best: list[float]) -> bool:
+        patience = self.settings.patience or len(best)
+        return len(best) > patience and best[-1] - best[-1 - patience] <= self.settings.tolerance
+
     def _offspring(self, population: list[Genome]) -> list[Genome]:
         def tournament() -> Genome:
             rivals = [population[i] for i in self.random.integers(len(population), size=2)]
-            return max(rivals, key=self.scores.__getitem__)
+            return max(rivals, key=self._fitness)
 
         children: list[Genome] = []
         while len(children) < self.settings.population:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.manifest import Metrics
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import History
@@ -15,12 +14,10 @@ from tutortrace.serving.files.answer_table import AnswerTable
 from tutortrace.serving.files.cells import guarded
 from tutortrace.serving.inference.metrics import measure
 from tutortrace.serving.inference.network import Catalogue, OnnxNetwork
-from tutortrace.serving.inference.session import OnnxSession
 from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.live.prior import LivePrior
 from tutortrace.serving.live.replay import FrozenReplay, LearningReplay, Replay
 from tutortrace.training.data.cohort import Cohort
-from tutortrace.training.data.stats import TrainingStats
 
 Predict = Callable[[History, np.ndarray], np.ndarray]  # may skip the rows that are not wanted
 
@@ -56,20 +53,6 @@ class Scored:
 
     def metrics(self) -> Metrics:
         return measure(self.correct, self.probability)
-
-
-def trained_network(
-    graph: bytes, architecture: Architecture, window: int, stats: TrainingStats, threads: int
-) -> OnnxNetwork:
-    """Returns an exported graph as serving would run it, before it is part of a bundle."""
-    return OnnxNetwork(
-        session=OnnxSession(graph, threads=threads),
-        inputs=architecture.inputs,
-        window=window,
-        coarse_lag=stats.coarse_lag,
-        vocabulary=stats.vocabulary,
-        statistics=stats.statistics(),
-    )
 
 
 def replay(

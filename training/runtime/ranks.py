@@ -60,6 +60,8 @@ def torch_device(device: Device) -> torch.device:
         raise TutorTraceError("--device cuda was asked for, but torch finds no GPU.")
     if device is Device.CPU or not torch.cuda.is_available():
         return torch.device("cpu")
+    # cuDNN's attention plans again for each new shape, and packed batches have many.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
 
 

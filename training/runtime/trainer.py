@@ -42,6 +42,8 @@ class TrainerConfig(Strict):
     """Windows in one update."""
     pack: bool = False
     """Batch windows of like length, and more of the short ones, so that little is padding."""
+    shift_windows: bool = False
+    """Cut each student's answers into windows at other places in each epoch."""
     learning_rate: PositiveFloat = 1e-3
     """The peak of the Noam schedule."""
     warmup: PositiveInt | None = 8000
@@ -86,6 +88,27 @@ class Trainer:
     config: TrainerConfig
     setup: TrainerSetup
     run: int  # gives each trainer of a run its own random numbers
+
+    @classmethod
+    def of_one(
+        cls,
+        network: nn.Module,
+        architecture: Architecture,
+        validation: ValidationSet,
+        config: TrainerConfig,
+        setup: TrainerSetup,
+        run: int,
+    ) -> "Trainer":
+        """Returns a trainer of a single architecture."""
+        return cls(
+            network=network,
+            sample=lambda random: [architecture],
+            probes=[architecture],
+            validation=validation,
+            config=config,
+            setup=setup,
+            run=run,
+        )
 
     def __post_init__(self) -> None:
         config = self.config
@@ -145,7 +168,8 @@ class Trainer:
 
     def _epoch(self, number: int) -> list[Windows]:
         random = np.random.default_rng([self.setup.seed, self.run, 0, number])
-        windows = training_windows(self.setup.loader.log, self.setup.window, random).shuffled(
+        shifts = random if self.config.shift_windows else None
+        windows = training_windows(self.setup.loader.log, self.setup.window, shifts).shuffled(
             random
         )
         size = self.config.batch

@@ -147,3 +147,15 @@ def test_every_operator_has_a_cuda_kernel():
     model = onnx.load_from_string(export([random_network(architecture)] * 2, architecture))
     assert {node.op_type for node in model.graph.node} <= ON_CUDA
     assert [opset.version for opset in model.opset_import] == [18]
+
+
+def test_a_large_validation_set_keeps_no_batches_and_scores_the_same(monkeypatch):
+    architecture = SPACE.fixed()
+    network = random_network(architecture)
+    table = onnx_network_of(network, architecture).table(list(ITEMS), ITEMS)
+    log = TokenisedLog.of(history_of(random_answers(70)), table, Input, coarse_lag=False)
+    small = ValidationSet(log, CONFIG.window, torch.device("cpu"))
+    monkeypatch.setattr("tutortrace.training.data.batches.KEPT_ANSWERS", 10)
+    large = ValidationSet(log, CONFIG.window, torch.device("cpu"))
+    assert small._kept and not large._kept and (small.rows == large.rows).all()
+    assert torch.equal(small.logits(network, architecture), large.logits(network, architecture))

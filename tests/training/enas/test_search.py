@@ -4,10 +4,14 @@ import pytest
 from tutortrace.schemas.architecture import Block
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.inputs import Input
+from tutortrace.training.enas.cost import estimated_cost
+from tutortrace.training.enas.finetune import Finalists
 from tutortrace.training.enas.model import ALL_GLOBAL, ALL_LOCAL
-from tutortrace.training.enas.search import Search, SearchSettings, reduced
+from tutortrace.training.enas.search import Search, SearchSettings, cheapest_within, front, reduced
 from tutortrace.training.enas.space import Space
 from tutortrace.training.runtime.stage import Stage
+from tutortrace.training.runtime.trainer import FitResult
+from tutortrace.training.settings import TrainSettings
 
 SPACE = Space.full(tuple(Input)[:5], blocks=2)
 APPENDIX_A = (1, 1, 0, 0, 0, 0, 0, 1, 0, 1, 1, 0, 1, 2, 0, 1, 0, 2, 1, 4, 2, 2)
@@ -95,3 +99,33 @@ def test_a_sandwich_has_the_global_the_local_and_a_random_model():
     assert set(first.encoder + first.decoder) == {ALL_GLOBAL}
     assert set(second.encoder + second.decoder) == {ALL_LOCAL}
     assert len({(a.encoder_inputs, a.decoder_inputs) for a in (first, second, third)}) == 3
+
+
+def test_the_cheapest_within_noise_of_the_best_wins():
+    scores, costs = [0.800, 0.7995, 0.790, 0.795, 0.7992], [1.0, 0.6, 0.2, 0.7, 0.4]
+    assert front(scores, costs) == [2, 4, 1, 0]
+    assert [cheapest_within(noise, scores, costs) for noise in (0, 0.001, 0.1)] == [0, 4, 2]
+
+
+def test_a_search_that_gains_only_noise_stops_early():
+    random = np.random.default_rng(0)
+    assert len(search(score=lambda a: random.random() / 10**4, tolerance=0.001, patience=2)) == 60
+
+
+def test_the_light_design_is_estimated_at_under_half_the_fixed_one():
+    config = TrainSettings.resolve({}, 100_000).network
+    space = Space.full(tuple(Input), config.blocks)
+    assert estimated_cost(space.light(), config) < estimated_cost(space.fixed(), config) / 2
+
+
+@pytest.mark.parametrize(("rival_loss", "rival_leads"), [(0.49, True), (0.4999, False)])
+def test_the_fixed_design_takes_over_only_if_it_trains_to_a_better_loss(rival_loss, rival_leads):
+    finalists = Finalists(SPACE.light(), SPACE.fixed(), margin=0.0005)
+    runs = [FitResult(loss=loss) for loss in (0.5, rival_loss, 0.1)]
+    leader = SPACE.fixed() if rival_leads else SPACE.light()
+    assert [finalists.of_run(n, runs) for n in range(4)] == [
+        SPACE.light(),
+        SPACE.fixed(),
+        leader,
+        leader,
+    ]

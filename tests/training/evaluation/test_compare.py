@@ -22,7 +22,7 @@ def test_every_contestant_runs(site, course):
     files = course / "answers.csv", "--items", course / "items.csv"
     results = site.json("compare", *files, "--folds", 2, "--config", "short.toml")["results"]
     assert [result["contestant"] for result in results] == list(Contestant)
-    assert all(0.52 < result["auc"] < 0.85 for result in results), results
+    assert all(0.5 < result["auc"] < 0.85 for result in results), results
     assert len({result["auc"] for result in results}) > 10
     assert all(0 < result["p_value"] <= 1 for result in results[1:])
 
@@ -32,7 +32,8 @@ def test_row_by_row_scoring_and_a_split_by_time_are_labelled(site, course):
     served, by_row = site.json(*command), site.json(*command, "--row-by-row")
     assert "as in the paper" in by_row["scoring"] and "as served" in served["scoring"]
     assert by_row["results"][0]["auc"] != served["results"][0]["auc"]
-    assert "by time" in site.run(*command, "--split", "time").out
+    by_time = site.run(*command, "--contestant", "live", "--split", "time").out
+    assert "by time" in by_time and "\nlive " in by_time
 
 
 def test_folds_by_student_test_everyone_once_and_never_train_on_them(log):

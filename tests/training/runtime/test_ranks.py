@@ -26,8 +26,9 @@ from tutortrace.serving.features.windows import TokenisedLog
 from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.training.data.batches import BatchLoader, training_windows
 from tutortrace.training.enas.model import Network
+from tutortrace.training.evaluation.compare.dkt import Dkt
 from tutortrace.training.runtime.gradient import PASS_SIZE, Gradient
-from tutortrace.training.runtime.ranks import ALONE, process_group
+from tutortrace.training.runtime.ranks import ALONE, process_group, torch_device
 from tutortrace.training.runtime.stage import Stage
 
 CPU = torch.device("cpu")
@@ -115,3 +116,18 @@ if __name__ == "__main__":
     PASS_SIZE["cpu"] = 40 * CONFIG.width  # so that ranks make different numbers of passes
     with process_group(Device.CPU) as ranks:
         torch.save((outcome(ranks), searched(ranks)), Path(sys.argv[1], f"{ranks.rank}.pt"))
+
+
+def test_a_gpu_does_not_get_cudnns_attention(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    torch.backends.cuda.enable_cudnn_sdp(True)
+    assert torch_device(Device.CUDA).type == "cuda" and not torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_dkts_lstm_stays_in_full_precision():
+    network, seen = Dkt(Input.ITEM, 5), []
+    network.lstm.register_forward_hook(lambda module, inputs, output: seen.append(output[0].dtype))
+    tokens = dict.fromkeys([Input.ITEM, Input.ANSWER], torch.ones(2, 6, dtype=torch.int32))
+    with torch.autocast("cpu", torch.bfloat16):
+        network(tokens, torch.ones(2, 1, dtype=torch.int64), None)
+    assert seen == [torch.float32]

@@ -1,29 +1,34 @@
 """Trains every contestant on one fold, under the same settings."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.inference.network import Catalogue, OnnxNetwork
+from tutortrace.schemas.records import Item
+from tutortrace.serving.inference.network import OnnxNetwork
 from tutortrace.serving.live.prior import NO_PRIOR
 from tutortrace.serving.live.replay import Replay
-from tutortrace.training.components import Components, assemble
+from tutortrace.training.components import Components, assemble, trained_network
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split
-from tutortrace.training.enas.ensemble import build_ensemble
-from tutortrace.training.enas.finetune import fine_tune
+from tutortrace.training.enas.finetune import Finalists, fine_tune
 from tutortrace.training.enas.model import ALL_GLOBAL, with_blocks
 from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import SearchResult, search_supernet
 from tutortrace.training.enas.space import EVERY_PATH, adapted
 from tutortrace.training.evaluation.baselines import BEST_LR, ITEM_MEAN, Baselines
+from tutortrace.training.evaluation.boosting import Boosting
+from tutortrace.training.evaluation.compare.attentive import Akt, Sakt, TorchSession
+from tutortrace.training.evaluation.compare.bkt import Bkt
 from tutortrace.training.evaluation.compare.dkt import Dkt
 from tutortrace.training.evaluation.compare.names import Contestant
-from tutortrace.training.evaluation.scoring import Scored, replay, score, trained_network
+from tutortrace.training.evaluation.scoring import Scored, replay, score
+from tutortrace.training.final_model import build_final_model, finalists_of
 from tutortrace.training.runtime.run import Run
 from tutortrace.training.runtime.trainer import FitResult, Trainer
 from tutortrace.training.settings import TrainSettings
@@ -41,21 +46,45 @@ class Contest:
     dataset: Dataset
     settings: TrainSettings
     split: Split
-    catalogue: Catalogue
+    catalogue: dict[str, Item]
     run: Run
+    folder: Path  # for working files
     label: str
     after: float | None  # test answers up to this moment are history, and are not scored
 
     def score(self, contestant: Contestant) -> Scored:
         """Scores the fold's test answers. A network is scored through its exported graph."""
-        if contestant in BASELINES:
-            return self._baselines[BASELINES[contestant]]
-        network = None
-        if contestant is Contestant.DKT:
-            network = self._dkt()
-        elif contestant is not Contestant.LIVE:
-            network = self._transformer(contestant)
-        return score(network, self._live, self.split.test, self.catalogue, self.after)
+        split, stats, catalogue = self.split, self.dataset.stats, self.catalogue
+        match contestant:
+            case Contestant.BEST_LR | Contestant.ITEM_MEAN:
+                return self._baselines[BASELINES[contestant]]
+            case Contestant.BOOSTING:
+                boosting = Boosting.fit(split.training, split.validation, stats)
+                return boosting.score(split.test, catalogue, self.after)
+            case Contestant.BKT:
+                return Bkt.fit(split.training, stats).score(split.test, catalogue, self.after)
+            case Contestant.LIVE:
+                network = None
+            case Contestant.DKT | Contestant.SAKT | Contestant.AKT:
+                network = self._published._sequence_model(contestant)
+            case Contestant.SAINT | Contestant.SAINT_PLUS:
+                network = self._published._transformer(contestant)
+            case _:
+                network = self._transformer(contestant)
+        return score(network, self._live, split.test, catalogue, self.after)
+
+    @cached_property
+    def _published(self) -> "Contest":
+        """The contest for the models of other papers, which know items by their ids alone."""
+        if self.settings.inputs == "paper":
+            return self
+        split, folder = self.split, self.folder / "published"
+        dataset = Dataset.prepare(
+            split.training, split.validation, self.catalogue, folder, for_live=False
+        )
+        network = self.settings.network.model_copy(update={"direct_path": False})
+        settings = self.settings.model_copy(update={"inputs": "paper", "network": network})
+        return replace(self, dataset=dataset, settings=settings)
 
     @cached_property
     def _live(self) -> Replay:
@@ -79,7 +108,7 @@ class Contest:
 
     @cached_property
     def _supernet(self) -> FitResult:
-        space, networks, _, setup, _, sample = self._components
+        space, networks, _, setup, _, sample, _ = self._components
         with self._stage("supernet") as stage:
             return train_supernet(space, networks, setup, sample, self.settings.supernet, stage)
 
@@ -88,7 +117,7 @@ class Contest:
         return self._search("search")
 
     def _search(self, name: str, **changes: Any) -> SearchResult:
-        space, networks, costs, setup, _, sample = self._components
+        space, networks, costs, setup, _, sample, _ = self._components
         supernet = networks.supernet(space, self._supernet.weights)
         settings, validation = (
             self.settings.search.model_copy(update=changes),
@@ -99,9 +128,8 @@ class Contest:
                 space, supernet, sample, validation, costs, settings, setup.seed, stage
             )
 
-    def _exported(self, graph: bytes, architecture: Architecture) -> OnnxNetwork:
-        window, threads = self.settings.network.window, torch.get_num_threads()
-        return trained_network(graph, architecture, window, self.dataset.stats, threads)
+    def _exported(self, graph: bytes | TorchSession, architecture: Architecture) -> OnnxNetwork:
+        return trained_network(graph, architecture, self.settings.network.window, self.dataset)
 
     def _transformer(self, contestant: Contestant) -> OnnxNetwork:
         """A searched architecture inherits the supernet's weights. Others start from scratch."""
@@ -111,27 +139,30 @@ class Contest:
         )
         config = self.settings.network.model_copy(update={"fusion": fusion})
         settings = self.settings.model_copy(update={"network": config})
-        _, networks, costs, setup, validation, _ = assemble(self.dataset, settings)
-        supernet, tuning = self._supernet if searched else None, settings.finetune
-        with self._stage(contestant) as stage:
-            runs = fine_tune(architecture, supernet, networks, setup, validation, tuning, stage)
-        ensemble = build_ensemble(
-            architecture,
-            runs,
-            networks,
-            validation,
-            costs,
-            most=tuning.members,
-            calibrate=settings.calibrate,
+        parts, supernet = assemble(self.dataset, settings), self._supernet if searched else None
+        finalists = (
+            finalists_of(architecture, parts, settings) if searched else Finalists(architecture)
         )
-        return self._exported(ensemble.export(), architecture)
+        with self._stage(contestant) as stage:
+            runs = fine_tune(
+                finalists,
+                supernet,
+                parts.networks,
+                parts.setup,
+                parts.validation,
+                settings.finetune,
+                stage,
+            )
+        distilling = partial(self._stage, f"{contestant} distil")
+        ensemble, _ = build_final_model(finalists, runs, parts, settings, distilling)
+        return self._exported(ensemble.export(), ensemble.architecture)
 
     def _searched(self, contestant: Contestant) -> Architecture | None:
         if contestant is Contestant.ENAS_KT:
             return self._found.winner
         if contestant not in SEARCHES:
             return None
-        equal = {"evaluations": len(self._found.scores)}
+        equal = {"evaluations": len(self._found.scores), "patience": None}
         return self._search(f"{contestant} search", **SEARCHES[contestant], **equal).winner
 
     def _designed(self, contestant: Contestant) -> tuple[Architecture, str]:
@@ -144,15 +175,14 @@ class Contest:
             return adapted(base.model_copy(update=sides), self.dataset.stats.inputs)
 
         exercise = Input.ITEM, Input.TOPIC
-        published = vanilla.model_copy(update={"corrects_live": False})
         match contestant:
             case Contestant.FIXED:
                 return space.fixed(), "hierarchical"
             case Contestant.SAINT:
-                return reading(published, exercise, [Input.ANSWER]), "sum"
+                return reading(vanilla, exercise, [Input.ANSWER]), "sum"
             case Contestant.SAINT_PLUS:
                 return reading(
-                    published, exercise, [Input.ANSWER, Input.ELAPSED, Input.LAG_MINUTES]
+                    vanilla, exercise, [Input.ANSWER, Input.ELAPSED, Input.LAG_MINUTES]
                 ), "sum"
             case Contestant.ALL_CONCAT:
                 return vanilla, "concatenate"
@@ -167,28 +197,27 @@ class Contest:
         assert contestant is Contestant.SEARCHED_ALL, contestant
         return reading(self._found.winner, space.inputs, space.inputs), "hierarchical"
 
-    def _dkt(self) -> OnnxNetwork:
-        space, networks, _, setup, validation, _ = self._components
-        stats = self.dataset.stats
+    def _sequence_model(self, contestant: Contestant) -> OnnxNetwork:
+        parts, stats = self._components, self.dataset.stats
         sparse = len(self.dataset.training) < DENSE * len(stats.items)
-        concept = Input.TOPIC if sparse and Input.TOPIC in stats.inputs else Input.ITEM
-        sides = {
-            "encoder_inputs": (concept,),
-            "decoder_inputs": (Input.ANSWER,),
-            "corrects_live": False,
-        }
-        reads = space.uniform(ALL_GLOBAL).model_copy(update=sides)  # only its inputs matter
-        torch.manual_seed(setup.seed)
-        network = Dkt(concept, stats.vocabulary.size(concept)).to(networks.device)
-        trainer = Trainer(
-            network=network,
-            sample=lambda random: [reads],
-            probes=[reads],
-            validation=validation,
-            config=self.settings.finetune,
-            setup=setup,
-            run=1,
-        )
-        with self._stage(Contestant.DKT) as stage:
+        by_topic = Input.TOPIC in stats.inputs and (sparse or contestant is Contestant.AKT)
+        concept = Input.TOPIC if by_topic else Input.ITEM
+        concepts, items = stats.vocabulary.size(concept), stats.vocabulary.size(Input.ITEM)
+        torch.manual_seed(parts.setup.seed)
+        network: Dkt | Sakt | Akt
+        inputs: tuple[Input, ...] = (concept,)
+        if contestant is Contestant.AKT:
+            network, inputs = Akt(concept, concepts, items), (Input.ITEM, concept)
+        elif contestant is Contestant.SAKT:
+            network = Sakt(concept, concepts, parts.setup.window)
+        else:
+            network = Dkt(concept, concepts)
+        sides = {"encoder_inputs": inputs, "decoder_inputs": (Input.ANSWER,)}
+        reads = parts.space.uniform(ALL_GLOBAL).model_copy(update=sides)  # only its inputs matter
+        network.to(parts.networks.device)
+        config = self.settings.finetune
+        trainer = Trainer.of_one(network, reads, parts.validation, config, parts.setup, 1)
+        with self._stage(contestant) as stage:
             network.load_state_dict(trainer.fit(stage, stage.restore()).weights)
-        return self._exported(network.export(), reads)
+        graph = network.export() if isinstance(network, Dkt) else TorchSession(network, reads)
+        return self._exported(graph, reads)

@@ -36,7 +36,9 @@ class Dkt(nn.Module):
         # Step t takes in answer t - 1. At step 0, its concept lies outside the window.
         before = functional.pad(concept, (1, 0))[:, : layout.history]
         right = tokens[Input.ANSWER][:, : layout.history] > FIRST
-        states, _ = self.lstm(functional.embedding(2 * before + right, self.pairs))
+        # Autocast would run cuDNN's LSTM in float16, whose gradients need loss scaling.
+        with torch.autocast(concept.device.type, enabled=False):
+            states, _ = self.lstm(functional.embedding(2 * before + right, self.pairs))
         state = self.dropout(states).gather(1, layout.position[..., None].expand(-1, -1, WIDTH))
         outputs = functional.embedding(concept, self.outputs)
         return (state * outputs).sum(-1) + functional.embedding(concept, self.biases[:, None])[

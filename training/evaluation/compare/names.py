@@ -18,7 +18,11 @@ class Contestant(StrEnum):
     SAINT = "saint"
     SAINT_PLUS = "saint+"
     DKT = "dkt"
+    SAKT = "sakt"
+    AKT = "akt"
+    BKT = "bkt"
     LIVE = "live"
+    BOOSTING = "boosting"
     BEST_LR = "best-lr"
     ITEM_MEAN = "item-mean"
 

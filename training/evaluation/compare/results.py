@@ -44,9 +44,13 @@ def compare(
     measured: dict[str, list[Metrics]] = {contestant: [] for contestant in contestants}
     for number, fold in enumerate(folds, 1):
         split, prepared = fold.split, folder / f"fold-{number}"
-        dataset = Dataset.prepare(split.training, split.validation, catalogue, prepared)
+        dataset = Dataset.prepare(
+            split.training, split.validation, catalogue, prepared, for_live=settings.inputs == "all"
+        )
         after = None if fold.since is None else fold.since - 1
-        contest = Contest(dataset, settings, split, catalogue, run, f"fold {number}", after)
+        contest = Contest(
+            dataset, settings, split, catalogue, run, prepared, f"fold {number}", after
+        )
         for contestant in contestants:
             measured[contestant].append(contest.score(contestant).metrics())
             if measured[contestant][-1].auc is None:

@@ -14,11 +14,12 @@ from tutortrace.serving.inference.network import Catalogue
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split
 from tutortrace.training.evaluation.baselines import BEST_LR, ITEM_MEAN, Baselines
+from tutortrace.training.evaluation.boosting import Boosting
 from tutortrace.training.evaluation.later import LaterPeriod
 from tutortrace.training.evaluation.scoring import Scored, evaluate
 from tutortrace.training.similarity.stage import ExportedSimilarity
 
-MODEL, LIVE = "This model", "Live model alone"
+MODEL, LIVE, BOOSTING = "This model", "Live model alone", "Boosting"
 MEASURES = {
     "auc": "AUC",
     "accuracy": "Accuracy",
@@ -29,6 +30,7 @@ MEASURES = {
 METRIC_KEYS = {
     MODEL: "test",
     LIVE: "test_live",
+    BOOSTING: "test_boosting",
     BEST_LR: "test_best_lr",
     ITEM_MEAN: "test_item_mean",
 }
@@ -66,11 +68,13 @@ class Findings:
         """All but the model's own scores."""
         stats, items = dataset.stats, [catalogue[item_id] for item_id in split.test.log.item_ids]
         live = evaluate(None, dataset.live.prior(), split.test, catalogue, frozen=True)
+        boosting = Boosting.fit(split.training, split.validation, stats)
         return cls(
             split=split,
             items=items,
             trained=np.array([i.item_id in stats.vocabulary.codes[Input.ITEM] for i in items]),
-            scored={LIVE: live} | Baselines.fit(split.training, stats).score(split.test, catalogue),
+            scored={LIVE: live, BOOSTING: boosting.score(split.test, catalogue)}
+            | Baselines.fit(split.training, stats).score(split.test, catalogue),
             similarity=similarity.score(split.test, stats, catalogue),
             item_map=_item_map(stats.items, similarity),
         )

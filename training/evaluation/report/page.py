@@ -9,6 +9,7 @@ import numpy as np
 from tutortrace.schemas import clock
 from tutortrace.schemas.manifest import Manifest
 from tutortrace.serving.inference.comparison import is_worse
+from tutortrace.training.enas.search import SearchResult
 from tutortrace.training.evaluation.later import LaterPeriod
 from tutortrace.training.evaluation.report import plots
 from tutortrace.training.evaluation.report.findings import (
@@ -30,7 +31,8 @@ def render(
     members: int,
     supernet: FitResult | None,
     runs: Sequence[FitResult],
-    search: Sequence[float],
+    distilled: FitResult | None,
+    search: SearchResult | None,
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
@@ -43,8 +45,9 @@ def render(
         images = {
             "reliability": plots.reliability(findings.scored),
             "supernet": supernet and plots.learning_curves([supernet]),
-            "finetune": plots.learning_curves(runs),
-            "search": search and plots.convergence(search),
+            "finetune": plots.learning_curves([*runs, distilled] if distilled else runs),
+            "search": search and plots.convergence(search.scores),
+            "front": search and plots.cost_front(search),
             "items": findings.item_map[1] and plots.item_map(*findings.item_map),
         }
     return environment.get_template("report.html").render(
@@ -52,6 +55,8 @@ def render(
         settings=json.dumps(manifest.settings, indent=2),
         split=findings.split,
         members=members,
+        distilled=distilled is not None,
+        search=search,
         measures=MEASURES,
         metrics=metrics,
         intervals={n: {k: interval(v) for k, v in draws.items()} for n, draws in resampled.items()},

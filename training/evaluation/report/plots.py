@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tutortrace.serving.inference.metrics import MetricsCalculator
+from tutortrace.training.enas.search import SearchResult, front
 from tutortrace.training.evaluation.scoring import Scored
 from tutortrace.training.runtime.trainer import FitResult
 
@@ -40,31 +41,42 @@ def _image(axes: Axes) -> str:
     svg, figure = io.BytesIO(), axes.figure
     assert isinstance(figure, Figure)
     with warnings.catch_warnings(action="ignore"):  # of glyphs, which the browser's fonts supply
-        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+        figure.savefig(
+            svg, format="svg", transparent=True, metadata={"Date": None, "Creator": None}
+        )
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
 
 
 def reliability(scored: dict[str, Scored]) -> str:
     axes = _axes("Predicted probability", "Share correct")
     axes.plot([0, 1], [0, 1], color="0.75", linestyle="--", linewidth=1)
-    for name, answers in scored.items():
+    for number, (name, answers) in enumerate(scored.items()):
         count, predicted, observed = MetricsCalculator(
             answers.correct, answers.probability
         ).reliability()
-        axes.plot(predicted, observed, label=name, linewidth=1.2)
-        axes.scatter(predicted, observed, 6 + 150 * count / count.sum())
+        if number:
+            axes.plot(predicted, observed, ".-", label=name, linewidth=0.8, markersize=3, alpha=0.7)
+        else:  # the model itself is drawn over the others
+            axes.plot(predicted, observed, label=name, linewidth=2, zorder=3)
+            axes.scatter(predicted, observed, 6 + 150 * count / count.sum(), zorder=3)
     axes.legend()
     return _image(axes)
 
 
-def learning_curves(runs: Sequence[FitResult]) -> str:
+def learning_curves(runs: Sequence[FitResult]) -> str | None:
+    """Returns None if no run was checked more than once, which leaves no curve to draw."""
+    if all(len(run.curve) < 2 for run in runs):
+        return None
     axes = _axes("Step", "Log loss")
     for number, run in enumerate(runs):
-        steps = [check["step"] for check in run.curve]
-        for kind, style in (("validation", ".-"), ("training", ":")):
-            losses = [check[f"{kind}_loss"] for check in run.curve]
+        for kind, style in (("validation", ".-"), ("training", "x:")):
+            steps, losses = (
+                [check[key] for check in run.curve] for key in ("step", f"{kind}_loss")
+            )
             label = kind if number == 0 else None
-            axes.plot(steps, losses, style, color=f"C{number}", label=label, linewidth=1.2)
+            axes.plot(
+                steps, losses, style, color=f"C{number}", label=label, linewidth=1.2, markersize=4
+            )
     axes.legend()
     return _image(axes)
 
@@ -74,6 +86,19 @@ def convergence(scores: Sequence[float]) -> str:
     counted = np.arange(1, len(scores) + 1)
     axes.scatter(counted, scores, 8, color="0.65", label="each")
     axes.step(counted, np.maximum.accumulate(scores), where="post", label="best so far")
+    axes.legend()
+    return _image(axes)
+
+
+def cost_front(search: SearchResult) -> str:
+    axes = _axes("Estimated latency, as a share of the fixed design's", "Validation AUC")
+    costs, scores = np.array(search.costs), np.array(search.scores)
+    kept, winner = front(search.scores, search.costs), search.winner_number
+    axes.scatter(costs, scores, 8, color="0.65", label="each")
+    axes.plot(costs[kept], scores[kept], ".-", drawstyle="steps-post", label="front")
+    axes.scatter(
+        costs[winner], scores[winner], 90, marker="*", color="C1", label="winner", zorder=3
+    )
     axes.legend()
     return _image(axes)
 

@@ -1,0 +1,34 @@
+"""An estimate of what an architecture costs to serve. Unlike a timing, it is the same every run."""
+
+from math import comb
+
+from tutortrace.schemas.architecture import Architecture, Block, GlobalOp, LocalOp
+from tutortrace.training.enas.config import ModelConfig
+
+CANDIDATES = 50  # in the request that is costed, after a full window
+
+
+def reads_history(block: Block) -> bool:
+    pointwise = LocalOp.NONE, GlobalOp.NONE, GlobalOp.FFN
+    return any(op not in pointwise for op in (block.local, block.first, block.second))
+
+
+def estimated_cost(architecture: Architecture, config: ModelConfig) -> float:
+    """The unit is one token through one square layer. A half stands for an elementwise step."""
+    attention = 5 + 3 * config.window / config.width
+    of_global = {GlobalOp.NONE: 0.0, GlobalOp.FFN: 2.5, GlobalOp.ATTENTION: attention}
+    pair = 4 * (config.pair_width or config.width) / config.width
+
+    def side(inputs: int, blocks: tuple[Block, ...]) -> float:
+        cost = inputs / 2 + pair * comb(inputs, 2)
+        for block in blocks:
+            local = 0 if block.local is LocalOp.NONE else block.local.kernel + 2
+            cost += 1.5 + local + of_global[block.first] + of_global[block.second]
+        return cost
+
+    everything, decoder = config.window + CANDIDATES, architecture.decoder
+    decoded = everything if any(map(reads_history, decoder)) else CANDIDATES
+    # Attention to the encoder makes keys and values for every token.
+    return everything * (
+        side(len(architecture.encoder_inputs), architecture.encoder) + 2 * len(decoder)
+    ) + decoded * (side(len(architecture.decoder_inputs), decoder) + (attention - 2) * len(decoder))

@@ -1,0 +1,70 @@
+"""From the search's winner to the model that serves: fine-tuning, the ensemble, distillation."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+from tutortrace.schemas.architecture import Architecture
+from tutortrace.training.components import Components
+from tutortrace.training.enas.cost import estimated_cost
+from tutortrace.training.enas.distil import distil
+from tutortrace.training.enas.ensemble import Ensemble, Member, calibrated, pick_members
+from tutortrace.training.enas.finetune import Finalists
+from tutortrace.training.runtime.stage import Stage
+from tutortrace.training.runtime.trainer import FitResult
+from tutortrace.training.settings import TrainSettings
+
+
+class FinalModel(NamedTuple):
+    ensemble: Ensemble
+    distilled: FitResult | None
+
+
+def finalists_of(winner: Architecture, parts: Components, settings: TrainSettings) -> Finalists:
+    """A searched winner must stand up to the fixed design once both are trained."""
+    fixed, config = parts.space.fixed(), settings.network
+    contested = settings.search.founder and winner != fixed
+    if not (contested and parts.setup.ranks.broadcast(parts.costs.within_limits(fixed))):
+        return Finalists(winner)
+    cheaper = estimated_cost(winner, config) < estimated_cost(fixed, config)
+    # Near these accuracies, a difference in log loss goes with about as much in AUC.
+    return Finalists(winner, fixed, settings.search.tolerance / 2 if cheaper else 0.0)
+
+
+def build_final_model(
+    finalists: Finalists,
+    runs: list[FitResult],
+    parts: Components,
+    settings: TrainSettings,
+    distilling: Callable[[], AbstractContextManager[Stage]],
+) -> FinalModel:
+    config, architecture, validation = settings.finetune, finalists.leader(runs), parts.validation
+    best_first = sorted(
+        (n for n, run in enumerate(runs) if run.weights), key=lambda n: runs[n].loss
+    )
+    designs = {number: finalists.of_run(number, runs) for number in best_first}
+    own = [number for number in best_first if designs[number] == architecture]
+
+    def member(number: int) -> Member:
+        return Member(
+            designs[number], parts.networks.standalone(designs[number], runs[number].weights)
+        )
+
+    def affordable(count: int) -> bool:
+        served = 1 if config.distil_epochs else count
+        within = parts.setup.ranks.broadcast(parts.costs.within_limits(architecture, served))
+        return count <= config.members and within
+
+    candidates = [*map(member, best_first if config.distil_epochs else own)]
+    members, distilled = pick_members(candidates, validation, affordable), None
+    if config.distil_epochs:
+        student = member(own[0])
+        if len(members) > 1 or members[0].architecture != architecture:
+            with distilling() as stage:
+                distilled = distil(student, members, parts.setup, validation, config, stage)
+            student.network.inherit(min(runs[own[0]], distilled, key=lambda r: r.loss).weights)
+        members = [student]
+    ensemble = Ensemble(architecture, [network for _, network in members])
+    if settings.calibrate:
+        ensemble = calibrated(ensemble, validation, timed=parts.timed)
+    return FinalModel(ensemble, distilled)
