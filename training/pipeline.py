@@ -104,7 +104,7 @@ def run_enas(
     key = _checkpoint_key(dataset, settings, "inputs", "network", "supernet_width", "architecture")
 
     if settings.architecture:
-        winner = adapted(settings.architecture, dataset.stats.inputs)
+        winner = adapted(settings.architecture, list(dataset.training.tokens))
         winner = winner.model_copy(update={"corrects_live": space.corrects_live})
         finalists = Finalists(winner)
         if not ranks.broadcast(costs.within_limits(winner)):
