@@ -1,80 +1,105 @@
-// Small SVG charts. A point's x runs from 0 to 1.
+// SVG charts. Each is drawn at the width that it has, so that its text keeps its size on a phone.
 
-const WIDTH = 480, HEIGHT = 240, LEFT = 48, RIGHT = 36, TOP = 10, BOTTOM = 36;
+import { DAY_MS, count, date, percent, plural, time } from "./format.js";
+import { box, fill, h, svg } from "./parts.js";
 
-function shape(tag, attributes, ...children) {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
+const HEIGHT = 220, LEFT = 42, RIGHT = 22, TOP = 10, BOTTOM = 26, TICK_WIDTH = 72;
+const FIFTHS = [0, 0.2, 0.4, 0.6, 0.8, 1];
+const tip = (text) => svg("title", {}, text);
+
+export function fitted(className, draw) {
+  const node = box(className);
+  let drawn = 0;
+  new ResizeObserver(() => requestAnimationFrame(() => {
+    if (node.clientWidth && node.clientWidth !== drawn) fill(node, draw((drawn = node.clientWidth)));
+  })).observe(node);
   return node;
 }
 
-const across = (share) => LEFT + share * (WIDTH - LEFT - RIGHT);
-const tip = (text) => shape("title", {}, text);
-
-function frame(label, low, high, ticks, format) {
-  const up = (value) => HEIGHT - BOTTOM - ((value - low) / (high - low)) * (HEIGHT - BOTTOM - TOP);
-  const svg = shape("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label });
-  for (let step = 0; step <= 5; step++) {
-    const value = low + ((high - low) * step) / 5, y = up(value);
-    svg.append(
-      shape("line", { class: "grid", x1: across(0), x2: across(1), y1: y, y2: y }),
-      shape("text", { x: LEFT - 6, y: y + 4, "text-anchor": "end" }, format(value)),
-    );
-  }
-  for (const [x, text] of ticks) {
-    svg.append(shape("text", { x: across(x), y: HEIGHT - 18, "text-anchor": "middle" }, text));
-  }
-  return { svg, up };
+// `levels` are the heights of the grid, lowest first. A tick is a place from 0 to 1, and its text.
+function chart(label, levels, format, ticks, marks) {
+  return fitted("chart", (width) => {
+    const x = (place) => LEFT + place * (width - LEFT - RIGHT);
+    const y = (value) => HEIGHT - BOTTOM - ((value - levels[0]) / (levels.at(-1) - levels[0])) * (HEIGHT - BOTTOM - TOP);
+    const grid = levels.map((value) => [
+      svg("line", { class: "grid", x1: x(0), x2: x(1), y1: y(value), y2: y(value) }),
+      svg("text", { x: LEFT - 8, y: y(value) + 4, "text-anchor": "end" }, format(value)),
+    ]);
+    let free = -Infinity;
+    const labels = ticks.map(([place, text]) => {
+      if (x(place) < free) return null;
+      free = x(place) + Math.min(TICK_WIDTH, 12 * text.length);
+      return svg("text", { x: x(place), y: HEIGHT - 7, "text-anchor": "middle" }, text);
+    });
+    return svg("svg", { width, height: HEIGHT, role: "img", "aria-label": label }, grid, labels, marks(x, y));
+  });
 }
 
-function trace({ svg, up }, points) {
-  const path = points.map(({ x, y }) => `${across(x)},${up(y)}`).join(" ");
-  svg.append(shape("polyline", { class: "trace", points: path }));
-  for (const { x, y, r = 3.5, text } of points) {
-    svg.append(shape("circle", { class: "mark", cx: across(x), cy: up(y), r }, tip(text)));
-  }
-  return svg;
+function line(points, x, y, kind = "") {
+  const path = points.map((point) => `${x(point.x)},${y(point.y)}`).join(" "), radius = points.length > 40 ? 1.5 : 3;
+  const dots = points.map((point) => svg("circle", { cx: x(point.x), cy: y(point.y), r: point.r ?? radius }, tip(point.text)));
+  return svg("g", { class: `series ${kind}` }, svg("polyline", { points: path }), dots);
 }
 
 function calendar(days) {
-  const number = (day) => Date.parse(day.day) / 864e5;
+  const number = (day) => Date.parse(day.day) / DAY_MS;
   const span = number(days.at(-1)) - number(days[0]) + 1;
   const place = (day) => (number(day) - number(days[0]) + 0.5) / span;
-  const ticks = [...new Set([days[0], days.at(-1)])].map((day) => [place(day), day.day]);
-  return { span, place, ticks };
+  return { span, place, ticks: days.map((day) => [place(day), date(day.day, "UTC")]) };
 }
 
 export function answersByDay(days) {
   const { span, place, ticks } = calendar(days);
   const most = Math.max(5, ...days.map((day) => day.answers)), unit = 10 ** Math.floor(Math.log10(most / 5));
-  const top = 5 * unit * Math.ceil(most / 5 / unit);
-  const { svg, up } = frame("Answers a day", 0, top, ticks, (n) => n.toLocaleString("en", { notation: "compact" }));
-  const width = Math.min(40, (0.8 * (across(1) - across(0))) / span);
-  for (const day of days) {
-    const x = across(place(day)) - width / 2, y = up(day.answers);
-    svg.append(shape("rect", { class: "mark", x, y, width, height: up(0) - y, rx: 2 }, tip(`${day.day}: ${day.answers}`)));
-  }
-  return svg;
+  const top = 5 * unit * Math.ceil(most / 5 / unit), compact = (n) => n.toLocaleString("en", { notation: "compact" });
+  return chart("Answers a day", FIFTHS.map((share) => share * top), compact, ticks, (x, y) => {
+    const width = Math.min(40, (0.75 * (x(1) - x(0))) / span);
+    return days.map((day) => {
+      const bar = { class: "bar", x: x(place(day)) - width / 2, y: y(day.answers), width, height: y(0) - y(day.answers), rx: 2 };
+      return svg("rect", bar, tip(`${day.day}: ${count(day.answers)}`));
+    });
+  });
 }
 
-export function aucByDay(days) {
+export function aucByDay(days, withBaseline) {
   const { place, ticks } = calendar(days);
-  const points = days
-    .filter((day) => day.metrics?.auc != null)
-    .map((day) => ({ x: place(day), y: day.metrics.auc, text: `${day.day}: ${day.metrics.auc.toFixed(3)}` }));
-  const low = points.some(({ y }) => y < 0.5) ? 0 : 0.5;
-  return trace(frame("AUC by day", low, 1, ticks, (n) => n.toFixed(1)), points);
+  const series = (field) => days
+    .filter((day) => day[field]?.auc != null)
+    .map((day) => ({ x: place(day), y: day[field].auc, text: `${day.day}: ${day[field].auc.toFixed(3)}` }));
+  const own = series("metrics"), baseline = withBaseline ? series("baseline") : [];
+  const values = [...own, ...baseline].map((point) => point.y);
+  const low = Math.floor(10 * Math.min(0.7, ...values)), high = Math.ceil(10 * Math.max(0.8, ...values));
+  const step = high - low > 3 ? 1 : 0.5;
+  const levels = Array.from({ length: (high - low) / step + 1 }, (_, level) => (low + level * step) / 10);
+  const entry = (kind, text) => h("span", {}, h("i", { className: `stroke ${kind}` }), text);
+  return [
+    chart("AUC by day", levels, (n) => n.toFixed(2), ticks, (x, y) => [line(baseline, x, y, "rival"), line(own, x, y)]),
+    withBaseline && box("legend", entry("", "Serving model"), entry("rival", "Baseline")),
+  ];
 }
 
 export function calibration(bins) {
-  const ticks = [0, 0.2, 0.4, 0.6, 0.8, 1].map((x) => [x, x.toFixed(1)]);
-  const chart = frame("Calibration", 0, 1, ticks, (n) => n.toFixed(1));
-  chart.svg.append(
-    shape("line", { class: "guide", x1: across(0), y1: chart.up(0), x2: across(1), y2: chart.up(1) }),
-    shape("text", { x: across(0.5), y: HEIGHT - 2, "text-anchor": "middle" }, "predicted probability"),
-  );
   const most = Math.max(...bins.map((bin) => bin.count));
-  const point = (bin) => ({ x: bin.predicted, y: bin.observed, r: 2 + 5 * Math.sqrt(bin.count / most), text: `${bin.count} answers` });
-  return trace(chart, bins.map(point));
+  const points = bins.map((bin) => ({ x: bin.predicted, y: bin.observed, r: 2 + 4 * Math.sqrt(bin.count / most), text: plural(bin.count, "answer") }));
+  return chart("Calibration", FIFTHS, percent, FIFTHS.map((share) => [share, percent(share)]), (x, y) => [
+    svg("line", { class: "guide", x1: x(0), y1: y(0), x2: x(1), y2: y(1) }),
+    line(points, x, y),
+  ]);
+}
+
+// Answers come in bursts, which a time axis would draw as walls. So they are spaced evenly, and dated.
+export function progress(history, skill) {
+  const place = (index) => (history.length > 1 ? index / (history.length - 1) : 0.5);
+  const labels = history.map((point) => (point.at ? date(point.at) : `no. ${point.attempts}`));
+  const ticks = labels.map((text, index) => [place(index), text]).filter(([, text], index) => text !== labels[index - 1]);
+  const points = history.map((point, index) => ({
+    x: place(index),
+    y: point.mastery,
+    text: `${percent(point.mastery)} after ${plural(point.attempts, "answer")}${point.at ? `, ${time(point.at)}` : ""}`,
+  }));
+  const label = `Mastery of ${skill}, from ${percent(history[0].mastery)} to ${percent(history.at(-1).mastery)}`;
+  return chart(label, FIFTHS, percent, ticks, (x, y) => {
+    const outline = [[points[0].x, 0], ...points.map((point) => [point.x, point.y]), [points.at(-1).x, 0]];
+    return [svg("polygon", { class: "area", points: outline.map(([a, b]) => `${x(a)},${y(b)}`).join(" ") }), line(points, x, y)];
+  });
 }

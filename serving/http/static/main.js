@@ -1,49 +1,79 @@
 // Draws the view that the address names, or asks for a key.
 
-import { get, key } from "./api.js";
-import { button, card, failure, note, prompt } from "./parts.js";
-import * as views from "./views.js";
+import { current } from "./address.js";
+import { KEY_PROBLEMS, cancelReads, get, key } from "./api.js";
+import { forgetCatalogue } from "./catalogue.js";
+import { classView } from "./class.js";
+import { health } from "./health.js";
+import { item } from "./item.js";
+import { items } from "./items.js";
+import { models, report } from "./models.js";
+import { overview } from "./overview.js";
+import { box, button, card, command, failure, field, fill, form, heading, link, loading, note } from "./parts.js";
+import { quality } from "./quality.js";
+import { skills } from "./skills.js";
+import { student } from "./student.js";
+import { students } from "./students.js";
 
-const KEY_PROBLEMS = { missing_key: null, bad_key: "This key is unknown or revoked.", forbidden: "This is an app key." };
+// A view is given the address's parameters and the model registry, and returns its nodes.
+const VIEWS = { overview, class: classView, students, student, skills, items, item, health, models, report, quality };
+const TABS = { student: "students", item: "items", report: "models" };
 const main = document.querySelector("main"), signOut = document.querySelector("#sign-out");
 let latest = 0;
 
-function signIn(problem) {
-  const submit = (value) => {
-    key.set(value.trim());
-    draw();
-  };
-  const form = prompt("Admin key", "Open", submit, { type: "password", autocomplete: "off" });
-  return [problem && failure(problem), card("The console needs an admin key", form, note("Make one with: tutortrace keys create --role admin"))];
-}
+const unknown = () => heading("There is no such view", link("overview", {}, "Go to the overview"));
 
-async function draw(complaint = null) {
-  const [given, query] = location.hash.slice(1).split("?"), turn = ++latest;
-  const name = given in views ? given : "models";
-  for (const tab of document.querySelectorAll("nav a")) {
-    tab.ariaCurrent = tab.hash === `#${name === "report" ? "models" : name}` ? "page" : null;
-  }
-  main.ariaBusy = true;
-  let parts;
-  try {
-    await get("models"); // so that every view asks for an admin key
-    parts = [complaint, ...(await views[name](new URLSearchParams(query).get("id"), act))];
-  } catch (error) {
-    const keyless = error.code in KEY_PROBLEMS;
-    if (keyless) key.forget();
-    parts = keyless ? signIn(KEY_PROBLEMS[error.code]) : [card("That did not work", failure(error.message), note(button("Try again", () => draw())))];
-  }
-  if (turn !== latest) return;
-  main.replaceChildren(...parts.filter(Boolean));
-  main.ariaBusy = null;
+function show(...parts) {
+  fill(main, parts);
+  document.title = `${main.querySelector("h1")?.textContent ?? "Console"} · TutorTrace`;
   signOut.hidden = !key.get();
 }
 
-const act = (change) => change().then(() => draw(), (error) => draw(failure(error.message)));
-
-signOut.onclick = () => {
+function signIn(problem) {
+  latest++;
+  cancelReads();
   key.forget();
+  document.querySelector("dialog")?.remove();
+  const input = field("Admin key", "key", "", { type: "password", required: true });
+  const submit = (values) => {
+    key.set(values.key.trim());
+    draw();
+  };
+  const help = note("Make one with ", command("tutortrace keys create --role admin"));
+  show(heading("The console needs an admin key"), problem && failure(problem), card(null, form("Open", submit, input), help));
+  input.focus();
+}
+
+async function draw() {
+  const { view, parameters } = current(), name = view || "overview", turn = ++latest;
+  const focused = document.activeElement, wasInside = main.contains(focused);
+  for (const tab of document.querySelectorAll("nav a")) {
+    tab.ariaCurrent = tab.hash === `#${TABS[name] ?? name}` ? "page" : null;
+  }
+  cancelReads();
+  forgetCatalogue();
+  fill(main, loading());
+  let parts;
+  try {
+    const registry = await get("models"); // so that every view asks for an admin key
+    parts = await (Object.hasOwn(VIEWS, name) ? VIEWS[name] : unknown)(parameters, registry);
+  } catch (error) {
+    parts = [heading("That did not work"), box("retry", failure(error.message), button("Try again", draw))];
+  }
+  if (turn !== latest) return;
+  show(parts);
+  // The keyboard goes on from the same field, or else from the top of the new view.
+  const same = [...main.querySelectorAll("[name]")].find((node) => node.name === focused.name);
+  if (wasInside) (same ?? main).focus({ preventScroll: true });
+}
+
+signOut.onclick = () => signIn(null);
+document.querySelector("#refresh").onclick = draw;
+document.querySelector("#skip").onclick = () => main.focus();
+addEventListener("keyrefused", (event) => signIn(KEY_PROBLEMS[event.detail]));
+addEventListener("refresh", draw);
+addEventListener("hashchange", () => {
+  document.querySelector("dialog")?.close();
   draw();
-};
-addEventListener("hashchange", () => draw());
+});
 draw();

@@ -1,82 +1,186 @@
+"""The operator's side of the console: keys, models, quality, and a service that fails."""
+
+import re
+
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.support.api import Api, answer
-from tests.support.commands import Server
-from tests.support.programs import require
+from tests.support.commands import Server, Site
+from tests.support.console import PHONE, console_at
+from tutortrace.schemas.api import ModelList
+from tutortrace.serving.inference.bundle import REPORT, Bundle
 
-HOSTILE = "<script>window.hit=1</script><img src=x onerror='window.hit=1'>&id=#?"
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-component-update"]
+WARNING = "The model does not beat the item mean."
 
-expect.set_options(timeout=60_000)
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, bundle):
+    """Has three versions, of which only the second has a warning."""
+    site = Site(tmp_path_factory.mktemp("console"))
+    with Api(site) as api:
+        api.service.models.add(bundle)
+        for verdict in (f'<p class="verdict">{WARNING}', '<p class="verdict good">It beats all.'):
+            report = {REPORT: verdict.encode()}
+            api.service.models.add(Bundle.of(bundle.manifest, bundle.contents | report))
+        api.record(*(answer(f"s{n % 9}", f"sim-item-{n % 7}", n % 3 > 0) for n in range(60)))
+    with Server(site) as running:
+        running.key = site.key("admin")
+        running.http.headers["Authorization"] = f"Bearer {running.key}"
+        yield running
 
 
 @pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=require("chromium"), args=QUIET)
-        page, errors = browser.new_page(), []
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on("dialog", lambda dialog: dialog.accept())
-        yield page
-        browser.close()
-    assert errors == []
+def console(browser, server):
+    """Is signed in, after versions 1, 2 and 3 were promoted in turn."""
+    for version in "123":
+        server.http.post(f"/v1/models/{version}/promote").raise_for_status()
+    with console_at(browser, server.url) as opened:
+        opened.open("models")
+        opened.submit("Admin key", server.key)
+        expect(opened.main).to_contain_text("Version 3")
+        yield opened
 
 
-def submit(page, label, value):
-    page.get_by_label(label).fill(value)
-    page.get_by_label(label).press("Enter")
+def serving(server):
+    return server.http.get("/v1/models").json()["promoted"]
 
 
-def test_an_operators_round(page, site, course, other_model):
-    site.run("models", "add", course / "model", "--promote")
-    site.run("models", "add", other_model)
-    with Api(site) as api:
-        api.catalogue({"item_id": HOSTILE, "skills": [HOSTILE, "area"], "text": HOSTILE})
-        api.record(answer(HOSTILE, HOSTILE), answer(HOSTILE, correct=False))
-    main, requested = page.locator("main"), []
-    page.on("request", lambda request: requested.append(request.url))
-    with Server(site) as server:
-        page.goto(f"{server.url}/console")
-        submit(page, "Admin key", "guess")
-        expect(main).to_contain_text("unknown or revoked")
-        submit(page, "Admin key", site.key("app"))
-        expect(main).to_contain_text("This is an app key")
-        submit(page, "Admin key", site.key("admin"))
-
-        page.get_by_role("button", name="Promote").click()
-        expect(page.locator(".tile b").first).to_have_text("2")
-        page.get_by_role("button", name="Roll back").click()
-        expect(main).to_contain_text("serving, pinned")
-        assert site.json("models", "list")["promoted"] == "1"
-        page.get_by_role("link", name="Report").first.click()
-        expect(page.frame_locator("iframe").get_by_alt_text("Reliability plot")).to_be_visible()
-
-        page.get_by_role("link", name="Live quality").click()
-        expect(page.get_by_role("img")).to_have_count(3)
-        page.get_by_role("link", name="Student").click()
-        submit(page, "Student id", HOSTILE)
-        expect(page.get_by_role("cell", name="wrong")).to_be_visible()
-        expect(main).to_contain_text("Recommended next")
-        page.get_by_role("link", name=HOSTILE).click()
-        expect(page.get_by_role("heading", name=HOSTILE)).to_be_visible()
-        expect(main).to_contain_text("Similarity")
-    assert page.evaluate("window.hit") is None and main.locator("script, img").count() == 0
-    assert all(url.startswith((server.url, "data:")) for url in requested)
+def hold(console, route):
+    """Leaves the calls to a route unanswered, and returns the list that gathers them."""
+    held = []
+    console.page.route(re.compile(f"/v1/{route}"), lambda call: held.append(call))
+    return held
 
 
-def test_empty_and_error_states(page, site):
-    main = page.locator("main")
-    with Server(site, "--no-auth") as server:
-        for view, words in {
-            "models": "No model yet",
-            "quality": "No answers have arrived",
-            "student?id=nobody": "This student has no answers",
-            "item": "The catalogue is empty",
-            "item?id=nothing": "no item with this id",
-            "report?id=9": "no model of version",
-        }.items():
-            page.goto(f"{server.url}/console#{view}")
-            expect(main).to_contain_text(words)
-    page.get_by_role("link", name="Models").click()
-    expect(page.get_by_role("alert")).to_have_text("The service cannot be reached.")
+def test_only_an_admin_key_opens_it(console, server):
+    console.page.get_by_role("button", name="Forget key").click()
+    console.submit("Admin key", "guess")
+    expect(console.main).to_contain_text("unknown or revoked")
+    console.submit("Admin key", server.site.key("app"))
+    expect(console.main).to_contain_text("This is an app key")
+    console.submit("Admin key", f" {server.key} ")
+    expect(console.main).to_contain_text("Version 3")
+
+
+def test_a_double_click_rolls_back_once_and_shows_the_work(console, server):
+    held = hold(console, "models/rollback")
+    console.button("Roll back").dblclick()
+    expect(console.dialog).to_contain_text("will serve in place of version 3")
+    console.dialog.get_by_role("button", name="Roll back").dblclick()
+    expect(console.dialog).to_contain_text("Working…")
+    console.page.keyboard.press("Escape")
+    expect(console.dialog).to_be_visible()
+    (call,) = held
+    call.continue_()
+    expect(console.main).to_contain_text("serving, pinned")
+    assert serving(server) == "2"
+
+
+@pytest.mark.skipif("previous" not in ModelList.model_fields, reason="the API does not name it")
+def test_a_rollback_names_what_will_serve_and_its_warnings(console, server):
+    for version in "21":
+        server.http.post(f"/v1/models/{version}/promote").raise_for_status()
+    console.open("models")
+    console.button("Roll back").click()
+    expect(console.dialog).to_contain_text("version 2 will serve in place of version 1")
+    expect(console.dialog).to_contain_text(WARNING)
+
+
+@pytest.mark.parametrize("action", ["Roll back", "Promote"])
+def test_a_page_that_is_out_of_date_changes_nothing(console, server, action):
+    server.http.post("/v1/models/1/promote").raise_for_status()
+    console.button(action).first.click()
+    console.confirm()
+    expect(console.dialog.get_by_role("alert")).to_contain_text("Nothing was changed")
+    assert serving(server) == "1"
+    console.dialog.get_by_role("button", name="Close").click()
+    expect(console.main.locator(".tile b").first).to_have_text("1")
+
+
+def test_promoting_by_keyboard_and_cancelling(console, server):
+    console.button("Promote").first.press("Enter")
+    expect(console.dialog).to_contain_text(WARNING)
+    console.page.keyboard.press("Enter")  # Cancel has the focus
+    expect(console.dialog).to_have_count(0)
+    assert serving(server) == "3"
+    console.button("Promote").first.press("Enter")
+    expect(console.dialog).to_contain_text(WARNING)
+    console.page.keyboard.press("Tab")
+    console.page.keyboard.press("Enter")
+    expect(console.main.locator(".tile b").first).to_have_text("2")
+    console.button("Promote").first.click()
+    expect(console.dialog).to_contain_text("Its report has no warning")
+
+
+def test_a_report_is_shown(console):
+    console.open("report?id=1")
+    report = console.page.frame_locator("iframe")
+    expect(report.get_by_role("heading", level=1)).to_be_visible()
+    expect(report.locator(".verdict").first).to_be_visible()
+
+
+def test_the_overview_and_quality_say_what_was_scored(console, server):
+    quality = server.http.get("/v1/quality").json()
+    console.open("overview")
+    for words in ("All is well", "Version 3", f"AUC {quality['overall']['auc']:.3f}"):
+        expect(console.main).to_contain_text(words)
+    expect(console.main).to_contain_text(f"the baseline's {quality['baseline']['auc']:.3f}")
+    console.open("quality")
+    expect(console.main).to_contain_text("All were scored: 60 answers")
+    expect(console.main.get_by_role("img")).to_have_count(3)
+
+    held = hold(console, "quality")
+    console.page.get_by_role("link", name="Overview").click()
+    expect(console.main.get_by_role("status")).to_have_text("Scoring recent answers…")
+    trouble = {"sampled": True, "retrain": True, "last_answer": "2024-01-01T00:00:00Z"}
+    held[0].fulfill(json=quality | trouble | {"overall": quality["overall"] | {"count": 20}})
+    expect(console.main).to_contain_text("Needs a look: training, last answer")
+    expect(console.main).to_contain_text("A sample was scored: 20 of 60 answers")
+
+
+def test_a_service_that_hangs_is_given_up_on(console):
+    console.page.clock.install()
+    hold(console, "quality")
+    with console.page.expect_request(re.compile("/v1/quality")):
+        console.page.get_by_role("link", name="Live quality").click()
+    console.page.clock.fast_forward(31_000)
+    expect(console.main.get_by_role("alert")).to_contain_text("did not answer within 30 seconds")
+    console.page.unroute_all()
+    console.button("Try again").click()
+    expect(console.main).to_contain_text("AUC by day")
+
+
+def test_nothing_lies_off_a_phones_screen(console):
+    console.page.set_viewport_size(PHONE)
+    for view in ("overview", "quality", "report?id=1", "models"):
+        console.open(view)
+        assert console.off_screen() == [], view
+    console.button("Promote").first.click()
+    expect(console.dialog).to_contain_text(WARNING)
+    assert console.off_screen() == []
+
+
+def test_an_empty_installation_says_what_to_do(browser, site):
+    server = Server(site, "--no-auth")
+    with console_at(browser, server.url) as console:
+        with server:
+            for view, words in {
+                "": "tutortrace import FILE",
+                "class": "tutortrace import FILE",
+                "students": "tutortrace import FILE",
+                "student": "tutortrace import FILE",
+                "student?id=nobody": "This student has no answers",
+                "skills": "tutortrace import --skills FILE",
+                "item": "tutortrace import --items FILE",
+                "item?id=nothing": "no item with this id",
+                "health": "tutortrace import FILE",
+                "models": "tutortrace train --promote",
+                "quality": "POST /v1/interactions",
+                "report?id=9": "no model of version",
+                "constructor": "no such view",
+            }.items():
+                console.open(view)
+                expect(console.main).to_contain_text(words)
+        console.page.get_by_role("link", name="Models").click()
+        expect(console.main.get_by_role("alert")).to_have_text("The service cannot be reached.")

@@ -1,0 +1,48 @@
+// Asks before a change, and stays open until the service has answered.
+
+import { refresh } from "./address.js";
+import { panel } from "./loading.js";
+import { box, button, failure, fill, h, loading, toast } from "./parts.js";
+
+// `explain` gives the dialog's text, and the action waits for it, so that no warning is skipped.
+// `run` makes the change, and gives the words that report it.
+export function confirmChange({ title, action, explain, run, danger = false }) {
+  if (document.querySelector("dialog")) return;
+  let working = false, sent = false;
+  const progress = box(""), cancel = button("Cancel", () => dialog.close());
+  const confirm = button(action, submit, danger ? "primary danger" : "primary");
+  confirm.disabled = true;
+  const text = panel(async () => {
+    const content = await explain();
+    confirm.disabled = false;
+    return content;
+  });
+  const dialog = h("dialog", { ariaLabel: title }, h("h2", {}, title), text, progress, box("actions", cancel, confirm));
+
+  async function submit(event) {
+    // The second half of a double click on the button that opened the dialog may land here.
+    if (event.detail > 1) return;
+    working = sent = confirm.disabled = cancel.disabled = true;
+    fill(progress, loading("Working…"));
+    try {
+      toast(await run());
+      dialog.close();
+    } catch (error) {
+      const refused = error.status < 500;
+      const outcome = refused ? "Nothing was changed." : "The change may still have been made. Close this to see.";
+      fill(progress, failure(`${error.message} ${outcome}`));
+      confirm.remove();
+      Object.assign(cancel, { disabled: false, textContent: "Close" }).focus();
+    }
+    working = false;
+  }
+
+  dialog.oncancel = (event) => working && event.preventDefault();
+  dialog.onclose = () => {
+    dialog.remove();
+    if (sent) refresh();
+  };
+  cancel.autofocus = true;
+  document.body.append(dialog);
+  dialog.showModal();
+}

@@ -1,0 +1,61 @@
+// One item: what it is, how it has been answered, and the items most like it.
+
+import { go } from "./address.js";
+import { get } from "./api.js";
+import { isRetired, itemLabel, knownItem, loadItems, loadSkills, skillTags } from "./catalogue.js";
+import { difficulty, findings, itemActions, restoreButton } from "./flags.js";
+import { count, figure, percent, seconds } from "./format.js";
+import { items } from "./items.js";
+import { panel } from "./loading.js";
+import { lookUp } from "./lookup.js";
+import { badge, box, card, empty, facts, field, form, h, heading, link, meter, table } from "./parts.js";
+
+function description(item) {
+  const pairs = (features) => Object.entries(features).map(([name, value]) => `${name}: ${value}`).join(", ");
+  return [
+    item.text && h("blockquote", {}, item.text),
+    facts([
+      ["Status", isRetired(item) ? badge("retired", "bad") : badge("active", "good")],
+      ["Skills", item.skills && skillTags(item.skills)],
+      ["Topic", item.topic],
+      ["Bundle", item.bundle],
+      ["Parts", item.parts?.map(pairs).join("\n")],
+      ...Object.entries(item.features ?? {}).map(([name, value]) => [name, String(value)]),
+    ]),
+  ];
+}
+
+async function answered(item) {
+  const [s] = (await get("items/statistics", { item_id: item.item_id })).items;
+  const figures = s?.answers > 0 && facts([
+    ["Answers", count(s.answers)],
+    ["Right", percent(s.share_correct)],
+    ["Difficulty", `${difficulty(s)} logits`],
+    ["Discrimination", figure(s.discrimination, 2)],
+    ["Median time", seconds(s.median_elapsed_ms)],
+  ]);
+  return [s && findings(s), figures || empty("No answers count for this item."), itemActions(item, s, restoreButton(item))];
+}
+
+async function nearest(id) {
+  const { items: found } = await get("items/similar", { item_id: id, k: 10 }).catch((error) => {
+    if (error.code === "unknown_item") return { items: [] };
+    throw error;
+  });
+  if (!found.length) return empty("None: it is retired, or nothing known of it resembles another item.");
+  await loadItems(found.map((other) => other.item_id));
+  return table(["Item", "Similarity", "Answers behind it"], found.map((other) => [itemLabel(knownItem(other.item_id)), meter(other.score), count(other.support)]));
+}
+
+export async function item({ id: typed }) {
+  if (!typed) return items({});
+  const find = async (id) => (await get("items", { item_id: id })).items[0];
+  const [[id, found, remark]] = await Promise.all([lookUp(typed, find, Boolean), loadSkills()]);
+  const top = [heading(id, null, form("Show", (values) => go("item", values), field("Item id", "id", id, { required: true }))), remark];
+  if (!found) return [top, card(null, empty("The catalogue has no item with this id. ", link("items", { search: id }, "Search for it")))];
+  return [
+    top,
+    box("columns", card("Item", description(found)), card("Health", panel(() => answered(found)))),
+    card("Nearest items", panel(() => nearest(id))),
+  ];
+}

@@ -1,0 +1,67 @@
+// The model registry: promoting, rolling back, and each model's report.
+
+import { change, get, queryString } from "./api.js";
+import { confirmChange } from "./dialog.js";
+import { count, figure, time } from "./format.js";
+import { train } from "./guidance.js";
+import { badge, box, button, card, command, empty, h, heading, link, note, notice, table, tiles } from "./parts.js";
+
+const BASELINE = "baseline";
+export const modelName = (version) => (version === BASELINE ? "the baseline" : `version ${version}`);
+const reportOf = (version) => get(`models/${encodeURIComponent(version)}/report`);
+
+async function warnings(version) {
+  if (version === BASELINE) return note("The baseline learns from every answer, and has no report.");
+  // A parsed document runs no script and loads nothing, and only its text is used.
+  const page = new DOMParser().parseFromString(await reportOf(version), "text/html");
+  const found = [...page.querySelectorAll(".verdict:not(.good)")].map((verdict) => notice(verdict.textContent));
+  return found.length ? found : note("Its report has no warning.");
+}
+
+// `serving` makes the service refuse the change if the page is out of date.
+function switchButton(action, title, route, serving, next, remark) {
+  const explain = async () => [
+    h("p", {}, "Next, ", h("b", {}, next ? modelName(next) : "whatever served before"), ` will serve in place of ${modelName(serving)}. `, remark),
+    next && (await warnings(next)),
+  ];
+  const run = async () => `Now ${modelName((await change(`${route}?${queryString({ serving })}`)).promoted)} serves.`;
+  return button(action, () => confirmChange({ title, action, explain, run }));
+}
+
+export function models(_, { promoted, previous, pinned, models: all }) {
+  const serving = all.find((model) => model.promoted)?.metrics;
+  const rows = all.toReversed().map(({ version, metrics, ...model }) => [
+    box("actions", h("b", {}, `Version ${version}`), model.promoted && badge(pinned ? "serving, pinned" : "serving", "good")),
+    time(model.created_at),
+    ...[metrics.validation?.auc, metrics.test?.auc, metrics.test_best_lr?.auc, metrics.test?.ece].map((value) => figure(value)),
+    count(model.parameters),
+    box(
+      "actions",
+      link("report", { id: version }, "Report"),
+      model.promoted
+        ? switchButton("Roll back", `Undo the promotion of version ${version}?`, "models/rollback", promoted, previous, "It stays pinned until you promote another.")
+        : switchButton("Promote", `Serve version ${version}?`, `models/${version}/promote`, promoted, version),
+    ),
+  ]);
+  const header = ["Model", "Trained", "Validation AUC", "Test AUC", "Best-LR", "Test ECE", "Parameters", "Actions"];
+  return [
+    heading("Models"),
+    serving && tiles(
+      ["Serving version", promoted],
+      ["Test AUC", figure(serving.test?.auc)],
+      ["Logistic regression's", figure(serving.test_best_lr?.auc)],
+      ["Calibration error", figure(serving.test?.ece)],
+    ),
+    !serving && rows.length > 0 && notice("No model is promoted, so the baseline serves."),
+    card(
+      null,
+      rows.length ? table(header, rows) : empty("No model yet, so the baseline serves, and learns from every answer. ", train()),
+      pinned && note("A rollback pinned what serves: ", command("train --promote"), " leaves it until you promote another, or run ", command("tutortrace models unpin")),
+    ),
+  ];
+}
+
+export async function report({ id }, registry) {
+  const version = id ?? registry.promoted, srcdoc = await reportOf(version);
+  return [heading(`Report of version ${version}`, link("models", {}, "← Models")), h("iframe", { sandbox: "", title: "Model report", srcdoc })];
+}

@@ -1,0 +1,97 @@
+// Whether all is well: what serves, how it does lately, whether to retrain, and when answers last came.
+
+import { get } from "./api.js";
+import { isRetired, knownItem, loadItems } from "./catalogue.js";
+import * as charts from "./charts.js";
+import { DAY_MS, figure, plural, time, words } from "./format.js";
+import { addAnswers, addItems, addSkills, train } from "./guidance.js";
+import { statisticsPages } from "./health.js";
+import { panel } from "./loading.js";
+import { modelName } from "./models.js";
+import { box, card, command, h, heading, link, note, small, when } from "./parts.js";
+import { AUC_MEANS, SCORING, coverage } from "./quality.js";
+
+const QUIET_DAYS = 7, MOST_COUNTED = 20;
+
+function gettingStarted() {
+  const step = (title, ...text) => h("li", {}, h("b", {}, title), h("p", {}, text));
+  return card(
+    "The service is running, and no answers have arrived yet",
+    h(
+      "ol",
+      { className: "steps" },
+      step("Bring in answers", addAnswers(), ". Predictions work from the first one."),
+      step("Describe the course", addItems(), ". ", addSkills(), "."),
+      step("Train when there are enough", train(), ". This page says when."),
+    ),
+    note("To look around with a simulated course first, run ", command("tutortrace demo")),
+  );
+}
+
+// A check is a name, a value, a remark, the link to act on it, and whether it needs attention.
+function checks(registry, quality, suspects) {
+  const { model_version: version, overall, baseline, last_answer: last } = quality;
+  const model = registry.models.find((each) => each.version === version), lead = overall?.auc - baseline?.auc;
+  const compared = model && overall?.auc != null, quiet = Date.now() - Date.parse(last) > QUIET_DAYS * DAY_MS;
+  const number = suspects.rows.length;
+  return [
+    {
+      name: "Serving",
+      value: words(modelName(version)),
+      remark: model ? ["Trained ", when(model.created_at), registry.pinned && ", and pinned by a rollback", "."] : "It learns from every answer, with no training.",
+      more: link("models", {}, "Models"),
+    },
+    {
+      name: "Last 30 days",
+      value: overall?.auc == null ? "No AUC yet" : `AUC ${figure(overall.auc)}`,
+      remark: overall ? [compared && `${figure(Math.abs(lead))} ${lead < 0 ? "below" : "above"} the baseline's ${figure(baseline.auc)}. `, coverage(quality)] : "There are no recent answers to score.",
+      more: link("quality", {}, "Live quality"),
+    },
+    {
+      name: "Training",
+      value: quality.retrain ? "Time to train" : "Not needed now",
+      remark: [quality.advice, quality.retrain && [" ", train()]],
+      problem: quality.retrain,
+    },
+    {
+      name: "Last answer",
+      value: when(last),
+      remark: quiet ? `Nothing has arrived for over ${QUIET_DAYS} days. If students are at work, check what sends their answers.` : `It arrived on ${time(last)}.`,
+      more: link("students", {}, "Students"),
+      problem: quiet,
+    },
+    {
+      name: "Answer keys",
+      value: number ? `${suspects.more ? "At least " : ""}${plural(number, "suspect item")}` : suspects.more ? "None found so far" : "None suspect",
+      remark: ["A key is suspect where stronger students do worse than weaker ones.", suspects.more && " Not every item has been checked."],
+      more: link("health", {}, "Item health"),
+      problem: number > 0,
+    },
+  ];
+}
+
+// A retired item has been dealt with, so it no longer asks for attention.
+async function suspectsInUse() {
+  const { rows, more } = await statisticsPages("suspect_key", MOST_COUNTED)();
+  await loadItems(rows.map((row) => row.item_id));
+  return { rows: rows.filter((row) => !isRetired(knownItem(row.item_id))), more };
+}
+
+async function summary(registry) {
+  const [quality, suspects] = await Promise.all([get("quality"), suspectsInUse()]);
+  if (!quality.last_answer) return gettingStarted();
+  const all = checks(registry, quality, suspects), problems = all.filter((check) => check.problem);
+  const verdict = problems.length ? `! Needs a look: ${problems.map((check) => check.name.toLowerCase()).join(", ")}` : "✓ All is well";
+  const tile = ({ name, value, remark, more, problem }) => box(problem ? "tile warn" : "tile", h("span", {}, problem && "! ", name), h("b", {}, value), small(remark), more);
+  return [
+    h("h2", { className: `verdict ${problems.length ? "warn" : "good"}` }, verdict),
+    box("tiles checks", all.map(tile)),
+    quality.days.length > 0 && box(
+      "columns",
+      card("AUC by day", charts.aucByDay(quality.days, quality.model_version !== "baseline"), note(AUC_MEANS)),
+      card("Answers a day", charts.answersByDay(quality.days)),
+    ),
+  ];
+}
+
+export const overview = (_, registry) => [heading("Overview"), panel(() => summary(registry), SCORING)];

@@ -1,0 +1,121 @@
+// One student: their skills, their progress on one, what to review, what comes next, and their answers.
+
+import { go, remember } from "./address.js";
+import { ask, get, pages } from "./api.js";
+import { itemLabel, knownItem, loadItems, loadSkills, skillName, skillTags } from "./catalogue.js";
+import * as charts from "./charts.js";
+import { count, percent, plural, seconds, time, words } from "./format.js";
+import { addItems, noSkills } from "./guidance.js";
+import { pagedTable, panel, slices } from "./loading.js";
+import { lookUp } from "./lookup.js";
+import { badge, box, button, card, empty, field, form, h, heading, link, meter, note, notice, select, table, when } from "./parts.js";
+import { STATUSES, statusBadge, urgency, withStatus } from "./status.js";
+import { students } from "./students.js";
+
+const STRATEGIES = [["learn", "To learn"], ["review", "To review"], ["target", "At a 70% chance"], ["placement", "To find their level"]];
+const REASONS = {
+  near_target: "Neither too easy nor too hard",
+  easier_than_target: "The best fit, though on the easy side",
+  harder_than_target: "The best fit, though on the hard side",
+  new_skill: "A new skill that they are ready for",
+  current_skill: "Goes on with a skill that they are learning",
+  prerequisite: "Comes before the skill that they are working on",
+  weak_prerequisite: "Shores up what a troublesome skill builds on",
+  change_of_skill: "A change, after a long run on one skill",
+  review: "They mastered this, and it may be fading",
+  placement: "Tells the most about their level",
+  new_item: "A new item, whose difficulty is still to be found",
+};
+const EMPTY_REASONS = {
+  all_recent: "Every item that would fit was answered lately.",
+  nothing_due: "Nothing is due for review.",
+  all_mastered: "Every skill is mastered, and none is due for review.",
+};
+
+function progress(id, skills, chosen) {
+  const options = skills.map(({ skill }) => [skill, skillName(skill)]);
+  const body = panel(async () => {
+    const skill = chosen, { points } = await get("mastery/history", { student_id: id, skill, limit: 100 });
+    if (!points.length) return empty(`No answers on ${skillName(skill)} yet.`);
+    return [charts.progress(points, skillName(skill)), note(`Mastery after each answer, up to the latest. It now stands at ${percent(skills.find((s) => s.skill === skill).mastery)}.`)];
+  });
+  const picker = select("Skill", options, chosen, choose);
+  function choose(skill) {
+    remember({ skill: (picker.value = chosen = skill) });
+    body.reload();
+  }
+  const node = card(null, box("heading", h("h2", {}, "Progress"), picker), body);
+  return { node, choose };
+}
+
+function reviews(skills) {
+  const dated = skills.filter((s) => s.status === "review" || s.review_at).toSorted((a, b) => urgency(a.status) - urgency(b.status) || Date.parse(a.review_at) - Date.parse(b.review_at));
+  const rows = dated.slice(0, 5).map((s) => [skillName(s.skill), s.status === "review" ? statusBadge("review", "Now") : when(s.review_at), when(s.last_practice)]);
+  const why = withStatus(skills, "mastered").length ? "The answers so far show no forgetting." : "A skill comes here once it is mastered.";
+  const body = rows.length ? table(["Skill", "Due", "Last practice"], rows) : empty(`Nothing is due. ${why}`);
+  return card("Due for review", body, dated.length > rows.length && note(`And ${count(dated.length - rows.length)} more.`));
+}
+
+function nextItems(id, strategy) {
+  const body = panel(async () => {
+    const { items, empty_reason: reason } = await ask("recommend", { student_id: id, k: 5, strategy });
+    if (!items.length) return empty(EMPTY_REASONS[reason] ?? ["There is no item to recommend. ", addItems()]);
+    await loadItems(items.map((item) => item.item_id));
+    const rows = items.map((item) => [itemLabel(knownItem(item.item_id)), item.skill && skillTags([item.skill]), meter(item.probability), REASONS[item.reason] ?? words(item.reason)]);
+    return table(["Item", "Skill", "Chance of success", "Why"], rows);
+  });
+  const picker = select("Aim", STRATEGIES, strategy, (chosen) => {
+    remember({ strategy: (strategy = chosen) });
+    body.reload();
+  });
+  return card(null, box("heading", h("h2", {}, "Recommended next"), picker), body);
+}
+
+function answers(id) {
+  const cells = async (rows) => {
+    await loadItems(rows.map((answer) => answer.item_id));
+    return rows.map((answer) => [
+      itemLabel(knownItem(answer.item_id)),
+      h("span", {}, answer.correct ? badge("✓ right", "good") : badge("✗ wrong", "bad"), answer.score != null && ` ${percent(answer.score)}`),
+      time(answer.timestamp),
+      seconds(answer.elapsed_ms),
+      answer.group_id,
+    ]);
+  };
+  const listing = () => pages("interactions", "interactions", { student_id: id, newest_first: true }, 50);
+  return card("History", panel(() => pagedTable(["Item", "Answer", "Submitted", "Time spent", "Group"], listing(), cells, "No answers yet.")));
+}
+
+async function skillCards(id, skills, wanted) {
+  if (!skills.length) return card("Mastery", empty(noSkills()));
+  const mostPractised = skills.reduce((a, b) => (b.attempts > a.attempts ? b : a));
+  const first = skills.find((s) => s.skill === wanted) ?? withStatus(skills, "struggling")[0] ?? mostPractised, chart = progress(id, skills, first.skill);
+  const show = (skill) => () => {
+    chart.choose(skill);
+    chart.node.scrollIntoView({ block: "nearest" });
+  };
+  const cells = (rows) => rows.map((s) => [button(skillName(s.skill), show(s.skill), "plain"), statusBadge(s.status), meter(s.mastery, s.low, s.high), count(s.attempts)]);
+  const list = await pagedTable(["Skill", "Status", "Mastery", "Answers"], slices(skills, 15), cells);
+  const meaning = note("Status follows the student's own answers in the skill. Mastery is the predicted chance of a right answer, and the line under it a 90% interval. ", link("skills", { student: id }, "See it on the skill map"));
+  return box("columns", card("Mastery", list, meaning), box("stack stretched", chart.node, reviews(skills)));
+}
+
+export async function student({ id: typed, skill, strategy = "learn" }) {
+  if (!typed) return students({});
+  const latest = async (id) => (await get("interactions", { student_id: id, limit: 1, newest_first: true })).interactions[0];
+  const [[id, last, remark]] = await Promise.all([lookUp(typed, latest, Boolean), loadSkills()]);
+  const mastery = panel(async () => {
+    const skills = (await get("mastery", { student_id: id })).skills.toSorted((a, b) => urgency(a.status) - urgency(b.status) || a.mastery - b.mastery);
+    const counts = Object.entries(STATUSES).map(([status, { text }]) => [status, text, withStatus(skills, status).length]).filter(([, , number]) => number);
+    return [box("legend", counts.map(([status, text, number]) => statusBadge(status, `${text}: ${plural(number, "skill")}`))), await skillCards(id, skills, skill)];
+  });
+  const finder = form("Show", (values) => go("student", values), field("Student id", "id", id, { required: true }));
+  return [
+    heading(id, last?.timestamp && ["Last answered ", when(last.timestamp)], finder),
+    remark,
+    !last && notice("This student has no answers, so these are the figures of any newcomer. An id must match exactly, capitals too. ", link("students", { search: id }, "Search for it")),
+    mastery,
+    nextItems(id, strategy),
+    answers(id),
+  ];
+}

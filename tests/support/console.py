@@ -1,0 +1,76 @@
+"""The console in a real browser."""
+
+from contextlib import contextmanager
+
+from playwright.sync_api import expect
+
+from tests.support.programs import require
+
+HOSTILE = "<script>window.hit=1</script><img src=x onerror='window.hit=1'>&id=#?"
+QUIET = (
+    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync"
+).split()
+LAPTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
+# The class's table and the skill map scroll sideways by design.
+OFF_SCREEN = """() => [...document.querySelectorAll("a, button, input, select, td, h1, svg")]
+  .filter((node) => !node.closest(".heatmap, .skillmap"))
+  .filter((node) => node.getBoundingClientRect().right > document.documentElement.clientWidth)
+  .map((node) => node.outerHTML.slice(0, 120))"""
+
+expect.set_options(timeout=60_000)
+
+
+def launch(playwright):
+    return playwright.chromium.launch(executable_path=require("chromium"), args=QUIET)
+
+
+class Console:
+    def __init__(self, page, url):
+        self.page, self.url, self.main = page, url, page.locator("main")
+
+    def open(self, view):
+        self.page.goto("about:blank")
+        self.page.goto(f"{self.url}/console#{view}")
+        self.settle()
+
+    def settle(self):
+        expect(self.main.locator("h1")).to_be_visible()
+        expect(self.page.locator(".loading")).to_have_count(0)
+
+    def submit(self, label, value):
+        self.page.get_by_label(label).fill(value)
+        self.page.get_by_label(label).press("Enter")
+
+    def button(self, name):
+        return self.main.get_by_role("button", name=name, exact=True)
+
+    def card(self, title):
+        heading = self.page.get_by_role("heading", name=title, exact=True, level=2)
+        return self.main.locator("section").filter(has=heading)
+
+    @property
+    def dialog(self):
+        return self.page.get_by_role("dialog")
+
+    def confirm(self):
+        self.dialog.locator("button.primary").click()
+
+    def off_screen(self):
+        return self.page.evaluate(OFF_SCREEN)
+
+
+@contextmanager
+def console_at(browser, url):
+    """Fails if a script broke, if users' text ran, or if anything was loaded from elsewhere."""
+    page, errors, requested = browser.new_page(viewport=LAPTOP), [], []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("request", lambda request: requested.append(request.url))
+    try:
+        yield Console(page, url)
+        assert page.evaluate("window.hit") is None
+        assert page.locator("body").locator("script, img").count() == 0
+    finally:
+        page.close()
+    assert errors == []
+    assert [address for address in requested if not address.startswith((url, "data:"))] == []
