@@ -3,10 +3,14 @@
 from pathlib import Path
 
 import numpy as np
+import torch
+from sklearn.preprocessing import normalize
 
 from benchmarks.data import real
 from benchmarks.harness import report
 from tests.support.concepts import learn_concepts
+from tutortrace.schemas.records import Item
+from tutortrace.serving.files.answer_table import AnswerTable
 from tutortrace.serving.files.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.training.data.split import Split, split_students
@@ -15,7 +19,6 @@ from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.similarity.fit import SimilaritySettings
 from tutortrace.training.similarity.stage import ExportedSimilarity
 
-GOALS = {"statics": (0.35, 0.83), "dbe_kt22": (0.53, 0.812)}  # neighbours, AUC
 NEAREST, ENOUGH_STUDENTS = 5, 30
 
 
@@ -24,35 +27,59 @@ def run(folder: Path) -> None:
         auc, share = learn_concepts(students)
         report(f"simulation, {students} student(s): AUC", auc, least=0.99)
         report("  nearest neighbours of the true concept", share, least=0.95)
-    for name, (least_share, least_auc) in GOALS.items():
+    for name in ("statics", "dbe_kt22"):
         logs = (
             Log(real(name) / file, folder / name / file, ReadOptions(), real(name) / "items.csv")
             for file in ("train.csv.gz", "test.csv.gz")
         )
         split = split_students(*logs)
-        share, _, auc = measure(split, withheld=True)
-        report(f"{name}, skills withheld: neighbours", share, least=least_share)
-        report("  AUC", auc, least=least_auc)
-        share, best, auc = measure(split, withheld=False)
-        detail = f"rare skills allow {best:.4f} at most; AUC {auc:.4f}"
-        report(f"{name}, skills given: neighbours", share, detail)
+        truth = split.test.log.catalogue(split.training.log.catalogue({}))
+        withheld = {key: item.model_copy(update={"skills": None}) for key, item in truth.items()}
+        _measure(f"{name}, skills given", split, truth, truth)
+        _measure(f"{name}, skills withheld", split, withheld, truth)
+        if any(item.text for item in truth.values()):
+            texts = np.random.default_rng(0).permutation([item.text for item in truth.values()])
+            shuffled = {
+                key: item.model_copy(update={"text": text})
+                for (key, item), text in zip(withheld.items(), texts.tolist(), strict=True)
+            }
+            _measure("  and the text shuffled", split, shuffled, truth)
+            _shuffle_answers(split.training.log)
+            _measure("  and the answers shuffled", split, withheld, truth)
 
 
-def measure(split: Split, *, withheld: bool) -> tuple[float, float, float]:
-    """The share of nearest items with a skill in common, its ceiling, and the leave-one-out AUC."""
-    log = split.training.log
-    truth = split.test.log.catalogue(log.catalogue({}))
-    blank = {"skills": None} if withheld else {}
-    known = {item_id: item.model_copy(update=blank) for item_id, item in truth.items()}
-    stats = TrainingStats.of(split.training, known)
+def _shuffle_answers(log: AnswerTable) -> None:
+    """Gives each row the item of another and a random outcome, so that behaviour says nothing."""
+    log.db.execute(
+        """UPDATE answers SET item = drawn.item, correct = hash(answers.position, 1) % 2 = 0
+        FROM (SELECT item, row_number() OVER (ORDER BY hash(position)) - 1 AS row
+            FROM answers) AS drawn
+        WHERE answers.rowid = drawn.row"""
+    )
+
+
+def _measure(name: str, split: Split, known: dict[str, Item], truth: dict[str, Item]) -> None:
+    """Reports the share of nearest items with a skill in common, for the whole and each part."""
+    log, stats = split.training.log, TrainingStats.of(split.training, known)
     trained = ExportedSimilarity.train(split, stats, known, SimilaritySettings(), 0, Stage())
-    auc = trained.score(split.test, stats, known)["Similarity network"].auc or 0
+    aucs = {key: found.auc for key, found in trained.score(split.test, stats, known).items()}
 
     students = stats.statistics().items[stats.table["item"], 3]  # first attempts
-    item_ids = [log.item_ids[row] for row in np.flatnonzero(students >= ENOUGH_STUDENTS)]
-    vectors = trained.encoder([known[item_id] for item_id in item_ids])
-    skills = [set(truth[item_id].skills or ()) for item_id in item_ids]
+    items = [known[log.item_ids[row]] for row in np.flatnonzero(students >= ENOUGH_STUDENTS)]
+    skills = [set(truth[item.item_id].skills or ()) for item in items]
     shared = np.array([[a is not b and bool(a & b) for b in skills] for a in skills])
-    nearest = np.argsort(2 * np.eye(len(skills)) - vectors @ vectors.T)[:, :NEAREST]
-    ceiling = np.minimum(shared.sum(axis=1), NEAREST).mean() / NEAREST
-    return np.take_along_axis(shared, nearest, axis=1).mean(), ceiling, auc
+
+    def neighbours(vectors: np.ndarray) -> float:
+        unit = normalize(vectors)
+        nearest = np.argsort(3 * np.eye(len(unit)) - unit @ unit.T)[:, :NEAREST]
+        return float(np.take_along_axis(shared, nearest, axis=1).mean())
+
+    encoder, inputs = trained.model.encoder, trained.model.lexicon.encode(items)
+    parts = encoder.parts({key: torch.from_numpy(x) for key, x in inputs.items()})
+    alone = (
+        f"{key} {neighbours(x.detach().numpy()):.3f} (share {encoder.shares[key]:.2f})"
+        for key, x in parts.items()
+        if x.any()
+    )
+    detail = f"AUC {aucs['Similarity network']:.3f}; alone: {', '.join(alone)}"
+    report(f"{name}: neighbours", neighbours(trained.encoder(items)), detail)

@@ -164,9 +164,9 @@ def test_a_refresh_from_the_store_promotes_only_a_model_that_is_no_worse(
     assert site.json("models", "list")["promoted"] == "1"
     weak = Bundle.read(Path("weak")).manifest
     assert weak.architecture.encoder == bundle.manifest.architecture.encoder
-    assert weak.fingerprint == bundle.manifest.fingerprint
     site.run("models", "promote", "2")
-    assert site.json(*refresh, TINY)["promoted"]
+    assert site.json(*refresh, TINY, "--out", "good")["promoted"]
+    assert Bundle.read(Path("good")).manifest.fingerprint == bundle.manifest.fingerprint
     site.run("models", "rollback")
     assert "pinned" in site.json(*refresh, TINY, code=3)["reason"]
 

@@ -19,6 +19,7 @@ from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.similarity.attempts import Attempts, padded
 from tutortrace.training.similarity.network import ItemEncoder, PaperVote, ResidualVote
 from tutortrace.training.similarity.priors import cooccurrence_vectors, word_vectors
+from tutortrace.training.similarity.shares import MOST_ITEMS, choose_shares
 
 ENOUGH_ATTEMPTS = 5  # for an item to get a vector of its own
 CHECK_STEPS, PATIENCE = 25, 4
@@ -93,7 +94,13 @@ def fit_similarity(
         both.load_state_dict(weights)
         model.steps = steps
         fitted.append(model)
-    return min(fitted, key=lambda model: model.loss)
+    best = min(fitted, key=lambda model: model.loss)
+    if settings.form == "residual":
+        busiest = np.argsort(-counts, kind="stable")[: min(MOST_ITEMS, len(met))]
+        with torch.no_grad():
+            parts = best.encoder.parts({name: x[busiest] for name, x in inputs.items()})
+        best.encoder.shares = choose_shares({name: x.numpy() for name, x in parts.items()})
+    return best
 
 
 class _SimilarityTrainer:

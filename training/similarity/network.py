@@ -7,12 +7,10 @@ from torch.nn import functional
 
 from tutortrace.serving.features.content import SKETCH_WIDTH, Lexicon
 from tutortrace.training.runtime.onnx_graph import Graph
+from tutortrace.training.similarity.shares import default_shares
 
 PART_WIDTH = 16
 EPSILON = 1e-6
-# Each block's share of a cosine, between items that have them all. Tags outweigh the rest
-# together, so that items which share their skills always come first.
-SHARES = {"tags": 0.6, "text": 0.16, "cooccurrence": 0.14, "learned": 0.1}
 
 
 def _unit(x: Tensor) -> Tensor:
@@ -43,8 +41,18 @@ class ItemEncoder(nn.Module):
         )
         self.words = None if words is None else torch.from_numpy(words)
         self.cooccurrence = None if cooccurrence is None else torch.from_numpy(cooccurrence)
+        self.shares = default_shares(
+            ["learned"]
+            + ([] if cooccurrence is None else ["cooccurrence", "tags"])
+            + ([] if words is None else ["text"])
+        )
+        """Of a cosine, between items that have every part."""
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
+        weighed = [self.shares[name] ** 0.5 * _unit(x) for name, x in self.parts(inputs).items()]
+        return _unit(torch.cat(weighed, -1))
+
+    def parts(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         def bag(name: str, table: Tensor) -> Tensor:
             codes, weights = inputs[f"{name}_codes"], inputs[f"{name}_weights"]
             return functional.embedding_bag(codes, table, mode="sum", per_sample_weights=weights)
@@ -57,7 +65,7 @@ class ItemEncoder(nn.Module):
             blocks["tags"] = inputs["tags"]
         if self.words is not None:
             blocks["text"] = bag("word", self.words)
-        return _unit(torch.cat([SHARES[name] ** 0.5 * _unit(x) for name, x in blocks.items()], -1))
+        return blocks
 
     @torch.no_grad()
     def export(self) -> bytes:
@@ -85,7 +93,7 @@ class ItemEncoder(nn.Module):
             blocks["tags"] = tags
         if self.words is not None:
             blocks["text"] = bag("word", self.words)
-        weighed = [op("Mul", unit(x), SHARES[name] ** 0.5) for name, x in blocks.items()]
+        weighed = [op("Mul", unit(x), self.shares[name] ** 0.5) for name, x in blocks.items()]
         return graph.finish("vector", unit(op("Concat", *weighed, axis=1)), "items", "width")
 
 

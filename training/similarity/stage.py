@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from tutortrace.schemas.manifest import Metrics
 from tutortrace.serving.features.items import FIRST_ATTEMPT_LOGIT
@@ -63,7 +64,13 @@ class ExportedSimilarity:
         students = collect(cohort.sample(TEST_ANSWERS), easiness)
         vectors = torch.from_numpy(self.encoder(items))
         network = measure(*predict(self.model.vote, vectors, students))
-        return {"Similarity network": network, **_baselines(students)}
+        learned = functional.normalize(vectors[:, : self.model.width], dim=-1)
+        alone = measure(*predict(self.model.vote, learned, students))
+        return {
+            "Similarity network": network,
+            "Its learned part alone": alone,
+            **_baselines(students),
+        }
 
 
 def _easiness(

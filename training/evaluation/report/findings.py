@@ -54,6 +54,7 @@ class Findings:
     trained: np.ndarray  # whether each was answered in training
     scored: dict[str, Scored]
     similarity: dict[str, Metrics]
+    shares: dict[str, float]  # of the parts of an item's vector
     item_map: tuple[np.ndarray, list[str]]  # points, and the topic of each
     later: LaterPeriod | None = None
 
@@ -76,6 +77,7 @@ class Findings:
             scored={LIVE: live, BOOSTING: boosting.score(split.test, catalogue)}
             | Baselines.fit(split.training, stats).score(split.test, catalogue),
             similarity=similarity.score(split.test, stats, catalogue),
+            shares=similarity.model.encoder.shares,
             item_map=_item_map(stats.items, similarity),
         )
 

@@ -66,6 +66,7 @@ def render(
         + _verdicts({name: m.auc for name, m in metrics.items()}, resampled, findings),
         slices=findings.slices(),
         similarity=findings.similarity,
+        shares=findings.shares,
         images=images,
     )
 
