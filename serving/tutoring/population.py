@@ -12,7 +12,7 @@ from tutortrace.serving.features.estimates import SCALE
 from tutortrace.serving.live import kernels
 from tutortrace.serving.live.stored import StoredLiveModel
 
-SIGNIFICANT = 2.5  # standard errors that forgetting must stand clear of zero
+SIGNIFICANT = 2.33  # standard errors that forgetting must stand clear of zero: a 1% test
 SLOWEST_FORGETTING = 0.02  # logits for each e-fold of time; less would take decades to matter
 FIRST_PRACTICE_WEIGHT = kernels.WEIGHTS - column.SCOPES * column.SCOPE_WIDTH
 
@@ -44,10 +44,11 @@ class Population:
     def forgetting(self) -> float:
         """Returns the logits lost for each e-fold of time away from a skill, or 0 if none shows.
 
-        That is the slope of the practice effect, for an item that the student has not met.
+        That is the slope of the practice effect. Time away from everything is left out: what it
+        costs is back after an answer in any skill.
         """
         slope = np.zeros((column.SCOPES, column.SCOPE_WIDTH))
-        scopes = [kernels.OVERALL, kernels.TOPIC, kernels.SKILL]
+        scopes = [kernels.ITEM, kernels.TOPIC, kernels.SKILL]
         slope[scopes, column.LOG_SECONDS_AWAY] = 1 / 6  # as the kernels scale these two
         slope[scopes, column.LOG_HOURS_AWAY] = 1 / 2
         along = np.concatenate([np.zeros(FIRST_PRACTICE_WEIGHT), slope.ravel()])

@@ -51,12 +51,12 @@ class Judge:
         reached = track.best + easiness >= logit(settings.mastery_threshold)
         if not reached or margin < 0 or track.rights < settings.mastery_answers:
             return Standing("learning", None, level)
-        if not self.forgetting or track.last_time is None:
+        if not self.forgetting or track.last_right_time is None:
             return Standing("mastered", None, level)
         longest = settings.longest_review_days * DAY_MS
         lasts = HOUR_MS * math.expm1(min(margin / self.forgetting, math.log1p(longest / HOUR_MS)))
-        review_at = track.last_time + round(max(lasts, SHORTEST_REVIEW_MS))
-        level -= self.forgetting * math.log1p(max(self.at - track.last_time, 0) / HOUR_MS)
+        review_at = track.last_right_time + round(max(lasts, SHORTEST_REVIEW_MS))
+        level -= self.forgetting * math.log1p(max(self.at - track.last_right_time, 0) / HOUR_MS)
         return Standing("review" if self.at >= review_at else "mastered", review_at, level)
 
 

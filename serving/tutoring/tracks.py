@@ -4,7 +4,7 @@
 
 The live model shares every answer's evidence among all of a student's skills, which is best for
 predicting. A status must not move when another skill is practised, so it has this filter of its
-own. A track starts from what the live model expected of the first answer.
+own. It hears the live model only at an answer in the skill, through that answer's estimate.
 """
 
 import math
@@ -19,7 +19,8 @@ from tutortrace.serving.features.estimates import EASINESS, LOGIT, SCALE
 from tutortrace.serving.store.catalogue import CatalogueSnapshot
 
 # In squared logits: before the first answer, added by each answer, and by each e-fold of days away.
-PRIOR_VARIANCE, DRIFT, BREAK_DRIFT = 0.8, 0.06, 0.15
+PRIOR_VARIANCE, DRIFT, BREAK_DRIFT = 0.65, 0.008, 0.04
+PULL = 0.5  # toward what the live model expected of an answer, before that answer is counted
 SLACK = 0.6  # logits that a level may fall from its best before that is forgotten
 RECENCY = 0.25  # the weight of the latest answer in the recent share of right ones
 TRACK_BYTES = 400
@@ -33,17 +34,20 @@ class Track(NamedTuple):
     attempts: int = 0
     rights: int = 0
     last_time: int | None = None
+    last_right_time: int | None = None  # a failed review must not restart the forgetting
     last_answer: int = 0  # its number among all the student's answers
 
     def variance_at(self, moment: int | None) -> float:
         away = max(moment - self.last_time, 0) if moment and self.last_time else 0
         return self.variance + BREAK_DRIFT * math.log1p(away / DAY_MS)
 
-    def after(self, answer: StoredAnswer, easiness: float, number: int) -> "Track":
+    def after(self, answer: StoredAnswer, easiness: float, live: float, number: int) -> "Track":
+        """`live` is the level that the live model expected."""
+        level = self.level + PULL * (live - self.level)
         variance = self.variance_at(answer.timestamp)
-        expected = 1 / (1 + math.exp(-self.level - easiness))
+        expected = 1 / (1 + math.exp(-level - easiness))
         variance /= 1 + variance * expected * (1 - expected)
-        level = self.level + variance * (answer.correct - expected)
+        level += variance * (answer.correct - expected)
         return Track(
             level,
             min(variance + DRIFT, PRIOR_VARIANCE),
@@ -52,6 +56,7 @@ class Track(NamedTuple):
             self.attempts + 1,
             self.rights + answer.correct,
             answer.timestamp or self.last_time,
+            answer.timestamp if answer.correct else self.last_right_time,
             number,
         )
 
@@ -74,5 +79,5 @@ class Tracks:
             item, number = catalogue.items.get(answer.item_id), number + 1
             for skill in set(item.skills or ()) if item else ():
                 track = tracks.get(skill) or Track(logit - easiness)
-                tracks[skill] = track.after(answer, easiness, number)
+                tracks[skill] = track.after(answer, easiness, logit - easiness, number)
         return Tracks(number, tracks)

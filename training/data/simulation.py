@@ -22,11 +22,22 @@ SKILLS = {  # each with its topic and the wording of its items
     "area": ("geometry", "Find the area of a triangle of base {} and height {}."),
     "angles": ("geometry", "Two angles of a triangle are {} and {} degrees. Find the third."),
 }
+PREREQUISITES = {
+    "subtraction": ["addition"],
+    "multiplication": ["addition"],
+    "division": ["subtraction", "multiplication"],
+    "fractions": ["division"],
+    "percentages": ["fractions"],
+    "ratios": ["fractions"],
+    "perimeter": ["addition"],
+    "area": ["multiplication", "perimeter"],
+    "angles": ["subtraction"],
+}
 PAGE = 3  # items in a bundle, which are sometimes asked together
 OPENING = 1_704_099_600_000  # 2024-01-01, 09:00 UTC
 LEARNING, HALF_LIFE_DAYS = 0.22, 10.0  # logits gained by one answer, and how fast they fade
 CLASS_SIZE = 5000  # students simulated at once
-ANSWERS_FILE, ITEMS_FILE = "answers.csv", "items.csv"
+ANSWERS_FILE, ITEMS_FILE, SKILLS_FILE = "answers.csv", "items.csv", "skills.csv"
 
 
 @dataclass(frozen=True)
@@ -46,7 +57,7 @@ class Course:
 
 
 def simulate(folder: Path, *, students: int, answers: int, items: int, seed: int) -> int:
-    """Writes a log and an item file. `answers` is a student's average. Gives their total."""
+    """Writes a log, its items and skills. `answers` is a student's average. Gives their total."""
     if items < PAGE * len(SKILLS):
         raise TutorTraceError(f"The simulated course needs at least {PAGE * len(SKILLS)} items.")
     for name in (ANSWERS_FILE, ITEMS_FILE):
@@ -56,6 +67,7 @@ def simulate(folder: Path, *, students: int, answers: int, items: int, seed: int
     random = np.random.default_rng(seed)
     course = Course.draw(items, random)
     _write_items(folder / ITEMS_FILE, course, random)
+    _write_skills(folder / SKILLS_FILE)
     total = 0
     with (folder / ANSWERS_FILE).open("w", newline="") as file:
         file.write("student_id,item_id,correct,timestamp,elapsed_ms,saw_explanation,group_id\n")
@@ -73,6 +85,13 @@ def simulate(folder: Path, *, students: int, answers: int, items: int, seed: int
 def _head(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(300)
+
+
+def _write_skills(path: Path) -> None:
+    """The file is always the same, so one that is there is either this or the user's own."""
+    rows = (f"{s},{s.capitalize()},{';'.join(PREREQUISITES.get(s, ()))}\n" for s in SKILLS)
+    if not path.exists():
+        path.write_text("".join(["skill,name,prerequisites\n", *rows]))
 
 
 def _write_items(path: Path, course: Course, random: np.random.Generator) -> None:

@@ -1,0 +1,115 @@
+"""The baseline and its tutoring in memory, for benchmarks that take many thousands of turns."""
+
+import csv
+import gzip
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from benchmarks.data import real
+from tutortrace.schemas import clock
+from tutortrace.schemas.records import Answer, Item
+from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.schemas.tutoring import RecommendRequest
+from tutortrace.serving.features import estimates
+from tutortrace.serving.features.history import History, numbered
+from tutortrace.serving.features.student_cache import Student, StudentCache
+from tutortrace.serving.inference.baseline import BaselinePredictor
+from tutortrace.serving.live.replay import FrozenReplay, LearningReplay
+from tutortrace.serving.settings import Settings
+from tutortrace.serving.store.catalogue import CatalogueSnapshot
+from tutortrace.serving.store.histories import StudentCounters
+from tutortrace.serving.tutoring.candidates import Candidates
+from tutortrace.serving.tutoring.catalogue_index import CatalogueIndex
+from tutortrace.serving.tutoring.population import Population
+from tutortrace.serving.tutoring.status import Judge
+from tutortrace.serving.tutoring.tracks import Tracks
+
+Students = list[list[Answer]]
+BY_TIME = ("algebra05", "forget_se")
+NO_STORE: Any = None
+
+
+def real_students(name: str, development: bool = False) -> tuple[list[Item], Students, Students]:
+    """Returns the items, and the students to learn from and to score.
+
+    In development, both come from the training students. A log that was cut by time holds out
+    every fifth student.
+    """
+    folder = real(f"by_time/{name}" if name in BY_TIME else name)
+    with (folder / "items.csv").open(encoding="utf-8") as file:
+        items = [
+            Item(item_id=row["item_id"], skills=[*filter(None, row["skills"].split(";"))])
+            for row in csv.DictReader(file)
+        ]
+
+    def read(*names: str) -> Students:
+        students = defaultdict(list)
+        for part in names:
+            with gzip.open(folder / f"{part}.csv.gz", "rt") as file:
+                for row in csv.DictReader(file):
+                    moment = clock.from_iso(row["timestamp"]) if "timestamp" in row else None
+                    answer = Answer(row["item_id"], row["correct"] == "1", None, moment)
+                    students[row["student_id"]].append(answer)
+        return [students[student_id] for student_id in sorted(students)]
+
+    def split(students: Students) -> tuple[Students, Students]:
+        return [s for n, s in enumerate(students) if n % 5], students[::5]
+
+    training, test = split(read("past", "future")) if name in BY_TIME else (read("train"), [])
+    if development:
+        return items, *split(training)
+    return items, training, test or read("test")
+
+
+class Classroom:
+    """The live model learns from the earlier students, and nothing from later ones."""
+
+    def __init__(self, items: Sequence[Item], earlier: Students) -> None:
+        self.catalogue = CatalogueSnapshot(1, {item.item_id: item for item in items})
+        self.index, self.predictor = CatalogueIndex.of(self.catalogue), BaselinePredictor(2**26)
+        self.tracks, self.settings = StudentCache(Tracks(), Tracks.advanced, 2**26), Settings()
+        self.model, self._enrolled = self.predictor.live.model, 0
+        self.model.items.describe(items)
+        item_ids, history = _history(earlier)
+        replay = LearningReplay.of(self.model, item_ids, [history])
+        history = replay.estimated(history)
+        self.model.set_weight_evidence(replay.evidence(history).weights)
+        self.earlier = _with_estimates(earlier, history)
+        self.forgetting = Population(self.predictor.live).forgetting
+
+    def estimated(self, students: Students) -> list[list[StoredAnswer]]:
+        item_ids, history = _history(students)
+        return _with_estimates(students, FrozenReplay.of(self.model, item_ids).estimated(history))
+
+    def newcomer(self) -> Student:
+        self._enrolled += 1
+        return Student(NO_STORE, StudentCounters(self._enrolled), self.catalogue)
+
+    def after(self, student: Student, answer: Answer) -> Student:
+        stored, at = StoredAnswer.of(answer), answer.timestamp or 0
+        (estimate,) = estimates.pack(self.predictor.live.predict(student, [answer.item_id], at)[0])
+        answers = [*student.latest(student.counters.answers), stored._replace(estimate=estimate)]
+        counters = student.counters._replace(answers=len(answers))
+        return Student(NO_STORE, counters, self.catalogue, answers)
+
+    def judge(self, at: int) -> Judge:
+        return Judge(self.settings, self.forgetting, at)
+
+    def candidates(self, student: Student, at: int, **options: Any) -> Candidates:
+        request = RecommendRequest(student_id="any", k=1, **options)
+        return Candidates(request, student, at, self.predictor, self.index, self.predictor.index)
+
+
+def _history(students: Students) -> tuple[list[str], History]:
+    numbers = numbered([answer.item_id for answers in students for answer in answers])
+    history = History.joined([History.of(answers, numbers) for answers in students])
+    return list(numbers), replace(history, position=np.arange(len(history)))
+
+
+def _with_estimates(students: Students, history: History) -> list[list[StoredAnswer]]:
+    packed = iter(estimates.pack(history.estimates))
+    return [[StoredAnswer.of(answer, next(packed)) for answer in own] for own in students]

@@ -1,0 +1,165 @@
+"""Those whom we call `mastered`, against three right in a row and BKT, on held-out students."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from numba import njit
+
+from benchmarks.classroom import Classroom, real_students
+from benchmarks.harness import report
+from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.serving.tutoring.population import Population
+from tutortrace.serving.tutoring.status import Judge, logit, skill_easiness
+from tutortrace.serving.tutoring.tracks import Track, Tracks
+
+SETS = ("assist09", "dbe_kt22", "algebra05")
+NEXT = 5  # answers that show how a student did afterwards
+BKT_THRESHOLD = 0.95
+BKT_GRID = np.array(  # known at first, learned at each answer, guess and slip
+    list(
+        product(
+            (0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9),
+            (0.01, 0.03, 0.07, 0.12, 0.2, 0.35),
+            (0.05, 0.15, 0.25, 0.35, 0.5),
+            (0.03, 0.07, 0.12, 0.2, 0.3),
+        )
+    )
+)
+
+
+@dataclass(frozen=True)
+class Practice:
+    """One student's answers in one skill, and their track after each."""
+
+    skill: str
+    correct: list[bool]
+    tracks: list[Track]
+
+
+def run(folder: Path) -> None:
+    for name in SETS:
+        items, training, held_out = real_students(name)
+        room = Classroom(items, training)
+        compare(name, room, room.estimated(held_out), fit_bkt(room))
+
+
+def compare(
+    name: str, room: Classroom, students: list[list[StoredAnswer]], bkt: dict[str, np.ndarray]
+) -> None:
+    practices = [p for answers in students for p in _practices(room, answers) if p.skill in bkt]
+    layout = room.index.representatives()
+    items = Population(room.predictor.live).items(room.index.ids(layout.rows))
+    easiness = dict(zip(layout.skills, skill_easiness(layout, items).tolist(), strict=True))
+
+    def ours(shift: float = 0.0, fewest: int = room.settings.mastery_answers) -> list[int]:
+        """Adding to every level is the same as lowering both thresholds."""
+        judge = Judge(room.settings.model_copy(update={"mastery_answers": fewest}), 0.0, 0)
+        return [
+            _first(judge(t, easiness[p.skill] + shift).status == "mastered" for t in p.tracks)
+            for p in practices
+        ]
+
+    rivals = {
+        "three in a row": [
+            _first(n >= 2 and all(p.correct[n - 2 : n + 1]) for n in range(len(p.correct)))
+            for p in practices
+        ],
+        "BKT": [
+            _first(_bkt(np.array(p.correct), bkt[p.skill])[1] >= BKT_THRESHOLD) for p in practices
+        ],
+    }
+    default = ours()
+    report(f"{name}: right after `mastered`", *_described(practices, default))
+    for rival, calls in rivals.items():
+        theirs, detail = _described(practices, calls)
+        report(f"  after {rival}", theirs, detail)
+        gain = _gain_at_equal_attempts(practices, default, calls)
+        report("    our gain, between calls made at the same attempt", gain, least=0)
+        for fewest in (3, 2):
+            low, high = -1.0, 2.0
+            for _ in range(8):  # ends on the side where ours practises no more than theirs
+                middle = (low + high) / 2
+                longer = _practised(practices, ours(middle, fewest)) > _practised(practices, calls)
+                low, high = (middle, high) if longer else (low, middle)
+            right, detail = _described(practices, ours(high, fewest))
+            threshold = 1 / (1 + np.exp(high - logit(room.settings.mastery_threshold)))
+            words = f"    our gain, at as much practice in all; {fewest} right at least"
+            report(words, right - theirs, f"{detail}; threshold {threshold:.2f}", least=0)
+
+
+def _practices(room: Classroom, answers: list[StoredAnswer]) -> list[Practice]:
+    found: dict[str, Practice] = {}
+    tracks = Tracks()
+    for answer in answers:
+        tracks = tracks.advanced([answer], room.catalogue)
+        for skill in set(room.catalogue.items[answer.item_id].skills or ()):
+            practice = found.setdefault(skill, Practice(skill, [], []))
+            practice.correct.append(answer.correct)
+            practice.tracks.append(tracks.skills[skill])
+    return list(found.values())
+
+
+def _first(calls: Iterable[bool]) -> int:
+    """Returns the number of answers before the first call, or 0 if there is none."""
+    return next((n for n, called in enumerate(calls, 1) if called), 0)
+
+
+def _practised(practices: list[Practice], calls: list[int]) -> float:
+    return float(np.mean([n or len(p.correct) for p, n in zip(practices, calls, strict=True)]))
+
+
+def _afterwards(practices: list[Practice], calls: list[int]) -> dict[int, list[float]]:
+    """Returns the shares of right answers after the calls, by the attempt that led to each."""
+    shares = defaultdict(list)
+    for practice, n in zip(practices, calls, strict=True):
+        if n and (later := practice.correct[n : n + NEXT]):
+            shares[n].append(sum(later) / len(later))
+    return shares
+
+
+def _described(practices: list[Practice], calls: list[int]) -> tuple[float, str]:
+    shares = np.concatenate(list(_afterwards(practices, calls).values()))
+    return shares.mean(), f"{len(shares):,} calls; {_practised(practices, calls):.2f} practised"
+
+
+def _gain_at_equal_attempts(practices: list[Practice], ours: list[int], theirs: list[int]) -> float:
+    a, b = _afterwards(practices, ours), _afterwards(practices, theirs)
+    both = sorted(a.keys() & b.keys())
+    gains = [np.mean(a[n]) - np.mean(b[n]) for n in both]
+    return float(np.average(gains, weights=[min(len(a[n]), len(b[n])) for n in both]))
+
+
+def fit_bkt(room: Classroom) -> dict[str, np.ndarray]:
+    """Returns the likeliest parameters of each skill, on the training students."""
+    likelihoods: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(BKT_GRID)))
+    for answers in room.earlier:
+        outcomes = defaultdict(list)
+        for answer in answers:
+            for skill in set(room.catalogue.items[answer.item_id].skills or ()):
+                outcomes[skill].append(answer.correct)
+        for skill, correct in outcomes.items():
+            likelihoods[skill] += _grid_likelihoods(np.array(correct), BKT_GRID)
+    return {skill: BKT_GRID[values.argmax()] for skill, values in likelihoods.items()}
+
+
+@njit
+def _grid_likelihoods(correct: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    return np.array([_bkt(correct, parameters)[0] for parameters in grid])
+
+
+@njit
+def _bkt(correct: np.ndarray, parameters: np.ndarray) -> tuple[float, np.ndarray]:
+    """Returns the log-likelihood, and the chance that the skill is known after each answer."""
+    known, learn, guess, slip = parameters
+    total, after = 0.0, np.empty(len(correct))
+    for n, right in enumerate(correct):
+        if_known, if_not = (1 - slip, guess) if right else (slip, 1 - guess)
+        chance = known * if_known + (1 - known) * if_not
+        known = known * if_known / chance
+        after[n] = known = known + (1 - known) * learn
+        total += np.log(chance)
+    return total, after
