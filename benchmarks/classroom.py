@@ -113,3 +113,13 @@ def _history(students: Students) -> tuple[list[str], History]:
 def _with_estimates(students: Students, history: History) -> list[list[StoredAnswer]]:
     packed = iter(estimates.pack(history.estimates))
     return [[StoredAnswer.of(answer, next(packed)) for answer in own] for own in students]
+
+
+def samples_of(students: list[list[StoredAnswer]]) -> dict[str, list[tuple[object, ...]]]:
+    """Returns each item's answers, the last student's first, as `samples.of_item` does."""
+    found = defaultdict(list)
+    for answers in reversed(students):
+        counts = len(answers), sum(answer.correct for answer in answers)
+        for answer in reversed(answers):
+            found[answer.item_id].append((answer.correct, None, answer.estimate, *counts))
+    return found

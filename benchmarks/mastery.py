@@ -29,10 +29,11 @@ def _measure(name: str, folder: Path) -> None:
     bundle = pipeline.train(split, settings, folder / "prepared", Run())
     assert bundle
     onnx_network, items, log = OnnxNetwork.of(bundle), bundle.items(), split.test.log
-    representatives = CatalogueIndex.of(CatalogueSnapshot(1, items)).representatives
+    index = CatalogueIndex.of(CatalogueSnapshot(1, items))
 
     def level(state: StudentState, skill: str, at: int) -> float:
-        return float(onnx_network.predict(state, representatives[skill], items, at=at).mean())
+        item_ids = index.ids(index.representatives([skill]).rows)
+        return float(onnx_network.predict(state, item_ids, items, at=at).mean())
 
     random, rows = np.random.default_rng(0), []
     query = f"SELECT {', '.join(Answer._fields)} FROM answers WHERE student = ? ORDER BY rowid"

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
@@ -51,9 +51,7 @@ def compare(
     name: str, room: Classroom, students: list[list[StoredAnswer]], bkt: dict[str, np.ndarray]
 ) -> None:
     practices = [p for answers in students for p in _practices(room, answers) if p.skill in bkt]
-    layout = room.index.representatives()
-    items = Population(room.predictor.live).items(room.index.ids(layout.rows))
-    easiness = dict(zip(layout.skills, skill_easiness(layout, items).tolist(), strict=True))
+    easiness = skill_easiness(Population(room.predictor.live), room.index, room.index.skills)
 
     def ours(shift: float = 0.0, fewest: int = room.settings.mastery_answers) -> list[int]:
         """Adding to every level is the same as lowering both thresholds."""

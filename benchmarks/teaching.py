@@ -115,7 +115,9 @@ def run(folder: Path) -> None:
     for name, rule in (RULES | {"fixed": learners.FixedLearner}).items():
         school = School(rule, seed=1)
         held, attempts = school.covered(STUDENTS)
-        detail = f"practised {held[attempts > 0].mean():.3f}, unseen {held[attempts == 0].mean():.3f}"
+        detail = (
+            f"practised {held[attempts > 0].mean():.3f}, unseen {held[attempts == 0].mean():.3f}"
+        )
         report(f"{name}: share of 90% intervals that hold the truth", held.mean(), detail)
         if name in RULES:
             compare(school, STUDENTS)

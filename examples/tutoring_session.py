@@ -1,38 +1,89 @@
-"""A tutoring session with a simulated student, against `make demo` or any running service.
+"""A small tutor: placement, learning, a break and review, against `make demo` or any service.
 
 Usage: python examples/tutoring_session.py [URL], with a key in TUTORTRACE_KEY if one is needed.
+An app would keep `Tutor`, put a person in place of `Pupil`, and leave the times to the service.
 """
 
 import os
 import random
 import sys
+import time
+import uuid
+from collections import Counter
 
 from tutortrace.client import Client, Interaction
+from tutortrace.schemas.tutoring import Recommendation, Strategy
 
-STUDENT, TURNS = "example-student", 12
+DAY_MS, ANSWER_MS = 86_400_000, 20_000
+BREAK_DAYS = 200
+
+
+class Pupil:
+    """Starts as the service expects, and gets better at what they practise."""
+
+    def __init__(self) -> None:
+        self.dice = random.Random(0)
+        self.practice: Counter[str | None] = Counter()
+
+    def answer(self, item: Recommendation) -> bool:
+        miss = (1 - item.probability) * 0.7 ** self.practice[item.skill]
+        self.practice[item.skill] += 1
+        return self.dice.random() > miss
+
+
+class Tutor:
+    """Keeps nothing about the student: the service works it all out from their answers."""
+
+    def __init__(self, client: Client, student_id: str, now: int) -> None:
+        self.client, self.student_id, self.now = client, student_id, now
+
+    def session(self, pupil: Pupil, strategy: Strategy, turns: int) -> None:
+        print(f"\n{strategy.capitalize()}")
+        for _ in range(turns):
+            advice = self.client.recommend(self.student_id, k=1, strategy=strategy, at=self.now)
+            if not advice.items:
+                print(f"  Nothing to ask: {advice.empty_reason}.")
+                return
+            item = advice.items[0]
+            correct = pupil.answer(item)
+            self.record(item, correct)
+            outcome = "right" if correct else "wrong"
+            print(f"  {item.item_id:<14} {item.skill or '':<16} {item.reason:<18} {outcome}")
+
+    def record(self, item: Recommendation, correct: bool) -> None:
+        self.now += ANSWER_MS
+        answer = Interaction(
+            student_id=self.student_id,
+            item_id=item.item_id,
+            correct=correct,
+            timestamp=self.now,
+            elapsed_ms=ANSWER_MS,
+        )
+        for rejected in self.client.record([answer]).rejected:
+            print(f"  Not stored: {rejected.detail}")
+
+    def show_progress(self) -> None:
+        print("\nProgress")
+        for s in self.client.mastery(self.student_id, at=self.now).skills:
+            if s.status != "unseen":
+                chance = f"mastery {s.mastery:.0%} ({s.low:.0%} to {s.high:.0%})"
+                days = s.review_at and max(s.review_at - self.now, 0) / DAY_MS
+                due = f", review in {days:.0f} days" if days else ""
+                print(f"  {s.skill:<16} {s.status:<11} {chance}{due}")
 
 
 def play(client: Client) -> None:
-    dice = random.Random(0)
-    before = {s.skill: s.mastery for s in client.mastery(STUDENT).skills}
-    missed = None
-    for _ in range(TURNS):
-        # After a miss, another like it. Otherwise, whatever is nearest a 70% chance.
-        advice = client.recommend(STUDENT, k=1, similar_to=missed).items
-        if not advice:
-            print("Nothing is left to practise.")
-            break
-        item = advice[0]
-        correct = dice.random() < item.probability  # a real app shows the item here
-        answer = Interaction(student_id=STUDENT, item_id=item.item_id, correct=correct)
-        for rejected in client.record([answer]).rejected:
-            print(f"Not stored: {rejected.detail}")
-        outcome = "right" if correct else "wrong"
-        print(f"{item.item_id:<14} {item.probability:.0%} {item.reason:<19} {outcome}")
-        missed = None if correct else item.item_id
-    for skill in client.mastery(STUDENT).skills:
-        if skill.attempts:
-            print(f"{skill.skill}: mastery {before[skill.skill]:.0%} to {skill.mastery:.0%}")
+    # The story begins in the past, so that the break is over by today.
+    began = int(time.time() * 1000) - (BREAK_DAYS + 1) * DAY_MS
+    tutor, pupil = Tutor(client, f"example-{uuid.uuid4().hex[:8]}", began), Pupil()
+    tutor.session(pupil, "placement", turns=8)
+    tutor.session(pupil, "learn", turns=30)
+    tutor.show_progress()
+    print(f"\n{BREAK_DAYS} days pass.")
+    tutor.now += BREAK_DAYS * DAY_MS
+    tutor.show_progress()
+    tutor.session(pupil, "review", turns=10)
+    tutor.show_progress()
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from tests.support.api import T0, answer
 from tests.support.commands import Server
 from tests.support.programs import ROOT
 from tutortrace import client as module
-from tutortrace.client import ApiError, Client, Interaction, Item, PredictRequest
+from tutortrace.client import Amendment, ApiError, Client, Interaction, Item, PredictRequest, Skill
 
 
 class Unreliable(httpx.BaseTransport):
@@ -78,11 +78,13 @@ def test_every_call(served):
 def test_the_example_plays_a_session(site, course):
     site.run("models", "add", course / "model", "--promote")
     key = site.key("app")
-    with Server(site) as server, Client(server.url, key) as client:
+    with Server(site) as server:
         example = [sys.executable, ROOT / "examples" / "tutoring_session.py", server.url]
         run = subprocess.run(example, env={"TUTORTRACE_KEY": key}, capture_output=True, text=True)
         assert run.returncode == 0, run.stderr
-        assert len(list(client.history("example-student"))) == 12 and "mastery" in run.stdout
+    stages = run.stdout.split("days pass")
+    assert "placement" in stages[0] and "mastered" in stages[0] and "Review" in stages[1]
+    assert "Not stored" not in run.stdout
 
 
 def test_a_timed_answer_is_stored_once_however_it_is_rebuilt_and_a_wrong_clock_costs_only_itself(
@@ -102,3 +104,17 @@ def test_a_score_can_be_cleared_and_mastery_asked_for_a_moment(served):
     assert client.amend("ada", "e", clear_score=True).score is None
     expected = served.read("mastery", student_id="ada", at=T0 + 1)
     assert client.mastery("ada", at=T0 + 1).model_dump(mode="json") == expected
+
+
+def test_a_teachers_calls(served):
+    client = Client(transport=Unreliable(served))
+    client.record([Interaction(**answer(name, event_id="e", timestamp=T0)) for name in "ab"])
+    assert client.update_skills([Skill(skill="area", prerequisites=["addition"])]) == 1
+    assert {s.skill: s.prerequisites for s in client.skills(page_size=3)}["area"] == ["addition"]
+    names = [student.student_id for student in client.students(page_size=1)]
+    first, _ = client.mastery_batch(names, skills=["addition"], at=T0).students
+    assert first.skills == client.mastery("a", skill="addition", at=T0).skills
+    assert [point.at for point in client.mastery_history("a", "addition").points] == [T0]
+    assert client.amend_batch([Amendment(student_id="a", event_id="e", correct=False)]).amended == 1
+    assert [s.share_correct for s in client.item_statistics(item_id="sim-item-1")] == [0.5]
+    assert client.void_item("sim-item-1") == client.void_item("sim-item-1", void=False) == 2

@@ -13,6 +13,7 @@ from tutortrace.schemas.records import Item
 from tutortrace.serving.store.catalogue import CatalogueSnapshot
 
 REPRESENTATIVES = 16  # items that stand for a skill
+SCORED = 16_000  # in all; a catalogue of many skills has 8, 4 or 2 for each
 NO_ROWS = np.zeros(0, np.int64)
 
 
@@ -112,11 +113,18 @@ class CatalogueIndex:
         if skills is None:
             return self._all_representatives
         held = sorted(self.skills.keys() & skills)
-        return SkillItems.of({skill: self.skills[skill][:REPRESENTATIVES] for skill in held})
+        count = REPRESENTATIVES
+        while count > 2 and count * len(self.skills) > SCORED:
+            count //= 2
+        return SkillItems.of({skill: self.skills[skill][:count] for skill in held})
 
     @cached_property
     def _all_representatives(self) -> SkillItems:
         return self.representatives(self.skills)
+
+    def sampled(self, skills: Iterable[str]) -> SkillItems:
+        """Returns as many items of these skills as stand for them in a small catalogue."""
+        return SkillItems.of({skill: self.skills[skill][:REPRESENTATIVES] for skill in skills})
 
     def skills_among(self, marked: np.ndarray) -> list[str]:
         """Returns the skills that have one of the marked rows."""

@@ -121,10 +121,7 @@ class Lessons:
         return int(answers.argmin()) if answers.min() < NEW_ITEM_ANSWERS else None
 
     def _easiness(self, skills: Sequence[str]) -> dict[str, float]:
-        index = self._candidates.index
-        layout = index.representatives(skills)
-        easiness = skill_easiness(layout, self._population.items(index.ids(layout.rows)))
-        return dict(zip(layout.skills, easiness.tolist(), strict=True))
+        return skill_easiness(self._population, self._candidates.index, skills)
 
     def _easiest_first(self, skills: Sequence[str]) -> list[str]:
         """Before any answers tell skills apart, their order is arbitrary but fixed."""

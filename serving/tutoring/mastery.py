@@ -11,8 +11,8 @@ from tutortrace.serving.features.estimates import EASINESS, LOGIT, SCALE
 from tutortrace.serving.features.student_cache import Student
 from tutortrace.serving.inference.predictor import Predictor
 from tutortrace.serving.tutoring.catalogue_index import CatalogueIndex
-from tutortrace.serving.tutoring.population import ItemEstimates, Population
-from tutortrace.serving.tutoring.status import Judge, skill_easiness
+from tutortrace.serving.tutoring.population import Population
+from tutortrace.serving.tutoring.status import UNSEEN, Judge, skill_easiness
 from tutortrace.serving.tutoring.tracks import PRIOR_VARIANCE, Tracks
 
 Z_90 = 1.645
@@ -28,10 +28,10 @@ class MasteryScorer:
         self.skills = self._layout.skills
         rows, self._places = np.unique(self._layout.rows, return_inverse=True)
         self._item_ids = index.ids(rows)
-        items = Population(predictor.live).items(self._item_ids)
-        items = ItemEstimates(*(values[self._places] for values in items))
-        self._easiness = skill_easiness(self._layout, items).tolist()
-        self._item_variance = self._layout.means(items.variance) / self._layout.counts
+        self._index, self._population = index, Population(predictor.live)
+        variance = self._population.items(self._item_ids).variance[self._places]
+        self._item_variance = self._layout.means(variance) / self._layout.counts
+        self._easiness: dict[str, float] = {}  # of the skills that someone has practised
 
     def probabilities(self, student: Student, at: int) -> np.ndarray:
         """Returns one for each item of each skill."""
@@ -48,7 +48,11 @@ class MasteryScorer:
         odds = np.repeat(np.exp(Z_90 * np.sqrt(variance + self._item_variance)), layout.counts)
         ends = _shifted(probability, 1 / odds), _shifted(probability, odds)
         means, lows, highs = layout.means(np.stack([probability, *ends])).tolist()
-        standings = map(judge, own, self._easiness)
+        practised = {skill: t for skill, t in zip(self.skills, own, strict=True) if t}
+        if unknown := practised.keys() - self._easiness.keys():
+            self._easiness |= skill_easiness(self._population, self._index, unknown)
+        judged = {skill: judge(track, self._easiness[skill]) for skill, track in practised.items()}
+        standings = [judged.get(skill, UNSEEN) for skill in self.skills]
         return [
             {
                 "skill": skill,

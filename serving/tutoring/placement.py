@@ -2,6 +2,8 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -18,6 +20,7 @@ FINALISTS = 60  # of them, whose discrimination is looked up
 SAMPLE = 300  # answers behind a discrimination
 TYPICAL, TYPICAL_PAIRS = 0.3, 30  # the correlation assumed of an item, and how firmly
 REPEAT_COST = 0.5  # an item is worth 1 / (1 + this * the answers in its skills)
+EASIEST = 0.75  # the chance of success that the most informative item may have
 REMEMBERED = 20_000  # items
 
 
@@ -31,13 +34,16 @@ class Discriminations:
         stage = round(8 * math.log1p(answers))
         known = self._known.get(item_id)
         if known is None or known[0] != stage:
-            rows = samples.of_item(connection, item_id, SAMPLE) if answers else ()
+            rows = self._sample(connection, item_id) if answers else ()
             correlation, pairs = ItemSample.of(rows).correlation()
             total = (correlation or 0) * pairs + TYPICAL * TYPICAL_PAIRS
             if len(self._known) >= REMEMBERED:
                 self._known.clear()
             known = self._known[item_id] = stage, total / (pairs + TYPICAL_PAIRS)
         return known[1]
+
+    def _sample(self, connection: sa.Connection, item_id: str) -> Sequence[Any]:
+        return samples.of_item(connection, item_id, SAMPLE)
 
 
 def placement(
@@ -50,9 +56,7 @@ def placement(
         return []
     probability = candidates.predict(item_ids)
     items = Population(candidates.predictor.live).items(item_ids)
-    # Fisher information, less what goes to learning the item's own difficulty.
-    information = probability * (1 - probability)
-    information /= 1 + information * items.variance
+    information = _information(probability, items.variance)
     skills = [candidates.skills_of(item_id) for item_id in item_ids]
     asked = Counter({skill: track.attempts for skill, track in tracks.skills.items()})
 
@@ -80,3 +84,14 @@ def placement(
                 )
             )
     return chosen
+
+
+def _information(probability: np.ndarray, item_variance: np.ndarray) -> np.ndarray:
+    """Returns Fisher information, less what goes to learning the item's own difficulty.
+
+    Its peak is moved from even odds to the usual chance of success. The models read a run of
+    misses as they have seen it, on usual items, and would underrate a student given only hard ones.
+    """
+    fisher, peak = probability * (1 - probability), np.clip(probability.mean(), 0.5, EASIEST)
+    lean = probability ** ((2 * peak - 1) / (1 - peak))
+    return np.asarray(lean * fisher / (1 + fisher * item_variance))

@@ -1,6 +1,7 @@
 """From a student's track in a skill to its status, and to when it is due for review."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,8 +10,8 @@ import numpy as np
 from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.tutoring import Status
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.tutoring.catalogue_index import SkillItems
-from tutortrace.serving.tutoring.population import ItemEstimates
+from tutortrace.serving.tutoring.catalogue_index import CatalogueIndex
+from tutortrace.serving.tutoring.population import Population
 from tutortrace.serving.tutoring.tracks import Track
 
 HOUR_MS = DAY_MS // 24
@@ -27,9 +28,15 @@ class Standing(NamedTuple):
 UNSEEN = Standing("unseen")
 
 
-def skill_easiness(skills: SkillItems, items: ItemEstimates) -> np.ndarray:
+def skill_easiness(
+    population: Population, index: CatalogueIndex, skills: Iterable[str]
+) -> dict[str, float]:
     """Returns the easiness at which each skill is judged."""
-    return skills.means(items.easiness) - ALLOWANCE * np.minimum(skills.means(items.relative), 0)
+    layout = index.sampled(skills)
+    items = population.items(index.ids(layout.rows))
+    extra = np.minimum(layout.means(items.relative), 0)
+    easiness = layout.means(items.easiness) - ALLOWANCE * extra
+    return dict(zip(layout.skills, easiness.tolist(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -38,9 +45,7 @@ class Judge:
     forgetting: float
     at: int
 
-    def __call__(self, track: Track | None, easiness: float) -> Standing:
-        if track is None:
-            return UNSEEN
+    def __call__(self, track: Track, easiness: float) -> Standing:
         settings, level = self.settings, track.level + easiness
         margin = level - logit(settings.review_threshold)
         if (

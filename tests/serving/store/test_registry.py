@@ -37,6 +37,22 @@ def test_promote_roll_back_pin_and_prune(store, course, other_model, monkeypatch
     assert Bundle.read(Path("copy")) == Bundle.read(course / "model")
 
 
+def test_a_change_that_names_the_serving_version_happens_once(store, course, other_model):
+    for folder in (course / "model", other_model):
+        store.run("models", "add", folder)
+    with Api(store) as api:
+        for route, expected, statuses in (
+            ("1/promote", "baseline", [200, 409]),
+            ("2/promote", "1", [200, 409]),
+            ("rollback", "1", [409, 409]),
+            ("rollback", "2", [200, 409]),
+        ):
+            replies = [api.post(f"/v1/models/{route}?serving={expected}") for _ in statuses]
+            assert [reply.status_code for reply in replies] == statuses
+        assert serving(api) == "1"
+    assert "Version 1 serves now" in store.refusal("models", "rollback", "--serving", "2")
+
+
 def test_a_bundle_keeps_what_the_catalogue_says(site, course):
     with Api(site) as api:
         api.catalogue({"item_id": "sim-item-0", "skills": ["mine"], "topic": None})

@@ -1,0 +1,89 @@
+"""Finding flipped keys on real answers, and what statistics and voiding cost in a large store."""
+
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.classroom import real_students
+from benchmarks.harness import duration, report
+from tests.support.api import T0
+from tests.support.commands import Site
+from tests.support.replays import write_log
+from tutortrace.schemas import limits
+from tutortrace.schemas.records import Interaction
+from tutortrace.schemas.tutoring import ItemVoid
+from tutortrace.serving.service import Service
+from tutortrace.serving.settings import Settings
+
+FLIPPED, ENOUGH, DRAWS = 0.05, 100, 3
+VOIDED, STUDENTS = 1_000_000, 20_000
+
+
+def run(folder: Path) -> None:
+    _flipped_keys(folder)
+    _large_item(folder)
+
+
+def _imported(folder: Path, log: Path) -> Service:
+    Site(folder).run("import", log)
+    return Service(Settings(home=folder))
+
+
+def _flipped_keys(folder: Path) -> None:
+    items, training, held_out = real_students("dbe_kt22")
+    item_ids, found, others = [item.item_id for item in items], [], []
+    for draw in range(DRAWS):
+        count = round(FLIPPED * len(item_ids))
+        flipped = set(np.random.default_rng(draw).choice(item_ids, count, replace=False))
+        rows = [
+            {"student_id": n, "item_id": a.item_id, "correct": a.correct != (a.item_id in flipped)}
+            for n, answers in enumerate(training + held_out)
+            for a in answers
+        ]
+        service = _imported(folder / f"keys-{draw}", write_log(rows, folder / "flipped.csv"))
+        page = service.items.statistics(limits.STATISTICS_PAGE, None)
+        assert page.next_cursor is None
+        for item in page.items:
+            if item.item_id not in flipped:
+                others.append("suspect_key" in item.flags)
+            elif item.answers >= ENOUGH:
+                found.append("suspect_key" in item.flags)
+    report("share of flipped keys found", np.mean(found), f"of {len(found)}", least=0.8)
+    report("share of other items flagged", np.mean(others), f"of {len(others)}", most=0.02)
+
+
+def _large_item(folder: Path) -> None:
+    with (folder / "large.csv").open("w") as file:
+        file.write("student_id,item_id,correct,timestamp\n")
+        file.writelines(
+            f"s{n % STUDENTS},{'large' if n < VOIDED else 'small'},{int(n % 7 > 2)},{T0 + n}\n"
+            for n in range(VOIDED + 1000)
+        )
+    service = _imported(folder / "large", folder / "large.csv")
+
+    def statistics(item_id: str) -> float:
+        began = time.process_time()
+        for _ in range(20):
+            service.items.statistics(1, None, item_id)
+        return time.process_time() - began
+
+    statistics("small")
+    report("statistics of 1,000,000 answers / of 1,000", statistics("large") / statistics("small"))
+
+    def write() -> float:
+        time.sleep(0.1)
+        answer = Interaction(student_id="other", item_id="small", correct=True)
+        return 1000 * duration(lambda: service.answers.record([answer]))
+
+    idle, busy = [write() for _ in range(20)], []
+    voiding = threading.Thread(target=service.answers.void_item, args=[ItemVoid(item_id="large")])
+    began = time.perf_counter()
+    voiding.start()
+    while voiding.is_alive():
+        busy.append(write())
+    assert not service.items.statistics(1, None, "large").items[0].answers
+    report("seconds to void 1,000,000 answers", time.perf_counter() - began)
+    detail = f"longest {max(busy):.0f}; {np.median(idle):.0f} when idle; {len(busy)} writes"
+    report("  milliseconds of another write meanwhile, median", np.median(busy), detail)

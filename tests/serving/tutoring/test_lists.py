@@ -1,0 +1,112 @@
+"""Skills, and the pages of students and items."""
+
+import random
+
+from tests.support.api import T0, answer
+from tutortrace.schemas import clock, limits
+from tutortrace.schemas.records import Item
+from tutortrace.serving.store import catalogue
+from tutortrace.serving.tutoring import catalogue_index
+from tutortrace.serving.tutoring.catalogue_index import CatalogueIndex
+
+
+def pages(api, route, key, **query):
+    found = [api.read(route, **query)]
+    while cursor := found[-1]["next_cursor"]:
+        found.append(api.read(route, cursor=cursor, **query))
+    return [[row[key] for row in page[route]] for page in found]
+
+
+def test_skills_merge_and_a_cycle_is_named(api):
+    api.catalogue({"item_id": "q", "skills": ["tagged"]})
+    skills = [{"skill": "b", "name": "Bee", "prerequisites": ["a"]}, {"skill": "a", "name": "Ay"}]
+    assert api.submit("skills", skills=skills) == {"stored": 2}
+    api.submit(
+        "skills", skills=[{"skill": "b", "name": None}, {"skill": "c", "prerequisites": ["b"]}]
+    )
+    closing = [{"skill": "d"}, {"skill": "a", "prerequisites": ["c"]}]
+    refused = api.post("/v1/skills", json={"skills": closing})
+    assert (refused.status_code, refused.json()["code"]) == (422, "cycle")
+    assert all(f"{x!r} needs {y!r}" in refused.json()["detail"] for x, y in ("ac", "cb", "ba"))
+    assert [tuple(skill.values()) for skill in api.read("skills")["skills"]] == [
+        ("a", "Ay", []),
+        ("b", None, ["a"]),
+        ("c", None, ["b"]),
+        ("tagged", None, []),
+    ]
+    assert pages(api, "skills", "skill", limit=2) == [["a", "b"], ["c", "tagged"]]
+
+
+def test_students_are_listed_and_searched_as_plain_text(api, monkeypatch):
+    api.record(*(answer(name, timestamp=T0) for name in ("a1", "a2%", "b3", "c_4")))
+    api.record(answer("a1", event_id="late"), answer("d5", timestamp=None))
+    api.submit("interactions/amend", student_id="a1", event_id="late", void=True)
+    first, *_, untimed = api.read("students", search="")["students"]
+    assert first == {"student_id": "a1", "answers": 1, "last_answer": clock.to_iso(T0)}
+    assert untimed["last_answer"] is None
+    for search, expected in {"%": ["a2%"], "_": ["c_4"], "A": ["a1", "a2%"], "\\": []}.items():
+        assert pages(api, "students", "student_id", search=search) == [expected]
+    assert [len(page) for page in pages(api, "students", "student_id", limit=2)] == [2, 2, 1]
+    monkeypatch.setattr(limits, "SEARCHED", 2)
+    assert pages(api, "students", "student_id", search="5") == [[], [], ["d5"]]
+
+
+def test_items_are_searched_and_a_page_is_bounded(api, monkeypatch):
+    texts = {"a": "100% Größe", "b": "x" * 900, "c": "é" * 1000, "d": None, "e": None}
+    api.catalogue(
+        *({"item_id": i, "text": text, "skills": [i, "all"]} for i, text in texts.items())
+    )
+    for search, expected in {"%": ["a"], "GRÖSSE": ["a"], "D": ["d"], "skills": []}.items():
+        assert pages(api, "items", "item_id", search=search) == [expected]
+    assert pages(api, "items", "item_id", skill="d") == [["d"]]
+    assert pages(api, "items", "item_id", skill="all", limit=3) == [list("abc"), list("de")]
+    monkeypatch.setattr(limits, "PAGE_BYTES", 1500)
+    assert pages(api, "items", "item_id") == [list("ab"), ["c"], list("de")]
+    monkeypatch.setattr(limits, "SEARCHED", 2)
+    assert pages(api, "items", "item_id", skill="e") == [[], [], ["e"]]
+
+
+def test_lists_past_their_limits_are_refused(api):
+    amendment = {"student_id": "a", "event_id": "e"}
+    for response in (
+        api.get("/v1/items/statistics", params={"limit": limits.STATISTICS_PAGE + 1}),
+        api.get("/v1/students", params={"limit": limits.PAGE + 1}),
+        api.get("/v1/mastery/history?student_id=a&skill=s&limit=1001"),
+        api.post("/v1/mastery/batch", json={"student_ids": ["a"] * (limits.CLASS + 1)}),
+        api.post("/v1/skills", json={"skills": [{"skill": "s", "prerequisites": ["p"] * 101}]}),
+        api.post("/v1/interactions/amend/batch", json={"amendments": [amendment] * 10_001}),
+    ):
+        assert response.status_code == 422 and "0" in response.json()["detail"]
+
+
+def test_a_refreshed_index_equals_a_new_one_and_leaves_the_old_as_it_was(api):
+    def contents(index):
+        groups = [
+            {name: index.ids(rows) for name, rows in by.items()}
+            for by in (index.skills, index.topics)
+        ]
+        return groups, index.active.tolist(), index.marked(map(str, range(30))).tolist()
+
+    dice, service, history = random.Random(0), api.service, []
+    snapshot, index = catalogue.CatalogueSnapshot(), CatalogueIndex()
+    for turn in range(40):
+        tags = {"skills": dice.sample("abcde", dice.randrange(3)), "topic": dice.choice("xy")}
+        item_ids = map(str, dice.sample(range(30), 2))
+        service.items.update(
+            [Item(item_id=i, active=dice.random() < 0.8, **tags) for i in item_ids]
+        )
+        with service.worker.database.read() as connection:
+            snapshot = snapshot.refreshed(connection)
+        if turn % 3:
+            index = index.refreshed(snapshot)
+            history.append((index, contents(CatalogueIndex.of(snapshot))))
+    assert all(contents(index) == expected for index, expected in history)
+
+
+def test_fewer_items_stand_for_each_of_many_skills(api, monkeypatch):
+    monkeypatch.setattr(catalogue_index, "SCORED", 12)
+    api.catalogue(*({"item_id": f"q{n}", "skills": ["abc"[n % 3]]} for n in range(30)))
+    with api.service.worker.reading() as view:
+        index = view.catalogue_index()
+    assert index.representatives().counts.tolist() == [4, 4, 4]
+    assert index.representatives(["b"]).rows.tolist() == index.skills["b"][:4].tolist()

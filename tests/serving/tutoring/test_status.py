@@ -1,0 +1,102 @@
+"""Statuses, intervals, reviews, a class's mastery and a skill's history."""
+
+import pytest
+
+from tests.serving.tutoring.conftest import Pupil
+from tests.support.api import T0, Api, answer
+from tutortrace.schemas import clock, limits
+from tutortrace.schemas.clock import DAY_MS
+
+
+def test_a_status_rests_on_the_students_own_answers(school):
+    ada = Pupil(school)
+    arrival = ada.skill("easy")
+    assert arrival["mastery"] > 0.85 and arrival["status"] == "unseen"
+    assert ada.practise("easy", "11")["status"] == "learning"
+    assert ada.practise("easy", "1")["status"] == "mastered"
+    assert ada.practise("hard", "111")["status"] == "learning"
+    assert ada.practise("hard", "1" * 12)["status"] == "mastered"
+    assert ada.practise("a", "0" * 20)["status"] == "struggling"
+    assert ada.skill("hard")["status"] == "mastered"
+    assert Pupil(school, "bob").practise("easy", "0000")["status"] == "struggling"
+
+
+def test_one_slip_keeps_a_skill_mastered_and_several_do_not(school):
+    ada = Pupil(school)
+    while ada.practise("a", "1")["status"] != "mastered":
+        assert ada.turn < 15
+    assert ada.practise("a", "0")["status"] == "mastered"
+    assert ada.practise("a", "00")["status"] != "mastered"
+
+
+def test_the_thresholds_are_settings(site, school):
+    assert Pupil(school).practise("a", "1" * 10)["status"] == "mastered"
+    for strict in ({"mastery_threshold": 0.995}, {"mastery_answers": 11}):
+        with Api(site, **strict) as api:
+            assert Pupil(api).skill("a")["status"] == "learning"
+
+
+def test_the_interval_holds_the_estimate_and_narrows(school):
+    ada = Pupil(school)
+    before, after = ada.skill("a"), ada.practise("a", "10" * 10)
+    assert all(0 < s["low"] < s["mastery"] < s["high"] < 1 for s in (before, after))
+    assert after["high"] - after["low"] < 0.8 * (before["high"] - before["low"])
+
+
+def test_a_skill_falls_due_when_review_at_says(forgetful_school):
+    ada = Pupil(forgetful_school)
+    due = clock.from_iso(ada.practise("a", "1" * 8)["review_at"])
+    assert ada.at + DAY_MS / 4 < due < ada.at + 100 * DAY_MS
+    assert [ada.skill("a", at)["status"] for at in (due - 1, due)] == ["mastered", "review"]
+    assert ada.skill("a", due)["mastery"] < ada.skill("a")["mastery"]
+    ada.at = due
+    assert ada.practise("a", "0")["status"] != "mastered"
+    assert clock.from_iso(ada.practise("a", "111")["review_at"]) > ada.at
+
+
+def test_nothing_falls_due_where_the_data_shows_no_forgetting(school):
+    ada = Pupil(school)
+    ada.practise("a", "1" * 10)
+    later = ada.skill("a", clock.now() + 360 * DAY_MS)
+    assert (later["status"], later["review_at"]) == ("mastered", None)
+    refused = school.get("/v1/mastery", params={"student_id": "a", "at": "2999-01-01"})
+    assert refused.status_code == 422 and "a year" in refused.json()["detail"]
+
+
+def test_a_correction_changes_the_status_at_once(school):
+    assert Pupil(school).practise("easy", "111")["status"] == "mastered"
+    wrong = [
+        {"student_id": "ada", "event_id": a["event_id"], "correct": False} for a in school.history()
+    ]
+    school.submit("interactions/amend/batch", amendments=wrong)
+    assert Pupil(school).skill("easy")["status"] == "struggling"
+
+
+def test_a_class_gets_what_each_student_would(served, monkeypatch):
+    served.record(
+        *(answer(s, f"sim-item-{n}", s < "b", timestamp=T0) for s in "ab" for n in (1, 9))
+    )
+    names, skills = ["b", "newcomer", "a"], ["division", "addition", "unheard of"]
+    found = served.submit("mastery/batch", student_ids=names, skills=skills, at=T0)["students"]
+    assert [student["student_id"] for student in found] == names
+    for student in found:
+        alone = served.read("mastery", student_id=student["student_id"], at=T0)["skills"]
+        assert student["skills"] == [pytest.approx(s) for s in alone if s["skill"] in skills]
+    monkeypatch.setattr(limits, "CLASS_CELLS", 29)
+    refused = served.post("/v1/mastery/batch", json={"student_ids": names})
+    assert (refused.status_code, refused.json()["code"]) == (422, "too_many")
+
+
+def test_history_follows_what_mastery_was_after_each_answer(school):
+    ada, seen = Pupil(school), []
+    for outcome in "0001111110":
+        seen.append(ada.practise("a", outcome))
+    points = school.read("mastery/history", student_id="ada", skill="a")["points"]
+    assert [(p["at"], p["attempts"]) for p in points] == [
+        (s["last_practice"], s["attempts"]) for s in seen
+    ]
+    assert [p["mastery"] for p in points] == pytest.approx([s["mastery"] for s in seen], abs=0.05)
+    assert points[-1]["mastery"] == pytest.approx(seen[-1]["mastery"])
+    last = school.read("mastery/history", student_id="ada", skill="a", limit=2)["points"]
+    assert last == [pytest.approx(point) for point in points[-2:]]
+    assert school.read("mastery/history", student_id="ada", skill="b")["points"] == []

@@ -1,0 +1,114 @@
+"""The strategies `learn`, `review` and `placement`."""
+
+from itertools import groupby
+
+import pytest
+
+from tests.serving.tutoring.conftest import EASINESS, PER_SKILL, Pupil
+from tests.support.api import Api
+from tutortrace.schemas.clock import DAY_MS
+
+CHAIN = [{"skill": "easy", "prerequisites": ["b"]}, {"skill": "b", "prerequisites": ["hard"]}]
+
+
+def runs(given):
+    return [(skill, len(list(run))) for skill, run in groupby(item["skill"] for item in given)]
+
+
+def test_learn_stays_on_each_skill_until_it_is_mastered(school):
+    ada = Pupil(school)
+    given = ada.follow("learn", 100)
+    order = [skill for skill, _ in runs(given)]
+    assert sorted(order) == sorted(EASINESS) and (order[0], order[-1]) == ("easy", "hard")
+    assert [item["reason"] for item in given[:2]] == ["new_skill", "current_skill"]
+    assert {ada.skill(skill)["status"] for skill in EASINESS} == {"mastered"}
+    assert ada.advice("learn")["empty_reason"] == "all_mastered"
+
+
+def test_learn_takes_prerequisites_first(school):
+    school.submit("skills", skills=CHAIN)
+    ada = Pupil(school)
+    for _ in range(100):
+        for item in ada.follow("learn", 1):
+            needed = {"easy": "b", "b": "hard"}.get(item["skill"])
+            assert not needed or ada.skill(needed)["status"] == "mastered"
+    assert ada.skill("easy")["status"] == "mastered"
+
+
+def test_learn_goes_back_when_the_student_struggles(school):
+    school.submit("skills", skills=[{"skill": "b", "prerequisites": ["a"]}])
+    ada, bob = Pupil(school), Pupil(school, "bob")
+    ada.practise("b", "000")
+    while bob.practise("a", "1")["status"] != "mastered":
+        assert bob.turn < 15
+    bob.practise("b", "00000")
+    for pupil in (ada, bob):
+        (item,) = pupil.advice("learn")["items"]
+        assert (item["skill"], item["reason"]) == ("a", "weak_prerequisite")
+    assert ada.advice("learn", skills=["b"])["items"][0]["skill"] == "b"
+
+
+@pytest.mark.parametrize("prerequisites", [[], CHAIN])
+def test_learn_never_loops_on_one_skill(school, prerequisites):
+    school.submit("skills", skills=prerequisites)
+    stuck = Pupil(school).follow("learn", 150, lambda skill: False)
+    assert len(stuck) == 150 and max(length for _, length in runs(stuck)) <= 12
+    assert {item["skill"] for item in stuck} == set(EASINESS)
+    one = Pupil(school, "bob").follow("learn", 90, lambda skill: skill != "a")
+    assert len(one) == 90 and max(length for _, length in runs(one)) <= 12
+
+
+def test_reviews_come_most_faded_first_and_are_mixed_into_learning(forgetful_school):
+    ada = Pupil(forgetful_school)
+    ada.practise("b", "1" * 8)
+    assert ada.advice("review")["empty_reason"] == "nothing_due"
+    ada.at += 190 * DAY_MS
+    ada.practise("a", "1" * 12)
+    ada.at += 181 * DAY_MS
+    due = ada.advice("review", k=4)["items"]
+    assert [(item["skill"], item["reason"]) for item in due] == [(s, "review") for s in "baba"]
+    reasons = [item["reason"] for item in ada.advice("learn", k=6)["items"]]
+    assert reasons.count("review") == 2 and reasons.count("new_skill") == 4
+    assert [item["skill"] for item in ada.follow("review", 10)] == ["b", "a"]
+
+
+def test_placement_is_spread_and_asks_what_is_in_doubt(school):
+    for given in (
+        Pupil(school).advice("placement", k=4)["items"],
+        Pupil(school).follow("placement", 4),
+    ):
+        skills = {item["skill"] for item in given}
+        assert len(skills) >= 3 and "easy" not in skills
+        assert {item["reason"] for item in given} == {"placement"}
+
+
+def test_new_items_get_their_share(site, school):
+    school.catalogue(*({"item_id": f"new-{n}", "skills": ["a"]} for n in range(100)))
+    with Api(site, new_item_share=0.25) as api:
+        given = Pupil(api).follow("learn", 80, lambda skill: False, skills=["a"])
+    new = [item["item_id"] for item in given if item["reason"] == "new_item"]
+    assert 10 <= len(new) <= 30 and all(item_id.startswith("new-") for item_id in new)
+
+
+def test_an_empty_reply_says_why(api):
+    ada = Pupil(api)
+    strategies = "target", "learn", "placement"
+    assert {ada.advice(s)["empty_reason"] for s in (*strategies, "review")} == {"no_items"}
+    api.catalogue({"item_id": "bare"})
+    assert ada.advice("learn")["items"][0]["skill"] is None
+    api.catalogue(*({"item_id": f"a-{n}", "skills": ["a"]} for n in range(PER_SKILL)))
+    assert {ada.advice(s, topics=["none"])["empty_reason"] for s in strategies} == {"no_match"}
+    ada.practise("a", "0" * PER_SKILL)
+    reasons = {ada.advice(s, skills=["a"], recent=50)["empty_reason"] for s in strategies}
+    assert reasons == {"all_recent"}
+    again = ada.advice("learn")
+    assert (again["items"][0]["item_id"], again["empty_reason"]) == ("a-0", None)
+
+
+def test_every_strategy_works_with_a_bundle(served):
+    for strategy in ("learn", "placement"):
+        items = Pupil(served).advice(strategy, k=8, topics=["geometry"])["items"]
+        item_ids = [item["item_id"] for item in items]
+        expected = served.predict("ada", *item_ids, at=Pupil(served).at)
+        assert len(set(item_ids)) == 8
+        assert [item["probability"] for item in items] == pytest.approx(expected, abs=1e-5)
