@@ -16,7 +16,7 @@ from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.schemas.tutoring import RecommendRequest
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import History, numbered
-from tutortrace.serving.features.student_cache import Student, StudentCache
+from tutortrace.serving.features.student_cache import RecentAnswers, Student
 from tutortrace.serving.inference.baseline import BaselinePredictor
 from tutortrace.serving.live.replay import FrozenReplay, LearningReplay
 from tutortrace.serving.settings import Settings
@@ -26,6 +26,7 @@ from tutortrace.serving.tutoring.candidates import Candidates
 from tutortrace.serving.tutoring.catalogue_index import CatalogueIndex
 from tutortrace.serving.tutoring.population import Population
 from tutortrace.serving.tutoring.status import Judge
+from tutortrace.serving.tutoring.track_cache import TrackCache
 from tutortrace.serving.tutoring.tracks import Tracks
 
 Students = list[list[Answer]]
@@ -65,13 +66,21 @@ def real_students(name: str, development: bool = False) -> tuple[list[Item], Stu
     return items, training, test or read("test")
 
 
+class _Held(RecentAnswers):
+    def __init__(self, answers: list[StoredAnswer]) -> None:
+        self.answers = answers
+
+    def latest(self, *_: object) -> list[StoredAnswer]:
+        return self.answers
+
+
 class Classroom:
     """The live model learns from the earlier students, and nothing from later ones."""
 
     def __init__(self, items: Sequence[Item], earlier: Students) -> None:
         self.catalogue = CatalogueSnapshot(1, {item.item_id: item for item in items})
         self.index, self.predictor = CatalogueIndex.of(self.catalogue), BaselinePredictor(2**26)
-        self.tracks, self.settings = StudentCache(Tracks(), Tracks.advanced, 2**26), Settings()
+        self._tracks, self.settings = TrackCache(2**26), Settings()
         self.model, self._enrolled = self.predictor.live.model, 0
         self.model.items.describe(items)
         item_ids, history = _history(earlier)
@@ -94,7 +103,10 @@ class Classroom:
         (estimate,) = estimates.pack(self.predictor.live.predict(student, [answer.item_id], at)[0])
         answers = [*student.latest(student.counters.answers), stored._replace(estimate=estimate)]
         counters = student.counters._replace(answers=len(answers))
-        return Student(NO_STORE, counters, self.catalogue, answers)
+        return Student(NO_STORE, counters, self.catalogue, _Held(answers))
+
+    def tracks(self, student: Student) -> Tracks:
+        return self._tracks(student, self.predictor.live, self.index)
 
     def judge(self, at: int) -> Judge:
         return Judge(self.settings, self.forgetting, at)

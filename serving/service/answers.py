@@ -69,6 +69,7 @@ class AnswerService(ServicePart):
         with self.database.write() as connection:
             answer, void, change = _amend(connection, stored_id, amendment)
             ledger.apply(connection, change)
+        self.worker.renew_snapshots([stored_id])
         return api.AmendedInteraction(student_id=student_id, void=void, **answer._asdict())
 
     def amend_batch(self, amendments: Sequence[api.Amendment]) -> AmendmentReceipt:
@@ -89,6 +90,7 @@ class AnswerService(ServicePart):
                         added += change.added
                         removed += change.removed
                 ledger.apply(connection, recording.Change(added, removed))
+        self.worker.renew_snapshots(list(dict(ordered)))
         rejected.sort(key=lambda rejection: rejection.index)
         return AmendmentReceipt(amended=len(amendments) - len(rejected), rejected=rejected)
 
@@ -117,13 +119,12 @@ class AnswerService(ServicePart):
         """Makes the live model exactly that of a replay. Returns the number of answers."""
         return relearn.relearn(self.database, self.worker.promoted_prior(), show)
 
-    def erase(self, student_id: str) -> int:
+    def erase(self, student_id: str) -> api.Erased:
         with self.database.write() as connection:
             deleted, change = recording.erase(connection, self.stored_id(student_id))
             ledger.apply(connection, change)
         self.worker.forget_students()
-        self.database.empty_log()
-        return deleted
+        return api.Erased(deleted=deleted, pending=not self.database.empty_log())
 
 
 def _amend(

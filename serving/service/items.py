@@ -9,7 +9,13 @@ from tutortrace.schemas.records import Item
 from tutortrace.schemas.tutoring import Flag, ItemStatisticsPage
 from tutortrace.serving.service.part import ServicePart
 from tutortrace.serving.store import catalogue, item_pages, samples, tallies
-from tutortrace.serving.tutoring.item_statistics import FEWEST, SAMPLE, ItemSample, statistics
+from tutortrace.serving.tutoring.item_statistics import (
+    FEWEST,
+    SAMPLE,
+    Difficulty,
+    ItemSample,
+    statistics,
+)
 from tutortrace.serving.tutoring.population import Population
 
 
@@ -45,7 +51,9 @@ class ItemService(ServicePart):
                 message = "item_id: the item is neither catalogued nor answered."
                 raise NotFoundError(message, code="unknown_item")
             counts, read = tallies.read(view.connection, item_ids), 0
-            live = Population(view.predictor.live).items(item_ids)
+            population = Population(view.predictor.live)
+            easiness = population.items(item_ids).easiness
+            difficulty, variance = population.difficulties(item_ids)
             for place, name in enumerate(item_ids):
                 if len(page.items) == limit or place == reach or read >= limits.STATISTICS_ANSWERS:
                     page.next_cursor = item_ids[place - 1]
@@ -55,8 +63,8 @@ class ItemService(ServicePart):
                     continue
                 rows = samples.of_item(view.connection, name, SAMPLE) if answers else ()
                 read += len(rows)
-                estimate = live.easiness[place], live.variance[place]
-                found = statistics(name, answers, rights, *estimate, ItemSample.of(rows))
+                estimate = Difficulty(difficulty[place], variance[place], easiness[place])
+                found = statistics(name, answers, rights, estimate, ItemSample.of(rows))
                 if flag is None or flag in found.flags:
                     page.items.append(found)
         return page

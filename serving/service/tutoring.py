@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 from tutortrace.schemas import clock, limits
 from tutortrace.schemas import tutoring as api
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.features.student_cache import StudentCache
+from tutortrace.serving.features.student_cache import Student
 from tutortrace.serving.inference.predictor import Predictor
 from tutortrace.serving.service.part import ServicePart
 from tutortrace.serving.service.predictions import require_known
@@ -22,15 +22,16 @@ from tutortrace.serving.tutoring.placement import Discriminations, placement
 from tutortrace.serving.tutoring.population import Population
 from tutortrace.serving.tutoring.recommender import nearest_target
 from tutortrace.serving.tutoring.status import Judge
+from tutortrace.serving.tutoring.track_cache import TrackCache
 from tutortrace.serving.tutoring.tracks import Tracks
 from tutortrace.serving.worker import View, Worker
 
-HISTORY_REACH = 5000  # answers in any skill, back from the last in the one asked for
+HISTORY_REACH = 2000  # answers in any skill, back from the last in the one asked for
 
 
 class _Caches:
     def __init__(self, cache_bytes: int) -> None:
-        self.tracks = StudentCache(Tracks(), Tracks.advanced, cache_bytes)
+        self.tracks = TrackCache(cache_bytes)
         self.graph, self.discriminations = SkillGraph(), Discriminations()
 
 
@@ -65,15 +66,15 @@ class TutoringService(ServicePart):
                     f"{limits.CLASS_CELLS:,} in all. Name fewer student_ids or skills.",
                     code="too_many",
                 )
-            judge, tracks = self._judge(view, at), self._held(view).tracks
-            students = map(view.student, student_ids)
-            return view.predictor.version, [scorer(s, tracks(s), judge) for s in students]
+            judge, students = self._judge(view, at), map(view.student, student_ids)
+            found = [scorer(student, self._tracks(view, student), judge) for student in students]
+        return view.predictor.version, found
 
     def history(self, student_id: str, skill: str, limit: int) -> api.MasteryHistory:
         with self.worker.reading() as view:
             version, student = view.predictor.version, view.student(student_id)
             scorer = MasteryScorer(view.predictor, view.catalogue_index(), [skill])
-            track = self._held(view).tracks(student).skills.get(skill)
+            track = self._tracks(view, student).skills.get(skill)
             if not (track and scorer.skills and student.counters.id):
                 return api.MasteryHistory(model_version=version, points=[])
             items = view.catalogue.items
@@ -83,7 +84,7 @@ class TutoringService(ServicePart):
             known = (answer for answer in read if answer.item_id in items)
             answers = [a for a in known if skill in (items[a.item_id].skills or ())][-limit:]
             now = scorer.probabilities(student, track.last_time or clock.now())
-        levels = mastery.history(answers, now) if answers else []
+        levels = mastery.history(answers, now, track.error) if answers else []
         attempts = range(track.attempts - len(answers) + 1, track.attempts + 1)
         points = [
             api.MasteryPoint(at=answer.timestamp, mastery=level, attempts=count)
@@ -114,9 +115,11 @@ class TutoringService(ServicePart):
         if strategy == "target":
             items = nearest_target(candidates)
         elif strategy == "placement":
-            items = placement(candidates, held.tracks(candidates.student), held.discriminations)
+            items = placement(
+                candidates, self._tracks(view, candidates.student), held.discriminations
+            )
         else:
-            tracks, judge = held.tracks(candidates.student), self._judge(view, candidates.at)
+            tracks, judge = self._tracks(view, candidates.student), self._judge(view, candidates.at)
             lessons = Lessons(candidates, tracks, self._graph(view).prerequisites, judge)
             if strategy == "learn" and not lessons.path.skills:
                 items = nearest_target(candidates)  # items without skills can still be practised
@@ -142,8 +145,12 @@ class TutoringService(ServicePart):
 
     def _held(self, view: View) -> _Caches:
         if view.predictor not in self._caches:
-            self._caches[view.predictor] = _Caches(self.settings.cache_mb * 2**20 // 8)
+            self._caches[view.predictor] = held = _Caches(self.settings.cache_mb * 2**20 // 8)
+            self.worker.caches.add(held.tracks.cache)  # so that an erasure reaches it
         return self._caches[view.predictor]
+
+    def _tracks(self, view: View, student: Student) -> Tracks:
+        return self._held(view).tracks(student, view.predictor.live, view.catalogue_index())
 
     def _graph(self, view: View) -> SkillGraph:
         held = self._held(view)

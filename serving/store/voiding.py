@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from tutortrace.schemas.stored import Outcome
 from tutortrace.schemas.tables import answers, students
 from tutortrace.schemas.tutoring_tables import item_voids
+from tutortrace.serving.store import snapshots
 from tutortrace.serving.store.database import execute_many
 from tutortrace.serving.store.histories import HISTORY_ORDER
 from tutortrace.serving.store.recording import Change
@@ -21,7 +22,7 @@ def next_answers(
 ) -> Sequence[Any]:
     """Returns the answers to change that follow the row `last`, each with its student's id."""
     query = (
-        sa.select(*HISTORY_ORDER, students.c.student_id)
+        sa.select(*HISTORY_ORDER, answers.c.student, students.c.student_id)
         .join_from(answers, students)
         .where(answers.c.item_id == item_id, answers.c.void == (not void))
         .order_by(*HISTORY_ORDER)
@@ -42,6 +43,11 @@ def set_void(connection: sa.Connection, item_id: str, found: Sequence[Any], void
         "UPDATE students SET revision = revision + 1 WHERE student_id = ?",
         sorted({(row.student_id,) for row in found}),
     )
+    # Snapshots from before a student's first changed answer stay true.
+    first = {row.student: row.moment for row in reversed(found)}
+    revised = sa.select(students.c.id, students.c.revision - 1).where(students.c.id.in_(first))
+    revised = revised.where(students.c.answers >= snapshots.INTERVAL)
+    snapshots.keep_until(connection, [(s, r, first[s] - 1) for s, r in connection.execute(revised)])
     # Given the plain columns, SQLite would walk all the item's answers in place of these few.
     still = answers.c.item_id.concat("") == item_id, answers.c.void != void
     rows = connection.execute(

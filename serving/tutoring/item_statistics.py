@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,12 @@ FEWEST_OTHERS = 3  # answers that say how good a student is
 SUSPECT = -1.3  # the correlation, in standard errors, below which a key is suspect
 TOO_EASY, TOO_HARD = 0.95, 0.2  # shares of right answers
 DRIFT_LOGITS, DRIFT_ERRORS = 1.0, 4.0  # a change must be this large, and this certain
+
+
+class Difficulty(NamedTuple):
+    logits: float
+    variance: float
+    easiness: float  # the live model's, on the scale of the stored estimates
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ class ItemSample:
 
 
 def statistics(
-    item_id: str, answers: int, rights: int, easiness: float, variance: float, sample: ItemSample
+    item_id: str, answers: int, rights: int, estimate: Difficulty, sample: ItemSample
 ) -> ItemStatistics:
     share = rights / answers if answers else None
     correlation, pairs = sample.correlation()
@@ -74,14 +80,14 @@ def statistics(
         flags.append("suspect_key")
     if share is not None and answers >= FEWEST and not TOO_HARD <= share <= TOO_EASY:
         flags.append("too_easy" if share > TOO_EASY else "too_hard")
-    if sample.drifted(easiness, answers):
+    if sample.drifted(estimate.easiness, answers):
         flags.append("drifted")
     return ItemStatistics(
         item_id=item_id,
         answers=answers,
         share_correct=share,
-        difficulty=0 - easiness,
-        difficulty_error=math.sqrt(max(variance, 1 / SCALE)),
+        difficulty=estimate.logits,
+        difficulty_error=math.sqrt(max(estimate.variance, 1 / SCALE)),
         discrimination=correlation,
         median_elapsed_ms=round(np.median(sample.elapsed)) if len(sample.elapsed) else None,
         flags=flags,

@@ -13,7 +13,7 @@ from tutortrace.serving.inference.predictor import Predictor
 from tutortrace.serving.tutoring.catalogue_index import CatalogueIndex
 from tutortrace.serving.tutoring.population import Population
 from tutortrace.serving.tutoring.status import UNSEEN, Judge, skill_easiness
-from tutortrace.serving.tutoring.tracks import PRIOR_VARIANCE, Tracks
+from tutortrace.serving.tutoring.tracks import PRIOR_ERROR, Tracks
 
 Z_90 = 1.645
 
@@ -44,7 +44,7 @@ class MasteryScorer:
             return []
         layout, probability = self._layout, self.probabilities(student, judge.at)
         own = [tracks.skills.get(skill) for skill in self.skills]
-        variance = [track.variance_at(judge.at) if track else PRIOR_VARIANCE for track in own]
+        variance = [track.error_at(judge.at) if track else PRIOR_ERROR for track in own]
         odds = np.repeat(np.exp(Z_90 * np.sqrt(variance + self._item_variance)), layout.counts)
         ends = _shifted(probability, 1 / odds), _shifted(probability, odds)
         means, lows, highs = layout.means(np.stack([probability, *ends])).tolist()
@@ -70,14 +70,17 @@ class MasteryScorer:
         ]
 
 
-def history(answers: Sequence[StoredAnswer], probabilities: np.ndarray) -> list[float]:
+def history(
+    answers: Sequence[StoredAnswer], probabilities: np.ndarray, variance: float
+) -> list[float]:
     """Returns mastery after each of the latest answers in a skill, given its items' chances now.
 
-    What one answer left is what the live model expected of the student at the next one.
+    Each point is what the live model expected of that answer, moved by its surprise. The last
+    point is then made to agree with the model that serves.
     """
-    stored = estimates.unpack([answer.estimate for answer in answers]) / SCALE
-    level = stored[:, LOGIT] - stored[:, EASINESS]
-    level = np.append(level[1:], level[-1])
+    stored = estimates.unpack([answer.estimate for answer in answers])
+    surprise = [answer.correct for answer in answers] - estimates.probability(stored)
+    level = stored[:, LOGIT] / SCALE - stored[:, EASINESS] / SCALE + variance * surprise
     return _shifted(probabilities, np.exp(level - level[-1])[:, None]).mean(axis=1).tolist()
 
 

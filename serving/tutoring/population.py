@@ -14,6 +14,7 @@ from tutortrace.serving.live.stored import StoredLiveModel
 
 SIGNIFICANT = 2.33  # standard errors that forgetting must stand clear of zero: a 1% test
 SLOWEST_FORGETTING = 0.02  # logits for each e-fold of time; less would take decades to matter
+RELATIVE_EASINESS_WEIGHT = 1
 FIRST_PRACTICE_WEIGHT = kernels.WEIGHTS - column.SCOPES * column.SCOPE_WIDTH
 
 
@@ -39,6 +40,13 @@ class Population:
             answers = np.maximum(held["answers"][rows], held["prior_answers"][rows])
         easiness, variance, relative, _ = shared.T
         return ItemEstimates(easiness, variance, relative, answers)
+
+    def difficulties(self, item_ids: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Returns them and their variances, rescaled by the weights as in a prediction."""
+        items = self.items(item_ids)
+        with self._live.lock:
+            slope = self._live.model.weights()[RELATIVE_EASINESS_WEIGHT]
+        return 0 - items.easiness - slope * items.relative, items.variance * (1 + slope) ** 2
 
     @cached_property
     def forgetting(self) -> float:

@@ -45,6 +45,6 @@ def routes(service: Service) -> APIRouter:
 
     @router.delete("/students", **ADMIN)
     def erase_student(student_id: StudentId) -> api.Erased:
-        return api.Erased(deleted=service.answers.erase(student_id))
+        return service.answers.erase(student_id)
 
     return router

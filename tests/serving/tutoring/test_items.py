@@ -14,7 +14,8 @@ def test_statistics_flag_what_is_wrong_and_nothing_else(api, monkeypatch):
     easiness = {f"plain-{n}": n / 5 - 0.7 for n in range(12)}
     easiness |= {"flipped": 0.5, "easy": 5.0, "hard": -3.0, "leaked": -0.8}
     for student, ability in enumerate(random.normal(0, 1.2, 300)):
-        for item, e in easiness.items():
+        for item in random.permutation(list(easiness)).tolist():
+            e = easiness[item]
             leak = 3 if item == "leaked" and student >= 200 else 0
             correct = bool(random.logistic() < ability + e + leak) != (item == "flipped")
             times = {"timestamp": T0 + 60_000 * student, "elapsed_ms": 1000 + student}
@@ -30,7 +31,9 @@ def test_statistics_flag_what_is_wrong_and_nothing_else(api, monkeypatch):
     }
     harder, easier, blank = found["plain-0"], found["plain-11"], found["unanswered"]
     assert harder["difficulty"] - easier["difficulty"] == pytest.approx(2.2, abs=0.6)
-    assert harder["share_correct"] == pytest.approx(np.mean([a["correct"] for a in answers[::16]]))
+    assert harder["share_correct"] == pytest.approx(
+        np.mean([a["correct"] for a in answers if a["item_id"] == "plain-0"])
+    )
     assert (harder["answers"], harder["median_elapsed_ms"]) == (300, 1150)
     assert found["flipped"]["discrimination"] < 0 < harder["discrimination"]
     assert blank["difficulty_error"] > 3 * harder["difficulty_error"]

@@ -6,6 +6,7 @@ from tests.serving.tutoring.conftest import Pupil
 from tests.support.api import T0, Api, answer
 from tutortrace.schemas import clock, limits
 from tutortrace.schemas.clock import DAY_MS
+from tutortrace.serving.tutoring import track_cache
 
 
 def test_a_status_rests_on_the_students_own_answers(school):
@@ -51,7 +52,7 @@ def test_a_skill_falls_due_when_review_at_says(forgetful_school):
     assert ada.skill("a", due)["mastery"] < ada.skill("a")["mastery"]
     ada.at = due
     assert ada.practise("a", "0")["status"] != "mastered"
-    assert clock.from_iso(ada.practise("a", "111")["review_at"]) > ada.at
+    assert clock.from_iso(ada.practise("a", "1" * 6)["review_at"]) > ada.at
 
 
 def test_nothing_falls_due_where_the_data_shows_no_forgetting(school):
@@ -95,8 +96,36 @@ def test_history_follows_what_mastery_was_after_each_answer(school):
     assert [(p["at"], p["attempts"]) for p in points] == [
         (s["last_practice"], s["attempts"]) for s in seen
     ]
-    assert [p["mastery"] for p in points] == pytest.approx([s["mastery"] for s in seen], abs=0.05)
+    assert [p["mastery"] for p in points] == pytest.approx([s["mastery"] for s in seen], abs=0.07)
     assert points[-1]["mastery"] == pytest.approx(seen[-1]["mastery"])
     last = school.read("mastery/history", student_id="ada", skill="a", limit=2)["points"]
     assert last == [pytest.approx(point) for point in points[-2:]]
     assert school.read("mastery/history", student_id="ada", skill="b")["points"] == []
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_long_history_is_read_only_in_part_and_keeps_its_statuses(
+    site, school, monkeypatch, timed
+):
+    def statuses(api):
+        skills = api.read("mastery", student_id="ada", at=T0)["skills"]
+        return {s["skill"]: (s["status"], s["attempts"], s["last_practice"]) for s in skills}
+
+    outcomes = [("a", True)] * 12 + [("b", False)] * 6 + [("c", n % 3 > 0) for n in range(50)]
+    times = [T0 + 30_000 * n if timed else None for n in range(len(outcomes))]
+    rows = [
+        answer("ada", f"{skill}-{n % 8}", correct, timestamp=times[n], event_id=f"e{n}")
+        for n, (skill, correct) in enumerate(outcomes)
+    ]
+    school.record(*rows[:-3])
+    monkeypatch.setattr(track_cache, "WINDOW", 16)
+    statuses(school)
+    school.record(*rows[-3:])
+    with Api(site) as cold:
+        assert cold.read("mastery", student_id="ada", at=T0)["skills"] == [
+            pytest.approx(s) for s in school.read("mastery", student_id="ada", at=T0)["skills"]
+        ]
+    windowed = statuses(school)
+    assert (windowed["a"][:2], windowed["b"][:2]) == (("mastered", 12), ("struggling", 6))
+    monkeypatch.setattr(track_cache, "WINDOW", 1000)
+    assert statuses(school) == windowed

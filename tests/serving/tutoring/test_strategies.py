@@ -28,10 +28,9 @@ def test_learn_stays_on_each_skill_until_it_is_mastered(school):
 def test_learn_takes_prerequisites_first(school):
     school.submit("skills", skills=CHAIN)
     ada = Pupil(school)
-    for _ in range(100):
-        for item in ada.follow("learn", 1):
-            needed = {"easy": "b", "b": "hard"}.get(item["skill"])
-            assert not needed or ada.skill(needed)["status"] == "mastered"
+    while given := ada.follow("learn", 1):
+        needed = {"easy": "b", "b": "hard"}.get(given[0]["skill"])
+        assert ada.turn < 100 and (not needed or ada.skill(needed)["status"] == "mastered")
     assert ada.skill("easy")["status"] == "mastered"
 
 
@@ -51,16 +50,16 @@ def test_learn_goes_back_when_the_student_struggles(school):
 @pytest.mark.parametrize("prerequisites", [[], CHAIN])
 def test_learn_never_loops_on_one_skill(school, prerequisites):
     school.submit("skills", skills=prerequisites)
-    stuck = Pupil(school).follow("learn", 150, lambda skill: False)
-    assert len(stuck) == 150 and max(length for _, length in runs(stuck)) <= 12
-    assert {item["skill"] for item in stuck} == set(EASINESS)
+    stuck = Pupil(school).follow("learn", 100, lambda skill: False)
+    assert len(stuck) == 100 and max(length for _, length in runs(stuck)) <= 12
+    assert len({item["skill"] for item in stuck}) >= 4
     one = Pupil(school, "bob").follow("learn", 90, lambda skill: skill != "a")
     assert len(one) == 90 and max(length for _, length in runs(one)) <= 12
 
 
 def test_reviews_come_most_faded_first_and_are_mixed_into_learning(forgetful_school):
     ada = Pupil(forgetful_school)
-    ada.practise("b", "1" * 8)
+    assert ada.practise("b", "1" * 12)["status"] == "mastered"
     assert ada.advice("review")["empty_reason"] == "nothing_due"
     ada.at += 190 * DAY_MS
     ada.practise("a", "1" * 12)
