@@ -51,7 +51,9 @@ def test_from_a_quiz_export_to_who_needs_help_and_which_key_is_wrong(site):
         api.headers["Authorization"] = f"Bearer {site.run(*key).out.strip()}"
         found = api.submit("mastery/batch", student_ids=STUDENTS)
         suspects = api.read("items/statistics", flag="suspect_key")["items"]
+        console = api.get("/console").text
     status = {skill["skill"]: skill["status"] for skill in found["students"][WEAK]["skills"]}
     assert found["model_version"] == "baseline"
     assert status["ratios"] == "struggling" != status["area"]
     assert [item["item_id"] for item in suspects] == [f"Week 1 / Q. {WRONG_KEY + 1}"]
+    assert all(f">{view}<" in console for view in re.findall(r"\| \*\*(.+?)\*\*", page))

@@ -1,5 +1,6 @@
 """Small invented files in the shapes that schools have, through the command line."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pytest
 
 from tests.serving.files.conftest import CASES
 from tests.support.api import Api
+from tests.support.programs import ROOT
 
 NESTED = "--column student_id=learner.id --column item_id=question.id --column correct=result.right"
 
@@ -127,3 +129,10 @@ def test_a_file_of_skills_merges_and_a_cycle_stores_nothing(site):
         listed = {skill["skill"]: skill for skill in api.read("skills")["skills"]}
     assert (listed["area"]["name"], listed["area"]["prerequisites"]) == ("Areas", ["add", "times"])
     assert not listed["add"]["prerequisites"]
+
+
+def test_the_manuals_dry_run_prints_what_it_shows(site):
+    page = (ROOT / "docs" / "data.md").read_text()
+    command, shown = re.search(r"```text\n\$ tutortrace (.*?)\n(.*?)```", page, re.S).groups()
+    shutil.copy(CASES / "moodle_grades.csv", "grades.csv")
+    assert site.run(*command.split()).out == shown

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import shlex
 import subprocess
 import sys
 import uuid
@@ -14,6 +15,7 @@ import sqlalchemy as sa
 from tests.serving.files.conftest import CASES
 from tests.support.api import Api, answer
 from tests.support.commands import Site
+from tests.support.programs import ROOT
 from tutortrace.schemas import limits
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
@@ -292,3 +294,13 @@ def test_a_void_finds_its_answer_without_scanning_the_store(site):
         statements.due_voids(connection, IDS)
     assert any("answers_by_statement" in step for step in plans)
     assert not any(step.startswith("SCAN") for step in plans)
+
+
+def test_the_manuals_key_and_origins_work(site, monkeypatch):
+    page = (ROOT / "docs" / "xapi.md").read_text()
+    command, setting = map(shlex.split, re.findall("```text\n(.*)\n```", page))
+    monkeypatch.setenv(*setting[0].split("="))
+    key, origin = site.run(*command[1:]).out.strip(), "https://courses.example.org"
+    with Api(site, auth=True) as api:
+        sent = api.post(URL, json=statement(), auth=("any", key), headers={"Origin": origin})
+    assert (sent.status_code, sent.headers["Access-Control-Allow-Origin"]) == (200, origin)
