@@ -42,7 +42,7 @@ function summary(students, skills) {
   const [hardest, number] = skills.map((id) => [id, struggling(id)]).reduce((a, b) => (b[1] > a[1] ? b : a));
   const needing = students.filter((student) => skills.some((id) => student.bySkill.get(id)?.status === "struggling")).length;
   if (!needing) return `${plural(students.length, "student")}, and nobody is struggling.`;
-  return `${count(needing)} of ${plural(students.length, "student")} could use help. ${skillName(hardest)} troubles the most: ${count(number)}.`;
+  return `${count(needing)} of ${plural(students.length, "student")} could use help, ${count(number)} of them with ${skillName(hardest)}.`;
 }
 
 async function roster(ids) {

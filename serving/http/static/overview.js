@@ -33,6 +33,7 @@ function checks(registry, quality, suspects) {
   const { model_version: version, overall, baseline, last_answer: last } = quality;
   const model = registry.models.find((each) => each.version === version), lead = overall?.auc - baseline?.auc;
   const compared = model && overall?.auc != null, quiet = Date.now() - Date.parse(last) > QUIET_DAYS * DAY_MS;
+  const margin = Math.abs(lead) < 0.0005 ? "Level with" : `${figure(Math.abs(lead))} ${lead < 0 ? "below" : "above"}`;
   const number = suspects.rows.length;
   return [
     {
@@ -44,7 +45,7 @@ function checks(registry, quality, suspects) {
     {
       name: "Last 30 days",
       value: overall?.auc == null ? "No AUC yet" : `AUC ${figure(overall.auc)}`,
-      remark: overall ? [compared && `${figure(Math.abs(lead))} ${lead < 0 ? "below" : "above"} the baseline's ${figure(baseline.auc)}. `, coverage(quality)] : "There are no recent answers to score.",
+      remark: overall ? [compared && `${margin} the baseline's ${figure(baseline.auc)}. `, coverage(quality)] : "There are no recent answers to score.",
       more: link("quality", {}, "Live quality"),
     },
     {
