@@ -1,0 +1,68 @@
+"""The `demo` command: a simulated school, with a model trained on it, served without keys."""
+
+import json
+import os
+from pathlib import Path
+
+from tutortrace.cli import data, train
+from tutortrace.cli.operate import LOOPBACK, Port, serve
+from tutortrace.cli.options import home, open_service
+from tutortrace.schemas import clock
+from tutortrace.training.presets import Preset
+
+
+def demo(port: Port = 8000) -> None:
+    """Train on a simulated course and serve it. Real data is not touched."""
+    from tutortrace.serving.http import server
+
+    server.require_free(LOOPBACK, port)
+    folder = home() / "demo"
+    os.environ["TUTORTRACE_HOME"] = str(folder)
+    os.environ.pop("TUTORTRACE_DATABASE_URL", None)
+    if not open_service().models.listed().models:
+        _build(folder)
+    print(_invitation(f"http://{LOOPBACK}:{port}", folder), flush=True)
+    serve(port=port, no_auth=True)
+
+
+def _build(folder: Path) -> None:
+    """The model is registered last, so that a demo that was interrupted is built again."""
+    from tutortrace.cli.demo_school import write_school
+    from tutortrace.serving.files.options import ReadOptions
+    from tutortrace.serving.files.scratch import scratch
+    from tutortrace.serving.inference.bundle import Bundle
+
+    school, model = write_school(folder, clock.now()), folder / "model"
+    with scratch(folder) as elsewhere:
+        # Training registers its model under today's date, which must not reach the demo's store.
+        os.environ["TUTORTRACE_HOME"] = str(elsewhere)
+        train.train(ReadOptions(), school.earlier, school.items, preset=Preset.QUICK, out=model)
+        os.environ["TUTORTRACE_HOME"] = str(folder)
+    # Live quality scores what came after a model's date, so it gets the date of the simulation.
+    trained = Bundle.read(model)
+    dated = trained.manifest.model_copy(update={"created_at": clock.to_iso(school.trained_at)})
+    bundle = Bundle.of(dated, trained.contents)
+    bundle.write(model)
+    data.import_(ReadOptions(), school.earlier, school.items, school.skills, more=[school.recent])
+    models = open_service().models
+    models.promote(models.add(bundle))
+
+
+def _invitation(address: str, folder: Path) -> str:
+    def post(route: str, body: object) -> str:
+        header = "-H 'Content-Type: application/json'"
+        return f"  curl -s {address}/v1/{route} {header} \\\n    -d '{json.dumps(body)}'"
+
+    answer = {"student_id": "ada", "item_id": "sim-item-1", "correct": True}
+    return "\n".join(
+        [
+            "\nThe students and items here are simulated. Try:\n",
+            post("interactions", {"interactions": [answer]}),
+            post("predict", {"student_id": "ada", "item_ids": ["sim-item-2", "sim-item-9"]}),
+            f"  curl -s '{address}/v1/items/similar?item_id=sim-item-1&k=3'",
+            post("recommend", {"student_id": "ada", "k": 3}),
+            f"\nOther commands reach this demo with TUTORTRACE_HOME={folder}",
+            f"Every route: {address}/docs",
+            f"Console: {address}/console\n",
+        ]
+    )
