@@ -1,7 +1,10 @@
 """Answers as arrays, and what each one's prediction may know."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import chain
+from operator import attrgetter
 
 import numpy as np
 
@@ -9,6 +12,7 @@ from tutortrace.schemas.stored import AnyAnswer, StoredAnswer
 from tutortrace.serving.features.estimates import unpack
 
 NO_GROUP = -1
+_NUMBERS = attrgetter("correct", "timestamp", "elapsed_ms", "shown_at", "saw_explanation")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,13 +37,11 @@ class History:
     def of(cls, answers: Sequence[AnyAnswer], item_rows: dict[str, int]) -> "History":
         """One student's history."""
         groups: dict[str | None, int] = {None: NO_GROUP}
-        numbers = np.array(
-            [
-                (a.correct, a.timestamp, a.elapsed_ms, a.shown_at, a.saw_explanation)
-                for a in answers
-            ],
-            dtype=np.float64,
-        ).reshape(-1, 5)
+        # numpy converts None to NaN too, but at several times the cost.
+        values = chain.from_iterable(map(_NUMBERS, answers))
+        numbers = np.array([math.nan if v is None else v for v in values], np.float64).reshape(
+            -1, 5
+        )
         return cls(
             student=np.zeros(len(answers), np.int64),
             item=np.array([item_rows[a.item_id] for a in answers], np.int64),
@@ -112,6 +114,15 @@ class Queries:
     cut: np.ndarray
     shown: np.ndarray
     estimates: np.ndarray
+
+
+def shown_alone(answer: AnyAnswer) -> float:
+    """Returns what `History.shown` gives for an answer that is a group by itself."""
+    if answer.shown_at is not None:
+        return float(answer.shown_at)
+    return (
+        math.nan if answer.timestamp is None else answer.timestamp - float(answer.elapsed_ms or 0)
+    )
 
 
 def or_zero(values: np.ndarray) -> np.ndarray:

@@ -52,6 +52,7 @@ class OnnxNetwork:
     vocabulary: Vocabulary
     statistics: Statistics
     _rows: dict[str, tuple[Item, bytes]] = field(default_factory=dict)  # of catalogued items
+    _checked: tuple[Catalogue, dict[str, bytes]] = ({}, {})  # rows that suit this very catalogue
     _batcher: Batcher | None = None
 
     @classmethod
@@ -75,6 +76,20 @@ class OnnxNetwork:
 
     def table(self, item_ids: Sequence[str], catalogue: Catalogue) -> np.ndarray:
         """The item table of these items, as the catalogue describes them now."""
+        checked_for, checked = self._checked
+        if checked_for is not catalogue:
+            checked = {}
+            self._checked = catalogue, checked
+        try:
+            rows = [checked[item_id] for item_id in item_ids]
+        except KeyError:
+            rows = self._described(item_ids, catalogue)
+            checked.update(
+                pair for pair in zip(item_ids, rows, strict=True) if pair[0] in catalogue
+            )
+        return np.frombuffer(b"".join(rows), ITEM_ROW)
+
+    def _described(self, item_ids: Sequence[str], catalogue: Catalogue) -> list[bytes]:
         kept = [self._rows.get(item_id, UNDESCRIBED) for item_id in item_ids]
         rows = [row for _, row in kept]
         stale = [i for i, (item, _) in enumerate(kept) if item is not catalogue.get(item_ids[i])]
@@ -85,7 +100,7 @@ class OnnxNetwork:
                 rows[i] = record.tobytes()
                 if item.item_id in catalogue:
                     self._rows[item.item_id] = item, rows[i]
-        return np.frombuffer(b"".join(rows), ITEM_ROW)
+        return rows
 
     def extend(
         self, state: StudentState, newer: Sequence[AnyAnswer], catalogue: Catalogue

@@ -144,8 +144,9 @@ class ItemTable:
         return self.tables.items[rows][EVIDENCE_FIELDS].astype(ITEM_EVIDENCE)
 
     def set_evidence(self, rows: np.ndarray, evidence: np.ndarray) -> None:
-        items = self.tables.items[rows]
-        items[EVIDENCE_FIELDS] = evidence
+        items = self.tables.items.take(rows)
+        for name in EVIDENCE_FIELDS:  # several times quicker than all the fields at once
+            items[name] = evidence[name]
         kernels.replace_items(self.tables, rows, items)
 
     @contextmanager

@@ -10,12 +10,12 @@ from tutortrace.schemas.records import Item
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.features.estimates import BEFORE_PRIOR
-from tutortrace.serving.features.history import History, numbered, visible
+from tutortrace.serving.features.history import History, numbered, shown_alone, visible
 from tutortrace.serving.live import kernels
 from tutortrace.serving.live.evidence import Evidence, WeightEvidence
 from tutortrace.serving.live.items import ItemTable
 from tutortrace.serving.live.prior import NO_PRIOR, LivePrior
-from tutortrace.serving.live.students import Beliefs, follow
+from tutortrace.serving.live.students import Beliefs, follow, follow_one
 
 ANSWER_BYTES = 500
 
@@ -82,6 +82,9 @@ class LiveModel:
     def _followed(self, beliefs: Beliefs, answers: Sequence[StoredAnswer]) -> Beliefs:
         if not answers:
             return beliefs
+        if len(answers) == 1:
+            row = self.items.add([answers[0].item_id])
+            return follow_one(self.items.tables, answers[0], row, beliefs)
         history, rows = self._history(answers)
         _, after = follow(self.items.tables, history, rows, history.estimates, [beliefs])
         return Beliefs(after.keys, after.beliefs)
@@ -103,8 +106,10 @@ class LiveModel:
     def estimate_answers(self, student: LiveStudent, answers: Sequence[StoredAnswer]) -> np.ndarray:
         """Returns the estimates of one group's answers, for the moment when it was shown."""
         group_id, item_ids = answers[0].group_id, [answer.item_id for answer in answers]
-        history, _ = self._history([*student.hidden(group_id), *answers])
-        found = self.predict(student, item_ids, history.shown()[-1], group_id)
+        group = [*student.hidden(group_id), *answers]
+        self.items.add(item_ids)
+        shown = self._history(group)[0].shown()[-1] if group[1:] else shown_alone(group[0])
+        found = self.predict(student, item_ids, shown, group_id)
         found[:, BEFORE_PRIOR] = [(a.timestamp or UNTIMED) <= self.prior.until for a in answers]
         return found
 

@@ -53,8 +53,12 @@ class LiveStudents:
         if start.answers == counters.answers and start.tagging_version == tagging.version:
             return start.state
         state, taken = self._follow(student, start, tagging)
-        fingerprint, since = tagging.fingerprint(state.current.keys), self._tagging()
-        if since is not tagging and since.fingerprint(state.current.keys) != fingerprint:
+        keys, since = state.current.keys, self._tagging()
+        same = start.tagging_version == tagging.version and len(keys) == len(
+            start.state.current.keys
+        )
+        fingerprint = start.fingerprint if same else tagging.fingerprint(keys)
+        if since is not tagging and since.fingerprint(keys) != fingerprint:
             return self(student)  # one of their items was tagged anew in the meantime
         _, answers, revision = counters
         reached = _Progress(state, revision, answers, answers, fingerprint, tagging.version)

@@ -3,7 +3,9 @@
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import takewhile
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -75,7 +77,7 @@ class StoredLiveModel:
         for shard in shards:
             self._versions[shard.id] = shard.version
             self._weights[shard.id] = WeightEvidence.from_bytes(shard.weights, shard.first_moment)
-        self.model.set_weight_evidence(sum(self._weights.values(), WeightEvidence()))
+        self.model.set_weight_evidence(reduce(add, self._weights.values() or [WeightEvidence()]))
         self.updates += 1
 
     def predict(

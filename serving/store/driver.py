@@ -11,9 +11,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tutortrace.serving.store.database import in_chunks
-
 Row = tuple[Any, ...]
+AT_ONCE = 500  # rows in one statement, whose values databases limit
 
 
 def execute(connection: sa.Connection, sql: str, values: Sequence[Any] = ()) -> list[Row]:
@@ -32,7 +31,8 @@ def execute(connection: sa.Connection, sql: str, values: Sequence[Any] = ()) -> 
 def execute_for(connection: sa.Connection, sql: str, rows: Sequence[Sequence[Any]]) -> list[Row]:
     """Runs a statement that has `VALUES {rows}`, on a few hundred rows at a time."""
     found: list[Row] = []
-    for chunk in in_chunks(rows):
+    for start in range(0, len(rows), AT_ONCE):
+        chunk = rows[start : start + AT_ONCE]
         statement = _with_rows(sql, len(chunk), len(chunk[0]))
         found += execute(connection, statement, [*chain.from_iterable(chunk)])
     return found

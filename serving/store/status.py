@@ -8,17 +8,14 @@ from tutortrace.serving.store import driver
 
 # The generation changes whenever the store may have been put back to an earlier state. On SQLite, a
 # restore raises the schema version. On PostgreSQL, it makes the tables anew or restarts the server.
-_GENERATION = {
-    "sqlite": "(SELECT schema_version FROM pragma_schema_version)",
-    "postgresql": "concat(pg_relation_filenode('state'), ' ', 'state'::regclass::oid, ' ', "
-    "extract(epoch FROM pg_postmaster_start_time()))",
-}
-_STATUS = {
-    dialect: f"SELECT {generation}, catalogue_revision, "
-    "(SELECT CAST(coalesce(sum(version), 0) AS BIGINT) FROM live_shards), "
+_POSTGRESQL_GENERATION = (
+    "concat(pg_relation_filenode('state'), ' ', 'state'::regclass::oid, ' ', "
+    "extract(epoch FROM pg_postmaster_start_time()))"
+)
+_REST = (
+    "catalogue_revision, (SELECT CAST(coalesce(sum(version), 0) AS BIGINT) FROM live_shards), "
     "erasures, tombstone_key FROM state"
-    for dialect, generation in _GENERATION.items()
-}
+)
 
 
 class StoreStatus(NamedTuple):
@@ -30,4 +27,9 @@ class StoreStatus(NamedTuple):
 
 
 def read(connection: sa.Connection) -> StoreStatus:
-    return StoreStatus._make(driver.execute(connection, _STATUS[connection.dialect.name])[0])
+    if (
+        connection.dialect.name == "sqlite"
+    ):  # as a part of the query, it would be compiled each time
+        (generation,) = driver.execute(connection, "PRAGMA schema_version")[0]
+        return StoreStatus(generation, *driver.execute(connection, f"SELECT {_REST}")[0])
+    return StoreStatus(*driver.execute(connection, f"SELECT {_POSTGRESQL_GENERATION}, {_REST}")[0])
