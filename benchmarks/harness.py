@@ -1,5 +1,6 @@
 """Timing and printing."""
 
+import os
 import re
 import time
 from collections.abc import Callable
@@ -41,6 +42,12 @@ def duration(call: Callable[[], object]) -> float:
 def megabytes(pid: int, kind: str) -> float:
     """Of a process, on Linux. VmRSS is what is resident now, and VmHWM its peak."""
     return int(re.findall(rf"{kind}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1000
+
+
+def cpu_seconds(pid: int) -> float:
+    """Returns the processor time that a process has used, on Linux."""
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def report(

@@ -30,7 +30,6 @@ def run(folder: Path) -> None:
         with serving(folder / preset, preset, students) as (server, key):
             caller = Caller(server.port, key)
             with _empty_route(folder / preset / "tutortrace.db") as port:
-                caller.connection.close()
                 _overhead(preset, caller, Caller(port))
             _long_history(preset, caller)
             for candidates in (1, 50, 500):

@@ -1,11 +1,13 @@
 """A running service with students in it, and a client that costs little itself."""
 
 import json
+import socket
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 from benchmarks import models
 from tests.support.commands import Server, Site
@@ -13,18 +15,49 @@ from tutortrace.schemas.records import Answer, Interaction
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
 
+IDLE_SECONDS = 3.0  # after which the server may be about to close a connection
+
 
 class Caller:
+    """Speaks HTTP itself, because `http.client` costs as much as the service's quicker routes."""
+
     def __init__(self, port: int, key: str = "") -> None:
-        self.connection = HTTPConnection("127.0.0.1", port, timeout=60)
-        self.headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
+        self._port, self._socket = port, socket.socket()
+        self._last_used = -IDLE_SECONDS
+        self._headers = (
+            f"Host: localhost\r\nAuthorization: Bearer {key}\r\nContent-Type: application/json"
+        )
+
+    def request(self, method: str, path: str, body: bytes = b"") -> bytes:
+        if time.monotonic() - self._last_used >= IDLE_SECONDS:
+            self._socket.close()
+            self._socket = socket.create_connection(("127.0.0.1", self._port), timeout=300)
+        head = f"{method} {path} HTTP/1.1\r\n{self._headers}\r\nContent-Length: {len(body)}"
+        self._socket.sendall(f"{head}\r\n\r\n".encode() + body)
+        received = self._receive()
+        while b"\r\n\r\n" not in received:
+            received += self._receive()
+        reply, _, content = received.partition(b"\r\n\r\n")
+        length = int(reply.partition(b"content-length:")[2].split()[0])
+        while len(content) < length:
+            content += self._receive()
+        self._last_used = time.monotonic()
+        assert reply.split()[1] == b"200", content
+        return content
+
+    def _receive(self) -> bytes:
+        data = self._socket.recv(2**17)
+        assert data, "the server closed the connection"
+        return data
+
+    def __del__(self) -> None:
+        self._socket.close()
+
+    def get(self, route: str, **query: Any) -> bytes:
+        return self.request("GET", f"/v1/{route}?{urlencode(query)}")
 
     def post(self, route: str, **body: Any) -> bytes:
-        self.connection.request("POST", f"/v1/{route}", json.dumps(body).encode(), self.headers)
-        response = self.connection.getresponse()
-        content = response.read()
-        assert response.status == 200, content
-        return content
+        return self.request("POST", f"/v1/{route}", json.dumps(body).encode())
 
     def answer(self, student_id: str, item_id: str, correct: bool = True) -> None:
         fields = {"student_id": student_id, "item_id": item_id, "correct": correct}
