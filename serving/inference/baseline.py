@@ -35,9 +35,11 @@ class BaselinePredictor:
         return estimates.probability(found), answers
 
     def score(
-        self, answers: Sequence[StoredAnswer], catalogue: Catalogue, wanted: np.ndarray
+        self, histories: Sequence[Sequence[StoredAnswer]], catalogue: Catalogue, wanted: np.ndarray
     ) -> np.ndarray:
-        return estimates.probability(estimates.unpack([answer.estimate for answer in answers]))
+        return estimates.probability(
+            estimates.unpack([a.estimate for own in histories for a in own])
+        )
 
     def trained_on(self, item_id: str) -> bool:
         return False

@@ -24,9 +24,10 @@ NETWORK, SIMILARITY = "tracer.onnx", "similarity.onnx"
 VOCABULARY, LEXICON = "vocabulary.json", "lexicon.json"
 STATISTICS, ITEMS = "statistics.npz", "items.jsonl"
 LIVE = "live.npz"
+STEP = "step.onnx"  # the network again, for one token at a time; only a large one has it
 FORMAT_1_CONTENTS = (NETWORK, SIMILARITY, VOCABULARY, LEXICON, STATISTICS, ITEMS, REPORT)
 CONTENTS = (*FORMAT_1_CONTENTS, LIVE)
-FILES = (MANIFEST, *CONTENTS)
+FILES = (MANIFEST, *CONTENTS, STEP)
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class Bundle:
     @classmethod
     def parse(cls, files: dict[str, bytes]) -> "Bundle":
         manifest = parse_manifest(files.get(MANIFEST, b""))
-        contents = FORMAT_1_CONTENTS if manifest.format_version == 1 else CONTENTS
+        contents = [*(FORMAT_1_CONTENTS if manifest.format_version == 1 else CONTENTS)]
+        contents += [STEP] if STEP in manifest.checksums else []
         for name in contents:
             if name not in files:
                 raise damaged(f"{name} is missing")

@@ -12,6 +12,7 @@ from tutortrace.serving.features.student_cache import Cache, Student, StudentCac
 from tutortrace.serving.inference.loading import LoadedBundle
 from tutortrace.serving.inference.network import Catalogue, StudentState
 from tutortrace.serving.inference.similarity import SimilarityIndex, VectorIndex
+from tutortrace.serving.inference.stepping import KeyValues
 from tutortrace.serving.live.stored import StoredLiveModel
 from tutortrace.serving.store.catalogue import CatalogueSnapshot
 
@@ -31,7 +32,9 @@ class BundlePredictor:
         network = model.onnx_network
         summary_bytes = 2 * cache_bytes // 3 if network.reads_summaries else 0
         self._summaries = StudentCache(StudentState(), advance, summary_bytes)
-        self.live = StoredLiveModel(model.live_prior, cache_bytes - summary_bytes)
+        step_bytes = 3 * cache_bytes // 4 if network.stepper else 0
+        self._key_values = Cache[KeyValues](step_bytes)
+        self.live = StoredLiveModel(model.live_prior, cache_bytes - summary_bytes - step_bytes)
         self.reach = None if network.reads_summaries else 2 * network.window
 
     def _state(self, student: Student) -> StudentState:
@@ -46,18 +49,24 @@ class BundlePredictor:
         network, state, live = self.model.onnx_network, self._state(student), None
         if network.reads_live_model:
             live, _ = self.live.predict(student, item_ids, at, group_id)
+        number, kept = student.counters.id, None
+        if network.stepper and number:
+            # Out of the cache while it is in use, so that no other request changes it.
+            (kept,) = self._key_values.drop([number]) or [network.stepper.blank()]
         probabilities = network.predict(
-            state, item_ids, student.catalogue.items, at=at, group_id=group_id, live=live
+            state, item_ids, student.catalogue.items, at=at, group_id=group_id, live=live, kept=kept
         )
+        if kept and number:
+            self._key_values.put(number, kept, kept.nbytes)
         return probabilities, state.past.count + visible(state.answers, group_id)
 
     def score(
-        self, answers: Sequence[StoredAnswer], catalogue: Catalogue, wanted: np.ndarray
+        self, histories: Sequence[Sequence[StoredAnswer]], catalogue: Catalogue, wanted: np.ndarray
     ) -> np.ndarray:
-        network, rows = self.model.onnx_network, numbered([answer.item_id for answer in answers])
-        return network.score(
-            History.of_stored(answers, rows), network.table(list(rows), catalogue), wanted
-        )
+        network = self.model.onnx_network
+        rows = numbered([answer.item_id for own in histories for answer in own])
+        history = History.joined([History.of_stored(own, rows) for own in histories])
+        return network.score(history, network.table(list(rows), catalogue), wanted)
 
     def trained_on(self, item_id: str) -> bool:
         return item_id in self.model.training_answers
@@ -66,4 +75,5 @@ class BundlePredictor:
         return [self.model.training_answers.get(item_id, 0) for item_id in item_ids]
 
     def caches(self) -> list[Cache[Any]]:
-        return [self._summaries.cache, self.live.students.cache, self.live.students.unsaved]
+        live = self.live.students
+        return [self._summaries.cache, self._key_values, live.cache, live.unsaved]

@@ -16,12 +16,15 @@ from tutortrace.serving.features.summaries import Summary
 from tutortrace.serving.features.tokens import ESTIMATE_COLUMNS, LOOKBACK, tokenise
 from tutortrace.serving.features.windows import NO_ANSWER, TokenisedLog, window_start
 from tutortrace.serving.inference.batching import CANDIDATES, Batcher, ModelInput
-from tutortrace.serving.inference.bundle import NETWORK, Bundle
+from tutortrace.serving.inference.bundle import NETWORK, STEP, Bundle
 from tutortrace.serving.inference.session import OnnxSession
+from tutortrace.serving.inference.stepping import KeyValues, StepNetwork, StepSession
 
 Catalogue = Mapping[str, Item]
 BATCH_ROWS = 1600  # of history in one call, when a whole log is scored
 CALL_CANDIDATES = 500  # in one call, which bounds its memory
+UNCATALOGUED = 5000  # items whose rows are kept although no catalogue holds them
+STEP_CANDIDATES = 128  # past this many, the history is the smaller part of the work
 ANSWER_BYTES = 550
 UNDESCRIBED = Item(item_id="-"), b""  # an item that no catalogue holds
 
@@ -51,14 +54,21 @@ class OnnxNetwork:
     coarse_lag: bool
     vocabulary: Vocabulary
     statistics: Statistics
+    stepper: StepNetwork | None = None
     _rows: dict[str, tuple[Item, bytes]] = field(default_factory=dict)  # of catalogued items
     _checked: tuple[Catalogue, dict[str, bytes]] = ({}, {})  # rows that suit this very catalogue
     _batcher: Batcher | None = None
 
     @classmethod
     def of(cls, bundle: Bundle, device: Device = Device.CPU, threads: int = 1) -> "OnnxNetwork":
+        session, stepper = OnnxSession(bundle.contents[NETWORK], device, threads), None
+        # A GPU joins students' whole windows in one call, which steps of unlike length would undo.
+        if STEP in bundle.contents and session.device is Device.CPU:
+            step = StepSession(bundle.contents[STEP], Device.CPU, threads)
+            stepper = StepNetwork(step, bundle.manifest.window)
         return cls(
-            session=OnnxSession(bundle.contents[NETWORK], device, threads),
+            session=session,
+            stepper=stepper,
             inputs=bundle.manifest.features,
             window=bundle.manifest.window,
             coarse_lag=bundle.manifest.coarse_lag,
@@ -84,9 +94,9 @@ class OnnxNetwork:
             rows = [checked[item_id] for item_id in item_ids]
         except KeyError:
             rows = self._described(item_ids, catalogue)
-            checked.update(
-                pair for pair in zip(item_ids, rows, strict=True) if pair[0] in catalogue
-            )
+            if len(checked) > len(catalogue) + UNCATALOGUED:
+                self._checked = catalogue, {}
+            checked.update(zip(item_ids, rows, strict=True))
         return np.frombuffer(b"".join(rows), ITEM_ROW)
 
     def _described(self, item_ids: Sequence[str], catalogue: Catalogue) -> list[bytes]:
@@ -149,8 +159,9 @@ class OnnxNetwork:
         at: int,
         group_id: str | None = None,
         live: np.ndarray | None = None,
+        kept: KeyValues | None = None,
     ) -> np.ndarray:
-        """`live` holds the live model's estimate for each item."""
+        """`live` holds the live model's estimate for each item. `kept` is for the `stepper`."""
         answers = state.answers[: visible(state.answers, group_id)]
         size = CANDIDATES[-1] if self._batcher else CALL_CANDIDATES
         rows = (
@@ -166,10 +177,12 @@ class OnnxNetwork:
         )
         if self._batcher:
             return np.concatenate(self._batcher(list(rows)))
+        if self.stepper and kept and len(item_ids) <= STEP_CANDIDATES:
+            return self.stepper(next(rows), kept)
         return np.concatenate([self.session.run(row.alone())[0] for row in rows])
 
     def start_batching(self, item_id: str) -> None:
-        self._batcher = Batcher(self.session, self.window)
+        self._batcher, self.stepper = Batcher(self.session, self.window), None
         self._batcher.warm(self.row([], Summary(), [item_id], {}, 0))
 
     def row(

@@ -30,9 +30,9 @@ class Predictor(Protocol):
         """Returns the probabilities, and the number of answers that they drew on."""
 
     def score(
-        self, answers: Sequence[StoredAnswer], catalogue: Catalogue, wanted: np.ndarray
+        self, histories: Sequence[Sequence[StoredAnswer]], catalogue: Catalogue, wanted: np.ndarray
     ) -> np.ndarray:
-        """Returns what was predicted for one student's `wanted` answers."""
+        """Returns what was predicted for the `wanted` answers of some students, end to end."""
 
     def trained_on(self, item_id: str) -> bool: ...
 

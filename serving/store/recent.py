@@ -18,6 +18,7 @@ class Period:
 
     def __init__(self, trained: int, days: int) -> None:
         first = (clock.now() // clock.DAY_MS - days + 1) * clock.DAY_MS
+        self.after = max(trained, first - 1)  # a timestamp later than this is in the period
         later = answers.c.moment > trained
         moment = sa.case((later, answers.c.moment), else_=answers.c.received_at)
         self.day = moment // clock.DAY_MS
@@ -27,6 +28,12 @@ class Period:
             later | answers.c.import_id.is_(None),
             moment >= first,
             ~answers.c.void,
+        )
+        self.latest = (
+            sa.select(sa.case((self.holds, self.day), else_=OUTSIDE), *STORED_COLUMNS)
+            .where(answers.c.student == sa.bindparam("student"), ~answers.c.void)
+            .order_by(*LATEST_FIRST)
+            .limit(sa.bindparam("count"))
         )
 
 
@@ -48,16 +55,26 @@ def active_students(connection: sa.Connection, period: Period) -> Sequence[Any]:
     ).all()
 
 
+def some_active_students(connection: sa.Connection, period: Period, one_in: int) -> Sequence[Any]:
+    """Returns rows like those of `active_students`, without a pass over the period's answers.
+
+    It takes one in so many of the students who have a timestamp in the period.
+    """
+    timed = answers.c.student == students.c.id, answers.c.moment > period.after
+    query = sa.select(
+        students.c.id,
+        students.c.answers,
+        sa.select(sa.func.count()).where(*timed).scalar_subquery(),
+    )
+    chosen = students.c.last_moment > period.after, students.c.id % one_in == 0
+    return connection.execute(query.where(*chosen, students.c.answers > 0).order_by("id")).all()
+
+
 def latest_with_days(
     connection: sa.Connection, period: Period, student: int, count: int
 ) -> tuple[list[int], list[StoredAnswer]]:
     """Returns a student's last answers, oldest first, and the day of each."""
-    rows = connection.execute(
-        sa.select(sa.case((period.holds, period.day), else_=OUTSIDE), *STORED_COLUMNS)
-        .where(answers.c.student == student, ~answers.c.void)
-        .order_by(*LATEST_FIRST)
-        .limit(count)
-    ).all()[::-1]
+    rows = connection.execute(period.latest, {"student": student, "count": count}).all()[::-1]
     return [int(row[0]) for row in rows], [StoredAnswer._make(row[1:]) for row in rows]
 
 

@@ -1,6 +1,7 @@
 """How the serving model and the baseline do on the answers that came after training."""
 
 from collections.abc import Iterator
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from tutortrace.schemas import clock
 from tutortrace.schemas.api import BASELINE
 from tutortrace.schemas.manifest import Metrics
 from tutortrace.schemas.quality import CalibrationBin, Quality, QualityDay
+from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.features import estimates
 from tutortrace.serving.inference.comparison import is_worse
 from tutortrace.serving.inference.metrics import MetricsCalculator, measure
@@ -18,6 +20,7 @@ from tutortrace.serving.inference.predictor import Predictor
 from tutortrace.serving.store import recent
 
 SCORED = 12_000  # answers read at most; past that, a sample of the students is scored
+DRAWN_FROM = 50_000  # answers of a long period, about, whose students the sample is drawn from
 STRETCH = 1000  # of one student's latest answers, so that a few cannot fill the sample
 LEAST_COST = 50  # a short history costs as much as one of this many answers
 ENOUGH_TO_JUDGE, ENOUGH_TO_TRAIN = 500, 10_000
@@ -32,13 +35,20 @@ class Sample(NamedTuple):
     new_item: np.ndarray
 
 
+class Stretch(NamedTuple):
+    """One student's latest answers."""
+
+    answers: list[StoredAnswer]
+    day: np.ndarray
+    wanted: np.ndarray
+
+
 def live_quality(
     connection: sa.Connection, predictor: Predictor, catalogue: Catalogue, days: int
 ) -> Quality:
     period = recent.Period(predictor.trained_at, days)
     counts = recent.answers_by_day(connection, period)
-    parts = _score_students(connection, predictor, catalogue, period)
-    sample = Sample(*np.hstack([np.zeros((len(Sample._fields), 0)), *parts]))
+    sample = _score(predictor, catalogue, [*_stretches(connection, predictor, period, counts)])
 
     def figures(rows: np.ndarray, probability: np.ndarray) -> Metrics | None:
         return measure(sample.correct[rows], probability[rows]) if rows.any() else None
@@ -72,11 +82,14 @@ def live_quality(
     return report
 
 
-def _score_students(
-    connection: sa.Connection, predictor: Predictor, catalogue: Catalogue, period: recent.Period
-) -> Iterator[np.ndarray]:
-    """Yields the columns of a `Sample` for one student at a time."""
-    students, read = recent.active_students(connection, period), 0
+def _stretches(
+    connection: sa.Connection, predictor: Predictor, period: recent.Period, counts: dict[int, int]
+) -> Iterator[Stretch]:
+    """Yields those of the period's students, in a random order, until there are enough."""
+    one_in, read = sum(counts.values()) // DRAWN_FROM, 0
+    students = recent.some_active_students(connection, period, one_in) if one_in > 1 else ()
+    if sum(min(in_period, STRETCH) for _, _, in_period in students) < SCORED:
+        students = recent.active_students(connection, period)
     for row in np.random.default_rng(0).permutation(len(students)).tolist():
         student, total, in_period = students[row]
         skipped = 0
@@ -86,17 +99,27 @@ def _score_students(
         days, answers = recent.latest_with_days(connection, period, student, total - skipped)
         wanted = np.array(days) != recent.OUTSIDE
         wanted[: predictor.reach if skipped else 0] = False
-        sample = Sample(
-            day=np.array(days),
-            correct=np.array([answer.correct for answer in answers]),
-            probability=predictor.score(answers, catalogue, wanted),
-            baseline=estimates.probability(estimates.unpack([a.estimate for a in answers])),
-            new_item=np.array([not predictor.trained_on(answer.item_id) for answer in answers]),
-        )
-        yield np.stack(sample)[:, wanted]
+        yield Stretch(answers, np.array(days), wanted)
         read += max(len(answers), LEAST_COST)
         if read >= SCORED:
             return
+
+
+def _score(predictor: Predictor, catalogue: Catalogue, stretches: list[Stretch]) -> Sample:
+    """Scores all the students together, which costs a fraction of a call for each."""
+    stretches = [stretch for stretch in stretches if stretch.wanted.any()]
+    if not stretches:
+        return Sample(*np.zeros((len(Sample._fields), 0)))
+    histories, days, marks = zip(*stretches, strict=True)
+    wanted = np.concatenate(marks)
+    scored = [*compress(chain.from_iterable(histories), wanted.tolist())]
+    return Sample(
+        day=np.concatenate(days)[wanted],
+        correct=np.array([answer.correct for answer in scored], np.float64),
+        probability=predictor.score(histories, catalogue, wanted)[wanted],
+        baseline=estimates.probability(estimates.unpack([a.estimate for a in scored])),
+        new_item=np.array([not predictor.trained_on(answer.item_id) for answer in scored]),
+    )
 
 
 def _advice(predictor: Predictor, sample: Sample, stored: int) -> tuple[bool, str]:

@@ -56,12 +56,7 @@ def export(
     members: Sequence[Network], chosen: Architecture, scale: float = 1.0, shift: float = 0.0
 ) -> bytes:
     """The logit is scale * the members' mean output + shift, plus any that they correct."""
-    graph = TokenGraph(chosen.inputs)
-    logits = [graph.network(member, chosen, scale / len(members)) for member in members]
-    if chosen.corrects_live:
-        live = graph.flat(graph.tokens[Input.LIVE].candidates, Input.LIVE.spec.width)
-        logits.append(graph.op("Slice", live, [LOGIT], [LOGIT + 1], [1]))
-    return graph.probability(graph.op("Add", graph.op("Sum", *logits), shift))
+    return TokenGraph(chosen.inputs).ensemble(members, chosen, scale, shift)
 
 
 class TokenGraph(Graph):
@@ -98,6 +93,15 @@ class TokenGraph(Graph):
         )
         self.hidden = each(lambda visible: op("Where", visible, 0.0, HIDDEN), seen)
         self.own_and_history = op("Concat", [1], history, axis=0)
+
+    def ensemble(
+        self, members: Sequence[Network], chosen: Architecture, scale: float, shift: float
+    ) -> bytes:
+        logits = [self.network(member, chosen, scale / len(members)) for member in members]
+        if chosen.corrects_live:
+            live = self.flat(self.tokens[Input.LIVE].candidates, Input.LIVE.spec.width)
+            logits.append(self.op("Slice", live, [LOGIT], [LOGIT + 1], [1]))
+        return self.probability(self.op("Add", self.op("Sum", *logits), shift))
 
     def probability(self, logit: str) -> bytes:
         shaped = self.unflat(self.op("Sigmoid", logit), self.lengths.candidates)
