@@ -11,9 +11,11 @@ from onnx.reference import ReferenceEvaluator
 from benchmarks import models
 from benchmarks.harness import medians, report
 from tutortrace.schemas import clock
+from tutortrace.serving.inference.batching import ModelInput
 from tutortrace.serving.inference.bundle import NETWORK, Bundle
 from tutortrace.serving.inference.network import OnnxNetwork, StudentState
 from tutortrace.serving.inference.session import OnnxSession
+from tutortrace.serving.inference.stepping import KeyValues
 from tutortrace.training.runtime.onnx_graph import Graph
 
 CANDIDATES = 100
@@ -32,6 +34,29 @@ def full_window(bundle: Bundle, item_ids: list[str]) -> Inputs:
 def run(folder: Path) -> None:
     for preset in models.PRESETS:
         _measure(preset, models.sized(preset))
+    _measure_step(models.sized("paper"))
+
+
+def _measure_step(bundle: Bundle) -> None:
+    """Times the next prediction after an answer, with all that keeping keys and values costs."""
+    network, items = OnnxNetwork.of(bundle), bundle.items()
+    assert network.stepper
+    for length, most in ((models.FULL_WINDOW, 1 / 3), (models.FULL_WINDOW - 25, None)):
+        state = network.extend(StudentState(), models.history(length), items)
+        row = network.row(state.answers, state.past, models.ITEM_IDS[:50], items, clock.now())
+        kept = network.stepper.blank()
+
+        def step(row: ModelInput = row, kept: KeyValues = kept) -> np.ndarray:
+            assert network.stepper
+            kept.tokens = {name: values[: row.cut - 1] for name, values in kept.tokens.items()}
+            return network.stepper(row, kept)
+
+        whole = partial(network.session.run, row.alone())
+        assert all(np.allclose(step(), whole()[0], atol=1e-5) for _ in range(2))
+        ours, theirs = medians(step, whole, seconds=3)
+        detail = f"{ours:.1f} and {theirs:.1f} ms; {kept.nbytes / 1e6:.1f} MB a student"
+        name = f"paper: 50 items after an answer / the whole window of {row.cut}"
+        report(name, ours / theirs, detail, most=most)
 
 
 def _measure(preset: str, bundle: Bundle) -> None:

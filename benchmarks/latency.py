@@ -27,8 +27,8 @@ def run(folder: Path) -> None:
         sizes = {"full": models.FULL_WINDOW, "1,000": 1000, "100,000": 100_000}
         sizes |= {str(number): models.FULL_WINDOW - 1 for number in range(CLASS)}
         students = {name: models.history(size) for name, size in sizes.items()}
-        with serving(folder / preset, preset, students) as (server, key):
-            caller = Caller(server.port, key)
+        with serving(folder / preset, preset, students) as worker:
+            caller = worker.caller()
             with _empty_route(folder / preset / "tutortrace.db") as port:
                 _overhead(preset, caller, Caller(port))
             _long_history(preset, caller)

@@ -7,15 +7,16 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from tutortrace.schemas.inputs import Input
+from tutortrace.schemas.inputs import SUCCESSORS, Input
 from tutortrace.schemas.records import Answer
 from tutortrace.serving.files.log import Log
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.inference.bundle import NETWORK, Bundle
+from tutortrace.serving.inference.bundle import NETWORK, STEP, Bundle
 from tutortrace.training import pipeline
 from tutortrace.training.data import simulation
 from tutortrace.training.data.split import split_students
 from tutortrace.training.enas.export import export
+from tutortrace.training.enas.export_step import export_step, is_worth_a_step_graph
 from tutortrace.training.enas.model import Network, count_parameters
 from tutortrace.training.enas.space import Space
 from tutortrace.training.runtime.run import Run
@@ -49,14 +50,13 @@ def _trained() -> Bundle:
 
 @cache
 def sized(preset: str) -> Bundle:
-    """The fixed design, which has every path in every block, with as many members as allowed."""
+    """The fixed design, which has every path in every block, with as many members as are served."""
     base, settings = _trained(), TrainSettings.resolve({"preset": preset}, 200_000)
-    inputs = [name for name in Input if settings.inputs == "all" or name.spec.in_paper]
+    usable = [name for name in Input if name not in SUCCESSORS]
+    inputs = [name for name in usable if settings.inputs == "all" or name.spec.in_paper]
     design = Space.full(tuple(inputs), settings.network.blocks).fixed()
-    members = [
-        Network(Space.of(design), settings.network, base.vocabulary)
-        for _ in range(settings.finetune.members)
-    ]
+    count = 1 if settings.finetune.distil_epochs else settings.finetune.members
+    members = [Network(Space.of(design), settings.network, base.vocabulary) for _ in range(count)]
     changes = {
         "architecture": design,
         "features": design.inputs,
@@ -64,6 +64,8 @@ def sized(preset: str) -> Bundle:
         "parameters": sum(map(count_parameters, members)),
     }
     contents = base.contents | {NETWORK: export(members, design)}
+    if is_worth_a_step_graph(members):
+        contents[STEP] = export_step(members, design)
     return Bundle.of(base.manifest.model_copy(update=changes), contents)
 
 

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.data import real
-from benchmarks.service import Caller
+from benchmarks.service import Running
 from tests.support.commands import Server, Site
 
 COMMIT = "ecde783"
@@ -59,25 +59,12 @@ class Version:
         self.run(site, "import", log, "--items", real("ednet") / "items.csv")
 
     @contextmanager
-    def serving(self, site: Site, **settings: str) -> Iterator["Running"]:
+    def serving(self, site: Site, **settings: str) -> Iterator[Running]:
         """Starts one worker on the CPU, with keys and its access log on."""
         key = self.run(site, "keys", "create", "--role", "admin").splitlines()
         token = next(line for line in key if " " not in line)
         with Server(site, "--device", "cpu", env=self.environment | settings) as server:
             yield Running(server, token)
-
-
-@dataclass(frozen=True)
-class Running:
-    server: Server
-    key: str
-
-    def caller(self) -> Caller:
-        return Caller(self.server.port, self.key)
-
-    @property
-    def pid(self) -> int:
-        return self.server.process.pid
 
 
 @cache

@@ -4,10 +4,15 @@ import json
 import socket
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
+
+import numpy as np
 
 from benchmarks import models
 from tests.support.commands import Server, Site
@@ -15,6 +20,8 @@ from tutortrace.schemas.records import Answer, Interaction
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
 
+UNIT = 50  # items that the next one is chosen from
+MOST_TURNS = 1_000_000  # of one client
 IDLE_SECONDS = 3.0  # after which the server may be about to close a connection
 
 
@@ -64,6 +71,48 @@ class Caller:
         self.post("interactions", interactions=[fields | {"elapsed_ms": 20_000}])
 
 
+@dataclass(frozen=True)
+class Running:
+    """A worker, and a key for it."""
+
+    server: Server
+    key: str
+
+    def caller(self) -> Caller:
+        return Caller(self.server.port, self.key)
+
+    @property
+    def pid(self) -> int:
+        return self.server.process.pid
+
+    def meet(self, students: Sequence[str], item_ids: Sequence[str]) -> None:
+        """Has the worker see every student once."""
+        requests = [{"student_id": name, "item_ids": item_ids[:1]} for name in students]
+        for start in range(0, len(requests), 500):
+            self.caller().post("predict/batch", requests=requests[start : start + 500])
+
+    def tutor(
+        self, students: Sequence[str], item_ids: Sequence[str], clients: int, seconds: float
+    ) -> np.ndarray:
+        """Returns the seconds that each turn took: posting an answer, then choosing an item."""
+        deadline = time.monotonic() + seconds
+
+        def client(number: int) -> list[float]:
+            caller, unit = self.caller(), item_ids[10 * number :][:UNIT]
+            item_id, turns, wanted = unit[0], [], {"k": 1, "item_ids": unit, "recent": 5}
+            for student_id in islice(cycle(students[number::clients]), MOST_TURNS):
+                if (began := time.monotonic()) > deadline:
+                    break
+                caller.answer(student_id, item_id, len(turns) % 3 > 0)
+                advice = caller.post("recommend", student_id=student_id, **wanted)
+                item_id = json.loads(advice)["items"][0]["item_id"]
+                turns.append(time.monotonic() - began)
+            return turns
+
+        with ThreadPoolExecutor(clients) as pool:
+            return np.concatenate(list(pool.map(client, range(clients))))
+
+
 def stocked(site: Site, preset: str, students: Mapping[str, Sequence[Answer]]) -> Service:
     service = Service(Settings(home=site.home, database_url=site.database_url or None))
     service.models.promote(service.models.add(models.sized(preset)))
@@ -75,10 +124,14 @@ def stocked(site: Site, preset: str, students: Mapping[str, Sequence[Answer]]) -
 
 @contextmanager
 def serving(
-    home: Path, preset: str, students: Mapping[str, Sequence[Answer]], database_url: str = ""
-) -> Iterator[tuple[Server, str]]:
-    """One worker on the CPU, with keys and its access log on. Gives it, and a key."""
+    home: Path,
+    preset: str,
+    students: Mapping[str, Sequence[Answer]],
+    database_url: str = "",
+    device: str = "cpu",
+) -> Iterator[Running]:
+    """Starts one worker, with keys and its access log on."""
     site = Site(home, database_url)
     stocked(site, preset, students).maintenance.close()
-    with Server(site, "--device", "cpu") as server:
-        yield server, site.key("app")
+    with Server(site, "--device", device) as server:
+        yield Running(server, site.key("app"))

@@ -3,16 +3,18 @@
 import multiprocessing
 import os
 import shutil
-from collections.abc import Callable
+import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
+from benchmarks import released
 from benchmarks.harness import duration, megabytes, report
-from tutortrace.serving.files.importing import import_log
+from tests.support.commands import Site
 from tutortrace.serving.files.log import Log
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.settings import Settings
-from tutortrace.serving.store.database import Database
+from tutortrace.serving.live.warming import warm_kernels
 from tutortrace.training.data import simulation
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import split_students
@@ -20,40 +22,63 @@ from tutortrace.training.data.split import split_students
 ANSWERS, ITEMS = 200, 5000  # of a student, and in the course
 
 
-def _log(course: Path, work: Path) -> Log:
-    answers, items = course / simulation.ANSWERS_FILE, course / simulation.ITEMS_FILE
-    return Log(answers, work / "log", ReadOptions(), items)
-
-
-def _prepare(course: Path, work: Path) -> None:
-    """From the CSV file to the memory-mapped arrays that training reads."""
-    split = split_students(_log(course, work))
-    Dataset.prepare(split.training, split.validation, split.training.log.catalogue({}), work / "p")
-
-
-def _import(course: Path, work: Path) -> None:
-    import_log(Database.open(Settings(home=work, database_url=None)), _log(course, work))
-
-
-def _measured(job: Callable[[Path, Path], None], course: Path) -> tuple[float, float]:
-    seconds = duration(lambda: job(course, course / "work"))
-    shutil.rmtree(course / "work")
-    return seconds, megabytes(os.getpid(), "VmHWM")
+class Cost(NamedTuple):
+    seconds: float
+    peak_mb: float
 
 
 def run(folder: Path) -> None:
-    seconds = {}
+    warm_kernels()  # so that no measured process compiles them
+    new, old = released.versions()
+    costs = {}
     for millions in (1, 10):
         course, students = folder / str(millions), millions * 10**6 // ANSWERS
         total = simulation.simulate(course, students=students, answers=ANSWERS, items=ITEMS, seed=0)
-        for job in (_prepare, _import):
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                took, peak = pool.submit(_measured, job, course).result()
-            seconds[job, millions], name = took, f"{job.__name__[1:]} {total:,} answers"
-            if job is _prepare:
-                report(f"{name}: seconds", took, most=180)
-            else:
-                report(f"{name}: a second", total / took, f"{took:.0f} s", least=40_000)
-            report("  peak MB", peak, most=3000)
-    for job in (_prepare, _import):
-        report(f"{job.__name__[1:]}: 10 million / 1", seconds[job, 10] / seconds[job, 1], most=12)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            prepared = pool.submit(_prepare, course).result()
+        replayed = command(new, course, "evaluate", "--model", "baseline")
+        imported = command(new, course, "import")
+        costs[millions] = {"prepare": prepared, "replay": replayed, "import": imported}
+
+        report(f"prepare {total:,} answers: seconds", prepared.seconds, most=180)
+        report("  peak MB", prepared.peak_mb, most=3000)
+        report(f"replay {total:,} answers: seconds", replayed.seconds)
+        report("  peak MB", replayed.peak_mb, most=2000)
+        rate, detail = total / imported.seconds, f"{imported.seconds:.0f} s"
+        report(f"import {total:,} answers: a second", rate, detail, least=40_000)
+        report("  peak MB", imported.peak_mb, most=3000)
+        if millions == 1:
+            before = command(old, course, "import").seconds
+            report("  time / released", imported.seconds / before, f"{before:.0f} s", most=2)
+    for job, small in costs[1].items():
+        report(f"{job}: 10 million / 1", costs[10][job].seconds / small.seconds, most=12)
+
+
+def _prepare(course: Path) -> Cost:
+    """From the CSV file to the memory-mapped arrays that training reads."""
+    answers, items = course / simulation.ANSWERS_FILE, course / simulation.ITEMS_FILE
+
+    def job() -> None:
+        split = split_students(Log(answers, course / "work" / "log", ReadOptions(), items))
+        catalogue = split.training.log.catalogue({})
+        Dataset.prepare(split.training, split.validation, catalogue, course / "work" / "prepared")
+
+    seconds = duration(job)
+    shutil.rmtree(course / "work")
+    return Cost(seconds, megabytes(os.getpid(), "VmHWM"))
+
+
+def command(version: released.Version, course: Path, name: str, *options: str) -> Cost:
+    """Runs a command on the course's log, with a store of its own."""
+    files = course / simulation.ANSWERS_FILE, "--items", course / simulation.ITEMS_FILE
+    began, peak = time.perf_counter(), 0.0
+    with version.start(Site(course / "home"), name, *files, *options) as process:
+        # The system's own count of a child's peak would begin at this process's size.
+        while process.poll() is None:
+            with suppress(IndexError):  # it has just ended
+                peak = megabytes(process.pid, "VmHWM")
+            time.sleep(0.02)
+        assert process.returncode == 0, process.communicate()[0]
+    seconds = time.perf_counter() - began
+    shutil.rmtree(course / "home", ignore_errors=True)
+    return Cost(seconds, peak)

@@ -15,8 +15,8 @@ import numpy as np
 
 from benchmarks import models, released
 from benchmarks.harness import cpu_seconds, duration, megabytes, report
-from benchmarks.released import Running, Version
-from benchmarks.service import Caller
+from benchmarks.released import Version
+from benchmarks.service import Caller, Running
 from tests.support.commands import Site
 from tutortrace.schemas import clock
 

@@ -1,0 +1,39 @@
+"""The service on CUDA beside the CPU: equal predictions, and turns a second. It needs a GPU."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import models, throughput
+from benchmarks.harness import report
+from benchmarks.service import Running, serving
+from tutortrace.schemas import clock
+from tutortrace.schemas.device import Device
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.inference import session
+from tutortrace.serving.inference.doctor import TOLERANCE
+
+
+def run(folder: Path) -> None:
+    try:
+        session.require(Device.CUDA)
+    except TutorTraceError:
+        raise FileNotFoundError("it needs a GPU that onnxruntime can use") from None
+    at = clock.now()
+    for preset in models.PRESETS:
+        found = []
+        for device in ("cpu", "cuda"):
+            with serving(
+                folder / preset / device, preset, throughput.STUDENTS, "", device
+            ) as worker:
+                found.append(_predictions(worker, at))
+                throughput.measure(f"{preset}, {device}", worker)
+        report(f"{preset}: largest difference", np.abs(found[0] - found[1]).max(), most=TOLERANCE)
+
+
+def _predictions(worker: Running, at: int) -> np.ndarray:
+    asked = {"item_ids": models.ITEM_IDS[:50], "at": at}
+    requests = [{"student_id": name, **asked} for name in list(throughput.STUDENTS)[:100]]
+    results = json.loads(worker.caller().post("predict/batch", requests=requests))["results"]
+    return np.array([[p["probability"] for p in result["predictions"]] for result in results])
