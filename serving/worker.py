@@ -111,7 +111,9 @@ class Worker:
         """Finishes an upgrade, if one is pending. Nothing else is loaded until it is needed."""
         self.database, self.settings = database, settings
         self.pseudonyms = Pseudonyms(database, settings.hash_emails)
-        self._cache_bytes = settings.cache_mb * 2**20 // 2  # each for answers and for beliefs
+        # The last eighth of the cache is the tutoring service's.
+        self._answer_bytes = settings.cache_mb * 2**20 // 2
+        self._model_bytes = settings.cache_mb * 2**20 * 3 // 8
         self._group_commit = GroupCommit[Batches, _Recorded](database, self._write)
         self._holdings: _Holdings | None = None
         self._erasures, self._loading = 0, threading.RLock()
@@ -207,7 +209,8 @@ class Worker:
                 with self.reading() as view:
                     for stored_id in chunk:
                         counters = histories.counters(view.connection, stored_id)
-                        view.predictor.live.students(view.student_at(counters))
+                        if counters.answers >= snapshots.INTERVAL:
+                            view.predictor.live.students(view.student_at(counters))
                 self.save_snapshots()
 
     def save_snapshots(self) -> None:
@@ -243,7 +246,7 @@ class Worker:
             if self._holdings is None or self._holdings.generation != generation:
                 self.pseudonyms = Pseudonyms(self.database, self.settings.hash_emails)
                 predictor = self._load(registry.current(connection))
-                self._holdings = _Holdings(generation, predictor, RecentAnswers(self._cache_bytes))
+                self._holdings = _Holdings(generation, predictor, RecentAnswers(self._answer_bytes))
             return self._holdings
 
     def refresh(self) -> None:
@@ -301,12 +304,12 @@ class Worker:
 
     def _load(self, version: str) -> Predictor:
         if version == BASELINE:
-            return BaselinePredictor(self._cache_bytes)
+            return BaselinePredictor(self._model_bytes)
         bundle, settings = self._bundle(version), self.settings
         model = LoadedBundle.load(
             version, bundle, settings.device, settings.threads, settings.batching
         )
-        return BundlePredictor(model, self._cache_bytes)
+        return BundlePredictor(model, self._model_bytes)
 
     def forget_students(self) -> None:
         """Drops from memory all that is held of erased students."""

@@ -23,6 +23,8 @@ from tutortrace.serving.store.deduplication import Submission
 from tutortrace.serving.store.tombstones import ERASED
 
 TRANSACTION = 5000  # answers; few enough that a live service's writes hardly wait
+EMPTY_STORE_FACTOR = 4  # times as many into a store without students, where nobody is practising
+SQLITE_CACHE_KB = 2**17  # the index of answers by item is written all over
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ def import_log(
         screened = occupied or status.read(connection).erasures
     problems: dict[int, str] = {}
     places: list[np.ndarray] = []
-    for _, batches in _batches(log, student_ids) if screened else ():
+    for _, batches in _batches(log, student_ids, TRANSACTION) if screened else ():
         with database.read() as connection:
             new, rejected = recording.dry_run(connection, batches, in_sequence=not append)
         problems |= {rejection.place: rejection.detail for rejection in rejected}
@@ -73,9 +75,12 @@ def import_log(
     long_histories: list[int] = []
     gc.freeze()  # or the collector, set off by so many rows, keeps walking every library's objects
     try:
-        for students, batches in _batches(log, student_ids):
+        size = TRANSACTION if occupied else EMPTY_STORE_FACTOR * TRANSACTION
+        for students, batches in _batches(log, student_ids, size):
             estimate_of = learned.estimates(students)
             with database.write() as connection:
+                if database.file:
+                    connection.exec_driver_sql(f"PRAGMA cache_size = -{SQLITE_CACHE_KB}")
                 arrivals, receipt = recording.admit(connection, batches, in_sequence=not append)
                 # An answer lacks one only if its stored twin was removed during this import.
                 found = [estimate_of.get(s.place, UNLEARNED) for own in arrivals for s in own.new]
@@ -116,12 +121,14 @@ def _long(arrivals: list[recording.Arrival]) -> list[int]:
     return [number for number, size in sizes.items() if number and size >= resuming.LONG]
 
 
-def _batches(log: Log, student_ids: list[str]) -> Iterator[tuple[np.ndarray, recording.Batches]]:
+def _batches(
+    log: Log, student_ids: list[str], size: int
+) -> Iterator[tuple[np.ndarray, recording.Batches]]:
     """Yields whole students, since a repeat is told by its place among a student's answers."""
     rows = log.db.cursor().execute(
         f"SELECT position, {', '.join(Answer._fields)} FROM answers"  # in the table's order
     )
-    for students in log.pieces(np.arange(len(student_ids)), TRANSACTION):
+    for students in log.pieces(np.arange(len(student_ids)), size):
         batches: dict[str, list[Submission]] = {}
         for student in students:  # two spellings of one email address may share a stored id
             batches.setdefault(student_ids[student], []).extend(

@@ -27,13 +27,15 @@ class Entry(NamedTuple):
 
 
 def apply(connection: sa.Connection, change: Change) -> Entry | None:
+    """Returns the new sums, unless there are none or too many to be worth carrying."""
     if not any(change):
         return None
     items, weights = _few_sums(change.added) if _is_few(change) else _net_sums(change)
     shard = tallies.take_shard(connection)
     total = WeightEvidence.from_bytes(shard.weights, shard.first_moment) + weights
     shard = shard._replace(weights=total.to_bytes(), first_moment=total.first_moment)
-    return Entry(shard, tallies.save(connection, shard, items))
+    saved = tallies.save(connection, shard, items)
+    return None if saved is None else Entry(shard, saved)
 
 
 def _is_few(change: Change) -> bool:

@@ -20,7 +20,7 @@ from tutortrace.serving.store.snapshots import Snapshot
 
 LONG = 1024  # answers, from which a history gets its snapshots without waiting to be asked for
 SAVED_AT_ONCE = 50  # students; few enough that other writes hardly wait
-UNSAVED_BYTES = 32 * 2**20  # of snapshots; one that is dropped only costs a later reader time
+UNSAVED_BYTES = 16 * 2**20  # of snapshots; one that is dropped only costs a later reader time
 NEWCOMER = LiveStudent()
 
 

@@ -4,41 +4,74 @@ SQLAlchemy's work on a statement costs ten times what SQLite's does. The SQL her
 value and must suit both databases. Rows are tuples, in which SQLite gives a boolean as 0 or 1.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import chain
+from types import NoneType
 from typing import Any
 
 import sqlalchemy as sa
 
 Row = tuple[Any, ...]
+Statement = tuple[str, Sequence[Any]]  # SQL and its values
 AT_ONCE = 500  # rows in one statement, whose values databases limit
+# Python's sqlite3 looks for an adapter of every value but an int, a float, a str or a bytearray.
+QUICK_TO_BIND: dict[frozenset[type], type] = {frozenset({bool}): int, frozenset({bytes}): bytearray}
 
 
 def execute(connection: sa.Connection, sql: str, values: Sequence[Any] = ()) -> list[Row]:
-    dialect = connection.dialect
     try:
         driver: Any = connection.connection.dbapi_connection
-        if dialect.name == "sqlite":
+        if connection.dialect.name == "sqlite":
             return driver.execute(sql, values).fetchall()
         cursor = driver.execute(sql.replace("?", "%s"), values, binary=True)
         return cursor.fetchall() if cursor.rownumber is not None else []
-    except dialect.loaded_dbapi.Error as error:
+    except connection.dialect.loaded_dbapi.Error as error:
         # This raises what SQLAlchemy would have raised, and drops a connection that has died.
         connection._handle_dbapi_exception(error, sql, None, None, None)
 
 
-def execute_for(connection: sa.Connection, sql: str, rows: Sequence[Sequence[Any]]) -> list[Row]:
-    """Runs a statement that has `VALUES {rows}`, on a few hundred rows at a time."""
-    found: list[Row] = []
-    for start in range(0, len(rows), AT_ONCE):
-        chunk = rows[start : start + AT_ONCE]
-        statement = _with_rows(sql, len(chunk), len(chunk[0]))
-        found += execute(connection, statement, [*chain.from_iterable(chunk)])
-    return found
+def insert_many(
+    connection: sa.Connection, table: str, names: Sequence[str], rows: Sequence[Row]
+) -> None:
+    """Leaves out the columns that are null throughout, so they must have no default."""
+    columns: dict[str, Iterable[Any]] = {}
+    on_sqlite = connection.dialect.name == "sqlite"
+    for name, values in zip(names, zip(*rows, strict=True), strict=True):
+        kinds = set(map(type, values))
+        if on_sqlite and (plain := QUICK_TO_BIND.get(frozenset(kinds))):
+            columns[name] = map(plain, values)
+        elif kinds != {NoneType}:
+            columns[name] = values
+    marks = ", ".join(["?" if on_sqlite else "%s"] * len(columns))
+    statement = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})"
+    connection.exec_driver_sql(statement, list(zip(*columns.values(), strict=True)))
+
+
+def execute_for(
+    connection: sa.Connection,
+    sql: str,
+    rows: Sequence[Sequence[Any]],
+    beside: Statement | None = None,
+) -> list[Row]:
+    """Runs a statement that has `VALUES {rows}`, on a few hundred rows at a time.
+
+    `beside` is a write to another table, which on PostgreSQL shares the first round trip.
+    """
+    statements = [with_rows(sql, rows[n : n + AT_ONCE]) for n in range(0, len(rows), AT_ONCE)]
+    if beside and statements and connection.dialect.name != "sqlite":
+        first, values = statements[0]
+        statements[0] = f"WITH beside AS ({beside[0]}) {first}", [*beside[1], *values]
+    elif beside:
+        execute(connection, *beside)
+    return [row for statement in statements for row in execute(connection, *statement)]
+
+
+def with_rows(sql: str, rows: Sequence[Sequence[Any]]) -> Statement:
+    return _with_marks(sql, len(rows), len(rows[0])), [*chain.from_iterable(rows)]
 
 
 @lru_cache(256)
-def _with_rows(sql: str, count: int, width: int) -> str:
+def _with_marks(sql: str, count: int, width: int) -> str:
     row = f"({', '.join('?' * width)})"
     return sql.format(rows=", ".join([row] * count))

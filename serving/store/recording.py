@@ -29,12 +29,13 @@ from tutortrace.serving.store.deduplication import (
 from tutortrace.serving.store.histories import ANSWER_COLUMNS, StudentCounters
 
 Batches = Mapping[str, Sequence[Submission]]  # by student id
-FEW_ROWS = 16  # go in one statement; more are quicker through one that is prepared once
+FEW_ROWS = 16  # go in one plain statement; more are worth the work of a bulk insert
 
-_INSERT = (
-    "INSERT INTO answers (student, item_id, correct, score, moment, elapsed_ms, shown_at, "
-    "saw_explanation, group_id, event_id, stamped, void, received_at, import_id, estimate) VALUES "
+_INSERTED = (
+    "student, item_id, correct, score, moment, elapsed_ms, shown_at, saw_explanation, group_id, "
+    "event_id, stamped, void, received_at, import_id, estimate"
 )
+_INSERT = f"INSERT INTO answers ({_INSERTED}) VALUES {{rows}}"
 _SET_COUNTERS = (
     "UPDATE students SET answers = column2, revision = column3, rights = column4, "
     "last_moment = column5 FROM (VALUES {rows}) AS counted WHERE id = column1"
@@ -171,11 +172,10 @@ def record(
         rights += sum(submission.answer.correct for submission in new)
         last_moment = max(last_moment, new[-1].moment)
         counters.append((student, count + len(new), revision, rights, last_moment))
-    if len(rows) <= FEW_ROWS:
-        driver.execute_for(connection, _INSERT + "{rows}", rows)
-    else:
-        execute_many(connection, f"{_INSERT}({', '.join('?' * len(rows[0]))})", rows)
-    driver.execute_for(connection, _SET_COUNTERS, counters)
+    insert = driver.with_rows(_INSERT, rows) if len(rows) <= FEW_ROWS else None
+    if not insert:
+        driver.insert_many(connection, "answers", _INSERTED.split(", "), rows)
+    driver.execute_for(connection, _SET_COUNTERS, counters, beside=insert)
     snapshots.keep_until(connection, revised)
     return Change([Outcome(row[1], row[2], row[4], row[-1]) for row in rows])
 

@@ -35,8 +35,7 @@ _ADD = (
     '"precision" = old."precision" + excluded."precision", shift = old.shift + excluded.shift, '
     f"first_moment = CASE WHEN old.answers + excluded.answers = 0 THEN {NEVER} "
     "WHEN excluded.first_moment < old.first_moment THEN excluded.first_moment "
-    "ELSE old.first_moment END, shard = excluded.shard, version = excluded.version "
-    f"RETURNING {_EVIDENCE}"
+    "ELSE old.first_moment END, shard = excluded.shard, version = excluded.version"
 )
 _SHARDS = "SELECT id, version, weights, first_moment FROM live_shards"
 _SAVE_SHARD = "UPDATE live_shards SET version = ?, weights = ?, first_moment = ? WHERE id = ?"
@@ -55,12 +54,18 @@ def take_shard(connection: sa.Connection) -> Shard:
 
 def save(
     connection: sa.Connection, shard: Shard, changes: Sequence[ItemChange]
-) -> list[driver.Row]:
-    """Writes a shard that was taken, and adds to the items' sums. Returns their `evidence`."""
-    driver.execute(connection, _SAVE_SHARD, (*shard[1:], shard.id))
+) -> list[driver.Row] | None:
+    """Writes a shard that was taken, and adds to the items' sums.
+
+    Returns their `evidence`, unless they are many.
+    """
+    save_shard = _SAVE_SHARD, (*shard[1:], shard.id)
     # In one order, so that two writers cannot each hold a row that the other waits for.
     rows = [(*row, shard.id, shard.version) for row in sorted(changes)]
-    return driver.execute_for(connection, _ADD, rows)
+    if len(rows) <= driver.AT_ONCE:
+        return driver.execute_for(connection, f"{_ADD} RETURNING {_EVIDENCE}", rows, save_shard)
+    driver.execute_for(connection, _ADD, rows, save_shard)
+    return None
 
 
 def set_first_moments(connection: sa.Connection, by_item: Mapping[str, int], overall: int) -> None:
