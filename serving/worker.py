@@ -1,10 +1,11 @@
 """What one worker holds in memory. All of it can be rebuilt from the database."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
@@ -36,6 +37,8 @@ from tutortrace.serving.tutoring.catalogue_index import CatalogueIndex
 
 READY_SECONDS = 0.1  # that a probe waits for a model that has just been promoted
 LARGE_BATCH = 200  # answers, from which a request's estimates are made before it takes any lock
+
+_Prepared = Mapping[str, tuple[Arrival, list[bytes]]]  # by student id
 
 
 @dataclass
@@ -153,7 +156,7 @@ class Worker:
         self._remember(recorded)
         return recorded.receipt
 
-    def _prepare(self, batches: Batches) -> dict[str, tuple[Arrival, list[bytes]]]:
+    def _prepare(self, batches: Batches) -> _Prepared:
         """Returns each student's arrival and its estimates, as the store stands now."""
         with self.reading() as view:
             arrivals, _ = recording.preview(view.connection, batches)
@@ -166,17 +169,17 @@ class Worker:
         self,
         connection: sa.Connection,
         requests: Sequence[Batches],
-        prepared: dict[str, tuple[Arrival, list[bytes]]] | None = None,
+        prepared: _Prepared = MappingProxyType({}),
     ) -> list[_Recorded]:
         admissions, now = recording.admit_each(connection, requests)
         view = self._view(connection, now)
         updates = view.predictor.live.updates
         found: dict[str, list[bytes]] = {}
         for arrivals, _ in admissions:
-            for arrival in arrivals if prepared else ():
-                before, estimates = (prepared or {}).get(arrival.student_id, (None, []))
-                if before and _is_same(before, arrival):
-                    found[arrival.student_id] = estimates
+            for arrival in arrivals:
+                earlier = prepared.get(arrival.student_id)
+                if earlier and _is_same(earlier[0], arrival):
+                    found[arrival.student_id] = earlier[1]
             rest = [arrival for arrival in arrivals if arrival.student_id not in found]
             found.update(zip([a.student_id for a in rest], _estimates(view, rest), strict=True))
         everyone = [arrival for arrivals, _ in admissions for arrival in arrivals]

@@ -102,7 +102,7 @@ def test_a_void_that_joins_two_groups_across_a_snapshot(site):
     with Api(site) as api:
         api.record(*rows)
         with api.service.worker.database.write() as connection:
-            # As if its moment were as early as it could be: that of its own last answer.
+            # With this bound on its moment, the snapshot outlives both voids.
             connection.execute(tables.snapshots.update().values(last_moment=rows[126]["timestamp"]))
         for number in (127, 128):
             amend(api, number, void=True)
