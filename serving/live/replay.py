@@ -5,7 +5,8 @@ rest is worked out again for a few students at a time, when their answers are re
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -116,7 +117,9 @@ def _gather(
     before: Mapping[int, Beliefs],
 ) -> tuple[np.ndarray, np.ndarray, Rows, Students, tuple[np.ndarray, np.ndarray]]:
     """Joins the histories. Returns each student's number and first row, and the kernel's input."""
-    parts: dict[str, list[np.ndarray]] = {}
+    # A buffer grows in place. Pieces that were joined at the end would be in memory twice.
+    buffers: dict[str, bytearray] = defaultdict(bytearray)
+    types: dict[str, np.dtype] = {}
     answers = students = 0
     for history in histories:
         numbers, first_rows = np.unique(history.student, return_index=True)
@@ -134,20 +137,14 @@ def _gather(
             "last": last,
             "scopes": np.array([len(own.keys) for own in beliefs]),
             "keys": np.concatenate([own.keys for own in beliefs]),
-            "beliefs": np.concatenate([own.values for own in beliefs]),
+            "beliefs": np.concatenate([own.values for own in beliefs], dtype=kernels.BELIEF),
         }.items():
-            parts.setdefault(name, []).append(values)
+            buffers[name] += values.tobytes()
+            types[name] = values.dtype
         answers, students = answers + len(history), students + len(numbers)
 
     def whole(name: str) -> np.ndarray:
-        """Frees each piece as soon as it is copied, so that no column is held twice."""
-        pieces = parts.pop(name)
-        column = np.empty(sum(map(len, pieces)), pieces[0].dtype)
-        end = len(column)
-        for piece in _popped(pieces):
-            column[end - len(piece) : end] = piece
-            end -= len(piece)
-        return column
+        return np.frombuffer(buffers.pop(name), types[name])
 
     order = np.lexsort((whole("position"), whole("last")))
     starts = whole("starts")[order]
@@ -155,8 +152,3 @@ def _gather(
     del order
     everyone = Students(np.append(0, np.cumsum(whole("scopes"))), whole("keys"), whole("beliefs"))
     return whole("numbers"), whole("first_rows"), Rows(*map(whole, Rows._fields)), everyone, groups
-
-
-def _popped(pieces: list[np.ndarray]) -> Iterator[np.ndarray]:
-    while pieces:
-        yield pieces.pop()
