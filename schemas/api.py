@@ -181,25 +181,6 @@ class ModelList(BaseModel):
     models: list[ModelInfo]
 
 
-class QualityDay(BaseModel):
-    day: str = Field(description="In UTC.")
-    answers: int
-    metrics: Metrics | None = Field(description="Of the answers scored, which may be a sample.")
-
-
-class CalibrationBin(BaseModel):
-    count: int
-    predicted: float
-    observed: float
-
-
-class Quality(BaseModel):
-    model_version: str
-    overall: Metrics | None = None
-    days: list[QualityDay] = []
-    calibration: list[CalibrationBin] = []
-
-
 class Health(BaseModel):
     status: Literal["ok"] = "ok"
 

@@ -1,5 +1,6 @@
 """SQL macros that turn a cell's text into a value and back. Each gives NULL where it cannot."""
 
+import os
 import re
 from pathlib import Path
 
@@ -64,12 +65,19 @@ CREATE MACRO iso_date(ms) AS strftime(epoch_ms(ms), '%Y-%m-%dT%H:%M:%S.%gZ');
 """
 
 
+MEMORY_MB, THREAD_MB = 1500, 375  # a thread that sorts or joins needs a share of this size
+
+
 def connect(folder: Path) -> duckdb.DuckDBPyConnection:
     """A scratch database that spills into `folder`, with the macros above."""
     folder.mkdir(parents=True, exist_ok=True)
     connection = duckdb.connect(
         folder / "scratch.duckdb",
-        config={"memory_limit": "1500MB", "autoinstall_known_extensions": False},
+        config={
+            "memory_limit": f"{MEMORY_MB}MB",
+            "threads": min(os.cpu_count() or 1, MEMORY_MB // THREAD_MB),
+            "autoinstall_known_extensions": False,
+        },
     )
     pattern = NEEDS_GUARD.replace("'", "''")
     connection.execute(

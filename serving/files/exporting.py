@@ -3,7 +3,6 @@
 import csv
 import gzip
 import json
-import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Answer, Interaction, Item
 from tutortrace.serving.files import containers
 from tutortrace.serving.files.cells import guarded
+from tutortrace.serving.files.outputs import replacing
 from tutortrace.serving.files.skill_lists import skills_in
 from tutortrace.serving.store import histories
 from tutortrace.serving.store.catalogue import CatalogueSnapshot
@@ -75,13 +75,8 @@ def _write(path: Path, header: list[str], rows: Rows) -> int:
     kind, gzipped = containers.kind(path), path.suffix.lower() == ".gz"
     if kind in NOT_WRITTEN or (gzipped and kind in (".xlsx", ".parquet")):
         raise TutorTraceError(f"{path}: export writes .csv, .tsv, .jsonl, .parquet and .xlsx.")
-    partial = path.with_name(f"partial-{secrets.token_hex(4)}-{path.name}")
-    try:
-        partial.touch()
+    with replacing(path) as partial:
         writers.get(kind, _delimited)(partial, header, counted())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
     return count
 
 

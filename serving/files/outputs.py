@@ -1,6 +1,8 @@
-"""Keeps a command from writing over its own input or over the store."""
+"""Keeps a command from writing over its own input or the store, and from leaving half a file."""
 
-from collections.abc import Iterable, Sequence
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from tutortrace.schemas.errors import TutorTraceError
@@ -26,6 +28,22 @@ def require_safe(outputs: Iterable[Path | None], inputs: Iterable[Path | None] =
             if any(_same_file(output, file) for file in files):
                 raise TutorTraceError(f"{output} is {what}, and would be overwritten.")
         written.append(output)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a file to write, which takes the place of `path` only if the block succeeds."""
+    if path.exists() and not path.is_file():  # such as /dev/stdout
+        yield path
+        return
+    path = path.resolve()  # a link stays a link
+    partial = path.with_name(f"partial-{secrets.token_hex(4)}-{path.name}")
+    try:
+        partial.touch()
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _store_files(settings: Settings) -> Sequence[Path]:

@@ -8,10 +8,13 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+import torch
 
 from tests.support.api import Api, answer
 from tests.support.commands import Server
+from tutortrace.schemas.errors import is_disk_full
 from tutortrace.serving.service.answers import AnswerService
+from tutortrace.training.runtime.stage import Stage
 
 ROOM = 100_000  # bytes, of any one file
 
@@ -49,6 +52,24 @@ def test_each_command_gives_one_message_and_leaves_things_as_they_were(site, cou
     assert Path("out/kept.csv").read_text() == "an earlier export"
     assert site.json("export", "all.csv") == {"count": stored}
     assert site.json("models", "list")["models"] == []
+
+
+def test_a_simulated_log_is_whole_or_absent(site):
+    assert "No space" in refusal(site, "simulate", "out")
+    assert [file.name for file in Path("out").iterdir()] == ["items.csv"]
+
+
+def test_a_checkpoint_that_does_not_fit_leaves_the_one_before():
+    stage = Stage(checkpoint=Path("stage.pt"))
+    stage.save({"step": 1})
+    resource.setrlimit(resource.RLIMIT_FSIZE, limit(ROOM))
+    try:
+        with pytest.raises((OSError, RuntimeError)) as failure:
+            stage.save({"weights": torch.zeros(ROOM)})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limit(limit(0)[1]))
+    assert is_disk_full(failure.value) and stage.restore() == {"step": 1}
+    assert [file.name for file in Path().iterdir()] == ["stage.pt"]
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")

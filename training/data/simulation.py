@@ -9,6 +9,7 @@ import numpy as np
 
 from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.files.outputs import replacing
 
 SKILLS = {  # each with its topic and the wording of its items
     "addition": ("arithmetic", "Add {} and {}."),
@@ -69,7 +70,7 @@ def simulate(folder: Path, *, students: int, answers: int, items: int, seed: int
     _write_items(folder / ITEMS_FILE, course, random)
     _write_skills(folder / SKILLS_FILE)
     total = 0
-    with (folder / ANSWERS_FILE).open("w", newline="") as file:
+    with replacing(folder / ANSWERS_FILE) as partial, partial.open("w", newline="") as file:
         file.write("student_id,item_id,correct,timestamp,elapsed_ms,saw_explanation,group_id\n")
         for first in range(0, students, CLASS_SIZE):
             rows = _study(course, min(CLASS_SIZE, students - first), answers, random)
@@ -96,7 +97,7 @@ def _write_skills(path: Path) -> None:
 
 def _write_items(path: Path, course: Course, random: np.random.Generator) -> None:
     names = list(SKILLS)
-    with path.open("w", newline="") as file:
+    with replacing(path) as partial, partial.open("w", newline="") as file:
         writer = csv.writer(file)
         header = "item_id skills topic bundle text parts feature.steps feature.format"
         writer.writerow(header.split())

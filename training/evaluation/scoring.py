@@ -12,6 +12,7 @@ from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import History
 from tutortrace.serving.files.answer_table import AnswerTable
 from tutortrace.serving.files.cells import guarded
+from tutortrace.serving.files.outputs import replacing
 from tutortrace.serving.inference.metrics import measure
 from tutortrace.serving.inference.network import Catalogue, OnnxNetwork
 from tutortrace.serving.live.model import LiveModel
@@ -104,7 +105,7 @@ def write_predictions(scored: Scored, log: AnswerTable, path: Path) -> None:
     """Writes students as they first appear in the log's file, each in history order."""
     starts = scored.student.searchsorted(np.arange(len(log.sizes) + 1))
     item_ids = [guarded(item_id) for item_id in log.item_ids]
-    with path.open("w", newline="", encoding="utf-8") as file:
+    with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(["student_id", "item_id", "correct", "probability"])
         for student in log.students_as_listed():

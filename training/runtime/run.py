@@ -71,5 +71,7 @@ class Run:
         """Once the bundle is safe."""
         oldest = time.time() - STALE_DAYS * 86_400
         for path in self.checkpoints.glob("*") if self.checkpoints else ():
-            if path in self._used or path.stat().st_mtime < oldest:
+            # A kill may have left a partial file, whose name ends as its checkpoint's does.
+            own = path.name.endswith(tuple(used.name for used in self._used))
+            if own or path.stat().st_mtime < oldest:
                 path.unlink(missing_ok=True)

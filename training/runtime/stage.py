@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from tutortrace.serving.files.outputs import replacing
 from tutortrace.training.runtime.ranks import ALONE, Ranks
 
 
@@ -51,7 +52,7 @@ class Stage:
 
     def save(self, state: dict[str, Any]) -> None:
         if self.checkpoint:
-            partial = self.checkpoint.with_suffix(".partial")
-            torch.save(state | {"elapsed": self.elapsed}, partial)
-            partial.replace(self.checkpoint)  # so that a kill never leaves half a checkpoint
+            # Given a path, torch would not say that the disk is full.
+            with replacing(self.checkpoint) as partial, partial.open("wb") as file:
+                torch.save(state | {"elapsed": self.elapsed}, file)
         self._saved = time.monotonic()
