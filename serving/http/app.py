@@ -15,6 +15,7 @@ from tutortrace.serving.http import console, problems, routes
 from tutortrace.serving.http.admission import AdmissionMiddleware
 from tutortrace.serving.http.auth import AuthMiddleware, document_keys
 from tutortrace.serving.http.monitoring import MetricsMiddleware, Monitor
+from tutortrace.serving.http.shortcut import Shortcut
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.worker import Worker
@@ -56,8 +57,10 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         # Spans and logs would carry query strings, and so student ids.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    for router in [*routes.routers(service, monitor), console.routes()]:
+    routers = routes.routers(service, monitor)
+    for router in [*routers, console.routes()]:
         app.include_router(router)
+    app.router.routes.insert(0, Shortcut(routers, app.router))
     problems.install(app)
     app.add_middleware(AuthMiddleware, service=service)
     app.add_middleware(AdmissionMiddleware, settings=settings)

@@ -1,9 +1,11 @@
 """Runs the application under uvicorn."""
 
+import gc
 import multiprocessing
 import os
 import signal
 import socket
+import sys
 import tempfile
 import threading
 from copy import deepcopy
@@ -19,6 +21,7 @@ from tutortrace.serving.inference import session
 from tutortrace.serving.settings import Settings
 
 DRAIN_SECONDS = 20
+SWITCH_SECONDS = 0.001
 IN_MEMORY = "/dev/shm"
 
 
@@ -42,7 +45,19 @@ def create_worker() -> FastAPI:
             signal.raise_signal(signal.SIGTERM)
 
     threading.Thread(target=follow_parent, daemon=True).start()
-    return create_app()
+    return _tuned(create_app())
+
+
+def _tuned(app: FastAPI) -> FastAPI:
+    """Sets up a process that does nothing but serve, so that no request waits for the interpreter.
+
+    A request takes the interpreter's lock dozens of times, each time behind any thread that is
+    loading a model. And a full collection would walk every library's objects and every item.
+    """
+    sys.setswitchinterval(SWITCH_SECONDS)
+    gc.collect()
+    gc.freeze()
+    return app
 
 
 def _metrics_home() -> str | None:
@@ -53,12 +68,13 @@ def _metrics_home() -> str | None:
 def serve(settings: Settings, host: str, port: int, workers: int = 1) -> None:
     session.require(settings.device)
     require_free(host, port)
-    app = create_app(settings)  # also with several workers, so that a mistake is told once
+    app = _tuned(create_app(settings))  # also with several workers, so that a mistake is told once
     logging = deepcopy(LOGGING_CONFIG)
     logging["loggers"]["tutortrace"] = {"handlers": ["default"], "level": "INFO"}
     with tempfile.TemporaryDirectory(prefix="tutortrace-metrics-", dir=_metrics_home()) as shared:
         if workers > 1:  # they are new processes, which read their settings from the environment
             del app
+            gc.unfreeze()
             os.environ[SHARED_FOLDER] = shared
             os.environ["TUTORTRACE_HOME"] = str(settings.home)
             os.environ["TUTORTRACE_AUTH"] = str(settings.auth)

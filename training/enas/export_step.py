@@ -111,8 +111,10 @@ class StepGraph(TokenGraph):
         model = onnx.load_from_string(self.finish("probability", shaped, 1, "tokens"))
         made = {name for node in model.graph.node for name in node.output}
         for number, (value, width) in enumerate(self._presents):
-            name, shape = f"present_{number}", ["tokens", width]
+            name = f"present_{number}"
             assert value in made
             model.graph.node.append(onnx.helper.make_node("Identity", [value], [name]))
-            model.graph.output.append(onnx.helper.make_tensor_value_info(name, 1, shape))
+            model.graph.output.append(
+                onnx.helper.make_tensor_value_info(name, 1, ["tokens", width])
+            )
         return bytes(model.SerializeToString())
