@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tutortrace import __version__
-from tutortrace.cli import checks, compare, data, models, operate, train
+from tutortrace.cli import checks, compare, data, demo, models, operate, train
 from tutortrace.cli.options import reads_files
 from tutortrace.cli.output import say
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(operate.demo)
+app.command()(demo.demo)
 app.command()(data.simulate)
 app.command("import")(reads_files(data.import_))
 app.command()(data.export)

@@ -1,17 +1,14 @@
 """Commands that run the service and look after it."""
 
-import json
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from tutortrace.cli import data, train
-from tutortrace.cli.options import home, open_service
+from tutortrace.cli import train
+from tutortrace.cli.options import open_service
 from tutortrace.cli.output import Json, bar, result, say, table
 from tutortrace.schemas.roles import Role
-from tutortrace.training.presets import Preset
 
 keys = typer.Typer(no_args_is_help=True, help="Create, list and revoke API keys.")
 db = typer.Typer(
@@ -39,44 +36,6 @@ def serve(
     if settings.auth and not open_service().keys.listed():
         say("There is no key yet. Make one with `tutortrace keys create --role admin`.")
     server.serve(settings, host, port, workers)
-
-
-def demo(port: Port = 8000) -> None:
-    """Train on a simulated course and serve it. Real data is not touched."""
-    from tutortrace.serving.files.options import ReadOptions
-    from tutortrace.serving.http import server
-    from tutortrace.training.data.simulation import ANSWERS_FILE, ITEMS_FILE
-
-    server.require_free(LOOPBACK, port)
-    folder = home() / "demo"
-    os.environ["TUTORTRACE_HOME"] = str(folder)
-    os.environ.pop("TUTORTRACE_DATABASE_URL", None)
-    if not open_service().models.listed().models:
-        data.simulate(folder)
-        data.import_(ReadOptions(), folder / ANSWERS_FILE, folder / ITEMS_FILE)
-        train.train(ReadOptions(), preset=Preset.QUICK, out=folder / "model", promote=True)
-    print(_invitation(f"http://{LOOPBACK}:{port}", folder), flush=True)
-    serve(port=port, no_auth=True)
-
-
-def _invitation(address: str, folder: Path) -> str:
-    def post(route: str, body: object) -> str:
-        header = "-H 'Content-Type: application/json'"
-        return f"  curl -s {address}/v1/{route} {header} \\\n    -d '{json.dumps(body)}'"
-
-    answer = {"student_id": "ada", "item_id": "sim-item-1", "correct": True}
-    return "\n".join(
-        [
-            "\nThe students and items here are simulated. Try:\n",
-            post("interactions", {"interactions": [answer]}),
-            post("predict", {"student_id": "ada", "item_ids": ["sim-item-2", "sim-item-9"]}),
-            f"  curl -s '{address}/v1/items/similar?item_id=sim-item-1&k=3'",
-            post("recommend", {"student_id": "ada", "k": 3}),
-            f"\nOther commands reach this demo with TUTORTRACE_HOME={folder}",
-            f"Every route: {address}/docs",
-            f"Console: {address}/console\n",
-        ]
-    )
 
 
 @keys.command()
