@@ -11,6 +11,7 @@ from onnx.reference import ReferenceEvaluator
 from benchmarks import models
 from benchmarks.harness import medians, report
 from tutortrace.schemas import clock
+from tutortrace.serving.features.summaries import Summary
 from tutortrace.serving.inference.batching import ModelInput
 from tutortrace.serving.inference.bundle import NETWORK, Bundle
 from tutortrace.serving.inference.network import OnnxNetwork, StudentState
@@ -57,6 +58,12 @@ def _measure_step(bundle: Bundle) -> None:
         detail = f"{ours:.1f} and {theirs:.1f} ms; {kept.nbytes / 1e6:.1f} MB a student"
         name = f"paper: 50 items after an answer / the whole window of {row.cut}"
         report(name, ours / theirs, detail, most=most)
+        if most:
+            bare = network.row(
+                state.answers[:1], Summary(), models.ITEM_IDS[:50], items, clock.now()
+            )
+            alone, theirs = medians(partial(network.session.run, bare.alone()), whole, seconds=3)
+            report("  the 50 items with one token of history / that window", alone / theirs)
 
 
 def _measure(preset: str, bundle: Bundle) -> None:
