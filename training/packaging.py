@@ -12,12 +12,12 @@ from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.training.components import trained_network
 from tutortrace.training.data.dataset import VALIDATION_FOLD, Dataset
 from tutortrace.training.data.live_fit import LiveFit
-from tutortrace.training.enas.ensemble import Ensemble
+from tutortrace.training.enas.ensemble import Ensemble, anchored
 from tutortrace.training.enas.search import SearchResult
 from tutortrace.training.evaluation.later import LaterPeriod
 from tutortrace.training.evaluation.report.findings import MODEL, Findings
 from tutortrace.training.evaluation.report.page import render
-from tutortrace.training.evaluation.scoring import evaluate
+from tutortrace.training.evaluation.scoring import evaluate, score
 from tutortrace.training.runtime.trainer import FitResult
 from tutortrace.training.settings import TrainSettings, overlaid
 from tutortrace.training.similarity.stage import ExportedSimilarity
@@ -54,8 +54,14 @@ def package(
     until: int | None,
 ) -> Bundle:
     """`until` is the moment after which answers were kept from the network."""
-    ensemble, split, graph = enas.ensemble, findings.split, enas.ensemble.export()
-    window = settings.network.window
+    ensemble, split, window = enas.ensemble, findings.split, settings.network.window
+    if until is not None and settings.calibrate and ensemble.architecture.corrects_live:
+        network = trained_network(ensemble.export(), ensemble.architecture, window, dataset)
+        later = dataset.live.replay, split.training, catalogue, until
+        ensemble = anchored(
+            ensemble, *(score(each, *later).probability for each in (network, None))
+        )
+    graph = ensemble.export()
     network = trained_network(graph, ensemble.architecture, window, dataset)
     prior, without_validation = dataset.live.prior(), dataset.live.prior(VALIDATION_FOLD)
     validation = evaluate(network, without_validation, split.validation, catalogue, frozen=True)
@@ -85,6 +91,8 @@ def package(
     lexicon = similarity.model.lexicon
     contents = bundle.pack_tables(network.vocabulary, network.statistics, lexicon, catalogue)
     contents[bundle.NETWORK], contents[bundle.SIMILARITY] = graph, similarity.graph
+    if step := ensemble.export_step():
+        contents[bundle.STEP] = step
     contents[bundle.LIVE] = shipped.prior().to_bytes()
     contents[bundle.REPORT] = render(
         manifest,

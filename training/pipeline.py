@@ -73,8 +73,8 @@ def train(
         findings = Findings.begin(split, dataset, test_catalogue, similarity)
 
     held_out = split.validation.answers + split.test.answers
-    if cutoff:  # each student's later answers are scored in whole windows
-        held_out += round(2 * settings.later_share * len(split.training.log))
+    if cutoff:  # each student's later answers are scored twice, in whole windows
+        held_out += round(4 * settings.later_share * len(split.training.log))
     enas = run_enas(dataset, settings, run, ranks, held_out=held_out, until=until)
     if enas is None:
         return None

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import logit
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.training.data.batches import ValidationSet
 from tutortrace.training.enas.export import export
+from tutortrace.training.enas.export_step import export_step, is_worth_a_step_graph
 from tutortrace.training.enas.model import Network, count_parameters
 
 CALIBRATION_PRIOR = 20.0  # students' worth of pull toward leaving the logits as they are
@@ -29,13 +31,22 @@ class Ensemble:
     members: list[Network]
     scale: float = 1.0
     shift: float = 0.0
+    live_weight: float = 1.0
 
     @property
     def parameters(self) -> int:
         return sum(map(count_parameters, self.members))
 
     def export(self) -> bytes:
-        return export(self.members, self.architecture, self.scale, self.shift)
+        return export(self.members, self.architecture, self.scale, self.shift, self.live_weight)
+
+    def export_step(self) -> bytes | None:
+        """Returns the graph that keeps keys and values, if the network is large enough to gain."""
+        if not is_worth_a_step_graph(self.members):
+            return None
+        return export_step(
+            self.members, self.architecture, self.scale, self.shift, self.live_weight
+        )
 
 
 def pick_members(
@@ -59,6 +70,19 @@ def calibrated(ensemble: Ensemble, validation: ValidationSet, *, timed: bool) ->
     scale, shift = calibration(validation.correct, mean - live, validation.students, live)
     kept = LASTING_SHARE if timed and architecture.corrects_live else 1.0
     return replace(ensemble, scale=kept * scale, shift=kept * shift)
+
+
+def anchored(ensemble: Ensemble, own: np.ndarray, live: np.ndarray) -> Ensemble:
+    """Takes out of the correction what is a straight line in the live logit.
+
+    The live model keeps itself calibrated as it learns, so such a line only mends how training's
+    estimates differed from service's. `own` and `live` are probabilities of the same replayed
+    answers. No outcome is used.
+    """
+    own_logit, live_logit = (logit(p.astype(np.float64).clip(1e-6, 1 - 1e-6)) for p in (own, live))
+    fit = minimize(lambda line: _log_loss(live, own_logit + line[0] * live_logit + line[1]), [0, 0])
+    slope, shift = fit.x.tolist()
+    return replace(ensemble, live_weight=ensemble.live_weight + slope, shift=ensemble.shift + shift)
 
 
 def choose_members(

@@ -53,10 +53,14 @@ def each(function: Callable[..., str], *streams: Streams) -> Streams:
 
 @torch.no_grad()
 def export(
-    members: Sequence[Network], chosen: Architecture, scale: float = 1.0, shift: float = 0.0
+    members: Sequence[Network],
+    chosen: Architecture,
+    scale: float = 1.0,
+    shift: float = 0.0,
+    live_weight: float = 1.0,
 ) -> bytes:
-    """The logit is scale * the members' mean output + shift, plus any that they correct."""
-    return TokenGraph(chosen.inputs).ensemble(members, chosen, scale, shift)
+    """The logit is scale * the members' mean output + shift, plus the weighted live logit."""
+    return TokenGraph(chosen.inputs).ensemble(members, chosen, scale, shift, live_weight)
 
 
 class TokenGraph(Graph):
@@ -95,12 +99,19 @@ class TokenGraph(Graph):
         self.own_and_history = op("Concat", [1], history, axis=0)
 
     def ensemble(
-        self, members: Sequence[Network], chosen: Architecture, scale: float, shift: float
+        self,
+        members: Sequence[Network],
+        chosen: Architecture,
+        scale: float,
+        shift: float,
+        live_weight: float,
     ) -> bytes:
         logits = [self.network(member, chosen, scale / len(members)) for member in members]
         if chosen.corrects_live:
             live = self.flat(self.tokens[Input.LIVE].candidates, Input.LIVE.spec.width)
-            logits.append(self.op("Slice", live, [LOGIT], [LOGIT + 1], [1]))
+            logits.append(
+                self.op("Mul", self.op("Slice", live, [LOGIT], [LOGIT + 1], [1]), live_weight)
+            )
         return self.probability(self.op("Add", self.op("Sum", *logits), shift))
 
     def probability(self, logit: str) -> bytes:

@@ -26,10 +26,14 @@ LEAST_WIDTH = 128  # a narrower network spends most of its time between operatio
 
 @torch.no_grad()
 def export_step(
-    members: Sequence[Network], chosen: Architecture, scale: float = 1.0, shift: float = 0.0
+    members: Sequence[Network],
+    chosen: Architecture,
+    scale: float = 1.0,
+    shift: float = 0.0,
+    live_weight: float = 1.0,
 ) -> bytes:
     """Gives the candidates the probabilities that the graph of `export` does."""
-    return StepGraph(chosen.inputs).ensemble(members, chosen, scale, shift)
+    return StepGraph(chosen.inputs).ensemble(members, chosen, scale, shift, live_weight)
 
 
 def is_worth_a_step_graph(members: Sequence[Network]) -> bool:

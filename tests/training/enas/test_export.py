@@ -88,9 +88,9 @@ def test_an_ensemble_is_the_calibrated_mean_of_its_members():
         random_answers(9), Summary(), list(ITEMS), ITEMS, AT, random_estimates(len(ITEMS))
     ).alone()
     mean = np.mean([in_torch(member, architecture, inputs) for member in members], axis=0)
-    found = OnnxSession(export(members, architecture, 0.8, 0.3)).run(inputs)
+    found = OnnxSession(export(members, architecture, 0.8, 0.3, 0.9)).run(inputs)
     live = inputs["live"][:, -len(ITEMS) :, LOGIT]
-    np.testing.assert_allclose(found, sigmoid(live + 0.8 * (mean - live) + 0.3), atol=1e-5)
+    np.testing.assert_allclose(found, sigmoid(0.9 * live + 0.8 * (mean - live) + 0.3), atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(4))
