@@ -113,7 +113,7 @@ class Classroom:
 
     def candidates(self, student: Student, at: int, **options: Any) -> Candidates:
         request = RecommendRequest(student_id="any", k=1, **options)
-        return Candidates(request, student, at, self.predictor, self.index, self.predictor.index)
+        return Candidates(request, student, at, self.predictor, self.index, NO_STORE)
 
 
 def _history(students: Students) -> tuple[list[str], History]:

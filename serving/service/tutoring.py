@@ -94,9 +94,9 @@ class TutoringService(ServicePart):
 
     def recommend(self, request: api.RecommendRequest) -> api.Recommendations:
         with self.worker.reading() as view:
-            student, similarity = view.student(request.student_id), view.similarity_index()
+            student, similarity = view.student(request.student_id), view.similarity_index
             if request.similar_to:
-                require_known(similarity, request.similar_to, "similar_to")
+                require_known(similarity(), request.similar_to, "similar_to")
             at, index = request.at or clock.now(), view.catalogue_index()
             candidates = Candidates(request, student, at, view.predictor, index, similarity)
             items, empty_reason = self._recommend(view, candidates)

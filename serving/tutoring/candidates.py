@@ -1,6 +1,6 @@
 """The items that one request for recommendations may be given. Every strategy starts here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,7 +24,7 @@ class Candidates:
     at: int
     predictor: Predictor
     index: CatalogueIndex
-    similarity: SimilarityIndex
+    similarity: Callable[[], SimilarityIndex]  # refreshed only for a request that needs it
 
     @cached_property
     def allowed(self) -> np.ndarray:
@@ -50,7 +50,7 @@ class Candidates:
     def neighbours(self, among: np.ndarray) -> dict[str, float]:
         assert self.request.similar_to
         count = NEIGHBOURS + self.request.k
-        return dict(self.similarity.nearest(self.request.similar_to, count, among))
+        return dict(self.similarity().nearest(self.request.similar_to, count, among))
 
     def random(self) -> np.random.Generator:
         """Returns draws that every worker agrees on, and that change with each answer."""
@@ -84,9 +84,9 @@ class Candidates:
         if a == b or (described and _content(first) == _content(second)):
             return True
         trained = all(map(self.predictor.trained_on, (a, b)))
-        if not self.similarity.compares_content or not (described or trained):
+        if not self.predictor.index.compares_content or not (described or trained):
             return False
-        return self.similarity.score(a, b) >= NEAR_DUPLICATE
+        return self.similarity().score(a, b) >= NEAR_DUPLICATE
 
     def why_none(self) -> str:
         """Returns the reason for an empty reply, where the strategy has none of its own."""
