@@ -70,7 +70,9 @@ def _large_item(folder: Path) -> None:
         return time.process_time() - began
 
     statistics("small")
-    report("statistics of 1,000,000 answers / of 1,000", statistics("large") / statistics("small"))
+    report(
+        f"statistics of {VOIDED:,} answers / of 1,000", statistics("large") / statistics("small")
+    )
 
     def write() -> float:
         time.sleep(0.1)
@@ -84,6 +86,6 @@ def _large_item(folder: Path) -> None:
     while voiding.is_alive():
         busy.append(write())
     assert not service.items.statistics(1, None, "large").items[0].answers
-    report("seconds to void 1,000,000 answers", time.perf_counter() - began)
+    report(f"seconds to void {VOIDED:,} answers", time.perf_counter() - began)
     detail = f"longest {max(busy):.0f}; {np.median(idle):.0f} when idle; {len(busy)} writes"
     report("  milliseconds of another write meanwhile, median", np.median(busy), detail)
