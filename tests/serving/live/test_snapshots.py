@@ -125,12 +125,12 @@ def test_no_worker_reads_a_lifetime_after_ordinary_events(api, rows_read):
 
 def test_a_warm_worker_reads_nothing_again_for_what_concerns_others(api, rows_read):
     api.record(answer("bob"))
-    api.read("mastery", student_id="ada")
+    api.predict("ada", "q1")
     rows_read.clear()
     api.catalogue({"item_id": "new", "skills": ["1"]})
     api.delete("/v1/students", params={"student_id": "bob"})
     api.record(*practice(LENGTH, LENGTH + 1))
-    api.read("mastery", student_id="ada")
+    api.predict("ada", "q1")
     assert rows_read == []
 
 
