@@ -21,6 +21,18 @@ def _plausible(moment: int) -> int:
     return moment
 
 
+def _at_most_a_year_ahead(moment: int) -> int:
+    now = clock.now()
+    if now <= moment <= now + limits.DAYS_AHEAD * clock.DAY_MS:
+        return moment
+    if now < moment < 1000 * clock.EARLIEST:
+        raise ValueError("is more than a year in the future")
+    if reason := clock.implausibility(moment):
+        raise ValueError(reason)
+    return moment
+
+
+Ahead = Annotated[Moment, AfterValidator(_at_most_a_year_ahead)]
 Shown = Annotated[Moment, AfterValidator(_plausible)]
 Ids = Annotated[list[Id], Field(max_length=limits.CANDIDATES)]
 
@@ -78,7 +90,7 @@ class PredictRequest(Strict):
     model_config = example(student_id="ada", item_ids=["sim-item-1", "sim-item-2"])
     student_id: Id
     item_ids: list[Id] = Field(min_length=1, max_length=limits.CANDIDATES)
-    at: Shown | None = Field(
+    at: Ahead | None = Field(
         None, description="When the items are shown; now by default. It hides no answer."
     )
     group_id: Id | None = Field(None, description="Hides the trailing answers of this group.")
@@ -177,6 +189,7 @@ class ModelInfo(BaseModel):
 
 class ModelList(BaseModel):
     promoted: str
+    previous: str = Field(description="What a rollback would serve.")
     pinned: bool = Field(description="Whether `train --promote` must leave the promoted model.")
     models: list[ModelInfo]
 

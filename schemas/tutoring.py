@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
-from tutortrace.schemas import clock, limits
-from tutortrace.schemas.api import Amendment, Ids, Rejected, Shown, example
+from tutortrace.schemas import limits
+from tutortrace.schemas.api import Ahead, Amendment, Ids, Rejected, Shown, example
 from tutortrace.schemas.records import Id, Moment, Score, Strict, Truth
 
 Status = Literal["unseen", "learning", "struggling", "mastered", "review"]
@@ -13,18 +13,6 @@ Strategy = Literal["target", "learn", "review", "placement"]
 Flag = Literal["suspect_key", "too_easy", "too_hard", "drifted"]
 
 
-def _at_most_a_year_ahead(moment: int) -> int:
-    now = clock.now()
-    if now <= moment <= now + limits.DAYS_AHEAD * clock.DAY_MS:
-        return moment
-    if now < moment < 1000 * clock.EARLIEST:
-        raise ValueError("is more than a year in the future")
-    if reason := clock.implausibility(moment):
-        raise ValueError(reason)
-    return moment
-
-
-Ahead = Annotated[Moment, AfterValidator(_at_most_a_year_ahead)]
 Search = Annotated[Id | None, BeforeValidator(lambda text: text or None)]  # a blank finds all
 
 

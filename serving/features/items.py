@@ -119,11 +119,14 @@ class Statistics:
     skills: np.ndarray
     least_answers: np.ndarray | int = 1  # for an item to have its own id, and its bundle's
 
+    @cached_property
+    def _skill_means(self) -> np.ndarray:  # (skills, 3)
+        overall = _smooth(self.items.sum(axis=0), np.full(3, 0.5), 2.0)
+        return _smooth(self.skills, overall, SKILL_PRIOR)
+
     def describe(self, table: np.ndarray) -> np.ndarray:
         """A copy of an item table, with each item's mean and difficulty."""
-        total = self.items.sum(axis=0)
-        overall = _smooth(total, np.full(3, 0.5), 2.0)
-        skill_means = _smooth(self.skills, overall, SKILL_PRIOR)  # (skills, 3)
+        skill_means = self._skill_means
         skills = trim(table["skills"])
         held = (skills != PAD)[..., None]
         prior = np.where(held, skill_means[skills], 0).sum(axis=1) / held.sum(axis=1)  # (items, 3)

@@ -18,6 +18,7 @@ def create_engine(url: sa.URL, **connect_args: Any) -> sa.Engine:
         url,
         connect_args=connect_args,
         pool_size=POOL_SIZE,
+        pool_use_lifo=url.get_backend_name() == "sqlite",  # the last one used has the pages cached
         pool_timeout=WAIT_SECONDS,
         hide_parameters=True,
     )

@@ -84,7 +84,9 @@ def listed(connection: sa.Connection) -> ModelList:
                 metrics=manifest.metrics,
             )
         )
-    return ModelList(promoted=serving, pinned=pinned(connection), models=infos)
+    below = connection.execute(_STACK.offset(1).limit(1)).first()
+    previous = str(below.version) if below else BASELINE
+    return ModelList(promoted=serving, previous=previous, pinned=pinned(connection), models=infos)
 
 
 def require_serving(connection: sa.Connection, expected: str | None) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
-from tutortrace.serving.store import connections
+from tutortrace.serving.store import connections, driver
 
 CHECKPOINT_SECONDS = 0.05  # of one attempt, which holds up the writers while it waits for readers
 
@@ -35,7 +35,8 @@ class Sqlite:
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         with self.engine.connect() as connection:
-            connection.exec_driver_sql("BEGIN")
+            connection.begin()
+            driver.execute(connection, "BEGIN")
             yield connection
 
     @contextmanager
@@ -47,7 +48,7 @@ class Sqlite:
         """
         with connections.turn(self._writer), self.engine.begin() as connection:
             with self.first_in_line():
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                driver.execute(connection, "BEGIN IMMEDIATE")
             yield connection
 
     @contextmanager

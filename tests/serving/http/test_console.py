@@ -8,7 +8,6 @@ from playwright.sync_api import expect
 from tests.support.api import Api, answer
 from tests.support.commands import Server, Site
 from tests.support.console import PHONE, console_at
-from tutortrace.schemas.api import ModelList
 from tutortrace.serving.inference.bundle import REPORT, Bundle
 
 WARNING = "The model does not beat the item mean."
@@ -77,7 +76,6 @@ def test_a_double_click_rolls_back_once_and_shows_the_work(console, server):
     assert serving(server) == "2"
 
 
-@pytest.mark.skipif("previous" not in ModelList.model_fields, reason="the API does not name it")
 def test_a_rollback_names_what_will_serve_and_its_warnings(console, server):
     for version in "21":
         server.http.post(f"/v1/models/{version}/promote").raise_for_status()

@@ -62,7 +62,9 @@ def test_input_past_a_limit_is_refused(site):
 
 def test_overload_is_a_503_that_passes(site, monkeypatch):
     entered, release = threading.Event(), threading.Event()
-    monkeypatch.setattr(AnswerService, "erase", lambda *_: entered.set() or int(release.wait(60)))
+    monkeypatch.setattr(
+        AnswerService, "erase", lambda *_: entered.set() or {"deleted": int(release.wait(60))}
+    )
     with Api(site, max_requests=1) as api, ThreadPoolExecutor(1) as pool:
         slow = pool.submit(api.delete, "/v1/students", params={"student_id": "a"})
         assert entered.wait(60)
