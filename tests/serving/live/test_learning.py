@@ -44,10 +44,14 @@ def test_new_items_that_few_and_nearly_all_get_right(api):
 def test_one_student_cannot_make_an_item_look_easy_or_hard(api, correct):
     answered(api, {"known": 0.6, "other": 0.6}, students=30)
     before = np.array(api.predict("newcomer", "known", "fresh"))
+    api.record(*(answer(s, "fresh", correct, timestamp=LATER + 10**8) for s in ("one", "two")))
+    by_two_students = abs(api.predict("newcomer", "fresh")[0] - before[1])
+    for student in ("one", "two"):
+        api.delete("/v1/students", params={"student_id": student})
     for item in ("known", "fresh"):
         api.record(*(answer(item, item, correct, timestamp=LATER + 10**8 + n) for n in range(1000)))
     known, fresh = np.abs(api.predict("newcomer", "known", "fresh") - before)
-    assert known < 0.05 and fresh < 0.17  # about what one answer of any student would do
+    assert known < 0.05 and fresh < min(0.2, by_two_students)
 
 
 def test_a_new_item_starts_from_its_skills_and_features(site):
