@@ -20,7 +20,9 @@ FORMATS = Path(__file__).parent / "formats"
 
 
 def expected(name):
-    return json.loads((FORMATS / f"{name}.json").read_text())
+    """Later formats were given the history of the first."""
+    first, own = (json.loads((FORMATS / f"{n}.json").read_text()) for n in ("bundle-1", name))
+    return first | own
 
 
 def assert_predicts_as_it_did(api, then):
@@ -29,19 +31,21 @@ def assert_predicts_as_it_did(api, then):
     assert api.similar("sim-item-1", k=3) == pytest.approx(then["neighbours"], abs=1e-4)
 
 
-def test_a_bundle_of_format_1(store):
-    then = expected("bundle-1")
-    shutil.unpack_archive(FORMATS / "bundle-1.zip", "bundle")
+@pytest.mark.parametrize("name", ["bundle-1", "bundle-2"])
+def test_a_bundle_of_each_format(store, name):
+    then = expected(name)
+    shutil.unpack_archive(FORMATS / f"{name}.zip", "bundle")
     store.run("models", "add", "bundle", "--promote")
     with Api(store) as api:
         api.record(*then["history"])
         assert_predicts_as_it_did(api, then)
 
 
-def test_a_store_of_format_0001(site):
-    then = expected("bundle-1")
+@pytest.mark.parametrize(("revision", "bundle_name"), [("0001", "bundle-1"), ("0004", "bundle-2")])
+def test_a_store_of_each_format(site, revision, bundle_name):
+    then = expected(bundle_name)
     site.home.mkdir()
-    stored = gzip.decompress((FORMATS / "store-0001.db.gz").read_bytes())
+    stored = gzip.decompress((FORMATS / f"store-{revision}.db.gz").read_bytes())
     (site.home / "tutortrace.db").write_bytes(stored)
     assert [key["name"] for key in site.json("keys", "list")["keys"]] == ["kept"]
     with Api(site) as api:
