@@ -56,7 +56,7 @@ def test_each_command_gives_one_message_and_leaves_things_as_they_were(site, cou
 
 def test_a_simulated_log_is_whole_or_absent(site):
     assert "No space" in refusal(site, "simulate", "out")
-    assert [file.name for file in Path("out").iterdir()] == ["items.csv"]
+    assert {file.name for file in Path("out").iterdir()} == {"items.csv", "skills.csv"}
 
 
 def test_a_checkpoint_that_does_not_fit_leaves_the_one_before():

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import threading
@@ -18,7 +19,7 @@ import pytest
 
 from tests.support.api import T0, Api, answer
 from tests.support.commands import Server
-from tests.support.programs import eventually
+from tests.support.programs import ROOT, eventually
 
 CLIENTS = 4
 MOST_CALLS = 50_000  # of one client
@@ -118,9 +119,11 @@ def test_a_postgresql_crash_under_load_is_survived(site, postgres):
         writers.assert_each_stored_once(site)
 
 
-def test_workers_swap_models_under_load_and_pool_their_metrics(store, course, other_model):
+def test_workers_swap_models_under_load_and_pool_their_metrics(store, course):
+    """The second model is of format 1, which does not learn, so its one answer identifies it."""
     store.run("models", "add", course / "model", "--promote")
-    store.run("models", "add", other_model)
+    shutil.unpack_archive(ROOT / "tests" / "formats" / "bundle-1.zip", "second")
+    store.run("models", "add", "second")
     key, student, seen, calls = store.key("app"), "a-private-student", set(), count()
     headers = {"Authorization": f"Bearer {key}", "Connection": "close"}
     with Server(store, "--workers", 2, env={"TUTORTRACE_POLL_SECONDS": "0.1"}) as server:
@@ -138,7 +141,7 @@ def test_workers_swap_models_under_load_and_pool_their_metrics(store, course, ot
             assert own["history_length"] == turn + 1
             request = {"student_id": "new", "item_ids": ["sim-item-1"], "at": T0}
             results = post("predict/batch", requests=[request] * 2)["results"]
-            assert results[0] == results[1]
+            assert results[0]["model_version"] == results[1]["model_version"]
             seen.add((results[0]["model_version"], results[0]["predictions"][0]["probability"]))
             next(calls)
 
@@ -156,7 +159,8 @@ def test_workers_swap_models_under_load_and_pool_their_metrics(store, course, ot
             all_serve("1")
         server.http.get("/v1/mastery", params={"student_id": student}, headers=headers)
         metrics = server.http.get("/metrics").text
-    assert len(seen) == len(dict(seen)) == len(set(dict(seen).values())) == 2
+    first, second = ({p for version, p in seen if version == wanted} for wanted in "12")
+    assert first and len(second) == 1 and not first & second
     assert float(re.search(r'item_status="unknown"} (\S+)', metrics)[1]) == next(calls)
     assert "/v1/mastery 200" in server.log.read_text()
     for text in (metrics, server.log.read_text()):

@@ -45,7 +45,11 @@ def material():
     log = TokenisedLog.of(history, table, Input, coarse_lag=False)
     torch.manual_seed(0)
     windows = training_windows(log, CONFIG.window, np.random.default_rng(0))
-    return Network(SPACE, CONFIG, VOCABULARY), log, windows
+    network = Network(SPACE, CONFIG, VOCABULARY)
+    for module in network.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0  # its draws depend on how a batch is split
+    return network, log, windows
 
 
 def descend(network, gradient, windows):
