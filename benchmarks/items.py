@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import sqlalchemy as sa
 
 from benchmarks.classroom import real_students
 from benchmarks.harness import duration, report
@@ -13,9 +14,14 @@ from tests.support.commands import Site
 from tests.support.replays import write_log
 from tutortrace.schemas import limits
 from tutortrace.schemas.records import Interaction
+from tutortrace.schemas.stored import Outcome
+from tutortrace.schemas.tables import answers
 from tutortrace.schemas.tutoring import ItemVoid
+from tutortrace.serving.live import ledger
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
+from tutortrace.serving.store.database import execute_many
+from tutortrace.serving.store.recording import Change
 
 FLIPPED, ENOUGH, DRAWS = 0.05, 100, 3
 VOIDED, STUDENTS = 1_000_000, 20_000
@@ -39,8 +45,8 @@ def _flipped_keys(folder: Path) -> None:
         flipped = set(np.random.default_rng(draw).choice(item_ids, count, replace=False))
         rows = [
             {"student_id": n, "item_id": a.item_id, "correct": a.correct != (a.item_id in flipped)}
-            for n, answers in enumerate(training + held_out)
-            for a in answers
+            for n, own in enumerate(training + held_out)
+            for a in own
         ]
         service = _imported(folder / f"keys-{draw}", write_log(rows, folder / "flipped.csv"))
         page = service.items.statistics(limits.STATISTICS_PAGE, None)
@@ -54,14 +60,40 @@ def _flipped_keys(folder: Path) -> None:
     report("share of other items flagged", np.mean(others), f"of {len(others)}", most=0.02)
 
 
-def _large_item(folder: Path) -> None:
+def _large_store(folder: Path) -> Service:
+    """Imports one answer of each student, and copies it in rounds, which is quicker."""
     with (folder / "large.csv").open("w") as file:
         file.write("student_id,item_id,correct,timestamp\n")
-        file.writelines(
-            f"s{n % STUDENTS},{'large' if n < VOIDED else 'small'},{int(n % 7 > 2)},{T0 + n}\n"
-            for n in range(VOIDED + 1000)
-        )
+        for item_id, count in (("small", 1000), ("large", STUDENTS)):
+            file.writelines(f"s{n},{item_id},{int(n % 7 > 2)},{T0 + n}\n" for n in range(count))
     service = _imported(folder / "large", folder / "large.csv")
+    copies, large = VOIDED // STUDENTS - 1, answers.c.item_id == "large"
+    with service.worker.database.write() as connection:
+        connection.exec_driver_sql("PRAGMA cache_size = -500000")  # kilobytes
+        rows = connection.execute(answers.select().where(large)).all()
+        outcomes = [Outcome(row.item_id, row.correct, row.moment, row.estimate) for row in rows]
+        for copy in range(1, copies + 1):
+            columns = {column.name: column for column in answers.c if column.name != "id"} | {
+                "moment": answers.c.moment + copy * STUDENTS,
+                "event_id": sa.literal(f"copy-{copy}"),
+            }
+            first = sa.select(*columns.values()).where(large, answers.c.moment < T0 + STUDENTS)
+            connection.execute(answers.insert().from_select(columns, first.where(~answers.c.void)))
+            ledger.apply(connection, Change(added=outcomes))
+        execute_many(
+            connection,
+            "UPDATE students SET answers = answers + ?, rights = rights + ?, "
+            "last_moment = last_moment + ?, revision = revision + 1 WHERE id = ?",
+            [(copies, copies * row.correct, copies * STUDENTS, row.student) for row in rows],
+        )
+    service.worker.database.engine.dispose()  # so that the large cache is not measured
+    service.worker.database.empty_log()
+    return service
+
+
+def _large_item(folder: Path) -> None:
+    service = _large_store(folder)
+    assert service.items.statistics(1, None, "large").items[0].answers == VOIDED
 
     def statistics(item_id: str) -> float:
         began = time.process_time()

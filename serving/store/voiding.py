@@ -9,18 +9,38 @@ import sqlalchemy as sa
 from tutortrace.schemas.stored import Outcome
 from tutortrace.schemas.tables import answers, students
 from tutortrace.schemas.tutoring_tables import item_voids
-from tutortrace.serving.store import snapshots
+from tutortrace.serving.store import driver, snapshots
 from tutortrace.serving.store.database import execute_many
 from tutortrace.serving.store.histories import HISTORY_ORDER
 from tutortrace.serving.store.recording import Change
 
 AT_ONCE = 500  # answers in one transaction, which other writers may have to wait for
 
+_LOCK = "UPDATE students SET revision = revision + 1 WHERE student_id = ?"
+_WITH_SNAPSHOTS = (
+    "SELECT id, revision - 1 FROM students "
+    f"WHERE id IN (VALUES {{rows}}) AND answers >= {snapshots.INTERVAL}"
+)
+# Given the plain columns, SQLite would walk all the item's answers in place of these few.
+_SET_VOID = (
+    "UPDATE answers SET void = ? WHERE item_id || '' = ? AND void <> ? AND id IN (VALUES {rows}) "
+    "RETURNING id, student, correct, moment, estimate"
+)
+_RECOUNT = (
+    "UPDATE students SET answers = answers + column2, rights = rights + column3 "
+    "FROM (VALUES {rows}) AS counted WHERE id = column1"
+)
+_MARK = "INSERT INTO item_voids VALUES {rows} ON CONFLICT DO NOTHING"
+_UNMARK = "DELETE FROM item_voids WHERE answer IN (VALUES {rows})"
+
 
 def next_answers(
     connection: sa.Connection, item_id: str, void: bool, before: int | None, last: Any = None
 ) -> Sequence[Any]:
-    """Returns the answers to change that follow the row `last`, each with its student's id."""
+    """Returns the answers to change that follow the row `last`.
+
+    Each row is a moment, an answer's number, its student's number and its student's id.
+    """
     query = (
         sa.select(*HISTORY_ORDER, answers.c.student, students.c.student_id)
         .join_from(answers, students)
@@ -38,37 +58,24 @@ def next_answers(
 
 def set_void(connection: sa.Connection, item_id: str, found: Sequence[Any], void: bool) -> Change:
     """Changes those of the answers that nobody else has changed since they were found."""
-    execute_many(  # this locks the students, in the order that every writer does
-        connection,
-        "UPDATE students SET revision = revision + 1 WHERE student_id = ?",
-        sorted({(row.student_id,) for row in found}),
-    )
+    moments, numbers, owners, student_ids = zip(*found, strict=True)
+    # Every writer locks students in this order.
+    execute_many(connection, _LOCK, [(student_id,) for student_id in sorted(set(student_ids))])
     # Snapshots from before a student's first changed answer stay true.
-    first = {row.student: row.moment for row in reversed(found)}
-    revised = sa.select(students.c.id, students.c.revision - 1).where(students.c.id.in_(first))
-    revised = revised.where(students.c.answers >= snapshots.INTERVAL)
-    snapshots.keep_until(connection, [(s, r, first[s] - 1) for s, r in connection.execute(revised)])
-    # Given the plain columns, SQLite would walk all the item's answers in place of these few.
-    still = answers.c.item_id.concat("") == item_id, answers.c.void != void
-    rows = connection.execute(
-        answers.update()
-        .where(answers.c.id.in_([row.id for row in found]), *still)
-        .values(void=void)
-        .returning(*answers.c["id", "student", "correct", "moment", "estimate"])
-    ).all()
-    if not rows:
-        return Change()
-    sign, counts = -1 if void else 1, Counter(row.student for row in rows)
-    rights = Counter(row.student for row in rows if row.correct)
-    execute_many(
-        connection,
-        "UPDATE students SET answers = answers + ?, rights = rights + ? WHERE id = ?",
-        [(sign * count, sign * rights[student], student) for student, count in counts.items()],
-    )
-    mark = "INSERT INTO item_voids VALUES (?) ON CONFLICT DO NOTHING"
-    unmark = "DELETE FROM item_voids WHERE answer = ?"
-    execute_many(connection, mark if void else unmark, [(row.id,) for row in rows])
-    outcomes = [Outcome(item_id, row.correct, row.moment, row.estimate) for row in rows]
+    first = dict(zip(reversed(owners), reversed(moments), strict=True))
+    revised = driver.execute_for(connection, _WITH_SNAPSHOTS, [(student,) for student in first])
+    snapshots.keep_until(connection, [(s, revision, first[s] - 1) for s, revision in revised])
+
+    sql, values = driver.with_rows(_SET_VOID, [(number,) for number in numbers])
+    rows = driver.execute(connection, sql, [void, item_id, void, *values])
+    driver.execute_for(connection, _MARK if void else _UNMARK, [row[:1] for row in rows])
+    sign, counts, rights = -1 if void else 1, Counter[int](), Counter[int]()
+    outcomes = []
+    for _, student, correct, moment, estimate in rows:
+        counts[student] += sign
+        rights[student] += sign * correct
+        outcomes.append(Outcome(item_id, bool(correct), moment, estimate))
+    driver.execute_for(connection, _RECOUNT, [(s, counts[s], rights[s]) for s in counts])
     return Change(removed=outcomes) if void else Change(added=outcomes)
 
 
