@@ -18,6 +18,7 @@ from tutortrace.serving.tutoring.tracks import Track, Tracks
 
 SETS = ("assist09", "dbe_kt22", "algebra05")
 NEXT = 5  # answers that show how a student did afterwards
+FEWEST = (3, 2, 1)  # right answers behind `mastered`; BKT may call after one
 BKT_THRESHOLD = 0.95
 BKT_GRID = np.array(  # known at first, learned at each answer, guess and slip
     list(
@@ -53,7 +54,7 @@ def compare(
     practices = [p for answers in students for p in _practices(room, answers) if p.skill in bkt]
     easiness = skill_easiness(Population(room.predictor.live), room.index, room.index.skills)
 
-    def ours(shift: float = 0.0, fewest: int = room.settings.mastery_answers) -> list[int]:
+    def ours(shift: float, fewest: int) -> list[int]:
         """Adding to every level is the same as lowering both thresholds."""
         judge = Judge(room.settings.model_copy(update={"mastery_answers": fewest}), 0.0, 0)
         return [
@@ -70,14 +71,15 @@ def compare(
             _first(_bkt(np.array(p.correct), bkt[p.skill])[1] >= BKT_THRESHOLD) for p in practices
         ],
     }
-    default = ours()
-    report(f"{name}: right after `mastered`", *_described(practices, default))
-    for rival, calls in rivals.items():
-        theirs, detail = _described(practices, calls)
-        report(f"  after {rival}", theirs, detail)
-        gain = _gain_at_equal_attempts(practices, default, calls)
-        report("    our gain, between calls made at the same attempt", gain, least=0)
-        for fewest in (3, 2):
+    theirs = {rival: _described(practices, calls) for rival, calls in rivals.items()}
+    for rival, described in theirs.items():
+        report(f"{name}: right after {rival}", *described)
+    for fewest in FEWEST:
+        usual = ours(0.0, fewest)
+        report(f"  after `mastered`, with MASTERY_ANSWERS={fewest}", *_described(practices, usual))
+        for rival, calls in rivals.items():
+            gain = _gain_at_equal_attempts(practices, usual, calls)
+            report(f"    gain over {rival}, between calls at the same attempt", gain, least=0)
             low, high = -1.0, 2.0
             for _ in range(8):  # ends on the side where ours practises no more than theirs
                 middle = (low + high) / 2
@@ -85,8 +87,8 @@ def compare(
                 low, high = (middle, high) if longer else (low, middle)
             right, detail = _described(practices, ours(high, fewest))
             threshold = 1 / (1 + np.exp(high - logit(room.settings.mastery_threshold)))
-            words = f"    our gain, at as much practice in all; {fewest} right at least"
-            report(words, right - theirs, f"{detail}; threshold {threshold:.2f}", least=0)
+            words = f"    gain over {rival}, at as much practice in all"
+            report(words, right - theirs[rival][0], f"{detail}; threshold {threshold:.2f}", least=0)
 
 
 def _practices(room: Classroom, answers: list[StoredAnswer]) -> list[Practice]:

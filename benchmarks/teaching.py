@@ -18,13 +18,15 @@ from tutortrace.training.data import learners
 from tutortrace.training.data.learners import NAMES, Learner
 from tutortrace.training.data.simulation import OPENING, PREREQUISITES, Course
 
+# `learn` was tuned on "gradual" and "independent" only, and in other courses than these.
 RULES = {
-    "gradual": Learner,  # the only one that the strategy was tuned on
+    "gradual": Learner,
     "sudden": learners.SuddenLearner,
     "challenged": learners.ChallengedLearner,
     "independent": learners.IndependentLearner,
 }
-ITEMS, EARLIER_STUDENTS, STUDENTS = 300, 150, 16
+COURSES = (1, 3, 4)  # seeds
+ITEMS, EARLIER_STUDENTS, STUDENTS = 300, 150, 16  # in each course
 DAILY, MOST = 20, 800  # answers
 BLOCK = 15  # items of one skill in a row, in the fixed order
 RETAINED_DAYS, RETAINED = 7, 0.7  # the true chance that every skill must have after a week away
@@ -113,21 +115,25 @@ class School:
 
 def run(folder: Path) -> None:
     for name, rule in (RULES | {"fixed": learners.FixedLearner}).items():
-        school = School(rule, seed=1)
-        held, attempts = school.covered(STUDENTS)
+        schools = [School(rule, seed) for seed in COURSES]
+        held, attempts = np.concatenate([school.covered(STUDENTS) for school in schools], axis=1)
         detail = (
             f"practised {held[attempts > 0].mean():.3f}, unseen {held[attempts == 0].mean():.3f}"
         )
         report(f"{name}: share of 90% intervals that hold the truth", held.mean(), detail)
         if name in RULES:
-            compare(school, STUDENTS)
+            compare(schools)
 
 
-def compare(school: School, students: int) -> None:
-    ours = school.answers_needed(school.learn, students)
-    for rival in (school.target, school.fixed_order):
-        theirs = school.answers_needed(rival, students)
-        detail = f"{ours.mean():.0f} and {theirs.mean():.0f}; "
-        detail += f"{(ours == MOST).sum()} and {(theirs == MOST).sum()} stopped at {MOST}"
+def compare(schools: list[School]) -> None:
+    def needed(strategy: str) -> np.ndarray:
+        return np.concatenate([s.answers_needed(getattr(s, strategy), STUDENTS) for s in schools])
+
+    ours = needed("learn")
+    for rival in ("target", "fixed_order"):
+        theirs = needed(rival)
         ratio = ours.mean() / theirs.mean()
-        report(f"  answers under learn / under {rival.__name__}", ratio, detail, most=0.8)
+        error = np.std(ours - ratio * theirs, ddof=1) / np.sqrt(len(ours)) / theirs.mean()
+        detail = f"standard error {error:.2f}; {ours.mean():.0f} and {theirs.mean():.0f}; "
+        detail += f"{(ours == MOST).sum()} and {(theirs == MOST).sum()} stopped at {MOST}"
+        report(f"  answers under learn / under {rival}", ratio, detail, most=0.8)

@@ -83,8 +83,9 @@ class TutoringService(ServicePart):
             )
             known = (answer for answer in read if answer.item_id in items)
             answers = [a for a in known if skill in (items[a.item_id].skills or ())][-limit:]
-            now = scorer.probabilities(student, track.last_time or clock.now())
-        levels = mastery.history(answers, now, track.error) if answers else []
+            at = track.last_time or clock.now()
+            now, (variance,) = scorer.probabilities(student, at), scorer.level_variance(student, at)
+        levels = mastery.history(answers, now, variance) if answers else []
         attempts = range(track.attempts - len(answers) + 1, track.attempts + 1)
         points = [
             api.MasteryPoint(at=answer.timestamp, mastery=level, attempts=count)

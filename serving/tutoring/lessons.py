@@ -16,6 +16,7 @@ from tutortrace.serving.tutoring.tracks import Tracks
 SHORTLIST = 50  # items of one skill that are scored, beyond the number asked for
 COMPARED = 100  # new skills among which the easiest is taken
 REVIEW_EVERY = 3  # `learn` gives one place in so many to a review, while any is due
+MIXED_COST = 0.3  # added to the distance from the target, for an item of several skills
 NEW_ITEM_ANSWERS = 20  # an item with fewer is new
 
 
@@ -101,6 +102,7 @@ class Lessons:
             return
         probabilities = candidates.predict(item_ids)
         distance = np.abs(probabilities[: len(fresh)] - request.target)
+        distance += MIXED_COST * self._mixed(item_ids[: len(fresh)])
         order = [*np.argsort(distance, kind="stable").tolist(), *range(len(fresh), len(item_ids))]
         new = self._new_item(item_ids[: len(fresh)], step.skill)
         for place in order if new is None else [new, *order]:
@@ -110,6 +112,11 @@ class Lessons:
                 reason="new_item" if place == new else step.reason,
                 skill=step.skill,
             )
+
+    def _mixed(self, item_ids: list[str]) -> np.ndarray:
+        """Marks the items of several skills, whose answers say less about each of them."""
+        items = self._candidates.student.catalogue.items
+        return np.array([len(set(items[item_id].skills or ())) > 1 for item_id in item_ids], bool)
 
     def _new_item(self, item_ids: list[str], skill: str) -> int | None:
         """Returns the place of the least answered item, if it is new and this is a turn for one."""

@@ -13,7 +13,8 @@ from tutortrace.serving.inference.predictor import Predictor
 from tutortrace.serving.tutoring.catalogue_index import CatalogueIndex
 from tutortrace.serving.tutoring.population import Population
 from tutortrace.serving.tutoring.status import UNSEEN, Judge, skill_easiness
-from tutortrace.serving.tutoring.tracks import PRIOR_ERROR, Tracks
+from tutortrace.serving.tutoring.tracks import Tracks
+from tutortrace.serving.tutoring.uncertainty import LevelVariance
 
 Z_90 = 1.645
 
@@ -31,6 +32,9 @@ class MasteryScorer:
         self._index, self._population = index, Population(predictor.live)
         variance = self._population.items(self._item_ids).variance[self._places]
         self._item_variance = self._layout.means(variance) / self._layout.counts
+        self.level_variance = LevelVariance(
+            predictor.live, self._layout, index.ids(self._layout.rows)
+        )
         self._easiness: dict[str, float] = {}  # of the skills that someone has practised
 
     def probabilities(self, student: Student, at: int) -> np.ndarray:
@@ -44,7 +48,7 @@ class MasteryScorer:
             return []
         layout, probability = self._layout, self.probabilities(student, judge.at)
         own = [tracks.skills.get(skill) for skill in self.skills]
-        variance = [track.error_at(judge.at) if track else PRIOR_ERROR for track in own]
+        variance = self.level_variance(student, judge.at)
         odds = np.repeat(np.exp(Z_90 * np.sqrt(variance + self._item_variance)), layout.counts)
         ends = _shifted(probability, 1 / odds), _shifted(probability, odds)
         means, lows, highs = layout.means(np.stack([probability, *ends])).tolist()

@@ -16,6 +16,7 @@ from tutortrace.serving.tutoring.tracks import Track
 
 HOUR_MS = DAY_MS // 24
 ALLOWANCE = 0.5  # the share of a hard skill's extra difficulty that is not held against a student
+FEWEST_TO_STRUGGLE = 3  # answers, even where fewer are enough for mastery
 SHORTEST_REVIEW_MS = 12 * HOUR_MS
 
 
@@ -48,10 +49,8 @@ class Judge:
     def __call__(self, track: Track, easiness: float) -> Standing:
         settings, level = self.settings, track.level + easiness
         margin = level - logit(settings.review_threshold)
-        if (
-            track.attempts >= settings.mastery_answers
-            and track.recent < settings.struggle_threshold
-        ):
+        enough = track.attempts >= max(settings.mastery_answers, FEWEST_TO_STRUGGLE)
+        if enough and track.recent < settings.struggle_threshold:
             return Standing("struggling", None, level)
         reached = track.best + easiness >= logit(settings.mastery_threshold)
         if not reached or margin < 0 or track.rights < settings.mastery_answers:

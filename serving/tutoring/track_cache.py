@@ -71,18 +71,15 @@ def _older(student: Student, beliefs: Beliefs, skills: list[str], start: int) ->
 
 def _recounted(tracks: dict[str, Track], beliefs: Beliefs) -> dict[str, Track]:
     """Adds what the tracks missed of the answers before the window."""
-    names = ["wins", "losses", "last_answer", "variance", "outcome"]
+    names = ["wins", "losses", "last_answer", "outcome"]
     counts = beliefs.of([*map(skill_key, tracks)])[names].tolist()
     found = {}
-    for (skill, track), (wins, losses, last, variance, outcome) in zip(
-        tracks.items(), counts, strict=True
-    ):
+    for (skill, track), (wins, losses, last, outcome) in zip(tracks.items(), counts, strict=True):
         found[skill] = track._replace(last_answer=last)
         if wins + losses > track.attempts:
             found[skill] = found[skill]._replace(
                 attempts=int(wins + losses),
                 rights=int(wins),
-                error=min(track.error, variance),
                 recent=(1 + outcome) / 2,
                 last_right_time=track.last_right_time or track.last_time,
             )

@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.estimates import EASINESS, LOGIT, SCALE
@@ -20,10 +19,8 @@ from tutortrace.serving.store.catalogue import CatalogueSnapshot
 
 # Variances, in squared logits: before the first answer, and added by each answer. The level expects
 # more change than is usual, so that a status follows a run of answers promptly.
-PRIOR_VARIANCE, DRIFT = 0.8, 0.08
-# The same for the error of the predicted mastery, and what each e-fold of days away adds to that.
-PRIOR_ERROR, ERROR_DRIFT, BREAK_DRIFT = 0.55, 0.004, 0.03
-PULL = 0.3  # toward what the live model expected of an answer, before that answer is counted
+PRIOR_VARIANCE, DRIFT = 0.8, 0.15
+PULL = 0.8  # toward what the live model expected of an answer, before that answer is counted
 SLACK = 0.85  # logits that a level may fall from its best before that is forgotten
 RECENCY = 0.25  # the weight of the latest answer in the recent share of right ones
 TRACK_BYTES = 400
@@ -32,7 +29,6 @@ TRACK_BYTES = 400
 class Track(NamedTuple):
     level: float
     variance: float = PRIOR_VARIANCE
-    error: float = PRIOR_ERROR
     best: float = -math.inf  # lets a mastered skill survive one slip
     recent: float = 0.5
     attempts: int = 0
@@ -41,21 +37,15 @@ class Track(NamedTuple):
     last_right_time: int | None = None  # a failed review must not restart the forgetting
     last_answer: int = 0  # its number among all the student's answers
 
-    def error_at(self, moment: int | None) -> float:
-        away = max(moment - self.last_time, 0) if moment and self.last_time else 0
-        return self.error + BREAK_DRIFT * math.log1p(away / DAY_MS)
-
     def after(self, answer: StoredAnswer, easiness: float, live: float, number: int) -> "Track":
         """`live` is the level that the live model expected."""
         level = self.level + PULL * (live - self.level)
         expected = 1 / (1 + math.exp(-level - easiness))
-        information, error = expected * (1 - expected), self.error_at(answer.timestamp)
-        variance = self.variance / (1 + self.variance * information)
+        variance = self.variance / (1 + self.variance * expected * (1 - expected))
         level += variance * (answer.correct - expected)
         return Track(
             level,
             min(variance + DRIFT, PRIOR_VARIANCE),
-            error / (1 + error * information) + ERROR_DRIFT,
             self.best if 0 < self.best - level < SLACK else level,
             self.recent + RECENCY * (answer.correct - self.recent),
             self.attempts + 1,

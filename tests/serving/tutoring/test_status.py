@@ -37,6 +37,12 @@ def test_the_thresholds_are_settings(site, school):
             assert Pupil(api).skill("a")["status"] == "learning"
 
 
+def test_two_answers_can_be_enough_to_master_but_not_to_struggle(site, school):
+    with Api(site, mastery_answers=2) as api:
+        assert Pupil(api).practise("easy", "11")["status"] == "mastered"
+        assert Pupil(api, "bob").practise("a", "00")["status"] == "learning"
+
+
 def test_the_interval_holds_the_estimate_and_narrows(school):
     ada = Pupil(school)
     before, after = ada.skill("a"), ada.practise("a", "10" * 10)

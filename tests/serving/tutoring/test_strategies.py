@@ -57,6 +57,12 @@ def test_learn_never_loops_on_one_skill(school, prerequisites):
     assert len(one) == 90 and max(length for _, length in runs(one)) <= 12
 
 
+def test_learn_prefers_items_of_the_one_skill_and_still_gives_the_others(school):
+    school.catalogue(*({"item_id": f"a-{n}", "skills": ["a", "b"]} for n in range(4)))
+    given = Pupil(school).advice("learn", k=PER_SKILL, skills=["a"])["items"]
+    assert [int(item["item_id"][-1]) < 4 for item in given] == [False] * 4 + [True] * 4
+
+
 def test_reviews_come_most_faded_first_and_are_mixed_into_learning(forgetful_school):
     ada = Pupil(forgetful_school)
     assert ada.practise("b", "1" * 12)["status"] == "mastered"

@@ -1,0 +1,70 @@
+"""How uncertain a student's level in a skill is, as the answers of all students show it.
+
+By Bayes' rule, the variance of a level is about how far one more answer would move it: the logit
+after a right answer, less that after a wrong one. The live model has learned that step from the
+data. It stays large where students learn in leaps, and shrinks quickly where they never change.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tutortrace.schemas.clock import DAY_MS
+from tutortrace.serving.features import estimates as column
+from tutortrace.serving.features.student_cache import Student
+from tutortrace.serving.live import kernels
+from tutortrace.serving.live.items import skill_key
+from tutortrace.serving.live.stored import StoredLiveModel
+from tutortrace.serving.tutoring.catalogue_index import SkillItems
+from tutortrace.serving.tutoring.population import FIRST_PRACTICE_WEIGHT
+
+# These two are in squared logits.
+SMALLEST_VARIANCE = 0.05  # weights that rest on few answers could give less than none
+BREAK_DRIFT = 0.03  # added by each e-fold of days away from the skill
+
+SCOPES = [kernels.OVERALL, kernels.TOPIC, kernels.SKILL]
+PRIORS = np.array(kernels.ABILITY_PRIOR)[SCOPES, None]
+# A right answer's value less a wrong one's, as the kernels update and scale these columns.
+STEPS = {
+    column.RECENT_OUTCOME: 2 * 0.4,
+    column.RECENT_SURPRISE: 3 * 0.2,
+    column.LASTING_SURPRISE: 8 * 0.03,
+    column.LAST_SURPRISE: 1.0,
+}
+
+
+class LevelVariance:
+    """Of some skills. It holds what does not depend on the student."""
+
+    def __init__(self, live: StoredLiveModel, layout: SkillItems, item_ids: Sequence[str]) -> None:
+        """`item_ids` are laid out as the layout's rows are."""
+        self._live = live
+        with live.lock:
+            items = live.model.items.tables.items[live.model.items.find(item_ids)]
+            weights = live.model.weights()[FIRST_PRACTICE_WEIGHT:]
+        # (columns, scopes, 1)
+        self._weights = weights.reshape(column.SCOPES, column.SCOPE_WIDTH)[SCOPES].T[:, :, None]
+        self._lasting = sum(step * self._weights[place] for place, step in STEPS.items())
+        # The topic of a skill's first item stands for all of them.
+        topics, ones = items["topic_key"][layout.starts], np.ones(len(layout.skills))
+        skills = np.array([*map(skill_key, layout.skills)], np.uint64)
+        self._keys = np.concatenate([np.full_like(skills, kernels.OVERALL_KEY), topics, skills])
+        in_topic = layout.means(1.0 * (items["topic_key"] == np.repeat(topics, layout.counts)))
+        in_skill = layout.means(1 / np.maximum(items["skills"], 1))
+        self._shares = np.stack([ones, in_topic, in_skill])  # (scopes, skills)
+
+    def __call__(self, student: Student, at: int) -> np.ndarray:
+        """Returns each skill's, in squared logits."""
+        beliefs = self._live.students(student).current.of(self._keys).reshape(len(SCOPES), -1)
+        wins, losses, weights = beliefs["wins"], beliefs["losses"], self._weights
+        ability = np.where(wins + losses > 0, beliefs["variance"], PRIORS)
+        steps = (
+            (1 + weights[column.SCOPE_ABILITY]) * ability
+            + weights[column.LOG_WINS] * np.log1p(1 / (1 + wins)) / 2
+            - weights[column.LOG_LOSSES] * np.log1p(1 / (1 + losses)) / 2
+            + self._lasting
+        )
+        last = beliefs["last_time"][-1]
+        days_away = np.where(last > 0, np.maximum(at - last, 0), 0) / DAY_MS
+        variance = np.maximum((self._shares * steps).sum(axis=0), SMALLEST_VARIANCE)
+        return np.asarray(variance + BREAK_DRIFT * np.log1p(days_away))
