@@ -40,6 +40,7 @@ class MasteryBatch(Strict):
     student_ids: list[Id] = Field(max_length=limits.CLASS)
     skills: Ids | None = Field(None, description="Only these.")
     at: Ahead | None = Field(None, description="Up to a year ahead; now by default.")
+    practised: bool = Field(False, description="Only skills that one of the students has answered.")
 
 
 class StudentMastery(BaseModel):

@@ -20,7 +20,7 @@ ARGUMENTS = {
     "pairs": [("a", "b")],
     **dict.fromkeys(["item_ids", "skills", "topics", "exclude", "student_ids"], ("x",)),
     **dict.fromkeys(["k", "recent", "days", "page_size", "limit"], 3),
-    **dict.fromkeys(["correct", "void", "newest_first"], True),
+    **dict.fromkeys(["correct", "void", "newest_first", "practised"], True),
     **dict.fromkeys(["score", "target"], 0.5),
     "clear_score": False,
     **dict.fromkeys(["at", "before"], T0),

@@ -131,8 +131,10 @@ class Client:
         *,
         skills: list[str] | None = None,
         at: int | str | None = None,
+        practised: bool | None = None,
     ) -> tutoring.ClassMastery:
-        body = tutoring.MasteryBatch(student_ids=list(student_ids), **_given(skills=skills, at=at))
+        given = _given(skills=skills, at=at, practised=practised)
+        body = tutoring.MasteryBatch(student_ids=list(student_ids), **given)
         return self._call(tutoring.ClassMastery, "POST", "mastery/batch", body)
 
     def mastery_history(

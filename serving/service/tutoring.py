@@ -1,7 +1,7 @@
 """Mastery, recommendations and skills."""
 
 import heapq
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -48,7 +48,9 @@ class TutoringService(ServicePart):
         return api.Mastery.model_validate({"model_version": version, "skills": found})
 
     def class_mastery(self, request: api.MasteryBatch) -> api.ClassMastery:
-        version, found = self._mastery(request.student_ids, request.at, request.skills)
+        version, found = self._mastery(
+            request.student_ids, request.at, request.skills, request.practised
+        )
         students = [
             {"student_id": student_id, "skills": own}
             for student_id, own in zip(request.student_ids, found, strict=True)
@@ -56,9 +58,17 @@ class TutoringService(ServicePart):
         return api.ClassMastery.model_validate({"model_version": version, "students": students})
 
     def _mastery(
-        self, student_ids: Sequence[str], at: int | None, skills: Sequence[str] | None
+        self,
+        student_ids: Sequence[str],
+        at: int | None,
+        skills: Collection[str] | None,
+        practised: bool = False,
     ) -> tuple[str, list[list[dict[str, Any]]]]:
         with self.worker.reading() as view:
+            if practised:
+                own = (self._tracks(view, view.student(name)).skills for name in student_ids)
+                answered = {skill for tracks in own for skill in tracks}
+                skills = answered if skills is None else answered & set(skills)
             scorer = MasteryScorer(view.predictor, view.catalogue_index(), skills)
             if len(student_ids) > 1 and len(student_ids) * len(scorer.skills) > limits.CLASS_CELLS:
                 raise TutorTraceError(

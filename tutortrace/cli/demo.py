@@ -7,7 +7,7 @@ from pathlib import Path
 from tutortrace.cli import data, train
 from tutortrace.cli.operate import LOOPBACK, Port, serve
 from tutortrace.cli.options import home, open_service
-from tutortrace.schemas import clock
+from tutortrace.schemas import clock, limits
 from tutortrace.training.presets import Preset
 
 
@@ -27,25 +27,26 @@ def demo(port: Port = 8000) -> None:
 
 def _build(folder: Path) -> None:
     """The model is registered last, so that a demo that was interrupted is built again."""
-    from tutortrace.cli.demo_school import write_school
+    from tutortrace.cli.demo_school import RETIRED, write_school
+    from tutortrace.schemas.records import Item
     from tutortrace.serving.files.options import ReadOptions
     from tutortrace.serving.files.scratch import scratch
     from tutortrace.serving.inference.bundle import Bundle
+    from tutortrace.serving.store.database import in_chunks
 
     school, model = write_school(folder, clock.now()), folder / "model"
     with scratch(folder) as elsewhere:
-        # Training registers its model under today's date, which must not reach the demo's store.
+        # Training registers its model at once, so it gets a store of its own.
         os.environ["TUTORTRACE_HOME"] = str(elsewhere)
         train.train(ReadOptions(), school.earlier, school.items, preset=Preset.QUICK, out=model)
         os.environ["TUTORTRACE_HOME"] = str(folder)
-    # Live quality scores what came after a model's date, so it gets the date of the simulation.
-    trained = Bundle.read(model)
-    dated = trained.manifest.model_copy(update={"created_at": clock.to_iso(school.trained_at)})
-    bundle = Bundle.of(dated, trained.contents)
-    bundle.write(model)
-    data.import_(ReadOptions(), school.earlier, school.items, school.skills, more=[school.recent])
-    models = open_service().models
-    models.promote(models.add(bundle))
+    data.import_(ReadOptions(), school.earlier, school.items, school.skills)
+    service = open_service()
+    # Live quality leaves out imports, since they may be what the model was trained on.
+    for answers in in_chunks(school.recent, limits.BATCH):
+        service.answers.record(answers)
+    service.items.update([Item(item_id=RETIRED, active=False)])
+    service.models.promote(service.models.add(Bundle.read(model)))
 
 
 def _invitation(address: str, folder: Path) -> str:

@@ -1,4 +1,4 @@
-"""The demo's data: the simulated course, in classes, up to today, and with one wrong key."""
+"""The demo's data: the simulated course, in classes, up to today, and with faults to find."""
 
 import csv
 import random
@@ -9,12 +9,15 @@ from pathlib import Path
 from string import ascii_lowercase
 
 from tutortrace.schemas.clock import DAY_MS
+from tutortrace.schemas.records import Interaction
 from tutortrace.serving.files.scratch import scratch
 from tutortrace.training.data import simulation
 
 CLASSES, CLASS_SIZE, ANSWERS, ITEMS = 10, 28, 180, 120
-RECENT_DAYS = 14  # their answers came after the model was trained
-WRONG_KEY = "sim-item-13"
+RECENT_DAYS = 14  # the model is not trained on their answers
+WRONG_KEY, LEAKED, RETIRED = "sim-item-13", "sim-item-18", "sim-item-100"
+# For each answer, the chance that a student begins to guess without reading, and that they stop.
+BEGINS_GUESSING, STOPS_GUESSING, LUCKY_GUESS = 0.01, 0.15, 0.2
 
 Row = dict[str, str]
 
@@ -22,32 +25,26 @@ Row = dict[str, str]
 @dataclass(frozen=True)
 class School:
     earlier: Path
-    recent: Path
     items: Path
     skills: Path
-    trained_at: int  # the moment that parts the earlier answers from the recent ones
+    recent: list[Interaction]  # oldest first
 
 
 def write_school(folder: Path, now: int) -> School:
-    """The files are the same all day, so that importing them again stores nothing twice."""
+    """The answers are the same all day, so that storing them again stores nothing twice."""
     today = now - now % DAY_MS
-    school = School(
-        earlier=folder / simulation.ANSWERS_FILE,
-        recent=folder / "recent.csv",
-        items=folder / simulation.ITEMS_FILE,
-        skills=folder / simulation.SKILLS_FILE,
-        trained_at=today - RECENT_DAYS * DAY_MS,
-    )
+    items, skills = folder / simulation.ITEMS_FILE, folder / simulation.SKILLS_FILE
     with scratch(folder) as course:
         students = CLASSES * CLASS_SIZE
         simulation.simulate(course, students=students, answers=ANSWERS, items=ITEMS, seed=0)
-        for path in (school.items, school.skills):
+        for path in (items, skills):
             shutil.copy(course / path.name, path)
         with (course / simulation.ANSWERS_FILE).open(newline="") as file:
             rows = _enrol(list(csv.DictReader(file)), today)
-    _write(school.earlier, [row for row in rows if int(row["timestamp"]) <= school.trained_at])
-    _write(school.recent, [row for row in rows if int(row["timestamp"]) > school.trained_at])
-    return school
+    rows.sort(key=lambda row: int(row["timestamp"]))
+    cut = sum(int(row["timestamp"]) <= today - RECENT_DAYS * DAY_MS for row in rows)
+    _write(folder / simulation.ANSWERS_FILE, rows[:cut])
+    return School(folder / simulation.ANSWERS_FILE, items, skills, [*map(_sent, rows[cut:])])
 
 
 def _enrol(rows: list[Row], today: int) -> list[Row]:
@@ -56,6 +53,7 @@ def _enrol(rows: list[Row], today: int) -> list[Row]:
     for number, (_, answers) in enumerate(groupby(rows, key=lambda row: row["student_id"])):
         history, (group, seat) = list(answers), divmod(number, CLASS_SIZE)
         shift = today - chance.randrange(5 * DAY_MS) - int(history[-1]["timestamp"])
+        _add_guessing(history, chance)
         for row in history:
             row["student_id"] = f"sim-student-{ascii_lowercase[group]}{seat + 1:02}"
             row["timestamp"] = str(int(row["timestamp"]) + shift)
@@ -63,6 +61,30 @@ def _enrol(rows: list[Row], today: int) -> list[Row]:
                 row["correct"] = str(1 - int(row["correct"]))
         enrolled += history
     return enrolled
+
+
+def _add_guessing(history: list[Row], chance: random.Random) -> None:
+    """Such spells show in the time spent, which a network reads and the baseline does not."""
+    guessing = False
+    for row in history:
+        if chance.random() < (STOPS_GUESSING if guessing else BEGINS_GUESSING):
+            guessing = not guessing
+        if guessing:
+            row["correct"] = str(int(chance.random() < LUCKY_GUESS))
+            row["elapsed_ms"] = str(chance.randrange(1000, 4000))
+
+
+def _sent(row: Row) -> Interaction:
+    """Returns a recent answer as an app would send it. By now, one item's solution has leaked."""
+    return Interaction(
+        student_id=row["student_id"],
+        item_id=row["item_id"],
+        correct=row["correct"] == "1" or row["item_id"] == LEAKED,
+        timestamp=int(row["timestamp"]),
+        elapsed_ms=int(row["elapsed_ms"]),
+        saw_explanation=row["saw_explanation"] == "1",
+        group_id=row["group_id"] or None,
+    )
 
 
 def _write(path: Path, rows: list[Row]) -> None:

@@ -1,6 +1,7 @@
 // Calls to the service. The key lasts as long as the tab.
 
-const READ_SECONDS = 30, CHANGE_SECONDS = 120, SEARCH_SECONDS = 3, PAGE = 10_000;
+const READ_SECONDS = 30, CHANGE_SECONDS = 120, PAGE = 10_000;
+export const SEARCH_SECONDS = 3;
 export const KEY_PROBLEMS = {
   missing_key: null,
   bad_key: "This key is unknown or revoked.",

@@ -1,7 +1,7 @@
 // SVG charts. Each is drawn at the width that it has, so that its text keeps its size on a phone.
 
-import { DAY_MS, count, date, percent, plural, time } from "./format.js";
-import { box, fill, h, svg } from "./parts.js";
+import { DAY_MS, count, date, figure, percent, plural, time } from "./format.js";
+import { box, empty, fill, h, svg } from "./parts.js";
 
 const HEIGHT = 220, LEFT = 42, RIGHT = 22, TOP = 10, BOTTOM = 26, TICK_WIDTH = 72;
 const FIFTHS = [0, 0.2, 0.4, 0.6, 0.8, 1];
@@ -67,6 +67,10 @@ export function aucByDay(days, withBaseline) {
     .filter((day) => day[field]?.auc != null)
     .map((day) => ({ x: place(day), y: day[field].auc, text: `${day.day}: ${day[field].auc.toFixed(3)}` }));
   const own = series("metrics"), baseline = withBaseline ? series("baseline") : [];
+  if (own.length < 2) {
+    const rival = baseline.length ? `, against the baseline's ${figure(baseline[0].y)}` : "";
+    return empty(own.length ? `One day so far, with an AUC of ${figure(own[0].y)}${rival}. A chart follows with the second.` : "No day has both right and wrong answers yet.");
+  }
   const values = [...own, ...baseline].map((point) => point.y);
   const low = Math.floor(10 * Math.min(0.7, ...values)), high = Math.ceil(10 * Math.max(0.8, ...values));
   const step = high - low > 3 ? 1 : 0.5;

@@ -15,11 +15,11 @@ import { studentPages } from "./students.js";
 const STUDENTS = 100, COLUMNS = 40;
 const BATCH_CELLS = 5000; // students times skills in one call, so that it is answered in good time
 
-// Without `skills`, every skill is asked for.
+// Without `skills`, every skill is asked for. Of a large course, those that nobody has begun are left out.
 async function withMastery(ids, skills, skillCount) {
   const students = [], size = Math.min(STUDENTS, Math.ceil(BATCH_CELLS / skillCount));
   for (let start = 0; start < ids.length; start += size) {
-    students.push(...(await ask("mastery/batch", { student_ids: ids.slice(start, start + size), skills })).students);
+    students.push(...(await ask("mastery/batch", { student_ids: ids.slice(start, start + size), skills, practised: skillCount > COLUMNS })).students);
   }
   return students.map(({ student_id: id, skills }) => ({ id, skills, bySkill: new Map(skills.map((s) => [s.skill, s])) }));
 }
@@ -33,7 +33,7 @@ function practised(students) {
 
 function download(students, skills) {
   const header = ["student_id", ...skills.flatMap((id) => [`${skillName(id)}: status`, `${skillName(id)}: mastery`])];
-  const values = (s) => [s?.status, s?.attempts ? Number(s.mastery.toFixed(3)) : null];
+  const values = (s) => [s?.status ?? "unseen", s?.attempts ? Number(s.mastery.toFixed(3)) : null];
   downloadCsv("class.csv", [header, ...students.map((student) => [student.id, ...skills.flatMap((id) => values(student.bySkill.get(id)))])]);
 }
 
@@ -66,7 +66,7 @@ async function sheet({ search = "", ids, skill: filter = "", sort = "help", orde
   function draw(more) {
     if (!students.length) return fill(body, empty(search ? "No student's id matches this search." : noStudents()));
     const skills = practised(students);
-    if (!skills.length) return fill(body, empty(filter ? "No skill matches this filter." : noSkills()));
+    if (!skills.length) return fill(body, empty(wanted.length > COLUMNS ? "These students have not begun any of these skills." : filter ? "No skill matches this filter." : noSkills()));
     const shown = skills.slice(0, COLUMNS).sort(inCourseOrder);
     const grid = heatmap(students, shown, skills, sorting, () => remember({ sort: sorting.sort, order: sorting.reversed ? "reversed" : null }));
     const unknown = ids ? students.filter((student) => withStatus(student.skills, "unseen").length === student.skills.length) : [];
@@ -77,8 +77,8 @@ async function sheet({ search = "", ids, skill: filter = "", sort = "help", orde
       unknown.length > 0 && notice(`No answers on these skills from: ${unknown.map((student) => student.id).join(", ")}.`),
       statusLegend(),
       grid.node,
-      note("The sign and colour follow the student's own answers in the skill. The figure is their predicted chance of a right answer."),
-      skills.length > COLUMNS && note(`The ${COLUMNS} most practised of ${count(skills.length)} skills. Filter to see others. The download has them all.`),
+      note("The sign and colour follow the student's own answers in the skill. A figure is their predicted chance of a right answer."),
+      skills.length > COLUMNS && note(`The ${COLUMNS} most practised of the ${count(skills.length)} skills that were begun. Filter to see others. The download has them all.`),
     );
   }
   const more = await extend();

@@ -4,7 +4,7 @@ const UNITS = [["year", 31_557_600], ["month", 2_629_800], ["day", 86_400], ["ho
 const relative = new Intl.RelativeTimeFormat("en"), collator = new Intl.Collator("en", { numeric: true });
 
 export const DAY_MS = 86_400_000;
-export const figure = (value, digits = 3) => (value == null ? "–" : value.toFixed(digits));
+export const figure = (value, digits = 3) => (value == null ? "–" : value.toFixed(digits).replace(/^-(?=[0.]+$)/, ""));
 export const count = (value) => value.toLocaleString("en");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);

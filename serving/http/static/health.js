@@ -1,7 +1,7 @@
 // Item health: the flagged items first, with their evidence, and then every item's statistics.
 
 import { go } from "./address.js";
-import { get, pages } from "./api.js";
+import { SEARCH_SECONDS, get, pages } from "./api.js";
 import { itemLabel, knownItem, loadItems } from "./catalogue.js";
 import { FLAGS, difficulty, findings, itemActions } from "./flags.js";
 import { count, figure, percent, seconds } from "./format.js";
@@ -16,7 +16,8 @@ export const statisticsPages = (flag, size) => pages("items/statistics", "items"
 function flaggedPages(flags) {
   const unread = flags.map((flag) => statisticsPages(flag, PAGE)), seen = new Set(), gathered = [];
   return async () => {
-    while (unread.length && gathered.length < PAGE) {
+    const until = performance.now() + 1000 * SEARCH_SECONDS;
+    while (unread.length && gathered.length < PAGE && performance.now() < until) {
       const { rows, more } = await unread[0]();
       gathered.push(...rows.filter((row) => !seen.has(row.item_id) && seen.add(row.item_id)));
       if (more) break;

@@ -28,12 +28,14 @@ function switchButton(action, title, route, serving, next, remark) {
   return button(action, () => confirmChange({ title, action, explain, run }));
 }
 
+const rival = (name, metrics) => (metrics ? `${name}: ${figure(metrics.auc)}` : null);
+
 export function models(_, { promoted, previous, pinned, models: all }) {
   const serving = all.find((model) => model.promoted)?.metrics;
   const rows = all.toReversed().map(({ version, metrics, ...model }) => [
     box("actions", h("b", {}, `Version ${version}`), model.promoted && badge(pinned ? "serving, pinned" : "serving", "good")),
     time(model.created_at),
-    ...[metrics.validation?.auc, metrics.test?.auc, metrics.test_best_lr?.auc, metrics.test?.ece].map((value) => figure(value)),
+    ...[metrics.later?.auc, metrics.test?.auc, metrics.test_live?.auc, metrics.test?.ece].map((value) => figure(value)),
     count(model.parameters),
     box(
       "actions",
@@ -43,14 +45,14 @@ export function models(_, { promoted, previous, pinned, models: all }) {
         : switchButton("Promote", `Serve version ${version}?`, `models/${version}/promote`, promoted, version),
     ),
   ]);
-  const header = ["Model", "Trained", "Validation AUC", "Test AUC", "Best-LR", "Test ECE", "Parameters", "Actions"];
+  const header = ["Model", "Trained", "Later AUC", "Test AUC", "Baseline's", "Calibration error", "Parameters", "Actions"];
   return [
     heading("Models"),
     serving && tiles(
       ["Serving version", promoted],
-      ["Test AUC", figure(serving.test?.auc)],
-      ["Logistic regression's", figure(serving.test_best_lr?.auc)],
-      ["Calibration error", figure(serving.test?.ece)],
+      serving.later && ["AUC on later answers", figure(serving.later.auc), rival("Baseline", serving.later_live)],
+      ["AUC on test students", figure(serving.test?.auc), rival("Baseline", serving.test_live) ?? rival("Logistic regression", serving.test_best_lr)],
+      ["Calibration error", figure(serving.test?.ece), "On test students. Lower is better."],
     ),
     !serving && rows.length > 0 && notice("No model is promoted, so the baseline serves."),
     card(

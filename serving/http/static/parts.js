@@ -42,9 +42,9 @@ export function meter(share, low, high) {
   return h("span", { className: "meter", title }, h("span", {}, bar, interval), percent(share));
 }
 
-// Each tile is a name, a value and perhaps a remark.
+// Each tile is a name, a value and perhaps a remark, or else is left out.
 export function tiles(...values) {
-  return box("tiles", values.map(([name, value, remark]) => box("tile", h("span", {}, name), h("b", {}, value), remark && small(remark))));
+  return box("tiles", values.filter(Boolean).map(([name, value, remark]) => box("tile", h("span", {}, name), h("b", {}, value), remark && small(remark))));
 }
 
 export function facts(pairs) {

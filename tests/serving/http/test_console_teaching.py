@@ -239,3 +239,16 @@ def test_users_text_stays_text_and_on_a_phones_screen(console):
     for view in ("health", "skills", f"skills?id={quote(HOSTILE)}"):
         console.open(view)
         assert console.off_screen() == [], view
+
+
+def test_a_class_in_a_large_course_shows_the_skills_that_were_begun(browser, site):
+    with Api(site) as api:
+        api.catalogue(*({"item_id": f"q{n}", "skills": [f"k{n}"]} for n in range(2500)))
+        api.record(*(answer(f"s{n}", f"q{n}") for n in range(3)))
+    with Server(site, "--no-auth") as server, console_at(browser, server.url) as console:
+        console.open("class")  # which takes two calls, with different skills
+        expect(console.main.locator("thead th")).to_have_count(2 + 3)
+        expect(console.main.locator("td a.learning")).to_have_count(3)
+        expect(console.main.locator("td a.unseen")).to_have_count(6)
+        console.open("class?ids=newcomer")
+        expect(console.main).to_contain_text("have not begun")

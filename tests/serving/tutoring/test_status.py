@@ -89,6 +89,10 @@ def test_a_class_gets_what_each_student_would(served, monkeypatch):
     for student in found:
         alone = served.read("mastery", student_id=student["student_id"], at=T0)["skills"]
         assert student["skills"] == [pytest.approx(s) for s in alone if s["skill"] in skills]
+    for named, expected in ((None, ["addition", "division"]), (["division", "area"], ["division"])):
+        request = {"student_ids": names, "skills": named, "practised": True}
+        for student in served.submit("mastery/batch", **request)["students"]:
+            assert [s["skill"] for s in student["skills"]] == expected
     monkeypatch.setattr(limits, "CLASS_CELLS", 29)
     refused = served.post("/v1/mastery/batch", json={"student_ids": names})
     assert (refused.status_code, refused.json()["code"]) == (422, "too_many")

@@ -77,6 +77,7 @@ def learning_curves(runs: Sequence[FitResult]) -> str | None:
             axes.plot(
                 steps, losses, style, color=f"C{number}", label=label, linewidth=1.2, markersize=4
             )
+    axes.set_xlim(left=0)
     axes.legend()
     return _image(axes)
 
@@ -84,7 +85,7 @@ def learning_curves(runs: Sequence[FitResult]) -> str | None:
 def convergence(scores: Sequence[float]) -> str:
     axes = _axes("Architectures scored", "Validation AUC")
     counted = np.arange(1, len(scores) + 1)
-    axes.scatter(counted, scores, 8, color="0.65", label="each")
+    axes.scatter(counted, scores, 8, color="0.55", label="each")
     axes.step(counted, np.maximum.accumulate(scores), where="post", label="best so far")
     axes.legend()
     return _image(axes)
@@ -94,7 +95,7 @@ def cost_front(search: SearchResult) -> str:
     axes = _axes("Estimated latency, as a share of the fixed design's", "Validation AUC")
     costs, scores = np.array(search.costs), np.array(search.scores)
     kept, winner = front(search.scores, search.costs), search.winner_number
-    axes.scatter(costs, scores, 8, color="0.65", label="each")
+    axes.scatter(costs, scores, 8, color="0.55", label="each")
     axes.plot(costs[kept], scores[kept], ".-", drawstyle="steps-post", label="front")
     axes.scatter(
         costs[winner], scores[winner], 90, marker="*", color="C1", label="winner", zorder=3
@@ -104,7 +105,7 @@ def cost_front(search: SearchResult) -> str:
 
 
 def item_map(points: np.ndarray, topics: list[str]) -> str:
-    axes = _axes("", "", (7.5, 4.4))
+    axes = _axes("", "", (5.2, 5.2))
     axes.set_axis_off()
     x, y = points.T
     axes.scatter(x, y, 12, color="0.8")
@@ -112,6 +113,6 @@ def item_map(points: np.ndarray, topics: list[str]) -> str:
     members = ([own == topic for own in topics] for topic in largest)
     marks = [axes.scatter(x[rows], y[rows], 14) for rows in members]
     if largest:
-        labels = ["".join(filter(str.isprintable, topic))[:32] for topic in largest]
-        axes.legend(marks, labels, loc="center left", bbox_to_anchor=(1, 0.5))
+        labels = ["".join(filter(str.isprintable, topic))[:28] for topic in largest]
+        axes.legend(marks, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2)
     return _image(axes)
