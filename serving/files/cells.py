@@ -21,6 +21,8 @@ WRONG += ["falsch", "faux", "falso", "onwaar"]
 MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "-"]
 # A name is missing only in these exact spellings, since Na and null are also things to learn.
 NO_NAME = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "None", "-"]
+# As East Asian keyboards type them, with their point and minus.
+WIDE_DIGITS = "".join(chr(ord(sign) + 0xFEE0) for sign in "0123456789.-")
 
 MACROS = r"""
 CREATE MACRO guarded(x) AS CASE WHEN needs_guard(x) THEN '''' || x ELSE x END;
@@ -37,9 +39,11 @@ CREATE MACRO cell_name(x) AS CASE
 CREATE MACRO unquoted(x) AS CASE
     WHEN x LIKE '"%"' THEN replace(x[2:-2], '""', '"') ELSE x END;
 CREATE MACRO finite(x) AS CASE WHEN isfinite(x) THEN x END;
+CREATE MACRO narrow(x) AS translate(x, wide_digits(), '0123456789.-');
 CREATE MACRO number(x) AS coalesce(
     finite(try_cast(x AS DOUBLE)),
-    finite(try_cast(replace(rtrim(x, '% '), ',', '.') AS DOUBLE)) / if(ends_with(x, '%'), 100, 1)
+    finite(try_cast(narrow(replace(rtrim(x, '% '), ',', '.')) AS DOUBLE))
+        / if(ends_with(x, '%'), 100, 1)
 );
 CREATE MACRO truth(x) AS CASE
     WHEN list_contains(right_words(), lower(x)) THEN 1
@@ -85,6 +89,7 @@ def connect(folder: Path) -> duckdb.DuckDBPyConnection:
         f"""CREATE MACRO needs_guard(x) AS regexp_matches(x, '{pattern}');
         CREATE MACRO right_words() AS {RIGHT}; CREATE MACRO wrong_words() AS {WRONG};
         CREATE MACRO missing_words() AS {MISSING}; CREATE MACRO no_name_words() AS {NO_NAME};
+        CREATE MACRO wide_digits() AS '{WIDE_DIGITS}';
         CREATE MACRO shortened(x) AS
             if(length(x) > {limits.ID_LENGTH}, x[:{KEPT_LENGTH}] || '~' || sha256(x)[:12], x);
         {MACROS}"""

@@ -21,6 +21,7 @@ from tutortrace.serving.files.feature_columns import (
 from tutortrace.serving.files.formats.ednet import question_cells
 from tutortrace.serving.files.json_values import parse_json
 from tutortrace.serving.files.layout import Layout, expose_paths
+from tutortrace.serving.files.listings import read_listing
 from tutortrace.serving.files.names import is_summary, lookalike_warnings, shortened
 from tutortrace.serving.files.opening import open_sheet
 from tutortrace.serving.files.options import ReadOptions
@@ -62,32 +63,18 @@ def read_item_file(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptio
         columns["skills"] = f"{len(skill_columns):,} columns of 0 and 1, as a Q-matrix"
         skills = {sheet.header[i] for i in skill_columns}
         unused = [name for name in unused if name not in skills]
-    rows = db.execute(
-        f"SELECT position, malformed, {', '.join([*cells.values(), *features.values()])} "
-        "FROM sheet WHERE NOT blank ORDER BY position"
-    ).fetchall()
-    if not rows:
-        raise TutorTraceError(f"{path} has a header and no items.")
 
-    items: dict[str, Item] = {}
-    for position, malformed, *values in rows:
-        fields: dict[str, Any] = dict(zip(cells, values, strict=False))
+    def parse(position: int, row: dict[str, Any]) -> tuple[str, Item]:
+        fields = {name: row[name] for name in cells}
         if features:
-            fields["features"] = dict(zip(features, values[len(cells) :], strict=True))
+            fields["features"] = {name: row[f"feature.{name}"] for name in features}
         if skill_columns:
             fields["skills"] = ticked.get(position)
-        try:
-            if malformed:
-                raise TutorTraceError(sheet.MALFORMED)
-            item = item_from_cells(fields)
-            if items.setdefault(item.item_id, item) != item:
-                raise TutorTraceError(
-                    f"item {item.item_id!r} is listed again, differently. "
-                    "Give each item one row, with ; between its skills"
-                )
-        except TutorTraceError as error:
-            raise sheet.error(position, f"{error}.") from None
-    return ItemFile(path, with_one_encoding(list(items.values())), columns, unused, notes)
+        item = item_from_cells(fields)
+        return item.item_id, item
+
+    items = read_listing(db, sheet, layout.cells, parse, noun="item", list_field="skills")
+    return ItemFile(path, with_one_encoding(items), columns, unused, notes)
 
 
 def _own_cells(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> dict[str, str]:

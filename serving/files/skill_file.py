@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-from pydantic import ValidationError
 
-from tutortrace.schemas.errors import TutorTraceError, explain
+from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.tutoring import Skill
 from tutortrace.serving.files.columns import plain
 from tutortrace.serving.files.layout import Layout
+from tutortrace.serving.files.listings import read_listing
 from tutortrace.serving.files.names import shortened
 from tutortrace.serving.files.opening import open_sheet
 from tutortrace.serving.files.options import ReadOptions
@@ -45,34 +45,16 @@ def read_skill_file(db: duckdb.DuckDBPyConnection, path: Path, options: ReadOpti
     }
     if "skill" not in cells:
         raise TutorTraceError(f"{path} has no skill column. Head it {', '.join(COLUMNS)}.")
-    query = f"SELECT position, malformed, {', '.join(cells.values())} FROM sheet WHERE NOT blank"
-    skills: dict[str, Skill] = {}
-    for position, malformed, *values in db.execute(f"{query} ORDER BY position").fetchall():
-        try:
-            if malformed:
-                raise TutorTraceError(sheet.MALFORMED)
-            skill = _skill(dict(zip(cells, values, strict=True)))
-            if skills.setdefault(skill.skill, skill) != skill:
-                raise TutorTraceError(
-                    f"skill {skill.skill!r} is listed again, differently. "
-                    "Give each skill one row, with ; between its prerequisites"
-                )
-        except TutorTraceError as error:
-            raise sheet.error(position, f"{error}.") from None
-    if not skills:
-        raise TutorTraceError(f"{path} has a header and no skills.")
-    SkillGraph().merged(list(skills.values()))  # so that a dry run also names a cycle
+    skills = read_listing(db, sheet, cells, _skill, noun="skill", list_field="prerequisites")
+    SkillGraph().merged(skills)  # so that a dry run also names a cycle
     layout = Layout(sheet=sheet, cells=cells)
-    return SkillFile(path, list(skills.values()), layout.columns(), layout.unused_columns())
+    return SkillFile(path, skills, layout.columns(), layout.unused_columns())
 
 
-def _skill(fields: dict[str, Any]) -> Skill:
+def _skill(_position: int, fields: dict[str, Any]) -> tuple[str, Skill]:
     if fields["skill"] is None:
         raise TutorTraceError("skill is empty")
     fields["skill"] = shortened(fields["skill"])
     if fields.get("prerequisites"):
         fields["prerequisites"] = skills_in(fields["prerequisites"]) or None
-    try:
-        return Skill.model_validate(fields)
-    except ValidationError as error:
-        raise TutorTraceError(explain(error)) from None
+    return fields["skill"], Skill.model_validate(fields)

@@ -16,9 +16,7 @@ from tutortrace.serving.files.attempts import (
     read_quiz,
     student_column,
 )
-from tutortrace.serving.files.columns import (
-    plain,
-)
+from tutortrace.serving.files.columns import plain
 from tutortrace.serving.files.converted import table_rows
 from tutortrace.serving.files.layout import (
     Layout,

@@ -6,9 +6,7 @@ import unicodedata
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.columns import (
-    plain,
-)
+from tutortrace.serving.files.columns import plain
 from tutortrace.serving.files.delimited import Delimited
 from tutortrace.serving.files.formats.own import with_chosen_columns
 from tutortrace.serving.files.layout import (

@@ -17,9 +17,7 @@ from tutortrace.serving.files.attempts import (
     read_quiz,
     student_column,
 )
-from tutortrace.serving.files.columns import (
-    plain,
-)
+from tutortrace.serving.files.columns import plain
 from tutortrace.serving.files.layout import (
     Layout,
     not_this_format,

@@ -43,7 +43,14 @@ def _lines(sheet: Sheet) -> Iterator[Line]:
 
 def _is_first_line(cells: list[str]) -> bool:
     """A count, or a student's id and a number."""
-    return 0 < len(cells) <= 2 and re.fullmatch(r"\d{1,18}(\.0+)?", cells[-1]) is not None
+    return 0 < len(cells) <= 2 and _count(cells[-1]) is not None
+
+
+def _count(cell: str) -> int | None:
+    """Reads 12, also as a program may print it: 12.0 or 1.2e+01."""
+    if not re.fullmatch(r"\d{1,18}(\.\d*)?([eE]\+?\d{1,2})?", cell):
+        return None
+    return int(float(cell)) if float(cell).is_integer() else None
 
 
 def _size(sheet: Sheet) -> int | None:
@@ -61,7 +68,7 @@ def _size(sheet: Sheet) -> int | None:
             and (
                 size == 4
                 or len(block[0]) == (1 if size == 3 else 2)
-                or block[0][-1] == str(len(block[place]))
+                or _count(block[0][-1]) == len(block[place])
             )
             and all(len(line) == len(block[place]) or line == ["NA"] for line in block[1:])
             and all(read_mark(cell) in ((0, None), (1, None)) for cell in set(block[place]))
@@ -93,7 +100,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
             fields = {name: cells for name, (_, cells) in block.items() if cells != ["NA"]}
             lengths = {len(cells) for cells in fields.values()}
             if size != 4:  # where the first line holds a row number and an id
-                lengths.add(int(first[-1].partition(".")[0]))
+                lengths.add(_count(first[-1]) or 0)
             if len(lengths) > 1:
                 counts = " and ".join(map(str, sorted(lengths)))
                 raise TutorTraceError(f"{where}: this student's lines count {counts} answers.")

@@ -309,3 +309,14 @@ def test_a_class_list_in_another_sheet_is_not_the_log(load):
 def test_a_file_with_no_readable_outcome_has_no_good_row(load):
     with pytest.raises(TutorTraceError, match="no good row"):
         load(table("", "s,q,maybe"), **SKIP)
+
+
+def test_full_width_digits_are_numbers_and_stay_as_they_are_in_ids(load):
+    one, two = "\N{FULLWIDTH DIGIT ONE}", "\N{FULLWIDTH DIGIT TWO}"
+    log = load(f"student_id,item_id,points,max_points\ns,{one},{one},{two}\n")
+    assert outcomes(log) == [("s", one, 0.5)]
+
+
+def test_a_count_of_answers_may_have_an_exponent(load):
+    log = load("2.0e+00\n7,12\n0,1\n1e0\n7\n1\n")
+    assert outcomes(log) == [("log-1", "7", False), ("log-1", "12", True), ("log-2", "7", True)]

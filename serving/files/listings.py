@@ -1,0 +1,48 @@
+"""Tables that describe one thing in each row: items, or skills."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import duckdb
+from pydantic import ValidationError
+
+from tutortrace.schemas.errors import TutorTraceError, explain
+from tutortrace.serving.files.sheet import Sheet
+
+Entry = TypeVar("Entry")
+
+
+def read_listing(
+    db: duckdb.DuckDBPyConnection,
+    sheet: Sheet,
+    cells: Mapping[str, str],
+    parse: Callable[[int, dict[str, Any]], tuple[str, Entry]],
+    *,
+    noun: str,
+    list_field: str,
+) -> list[Entry]:
+    """Returns each entry once, in the file's order. A bad row raises, with its line.
+
+    `cells` is the SQL of each field. `parse` turns a row's position and fields into an id and an
+    entry. `noun` and `list_field` are for messages.
+    """
+    query = f"SELECT position, malformed, {', '.join(cells.values())} FROM sheet WHERE NOT blank"
+    entries: dict[str, Entry] = {}
+    for position, malformed, *values in db.execute(f"{query} ORDER BY position").fetchall():
+        if malformed:
+            raise sheet.error(position, f"{sheet.MALFORMED}.")
+        try:
+            name, entry = parse(position, dict(zip(cells, values, strict=True)))
+        except ValidationError as error:
+            raise sheet.error(position, f"{explain(error)}.") from None
+        except TutorTraceError as error:
+            raise sheet.error(position, f"{error}.") from None
+        if entries.setdefault(name, entry) != entry:
+            raise sheet.error(
+                position,
+                f"{noun} {name!r} is listed again, differently. "
+                f"Give each {noun} one row, with ; between its {list_field}.",
+            )
+    if not entries:
+        raise TutorTraceError(f"{sheet.path} has a header and no {noun}s.")
+    return list(entries.values())
