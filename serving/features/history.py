@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from itertools import chain
+from dataclasses import dataclass, fields
 from operator import attrgetter
 
 import numpy as np
 
-from tutortrace.schemas.stored import AnyAnswer, StoredAnswer
+from tutortrace.schemas.stored import AnyAnswer
 from tutortrace.serving.features.estimates import unpack
 
 NO_GROUP = -1
-_NUMBERS = attrgetter("correct", "timestamp", "elapsed_ms", "shown_at", "saw_explanation")
+_FIELDS = attrgetter(
+    "item_id", "group_id", "correct", "timestamp", "elapsed_ms", "shown_at", "saw_explanation"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,30 +37,34 @@ class History:
     @classmethod
     def of(cls, answers: Sequence[AnyAnswer], item_rows: dict[str, int]) -> "History":
         """One student's history."""
-        groups: dict[str | None, int] = {None: NO_GROUP}
-        # numpy converts None to NaN too, but at several times the cost.
-        values = chain.from_iterable(map(_NUMBERS, answers))
-        numbers = np.array([math.nan if v is None else v for v in values], np.float64).reshape(
-            -1, 5
-        )
-        return cls(
-            student=np.zeros(len(answers), np.int64),
-            item=np.array([item_rows[a.item_id] for a in answers], np.int64),
-            correct=numbers[:, 0],
-            timestamp=numbers[:, 1],
-            elapsed=numbers[:, 2],
-            shown_at=numbers[:, 3],
-            explanation=numbers[:, 4],
-            group=np.array([groups.setdefault(a.group_id, len(groups)) for a in answers], np.int64),
-            position=np.arange(len(answers)),
-            estimates=np.zeros((len(answers), 0), np.int16),
-        )
+        return cls._of(answers, item_rows, np.zeros((len(answers), 0), np.int16))
 
     @classmethod
     def of_stored(cls, answers: Sequence[AnyAnswer], item_rows: dict[str, int]) -> "History":
         """One student's history with its estimates, which are zeros for answers never stored."""
-        stored = [a.estimate if isinstance(a, StoredAnswer) else None for a in answers]
-        return replace(cls.of(answers, item_rows), estimates=unpack(stored))
+        return cls._of(answers, item_rows, unpack([getattr(a, "estimate", None) for a in answers]))
+
+    @classmethod
+    def _of(
+        cls, answers: Sequence[AnyAnswer], item_rows: dict[str, int], estimates: np.ndarray
+    ) -> "History":
+        count = len(answers)
+        columns = zip(*map(_FIELDS, answers), strict=True) if count else [()] * 7
+        item_ids, group_ids, correct, timestamp, elapsed, shown_at, explanation = columns
+        named = [group_id for group_id in dict.fromkeys(group_ids) if group_id is not None]
+        groups = {None: NO_GROUP} | {group_id: n for n, group_id in enumerate(named, 1)}
+        return cls(
+            student=np.zeros(count, np.int64),
+            item=np.fromiter(map(item_rows.__getitem__, item_ids), np.int64, count),
+            correct=_numbers(correct),
+            timestamp=_numbers(timestamp),
+            elapsed=_numbers(elapsed),
+            shown_at=_numbers(shown_at),
+            explanation=_numbers(explanation),
+            group=np.fromiter(map(groups.__getitem__, group_ids), np.int64, count),
+            position=np.arange(count),
+            estimates=estimates,
+        )
 
     @classmethod
     def joined(cls, histories: Sequence["History"]) -> "History":
@@ -116,6 +121,13 @@ class Queries:
     estimates: np.ndarray
 
 
+def _numbers(values: Sequence[float | None]) -> np.ndarray:
+    """None becomes NaN. That takes numpy a while, and many columns hold nothing else."""
+    if values and values[0] is None and values.count(None) == len(values):
+        return np.full(len(values), np.nan)
+    return np.fromiter(values, np.float64, len(values))
+
+
 def shown_alone(answer: AnyAnswer) -> float:
     """Returns what `History.shown` gives for an answer that is a group by itself."""
     if answer.shown_at is not None:
@@ -146,4 +158,4 @@ def visible(answers: Sequence[AnyAnswer], group_id: str | None) -> int:
 
 
 def numbered(item_ids: Sequence[str]) -> dict[str, int]:
-    return {item_id: row for row, item_id in enumerate(dict.fromkeys(item_ids))}
+    return dict(zip(dict.fromkeys(item_ids), range(len(item_ids)), strict=False))

@@ -155,5 +155,5 @@ def logit(probability: np.ndarray) -> np.ndarray:
 
 def trim(padded: np.ndarray, least: int = 1) -> np.ndarray:
     """Drops the trailing columns that are zero in every row."""
-    used = np.flatnonzero(padded.any(axis=0))
+    (used,) = np.logical_or.reduce(padded).nonzero()
     return padded[:, : max(least, used[-1] + 1 if len(used) else 0)]

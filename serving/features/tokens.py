@@ -1,6 +1,6 @@
 """A token is an item as it was shown: what it is, and what came before its cut."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -18,6 +18,8 @@ Tokens = dict[Input, np.ndarray]
 
 SHORT_LAG_MS = 30 * 60_000
 LOOKBACK = 2  # rows before its cut that a token reads
+ELAPSED = Input.ELAPSED, Input.ELAPSED_SECONDS
+LAG = Input.LAG, Input.LAG_SECONDS, Input.LAG_MINUTES, Input.LAG_DAYS
 ESTIMATE_COLUMNS = {
     Input.LIVE: slice(estimates.PRACTICE),
     Input.LIVE_PRACTICE: slice(estimates.PRACTICE, estimates.ATTEMPT),
@@ -40,26 +42,18 @@ def tokenise(
     stands in for the elapsed time.
     """
 
-    def earlier(column: np.ndarray, back: int = 1) -> np.ndarray:
-        if not len(history):
-            return np.full(len(queries.cut), np.nan)
-        row = queries.cut - back
-        own = (row >= 0) & (history.student.take(row, mode="clip") == queries.student)
-        return np.where(own, column.take(row, mode="clip"), np.nan)
-
-    answer, previous_time = earlier(history.correct), earlier(history.timestamp)
+    last = _rows_before(history, queries, 1)
+    answer, previous_time = last(history.correct), last(history.timestamp)
     start = np.isnan(answer)
     lag = np.maximum(queries.shown - previous_time, 0)
-    elapsed = earlier(history.elapsed)
     if coarse_lag:
         lag[lag < SHORT_LAG_MS] = 0
-        elapsed = previous_time - earlier(history.timestamp, LOOKBACK)
-    values = {
-        Input.ANSWER: answer,
-        Input.EXPLANATION: earlier(history.explanation),
-        **dict.fromkeys([Input.ELAPSED, Input.ELAPSED_SECONDS], elapsed),
-        **dict.fromkeys([Input.LAG, Input.LAG_SECONDS, Input.LAG_MINUTES, Input.LAG_DAYS], lag),
-    }
+        elapsed = previous_time - _rows_before(history, queries, LOOKBACK)(history.timestamp)
+    else:
+        elapsed = last(history.elapsed)
+    values = {Input.ANSWER: answer} | dict.fromkeys(ELAPSED, elapsed) | dict.fromkeys(LAG, lag)
+    if Input.EXPLANATION in inputs:
+        values[Input.EXPLANATION] = last(history.explanation)
 
     tokens: Tokens = {}
     if Input.PRACTICE in inputs or Input.SURPRISE in inputs:
@@ -75,10 +69,21 @@ def tokenise(
         elif name in values:
             tokens[name] = _continuous(values[name], start)
         elif name.spec.kind is Kind.ID_LIST:
-            tokens[name] = trim(table[name])[queries.item]
+            tokens[name] = trim(table[name]).take(queries.item, axis=0)
         elif name not in tokens:
-            tokens[name] = table[name][queries.item]
+            tokens[name] = table[name].take(queries.item, axis=0)
     return {name: tokens[name] for name in inputs}
+
+
+def _rows_before(
+    history: History, queries: Queries, back: int
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Returns what reads a column so many rows before each cut: NaN if the student has none."""
+    if not len(history):
+        return lambda column: np.full(len(queries.cut), np.nan)
+    row = queries.cut - back
+    own = (row >= 0) & (history.student.take(row, mode="clip") == queries.student)
+    return lambda column: np.where(own, column.take(row, mode="clip"), np.nan)
 
 
 def _bucket(value: np.ndarray, start: np.ndarray, unit: int, highest: int) -> np.ndarray:

@@ -16,6 +16,7 @@ from tutortrace.serving.http.admission import AdmissionMiddleware
 from tutortrace.serving.http.auth import AuthMiddleware, document_keys
 from tutortrace.serving.http.monitoring import MetricsMiddleware, Monitor
 from tutortrace.serving.http.shortcut import Shortcut
+from tutortrace.serving.inference import session
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.worker import Worker
@@ -45,6 +46,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         yield
         for chore in chores:
             chore.cancel()
+        monitor.write_log()
         service.maintenance.close()
 
     app = _Application(
@@ -57,10 +59,11 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         # Spans and logs would carry query strings, and so student ids.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
+    on_gpu = session.may_use_gpu(settings.device)
     routers = routes.routers(service, monitor)
     for router in [*routers, console.routes()]:
         app.include_router(router)
-    app.router.routes.insert(0, Shortcut(routers, app.router))
+    app.router.routes.insert(0, Shortcut(routers, app.router, settings, on_gpu))
     problems.install(app)
     app.add_middleware(AuthMiddleware, service=service)
     app.add_middleware(AdmissionMiddleware, settings=settings)

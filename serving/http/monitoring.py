@@ -1,5 +1,6 @@
 """Prometheus metrics and the access log. Both name the route, never the URL, which holds ids."""
 
+import asyncio
 import logging
 import os
 import time
@@ -18,6 +19,8 @@ from tutortrace.schemas.api import Predictions
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # where several workers pool their metrics
 BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+LOG_SECONDS, LOG_LINES = 0.1, 100  # the access log is written after so long, or so many requests
+METHODS = frozenset(HTTPMethod.__members__)
 
 log = logging.getLogger("tutortrace.access")
 
@@ -49,6 +52,26 @@ class Monitor:
             multiprocess_mode="livesum",
         )
         self._serving: tuple[str, str] | None = None
+        self._unlogged: list[tuple[str, str, int, float]] = []
+        self._labelled: dict[tuple[str, str, int], tuple[Counter, Histogram]] = {}
+
+    def answered(self, method: str, route: str, status: int, seconds: float) -> None:
+        if (key := (method, route, status)) not in self._labelled:
+            self._labelled[key] = self.requests.labels(*key), self.seconds.labels(method, route)
+        requests, latency = self._labelled[key]
+        requests.inc()
+        latency.observe(seconds)
+        if not self._unlogged:
+            asyncio.get_running_loop().call_later(LOG_SECONDS, self.write_log)
+        self._unlogged.append((method, route, status, seconds * 1000))
+        if len(self._unlogged) >= LOG_LINES:
+            self.write_log()
+
+    def write_log(self) -> None:
+        """A line costs several times less among others than it does between two requests."""
+        lines, self._unlogged = self._unlogged, []
+        for line in lines:
+            log.info("%s %s %d %.1f ms", *line)
 
     def serves(self, version: str, device: str) -> None:
         if self._serving not in (None, (version, device)):
@@ -103,7 +126,5 @@ class MetricsMiddleware:
         finally:
             seconds = time.perf_counter() - began
             route = getattr(scope.get("route"), "path", "unrouted")
-            method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
-            self.monitor.requests.labels(method, route, status).inc()
-            self.monitor.seconds.labels(method, route).observe(seconds)
-            log.info("%s %s %d %.1f ms", method, route, status, seconds * 1000)
+            method = scope["method"] if scope["method"] in METHODS else "other"
+            self.monitor.answered(method, route, status, seconds)

@@ -1,8 +1,10 @@
 """Runs the application under uvicorn."""
 
+import ctypes
 import gc
 import multiprocessing
 import os
+import platform
 import signal
 import socket
 import sys
@@ -22,6 +24,7 @@ from tutortrace.serving.settings import Settings
 
 DRAIN_SECONDS = 20
 SWITCH_SECONDS = 0.001
+M_ARENA_MAX = -8  # from malloc.h
 IN_MEMORY = "/dev/shm"
 
 
@@ -45,6 +48,7 @@ def create_worker() -> FastAPI:
             signal.raise_signal(signal.SIGTERM)
 
     threading.Thread(target=follow_parent, daemon=True).start()
+    _share_one_heap()
     return _tuned(create_app())
 
 
@@ -60,6 +64,12 @@ def _tuned(app: FastAPI) -> FastAPI:
     return app
 
 
+def _share_one_heap() -> None:
+    """glibc gives threads heaps of their own, and what one of them frees no other can use."""
+    if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+
+
 def _metrics_home() -> str | None:
     """Metrics are mapped files, and on a full disk a write to one ends the process (SIGBUS)."""
     return IN_MEMORY if "TMPDIR" not in os.environ and os.access(IN_MEMORY, os.W_OK) else None
@@ -68,6 +78,7 @@ def _metrics_home() -> str | None:
 def serve(settings: Settings, host: str, port: int, workers: int = 1) -> None:
     session.require(settings.device)
     require_free(host, port)
+    _share_one_heap()
     app = _tuned(create_app(settings))  # also with several workers, so that a mistake is told once
     logging = deepcopy(LOGGING_CONFIG)
     logging["loggers"]["tutortrace"] = {"handlers": ["default"], "level": "INFO"}

@@ -6,61 +6,81 @@ does. This takes only what is plainly well-formed, so every refusal is still Fas
 
 import inspect
 import json
-from collections.abc import Iterable
-from contextlib import suppress
-from typing import NoReturn
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, NoReturn
 
-from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
+from fastapi import APIRouter
 from fastapi.routing import APIRoute
-from starlette.requests import ClientDisconnect
 from starlette.routing import BaseRoute, Match, NoMatchFound
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-PATHS = ("/v1/interactions", "/v1/recommend", "/v1/predict")
+from tutortrace.serving.http.threads import RequestThreads
+from tutortrace.serving.settings import Settings
+
+WRITE = "/v1/interactions"
+PATHS = (WRITE, "/v1/recommend", "/v1/predict")
+READERS = 2  # at once: one runs Python while the other is in the graph or the database
 JSON = b"content-type", b"application/json"
 SMALL_BYTES = 2**16  # a larger body gains nothing here, and would be parsed twice if it is refused
 DECLINED = "tutortrace.shortcut_declined"
 
 
+class _Way(NamedTuple):
+    route: APIRoute
+    parse: Callable[[Any], Any]
+    threads: RequestThreads
+
+    @classmethod
+    def of(cls, route: APIRoute, threads: RequestThreads) -> "_Way":
+        model: Any = route.dependant.body_params[0].field_info.annotation
+        return cls(route, model.model_validate, threads)
+
+    def reply(self, content: bytes) -> bytes | None:
+        """Returns None for a body that is not well-formed."""
+        try:
+            body = self.parse(json.loads(content))
+        except (ValueError, RecursionError):
+            return None
+        result = self.route.endpoint(body)
+        return result.__pydantic_serializer__.to_json(result, by_alias=True)
+
+
 class Shortcut(BaseRoute):
     """Goes first among the application's routes. `usual_way` is the application's router."""
 
-    def __init__(self, routers: Iterable[APIRouter], usual_way: ASGIApp) -> None:
+    def __init__(
+        self, routers: Iterable[APIRouter], usual_way: ASGIApp, settings: Settings, on_gpu: bool
+    ) -> None:
         self._usual_way = usual_way
+        # Writes share a commit, and predictions on a GPU a call, only if each has a thread.
+        readers = RequestThreads(settings.max_requests if on_gpu or settings.batching else READERS)
+        writers = RequestThreads(settings.max_requests)
         self._routes = {
-            route.path: route
+            route.path: _Way.of(route, writers if route.path == WRITE else readers)
             for router in routers
             for route in router.routes
             if isinstance(route, APIRoute) and route.path in PATHS and _takes_only_a_body(route)
         }
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        route = self._routes.get(scope["path"].removeprefix(scope.get("root_path", "")))
-        if route and scope.get("method") == "POST" and DECLINED not in scope and _is_json(scope):
-            return Match.FULL, {"route": route}
+        way = self._routes.get(scope["path"].removeprefix(scope.get("root_path", "")))
+        if way and scope.get("method") == "POST" and DECLINED not in scope and _is_json(scope):
+            return Match.FULL, {"route": way.route}
         return Match.NONE, {}
 
     def url_path_for(self, name: str, /, **parameters: object) -> NoReturn:
         raise NoMatchFound(name, parameters)
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        route, content = scope["route"], b""
-        with suppress(ClientDisconnect):
-            content = await Request(scope, receive).body()
-        model = route.dependant.body_params[0].field_info.annotation
-        try:
-            body = model.model_validate(json.loads(content)) if len(content) < SMALL_BYTES else None
-        except (ValueError, RecursionError):
-            body = None
-        if body is None:
+        way, message = self._routes[scope["route"].path], await receive()
+        # `AdmissionMiddleware` has put the whole body into one message, unless the client left.
+        content = message["body"] if message["type"] == "http.request" else b""
+        reply = await way.threads.run(way.reply, content) if len(content) < SMALL_BYTES else None
+        if reply is None:
             return await self._decline(scope, content, send)
-        if inspect.iscoroutinefunction(route.endpoint):
-            result = await route.endpoint(body)
-        else:
-            result = await run_in_threadpool(route.endpoint, body)
-        reply = route.response_model.__pydantic_serializer__.to_json(result, by_alias=True)
-        await Response(reply, media_type="application/json")(scope, receive, send)
+        headers = [(b"content-length", b"%d" % len(reply)), JSON]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": reply})
 
     async def _decline(self, scope: Scope, content: bytes, send: Send) -> None:
         async def again() -> Message:
@@ -76,5 +96,7 @@ def _is_json(scope: Scope) -> bool:
 
 def _takes_only_a_body(route: APIRoute) -> bool:
     """A route that gains a dependency, such as a check of the role, leaves the shortcut."""
+    if inspect.iscoroutinefunction(route.endpoint):
+        return False
     parameters = list(inspect.signature(route.endpoint).parameters)
     return route.methods == {"POST"} and parameters == ["body"] and not route.dependant.dependencies

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -76,11 +77,11 @@ class OnnxNetwork:
             statistics=bundle.statistics,
         )
 
-    @property
+    @cached_property
     def reads_live_model(self) -> bool:
         return any(name in ESTIMATE_COLUMNS for name in self.inputs)
 
-    @property
+    @cached_property
     def reads_summaries(self) -> bool:
         return Input.PRACTICE in self.inputs or Input.SURPRISE in self.inputs
 
@@ -195,16 +196,17 @@ class OnnxNetwork:
         live: np.ndarray | None = None,
     ) -> ModelInput:
         live = estimates.unpack([None] * len(item_ids)) if live is None else live
-        rows = numbered([*(answer.item_id for answer in answers), *item_ids])
+        rows = numbered([answer.item_id for answer in answers] + [*item_ids])
         history, cut = History.of_stored(answers, rows), len(answers)
         start = int(window_start(past.count + cut, self.window)) - past.count
         # The graph needs a history token. An empty history gets a stand-in, which the cut hides.
         asked = [rows[item_id] for item_id in (item_ids if cut else [item_ids[0], *item_ids])]
+        cuts = np.minimum(np.arange(start, cut + len(asked)), cut)
         queries = Queries(
-            student=np.zeros(cut - start + len(asked), np.int64),
-            item=np.append(history.item[start:], asked),
-            cut=np.append(np.arange(start, cut), np.full(len(asked), cut)),
-            shown=np.append(history.shown()[start:], np.full(len(asked), at)),
+            student=np.zeros(len(cuts), np.int64),
+            item=np.concatenate([history.item[start:], asked]),
+            cut=cuts,
+            shown=np.concatenate([history.shown()[start:], np.full(len(asked), at)]),
             estimates=np.concatenate([history.estimates[start:] if cut else live[:1], live]),
         )
         table = self.table(list(rows), catalogue)

@@ -26,11 +26,12 @@ def _session(
     model: bytes, device: Device, threads: int, **entries: str
 ) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
+    options.enable_cpu_mem_arena = False  # it would keep the memory of the largest call for good
     options.intra_op_num_threads = threads
     for name, value in ({"intra_op.allow_spinning": "0"} | entries).items():
         options.add_session_config_entry(f"session.{name}", value)
     providers: list[object] = [CPU]
-    if device is not Device.CPU and _gpu_present():
+    if may_use_gpu(device):
         with redirect_stdout(sys.stderr):  # it prints its complaints where results go
             onnxruntime.preload_dlls()
         providers.insert(0, (CUDA, CUDA_OPTIONS))
@@ -78,7 +79,7 @@ def on_working_device(device: Device, load: Callable[[Device], T]) -> T:
     A session can open on a card that has no kernel for it, or without cuDNN, and fail only when
     it runs. A try on the CPU tells such a card from a damaged model, whose error is passed on.
     """
-    if device is Device.CPU or not _gpu_present():
+    if not may_use_gpu(device):
         return load(device)
     try:
         return load(Device.CUDA)
@@ -105,6 +106,10 @@ def require(device: Device) -> None:
     """Fails now if no model could run on the device later."""
     if device is Device.CUDA and not _gpu_present():
         raise no_cuda()
+
+
+def may_use_gpu(device: Device) -> bool:
+    return device is not Device.CPU and _gpu_present()
 
 
 def no_cuda() -> TutorTraceError:

@@ -47,7 +47,7 @@ class WeightEvidence:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        return np.linalg.solve(self.precision, self.sums[-WEIGHTS - 1 : -1] / UNIT)
+        return kernels.solve_weights(self.sums.copy())  # the kernel takes no read-only array
 
 
 @dataclass(frozen=True)

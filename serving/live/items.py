@@ -18,6 +18,7 @@ from tutortrace.serving.live.prior import LivePrior
 UNKNOWN = 0  # the row of every item that is neither catalogued nor answered
 EVIDENCE_FIELDS = list(ITEM_EVIDENCE.fields or ())
 CATEGORY = math.nan
+NO_KEYS = np.zeros(0, np.uint64)
 
 
 def skill_key(skill: str) -> int:
@@ -55,9 +56,13 @@ class Tagging:
         all_hashes[all_keys.searchsorted(keys)] = hashes
         return Tagging(self.version + 1, all_keys, all_hashes)
 
-    def fingerprint(self, keys: np.ndarray) -> int:
-        """Returns a number that changes with the tags of the items among these scopes."""
-        return int(self._hashes_of(keys).view(np.int64).sum())
+    def fingerprint(self, keys: np.ndarray, earlier: np.ndarray = NO_KEYS, theirs: int = 0) -> int:
+        """Returns a number that changes with the tags of the items among these scopes.
+
+        It saves work to give some `earlier` ones of the keys, and the fingerprint that is `theirs`.
+        """
+        total = theirs + kernels.sum_for_new_keys(keys, earlier, self.keys, self.hashes)
+        return (total + 2**63) % 2**64 - 2**63
 
     def _hashes_of(self, keys: np.ndarray) -> np.ndarray:
         places = self.keys.searchsorted(keys)
@@ -91,6 +96,10 @@ class ItemTable:
 
     def find(self, item_ids: Iterable[str]) -> np.ndarray:
         return np.array([self._rows.get(item_id, UNKNOWN) for item_id in item_ids], np.int32)
+
+    def row(self, item_id: str) -> int:
+        """Does as `add` for one item."""
+        return self._rows.get(item_id) or int(self.add([item_id])[0])
 
     def add(self, item_ids: Sequence[str]) -> np.ndarray:
         """Returns the items' rows, and makes those that are missing."""

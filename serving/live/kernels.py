@@ -20,7 +20,9 @@ from tutortrace.serving.features import estimates as column
 from tutortrace.serving.features.estimates import SCALE
 from tutortrace.serving.features.tokens import SHORT_LAG_MS
 
-compiled = njit(cache=True, nogil=True)
+compiled = njit(cache=True)
+# Letting other threads run costs more than a short kernel does, so only a replay does so.
+compiled_for_long_runs = njit(cache=True, nogil=True)
 
 UNIT = 2.0**28  # fixed-point units in 1 of evidence
 WEIGHTS = 4 + column.SCOPES * column.SCOPE_WIDTH
@@ -256,6 +258,22 @@ def widen(keys: np.ndarray, beliefs: np.ndarray, more: np.ndarray) -> tuple[np.n
 
 
 @compiled
+def sum_for_new_keys(
+    keys: np.ndarray, earlier: np.ndarray, table_keys: np.ndarray, table_values: np.ndarray
+) -> int:
+    """Sums a table's values for the `keys` that are not among the `earlier`. All are sorted."""
+    total = passed = 0
+    for key in keys:
+        if passed < len(earlier) and earlier[passed] == key:
+            passed += 1
+            continue
+        place = np.searchsorted(table_keys, key)
+        if place < len(table_keys) and table_keys[place] == key:
+            total += np.int64(table_values[place])
+    return total
+
+
+@compiled
 def _estimate_student(
     tables: ItemTables,
     students: Students,
@@ -413,6 +431,37 @@ def evidence(estimates: np.ndarray, correct: np.ndarray) -> tuple[np.ndarray, np
 
 
 @compiled
+def solve_weights(sums: np.ndarray) -> np.ndarray:
+    """Returns the weights that a sum of `evidence` gives, by Gaussian elimination.
+
+    The precision is symmetric and positive definite, so its upper triangle needs no pivoting.
+    """
+    rows, start = np.empty((WEIGHTS, WEIGHTS + 1)), 0  # the last column is the shift
+    for i in range(WEIGHTS):
+        for j in range(i, WEIGHTS):
+            rows[i, j] = sums[start + j - i] / UNIT
+        rows[i, i] += 1 / WEIGHT_VARIANCE
+        rows[i, WEIGHTS] = sums[i - WEIGHTS - 1] / UNIT
+        start += WEIGHTS - i
+    for pivot in range(WEIGHTS):
+        for i in range(pivot + 1, WEIGHTS):
+            factor, source, target = (
+                rows[pivot, i] / rows[pivot, pivot],
+                rows[pivot, i:],
+                rows[i, i:],
+            )
+            for j in range(len(target)):
+                target[j] -= factor * source[j]
+    weights = np.empty(WEIGHTS)
+    for i in range(WEIGHTS - 1, -1, -1):
+        rest = rows[i, WEIGHTS]
+        for j in range(i + 1, WEIGHTS):
+            rest -= rows[i, j] * weights[j]
+        weights[i] = rest / rows[i, i]
+    return weights
+
+
+@compiled
 def _learn_shared(
     tables: ItemTables,
     rows: Rows,
@@ -483,6 +532,30 @@ def predict(
 
 
 @compiled
+def follow_one(
+    tables: ItemTables,
+    keys: np.ndarray,
+    beliefs: np.ndarray,
+    item: int,
+    correct: bool,
+    timestamp: float,
+    shown: float,
+    estimate: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a student's keys and beliefs after a lone answer, as `replay` would leave them."""
+    items = np.full(1, item, np.int32)
+    keys, beliefs = widen(keys, beliefs, scope_keys(tables, items))
+    student = Students(np.array([0, len(keys)]), keys, beliefs)
+    first = np.zeros(1, np.int32)
+    rows = Rows(first, items, np.full(1, correct), np.full(1, timestamp), np.full(1, shown))
+    values = np.empty(column.WIDTH)
+    _estimate_student(tables, student, 0, items[0], shown, values, estimate)
+    _combine(estimate, values[:0], values)
+    _learn_student(tables, student, rows, 0, estimate)
+    return keys, beliefs
+
+
+@compiled_for_long_runs
 def replay(
     tables: ItemTables,
     students: Students,

@@ -83,7 +83,7 @@ class LiveModel:
         if not answers:
             return beliefs
         if len(answers) == 1:
-            row = self.items.add([answers[0].item_id])
+            row = self.items.row(answers[0].item_id)
             return follow_one(self.items.tables, answers[0], row, beliefs)
         history, rows = self._history(answers)
         _, after = follow(self.items.tables, history, rows, history.estimates, [beliefs])
@@ -107,7 +107,8 @@ class LiveModel:
         """Returns the estimates of one group's answers, for the moment when it was shown."""
         group_id, item_ids = answers[0].group_id, [answer.item_id for answer in answers]
         group = [*student.hidden(group_id), *answers]
-        self.items.add(item_ids)
+        for item_id in item_ids:
+            self.items.row(item_id)
         shown = self._history(group)[0].shown()[-1] if group[1:] else shown_alone(group[0])
         found = self.predict(student, item_ids, shown, group_id)
         found[:, BEFORE_PRIOR] = [(a.timestamp or UNTIMED) <= self.prior.until for a in answers]

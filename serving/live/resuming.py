@@ -54,10 +54,9 @@ class LiveStudents:
             return start.state
         state, taken = self._follow(student, start, tagging)
         keys, since = state.current.keys, self._tagging()
-        same = start.tagging_version == tagging.version and len(keys) == len(
-            start.state.current.keys
-        )
-        fingerprint = start.fingerprint if same else tagging.fingerprint(keys)
+        checked = start.tagging_version == tagging.version
+        known = (start.state.current.keys, start.fingerprint) if checked else ()
+        fingerprint = tagging.fingerprint(keys, *known)
         if since is not tagging and since.fingerprint(keys) != fingerprint:
             return self(student)  # one of their items was tagged anew in the meantime
         _, answers, revision = counters

@@ -12,7 +12,6 @@ from tutortrace.serving.live import kernels
 from tutortrace.serving.live.kernels import ItemTables, Rows, Students
 
 NO_WEIGHTS, NO_COVARIANCE = np.zeros(0), np.zeros((0, 0))
-_FIRST_STUDENT, _ONE_GROUP = np.zeros(1, np.int32), (np.array([0]), np.array([1]))
 
 
 @dataclass(frozen=True)
@@ -110,16 +109,9 @@ def follow(
     return found, students
 
 
-def follow_one(
-    tables: ItemTables, answer: StoredAnswer, item_row: np.ndarray, before: Beliefs
-) -> Beliefs:
-    """Does as `follow` for a lone answer, which every turn brings, at a third of the cost."""
+def follow_one(tables: ItemTables, answer: StoredAnswer, item_row: int, before: Beliefs) -> Beliefs:
+    """Does as `follow` for a lone answer, which every turn brings, in one call."""
     timestamp = np.nan if answer.timestamp is None else float(answer.timestamp)
-    columns = [bool(answer.correct)], [timestamp], [shown_alone(answer)]
-    rows = Rows(_FIRST_STUDENT, item_row, *map(np.array, columns))
-    after = before.widened(kernels.scope_keys(tables, item_row))
-    shared = estimates.unpack([answer.estimate])
-    kernels.replay(
-        tables, after.as_students(), rows, *_ONE_GROUP, shared, NO_WEIGHTS, NO_COVARIANCE
-    )
-    return after
+    outcome = item_row, bool(answer.correct), timestamp, shown_alone(answer)
+    (estimate,) = estimates.unpack([answer.estimate])
+    return Beliefs(*kernels.follow_one(tables, before.keys, before.values, *outcome, estimate))

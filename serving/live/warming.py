@@ -9,7 +9,7 @@ from tutortrace.schemas.records import Item
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.live import kernels
 from tutortrace.serving.live.alone import predict_alone
-from tutortrace.serving.live.model import LiveModel
+from tutortrace.serving.live.model import LiveModel, LiveStudent
 
 
 @cache
@@ -24,6 +24,8 @@ def _use_every_kernel() -> None:
         StoredAnswer("item", True, moment, 1, None, None, "group", None) for moment in (1, 2)
     ]
     predict_alone(model, answers, ["item"], 3, "group")
+    student = model.advance(LiveStudent(), answers[:1])
+    model.items.tagging.fingerprint(student.current.keys)
     kernels.estimate_items(model.items.tables, model.items.find(["item"]))
 
 

@@ -41,7 +41,7 @@ class MaintenanceService(ServicePart):
         return True
 
     def close(self) -> None:
-        self.database.engine.dispose()
+        self.database.close()
 
 
 def restore(settings: Settings, source: Path) -> Path | None:
@@ -49,5 +49,5 @@ def restore(settings: Settings, source: Path) -> Path | None:
     with scratch(settings.home) as folder:
         moved = backups.restore(url_of(settings), source, folder)
     # Opening the store finishes an upgrade: its tables, and then its live model.
-    Worker(Database.open(settings), settings).database.engine.dispose()
+    Worker(Database.open(settings), settings).database.close()
     return moved

@@ -94,7 +94,7 @@ def _checked_copy(source: Path, copy: Path) -> Path:
                 "SELECT max(version_num) FROM alembic_version"
             ).fetchone()
     _require_ours(source, revision)
-    Database(sa.URL.create("sqlite", database=str(copy))).engine.dispose()
+    Database(sa.URL.create("sqlite", database=str(copy))).close()
     return copy
 
 

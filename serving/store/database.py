@@ -44,18 +44,22 @@ class Database:
         """On the disk when the block ends. PostgreSQL ends one that stalls, so keep it short."""
         return self.backend.write()
 
+    def close(self) -> None:
+        self.backend.connections.close()
+
     def empty_log(self, seconds: float = 1.0) -> bool:
         """Clears deleted rows from SQLite's files. False means that a long read needs them yet."""
         return self.backend.empty_log(seconds) if isinstance(self.backend, Sqlite) else True
 
     def _upgrade(self) -> str:
-        from alembic import command
-        from alembic.runtime.migration import MigrationContext
-
         with self.engine.connect() as connection:
-            current = MigrationContext.configure(connection).get_current_revision()
+            current = None
+            if sa.inspect(connection).has_table("alembic_version"):
+                current = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
         newest = require_known_format(current, "The database")
         if current != newest:
+            from alembic import command  # only now, since it adds 8 MB to a worker
+
             with self.backend.migrating() as connection:
                 config = _alembic_config()
                 config.attributes["connection"] = connection
@@ -85,12 +89,15 @@ def backend_of(url: str | sa.URL) -> "Sqlite | Postgres":
     return Sqlite(url)
 
 
+def known_formats() -> list[str]:
+    """Returns the migrations' revisions, newest first. Each file's name begins with its own."""
+    scripts = Path(migrations.__path__[0], "versions").glob("[0-9]*_*.py")
+    return sorted((script.name.partition("_")[0] for script in scripts), reverse=True)
+
+
 def require_known_format(revision: str | None, holder: str) -> str:
     """Returns the newest format. `holder` names what has this revision, for the message."""
-    from alembic.script import ScriptDirectory
-
-    scripts = ScriptDirectory.from_config(_alembic_config()).walk_revisions()
-    known = [script.revision for script in scripts]
+    known = known_formats()
     if revision is not None and revision not in known:
         raise TutorTraceError(
             f"{holder} has format {revision}, and this release knows up to {known[0]}. "

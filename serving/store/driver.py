@@ -15,6 +15,7 @@ import sqlalchemy as sa
 Row = tuple[Any, ...]
 Statement = tuple[str, Sequence[Any]]  # SQL and its values
 AT_ONCE = 500  # rows in one statement, whose values databases limit
+KEPT_CURSORS, KEPT_VALUES = 128, 256  # a cursor holds on to its last values and rows
 # Python's sqlite3 looks for an adapter of every value but an int, a float, a str or a bytearray.
 QUICK_TO_BIND: dict[frozenset[type], type] = {frozenset({bool}): int, frozenset({bytes}): bytearray}
 
@@ -24,11 +25,20 @@ def execute(connection: sa.Connection, sql: str, values: Sequence[Any] = ()) -> 
         driver: Any = connection.connection.dbapi_connection
         if connection.dialect.name == "sqlite":
             return driver.execute(sql, values).fetchall()
-        cursor = driver.execute(sql.replace("?", "%s"), values, binary=True)
-        return cursor.fetchall() if cursor.rownumber is not None else []
+        return _on_postgres(driver, connection.info, sql, values)
     except connection.dialect.loaded_dbapi.Error as error:
         # This raises what SQLAlchemy would have raised, and drops a connection that has died.
         connection._handle_dbapi_exception(error, sql, None, None, None)
+
+
+def _on_postgres(driver: Any, kept: dict[Any, Any], sql: str, values: Sequence[Any]) -> list[Row]:
+    """psycopg keeps its converters for as long as a cursor runs the same statement."""
+    cursor, marked = kept.pop(sql, None) or (driver.cursor(binary=True), sql.replace("?", "%s"))
+    cursor.execute(marked, values)
+    rows = cursor.fetchall() if cursor.rownumber is not None else []
+    if len(rows) + len(values) <= KEPT_VALUES and len(kept) < KEPT_CURSORS:
+        kept[sql] = cursor, marked
+    return rows
 
 
 def insert_many(

@@ -1,5 +1,6 @@
 """Reads students' answers."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -51,7 +52,8 @@ def latest(connection: sa.Connection, student: int | None, count: int) -> list[S
     if student is None or count <= 0:
         return []
     rows = driver.execute(connection, _LATEST, (student, count))
-    return [*map(StoredAnswer._make, reversed(rows))]
+    # Many students' answers are kept in memory, and so they share the text of an item's id.
+    return [StoredAnswer(sys.intern(row[0]), *row[1:]) for row in reversed(rows)]
 
 
 def sizes(connection: sa.Connection) -> Sequence[Any]:

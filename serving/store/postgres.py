@@ -13,7 +13,7 @@ from typing import Any
 
 import psycopg
 import sqlalchemy as sa
-from psycopg import errors
+from psycopg import errors, pq
 from psycopg.conninfo import conninfo_to_dict
 
 from tutortrace.serving.store import connections
@@ -57,29 +57,34 @@ class Postgres:
         )
         sa.event.listen(self.engine, "connect", _detect_pooler, insert=True)
         sa.event.listen(self.engine, "handle_error", _report_as_outage)
+        self.connections = connections.Connections(self.engine)
         self._lock_timeout = f"SET LOCAL lock_timeout = '{wait}s'"
         # Writers that wait for a lock must leave connections for the readers.
         self._writers = threading.Semaphore(connections.POOL_SIZE)
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        with self.engine.connect() as connection:
-            # In place of the driver's own BEGIN, so that all three take one round trip.
-            connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql(
-                f"BEGIN ISOLATION LEVEL REPEATABLE READ; {self._lock_timeout}; {AFTER_RESTORES}"
+        with self.connections.borrowed() as connection:
+            _command(
+                connection,
+                f"BEGIN ISOLATION LEVEL REPEATABLE READ; {self._lock_timeout}; {AFTER_RESTORES}",
             )
             yield connection
+            _command(connection, "ROLLBACK")
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         try:
-            with connections.turn(self._writers), self.engine.begin() as connection:
-                connection.exec_driver_sql(
-                    f"{self._lock_timeout}; SET LOCAL statement_timeout = '{STATEMENT_SECONDS}s';"
+            with connections.turn(self._writers), self.connections.borrowed() as connection:
+                _command(
+                    connection,
+                    f"BEGIN; {self._lock_timeout};"
+                    f"SET LOCAL statement_timeout = '{STATEMENT_SECONDS}s';"
                     f"SET LOCAL idle_in_transaction_session_timeout = '{IDLE_SECONDS}s';"
-                    f"SET LOCAL application_name = '{WRITER}'; {AFTER_RESTORES}"
+                    f"SET LOCAL application_name = '{WRITER}'; {AFTER_RESTORES}",
                 )
                 yield connection
+                _command(connection, "COMMIT")
         except sa.exc.OperationalError as error:
             if isinstance(error.orig, errors.LockNotAvailable):
                 self._end_stalled_writes()
@@ -101,6 +106,22 @@ class Postgres:
             values = {"writer": WRITER, "seconds": IDLE_SECONDS}
             if connection.execute(END_STALLED_WRITES, values).first():
                 log.warning("Ended a write whose client was silent for %s s.", IDLE_SECONDS)
+
+
+def _command(connection: sa.Connection, sql: str) -> None:
+    """Begins or ends a transaction in one round trip, through libpq itself.
+
+    That costs a tenth of psycopg's way, which also forgets every prepared statement at a rollback.
+    """
+    driver: Any = connection.connection.dbapi_connection
+    try:
+        result = driver.pgconn.exec_(sql.encode())
+        if driver.closed:
+            raise psycopg.OperationalError(driver.pgconn.get_error_message())
+        if result.status != pq.ExecStatus.COMMAND_OK:
+            raise errors.error_from_result(result)
+    except psycopg.Error as error:
+        connection._handle_dbapi_exception(error, sql, None, None, None)
 
 
 def _detect_pooler(connection: psycopg.Connection[Any], _: Any) -> None:

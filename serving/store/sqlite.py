@@ -1,6 +1,8 @@
 """SQLite: one writer at a time, in the order of arrival, and its write-ahead log."""
 
+import os
 import sqlite3
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -13,6 +15,9 @@ from filelock import FileLock, Timeout
 
 from tutortrace.serving.store import connections, driver
 
+if sys.platform != "win32":
+    import fcntl
+
 CHECKPOINT_SECONDS = 0.05  # of one attempt, which holds up the writers while it waits for readers
 
 
@@ -24,7 +29,9 @@ class Sqlite:
             url, timeout=connections.WAIT_SECONDS, isolation_level=None
         )
         sa.event.listen(self.engine, "connect", _configure)
-        self._writer, self.next_writer = threading.Semaphore(), FileLock(f"{self.file}.turn")
+        self.connections = connections.Connections(self.engine)
+        self._turn_file = f"{self.file}.turn"
+        self._writer, self.next_writer = threading.Lock(), FileLock(self._turn_file)
         self.opening = FileLock(f"{self.file}.lock")
 
     def use_log(self) -> None:
@@ -34,10 +41,10 @@ class Sqlite:
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        with self.engine.connect() as connection:
-            connection.begin()
+        with self.connections.borrowed() as connection:
             driver.execute(connection, "BEGIN")
             yield connection
+            driver.execute(connection, "ROLLBACK")
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
@@ -46,13 +53,20 @@ class Sqlite:
         Here a writer holds `next_writer` while it waits, and the one at work cannot come back in
         ahead of it. A deferred transaction would fail, not wait, on meeting a writer.
         """
-        with connections.turn(self._writer), self.engine.begin() as connection:
+        with connections.turn(self._writer), self.connections.borrowed() as connection:
             with self.first_in_line():
                 driver.execute(connection, "BEGIN IMMEDIATE")
             yield connection
+            driver.execute(connection, "COMMIT")
 
     @contextmanager
     def first_in_line(self) -> Iterator[None]:
+        if (descriptor := _lock_if_free(self._turn_file)) is not None:
+            try:
+                yield
+            finally:
+                os.close(descriptor)
+            return
         try:
             with self.next_writer.acquire(connections.WAIT_SECONDS, poll_interval=0.001):
                 yield
@@ -78,6 +92,22 @@ class Sqlite:
                 time.sleep(CHECKPOINT_SECONDS)
             return True
         return False
+
+
+def _lock_if_free(path: str) -> int | None:
+    """Takes the lock that `FileLock` would, at a tenth of the cost. Closing the file frees it."""
+    if sys.platform == "win32":
+        return None
+    try:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o644)
+    except OSError:
+        return None
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        os.close(descriptor)
+        return None
+    return descriptor
 
 
 def _configure(connection: sqlite3.Connection, _: Any) -> None:

@@ -30,7 +30,9 @@ class Candidates:
     def allowed(self) -> np.ndarray:
         """Marks the rows that pass the filters."""
         request, index = self.request, self.index
-        allowed = index.among(request.skills, request.topics) & ~index.marked(request.exclude or ())
+        allowed = index.among(request.skills, request.topics)
+        if request.exclude:
+            allowed &= ~index.marked(request.exclude)
         if request.item_ids is not None:
             allowed &= index.marked(request.item_ids)
         if request.similar_to and request.strategy != "target":

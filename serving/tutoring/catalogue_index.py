@@ -150,7 +150,8 @@ class CatalogueIndex:
         return chosen
 
     def marked(self, item_ids: Iterable[str]) -> np.ndarray:
-        mask, size = np.zeros_like(self.active), len(self.active)
+        size = len(self.active)
+        mask = np.zeros(size, bool)
         mask[[row for item_id in item_ids if (row := self.rows.get(item_id, size)) < size]] = True
         return mask
 

@@ -19,7 +19,7 @@ def nearest_target(candidates: Candidates) -> list[Recommendation]:
     unlike = np.array([1 - shortlist[item_id] for item_id in item_ids])
     cost = np.abs(probabilities - request.target) + UNLIKENESS * unlike
     chosen: list[Recommendation] = []
-    for row in np.argsort(cost, kind="stable")[:SHORTLIST]:
+    for row in cost.argsort(kind="stable")[:SHORTLIST].tolist():
         item_id, probability = item_ids[row], probabilities[row]
         if not candidates.repeats(item_id, chosen):
             reason = "similar_item" if request.similar_to else _fit(probability, request.target)
@@ -36,7 +36,7 @@ def _shortlist(candidates: Candidates) -> dict[str, float]:
     """Returns items, each with its similarity to `similar_to`, or else 1."""
     if candidates.request.similar_to:
         return candidates.neighbours(candidates.fresh)
-    rows = np.flatnonzero(candidates.fresh)
+    (rows,) = candidates.fresh.nonzero()
     if candidates.request.item_ids is None:
         rows = candidates.sample(rows, SHORTLIST)
     return dict.fromkeys(candidates.index.ids(rows), 1.0)

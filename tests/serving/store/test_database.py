@@ -8,15 +8,17 @@ import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
 
 from tests.support.api import T0, Api, answer
 from tests.support.commands import Site
 from tests.support.programs import eventually
+from tutortrace import migrations
 from tutortrace.schemas.records import Interaction
 from tutortrace.schemas.tables import metadata
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.store.database import Database
+from tutortrace.serving.store.database import Database, known_formats
 
 
 def opened(site):
@@ -26,6 +28,11 @@ def opened(site):
 def test_migrations_equal_the_tables(store):
     with opened(store).read() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_the_migrations_file_names_give_their_revisions():
+    scripts = ScriptDirectory(migrations.__path__[0]).walk_revisions()
+    assert known_formats() == [script.revision for script in scripts]
 
 
 def test_replicas_may_start_together(store):

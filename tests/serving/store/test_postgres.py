@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from tests.support.api import Api, answer
 from tests.support.programs import eventually, free_port
+from tutortrace.serving.http import threads
 from tutortrace.serving.store import connections
 from tutortrace.serving.store import postgres as backend
 from tutortrace.serving.store.database import Database
@@ -62,7 +63,7 @@ def test_writers_that_wait_for_a_lock_leave_room_for_predictions(site, url):
         other.execute(LOCK_ADA)
         posts = [pool.submit(post, api) for _ in range(writers)]
         eventually(lambda: other.execute(waiting).fetchone()[0] >= connections.POOL_SIZE)
-        eventually(lambda: sum("AnyIO" in t.name for t in threading.enumerate()) >= writers, 8)
+        eventually(lambda: sum(t.name == threads.NAME for t in threading.enumerate()) >= writers, 8)
         assert api.predict("ada", "q") and not any(sent.done() for sent in posts)
         other.rollback()
         assert all(sent.result().is_success for sent in posts)
