@@ -183,6 +183,10 @@ class Item(Strict):
 
     def updated(self, update: "Item") -> "Item":
         """This item with the fields that `update` sets."""
+        if len(update.model_fields_set) == 1:  # it only names the item
+            return self
+        if len(self.model_fields_set) == 1 and update.features is None:
+            return update
         changes = {name: getattr(update, name) for name in update.model_fields_set}
         if update.features is not None:
             features = dict(self.features or {})

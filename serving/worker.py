@@ -1,6 +1,8 @@
 """What one worker holds in memory. All of it can be rebuilt from the database."""
 
+import math
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
@@ -31,7 +33,7 @@ from tutortrace.serving.store.catalogue import CatalogueSnapshot
 from tutortrace.serving.store.database import Database, in_chunks
 from tutortrace.serving.store.group_commit import GroupCommit
 from tutortrace.serving.store.histories import StudentCounters
-from tutortrace.serving.store.pseudonyms import Pseudonyms
+from tutortrace.serving.store.pseudonyms import HashedBatches, KeyChangedError, Pseudonyms
 from tutortrace.serving.store.recording import Arrival, Batches, Receipt
 from tutortrace.serving.tutoring.catalogue_index import CatalogueIndex
 
@@ -117,7 +119,7 @@ class Worker:
         # The last eighth of the cache is the tutoring service's.
         self._answer_bytes = settings.cache_mb * 2**20 // 2
         self._model_bytes = settings.cache_mb * 2**20 * 3 // 8
-        self._group_commit = GroupCommit[Batches, _Recorded](database, self._write)
+        self._group_commit = GroupCommit[HashedBatches, _Recorded](database, self._write)
         self._holdings: _Holdings | None = None
         self._erasures, self._loading = 0, threading.RLock()
         self._unloadable: tuple[str, TutorTraceError] | None = None
@@ -145,8 +147,20 @@ class Worker:
         with self.database.read() as connection:
             yield self.view(connection)
 
-    def record(self, batches: Batches) -> Receipt:
-        """Stores the new answers with the live model's estimates, and learns from them."""
+    def current_pseudonyms(self) -> Pseudonyms:
+        """Asks the store for its key, since a restore may have brought another."""
+        if self.settings.hash_emails:
+            with self.database.read() as connection:
+                key = status.read(connection).tombstone_key
+            if not self.pseudonyms.has_key(key):
+                self.pseudonyms = Pseudonyms(self.database, enabled=True)
+        return self.pseudonyms
+
+    def record(self, batches: HashedBatches) -> Receipt:
+        """Stores the new answers with the live model's estimates, and learns from them.
+
+        Raises `KeyChangedError`, and stores nothing, if the ids were hashed for another store.
+        """
         if sum(map(len, batches.values())) < LARGE_BATCH:
             recorded = self._group_commit(batches)
         else:
@@ -168,10 +182,12 @@ class Worker:
     def _write(
         self,
         connection: sa.Connection,
-        requests: Sequence[Batches],
+        requests: Sequence[HashedBatches],
         prepared: _Prepared = MappingProxyType({}),
     ) -> list[_Recorded]:
         admissions, now = recording.admit_each(connection, requests)
+        if not all(batches.pseudonyms.has_key(now.tombstone_key) for batches in requests):
+            raise KeyChangedError
         view = self._view(connection, now)
         updates = view.predictor.live.updates
         found: dict[str, list[bytes]] = {}
@@ -215,6 +231,25 @@ class Worker:
                         if counters.answers >= snapshots.INTERVAL:
                             view.predictor.live.students(view.student_at(counters))
                 self.save_snapshots()
+
+    def renew_retagged(self, seconds: float = math.inf) -> None:
+        """Replays the long histories in memory that new tags have outdated, so no reader has to.
+
+        It begins none after so many seconds. The next poll does the rest.
+        """
+        deadline, held = time.monotonic() + seconds, self._holdings
+        if held is None or not held.predictor.live.students.has_long_histories():
+            return
+        with suppress(sa.exc.SQLAlchemyError, OSError):
+            with self.reading() as view:
+                outdated = view.predictor.live.students.retagged()
+            for number in outdated:
+                with self.reading() as view:
+                    for counters in histories.by_number(view.connection, [number]):
+                        view.predictor.live.students(view.student_at(counters))
+                self.save_snapshots()
+                if time.monotonic() >= deadline:
+                    break
 
     def save_snapshots(self) -> None:
         """Writes the snapshots that requests have taken in passing."""
@@ -266,11 +301,8 @@ class Worker:
             view.catalogue_index()
             view.similarity_index()
             view._holdings.predictor = view.predictor
+        self.renew_retagged()
         with suppress(sa.exc.SQLAlchemyError, OSError):  # a store that is full or busy still serves
-            for number in view.predictor.live.students.retagged():
-                with self.reading() as fresh:
-                    for counters in histories.by_number(fresh.connection, [number]):
-                        fresh.predictor.live.students(fresh.student_at(counters))
             self.save_snapshots()
 
     def _view_with(self, version: str, serving: View) -> View:

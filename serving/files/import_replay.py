@@ -8,6 +8,7 @@ from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import History
 from tutortrace.serving.features.student_cache import Student
 from tutortrace.serving.files.answer_table import AnswerTable
+from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.live.prior import LivePrior
 from tutortrace.serving.live.replay import LearningReplay
 from tutortrace.serving.live.stored import StoredLiveModel
@@ -28,6 +29,7 @@ class ImportReplay:
         """`new` holds the positions of the answers that the store lacks, unless it is empty."""
         self._log, self._new = log, None if new is None else np.sort(new)
         self._replay: LearningReplay | None = None
+        self.model: LiveModel | None = None  # it knows the items as the import will leave them
         if new is not None and not len(new):
             return
         live, before = StoredLiveModel(prior, cache_bytes=0), {}
@@ -40,6 +42,7 @@ class ImportReplay:
                 for number in np.unique(history.student).tolist():
                     counters = histories.counters(connection, student_ids[number])
                     before[number] = live.students(Student(connection, counters, catalogue)).current
+        self.model = live.model
         with log.little_memory():
             self._replay = LearningReplay.of(live.model, log.item_ids, self._histories(), before)
 

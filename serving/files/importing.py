@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from tutortrace.schemas import clock, tables
 from tutortrace.schemas.errors import NotFoundError
-from tutortrace.schemas.records import Answer
+from tutortrace.schemas.records import Answer, Item
 from tutortrace.serving.features.estimates import UNLEARNED
 from tutortrace.serving.files.import_replay import ImportReplay
 from tutortrace.serving.files.log import Log
@@ -23,7 +23,7 @@ from tutortrace.serving.store.deduplication import Submission
 from tutortrace.serving.store.tombstones import ERASED
 
 TRANSACTION = 5000  # answers; few enough that a live service's writes hardly wait
-EMPTY_STORE_FACTOR = 4  # times as many into a store without students, where nobody is practising
+EMPTY_STORE_FACTOR = 10  # times as many into a store without students, where nobody is practising
 SQLITE_CACHE_KB = 2**17  # the index of answers by item is written all over
 
 
@@ -38,6 +38,19 @@ class Imported:
     import_id: int
 
 
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """An import's rows form no cycles, yet so many would set the collector off again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_without_collector()
 def import_log(
     database: Database,
     log: Log,
@@ -73,7 +86,6 @@ def import_log(
         import_id = connection.execute(entry.returning(tables.imports.c.id)).scalar_one()
     stored = duplicates = erased = done = 0
     long_histories: list[int] = []
-    gc.freeze()  # or the collector, set off by so many rows, keeps walking every library's objects
     try:
         size = TRANSACTION if occupied else EMPTY_STORE_FACTOR * TRANSACTION
         for students, batches in _batches(log, student_ids, size):
@@ -91,19 +103,19 @@ def import_log(
             erased += sum(r.code == ERASED for r in refused)
             log.refuse({r.place: r.detail for r in refused if r.code != ERASED})
             done += sum(map(len, batches.values()))
+            del batches, arrivals, found
+            gc.collect(0)  # the libraries' few cycles
             show(done / len(log), f"{stored:,} stored")
-        for updates in in_chunks(log.item_updates, TRANSACTION):
+        for chunk in in_chunks(_telling(log.item_updates), TRANSACTION):
             with database.write() as connection:
-                catalogue.update(connection, updates)
+                catalogue.update(connection, chunk)
     except BaseException:
         undo_import(database, import_id)
         raise
-    finally:
-        gc.unfreeze()
     with database.write() as connection:
         connection.execute(tables.imports.update().filter_by(id=import_id).values(stored=stored))
     with suppress(sa.exc.OperationalError, sa.exc.TimeoutError):  # readers can make up for them
-        resuming.take_snapshots(database, long_histories)
+        resuming.take_snapshots(database, long_histories, learned.model)
     return Imported(
         stored=stored,
         duplicates=duplicates + log.duplicates,
@@ -113,6 +125,12 @@ def import_log(
         items=len({item.item_id for item in log.item_updates}),
         import_id=import_id,
     )
+
+
+def _telling(updates: list[Item]) -> list[Item]:
+    """Drops the updates that only name an item, where another one describes it."""
+    described = {update.item_id for update in updates if len(update.model_fields_set) > 1}
+    return [u for u in updates if len(u.model_fields_set) > 1 or u.item_id not in described]
 
 
 def _long(arrivals: list[recording.Arrival]) -> list[int]:
@@ -128,12 +146,15 @@ def _batches(
     rows = log.db.cursor().execute(
         f"SELECT position, {', '.join(Answer._fields)} FROM answers"  # in the table's order
     )
+    make = tuple.__new__  # a named tuple's own constructors take twice as long
     for students in log.pieces(np.arange(len(student_ids)), size):
         batches: dict[str, list[Submission]] = {}
         for student in students:  # two spellings of one email address may share a stored id
             batches.setdefault(student_ids[student], []).extend(
-                Submission(row[0], Answer._make(row[1:]))
-                for row in rows.fetchmany(log.sizes[student])
+                [
+                    make(Submission, (row[0], make(Answer, row[1:]), False))
+                    for row in rows.fetchmany(log.sizes[student])
+                ]
             )
         yield students, batches
 

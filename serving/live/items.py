@@ -61,7 +61,8 @@ class Tagging:
 
         It saves work to give some `earlier` ones of the keys, and the fingerprint that is `theirs`.
         """
-        total = theirs + kernels.sum_for_new_keys(keys, earlier, self.keys, self.hashes)
+        hashes = self.hashes.view(np.int64)  # whose sum wraps around
+        total = theirs + kernels.sum_for_new_keys(keys, earlier, self.keys, hashes)
         return (total + 2**63) % 2**64 - 2**63
 
     def _hashes_of(self, keys: np.ndarray) -> np.ndarray:

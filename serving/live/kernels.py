@@ -269,7 +269,7 @@ def sum_for_new_keys(
             continue
         place = np.searchsorted(table_keys, key)
         if place < len(table_keys) and table_keys[place] == key:
-            total += np.int64(table_values[place])
+            total += table_values[place]
     return total
 
 

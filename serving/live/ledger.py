@@ -1,22 +1,17 @@
 """Writes what a change of the answers means for the live model, in the change's own transaction."""
 
 from collections.abc import Sequence
-from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
 from tutortrace.schemas.stored import Outcome
-from tutortrace.schemas.tables import NEVER
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import numbered
-from tutortrace.serving.live import kernels
 from tutortrace.serving.live.evidence import Evidence, WeightEvidence
 from tutortrace.serving.store import tallies
 from tutortrace.serving.store.recording import Change
-
-FEW = 16  # answers
 
 
 class Entry(NamedTuple):
@@ -30,32 +25,12 @@ def apply(connection: sa.Connection, change: Change) -> Entry | None:
     """Returns the new sums, unless there are none or too many to be worth carrying."""
     if not any(change):
         return None
-    items, weights = _few_sums(change.added) if _is_few(change) else _net_sums(change)
+    items, weights = _net_sums(change)
     shard = tallies.take_shard(connection)
     total = WeightEvidence.from_bytes(shard.weights, shard.first_moment) + weights
     shard = shard._replace(weights=total.to_bytes(), first_moment=total.first_moment)
     saved = tallies.save(connection, shard, items)
     return None if saved is None else Entry(shard, saved)
-
-
-def _is_few(change: Change) -> bool:
-    return not change.removed and len(change.added) <= FEW
-
-
-def _few_sums(added: Sequence[Outcome]) -> tuple[list[tallies.ItemChange], WeightEvidence]:
-    """Gives what `_net_sums` does. On a turn's answer or two, numpy's calls would be the cost."""
-    stored = estimates.unpack([outcome.estimate for outcome in added])
-    on_items, on_weights = kernels.evidence(stored, np.array([o.correct for o in added], bool))
-    items: dict[str, tallies.ItemChange] = {}
-    for (item_id, correct, moment, _), evidence in zip(added, on_items.tolist(), strict=True):
-        _, *sums, first = items.get(item_id, (item_id, 0, 0, 0, 0, NEVER))
-        answers, rights, precision, shift = map(add, sums, (1, correct, *evidence))
-        items[item_id] = tallies.ItemChange(
-            item_id, answers, rights, precision, shift, min(first, moment)
-        )
-    before_prior = stored[:, estimates.BEFORE_PRIOR].tolist()
-    teaching = [o.moment for o, before in zip(added, before_prior, strict=True) if not before]
-    return list(items.values()), WeightEvidence(on_weights, min(teaching, default=NEVER))
 
 
 def _net_sums(change: Change) -> tuple[list[tallies.ItemChange], WeightEvidence]:

@@ -5,7 +5,8 @@ they hold while the student's revision and the fingerprint of those items' tags 
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from tutortrace.schemas.tables import UNTIMED
@@ -43,6 +44,7 @@ class LiveStudents:
         self.cache = Cache[_Progress](cache_bytes)
         self.unsaved = Cache[list[Snapshot]](UNSAVED_BYTES)
         self._swept_version = 0
+        self._outdated: list[int] = []
 
     def __call__(self, student: Student) -> LiveStudent:
         counters = student.counters
@@ -121,18 +123,26 @@ class LiveStudents:
                 taken.append(snapshot)
         return state, taken
 
-    def retagged(self) -> list[int]:
-        """Returns the long histories in memory that new tags on an item have outdated."""
+    def has_long_histories(self) -> bool:
+        return any(held.answers >= LONG for _, held in self.cache.items())
+
+    def retagged(self) -> Iterator[int]:
+        """Yields the long histories in memory that new tags on an item have outdated.
+
+        The most recently used come first. Those that one caller leaves, the next one gets.
+        """
         tagging = self._tagging()
-        if tagging.version == self._swept_version:
-            return []
-        self._swept_version = tagging.version
-        return [
-            number
-            for number, held in self.cache.items()
-            if held.answers >= LONG
-            and held.fingerprint != tagging.fingerprint(held.state.current.keys)
-        ]
+        if tagging.version != self._swept_version:
+            self._swept_version = tagging.version
+            self._outdated = [
+                number
+                for number, held in self.cache.items()
+                if held.answers >= LONG
+                and held.fingerprint != tagging.fingerprint(held.state.current.keys)
+            ]
+        with suppress(IndexError):
+            while True:
+                yield self._outdated.pop()
 
     def save(self, database: Database, generation: object) -> None:
         """Writes the snapshots that were taken, unless the store has been restored since."""
@@ -150,13 +160,18 @@ def _ends_a_group(student: Student, answers: int) -> bool:
     return last.group_id is None or (bool(following) and following[0].group_id != last.group_id)
 
 
-def take_snapshots(database: Database, students: Sequence[int]) -> None:
-    """Gives the students with these row numbers the snapshots that they lack."""
+def take_snapshots(
+    database: Database, students: Sequence[int], model: LiveModel | None = None
+) -> None:
+    """Gives the students with these row numbers the snapshots that they lack.
+
+    A `model` that knows the items saves reading them. Readers pass over what it gets wrong.
+    """
     if not students:
         return
     with database.read() as connection:
-        catalogue, now = CatalogueSnapshot().refreshed(connection), status.read(connection)
-    model = LiveModel(items=list(catalogue.items.values()))
+        catalogue, now = CatalogueSnapshot(), status.read(connection)
+        model = model or LiveModel(items=list(catalogue.refreshed(connection).items.values()))
     beliefs = LiveStudents(model, threading.Lock(), cache_bytes=0)
     for number in students:
         with database.read() as connection:

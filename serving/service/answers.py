@@ -1,6 +1,5 @@
 """Recording, reading, amending and erasing answers."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -22,13 +21,14 @@ from tutortrace.serving.service.part import ServicePart
 from tutortrace.serving.store import histories, recording, student_pages, voiding
 from tutortrace.serving.store.database import in_chunks
 from tutortrace.serving.store.deduplication import Rejection, Submission
+from tutortrace.serving.store.pseudonyms import HashedBatches, KeyChangedError
 
 AMENDED_AT_ONCE = 50  # in one transaction, which other writers may have to wait for
 
 
 class AnswerService(ServicePart):
     def record(self, interactions: Sequence[Interaction]) -> api.InteractionReceipt:
-        batches, refused, now = defaultdict(list), [], clock.now()
+        taken, refused, now = [], [], clock.now()
         for place, interaction in enumerate(interactions):
             answer = Answer.of(interaction)
             stamped = "timestamp" not in interaction.model_fields_set
@@ -36,10 +36,11 @@ class AnswerService(ServicePart):
                 refused.append(Rejection(place, "bad_timestamp", reason))
             else:
                 answer = answer._replace(timestamp=now) if stamped else answer
-                batches[self.stored_id(interaction.student_id)].append(
-                    Submission(place, answer, stamped)
-                )
-        receipt = self.worker.record(batches)
+                taken.append((interaction.student_id, Submission(place, answer, stamped)))
+        try:
+            receipt = self.worker.record(HashedBatches(self.worker.pseudonyms, taken))
+        except KeyChangedError:
+            receipt = self.worker.record(HashedBatches(self.worker.current_pseudonyms(), taken))
         rejected = [
             api.Rejected(index=place, code=code, detail=detail)
             for place, code, detail in sorted(refused + receipt.rejected)

@@ -18,11 +18,14 @@ from tutortrace.serving.tutoring.item_statistics import (
 )
 from tutortrace.serving.tutoring.population import Population
 
+RENEWING_SECONDS = 1.0  # that posting items spends on the histories that their new tags outdate
+
 
 class ItemService(ServicePart):
     def update(self, items: Sequence[Item]) -> api.ItemReceipt:
         with self.database.write() as connection:
             catalogue.update(connection, items)
+        self.worker.renew_retagged(RENEWING_SECONDS)
         return api.ItemReceipt(stored=len(items))
 
     def page(

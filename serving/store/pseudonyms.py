@@ -3,16 +3,22 @@
 import hashlib
 import hmac
 import re
+from collections.abc import Iterable
 from functools import cached_property
 
 import sqlalchemy as sa
 
 from tutortrace.schemas.tables import state, students, tombstones
 from tutortrace.serving.store.database import Database
+from tutortrace.serving.store.deduplication import Submission
 
 EMAIL = re.compile(r"(?:mailto:)?([^@\s]+@[^@\s]+)", re.IGNORECASE)
 SHA1 = re.compile(r"sha1:([0-9a-f]{40})", re.IGNORECASE)  # an xAPI actor's mbox_sha1sum
 REMEMBERED = 20_000  # addresses, in each process
+
+
+class KeyChangedError(Exception):
+    """A backup of another store was restored after some ids had been hashed."""
 
 
 class Pseudonyms:
@@ -37,6 +43,10 @@ class Pseudonyms:
                 self._settled.clear()
             self._settled[student_id] = known
         return known or forms[0]
+
+    def has_key(self, key: bytes) -> bool:
+        """Whether no id has been hashed with another key than this."""
+        return vars(self).get("_key", key) == key
 
     def _forms(self, student_id: str) -> list[str]:
         if digest := SHA1.fullmatch(student_id):
@@ -67,3 +77,12 @@ class Pseudonyms:
     def _key(self) -> bytes:
         with self._database.read() as connection:
             return connection.execute(sa.select(state.c.tombstone_key)).scalar_one()
+
+
+class HashedBatches(dict[str, list[Submission]]):
+    """Answers by their students' stored ids, with what made those ids."""
+
+    def __init__(self, pseudonyms: Pseudonyms, answers: Iterable[tuple[str, Submission]]) -> None:
+        self.pseudonyms = pseudonyms
+        for student_id, submission in answers:
+            self.setdefault(pseudonyms.stored_id(student_id), []).append(submission)

@@ -62,6 +62,7 @@ def test_a_failure_half_way_leaves_nothing(site, course, monkeypatch):
         return record(*arguments, **options)
 
     monkeypatch.setattr(importing, "TRANSACTION", 500)
+    monkeypatch.setattr(importing, "EMPTY_STORE_FACTOR", 4)
     monkeypatch.setattr(recording, "record", failing)
     assert "No space" in site.refusal("import", course / "answers.csv")
     assert stored(site) == 0 and site.json("imports", "list") == {"imports": []}

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from tests.support.api import T0, Api, answer
 from tests.support.replays import write_log
 from tutortrace.schemas import clock, tables
+from tutortrace.schemas.records import Item
 from tutortrace.serving.live import resuming
 from tutortrace.serving.live.model import LiveStudent
 from tutortrace.serving.service import Service
@@ -121,6 +122,18 @@ def test_no_worker_reads_a_lifetime_after_ordinary_events(api, rows_read):
         event()
         beliefs(Service(api.settings))
     assert 0 < max(rows_read) <= 2 * snapshots.INTERVAL
+
+
+def test_posting_new_skills_replays_a_long_history_so_that_no_reader_has_to(api, rows_read):
+    poster = api.service
+    before = beliefs(poster)
+    api.__exit__(None, None, None)  # or its polls would replay the history too
+    poster.items.update([Item(item_id="q0", skills=["other"])])
+    rows_read.clear()
+    found = beliefs(poster)
+    assert rows_read == [] and found != before
+    assert beliefs(Service(api.settings)) == found and max(rows_read) <= 2 * snapshots.INTERVAL
+    assert found == replayed(poster)
 
 
 def test_a_warm_worker_reads_nothing_again_for_what_concerns_others(api, rows_read):

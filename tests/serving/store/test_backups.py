@@ -57,6 +57,22 @@ def test_a_restore_under_load_gives_no_server_error(store, back_up):
         assert (len(api.history("kept")), len(api.history("dropped"))) == (1, 0)
 
 
+def test_ids_are_hashed_with_the_key_of_a_restored_store_at_once(store, back_up, request):
+    address, other = "ada@example.org", Site(Path("other"))
+    if store.database_url:
+        other.database_url = request.getfixturevalue("postgres").new_database()
+    with Api(other, hash_emails=True) as api:
+        api.record(answer(address))
+    back_up(other, "backup")
+    writer, reader = (Api(store, hash_emails=True) for _ in range(2))  # neither polls
+    writer.record(answer(address), answer(address), answer(address))
+    assert len(reader.history(address)) == 3
+    store.run("db", "restore", "backup")
+    writer.record(answer(address))
+    assert len(reader.history(address)) == 2
+    assert len(reader.read("students")["students"]) == 1
+
+
 def test_a_wrong_file_is_refused_and_nothing_is_lost(store, back_up, request):
     other = Site(Path("other"))
     other.home.mkdir()
