@@ -19,8 +19,8 @@ from tutortrace.serving.store.catalogue import CatalogueSnapshot
 
 # Variances, in squared logits: before the first answer, and added by each answer. The level expects
 # more change than is usual, so that a status follows a run of answers promptly.
-PRIOR_VARIANCE, DRIFT = 0.8, 0.15
-PULL = 0.8  # toward what the live model expected of an answer, before that answer is counted
+PRIOR_VARIANCE, DRIFT = 0.8, 0.08
+PULL = 0.3  # toward what the live model expected of an answer, before that answer is counted
 SLACK = 0.85  # logits that a level may fall from its best before that is forgotten
 RECENCY = 0.25  # the weight of the latest answer in the recent share of right ones
 TRACK_BYTES = 400

@@ -126,7 +126,13 @@ def test_the_overview_and_quality_say_what_was_scored(console, server):
     expect(console.main).to_contain_text(f"the baseline's {quality['baseline']['auc']:.3f}")
     console.open("quality")
     expect(console.main).to_contain_text("All were scored: 60 answers")
+    expect(console.card("AUC by day")).to_contain_text("One day so far, with an AUC of")
+    (today,), held = quality["days"], hold(console, "quality")
+    console.page.get_by_role("button", name="Refresh").click()
+    expect(console.main.get_by_role("status")).to_have_text("Scoring recent answers…")
+    held[0].fulfill(json=quality | {"days": [today | {"day": "2024-01-01"}, today]})
     expect(console.main.get_by_role("img")).to_have_count(3)
+    console.page.unroute_all()
 
     held = hold(console, "quality")
     console.page.get_by_role("link", name="Overview").click()
