@@ -41,6 +41,7 @@ def run(folder: Path) -> None:
 def _measure_step(bundle: Bundle) -> None:
     """Times the next prediction after an answer, with all that keeping keys and values costs."""
     network, items = OnnxNetwork.of(bundle), bundle.items()
+    graph = onnx.load_from_string(bundle.contents[NETWORK])
     assert network.stepper
     for length, most in ((models.FULL_WINDOW, 1 / 3), (models.FULL_WINDOW - 25, None)):
         state = network.extend(StudentState(), models.history(length), items)
@@ -64,6 +65,11 @@ def _measure_step(bundle: Bundle) -> None:
             )
             alone, theirs = medians(partial(network.session.run, bare.alone()), whole, seconds=3)
             report("  the 50 items with one token of history / that window", alone / theirs)
+            floor = _operations(graph, bare.alone()) / _operations(graph, row.alone())
+            report("  their share of its arithmetic, which no cache can save", floor)
+            one = partial(network.session.run, _only(bare.alone(), 0))
+            fixed, theirs = medians(one, whole, seconds=3)
+            report("  what any call costs: one item and one token / that window", fixed / theirs)
 
 
 def _measure(preset: str, bundle: Bundle) -> None:

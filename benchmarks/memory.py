@@ -7,6 +7,7 @@ from benchmarks.harness import megabytes, report
 from benchmarks.service import serving
 
 MINUTES, WARM_UP, CLIENTS = 10, 2, 16
+MINUTE_SECONDS, PAPER_SECONDS = 60, 30
 STUDENTS = 3000  # more than the default cache holds
 
 
@@ -16,11 +17,11 @@ def run(folder: Path) -> None:
     with serving(folder, "standard", histories) as worker:
         turns, resident = 0, []
         for _ in range(MINUTES):
-            turns += len(worker.tutor(*course, CLIENTS, 60))
+            turns += len(worker.tutor(*course, CLIENTS, MINUTE_SECONDS))
             resident.append(megabytes(worker.pid, "VmRSS"))
         detail = f"{turns:,} turns; by minute: {' '.join(f'{size:.0f}' for size in resident)}"
         report("standard: peak MB", megabytes(worker.pid, "VmHWM"), detail, most=400)
         report(f"  minute {MINUTES} / minute {WARM_UP}", resident[-1] / resident[WARM_UP - 1])
     with serving(folder / "paper", "paper", histories) as worker:
-        worker.tutor(*course, CLIENTS, 30)
-        report("paper: peak MB in 30 s", megabytes(worker.pid, "VmHWM"), most=400)
+        worker.tutor(*course, CLIENTS, PAPER_SECONDS)
+        report(f"paper: peak MB in {PAPER_SECONDS} s", megabytes(worker.pid, "VmHWM"), most=400)

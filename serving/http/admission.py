@@ -15,6 +15,7 @@ from tutortrace.serving.settings import Settings
 
 LIMITED = ("/v1/", "/xapi/")
 OVERLOADED = "Too many requests are in progress."
+TOO_LARGE = f"The limit is {limits.BODY_BYTES} bytes."
 LARGE_BYTES = 2**16
 UPLOAD_BYTES = 16 * limits.BODY_BYTES  # of all the bodies that are still arriving in one worker
 # The arrays and objects of the fullest well-formed body: a batch of items with all their parts.
@@ -38,7 +39,7 @@ class AdmissionMiddleware:
         if self.load.in_progress >= self.settings.max_requests:
             handler = problem(503, "overloaded", OVERLOADED)
         elif int(Headers(scope=scope).get("content-length", 0)) > limits.BODY_BYTES:
-            handler = problem(413, "body_too_large", f"The limit is {limits.BODY_BYTES} bytes.")
+            handler = problem(413, "body_too_large", TOO_LARGE)
 
         async def receive_whole() -> Message:
             nonlocal received
@@ -83,13 +84,19 @@ class AdmissionMiddleware:
                 chunks.append(chunk := message.get("body", b""))
                 size += len(chunk)
                 self.load.upload_bytes += len(chunk)
-                if size > limits.BODY_BYTES:
-                    raise HTTPException(413, f"The limit is {limits.BODY_BYTES} bytes.")
+                _require_within_limit(size)
                 if self.load.upload_bytes > UPLOAD_BYTES:
                     raise HTTPException(503, "Too many uploads are in progress.")
         finally:
             self.load.upload_bytes -= size
-        return {**message, "body": b"".join([*chunks, message.get("body", b"")])}
+        chunks.append(chunk := message.get("body", b""))
+        _require_within_limit(size + len(chunk))
+        return {**message, "body": b"".join(chunks)}
+
+
+def _require_within_limit(size: int) -> None:
+    if size > limits.BODY_BYTES:
+        raise HTTPException(413, TOO_LARGE)
 
 
 def _too_many_containers(body: bytes) -> bool:

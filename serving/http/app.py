@@ -10,7 +10,6 @@ from anyio.to_thread import current_default_thread_limiter
 from fastapi import FastAPI
 
 from tutortrace import __version__
-from tutortrace.schemas import limits
 from tutortrace.serving.http import console, problems, routes
 from tutortrace.serving.http.admission import AdmissionMiddleware
 from tutortrace.serving.http.auth import AuthMiddleware, document_keys
@@ -54,7 +53,6 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         version=__version__,
         summary="Next-answer probabilities and item similarity from students' answers.",
         lifespan=lifespan,
-        max_body_size=limits.BODY_BYTES,
         redoc_url=None,
         # Spans and logs would carry query strings, and so student ids.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},

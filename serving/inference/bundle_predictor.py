@@ -1,6 +1,8 @@
 """Predictions from a bundle, for the students of a store."""
 
+import threading
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from tutortrace.serving.features.history import History, numbered, visible
 from tutortrace.serving.features.student_cache import Cache, Student, StudentCache
 from tutortrace.serving.inference.loading import LoadedBundle
 from tutortrace.serving.inference.network import Catalogue, StudentState
+from tutortrace.serving.inference.session import CALLS
 from tutortrace.serving.inference.similarity import SimilarityIndex, VectorIndex
 from tutortrace.serving.inference.stepping import KeyValues
 from tutortrace.serving.live.stored import StoredLiveModel
@@ -34,6 +37,7 @@ class BundlePredictor:
         self._summaries = StudentCache(StudentState(), advance, summary_bytes)
         step_bytes = 3 * cache_bytes // 4 if network.stepper else 0
         self._key_values = Cache[KeyValues](step_bytes)
+        self._stepping = threading.Semaphore(CALLS)  # bounds those that are out of the cache
         self.live = StoredLiveModel(model.live_prior, cache_bytes - summary_bytes - step_bytes)
         self.reach = None if network.reads_summaries else 2 * network.window
 
@@ -49,16 +53,17 @@ class BundlePredictor:
         network, state, live = self.model.onnx_network, self._state(student), None
         if network.reads_live_model:
             live, _ = self.live.predict(student, item_ids, at, group_id)
-        number, kept = student.counters.id, None
-        if network.stepper and number:
+        items, number = student.catalogue.items, student.counters.id
+        run = partial(network.predict, state, item_ids, items, at=at, group_id=group_id, live=live)
+        answers = state.past.count + visible(state.answers, group_id)
+        if not (network.stepper and number):
+            return run(), answers
+        with self._stepping:
             # Out of the cache while it is in use, so that no other request changes it.
             (kept,) = self._key_values.drop([number]) or [network.stepper.blank()]
-        probabilities = network.predict(
-            state, item_ids, student.catalogue.items, at=at, group_id=group_id, live=live, kept=kept
-        )
-        if kept and number:
+            probabilities = run(kept=kept)
             self._key_values.put(number, kept, kept.nbytes)
-        return probabilities, state.past.count + visible(state.answers, group_id)
+        return probabilities, answers
 
     def score(
         self, histories: Sequence[Sequence[StoredAnswer]], catalogue: Catalogue, wanted: np.ndarray

@@ -22,7 +22,8 @@ from tutortrace.serving.inference.session import OnnxSession
 from tutortrace.serving.inference.stepping import KeyValues, StepNetwork, StepSession
 
 Catalogue = Mapping[str, Item]
-BATCH_ROWS = 1600  # of history in one call, when a whole log is scored
+# Of history in one call, when a whole log is scored. On the CPU, more would only take more memory.
+BATCH_ROWS = {Device.CPU: 400, Device.CUDA: 1600}
 CALL_CANDIDATES = 500  # in one call, which bounds its memory
 UNCATALOGUED = 5000  # items whose rows are kept although no catalogue holds them
 STEP_CANDIDATES = 128  # past this many, the history is the smaller part of the work
@@ -223,7 +224,7 @@ class OnnxNetwork:
         probability, served = np.full(len(log), np.nan, np.float32), log.served_windows(self.window)
         if wanted is not None:
             served = served[np.logical_or.reduceat(wanted, served.first)]
-        for windows in served.packs(BATCH_ROWS):
+        for windows in served.packs(BATCH_ROWS[self.session.device]):
             batch = log.batch(windows, candidates_only=True)
             inputs = {str(name): v.take(batch.token, axis=0) for name, v in log.tokens.items()}
             rows = batch.answer[:, -batch.cut.shape[1] :]

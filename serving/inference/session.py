@@ -2,7 +2,9 @@
 
 import ctypes
 import logging
+import os
 import sys
+import threading
 from collections import Counter
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -17,6 +19,9 @@ from tutortrace.schemas.errors import TutorTraceError
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # cuDNN's default search re-tunes on every new shape, and TF32 would move probabilities by 1e-3.
 CUDA_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
+# More calls at once than there are cores would end no sooner, and each holds megabytes.
+CALLS = max(2, os.cpu_count() or 1)
+_CALLING = threading.Semaphore(CALLS)
 
 T = TypeVar("T")
 log = logging.getLogger("tutortrace")
@@ -26,7 +31,6 @@ def _session(
     model: bytes, device: Device, threads: int, **entries: str
 ) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.enable_cpu_mem_arena = False  # it would keep the memory of the largest call for good
     options.intra_op_num_threads = threads
     for name, value in ({"intra_op.allow_spinning": "0"} | entries).items():
         options.add_session_config_entry(f"session.{name}", value)
@@ -35,8 +39,13 @@ def _session(
         with redirect_stdout(sys.stderr):  # it prints its complaints where results go
             onnxruntime.preload_dlls()
         providers.insert(0, (CUDA, CUDA_OPTIONS))
+    else:
+        # These keep the largest call's memory and a plan for every shape, and are no quicker.
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = options.enable_mem_reuse = False
     # Its own fallback prints the cause on standard output and hides it from the caller.
-    return onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=0)
+    session = onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=0)
+    session._model_bytes = None  # a second copy of the weights, which only that fallback reads
+    return session
 
 
 class OnnxSession:
@@ -51,7 +60,8 @@ class OnnxSession:
         self._bound: dict[tuple[Any, ...], tuple[Any, dict[str, Any]]] = {}
 
     def run(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
-        return self._session.run(self._outputs, inputs)[0]
+        with _CALLING:
+            return self._session.run(self._outputs, inputs)[0]
 
     def run_bound(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
         """Through buffers on the device, kept for each shape. Only one thread may be in here."""

@@ -1,7 +1,7 @@
 """The live model in one process's memory."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -99,7 +99,7 @@ class LiveModel:
         """Returns an estimate for each item. Nothing of the group's own answers enters it."""
         hidden = student.hidden(group_id)
         beliefs = (student.settled if hidden else student.current).as_students()
-        with self._without(hidden) as weights:
+        with self._without(hidden) if hidden else nullcontext(self.weights()) as weights:
             rows = self.items.find(item_ids)
             return kernels.predict(self.items.tables, beliefs, rows, float(at), weights)
 
@@ -117,9 +117,6 @@ class LiveModel:
     @contextmanager
     def _without(self, answers: Sequence[StoredAnswer]) -> Iterator[np.ndarray]:
         """Takes the answers' evidence back while the block runs. Yields the weights."""
-        if not answers:
-            yield self.weights()
-            return
         history, rows = self._history(answers)
         columns = history.item, history.correct, history.timestamp, history.estimates
         rest = Evidence(self.items.evidence(rows), self._pooled) - Evidence.of(len(rows), *columns)

@@ -1,7 +1,7 @@
 """Replays a whole log through the live model.
 
-The first pass goes by time and keeps only the shared part of each estimate, 8 bytes an answer. The
-rest is worked out again for a few students at a time, when their answers are read.
+The first pass goes by time. Of a large log it keeps only the shared part of each estimate, 8 bytes
+an answer. The rest is worked out again for a few students at a time, when their answers are read.
 """
 
 from abc import ABC, abstractmethod
@@ -26,6 +26,7 @@ from tutortrace.serving.live.students import (
 )
 
 BLANK = Beliefs()
+WHOLE_BYTES = 2**28  # of estimates; within this, all are kept whole, and a second pass is saved
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class LearningReplay(Replay):
     before: Mapping[int, Beliefs]  # by student number, for those who had answers before this log
     students: np.ndarray  # their numbers, ascending
     first_rows: np.ndarray  # of each student, in `by_answer`
-    by_answer: np.ndarray  # the shared part of each answer's estimate
+    by_answer: np.ndarray  # each answer's estimate, or its shared part
 
     @classmethod
     def of(
@@ -85,16 +86,23 @@ class LearningReplay(Replay):
         """The histories' students must ascend. This changes the model's items."""
         item_rows, before = model.items.add(item_ids), before or {}
         numbers, first_rows, rows, students, groups = _gather(model, item_rows, histories, before)
-        shared = np.zeros((len(rows.item), estimates.SHARED_WIDTH), np.int16)
-        kernels.replay(model.items.tables, students, rows, *groups, shared, *model.learners())
-        return cls(model, item_rows, before, numbers, first_rows, shared)
+        whole = len(rows.item) * len(estimates.UNLEARNED) <= WHOLE_BYTES
+        width = estimates.WIDTH if whole else estimates.SHARED_WIDTH
+        found = np.zeros((len(rows.item), width), np.int16)
+        kernels.replay(model.items.tables, students, rows, *groups, found, *model.learners())
+        return cls(model, item_rows, before, numbers, first_rows, found)
 
     def shared(self, student: np.ndarray) -> np.ndarray:
         """`student` is that column of a history."""
+        return self._kept(student)[:, : estimates.SHARED_WIDTH]
+
+    def _kept(self, student: np.ndarray) -> np.ndarray:
         within = np.arange(len(student)) - run_starts(student[1:] == student[:-1])
         return self.by_answer[self.first_rows[self.students.searchsorted(student)] + within]
 
     def estimated(self, history: History) -> History:
+        if self.by_answer.shape[1] == estimates.WIDTH:
+            return replace(history, estimates=self._kept(history.student))
         before = [self.before.get(number, BLANK) for number in np.unique(history.student).tolist()]
         tables, shared = self.model.items.tables, self.shared(history.student)
         found, _ = follow(tables, history, self.item_rows, shared, before)

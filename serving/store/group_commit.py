@@ -47,7 +47,7 @@ class GroupCommit(Generic[Request, Result]):
 
     def __call__(self, request: Request) -> Result:
         """Returns once the write is on the disk."""
-        own = _Write[Request, Result](request)
+        own: _Write[Request, Result] = _Write(request)
         self._wait_for_turn(own)
         if own.leads:
             with self._leading():

@@ -6,6 +6,9 @@ import pytest
 from tests.support.api import T0, Api, answer
 from tutortrace.schemas.records import Item
 from tutortrace.serving.features import estimates
+from tutortrace.serving.features.estimates import SCALE
+from tutortrace.serving.live import kernels
+from tutortrace.serving.live.evidence import WeightEvidence
 from tutortrace.serving.live.model import LiveModel, LiveStudent
 from tutortrace.serving.live.prior import LivePrior
 from tutortrace.training.data.live_fit import fit_text
@@ -106,3 +109,14 @@ def test_the_order_of_an_items_skills_changes_nothing(api):
     api.catalogue({"item_id": "q", "skills": ["area"]})
     api.record(*(answer(item=i, timestamp=LATER + n) for n, i in enumerate(["q", "both"] * 4)))
     assert predicted(["area", "angles"]) == predicted(["angles", "area"]) != predicted(["angles"])
+
+
+def test_the_weights_solve_their_normal_equations():
+    random = np.random.default_rng(0)
+    rows = random.integers(-SCALE, SCALE, (5000, estimates.WIDTH), np.int16)
+    rows[:, [estimates.EASINESS_VARIANCE, estimates.ABILITY_VARIANCE]] = SCALE // 2
+    rows[:, estimates.ATTEMPT], rows[:, estimates.BEFORE_PRIOR] = 1, 0
+    evidence = WeightEvidence(kernels.evidence(rows, rows[:, estimates.PRACTICE] > 0)[1])
+    shift = evidence.sums[-kernels.WEIGHTS - 1 : -1] / kernels.UNIT
+    assert np.abs(evidence.weights).max() > 1
+    np.testing.assert_allclose(evidence.precision @ evidence.weights, shift, atol=1e-8)

@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.api import Api
 from tests.support.replays import evaluated, in_replay_order, shown, write_log
+from tutortrace.serving.live import replay
 
 ITEMS = [f"sim-item-{n}" for n in range(60)]
 AT = 1_790_000_000_000
@@ -101,3 +102,9 @@ def test_importing_the_training_log_adds_no_second_dose(site, course, bundle):
     with Api(site) as api, api.service.worker.reading() as view:
         single_dose = view.predictor.live.predict(view.student("-"), ITEMS, AT)[0][:, 1]
     np.testing.assert_allclose(variance, single_dose, atol=1)
+
+
+def test_a_log_too_large_to_keep_its_estimates_gets_the_same_ones(site, answers, monkeypatch):
+    kept = evaluated(site, answers, "baseline")
+    monkeypatch.setattr(replay, "WHOLE_BYTES", 0)
+    np.testing.assert_array_equal(evaluated(site, answers, "baseline"), kept)
