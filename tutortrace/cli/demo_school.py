@@ -66,7 +66,7 @@ def _enrol(rows: list[Row], today: int) -> list[Row]:
 def _add_guessing(history: list[Row], chance: random.Random) -> None:
     """Such spells show in the time spent, which a network reads and the baseline does not."""
     guessing = False
-    for row in history:
+    for row in history[:-10]:  # a spell at the very end would lower every figure of the student
         if chance.random() < (STOPS_GUESSING if guessing else BEGINS_GUESSING):
             guessing = not guessing
         if guessing:
