@@ -32,7 +32,6 @@ def _build(folder: Path) -> None:
     from tutortrace.serving.files.options import ReadOptions
     from tutortrace.serving.files.scratch import scratch
     from tutortrace.serving.inference.bundle import Bundle
-    from tutortrace.serving.store.database import in_chunks
 
     school, model = write_school(folder, clock.now()), folder / "model"
     with scratch(folder) as elsewhere:
@@ -43,8 +42,8 @@ def _build(folder: Path) -> None:
     data.import_(ReadOptions(), school.earlier, school.items, school.skills)
     service = open_service()
     # Live quality leaves out imports, since they may be what the model was trained on.
-    for answers in in_chunks(school.recent, limits.BATCH):
-        service.answers.record(answers)
+    for start in range(0, len(school.recent), limits.BATCH):
+        service.answers.record(school.recent[start : start + limits.BATCH])
     service.items.update([Item(item_id=RETIRED, active=False)])
     service.models.promote(service.models.add(Bundle.read(model)))
 
