@@ -49,7 +49,7 @@ def run(folder: Path) -> None:
         _write(path := folder / f"{needed}.csv", cause)
         split = split_students(Log(path, folder / needed, ReadOptions()))
         dataset, settings = prepared(split, folder / needed, **SETTINGS)
-        space, networks, costs, setup, _, sample, _ = assemble(dataset, settings)
+        space, networks, costs, setup, _, sample = assemble(dataset, settings)
         trained = train_supernet(space, networks, setup, sample, settings.supernet, Stage())
         supernet = networks.supernet(space, trained.weights)
         validation = ValidationSet(dataset.validation, setup.window, networks.device)

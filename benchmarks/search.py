@@ -31,7 +31,7 @@ def _measure(name: str, seed: int, folder: Path) -> None:
             model.export(), model.architecture, chosen.network.window, dataset
         )
         scored = evaluate(network, dataset.live.prior(), split.test, catalogue, frozen=True)
-        latency = parts.costs.latency_ms(model.members, model.architecture)
+        latency = parts.costs.latency_ms(model)
         report(f"{name}, seed {seed}, {label}", scored.metrics().auc or 0, f"{latency:.2f} ms")
 
 

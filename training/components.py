@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import torch
 
 from tutortrace.schemas.architecture import Architecture
-from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.inference.network import OnnxNetwork
 from tutortrace.serving.inference.session import OnnxSession
 from tutortrace.training.data.batches import BatchLoader, ValidationSet
@@ -26,7 +25,6 @@ class Components(NamedTuple):
     setup: TrainerSetup
     validation: ValidationSet
     sample: ValidationSet  # the fewer answers on which the supernet and the search are scored
-    timed: bool  # whether the log has timestamps
 
 
 def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) -> Components:
@@ -68,7 +66,6 @@ def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) ->
         ),
         validation=ValidationSet(dataset.validation, config.window, device, CHECKED_ANSWERS),
         sample=ValidationSet(dataset.validation, config.window, device, settings.search.sample),
-        timed=dataset.live.until != UNTIMED,
     )
 
 

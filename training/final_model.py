@@ -1,23 +1,28 @@
-"""From the search's winner to the model that serves: fine-tuning, the ensemble, distillation."""
+"""From the search's winner to the model that serves: the ensemble, the perceptron, distillation."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import NamedTuple
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.training.components import Components
 from tutortrace.training.enas.cost import estimated_cost
 from tutortrace.training.enas.distil import distil
-from tutortrace.training.enas.ensemble import Ensemble, Member, calibrated, pick_members
+from tutortrace.training.enas.ensemble import Ensemble, Member, calibrated, joined, pick_members
 from tutortrace.training.enas.finetune import Finalists
 from tutortrace.training.runtime.stage import Stage
-from tutortrace.training.runtime.trainer import FitResult
+from tutortrace.training.runtime.trainer import FitResult, Trainer, TrainerConfig
 from tutortrace.training.settings import TrainSettings
+
+PERCEPTRON, DISTIL = "perceptron", "distil"
+PERCEPTRON_RUN = 2 * 10**6  # its random numbers are those of no other run
 
 
 class FinalModel(NamedTuple):
     ensemble: Ensemble
     distilled: FitResult | None
+    perceptron: FitResult | None
 
 
 def finalists_of(winner: Architecture, parts: Components, settings: TrainSettings) -> Finalists:
@@ -36,8 +41,9 @@ def build_final_model(
     runs: list[FitResult],
     parts: Components,
     settings: TrainSettings,
-    distilling: Callable[[], AbstractContextManager[Stage]],
+    stage_for: Callable[[str], AbstractContextManager[Stage]],
 ) -> FinalModel:
+    """`stage_for` is asked for the stages `PERCEPTRON` and `DISTIL`, where they are needed."""
     config, architecture, validation = settings.finetune, finalists.leader(runs), parts.validation
     best_first = sorted(
         (n for n, run in enumerate(runs) if run.weights), key=lambda n: runs[n].loss
@@ -57,14 +63,34 @@ def build_final_model(
 
     candidates = [*map(member, best_first if config.distil_epochs else own)]
     members, distilled = pick_members(candidates, validation, affordable), None
+    served, fitted = 1 if config.distil_epochs else len(members), None
+    if settings.perceptron and parts.setup.ranks.broadcast(
+        parts.costs.within_limits(architecture, served, with_perceptron=True)
+    ):
+        with stage_for(PERCEPTRON) as stage:
+            fitted = _train_perceptron(architecture, parts, settings.perceptron, stage)
     if config.distil_epochs:
         student = member(own[0])
         if len(members) > 1 or members[0].architecture != architecture:
-            with distilling() as stage:
+            with stage_for(DISTIL) as stage:
                 distilled = distil(student, members, parts.setup, validation, config, stage)
             student.network.inherit(min(runs[own[0]], distilled, key=lambda r: r.loss).weights)
         members = [student]
     ensemble = Ensemble(architecture, [network for _, network in members])
+    if fitted:
+        perceptron = parts.networks.perceptron(architecture, fitted.weights)
+        ensemble = joined(ensemble, perceptron, validation)
     if settings.calibrate:
-        ensemble = calibrated(ensemble, validation, timed=parts.timed)
-    return FinalModel(ensemble, distilled)
+        ensemble = calibrated(ensemble, validation)
+    return FinalModel(ensemble, distilled, fitted)
+
+
+def _train_perceptron(
+    architecture: Architecture, parts: Components, config: TrainerConfig, stage: Stage
+) -> FitResult:
+    single_answers = replace(parts.setup, window=1)
+    perceptron = parts.networks.perceptron(architecture)
+    trainer = Trainer.of_one(
+        perceptron, architecture, parts.validation, config, single_answers, PERCEPTRON_RUN
+    )
+    return trainer.fit(stage, stage.restore())

@@ -12,12 +12,12 @@ from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.training.components import trained_network
 from tutortrace.training.data.dataset import VALIDATION_FOLD, Dataset
 from tutortrace.training.data.live_fit import LiveFit
-from tutortrace.training.enas.ensemble import Ensemble, anchored
+from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.enas.search import SearchResult
 from tutortrace.training.evaluation.later import LaterPeriod
 from tutortrace.training.evaluation.report.findings import MODEL, Findings
 from tutortrace.training.evaluation.report.page import render
-from tutortrace.training.evaluation.scoring import evaluate, score
+from tutortrace.training.evaluation.scoring import evaluate
 from tutortrace.training.runtime.trainer import FitResult
 from tutortrace.training.settings import TrainSettings, overlaid
 from tutortrace.training.similarity.stage import ExportedSimilarity
@@ -30,6 +30,7 @@ class EnasResult:
     search: SearchResult | None
     runs: list[FitResult]
     distilled: FitResult | None
+    perceptron: FitResult | None
 
     def steps(self) -> dict[str, Any]:
         """Returns the settings that reproduce this result without a time budget."""
@@ -37,6 +38,8 @@ class EnasResult:
         steps: dict[str, Any] = {"time_budget": None, "finetune": tuned}
         if self.distilled:
             tuned["distil_steps"] = self.distilled.steps
+        if self.perceptron:
+            steps["perceptron"] = {"steps": self.perceptron.steps}
         if self.supernet and self.search:
             steps["supernet"] = {"steps": self.supernet.steps}
             steps["search"] = {"evaluations": len(self.search.scores)}
@@ -53,14 +56,8 @@ def package(
     test_catalogue: dict[str, Item],
     until: int | None,
 ) -> Bundle:
-    """`until` is the moment after which answers were kept from the network."""
+    """`until` is the moment after which answers were kept from the network and its calibration."""
     ensemble, split, window = enas.ensemble, findings.split, settings.network.window
-    if until is not None and settings.calibrate and ensemble.architecture.corrects_live:
-        network = trained_network(ensemble.export(), ensemble.architecture, window, dataset)
-        later = dataset.live.replay, split.training, catalogue, until
-        ensemble = anchored(
-            ensemble, *(score(each, *later).probability for each in (network, None))
-        )
     graph = ensemble.export()
     network = trained_network(graph, ensemble.architecture, window, dataset)
     prior, without_validation = dataset.live.prior(), dataset.live.prior(VALIDATION_FOLD)
@@ -97,7 +94,7 @@ def package(
     contents[bundle.REPORT] = render(
         manifest,
         findings,
-        members=len(ensemble.members),
+        ensemble=ensemble,
         supernet=enas.supernet,
         runs=[run for run in enas.runs if run.weights],
         distilled=enas.distilled,

@@ -1,7 +1,7 @@
 """The stages of a training run, in order: from a split log to a bundle."""
 
 import math
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,8 @@ from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import search_supernet
 from tutortrace.training.enas.space import adapted
 from tutortrace.training.evaluation.report.findings import Findings
-from tutortrace.training.final_model import build_final_model, finalists_of
+from tutortrace.training.final_model import DISTIL, PERCEPTRON, build_final_model, finalists_of
+from tutortrace.training.lasting import calibrated_in_time, calibration_period
 from tutortrace.training.packaging import EnasResult, package
 from tutortrace.training.presets import StageName
 from tutortrace.training.runtime.ranks import ALONE, Ranks
@@ -26,6 +27,7 @@ from tutortrace.training.similarity.stage import ExportedSimilarity
 
 # Each stage's share of the time that is left when it begins. The last takes the rest.
 SIMILARITY_SHARE, SUPERNET_SHARE, SEARCH_SHARE, FINETUNE_SHARE = 0.06, 0.12, 0.06, 0.82
+PERCEPTRON_TIME = 0.12  # of the time that is left after the search
 REPORT_SECONDS = 2.0
 
 
@@ -46,12 +48,13 @@ def train(
 
     with run.bar("prepare"):
         cutoff = later_period(split, settings.later_share)
+        period = calibration_period(split, settings, cutoff)
         dataset = Dataset.prepare(
             split.training,
             split.validation,
             catalogue,
             folder,
-            cutoff,
+            period[0] if period else cutoff,
             for_live=settings.inputs == "all",
         )
     _require_same_data(dataset, ranks)
@@ -74,12 +77,16 @@ def train(
 
     held_out = split.validation.answers + split.test.answers
     if cutoff:  # each student's later answers are scored twice, in whole windows
-        held_out += round(4 * settings.later_share * len(split.training.log))
+        held_out += round(5 * settings.later_share * len(split.training.log))
     enas = run_enas(dataset, settings, run, ranks, held_out=held_out, until=until)
     if enas is None:
         return None
 
     with run.bar("evaluate"):
+        if period:
+            window = settings.network.window
+            lasting = calibrated_in_time(enas.ensemble, dataset, split, catalogue, window, period)
+            enas = replace(enas, ensemble=lasting)
         return package(
             enas, similarity, findings, dataset, settings, catalogue, test_catalogue, cutoff
         )
@@ -99,7 +106,7 @@ def run_enas(
     It leaves enough of the time budget to score `held_out` answers and to write the report.
     """
     parts = assemble(dataset, settings, ranks)
-    space, networks, costs, setup, validation, sample, _ = parts
+    space, networks, costs, setup, validation, sample = parts
     supernet, search, reserve = None, None, REPORT_SECONDS
     key = _checkpoint_key(dataset, settings, "inputs", "network", "supernet_width", "architecture")
 
@@ -138,15 +145,19 @@ def run_enas(
         members = settings.finetune.members
         passes = members * len(validation.rows) + (1 if distils else members) * held_out
         reserve += costs.seconds_per_answer(winner) * passes
-    share = FINETUNE_SHARE if distils else 1.0
+    for_perceptron = PERCEPTRON_TIME if settings.perceptron else 0.0
+    share = (FINETUNE_SHARE if distils else 1.0) - for_perceptron
     with run.stage(StageName.FINETUNE, key, share, reserve, ranks) as stage:
         runs = fine_tune(finalists, supernet, networks, setup, validation, settings.finetune, stage)
     if until is StageName.FINETUNE:
         return None
 
-    distilling = partial(run.stage, "distil", key, reserve=reserve, ranks=ranks)
-    ensemble, distilled = build_final_model(finalists, runs, parts, settings, distilling)
-    return EnasResult(ensemble, supernet, search, runs, distilled)
+    key += [settings.model_dump(mode="json", include={"perceptron"})]
+    shares = {PERCEPTRON: for_perceptron and for_perceptron / (1 - share), DISTIL: 1.0}
+    ensemble, distilled, perceptron = build_final_model(
+        finalists, runs, parts, settings, lambda n: run.stage(n, key, shares[n], reserve, ranks)
+    )
+    return EnasResult(ensemble, supernet, search, runs, distilled, perceptron)
 
 
 def _require_same_data(dataset: Dataset, ranks: Ranks) -> None:

@@ -65,13 +65,25 @@ def _standard(answers: int, timed: bool) -> dict[str, Any]:
         sizes = {"blocks": 4, "width": 128, "heads": 8, "id_width": 32, "pair_width": 32}
     passes = max(2, min(14, 30_000_000 // answers))
     sample = min(max(answers // 45, 2000), 50_000)  # about a fifth of the validation answers
-    runs = None if timed else 4 if answers < 1_000_000 else 2
+    runs = 24 if timed else 4 if answers < 1_000_000 else 2
     return {
         "network": sizes | OUR_NETWORK,
         "supernet": _schedule(answers) | {"epochs": max(1, passes // 4)},
         "search": OUR_SEARCH | {"population": 16, "generations": 8, "sample": sample},
         "finetune": _schedule(answers)
         | {"epochs": passes, "runs": runs, "members": 6, "distil_epochs": max(1, passes // 2)},
+        "perceptron": _perceptron(answers) | {"epochs": passes} if answers < 10_000_000 else None,
+    }
+
+
+def _perceptron(answers: int) -> dict[str, Any]:
+    """Its batch counts groups of answers, not windows."""
+    return _schedule(answers) | {
+        "batch": min(max(answers // 300, 64), 4096),
+        "pack": False,
+        "shift_windows": False,
+        "learning_rate": 5e-3,
+        "id_decay": 150.0,
     }
 
 

@@ -36,9 +36,14 @@ class TrainSettings(Strict):
     supernet: TrainerConfig = TrainerConfig()
     search: SearchSettings = SearchSettings()
     finetune: FineTuneConfig = FineTuneConfig()
+    perceptron: TrainerConfig | None = None
+    """Also train a perceptron on single answers, and serve the mean of it and the network."""
     calibrate: bool = True
     later_share: float = Field(0.1, ge=0, le=0.5)
-    """The latest share of a timed log, on which the network is judged and not trained."""
+    """The latest share of a timed log, on which the model is judged and not trained.
+
+    A period half as long before it shows how much of the network's correction lasts.
+    """
     similarity: SimilaritySettings = SimilaritySettings()
     checkpoint_seconds: float = Field(30.0, ge=0)
 

@@ -14,9 +14,11 @@ from tutortrace.serving.inference.network import OnnxNetwork
 from tutortrace.serving.inference.session import OnnxSession
 from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.live.replay import LearningReplay
+from tutortrace.training.enas.calibration import Calibration
 from tutortrace.training.enas.config import ModelConfig
 from tutortrace.training.enas.export import export
 from tutortrace.training.enas.model import Network
+from tutortrace.training.enas.perceptron import Perceptron
 from tutortrace.training.enas.space import Space
 
 CONFIG = ModelConfig(
@@ -29,6 +31,15 @@ CONFIG = ModelConfig(
     dropout=0,
     pair_bias=True,
     direct_path=True,
+    perceptron_width=12,
+)
+CALIBRATION = Calibration(
+    scale=0.8,
+    shift=0.3,
+    logit_slope=-0.1,
+    variance_slope=0.4,
+    share_with_id=0.9,
+    share_without_id=0.2,
 )
 SPACE = Space.full(tuple(Input), CONFIG.blocks, corrects_live=True)
 ITEMS = {
@@ -43,20 +54,28 @@ VOCABULARY = Vocabulary.of(list(ITEMS.values())[:10])  # the last two items are 
 
 def random_network(architecture, shape=CONFIG, seed=0):
     torch.manual_seed(seed)
-    network = Network(Space.of(architecture), shape, VOCABULARY).eval()
+    return _disturbed(Network(Space.of(architecture), shape, VOCABULARY).eval())
+
+
+def random_perceptron(architecture):
+    torch.manual_seed(0)
+    return _disturbed(Perceptron(architecture.embedded, CONFIG, VOCABULARY).eval())
+
+
+def _disturbed(network):
     with torch.no_grad():
         for parameter in network.parameters():
             parameter += 0.2 * torch.randn_like(parameter)
     return network
 
 
-def onnx_network_of(network, architecture, coarse_lag=False):
+def onnx_network_of(network, architecture, coarse_lag=False, perceptron=None):
     def sums(name):
         rights = np.random.default_rng(0).integers(21, size=VOCABULARY.size(name))
         return np.column_stack([20 + 0 * rights, rights, rights, 20 + 0 * rights, rights])
 
     return OnnxNetwork(
-        session=OnnxSession(export([network], architecture)),
+        session=OnnxSession(export([network], architecture, perceptron)),
         inputs=architecture.inputs,
         window=CONFIG.window,
         coarse_lag=coarse_lag,

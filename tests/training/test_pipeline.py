@@ -18,12 +18,15 @@ from tutortrace.serving.inference.bundle import LIVE, REPORT, Bundle
 from tutortrace.serving.live.prior import NO_PRIOR
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import TEST_SHARE, hashes, split_students
-from tutortrace.training.enas.ensemble import calibration
 from tutortrace.training.runtime import stage
 from tutortrace.training.settings import TrainSettings
 
 # A network that is left untrained, and does not use the live model.
-POOR = tomllib.loads(TINY.read_text()) | {"inputs": "paper", "finetune": {"steps": 1}}
+POOR = tomllib.loads(TINY.read_text()) | {
+    "inputs": "paper",
+    "finetune": {"steps": 1},
+    "perceptron": None,
+}
 
 
 @pytest.fixture
@@ -191,15 +194,6 @@ def test_the_paper_preset_has_the_papers_numbers_and_standard_grows_with_the_dat
     assert (paper.search.population, paper.search.generations) == (20, 30)
     widths = [TrainSettings.resolve({}, 10**power).network.width for power in (4, 6, 8)]
     assert widths == sorted(set(widths))
-
-
-def test_calibration_undoes_overconfidence_as_far_as_students_warrant():
-    random = np.random.default_rng(0)
-    logits = random.normal(size=20_000)
-    correct = random.random(20_000) < 1 / (1 + np.exp(-logits))
-    many = calibration(correct, 2 * logits + 1, np.arange(20_000) // 10)
-    assert many == pytest.approx((0.5, -0.5), abs=0.04)
-    assert calibration(correct, 2 * logits + 1, np.zeros(20_000))[0] > 0.95
 
 
 def test_a_bundle_holds_no_student_path_or_pickle(course, bundle):

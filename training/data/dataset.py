@@ -105,9 +105,10 @@ def _as_in_service(
     """Yields histories and their item tables, with items known as well as they will be in service.
 
     Most items are known from the other folds' answers. The rest pose as new: they have no id, and
-    only the easiness that the answers before them in time had shown.
+    a rare one has only the easiness that the answers before it in time had shown. A common one
+    keeps its easiness, or the network would learn to tell it by its place in the course.
     """
-    random = np.random.default_rng(0)
+    random, common = np.random.default_rng(0), live.total.items["answers"] >= LEAST_ANSWERS
     for number in np.unique(fold[cohort.students]).tolist():
         known = live.out_of_fold(number)
         students = cohort.students[fold[cohort.students] == number]
@@ -117,7 +118,8 @@ def _as_in_service(
             shares = [1 - new_share - UNKNOWN_SHARE, new_share, UNKNOWN_SHARE]
             variant = random.choice(3, len(pairs), p=shares)[pair]
             in_time = live.replay.shared(history.student)
-            shared = np.where(variant[:, None] == 0, known.by_item[history.item], in_time)
+            settled = (variant == 0) | common[history.item]
+            shared = np.where(settled[:, None], known.by_item[history.item], in_time)
             history = replace(known.estimated(history, shared), item=item + variant * len(used))
             yield history, _cold_start_variants(table[used])
 

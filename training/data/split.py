@@ -1,7 +1,7 @@
 """Students go to training, validation and test by a hash of their id, and so stay put."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,12 @@ class Split:
     training: Cohort
     validation: Cohort
     test: Cohort
+
+    @property
+    def learners(self) -> Cohort:
+        """The training and the validation students."""
+        students = np.union1d(self.training.students, self.validation.students)
+        return replace(self.training, students=students)
 
     @property
     def whole(self) -> Cohort:
@@ -55,15 +61,21 @@ def split_students(log: AnswerTable, test_log: AnswerTable | None = None) -> Spl
 
 
 def later_period(split: Split, share: float) -> int | None:
-    """Returns the moment after which answers are kept from the network, to judge it on.
+    """Returns the moment after which answers are kept from training, to judge the model on.
 
     None if the log has too few timestamps, or if a side would be left with too few answers.
     """
-    training, validation = split.training.timestamps(), split.validation.timestamps()
-    later = min(round(share * len(training)), MOST_LATER)
-    if later < FEWEST_LATER or len(training) < split.training.answers / 2:
+    timed = len(split.training.timestamps())
+    later = min(round(share * timed), MOST_LATER)
+    if later < FEWEST_LATER or timed < split.training.answers / 2:
         return None
-    moment = np.partition(training, -later - 1)[-later - 1]
-    earlier = split.validation.answers - (validation > moment).sum()
-    enough = (training > moment).sum() >= later / 2 and earlier >= split.validation.answers / 4
-    return int(moment) if enough else None
+    return moment_before_latest(later, split)
+
+
+def moment_before_latest(count: int, split: Split) -> int | None:
+    """Returns the moment that `count` training answers follow, if it leaves enough on each side."""
+    training, validation = split.training.timestamps(), split.validation.timestamps()
+    moment = np.partition(training, -count - 1)[-count - 1]
+    total = sum(map(len, split.validation.histories()))
+    earlier = total - (validation > moment).sum()
+    return int(moment) if (training > moment).sum() >= count / 2 and earlier >= total / 4 else None

@@ -25,6 +25,8 @@ class ModelConfig(Strict):
     pair_bias: bool = False
     direct_path: bool = False
     """Add a small perceptron from the decoder's inputs to the logit."""
+    perceptron_width: PositiveInt = 128
+    """Of the perceptron that is trained beside the network, if one is."""
     dropout: float = Field(0.1, ge=0, lt=1)
     id_dropout: float = Field(0.0, ge=0, lt=1)
     """The share of item and bundle ids that training replaces with the unknown token."""

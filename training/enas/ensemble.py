@@ -1,23 +1,18 @@
-"""Which fine-tuning runs make the model, and how its logits are calibrated."""
+"""Which trained networks make the model."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import logit
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.training.data.batches import ValidationSet
+from tutortrace.training.enas.calibration import UNCALIBRATED, Calibration, log_loss, platt
 from tutortrace.training.enas.export import export
 from tutortrace.training.enas.export_step import export_step, is_worth_a_step_graph
 from tutortrace.training.enas.model import Network, count_parameters
-
-CALIBRATION_PRIOR = 20.0  # students' worth of pull toward leaving the logits as they are
-# Part of a correction to the live model is particular to the period that it was learned in, and
-# validation students of that same period cannot show which.
-LASTING_SHARE = 0.8
+from tutortrace.training.enas.perceptron import PERCEPTRON_SHARE, Perceptron
 
 
 class Member(NamedTuple):
@@ -29,24 +24,29 @@ class Member(NamedTuple):
 class Ensemble:
     architecture: Architecture
     members: list[Network]
-    scale: float = 1.0
-    shift: float = 0.0
-    live_weight: float = 1.0
+    perceptron: Perceptron | None = None
+    calibration: Calibration = UNCALIBRATED
 
     @property
     def parameters(self) -> int:
-        return sum(map(count_parameters, self.members))
+        return sum(map(count_parameters, filter(None, [*self.members, self.perceptron])))
 
     def export(self) -> bytes:
-        return export(self.members, self.architecture, self.scale, self.shift, self.live_weight)
+        return export(self.members, self.architecture, self.perceptron, self.calibration)
 
     def export_step(self) -> bytes | None:
         """Returns the graph that keeps keys and values, if the network is large enough to gain."""
         if not is_worth_a_step_graph(self.members):
             return None
-        return export_step(
-            self.members, self.architecture, self.scale, self.shift, self.live_weight
-        )
+        return export_step(self.members, self.architecture, self.perceptron, self.calibration)
+
+    def logits(self, answers: ValidationSet) -> np.ndarray:
+        """Before calibration."""
+        mean = mean_logits([Member(self.architecture, n) for n in self.members], answers)
+        if self.perceptron is None:
+            return mean
+        own = answers.logits(self.perceptron, self.architecture).numpy()
+        return mean + PERCEPTRON_SHARE * (own - mean)
 
 
 def pick_members(
@@ -63,26 +63,17 @@ def mean_logits(members: Sequence[Member], answers: ValidationSet) -> np.ndarray
     return total / len(members)
 
 
-def calibrated(ensemble: Ensemble, validation: ValidationSet, *, timed: bool) -> Ensemble:
-    architecture = ensemble.architecture
-    mean = mean_logits([Member(architecture, n) for n in ensemble.members], validation)
-    live = validation.live_logits() if architecture.corrects_live else 0.0
-    scale, shift = calibration(validation.correct, mean - live, validation.students, live)
-    kept = LASTING_SHARE if timed and architecture.corrects_live else 1.0
-    return replace(ensemble, scale=kept * scale, shift=kept * shift)
+def joined(ensemble: Ensemble, perceptron: Perceptron, validation: ValidationSet) -> Ensemble:
+    """Adds the perceptron if it lowers the validation loss."""
+    both = ensemble, replace(ensemble, perceptron=perceptron)
+    return min(both, key=lambda each: log_loss(validation.correct, each.logits(validation)))
 
 
-def anchored(ensemble: Ensemble, own: np.ndarray, live: np.ndarray) -> Ensemble:
-    """Takes out of the correction what is a straight line in the live logit.
-
-    The live model keeps itself calibrated as it learns, so such a line only mends how training's
-    estimates differed from service's. `own` and `live` are probabilities of the same replayed
-    answers. No outcome is used.
-    """
-    own_logit, live_logit = (logit(p.astype(np.float64).clip(1e-6, 1 - 1e-6)) for p in (own, live))
-    fit = minimize(lambda line: _log_loss(live, own_logit + line[0] * live_logit + line[1]), [0, 0])
-    slope, shift = fit.x.tolist()
-    return replace(ensemble, live_weight=ensemble.live_weight + slope, shift=ensemble.shift + shift)
+def calibrated(ensemble: Ensemble, validation: ValidationSet) -> Ensemble:
+    live = validation.live_logits() if ensemble.architecture.corrects_live else 0.0
+    output = ensemble.logits(validation) - live
+    scale, shift = platt(validation.correct, output, validation.students, live)
+    return replace(ensemble, calibration=Calibration(scale=scale, shift=shift))
 
 
 def choose_members(
@@ -95,32 +86,10 @@ def choose_members(
     chosen: list[int] = []
     mean, best = np.zeros(len(correct)), np.inf
     for number, own in enumerate(logits):
-        joined = mean + (own - mean) / (len(chosen) + 1)
-        if (loss := _log_loss(correct, joined)) < best:
+        together = mean + (own - mean) / (len(chosen) + 1)
+        if (loss := log_loss(correct, together)) < best:
             chosen.append(number)
-            mean, best = joined, loss
+            mean, best = together, loss
             if not affordable(len(chosen) + 1):
                 break
     return chosen, mean
-
-
-def calibration(
-    correct: np.ndarray, logits: np.ndarray, students: np.ndarray, offset: np.ndarray | float = 0.0
-) -> tuple[float, float]:
-    """Platt's scale and shift, trusted as far as the number of students behind them warrants.
-
-    A few long histories are many answers but little evidence, since a student's errors agree.
-    """
-    fit = minimize(
-        lambda line: _log_loss(correct, offset + line[0] * logits + line[1]),
-        [1.0, 0.0],
-        bounds=[(0.05, 3.0), (-3.0, 3.0)],
-    )
-    counts = np.unique(students, return_counts=True)[1].astype(np.float64)
-    effective = counts.sum() ** 2 / (counts**2).sum()
-    trust = effective / (effective + CALIBRATION_PRIOR)
-    return float(1 + trust * (fit.x[0] - 1)), float(trust * fit.x[1])
-
-
-def _log_loss(correct: np.ndarray, logits: np.ndarray) -> float:
-    return float((np.logaddexp(0, logits) - correct * logits).mean())

@@ -15,10 +15,11 @@ from torch import Tensor, nn
 
 from tutortrace.schemas.architecture import Architecture, Block, GlobalOp, LocalOp
 from tutortrace.schemas.inputs import Input, Kind
-from tutortrace.serving.features.estimates import LOGIT
-from tutortrace.serving.features.items import PAD
+from tutortrace.serving.features.estimates import EASINESS_VARIANCE, LOGIT
+from tutortrace.serving.features.items import MISSING, PAD
+from tutortrace.training.enas.calibration import UNCALIBRATED, Calibration
 from tutortrace.training.enas.cost import reads_history
-from tutortrace.training.enas.extensions import PlainFusion, Standardise
+from tutortrace.training.enas.extensions import DirectPath, PlainFusion, Standardise
 from tutortrace.training.enas.model import (
     Attention,
     Categorical,
@@ -30,6 +31,7 @@ from tutortrace.training.enas.model import (
     PairKey,
     Stack,
 )
+from tutortrace.training.enas.perceptron import PERCEPTRON_SHARE, Perceptron
 from tutortrace.training.runtime.onnx_graph import Graph
 
 HIDDEN = -1e9  # added to the attention score of a token that may not be seen
@@ -55,12 +57,11 @@ def each(function: Callable[..., str], *streams: Streams) -> Streams:
 def export(
     members: Sequence[Network],
     chosen: Architecture,
-    scale: float = 1.0,
-    shift: float = 0.0,
-    live_weight: float = 1.0,
+    perceptron: Perceptron | None = None,
+    calibration: Calibration = UNCALIBRATED,
 ) -> bytes:
-    """The logit is scale * the members' mean output + shift, plus the weighted live logit."""
-    return TokenGraph(chosen.inputs).ensemble(members, chosen, scale, shift, live_weight)
+    """The output that is calibrated is the mean of the members', mixed with the perceptron's."""
+    return TokenGraph(chosen.inputs).ensemble(members, chosen, perceptron, calibration)
 
 
 class TokenGraph(Graph):
@@ -102,17 +103,33 @@ class TokenGraph(Graph):
         self,
         members: Sequence[Network],
         chosen: Architecture,
-        scale: float,
-        shift: float,
-        live_weight: float,
+        perceptron: Perceptron | None,
+        calibration: Calibration,
     ) -> bytes:
-        logits = [self.network(member, chosen, scale / len(members)) for member in members]
-        if chosen.corrects_live:
-            live = self.flat(self.tokens[Input.LIVE].candidates, Input.LIVE.spec.width)
-            logits.append(
-                self.op("Mul", self.op("Slice", live, [LOGIT], [LOGIT + 1], [1]), live_weight)
-            )
-        return self.probability(self.op("Add", self.op("Sum", *logits), shift))
+        scale, outputs = calibration.scale, []
+        if perceptron:
+            share = PERCEPTRON_SHARE * scale
+            outputs = [
+                self.direct(perceptron.direct, perceptron.embeddings, chosen.embedded, share)
+            ]
+            scale -= share
+        outputs += [self.network(member, chosen, scale / len(members)) for member in members]
+        output = self.op("Add", self.op("Sum", *outputs), calibration.shift)
+        return self.probability(
+            self.corrected(output, calibration) if chosen.corrects_live else output
+        )
+
+    def corrected(self, output: str, calibration: Calibration) -> str:
+        """Returns the live logit plus its share of the correction."""
+        op, width = self.op, Input.LIVE.spec.width
+        live, slopes = self.flat(self.tokens[Input.LIVE].candidates, width), np.zeros((width, 1))
+        slopes[[LOGIT, EASINESS_VARIANCE], 0] = calibration.logit_slope, calibration.variance_slope
+        share: float | str = calibration.share_without_id
+        if calibration.share_with_id != share:
+            item = op("Cast", self.flat(self.tokens[Input.ITEM].candidates, 1), to=7)
+            share = op("Where", op("Greater", item, MISSING), calibration.share_with_id, share)
+        correction = op("Mul", op("Gemm", live, slopes, output), share)
+        return op("Add", op("Slice", live, [LOGIT], [LOGIT + 1], [1]), correction)
 
     def probability(self, logit: str) -> bytes:
         shaped = self.unflat(self.op("Sigmoid", logit), self.lengths.candidates)
@@ -152,16 +169,21 @@ class TokenGraph(Graph):
         )
         if network.direct is None:
             return logit
-        own = (
-            self.embed(self.tokens[name].candidates, name, network.embeddings[name])
-            for name in chosen.decoder_inputs
-        )
-        total = self.op("Sum", *(self.pointwise(x, last or nn.Identity()) for x, last in own))
-        hidden, out = (
-            self.pointwise(total, nn.ReLU(), network.direct.hidden, nn.ReLU()),
-            network.direct.out,
-        )
-        return self.op("Add", logit, self.affine(hidden, scale * out.weight, scale * out.bias))
+        direct = self.direct(network.direct, network.embeddings, chosen.decoder_inputs, scale)
+        return self.op("Add", logit, direct)
+
+    def direct(
+        self, path: DirectPath, embeddings: nn.ModuleDict, inputs: Sequence[Input], scale: float
+    ) -> str:
+        """The inputs' last linear maps and their sum are one product."""
+        own = [self.embed(self.tokens[name].candidates, name, embeddings[name]) for name in inputs]
+        terms = [x for x, last in own if last is None]
+        if maps := [last for _, last in own if last]:
+            narrow = self.op("Concat", *(x for x, last in own if last), axis=1)
+            bias = torch.stack([last.bias for last in maps]).sum(0)
+            terms.append(self.affine(narrow, torch.cat([last.weight for last in maps], 1), bias))
+        hidden = self.pointwise(self.op("Sum", *terms), nn.ReLU(), path.hidden, nn.ReLU())
+        return self.affine(hidden, scale * path.out.weight, scale * path.out.bias)
 
     def split(self, whole: str) -> Streams:
         return Streams(

@@ -18,8 +18,10 @@ import torch
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.inputs import Input
+from tutortrace.training.enas.calibration import UNCALIBRATED, Calibration
 from tutortrace.training.enas.export import HIDDEN, Streams, TokenGraph
 from tutortrace.training.enas.model import Attention, Convolution, Network
+from tutortrace.training.enas.perceptron import Perceptron
 
 LEAST_WIDTH = 128  # a narrower network spends most of its time between operations, not in them
 
@@ -28,12 +30,11 @@ LEAST_WIDTH = 128  # a narrower network spends most of its time between operatio
 def export_step(
     members: Sequence[Network],
     chosen: Architecture,
-    scale: float = 1.0,
-    shift: float = 0.0,
-    live_weight: float = 1.0,
+    perceptron: Perceptron | None = None,
+    calibration: Calibration = UNCALIBRATED,
 ) -> bytes:
     """Gives the candidates the probabilities that the graph of `export` does."""
-    return StepGraph(chosen.inputs).ensemble(members, chosen, scale, shift, live_weight)
+    return StepGraph(chosen.inputs).ensemble(members, chosen, perceptron, calibration)
 
 
 def is_worth_a_step_graph(members: Sequence[Network]) -> bool:

@@ -2,6 +2,7 @@
 
 import timeit
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,13 +14,15 @@ from tutortrace.serving.features.items import Vocabulary
 from tutortrace.serving.features.tokens import Tokens
 from tutortrace.serving.inference.session import OnnxSession
 from tutortrace.training.enas.config import ModelConfig
-from tutortrace.training.enas.export import export
+from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.enas.extensions import Standardise
-from tutortrace.training.enas.model import Network, count_parameters
+from tutortrace.training.enas.model import Network
+from tutortrace.training.enas.perceptron import Perceptron
 from tutortrace.training.enas.space import Space
 
 TIMED_CANDIDATES, TIMED_CALLS = 50, 7
 Weights = dict[str, Tensor]
+Built = TypeVar("Built", Network, Perceptron)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,19 +35,28 @@ class NetworkFactory:
     device: torch.device
 
     def supernet(self, space: Space, weights: Weights | None = None) -> Network:
-        return self._build(space, self.supernet_config, weights, 0)
+        return self._build(Network, space, self.supernet_config, weights, 0)
 
     def standalone(
         self, architecture: Architecture, weights: Weights | None = None, run: int = 0
     ) -> Network:
         """Returns a network of one architecture, with its part of `weights` or else new ones."""
-        return self._build(Space.of(architecture), self.config, weights, 1, run)
+        return self._build(Network, Space.of(architecture), self.config, weights, 1, run)
+
+    def perceptron(self, architecture: Architecture, weights: Weights | None = None) -> Perceptron:
+        """Returns one that reads all that the architecture selects."""
+        return self._build(Perceptron, architecture.embedded, self.config, weights, 2)
 
     def _build(
-        self, space: Space, config: ModelConfig, weights: Weights | None, *stream: int
-    ) -> Network:
+        self,
+        kind: type[Built],
+        choices: Any,
+        config: ModelConfig,
+        weights: Weights | None,
+        *stream: int,
+    ) -> Built:
         torch.manual_seed(int(np.random.default_rng([self.seed, *stream]).integers(2**62)))
-        network = Network(space, config, self.vocabulary).to(self.device)
+        network = kind(choices, config, self.vocabulary).to(self.device)
         for name, embedding in network.embeddings.items():
             for module in embedding.modules():
                 if isinstance(module, Standardise):
@@ -61,25 +73,28 @@ class CostModel:
     max_parameters: int | None
     max_latency_ms: float | None
 
-    def within_limits(self, architecture: Architecture, members: int = 1) -> bool:
+    def within_limits(
+        self, architecture: Architecture, members: int = 1, *, with_perceptron: bool = False
+    ) -> bool:
         if not (self.max_parameters or self.max_latency_ms):
             return True
         networks = [self.networks.standalone(architecture, run=run) for run in range(members)]
-        if sum(map(count_parameters, networks)) > (self.max_parameters or np.inf):
+        perceptron = self.networks.perceptron(architecture) if with_perceptron else None
+        model = Ensemble(architecture, networks, perceptron)
+        if model.parameters > (self.max_parameters or np.inf):
             return False
-        limit = self.max_latency_ms
-        return not limit or self.latency_ms(networks, architecture) <= limit
+        return not self.max_latency_ms or self.latency_ms(model) <= self.max_latency_ms
 
-    def latency_ms(self, members: list[Network], architecture: Architecture) -> float:
+    def latency_ms(self, model: Ensemble) -> float:
         """Returns the best of a few calls on one CPU thread, since noise only ever adds time."""
         history = self.networks.config.window - 1
         rows = np.zeros((1, history + TIMED_CANDIDATES), np.int64)
-        inputs = {str(name): self.tokens[name][rows] for name in architecture.inputs}
+        inputs = {str(name): self.tokens[name][rows] for name in model.architecture.inputs}
         inputs["cut"] = np.full((1, TIMED_CANDIDATES), history)
-        session = OnnxSession(export(members, architecture))
+        session = OnnxSession(model.export())
         return 1000 * min(timeit.repeat(lambda: session.run(inputs), number=1, repeat=TIMED_CALLS))
 
     def seconds_per_answer(self, architecture: Architecture) -> float:
         """Estimates what one member takes to score a log, for planning the time budget."""
-        latency = self.latency_ms([self.networks.standalone(architecture)], architecture)
+        latency = self.latency_ms(Ensemble(architecture, [self.networks.standalone(architecture)]))
         return latency / 1000 / (self.networks.config.window / 2)

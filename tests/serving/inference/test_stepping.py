@@ -11,6 +11,7 @@ from tests.support.networks import (
     onnx_network_of,
     random_answers,
     random_network,
+    random_perceptron,
     stored,
 )
 from tests.training.enas.test_export import random_architecture
@@ -30,10 +31,9 @@ AT = 1_790_000_000_000
 def test_steps_equal_the_whole_window_through_hops_groups_and_changes(seed):
     architecture = SPACE.uniform(EVERY_PATH) if seed is None else random_architecture(seed)
     network = random_network(architecture)
-    whole, session = (
-        onnx_network_of(network, architecture),
-        StepSession(export_step([network], architecture)),
-    )
+    perceptron = random_perceptron(architecture)
+    whole = onnx_network_of(network, architecture, perceptron=perceptron)
+    session = StepSession(export_step([network], architecture, perceptron))
     whole.stepper, run_all, lengths = StepNetwork(session, CONFIG.window), session.run_all, []
     session.run_all = lambda inputs: lengths.append(inputs["cut"].shape[1]) or run_all(inputs)
     answers, kept = stored(random_answers(3 * CONFIG.window)), whole.stepper.blank()

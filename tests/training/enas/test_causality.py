@@ -14,6 +14,7 @@ from tests.support.networks import (
     onnx_network_of,
     random_answers,
     random_network,
+    random_perceptron,
     score,
 )
 from tutortrace.schemas.architecture import Block, GlobalOp, LocalOp
@@ -39,7 +40,8 @@ def changed(answers, row, longer=7000):
 
 
 def assert_causal(architecture, answers, *, coarse_lag=False, sensitive=True):
-    onnx_network = onnx_network_of(random_network(architecture), architecture, coarse_lag)
+    network, perceptron = random_network(architecture), random_perceptron(architecture)
+    onnx_network = onnx_network_of(network, architecture, coarse_lag, perceptron)
     before, cuts = score(onnx_network, answers), History.of(answers, ROWS).cuts()
     moved = 0
     for row in range(len(answers)):

@@ -1,8 +1,6 @@
 import numpy as np
-import pytest
-from scipy.special import expit
 
-from tutortrace.training.enas.ensemble import Ensemble, anchored, choose_members
+from tutortrace.training.enas.ensemble import choose_members
 
 RANDOM = np.random.default_rng(0)
 TRUTH = RANDOM.normal(0, 1.5, 20_000)
@@ -20,10 +18,3 @@ def test_a_run_joins_only_if_it_improves_the_mean():
 def test_the_limit_holds_but_leaves_one_member():
     assert choose_members(NOISY, CORRECT, lambda members: members <= 2)[0] == [0, 1]
     assert choose_members(NOISY, CORRECT, lambda members: False)[0] == [0]
-
-
-def test_anchoring_takes_out_a_line_in_the_live_logit_and_keeps_the_rest():
-    live = RANDOM.normal(0, 1, len(TRUTH))
-    own = 1.2 * live - 0.3 + RANDOM.normal(0, 0.2, len(TRUTH))
-    found = anchored(Ensemble(None, [], scale=0.8), expit(own), expit(live))
-    assert (found.live_weight, found.shift, found.scale) == pytest.approx((0.8, 0.3, 0.8), abs=0.02)

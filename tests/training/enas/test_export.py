@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from tests.support.networks import (
+    CALIBRATION,
     CONFIG,
     ITEMS,
     SPACE,
@@ -13,12 +14,13 @@ from tests.support.networks import (
     random_answers,
     random_estimates,
     random_network,
+    random_perceptron,
     score,
     stored,
 )
 from tutortrace.schemas.architecture import Block
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.estimates import LOGIT
+from tutortrace.serving.features.estimates import EASINESS_VARIANCE, LOGIT
 from tutortrace.serving.features.summaries import Summary
 from tutortrace.serving.features.windows import TokenisedLog
 from tutortrace.serving.inference.network import StudentState
@@ -80,17 +82,21 @@ def test_onnx_equals_torch(seed):
     assert np.ptp(expected) > 1e-3
 
 
-def test_an_ensemble_is_the_calibrated_mean_of_its_members():
-    architecture = random_architecture(0)
+def test_the_graph_is_the_calibrated_mean_of_the_members_and_the_perceptron():
+    architecture = SPACE.fixed()
     members = [random_network(architecture, seed=seed) for seed in range(3)]
+    perceptron = random_perceptron(architecture)
     onnx_network = onnx_network_of(members[0], architecture)
     inputs = onnx_network.row(
-        random_answers(9), Summary(), list(ITEMS), ITEMS, AT, random_estimates(len(ITEMS))
+        stored(random_answers(9)), Summary(), list(ITEMS), ITEMS, AT, random_estimates(len(ITEMS))
     ).alone()
+    found = OnnxSession(export(members, architecture, perceptron, CALIBRATION)).run(inputs)
     mean = np.mean([in_torch(member, architecture, inputs) for member in members], axis=0)
-    found = OnnxSession(export(members, architecture, 0.8, 0.3, 0.9)).run(inputs)
-    live = inputs["live"][:, -len(ITEMS) :, LOGIT]
-    np.testing.assert_allclose(found, sigmoid(0.9 * live + 0.8 * (mean - live) + 0.3), atol=1e-5)
+    mean = (mean + in_torch(perceptron, architecture, inputs)) / 2
+    live, variance = (inputs["live"][:, -len(ITEMS) :, c] for c in (LOGIT, EASINESS_VARIANCE))
+    correction = 0.8 * (mean - live) + 0.3 - 0.1 * live + 0.4 * variance
+    share = np.array([0.9] * 10 + [0.2] * 2)  # the last two items are new
+    np.testing.assert_allclose(found, sigmoid(live + share * correction), atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -144,7 +150,8 @@ def test_only_the_winner_is_exported_and_it_equals_its_part_of_the_supernet():
 
 def test_every_operator_has_a_cuda_kernel():
     architecture = SPACE.uniform(EVERY_PATH)
-    model = onnx.load_from_string(export([random_network(architecture)] * 2, architecture))
+    members, perceptron = [random_network(architecture)] * 2, random_perceptron(architecture)
+    model = onnx.load_from_string(export(members, architecture, perceptron, CALIBRATION))
     assert {node.op_type for node in model.graph.node} <= ON_CUDA
     assert [opset.version for opset in model.opset_import] == [18]
 

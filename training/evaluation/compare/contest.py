@@ -1,7 +1,7 @@
 """Trains every contestant on one fold, under the same settings."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ from tutortrace.training.evaluation.compare.dkt import Dkt
 from tutortrace.training.evaluation.compare.names import Contestant
 from tutortrace.training.evaluation.scoring import Scored, replay, score
 from tutortrace.training.final_model import build_final_model, finalists_of
+from tutortrace.training.lasting import calibrated_in_time
 from tutortrace.training.runtime.run import Run
 from tutortrace.training.runtime.trainer import FitResult, Trainer
 from tutortrace.training.settings import TrainSettings
@@ -51,6 +52,7 @@ class Contest:
     folder: Path  # for working files
     label: str
     after: float | None  # test answers up to this moment are history, and are not scored
+    period: tuple[int, int] | None  # in which our models are calibrated, and not trained
 
     def score(self, contestant: Contestant) -> Scored:
         """Scores the fold's test answers. A network is scored through its exported graph."""
@@ -83,8 +85,10 @@ class Contest:
             split.training, split.validation, self.catalogue, folder, for_live=False
         )
         network = self.settings.network.model_copy(update={"direct_path": False})
-        settings = self.settings.model_copy(update={"inputs": "paper", "network": network})
-        return replace(self, dataset=dataset, settings=settings)
+        plain = {"inputs": "paper", "network": network, "perceptron": None}
+        return replace(
+            self, dataset=dataset, settings=self.settings.model_copy(update=plain), period=None
+        )
 
     @cached_property
     def _live(self) -> Replay:
@@ -108,7 +112,7 @@ class Contest:
 
     @cached_property
     def _supernet(self) -> FitResult:
-        space, networks, _, setup, _, sample, _ = self._components
+        space, networks, _, setup, _, sample = self._components
         with self._stage("supernet") as stage:
             return train_supernet(space, networks, setup, sample, self.settings.supernet, stage)
 
@@ -117,7 +121,7 @@ class Contest:
         return self._search("search")
 
     def _search(self, name: str, **changes: Any) -> SearchResult:
-        space, networks, costs, setup, _, sample, _ = self._components
+        space, networks, costs, setup, _, sample = self._components
         supernet = networks.supernet(space, self._supernet.weights)
         settings, validation = (
             self.settings.search.model_copy(update=changes),
@@ -153,8 +157,13 @@ class Contest:
                 settings.finetune,
                 stage,
             )
-        distilling = partial(self._stage, f"{contestant} distil")
-        ensemble, _ = build_final_model(finalists, runs, parts, settings, distilling)
+        ensemble = build_final_model(
+            finalists, runs, parts, settings, lambda name: self._stage(f"{contestant} {name}")
+        ).ensemble
+        if self.period:
+            ensemble = calibrated_in_time(
+                ensemble, self.dataset, self.split, self.catalogue, config.window, self.period
+            )
         return self._exported(ensemble.export(), ensemble.architecture)
 
     def _searched(self, contestant: Contestant) -> Architecture | None:

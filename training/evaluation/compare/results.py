@@ -14,6 +14,7 @@ from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.evaluation.compare.contest import Contest
 from tutortrace.training.evaluation.compare.folds import Fold
 from tutortrace.training.evaluation.compare.names import Contestant
+from tutortrace.training.lasting import calibration_period
 from tutortrace.training.runtime.run import Run
 from tutortrace.training.settings import TrainSettings
 
@@ -44,12 +45,18 @@ def compare(
     measured: dict[str, list[Metrics]] = {contestant: [] for contestant in contestants}
     for number, fold in enumerate(folds, 1):
         split, prepared = fold.split, folder / f"fold-{number}"
+        after = None if fold.since is None else int(fold.since) - 1
+        period = calibration_period(split, settings, after)
         dataset = Dataset.prepare(
-            split.training, split.validation, catalogue, prepared, for_live=settings.inputs == "all"
+            split.training,
+            split.validation,
+            catalogue,
+            prepared,
+            period and period[0],
+            for_live=settings.inputs == "all",
         )
-        after = None if fold.since is None else fold.since - 1
         contest = Contest(
-            dataset, settings, split, catalogue, run, prepared, f"fold {number}", after
+            dataset, settings, split, catalogue, run, prepared, f"fold {number}", after, period
         )
         for contestant in contestants:
             measured[contestant].append(contest.score(contestant).metrics())

@@ -9,6 +9,7 @@ import numpy as np
 from tutortrace.schemas import clock
 from tutortrace.schemas.manifest import Manifest
 from tutortrace.serving.inference.comparison import is_worse
+from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.enas.search import SearchResult
 from tutortrace.training.evaluation.later import LaterPeriod
 from tutortrace.training.evaluation.report import plots
@@ -28,7 +29,7 @@ def render(
     manifest: Manifest,
     findings: Findings,
     *,
-    members: int,
+    ensemble: Ensemble,
     supernet: FitResult | None,
     runs: Sequence[FitResult],
     distilled: FitResult | None,
@@ -54,7 +55,9 @@ def render(
         manifest=manifest,
         settings=json.dumps(manifest.settings, indent=2),
         split=findings.split,
-        members=members,
+        members=len(ensemble.members),
+        perceptron=ensemble.perceptron is not None,
+        calibration=ensemble.calibration,
         distilled=distilled is not None,
         search=search,
         measures=MEASURES,

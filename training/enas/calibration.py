@@ -1,0 +1,80 @@
+"""How the networks' output becomes the served logit, and the fits that decide it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import expit
+
+STUDENT_PRIOR = 20.0  # students' worth of pull toward leaving the logits as they are
+MOST_FOR_AN_ITEM = 20.0  # answers' worth of evidence, since an item's errors agree
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    """correction = scale * output + shift + the two slopes times their live estimates.
+
+    The served logit is the live logit plus a share of that correction. Without the live model, it
+    is scale * output + shift.
+    """
+
+    scale: float = 1.0
+    shift: float = 0.0
+    logit_slope: float = 0.0
+    variance_slope: float = 0.0
+    share_with_id: float = 1.0  # for an item that has an id of its own in the network
+    share_without_id: float = 1.0
+
+
+UNCALIBRATED = Calibration()
+
+
+def platt(
+    correct: np.ndarray, logits: np.ndarray, students: np.ndarray, offset: np.ndarray | float = 0.0
+) -> tuple[float, float]:
+    """Platt's scale and shift, trusted as far as the number of students behind them warrants.
+
+    A few long histories are many answers but little evidence, since a student's errors agree.
+    """
+    fit = minimize(
+        lambda line: log_loss(correct, offset + line[0] * logits + line[1]),
+        [1.0, 0.0],
+        bounds=[(0.05, 3.0), (-3.0, 3.0)],
+    )
+    counts = np.unique(students, return_counts=True)[1].astype(np.float64)
+    effective = counts.sum() ** 2 / (counts**2).sum()
+    trust = effective / (effective + STUDENT_PRIOR)
+    return float(1 + trust * (fit.x[0] - 1)), float(trust * fit.x[1])
+
+
+def anchor(own: np.ndarray, live: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Returns the weights on `columns` that bring the logits `own` closest to `live`.
+
+    The live model keeps itself calibrated along these columns as it learns, so a correction that is
+    a straight line in them only mends how training's estimates differed from service's.
+    """
+    target = expit(live)
+    start = np.zeros(columns.shape[1])
+    return minimize(lambda weights: log_loss(target, own + columns @ weights), start).x
+
+
+def lasting_share(
+    correct: np.ndarray, live: np.ndarray, correction: np.ndarray, item: np.ndarray
+) -> tuple[float, float]:
+    """Returns the share of a correction that suits these answers, less and plus its standard error.
+
+    Both lie from 0 to 1, and they are 0 and 1 where there is no evidence.
+    """
+    weights = 1 / (1 + np.bincount(item)[item] / MOST_FOR_AN_ITEM)
+    information = weights @ (expit(live) * expit(-live) * correction**2)
+    if information < 1:
+        return 0.0, 1.0
+    best = minimize_scalar(
+        lambda share: log_loss(correct, live + share * correction, weights), bounds=(-3, 3)
+    ).x
+    low, high = np.clip([best - information**-0.5, best + information**-0.5], 0, 1).tolist()
+    return low, high
+
+
+def log_loss(correct: np.ndarray, logits: np.ndarray, weights: np.ndarray | None = None) -> float:
+    return float(np.average(np.logaddexp(0, logits) - correct * logits, weights=weights))

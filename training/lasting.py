@@ -1,0 +1,87 @@
+"""Calibrates a model on answers that came after those it learned from.
+
+Part of a correction to the live model is particular to the period in which it was learned, and
+validation students of that same period cannot show which.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logit
+
+from tutortrace.schemas.inputs import Input
+from tutortrace.serving.features.estimates import EASINESS_VARIANCE, LOGIT, SCALE
+from tutortrace.serving.features.items import MISSING
+from tutortrace.serving.inference.network import Catalogue
+from tutortrace.training.components import trained_network
+from tutortrace.training.data.dataset import Dataset
+from tutortrace.training.data.split import FEWEST_LATER, MOST_LATER, Split, moment_before_latest
+from tutortrace.training.enas.calibration import anchor, lasting_share
+from tutortrace.training.enas.ensemble import Ensemble
+from tutortrace.training.settings import TrainSettings
+
+
+def calibration_period(
+    split: Split, settings: TrainSettings, end: int | None
+) -> tuple[int, int] | None:
+    """Returns the start and the end of a period half as long as the later one, if one is wanted."""
+    if end is None or not (
+        settings.later_share and settings.calibrate and settings.inputs == "all"
+    ):
+        return None
+    earlier = replace(split, training=replace(split.training, before=end + 1))
+    timed = len(earlier.training.timestamps())
+    count = min(max(round(settings.later_share / 2 * timed), FEWEST_LATER), MOST_LATER)
+    start = moment_before_latest(count, earlier) if 2 * count < timed else None
+    return None if start is None else (start, end)
+
+
+def calibrated_in_time(
+    ensemble: Ensemble,
+    dataset: Dataset,
+    split: Split,
+    catalogue: Catalogue,
+    window: int,
+    period: tuple[int, int],
+) -> Ensemble:
+    """Replays the answers after the period's start, and reads their outcomes up to its end.
+
+    Validation students have vouched for the correction on items that have an id, so it is cut only
+    as far as the period shows that it must be. On other items it has to earn its share.
+    """
+    start, end = period
+    network = trained_network(ensemble.export(), ensemble.architecture, window, dataset)
+    table, pieces = network.table(split.training.log.item_ids, catalogue), []
+    for history in map(dataset.live.replay.estimated, split.learners.histories()):
+        wanted = history.timestamp > start
+        columns = history.item, history.correct, history.timestamp, history.estimates
+        pieces.append([c[wanted] for c in (*columns, network.score(history, table, wanted))])
+    item, correct, timestamp, estimates, probability = map(
+        np.concatenate, zip(*pieces, strict=True)
+    )
+    own, live = (
+        logit(probability.astype(np.float64).clip(1e-6, 1 - 1e-6)),
+        estimates[:, LOGIT] / SCALE,
+    )
+
+    lines = np.column_stack([np.ones(len(live)), live, estimates[:, EASINESS_VARIANCE] / SCALE])
+    weights = anchor(own, live, lines)
+    correction = own + lines @ weights - live
+
+    def share(among: np.ndarray) -> tuple[float, float]:
+        rows = among & (timestamp <= end)
+        return lasting_share(correct[rows], live[rows], correction[rows], item[rows])
+
+    reads_ids = Input.ITEM in network.inputs
+    has_id = (table["item"][item] != MISSING) & reads_ids
+    without_id = share(~has_id)[0]
+    shift, logit_slope, variance_slope = weights.tolist()
+    calibration = replace(
+        ensemble.calibration,
+        shift=ensemble.calibration.shift + shift,
+        logit_slope=logit_slope,
+        variance_slope=variance_slope,
+        share_with_id=share(has_id)[1] if reads_ids else without_id,
+        share_without_id=without_id,
+    )
+    return replace(ensemble, calibration=calibration)
