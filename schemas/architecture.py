@@ -48,11 +48,14 @@ class Architecture(BaseModel):
     decoder: tuple[Block, ...] = Field(min_length=1)
     corrects_live: bool = Field(False, exclude_if=lambda value: not value)
     """Whether the network's output is added to the live model's logit."""
+    gated_by_item: bool = Field(False, exclude_if=lambda value: not value)
+    """Whether the share of that output depends on the item's having an id in the network."""
 
     @property
     def inputs(self) -> tuple[Input, ...]:
         """All that the network reads."""
         read = self.embedded + ((Input.LIVE,) if self.corrects_live else ())
+        read += (Input.ITEM,) if self.gated_by_item else ()
         return tuple(name for name in Input if name in read)
 
     @property

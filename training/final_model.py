@@ -33,7 +33,9 @@ def finalists_of(winner: Architecture, parts: Components, settings: TrainSetting
         return Finalists(winner)
     cheaper = estimated_cost(winner, config) < estimated_cost(fixed, config)
     # Near these accuracies, a difference in log loss goes with about as much in AUC.
-    return Finalists(winner, fixed, settings.search.tolerance / 2 if cheaper else 0.0)
+    # A perceptron that gives half of the output halves that difference.
+    margin = settings.search.tolerance / (1 if settings.perceptron else 2)
+    return Finalists(winner, fixed, margin if cheaper else 0.0)
 
 
 def build_final_model(

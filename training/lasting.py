@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logit
 
-from tutortrace.schemas.inputs import Input
 from tutortrace.serving.features.estimates import EASINESS_VARIANCE, LOGIT, SCALE
 from tutortrace.serving.features.items import MISSING
 from tutortrace.serving.inference.network import Catalogue
@@ -46,8 +45,8 @@ def calibrated_in_time(
 ) -> Ensemble:
     """Replays the answers after the period's start, and reads their outcomes up to its end.
 
-    Validation students have vouched for the correction on items that have an id, so it is cut only
-    as far as the period shows that it must be. On other items it has to earn its share.
+    On items without an id, the correction gets the least share that the period allows. Validation
+    students have vouched for it on the others, so there it gets the middle of that range.
     """
     start, end = period
     network = trained_network(ensemble.export(), ensemble.architecture, window, dataset)
@@ -72,8 +71,7 @@ def calibrated_in_time(
         rows = among & (timestamp <= end)
         return lasting_share(correct[rows], live[rows], correction[rows], item[rows])
 
-    reads_ids = Input.ITEM in network.inputs
-    has_id = (table["item"][item] != MISSING) & reads_ids
+    has_id = table["item"][item] != MISSING
     without_id = share(~has_id)[0]
     shift, logit_slope, variance_slope = weights.tolist()
     calibration = replace(
@@ -81,7 +79,8 @@ def calibrated_in_time(
         shift=ensemble.calibration.shift + shift,
         logit_slope=logit_slope,
         variance_slope=variance_slope,
-        share_with_id=share(has_id)[1] if reads_ids else without_id,
+        share_with_id=max(without_id, sum(share(has_id)) / 2),
         share_without_id=without_id,
     )
-    return replace(ensemble, calibration=calibration)
+    gated = ensemble.architecture.model_copy(update={"gated_by_item": True})
+    return replace(ensemble, architecture=gated, calibration=calibration)

@@ -6,11 +6,13 @@ from typing import Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from scipy.special import expit
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Strict
 from tutortrace.serving.features.windows import TokenisedLog
+from tutortrace.serving.inference.metrics import measure
 from tutortrace.training.data.batches import ValidationSet
 from tutortrace.training.enas.cost import estimated_cost
 from tutortrace.training.enas.model import Genome, Network, fitness
@@ -19,6 +21,7 @@ from tutortrace.training.enas.space import Space
 from tutortrace.training.runtime.stage import Stage
 
 Score = Callable[[Architecture], float]
+STANDARD_ERRORS = 2.0
 RETRIES = 20  # mutations, to make a child unlike everything scored so far
 
 
@@ -68,6 +71,21 @@ def cheapest_within(tolerance: float, scores: Sequence[float], costs: Sequence[f
     return next(n for n in front(scores, costs) if scores[n] >= max(scores) - tolerance)
 
 
+def assured_aucs(correct: np.ndarray, logits: Sequence[np.ndarray], founders: int) -> list[float]:
+    """Returns each finalist's AUC, less the luck that it may have had against the best founder.
+
+    The founders come first, and were not picked from many. So on few answers one of them wins.
+    """
+    aucs = [measure(correct, own).auc or 0.5 for own in map(expit, logits)]
+    if not founders:
+        return aucs
+    losses = np.logaddexp(0, logits) - correct * np.array(logits)
+    # Near these accuracies, a difference in log loss goes with about as much in AUC.
+    errors = (losses - losses[np.argmax(aucs[:founders])]).std(axis=1) / np.sqrt(len(correct))
+    errors[:founders] = 0
+    return (aucs - STANDARD_ERRORS * errors).tolist()
+
+
 def search_supernet(
     space: Space,
     supernet: Network,
@@ -98,13 +116,16 @@ def search_supernet(
     designs, scores = [design for design, _ in scored], [score for _, score in scored]
     prices = [*map(cost, designs)]
     finalists = sorted(range(len(scores)), key=lambda number: -scores[number])[: settings.finalists]
+    founders = len(search.initial) if settings.tolerance else 0
     if settings.tolerance:
-        founders = range(min(len(search.initial), len(scores)))
-        finalists = sorted({*founders, *front(scores, prices)[-settings.finalists :]})
-    aucs = [scores[number] for number in finalists]
+        finalists = sorted(
+            {*range(min(founders, len(scores))), *front(scores, prices)[-settings.finalists :]}
+        )
+    whole = sample
     if len(sample.rows) < len(validation):
         whole = ValidationSet(validation, config.window, costs.networks.device)
-        aucs = stage.ranks.map(lambda number: fitness(supernet, designs[number], whole), finalists)
+    logits = stage.ranks.map(lambda n: whole.logits(supernet, designs[n]).numpy(), finalists)
+    aucs = assured_aucs(whole.correct, logits, founders=sum(n < founders for n in finalists))
     winner = finalists[cheapest_within(settings.tolerance, aucs, [prices[n] for n in finalists])]
     decisive = not settings.founder or max(aucs) > aucs[0] + settings.tolerance
     return SearchResult(designs[winner], scores, prices, winner, decisive)

@@ -7,7 +7,14 @@ from tutortrace.schemas.inputs import Input
 from tutortrace.training.enas.cost import estimated_cost
 from tutortrace.training.enas.finetune import Finalists
 from tutortrace.training.enas.model import ALL_GLOBAL, ALL_LOCAL
-from tutortrace.training.enas.search import Search, SearchSettings, cheapest_within, front, reduced
+from tutortrace.training.enas.search import (
+    Search,
+    SearchSettings,
+    assured_aucs,
+    cheapest_within,
+    front,
+    reduced,
+)
 from tutortrace.training.enas.space import Space
 from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.runtime.trainer import FitResult
@@ -105,6 +112,17 @@ def test_the_cheapest_within_noise_of_the_best_wins():
     scores, costs = [0.800, 0.7995, 0.790, 0.795, 0.7992], [1.0, 0.6, 0.2, 0.7, 0.4]
     assert front(scores, costs) == [2, 4, 1, 0]
     assert [cheapest_within(noise, scores, costs) for noise in (0, 0.001, 0.1)] == [0, 4, 2]
+
+
+@pytest.mark.parametrize(("answers", "believed"), [(300, False), (100_000, True)])
+def test_a_small_lead_over_the_fixed_design_counts_only_on_enough_answers(answers, believed):
+    random = np.random.default_rng(1)
+    truth = random.normal(size=answers)
+    correct = (random.logistic(size=answers) < truth).astype(float)
+    logits = [truth + noise * random.normal(size=answers) for noise in (0.3, 0.1)]
+    plain, assured = (assured_aucs(correct, logits, founders) for founders in (0, 1))
+    assert plain[1] > plain[0] == assured[0]
+    assert (assured[1] > assured[0]) == believed
 
 
 def test_a_search_that_gains_only_noise_stops_early():
