@@ -1,5 +1,6 @@
 """The search on simulated courses with one planted cause, against random search."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +12,16 @@ from tutortrace.serving.files.options import ReadOptions
 from tutortrace.training.components import assemble
 from tutortrace.training.data.batches import ValidationSet
 from tutortrace.training.data.split import split_students
+from tutortrace.training.enas.cost import estimated_cost
 from tutortrace.training.enas.model import fitness
 from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import search_supernet
 from tutortrace.training.runtime.stage import Stage
 
-STUDENTS, ANSWERS, ITEMS, SEEDS = 500, 50, 20, (0, 1, 2)
+STUDENTS, ANSWERS, ITEMS, SEEDS = 1000, 50, 20, (0, 1, 2, 3, 4)
 # The paper's inputs alone, since the live model would find either cause by itself.
 SETTINGS = {"preset": "quick", "inputs": "paper", "supernet": {"epochs": 12, "steps": 300}}
-SEARCH = {"population": 12, "generations": 6, "founder": False, "patience": None}
+SEARCH = {"population": 12, "generations": 10, "founder": False, "patience": None}
 
 
 def _write(path: Path, cause: str) -> None:
@@ -52,7 +54,11 @@ def run(folder: Path) -> None:
         space, networks, costs, setup, _, sample = assemble(dataset, settings)
         trained = train_supernet(space, networks, setup, sample, settings.supernet, Stage())
         supernet = networks.supernet(space, trained.weights)
-        validation = ValidationSet(dataset.validation, setup.window, networks.device)
+        tested = prepared(
+            replace(split, validation=split.test), folder / f"{needed}-test", **SETTINGS
+        )
+        test = ValidationSet(tested[0].validation, setup.window, networks.device)
+        usual = estimated_cost(space.fixed(), settings.network)
         for strategy in ("evolution", "random"):
             search = settings.search.model_copy(update=SEARCH | {"strategy": strategy})
             results = [
@@ -64,9 +70,8 @@ def run(folder: Path) -> None:
             inputs = [result.winner.inputs for result in results]
             found = sum(any(name.startswith(needed) for name in own) for own in inputs)
             noise = sum("explanation" in own for own in inputs)
-            cost = np.mean([result.costs[result.winner_number] for result in results])
-            auc = np.mean([fitness(supernet, result.winner, validation) for result in results])
-            detail = (
-                f"of {len(SEEDS)} winners, {found} read it and {noise} the noise; cost {cost:.2f}"
-            )
-            report(f"only {cause}, {strategy}: validation AUC", float(auc), detail)
+            cost = np.mean([estimated_cost(r.winner, settings.network) for r in results]) / usual
+            best = np.mean([max(result.scores) for result in results])
+            auc = np.mean([fitness(supernet, result.winner, test) for result in results])
+            detail = f"of {len(SEEDS)} winners, {found} read it and {noise} the noise; cost {cost:.2f}; best score {best:.4f}"
+            report(f"only {cause}, {strategy}: test AUC", float(auc), detail)

@@ -70,7 +70,7 @@ class EveryPair(nn.Module):
 def run(folder: Path) -> None:
     split = development("assist09", folder)
     dataset, settings = prepared(split, folder, preset="paper", network={"dropout": 0.0})
-    space, networks, _, setup, _, _, _ = assemble(dataset, settings)
+    space, networks, _, setup, _, _ = assemble(dataset, settings)
     network, loader = networks.supernet(space), setup.loader
     plain = copy.deepcopy(network)
     for stack in (plain.encoder, plain.decoder):

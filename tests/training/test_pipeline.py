@@ -135,7 +135,10 @@ def test_a_time_budget_becomes_steps_that_reproduce_the_model(site, files, monke
     fake = type("Clock", (), {"monotonic": lambda: next(clock), "time": stage.time.time})
     for module in ("training.runtime.stage", "training.runtime.run", "cli.train"):
         monkeypatch.setattr(f"tutortrace.{module}.time", fake)
+    # Whether a second run helps is luck on so little training, and only two are distilled.
+    monkeypatch.setattr("tutortrace.training.final_model.pick_members", lambda runs, *_: runs[:2])
     settings = tomllib.loads(TINY.read_text())
+    settings["perceptron"]["steps"] = None
     settings["finetune"] |= {"steps": None, "epochs": 2, "distil_epochs": 3}
     site.run("train", *files, "--config", as_toml(settings), "--time-budget", "10m", "--out", "a")
     assert next(clock) == pytest.approx(600, rel=0.15)
@@ -143,6 +146,7 @@ def test_a_time_budget_becomes_steps_that_reproduce_the_model(site, files, monke
     assert timed.manifest.settings["time_budget"] is None
     assert timed.manifest.settings["finetune"]["runs"] > 1
     assert timed.manifest.settings["finetune"]["distil_steps"]
+    assert timed.manifest.settings["perceptron"]["steps"]
     site.run("train", *files, "--config", as_toml(timed.manifest.settings), "--out", "b")
     assert trained(Bundle.read(Path("b"))) == trained(timed)
 

@@ -6,22 +6,21 @@ from typing import Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
-from scipy.special import expit
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Strict
 from tutortrace.serving.features.windows import TokenisedLog
-from tutortrace.serving.inference.metrics import measure
 from tutortrace.training.data.batches import ValidationSet
+from tutortrace.training.enas.calibration import log_loss
 from tutortrace.training.enas.cost import estimated_cost
 from tutortrace.training.enas.model import Genome, Network, fitness
 from tutortrace.training.enas.networks import CostModel
+from tutortrace.training.enas.selection import assured_aucs, cheapest_within, front, pruned
 from tutortrace.training.enas.space import Space
 from tutortrace.training.runtime.stage import Stage
 
 Score = Callable[[Architecture], float]
-STANDARD_ERRORS = 2.0
 RETRIES = 20  # mutations, to make a child unlike everything scored so far
 
 
@@ -54,36 +53,8 @@ class SearchResult:
     # The next two have an entry for each architecture, in the order of scoring.
     scores: list[float]  # validation AUC under the supernet's weights
     costs: list[float]  # estimated, as a share of the fixed design's
-    winner_number: int
+    winner_number: int  # of the architecture that the winner was pruned from
     decisive: bool  # whether any architecture beat the first one by more than the tolerance
-
-
-def front(scores: Sequence[float], costs: Sequence[float]) -> list[int]:
-    """Returns the numbers of those that nothing cheaper matches, the cheapest first."""
-    kept: list[int] = []
-    for number in sorted(range(len(scores)), key=lambda n: (costs[n], -scores[n])):
-        if not kept or scores[number] > scores[kept[-1]]:
-            kept.append(number)
-    return kept
-
-
-def cheapest_within(tolerance: float, scores: Sequence[float], costs: Sequence[float]) -> int:
-    return next(n for n in front(scores, costs) if scores[n] >= max(scores) - tolerance)
-
-
-def assured_aucs(correct: np.ndarray, logits: Sequence[np.ndarray], founders: int) -> list[float]:
-    """Returns each finalist's AUC, less the luck that it may have had against the best founder.
-
-    The founders come first, and were not picked from many. So on few answers one of them wins.
-    """
-    aucs = [measure(correct, own).auc or 0.5 for own in map(expit, logits)]
-    if not founders:
-        return aucs
-    losses = np.logaddexp(0, logits) - correct * np.array(logits)
-    # Near these accuracies, a difference in log loss goes with about as much in AUC.
-    errors = (losses - losses[np.argmax(aucs[:founders])]).std(axis=1) / np.sqrt(len(correct))
-    errors[:founders] = 0
-    return (aucs - STANDARD_ERRORS * errors).tolist()
 
 
 def search_supernet(
@@ -128,7 +99,15 @@ def search_supernet(
     aucs = assured_aucs(whole.correct, logits, founders=sum(n < founders for n in finalists))
     winner = finalists[cheapest_within(settings.tolerance, aucs, [prices[n] for n in finalists])]
     decisive = not settings.founder or max(aucs) > aucs[0] + settings.tolerance
-    return SearchResult(designs[winner], scores, prices, winner, decisive)
+
+    def loss(architecture: Architecture) -> float:
+        logits = sample.logits(supernet, architecture).numpy()
+        return stage.ranks.broadcast(log_loss(sample.correct, logits))
+
+    design = designs[winner]
+    if settings.tolerance and winner >= founders:
+        design = pruned(design, space, loss, settings.tolerance / 2)
+    return SearchResult(design, scores, prices, winner, decisive)
 
 
 @dataclass(kw_only=True)

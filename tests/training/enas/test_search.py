@@ -10,11 +10,9 @@ from tutortrace.training.enas.model import ALL_GLOBAL, ALL_LOCAL
 from tutortrace.training.enas.search import (
     Search,
     SearchSettings,
-    assured_aucs,
-    cheapest_within,
-    front,
     reduced,
 )
+from tutortrace.training.enas.selection import assured_aucs, cheapest_within, front, pruned
 from tutortrace.training.enas.space import Space
 from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.runtime.trainer import FitResult
@@ -123,6 +121,18 @@ def test_a_small_lead_over_the_fixed_design_counts_only_on_enough_answers(answer
     plain, assured = (assured_aucs(correct, logits, founders) for founders in (0, 1))
     assert plain[1] > plain[0] == assured[0]
     assert (assured[1] > assured[0]) == believed
+
+
+def test_pruning_keeps_what_the_loss_needs_and_an_input_for_each_side():
+    needed = SPACE.inputs[2]
+
+    def loss(architecture):
+        return (needed not in architecture.encoder_inputs) + (architecture.decoder[1] != ALL_GLOBAL)
+
+    found = pruned(SPACE.uniform(ALL_GLOBAL), SPACE, loss, slack=0.001)
+    assert found.encoder_inputs == (needed,) and len(found.decoder_inputs) == 1
+    nothing = Block(local="none", first="none", second="none")
+    assert found.encoder + found.decoder == (nothing, nothing, nothing, ALL_GLOBAL)
 
 
 def test_a_search_that_gains_only_noise_stops_early():

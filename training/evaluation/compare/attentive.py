@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tutortrace.schemas.architecture import Architecture
+from tutortrace.schemas.device import Device
 from tutortrace.schemas.inputs import Input
 from tutortrace.serving.features.items import FIRST
 from tutortrace.training.enas.extensions import Layout
@@ -124,6 +125,8 @@ class Akt(nn.Module):
 
 class TorchSession:
     """Runs one of these networks where an onnxruntime session would run an exported graph."""
+
+    device = Device.CPU
 
     def __init__(self, network: nn.Module, architecture: Architecture) -> None:
         self.network, self.architecture = network.cpu().eval(), architecture

@@ -14,7 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tutortrace.serving.inference.metrics import MetricsCalculator
-from tutortrace.training.enas.search import SearchResult, front
+from tutortrace.training.enas.search import SearchResult
+from tutortrace.training.enas.selection import front
 from tutortrace.training.evaluation.scoring import Scored
 from tutortrace.training.runtime.trainer import FitResult
 
