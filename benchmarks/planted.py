@@ -71,7 +71,8 @@ def run(folder: Path) -> None:
             found = sum(any(name.startswith(needed) for name in own) for own in inputs)
             noise = sum("explanation" in own for own in inputs)
             cost = np.mean([estimated_cost(r.winner, settings.network) for r in results]) / usual
-            best = np.mean([max(result.scores) for result in results])
             auc = np.mean([fitness(supernet, result.winner, test) for result in results])
-            detail = f"of {len(SEEDS)} winners, {found} read it and {noise} the noise; cost {cost:.2f}; best score {best:.4f}"
+            detail = (
+                f"of {len(SEEDS)} winners, {found} read it and {noise} the noise; cost {cost:.2f}"
+            )
             report(f"only {cause}, {strategy}: test AUC", float(auc), detail)

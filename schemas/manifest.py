@@ -31,7 +31,7 @@ class Manifest(BaseModel):
     coarse_lag: bool = Field(description="Whether lags under 30 minutes count as 0.")
     trained_until: int | None = Field(
         None,
-        description="The last timestamp that the network's weights were fitted on.",
+        description="The last timestamp that the network was fitted or calibrated on.",
         exclude_if=lambda value: value is None,
     )
     parameters: int
