@@ -6,6 +6,7 @@
 import sys
 import tempfile
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 from benchmarks.data import SETS, development, prepared
@@ -32,9 +33,14 @@ def _measure(name: str, seed: int, folder: Path) -> None:
     result, design = run_enas(dataset, settings, Run()), parts.space.fixed()
     assert result
     searched = fixed = result.ensemble
-    if searched.architecture != design:
+    if searched.architecture.model_copy(update={"also_reads": ()}) != design:
         fixed = build_final_model(
-            Finalists(design), result.runs[1:], parts, settings, lambda _: nullcontext(Stage())
+            Finalists(design),
+            result.runs[1:],
+            result.perceptron,
+            parts,
+            settings,
+            partial(nullcontext, Stage()),
         ).ensemble
 
     def auc(model: Ensemble) -> float:

@@ -1,6 +1,8 @@
 """One point of the ENAS-KT search space: which inputs, and which operations in each block."""
 
+from collections.abc import Iterable
 from enum import StrEnum
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -48,17 +50,21 @@ class Architecture(BaseModel):
     decoder: tuple[Block, ...] = Field(min_length=1)
     corrects_live: bool = Field(False, exclude_if=lambda value: not value)
     """Whether the network's output is added to the live model's logit."""
-    gated_by_item: bool = Field(False, exclude_if=lambda value: not value)
-    """Whether the share of that output depends on the item's having an id in the network."""
+    also_reads: tuple[Input, ...] = Field((), exclude_if=lambda value: not value)
+    """What the perceptron beside the network and the calibration of its output read."""
 
     @property
     def inputs(self) -> tuple[Input, ...]:
         """All that the network reads."""
-        read = self.embedded + ((Input.LIVE,) if self.corrects_live else ())
-        read += (Input.ITEM,) if self.gated_by_item else ()
+        read = self.embedded + self.also_reads + ((Input.LIVE,) if self.corrects_live else ())
         return tuple(name for name in Input if name in read)
 
     @property
     def embedded(self) -> tuple[Input, ...]:
         """What either side selects."""
         return tuple(name for name in Input if name in self.encoder_inputs + self.decoder_inputs)
+
+    def reading(self, inputs: Iterable[Input]) -> Self:
+        """Returns the same network in a graph that has these inputs too."""
+        more = tuple(name for name in inputs if name not in self.inputs)
+        return self.model_copy(update={"also_reads": self.also_reads + more})

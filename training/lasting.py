@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logit
 
+from tutortrace.schemas.inputs import Input
 from tutortrace.serving.features.estimates import EASINESS_VARIANCE, LOGIT, SCALE
 from tutortrace.serving.features.items import MISSING
 from tutortrace.serving.inference.network import Catalogue
@@ -82,5 +83,5 @@ def calibrated_in_time(
         share_with_id=max(without_id, sum(share(has_id)) / 2),
         share_without_id=without_id,
     )
-    gated = ensemble.architecture.model_copy(update={"gated_by_item": True})
+    gated = ensemble.architecture.reading([Input.ITEM])
     return replace(ensemble, architecture=gated, calibration=calibration)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import search_supernet
 from tutortrace.training.enas.space import adapted
 from tutortrace.training.evaluation.report.findings import Findings
-from tutortrace.training.final_model import DISTIL, PERCEPTRON, build_final_model, finalists_of
+from tutortrace.training.final_model import build_final_model, finalists_of, train_perceptron
 from tutortrace.training.lasting import calibrated_in_time, calibration_period
 from tutortrace.training.packaging import EnasResult, package
 from tutortrace.training.presets import StageName
@@ -26,8 +27,8 @@ from tutortrace.training.settings import TrainSettings
 from tutortrace.training.similarity.stage import ExportedSimilarity
 
 # Each stage's share of the time that is left when it begins. The last takes the rest.
-SIMILARITY_SHARE, SUPERNET_SHARE, SEARCH_SHARE, FINETUNE_SHARE = 0.06, 0.12, 0.06, 0.82
-PERCEPTRON_TIME = 0.12  # of the time that is left after the search
+SIMILARITY_SHARE, SUPERNET_SHARE, SEARCH_SHARE = 0.06, 0.1, 0.06
+PERCEPTRON_SHARE, FINETUNE_SHARE = 0.25, 0.88
 REPORT_SECONDS = 2.0
 
 
@@ -101,19 +102,18 @@ def run_enas(
     held_out: int = 0,
     until: StageName | None = None,
 ) -> EnasResult | None:
-    """Trains the supernet, searches it, fine-tunes the finalists and builds the final model.
+    """Trains and searches the supernet, trains the perceptron and the finalists, and joins them.
 
     It leaves enough of the time budget to score `held_out` answers and to write the report.
     """
     parts = assemble(dataset, settings, ranks)
     space, networks, costs, setup, validation, sample = parts
-    supernet, search, reserve = None, None, REPORT_SECONDS
+    supernet, search, perceptron, reserve = None, None, None, REPORT_SECONDS
     key = _checkpoint_key(dataset, settings, "inputs", "network", "supernet_width", "architecture")
 
     if settings.architecture:
         winner = adapted(settings.architecture, list(dataset.training.tokens))
         winner = winner.model_copy(update={"corrects_live": space.corrects_live})
-        finalists = Finalists(winner)
         if not ranks.broadcast(costs.within_limits(winner)):
             raise TutorTraceError("The architecture is over the limit on parameters or latency.")
     else:
@@ -135,9 +135,15 @@ def run_enas(
                 settings.seed,
                 stage,
             )
-        winner, finalists = search.winner, finalists_of(search.winner, parts, settings)
+        winner = search.winner
     if until in (StageName.SUPERNET, StageName.SEARCH):
         return None
+
+    if settings.perceptron:
+        key += [settings.perceptron.model_dump()]
+        with run.stage("perceptron", key, PERCEPTRON_SHARE, reserve, ranks) as stage:
+            perceptron = train_perceptron(parts, settings.perceptron, stage)
+    finalists = finalists_of(winner, perceptron, parts, settings) if search else Finalists(winner)
 
     key += [settings.finetune.model_dump(), winner.model_dump()]
     distils = bool(settings.finetune.distil_epochs)
@@ -145,17 +151,15 @@ def run_enas(
         members = settings.finetune.members
         passes = members * len(validation.rows) + (1 if distils else members) * held_out
         reserve += costs.seconds_per_answer(winner) * passes
-    for_perceptron = PERCEPTRON_TIME if settings.perceptron else 0.0
-    share = (FINETUNE_SHARE if distils else 1.0) - for_perceptron
+    share = FINETUNE_SHARE if distils else 1.0
     with run.stage(StageName.FINETUNE, key, share, reserve, ranks) as stage:
         runs = fine_tune(finalists, supernet, networks, setup, validation, settings.finetune, stage)
     if until is StageName.FINETUNE:
         return None
 
-    key += [settings.model_dump(mode="json", include={"perceptron"})]
-    shares = {PERCEPTRON: for_perceptron and for_perceptron / (1 - share), DISTIL: 1.0}
-    ensemble, distilled, perceptron = build_final_model(
-        finalists, runs, parts, settings, lambda n: run.stage(n, key, shares[n], reserve, ranks)
+    distilling = partial(run.stage, "distil", key, reserve=reserve, ranks=ranks)
+    ensemble, distilled = build_final_model(
+        finalists, runs, perceptron, parts, settings, distilling
     )
     return EnasResult(ensemble, supernet, search, runs, distilled, perceptron)
 

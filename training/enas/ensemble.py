@@ -31,6 +31,10 @@ class Ensemble:
     def parameters(self) -> int:
         return sum(map(count_parameters, filter(None, [*self.members, self.perceptron])))
 
+    def beside(self, perceptron: Perceptron | None) -> "Ensemble":
+        architecture = self.architecture.reading(perceptron.inputs if perceptron else ())
+        return replace(self, architecture=architecture, perceptron=perceptron)
+
     def export(self) -> bytes:
         return export(self.members, self.architecture, self.perceptron, self.calibration)
 
@@ -48,6 +52,9 @@ class Ensemble:
         own = answers.logits(self.perceptron, self.architecture).numpy()
         return mean + PERCEPTRON_SHARE * (own - mean)
 
+    def loss(self, answers: ValidationSet) -> float:
+        return log_loss(answers.correct, self.logits(answers))
+
 
 def pick_members(
     members: Sequence[Member], validation: ValidationSet, affordable: Callable[[int], bool]
@@ -61,12 +68,6 @@ def mean_logits(members: Sequence[Member], answers: ValidationSet) -> np.ndarray
     for architecture, network in members:
         total += answers.logits(network, architecture).numpy()
     return total / len(members)
-
-
-def joined(ensemble: Ensemble, perceptron: Perceptron, validation: ValidationSet) -> Ensemble:
-    """Adds the perceptron if it lowers the validation loss."""
-    both = ensemble, replace(ensemble, perceptron=perceptron)
-    return min(both, key=lambda each: log_loss(validation.correct, each.logits(validation)))
 
 
 def calibrated(ensemble: Ensemble, validation: ValidationSet) -> Ensemble:

@@ -110,7 +110,7 @@ class TokenGraph(Graph):
         if perceptron:
             share = PERCEPTRON_SHARE * scale
             outputs = [
-                self.direct(perceptron.direct, perceptron.embeddings, chosen.embedded, share)
+                self.direct(perceptron.direct, perceptron.embeddings, perceptron.inputs, share)
             ]
             scale -= share
         outputs += [self.network(member, chosen, scale / len(members)) for member in members]

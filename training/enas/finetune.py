@@ -1,6 +1,6 @@
 """Trains the search's winner, and perhaps a rival, once or several times."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pydantic import NonNegativeInt, PositiveInt
@@ -31,11 +31,13 @@ class Finalists:
     winner: Architecture
     rival: Architecture | None = None
     margin: float = 0.0  # in validation loss, by which the rival must be better to lead
+    loss: Callable[[Architecture, FitResult], float] = lambda architecture, run: run.loss
 
     def leader(self, runs: Sequence[FitResult]) -> Architecture:
-        if self.rival and len(runs) > 1 and runs[1].loss < runs[0].loss - self.margin:
-            return self.rival
-        return self.winner
+        if not self.rival or len(runs) < 2:
+            return self.winner
+        lead = self.loss(self.winner, runs[0]) - self.loss(self.rival, runs[1])
+        return self.rival if lead > self.margin else self.winner
 
     def of_run(self, number: int, runs: Sequence[FitResult]) -> Architecture:
         return self.rival if self.rival and number == 1 else self.leader(runs[:number])
@@ -77,6 +79,8 @@ def fine_tune(
         for run in sorted(runs[2:], key=lambda run: run.loss)[2 * config.members :]:
             run.weights = {}
         finished = len(runs) == config.runs or runs[-1].steps == left or stage.out_of_time
+        # After the finalists' runs, one that the clock would cut short is not worth beginning.
+        finished = finished or (len(runs) > 1 and not stage.has_time_for(stage.elapsed / len(runs)))
         saved = {"runs": [vars(run) for run in runs], "finished": finished}
         stage.save(saved)
     return runs

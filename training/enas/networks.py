@@ -1,6 +1,7 @@
 """Makes seeded networks, and measures what they cost to serve."""
 
 import timeit
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -43,9 +44,8 @@ class NetworkFactory:
         """Returns a network of one architecture, with its part of `weights` or else new ones."""
         return self._build(Network, Space.of(architecture), self.config, weights, 1, run)
 
-    def perceptron(self, architecture: Architecture, weights: Weights | None = None) -> Perceptron:
-        """Returns one that reads all that the architecture selects."""
-        return self._build(Perceptron, architecture.embedded, self.config, weights, 2)
+    def perceptron(self, inputs: Sequence[Input], weights: Weights | None = None) -> Perceptron:
+        return self._build(Perceptron, inputs, self.config, weights, 2)
 
     def _build(
         self,
@@ -74,13 +74,12 @@ class CostModel:
     max_latency_ms: float | None
 
     def within_limits(
-        self, architecture: Architecture, members: int = 1, *, with_perceptron: bool = False
+        self, architecture: Architecture, members: int = 1, perceptron: Perceptron | None = None
     ) -> bool:
         if not (self.max_parameters or self.max_latency_ms):
             return True
         networks = [self.networks.standalone(architecture, run=run) for run in range(members)]
-        perceptron = self.networks.perceptron(architecture) if with_perceptron else None
-        model = Ensemble(architecture, networks, perceptron)
+        model = Ensemble(architecture, networks).beside(perceptron)
         if model.parameters > (self.max_parameters or np.inf):
             return False
         return not self.max_latency_ms or self.latency_ms(model) <= self.max_latency_ms

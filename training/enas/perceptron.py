@@ -23,6 +23,7 @@ class Perceptron(nn.Module):
         self, inputs: Sequence[Input], config: ModelConfig, vocabulary: Vocabulary
     ) -> None:
         super().__init__()
+        self.inputs = tuple(inputs)
         narrow_ids = config.model_copy(update={"width": config.perceptron_width})
         wide = narrow_ids.model_copy(update={"id_width": None})
         self.embeddings = nn.ModuleDict(
@@ -32,7 +33,7 @@ class Perceptron(nn.Module):
 
     def forward(self, tokens: dict[Input, Tensor], cut: Tensor, chosen: Architecture) -> Tensor:
         """Logits, (batch, history + candidates), as `Network` gives them."""
-        embedded = {name: self.embeddings[name](tokens[name]) for name in chosen.embedded}
+        embedded = {name: self.embeddings[name](tokens[name]) for name in self.inputs}
         logits = self.direct(embedded)
         return logits + live_logit(tokens) if chosen.corrects_live else logits
 

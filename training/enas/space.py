@@ -133,4 +133,4 @@ def adapted(architecture: Architecture, available: Sequence[Input]) -> Architect
             f"The architecture reads {', '.join(architecture.inputs)}, and this data leaves "
             "one of its sides with no input. Train without --architecture."
         )
-    return architecture.model_copy(update=sides | {"gated_by_item": False})
+    return architecture.model_copy(update=sides | {"also_reads": ()})

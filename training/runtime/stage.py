@@ -32,7 +32,12 @@ class Stage:
 
     @property
     def out_of_time(self) -> bool:
-        return math.isfinite(self.seconds) and self.ranks.broadcast(self.elapsed >= self.seconds)
+        return not self.has_time_for(0)
+
+    def has_time_for(self, seconds: float) -> bool:
+        if not math.isfinite(self.seconds):
+            return True
+        return self.ranks.broadcast(self.elapsed + seconds < self.seconds)
 
     def report(self, done: float, note: str = "") -> None:
         self.show(min(1.0, max(done, self.elapsed / max(self.seconds, 1e-9))), note)

@@ -1,7 +1,7 @@
 """Trains every contestant on one fold, under the same settings."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ from tutortrace.training.evaluation.compare.bkt import Bkt
 from tutortrace.training.evaluation.compare.dkt import Dkt
 from tutortrace.training.evaluation.compare.names import Contestant
 from tutortrace.training.evaluation.scoring import Scored, replay, score
-from tutortrace.training.final_model import build_final_model, finalists_of
+from tutortrace.training.final_model import build_final_model, finalists_of, train_perceptron
 from tutortrace.training.lasting import calibrated_in_time
 from tutortrace.training.runtime.run import Run
 from tutortrace.training.runtime.trainer import FitResult, Trainer
@@ -117,6 +117,13 @@ class Contest:
             return train_supernet(space, networks, setup, sample, self.settings.supernet, stage)
 
     @cached_property
+    def _perceptron(self) -> FitResult | None:
+        if self.settings.perceptron is None:
+            return None
+        with self._stage("perceptron") as stage:
+            return train_perceptron(self._components, self.settings.perceptron, stage)
+
+    @cached_property
     def _found(self) -> SearchResult:
         return self._search("search")
 
@@ -145,7 +152,9 @@ class Contest:
         settings = self.settings.model_copy(update={"network": config})
         parts, supernet = assemble(self.dataset, settings), self._supernet if searched else None
         finalists = (
-            finalists_of(architecture, parts, settings) if searched else Finalists(architecture)
+            finalists_of(architecture, self._perceptron, parts, settings)
+            if searched
+            else Finalists(architecture)
         )
         with self._stage(contestant) as stage:
             runs = fine_tune(
@@ -157,9 +166,10 @@ class Contest:
                 settings.finetune,
                 stage,
             )
-        ensemble = build_final_model(
-            finalists, runs, parts, settings, lambda name: self._stage(f"{contestant} {name}")
-        ).ensemble
+        distilling = partial(self._stage, f"{contestant} distil")
+        ensemble, _ = build_final_model(
+            finalists, runs, self._perceptron, parts, settings, distilling
+        )
         if self.period:
             ensemble = calibrated_in_time(
                 ensemble, self.dataset, self.split, self.catalogue, config.window, self.period
