@@ -35,6 +35,7 @@ class Connections:
     def __init__(self, engine: sa.Engine) -> None:
         self._engine = engine
         self._at_hand: list[sa.Connection] = []
+        self._waiting: set[int] = set()  # threads at the pool, which those at hand would starve
 
     @contextmanager
     def borrowed(self) -> Iterator[sa.Connection]:
@@ -42,8 +43,7 @@ class Connections:
         try:
             connection = at_hand.pop()
         except IndexError:
-            connection = self._engine.connect()
-            connection.begin()  # this sends nothing, and leaves rolling back to `close`
+            connection = self._from_pool()
         try:
             yield connection
         except BaseException:
@@ -51,10 +51,19 @@ class Connections:
                 self._give_back()
             connection.close()
             raise
-        if at_hand is self._at_hand and len(at_hand) < AT_HAND:
+        if at_hand is self._at_hand and len(at_hand) < AT_HAND and not self._waiting:
             at_hand.append(connection)
         else:
             connection.close()
+
+    def _from_pool(self) -> sa.Connection:
+        self._waiting.add(threading.get_ident())
+        try:
+            connection = self._engine.connect()
+        finally:
+            self._waiting.remove(threading.get_ident())
+        connection.begin()  # this sends nothing, and leaves rolling back to `close`
+        return connection
 
     def _give_back(self) -> None:
         at_hand, self._at_hand = self._at_hand, []

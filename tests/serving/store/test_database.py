@@ -18,6 +18,7 @@ from tutortrace.schemas.records import Interaction
 from tutortrace.schemas.tables import metadata
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
+from tutortrace.serving.store.connections import OVERFLOW, POOL_SIZE, WAIT_SECONDS
 from tutortrace.serving.store.database import Database, known_formats
 
 
@@ -141,3 +142,19 @@ def test_a_bad_url_is_named(site, url, cause):
     site.database_url = url
     message = site.refusal("db", "upgrade")
     assert cause in message and "secret" not in message
+
+
+def test_a_returned_connection_goes_to_the_request_that_waits_for_one(site):
+    database, served = opened(site), threading.Event()
+
+    def late_request():
+        with database.read():
+            served.set()
+
+    with ExitStack() as busy:
+        for _ in range(POOL_SIZE + OVERFLOW - 1):
+            busy.enter_context(database.read())
+        with database.read():
+            threading.Thread(target=late_request).start()
+            assert not served.wait(0.5)
+        assert served.wait(WAIT_SECONDS / 2)
