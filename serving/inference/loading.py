@@ -11,7 +11,6 @@ from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.manifest import damaged
 from tutortrace.schemas.records import Answer, Item
-from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.inference.bundle import SIMILARITY, Bundle
 from tutortrace.serving.inference.network import OnnxNetwork, StudentState
 from tutortrace.serving.inference.session import OnnxSession, on_working_device
@@ -67,7 +66,8 @@ class LoadedBundle:
             raise damaged(f"it does not run ({str(error).strip()[:300]})") from error
         if not all(np.isfinite(output).all() for output in outputs):
             raise damaged("it gives values that are not numbers")
-        return cls(version, onnx_network, encoder, _trained_at(bundle, live_prior), live_prior)
+        trained_at = clock.from_iso(bundle.manifest.created_at)
+        return cls(version, onnx_network, encoder, trained_at, live_prior)
 
     @cached_property
     def training_answers(self) -> dict[str, int]:
@@ -76,9 +76,3 @@ class LoadedBundle:
             self.onnx_network.statistics.items,
         )
         return {item_id: int(sums[code, 0]) for item_id, code in codes.items()}
-
-
-def _trained_at(bundle: Bundle, live_prior: LivePrior) -> int:
-    """Returns the moment after which no answer can have been learned by the bundle."""
-    created = clock.from_iso(bundle.manifest.created_at)
-    return min(created, live_prior.until) if live_prior.until > UNTIMED else created

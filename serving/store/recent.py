@@ -14,18 +14,21 @@ OUTSIDE = -1  # the day of an answer that is not in the period
 
 
 class Period:
-    """The last so many days, less what a model of the moment `trained` may have been trained on."""
+    """The last so many days, less what a model may have been trained on.
 
-    def __init__(self, trained: int, days: int) -> None:
+    The model was `trained` at one moment, on answers whose timestamps end at `until`.
+    """
+
+    def __init__(self, trained: int, until: int, days: int) -> None:
         first = (clock.now() // clock.DAY_MS - days + 1) * clock.DAY_MS
-        self.after = max(trained, first - 1)  # a timestamp later than this is in the period
-        later = answers.c.moment > trained
+        self.after = max(until, first - 1)  # a timestamp later than this is in the period
+        later = answers.c.moment > until
         moment = sa.case((later, answers.c.moment), else_=answers.c.received_at)
         self.day = moment // clock.DAY_MS
         self.holds = sa.and_(
-            answers.c.received_at > max(trained, first - clock.DAY_MS),
+            answers.c.received_at > max(until, first - clock.DAY_MS),
             # An import of older answers may be the very file that the model was trained on.
-            later | answers.c.import_id.is_(None),
+            later | (answers.c.import_id.is_(None) & (answers.c.received_at > trained)),
             moment >= first,
             ~answers.c.void,
         )

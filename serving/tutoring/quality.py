@@ -12,6 +12,7 @@ from tutortrace.schemas.api import BASELINE
 from tutortrace.schemas.manifest import Metrics
 from tutortrace.schemas.quality import CalibrationBin, Quality, QualityDay
 from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.features import estimates
 from tutortrace.serving.inference.comparison import is_worse
 from tutortrace.serving.inference.metrics import MetricsCalculator, measure
@@ -46,7 +47,8 @@ class Stretch(NamedTuple):
 def live_quality(
     connection: sa.Connection, predictor: Predictor, catalogue: Catalogue, days: int
 ) -> Quality:
-    period = recent.Period(predictor.trained_at, days)
+    trained, until = predictor.trained_at, predictor.live.model.prior.until
+    period = recent.Period(trained, min(trained, until) if until > UNTIMED else trained, days)
     counts = recent.answers_by_day(connection, period)
     sample = _score(predictor, catalogue, [*_stretches(connection, predictor, period, counts)])
 

@@ -5,6 +5,7 @@ from tests.support.api import T0, Api, answer
 from tests.support.programs import eventually
 from tutortrace.local import Interaction, Item, LocalModel, TutorTraceError
 from tutortrace.schemas import clock
+from tutortrace.serving.inference.bundle import Bundle
 
 ITEMS = [f"sim-item-{n}" for n in range(60)]
 
@@ -116,3 +117,16 @@ def test_live_quality_scores_what_came_after_training_as_it_was_predicted(store,
     assert quality["baseline"]["count"] == 12 and quality["baseline"] != quality["overall"]
     assert sum(part["count"] for part in quality["calibration"]) == 12
     assert store.json("quality") == quality and "log loss" in store.run("quality").out
+
+
+def test_live_quality_leaves_out_a_backlog_that_was_posted_before_training(store, course):
+    bundle = Bundle.read(course / "model")
+    with Api(store) as api:
+        api.record(answer("before", timestamp=bundle.live_prior.until - 1000))
+        manifest = bundle.manifest.model_copy(update={"created_at": clock.to_iso(clock.now())})
+        models = api.service.models
+        models.promote(models.add(Bundle.of(manifest, bundle.contents)))
+    with Api(store) as api:
+        assert api.read("quality")["overall"] is None
+        api.record(answer("after", timestamp=bundle.live_prior.until - 1000))
+        assert api.read("quality")["overall"]["count"] == 1
