@@ -30,7 +30,7 @@ def train_perceptron(parts: Components, config: TrainerConfig, stage: Stage) -> 
     trainer = Trainer.of_one(
         perceptron, design, parts.validation, config, single_answers, PERCEPTRON_RUN
     )
-    return trainer.fit(stage, stage.restore())
+    return trainer.fit_whole_stage(stage)
 
 
 def _joined(ensemble: Ensemble, fitted: FitResult | None, parts: Components) -> Ensemble:

@@ -27,8 +27,8 @@ from tutortrace.training.settings import TrainSettings
 from tutortrace.training.similarity.stage import ExportedSimilarity
 
 # Each stage's share of the time that is left when it begins. The last takes the rest.
-SIMILARITY_SHARE, SUPERNET_SHARE, SEARCH_SHARE = 0.06, 0.1, 0.06
-PERCEPTRON_SHARE, FINETUNE_SHARE = 0.25, 0.88
+SIMILARITY_TIME, SUPERNET_TIME, SEARCH_TIME = 0.06, 0.1, 0.06
+PERCEPTRON_TIME, FINETUNE_TIME = 0.25, 0.88
 REPORT_SECONDS = 2.0
 
 
@@ -65,7 +65,7 @@ def train(
         return None
 
     key = _checkpoint_key(dataset, settings, "similarity")
-    with run.stage(StageName.SIMILARITY, key, SIMILARITY_SHARE) as stage:
+    with run.stage(StageName.SIMILARITY, key, SIMILARITY_TIME) as stage:
         similarity = ExportedSimilarity.train(
             split, dataset.stats, catalogue, settings.similarity, settings.seed, stage
         )
@@ -118,13 +118,13 @@ def run_enas(
             raise TutorTraceError("The architecture is over the limit on parameters or latency.")
     else:
         key += [settings.supernet.model_dump(), settings.search.sample]
-        with run.stage(StageName.SUPERNET, key, SUPERNET_SHARE, reserve, ranks) as stage:
+        with run.stage(StageName.SUPERNET, key, SUPERNET_TIME, reserve, ranks) as stage:
             supernet = train_supernet(space, networks, setup, sample, settings.supernet, stage)
         if until is StageName.SUPERNET:
             return None
 
         key += [settings.search.model_dump()]
-        with run.stage(StageName.SEARCH, key, SEARCH_SHARE, reserve, ranks) as stage:
+        with run.stage(StageName.SEARCH, key, SEARCH_TIME, reserve, ranks) as stage:
             search = search_supernet(
                 space,
                 networks.supernet(space, supernet.weights),
@@ -141,7 +141,7 @@ def run_enas(
 
     if settings.perceptron:
         key += [settings.perceptron.model_dump()]
-        with run.stage("perceptron", key, PERCEPTRON_SHARE, reserve, ranks) as stage:
+        with run.stage("perceptron", key, PERCEPTRON_TIME, reserve, ranks) as stage:
             perceptron = train_perceptron(parts, settings.perceptron, stage)
     finalists = finalists_of(winner, perceptron, parts, settings) if search else Finalists(winner)
 
@@ -151,7 +151,7 @@ def run_enas(
         members = settings.finetune.members
         passes = members * len(validation.rows) + (1 if distils else members) * held_out
         reserve += costs.seconds_per_answer(winner) * passes
-    share = FINETUNE_SHARE if distils else 1.0
+    share = FINETUNE_TIME if distils else 1.0
     with run.stage(StageName.FINETUNE, key, share, reserve, ranks) as stage:
         runs = fine_tune(finalists, supernet, networks, setup, validation, settings.finetune, stage)
     if until is StageName.FINETUNE:

@@ -42,7 +42,7 @@ class TrainSettings(Strict):
     later_share: float = Field(0.1, ge=0, le=0.5)
     """The latest share of a timed log, on which the model is judged and not trained.
 
-    A period half as long before it shows how much of the network's correction lasts.
+    A shorter period before it shows how much of the network's correction lasts.
     """
     similarity: SimilaritySettings = SimilaritySettings()
     checkpoint_seconds: float = Field(30.0, ge=0)

@@ -117,7 +117,8 @@ class Statistics:
 
     items: np.ndarray
     skills: np.ndarray
-    least_answers: np.ndarray | int = 1  # for an item to have its own id, and its bundle's
+    # For an item to have its own id, and its bundle's. One number, or one for each item code.
+    least_answers: np.ndarray | int = 1
 
     @cached_property
     def _skill_means(self) -> np.ndarray:  # (skills, 3)
@@ -133,9 +134,9 @@ class Statistics:
         sums = self.items[table["item"]]
         means = _smooth(sums, prior, ITEM_PRIOR)
         described = table.copy()
-        described["item"] = np.where(sums[:, 0] >= self.least_answers, table["item"], MISSING)
-        if self.least_answers > 1:
-            described["bundle"][sums[:, 0] < self.least_answers] = MISSING
+        least = np.broadcast_to(self.least_answers, len(self.items))[table["item"]]
+        described["item"][sums[:, 0] < least] = MISSING
+        described["bundle"][(sums[:, 0] < least) & (least > 1)] = MISSING
         described["mean"] = means[:, 0]
         described["difficulty"] = np.column_stack(
             [logit(means), logit(prior[:, 0]), np.log1p(sums[:, 0]) / 3, sums[:, 0] == 0]

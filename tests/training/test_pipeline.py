@@ -155,7 +155,8 @@ def test_stages_run_alone_and_the_search_keeps_a_limit(site, files, bundle):
     limit = bundle.manifest.parameters // 2
     command = "train", *files, "--config", TINY, "--max-parameters", limit
     assert site.json(*command, "--stage", "search") == {"stage": "search"}
-    assert "search (resumed)" in site.run(*command, "--out", "small").err
+    assert "search (resumed)" in site.run(*command, "--stage", "finetune").err
+    assert "perceptron (resumed)" in site.run(*command, "--out", "small").err
     assert Bundle.read(Path("small")).manifest.parameters <= limit
     assert "limit" in site.refusal("train", *files, "--config", TINY, "--max-latency-ms", 1e-6)
 

@@ -53,7 +53,8 @@ class Dataset:
         both = replace(training, students=np.union1d(training.students, validation.students))
         live = LiveFit.of(both, catalogue, fold)
         new_share = float(np.clip(share_on_new_items(training), *NEW_SHARES))
-        statistics = replace(stats.statistics(), least_answers=LEAST_ANSWERS if for_live else 1)
+        least = LEAST_ANSWERS + _kept_back(training, stats, until) if for_live else 1
+        statistics = replace(stats.statistics(), least_answers=least)
         table = statistics.describe(stats.table)
         inputs = stats.inputs if for_live else [name for name in stats.inputs if name.spec.in_paper]
         digest = hashlib.sha256()
@@ -83,6 +84,14 @@ class Dataset:
             training=stored("training", training),
             fingerprint=digest.hexdigest(),
         )
+
+
+def _kept_back(training: Cohort, stats: TrainingStats, until: int | None) -> np.ndarray:
+    """Returns each item code's answers after `until`. They train no id, so they earn none."""
+    counts = np.zeros(stats.vocabulary.size(Input.ITEM), np.int64)
+    for history in training.histories() if until is not None else ():
+        np.add.at(counts, stats.table["item"][history.item[history.timestamp > until]], 1)
+    return counts
 
 
 def share_on_new_items(cohort: Cohort) -> float:

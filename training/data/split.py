@@ -76,6 +76,10 @@ def moment_before_latest(count: int, split: Split) -> int | None:
     """Returns the moment that `count` training answers follow, if it leaves enough on each side."""
     training, validation = split.training.timestamps(), split.validation.timestamps()
     moment = np.partition(training, -count - 1)[-count - 1]
+    if (training > moment).sum() < count / 2:  # many share it, as when a log has only dates
+        if (training < moment).sum() < len(training) / 2:
+            return None
+        moment = training[training < moment].max()
     total = sum(map(len, split.validation.histories()))
     earlier = total - (validation > moment).sum()
-    return int(moment) if (training > moment).sum() >= count / 2 and earlier >= total / 4 else None
+    return int(moment) if earlier >= total / 4 else None

@@ -17,9 +17,6 @@ def train_supernet(
     config: TrainerConfig,
     stage: Stage,
 ) -> FitResult:
-    saved = stage.restore()
-    if "result" in saved:
-        return FitResult(**saved["result"])
     trainer = Trainer(
         network=networks.supernet(space),
         sample=space.sandwich,
@@ -29,6 +26,4 @@ def train_supernet(
         setup=setup,
         run=0,
     )
-    result = trainer.fit(stage, saved)
-    stage.save({"result": vars(result)})
-    return result
+    return trainer.fit_whole_stage(stage)

@@ -157,6 +157,15 @@ class Trainer:
                 stage.save((context or {}) | {"trainer": self._state()})
         return result
 
+    def fit_whole_stage(self, stage: Stage) -> FitResult:
+        """Keeps the result, so that what later stages saved still goes with it after a resume."""
+        saved = stage.restore()
+        if "result" in saved:
+            return FitResult(**saved["result"])
+        result = self.fit(stage, saved)
+        stage.save({"result": vars(result)})
+        return result
+
     def _parameter_groups(self) -> list[dict[str, Any]]:
         config, by_decay = self.config, defaultdict(list)
         for name, parameter in self.network.named_parameters():
