@@ -69,7 +69,7 @@ class View:
     _pseudonyms: Pseudonyms
 
     def student(self, student_id: str) -> Student:
-        stored_id = self._pseudonyms.stored_id(student_id)
+        stored_id = self._pseudonyms.stored_id(student_id, self.connection)
         return self.student_at(histories.counters(self.connection, stored_id))
 
     def student_at(self, counters: StudentCounters) -> Student:

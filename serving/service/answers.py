@@ -52,10 +52,9 @@ class AnswerService(ServicePart):
     def history(
         self, student_id: str, limit: int, cursor: str | None, newest_first: bool = False
     ) -> api.InteractionPage:
+        stored_id = self.stored_id(student_id)
         with self.database.read() as connection:
-            answers, following = histories.page(
-                connection, self.stored_id(student_id), limit, cursor, newest_first
-            )
+            answers, following = histories.page(connection, stored_id, limit, cursor, newest_first)
         interactions = [Interaction(student_id=student_id, **a._asdict()) for a in answers]
         return api.InteractionPage(interactions=interactions, next_cursor=following)
 
@@ -121,8 +120,9 @@ class AnswerService(ServicePart):
         return relearn.relearn(self.database, self.worker.promoted_prior(), show)
 
     def erase(self, student_id: str) -> api.Erased:
+        stored_id = self.stored_id(student_id)
         with self.database.write() as connection:
-            deleted, change = recording.erase(connection, self.stored_id(student_id))
+            deleted, change = recording.erase(connection, stored_id)
             ledger.apply(connection, change)
         self.worker.forget_students()
         return api.Erased(deleted=deleted, pending=not self.database.empty_log())

@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import re
 from collections.abc import Iterable
-from functools import cached_property
+from contextlib import nullcontext
 
 import sqlalchemy as sa
 
@@ -24,20 +24,25 @@ class KeyChangedError(Exception):
 class Pseudonyms:
     def __init__(self, database: Database, enabled: bool) -> None:
         self._database, self._enabled = database, enabled
+        self._key = b""  # the store's, from the first id that is hashed
         self._settled: dict[str, str] = {}
 
-    def stored_id(self, student_id: str) -> str:
+    def stored_id(self, student_id: str, connection: sa.Connection | None = None) -> str:
         """Returns the id under which the store keeps this student.
 
         The keyed hash is taken of the address's SHA-1, so that a sender may give either. A student
         whom the store already knows in another form keeps it, or an erasure would miss them.
+        A caller that holds a connection passes it, since the pool may have no second one.
         """
-        forms = self._forms(student_id) if self._enabled else None
-        if not forms:
+        digests = _digests(student_id) if self._enabled else None
+        if not digests:
             return student_id
         if settled := self._settled.get(student_id):
             return settled
-        known = self._first_known([student_id, *forms])
+        with nullcontext(connection) if connection else self._database.read() as reading:
+            self._key = self._key or reading.execute(sa.select(state.c.tombstone_key)).scalar_one()
+            forms = [f"hmac:{self._keyed(digest).hex()}" for digest in digests]
+            known = self._first_known(reading, [student_id, *forms])
         if known:
             if len(self._settled) >= REMEMBERED:
                 self._settled.clear()
@@ -46,37 +51,31 @@ class Pseudonyms:
 
     def has_key(self, key: bytes) -> bool:
         """Whether no id has been hashed with another key than this."""
-        return vars(self).get("_key", key) == key
+        return not self._key or self._key == key
 
-    def _forms(self, student_id: str) -> list[str]:
-        if digest := SHA1.fullmatch(student_id):
-            digests = [digest[1].lower()]
-        elif address := EMAIL.fullmatch(student_id):
-            # The standard hashes the address with its scheme, and Open edX without.
-            texts = [p + a for p in ("mailto:", "") for a in (address[1].lower(), address[1])]
-            digests = [hashlib.sha1(text.encode()).hexdigest() for text in dict.fromkeys(texts)]
-        else:
-            return []
-        return [f"hmac:{self._keyed(digest).hex()}" for digest in digests]
-
-    def _first_known(self, candidates: list[str]) -> str | None:
+    def _first_known(self, connection: sa.Connection, candidates: list[str]) -> str | None:
         """An erased student counts as known, so that a resend meets their tombstone."""
-        marks = {self._keyed(candidate): candidate for candidate in candidates}
-        with self._database.read() as connection:
-            column = students.c.student_id
-            known = set(connection.scalars(sa.select(column).where(column.in_(candidates))))
-            if not known:
-                erased = sa.select(tombstones.c.digest).where(tombstones.c.digest.in_(marks))
-                known = {marks[digest] for digest in connection.scalars(erased)}
+        column = students.c.student_id
+        known = set(connection.scalars(sa.select(column).where(column.in_(candidates))))
+        if not known:
+            marks = {self._keyed(candidate): candidate for candidate in candidates}
+            erased = sa.select(tombstones.c.digest).where(tombstones.c.digest.in_(marks))
+            known = {marks[digest] for digest in connection.scalars(erased)}
         return next((candidate for candidate in candidates if candidate in known), None)
 
     def _keyed(self, text: str) -> bytes:
         return hmac.digest(self._key, text.encode(), "sha256")
 
-    @cached_property
-    def _key(self) -> bytes:
-        with self._database.read() as connection:
-            return connection.execute(sa.select(state.c.tombstone_key)).scalar_one()
+
+def _digests(student_id: str) -> list[str]:
+    """Returns the SHA-1s that may stand for an address, and none for any other id."""
+    if digest := SHA1.fullmatch(student_id):
+        return [digest[1].lower()]
+    if address := EMAIL.fullmatch(student_id):
+        # The standard hashes the address with its scheme, and Open edX without.
+        texts = [p + a for p in ("mailto:", "") for a in (address[1].lower(), address[1])]
+        return [hashlib.sha1(text.encode()).hexdigest() for text in dict.fromkeys(texts)]
+    return []
 
 
 class HashedBatches(dict[str, list[Submission]]):

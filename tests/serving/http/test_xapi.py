@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import sys
 import uuid
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -17,9 +18,10 @@ from tests.support.api import Api, answer
 from tests.support.commands import Site
 from tests.support.programs import ROOT
 from tutortrace.schemas import limits
+from tutortrace.schemas.api import PredictRequest
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.store import statements
+from tutortrace.serving.store import connections, statements
 
 URL, ADDRESS, ORIGIN = "/xapi/statements", "Ada@example.org", "https://lms.example.org"
 IDS = [str(uuid.UUID(int=number)) for number in range(1, 4)]
@@ -256,6 +258,19 @@ def test_a_hashed_address_is_found_and_erased_by_the_address(store, monkeypatch,
         assert api.delete("/v1/students", params={"student_id": ADDRESS}).json() == {"deleted": 3}
         send(api, sent)
         assert api.history(ADDRESS) == []
+
+
+def test_a_request_for_an_address_needs_one_connection(site, monkeypatch):
+    """Requests that each held one and waited for another would use up the pool between them."""
+    monkeypatch.setattr(connections, "WAIT_SECONDS", 1)
+    service = Service(Settings(home=site.home, hash_emails=True))
+    with ExitStack() as others:
+        for _ in range(connections.POOL_SIZE + connections.OVERFLOW - 1):
+            others.enter_context(service.worker.database.read())
+        asked = PredictRequest(student_id=ADDRESS, item_ids=["r"])
+        assert len(service.predictions.predict([asked])[0].predictions) == 1
+        assert service.answers.history(ADDRESS, 10, None).interactions == []
+        assert service.answers.erase(ADDRESS).deleted == 0
 
 
 def test_two_spellings_of_an_address_in_a_file_are_one_student(site, monkeypatch):
