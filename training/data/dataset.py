@@ -89,7 +89,9 @@ class Dataset:
 def _kept_back(training: Cohort, stats: TrainingStats, until: int | None) -> np.ndarray:
     """Returns each item code's answers after `until`. They train no id, so they earn none."""
     counts = np.zeros(stats.vocabulary.size(Input.ITEM), np.int64)
-    for history in training.histories() if until is not None else ():
+    if until is None:
+        return counts
+    for history in training.histories():
         np.add.at(counts, stats.table["item"][history.item[history.timestamp > until]], 1)
     return counts
 
