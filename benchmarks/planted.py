@@ -21,7 +21,7 @@ from tutortrace.training.runtime.stage import Stage
 STUDENTS, ANSWERS, ITEMS, SEEDS = 1000, 50, 20, (0, 1, 2, 3, 4)
 # The paper's inputs alone, since the live model would find either cause by itself.
 SETTINGS = {"preset": "quick", "inputs": "paper", "supernet": {"epochs": 12, "steps": 300}}
-SEARCH = {"population": 12, "generations": 10, "founder": False, "patience": None}
+SEARCH = {"population": 12, "generations": 10, "seed_design": False, "patience": None}
 
 
 def _write(path: Path, cause: str) -> None:

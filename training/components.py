@@ -15,7 +15,7 @@ from tutortrace.training.runtime.ranks import ALONE, Ranks, torch_device
 from tutortrace.training.runtime.trainer import TrainerSetup
 from tutortrace.training.settings import TrainSettings
 
-CHECKED_ANSWERS = 200_000  # the most that a validation check scores
+MAX_VALIDATION_ANSWERS = 200_000  # the most that a validation check scores
 
 
 class Components(NamedTuple):
@@ -64,7 +64,7 @@ def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) ->
             ranks=ranks,
             mixed_precision=mixed_precision,
         ),
-        validation=ValidationSet(dataset.validation, config.window, device, CHECKED_ANSWERS),
+        validation=ValidationSet(dataset.validation, config.window, device, MAX_VALIDATION_ANSWERS),
         sample=ValidationSet(dataset.validation, config.window, device, settings.search.sample),
     )
 

@@ -15,7 +15,7 @@ from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.runtime.trainer import FitResult, Trainer, TrainerConfig
 from tutortrace.training.settings import TrainSettings
 
-PERCEPTRON_RUN = 2 * 10**6  # its random numbers are those of no other run
+PERCEPTRON_RUN = 2 * 10**6  # a random stream that no other run uses
 
 
 class FinalModel(NamedTuple):
@@ -24,21 +24,23 @@ class FinalModel(NamedTuple):
 
 
 def train_perceptron(parts: Components, config: TrainerConfig, stage: Stage) -> FitResult:
-    """It reads the fixed design's inputs, whichever network it is to join."""
+    """Trains the perceptron on the fixed design's inputs, whichever architecture wins."""
     design, single_answers = parts.space.fixed(), replace(parts.setup, window=1)
     perceptron = parts.networks.perceptron(design.embedded)
-    trainer = Trainer.of_one(
+    trainer = Trainer.for_architecture(
         perceptron, design, parts.validation, config, single_answers, PERCEPTRON_RUN
     )
     return trainer.fit_whole_stage(stage)
 
 
-def _joined(ensemble: Ensemble, fitted: FitResult | None, parts: Components) -> Ensemble:
+def _add_perceptron_if_better(
+    ensemble: Ensemble, fitted: FitResult | None, parts: Components
+) -> Ensemble:
     """Adds the perceptron if that lowers the validation loss, and the limits allow it."""
     if fitted is None:
         return ensemble
     perceptron = parts.networks.perceptron(parts.space.fixed().embedded, fitted.weights)
-    both = ensemble.beside(perceptron)
+    both = ensemble.with_perceptron(perceptron)
     better = both.loss(parts.validation) < ensemble.loss(parts.validation)
     allowed = parts.costs.within_limits(ensemble.architecture, len(ensemble.members), perceptron)
     return both if parts.setup.ranks.broadcast(better and allowed) else ensemble
@@ -47,9 +49,9 @@ def _joined(ensemble: Ensemble, fitted: FitResult | None, parts: Components) -> 
 def finalists_of(
     winner: Architecture, perceptron: FitResult | None, parts: Components, settings: TrainSettings
 ) -> Finalists:
-    """A searched winner must stand up to the fixed design, each as it would be served."""
+    """Returns the winner and, as its rival, the fixed design. They are compared as served."""
     fixed, config = parts.space.fixed(), settings.network
-    contested = settings.search.founder and winner != fixed
+    contested = settings.search.seed_design and winner != fixed
     if not (contested and parts.setup.ranks.broadcast(parts.costs.within_limits(fixed))):
         return Finalists(winner)
     losses: dict[Architecture, float] = {}
@@ -57,7 +59,7 @@ def finalists_of(
     def loss(design: Architecture, run: FitResult) -> float:
         if design not in losses:
             alone = Ensemble(design, [parts.networks.standalone(design, run.weights)])
-            own = _joined(alone, perceptron, parts).loss(parts.validation)
+            own = _add_perceptron_if_better(alone, perceptron, parts).loss(parts.validation)
             losses[design] = parts.setup.ranks.broadcast(own)
         return losses[design]
 
@@ -86,13 +88,13 @@ def build_final_model(
             designs[number], parts.networks.standalone(designs[number], runs[number].weights)
         )
 
-    def affordable(count: int) -> bool:
+    def within_limits(count: int) -> bool:
         served = 1 if config.distil_epochs else count
         within = parts.setup.ranks.broadcast(parts.costs.within_limits(architecture, served))
         return count <= config.members and within
 
     candidates = [*map(member, best_first if config.distil_epochs else own)]
-    members, distilled = pick_members(candidates, validation, affordable), None
+    members, distilled = pick_members(candidates, validation, within_limits), None
     if config.distil_epochs:
         student = member(own[0])
         if len(members) > 1 or members[0].architecture != architecture:
@@ -101,7 +103,7 @@ def build_final_model(
             student.network.inherit(min(runs[own[0]], distilled, key=lambda r: r.loss).weights)
         members = [student]
     ensemble = Ensemble(architecture, [network for _, network in members])
-    ensemble = _joined(ensemble, perceptron, parts)
+    ensemble = _add_perceptron_if_better(ensemble, perceptron, parts)
     if settings.calibrate:
         ensemble = calibrated(ensemble, validation)
     return FinalModel(ensemble, distilled)

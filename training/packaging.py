@@ -15,11 +15,11 @@ from tutortrace.training.data.live_fit import LiveFit
 from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.enas.search import SearchResult
 from tutortrace.training.evaluation.later import LaterPeriod
-from tutortrace.training.evaluation.report.findings import MODEL, Findings
+from tutortrace.training.evaluation.report.data import MODEL, ReportData
 from tutortrace.training.evaluation.report.page import render
 from tutortrace.training.evaluation.scoring import evaluate
 from tutortrace.training.runtime.trainer import FitResult
-from tutortrace.training.settings import TrainSettings, overlaid
+from tutortrace.training.settings import TrainSettings, deep_merge
 from tutortrace.training.similarity.stage import ExportedSimilarity
 
 
@@ -49,7 +49,7 @@ class EnasResult:
 def package(
     enas: EnasResult,
     similarity: ExportedSimilarity,
-    findings: Findings,
+    report_data: ReportData,
     dataset: Dataset,
     settings: TrainSettings,
     catalogue: dict[str, Item],
@@ -57,19 +57,21 @@ def package(
     until: int | None,
 ) -> Bundle:
     """`until` is the moment after which answers were kept from the network and its calibration."""
-    ensemble, split, window = enas.ensemble, findings.split, settings.network.window
+    ensemble, split, window = enas.ensemble, report_data.split, settings.network.window
     graph = ensemble.export()
     network = trained_network(graph, ensemble.architecture, window, dataset)
     prior, without_validation = dataset.live.prior(), dataset.live.prior(VALIDATION_FOLD)
     validation = evaluate(network, without_validation, split.validation, catalogue, frozen=True)
     tested = evaluate(network, prior, split.test, test_catalogue, frozen=True)
-    findings.scored = {MODEL: tested} | findings.scored
+    report_data.scored = {MODEL: tested} | report_data.scored
     # The test students have been scored, so the live model that ships can learn from them too.
     shipped = dataset.live
     if split.test.log is split.training.log:
         shipped = LiveFit.of(split.whole, catalogue, text=prior.text)
     if until is not None:
-        findings.later = LaterPeriod.score(network, shipped.replay, split.whole, catalogue, until)
+        report_data.later = LaterPeriod.score(
+            network, shipped.replay, split.whole, catalogue, until
+        )
     elif prior.until != UNTIMED:
         until = prior.until
     steps = enas.steps() | {"similarity": {"steps": similarity.model.steps}}
@@ -82,8 +84,8 @@ def package(
         trained_until=until,
         parameters=ensemble.parameters,
         fingerprint=dataset.fingerprint,
-        settings=overlaid(settings.model_dump(mode="json"), steps),
-        metrics={"validation": validation.metrics()} | findings.metrics(),
+        settings=deep_merge(settings.model_dump(mode="json"), steps),
+        metrics={"validation": validation.metrics()} | report_data.metrics(),
     )
     lexicon = similarity.model.lexicon
     contents = bundle.pack_tables(network.vocabulary, network.statistics, lexicon, catalogue)
@@ -93,7 +95,7 @@ def package(
     contents[bundle.LIVE] = shipped.prior().to_bytes()
     contents[bundle.REPORT] = render(
         manifest,
-        findings,
+        report_data,
         ensemble=ensemble,
         supernet=enas.supernet,
         runs=[run for run in enas.runs if run.weights],

@@ -16,15 +16,15 @@ from tutortrace.training.enas.finetune import Finalists, fine_tune
 from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import search_supernet
 from tutortrace.training.enas.space import adapted
-from tutortrace.training.evaluation.report.findings import Findings
+from tutortrace.training.evaluation.report.data import ReportData
 from tutortrace.training.final_model import build_final_model, finalists_of, train_perceptron
-from tutortrace.training.lasting import calibrated_in_time, calibration_period
 from tutortrace.training.packaging import EnasResult, package
 from tutortrace.training.presets import StageName
 from tutortrace.training.runtime.ranks import ALONE, Ranks
 from tutortrace.training.runtime.run import Run
 from tutortrace.training.settings import TrainSettings
 from tutortrace.training.similarity.stage import ExportedSimilarity
+from tutortrace.training.temporal_calibration import calibrate_temporally, calibration_period
 
 # Each stage's share of the time that is left when it begins. The last takes the rest.
 SIMILARITY_TIME, SUPERNET_TIME, SEARCH_TIME = 0.06, 0.1, 0.06
@@ -41,7 +41,7 @@ def train(
     until: StageName | None = None,
     ranks: Ranks = ALONE,
 ) -> Bundle | None:
-    """Returns None after the stage `until`, or on a helping rank. `folder` takes working files."""
+    """Returns None after the stage `until`, and on all ranks but the first."""
     run.budget = settings.time_budget or math.inf
     run.checkpoint_seconds = settings.checkpoint_seconds
     catalogue = split.training.log.catalogue({})
@@ -74,7 +74,7 @@ def train(
 
     # The baselines come before the network, so that the time left for the end is easy to predict.
     with run.bar("baselines"):
-        findings = Findings.begin(split, dataset, test_catalogue, similarity)
+        report_data = ReportData.begin(split, dataset, test_catalogue, similarity)
 
     held_out = split.validation.answers + split.test.answers
     if cutoff:  # each student's later answers are scored twice, in whole windows
@@ -86,10 +86,12 @@ def train(
     with run.bar("evaluate"):
         if period:
             window = settings.network.window
-            lasting = calibrated_in_time(enas.ensemble, dataset, split, catalogue, window, period)
-            enas = replace(enas, ensemble=lasting)
+            calibrated = calibrate_temporally(
+                enas.ensemble, dataset, split, catalogue, window, period
+            )
+            enas = replace(enas, ensemble=calibrated)
         return package(
-            enas, similarity, findings, dataset, settings, catalogue, test_catalogue, cutoff
+            enas, similarity, report_data, dataset, settings, catalogue, test_catalogue, cutoff
         )
 
 

@@ -21,7 +21,7 @@ class StageName(StrEnum):
 
 
 OUR_NETWORK = {"id_dropout": 0.3, "dropout": 0.0, "pair_bias": True, "direct_path": True}
-OUR_SEARCH = {"founder": True, "tolerance": 0.001, "patience": 2}
+OUR_SEARCH = {"seed_design": True, "tolerance": 0.001, "patience": 2}
 
 
 def preset_settings(preset: Preset, answers: int, *, timed: bool) -> dict[str, Any]:
@@ -41,7 +41,7 @@ def preset_settings(preset: Preset, answers: int, *, timed: bool) -> dict[str, A
 
 
 def _schedule(answers: int) -> dict[str, Any]:
-    """Small data needs many small steps, averaged weights, and ids that are held in check."""
+    """Small data needs many small steps, averaged weights, and regularised ids."""
     return {
         "batch": min(max(answers // 12_000, 8), 128),
         "pack": True,

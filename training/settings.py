@@ -63,16 +63,16 @@ class TrainSettings(Strict):
         try:
             preset = cls(preset=chosen.get("preset", Preset.STANDARD)).preset
             sized = preset_settings(preset, answers, timed=chosen.get("time_budget") is not None)
-            return cls.model_validate(overlaid(sized, chosen))
+            return cls.model_validate(deep_merge(sized, chosen))
         except ValidationError as error:
             raise TutorTraceError(f"Setting {explain(error)}.") from None
 
 
-def overlaid(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+def deep_merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for name, value in changes.items():
         both_tables = isinstance(value, dict) and isinstance(base.get(name), dict)
-        merged[name] = overlaid(base[name], value) if both_tables else value
+        merged[name] = deep_merge(base[name], value) if both_tables else value
     return merged
 
 

@@ -13,7 +13,7 @@ from tutortrace.serving.features.estimates import LOGIT
 from tutortrace.serving.features.windows import NO_ANSWER, TokenisedLog, Windows
 
 SCORING_ROWS = {"cpu": 2400, "cuda": 64_000}  # in one batch
-KEPT_ANSWERS = 200_000  # a set of up to this many keeps its batches on the device
+MAX_CACHED_ANSWERS = 200_000  # a set of up to this many keeps its batches on the device
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class ValidationSet:
         self._loader = BatchLoader(log, device)
         self._packs = list(windows.packs(SCORING_ROWS[device.type]))
         self._kept: list[DeviceBatch] = []
-        if windows.answers.sum() <= KEPT_ANSWERS:
+        if windows.answers.sum() <= MAX_CACHED_ANSWERS:
             self._kept = list(self._batches(list(log.tokens)))
         self.rows = np.concatenate([batch.rows for batch in self._batches([])])
         self.correct = log.correct[self.rows].astype(np.float64)

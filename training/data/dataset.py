@@ -17,10 +17,10 @@ from tutortrace.training.data.live_fit import LiveFit
 from tutortrace.training.data.stats import FOLDS, TrainingStats, require_both_outcomes
 
 VALIDATION_FOLD = FOLDS
-UNKNOWN_SHARE = 0.01  # of the training answers, whose item is passed off as not even catalogued
-NEW_SHARES = 0.1, 0.7  # the least and the most whose item is passed off as new
+UNKNOWN_SHARE = 0.01  # of the training answers, whose item is presented as uncatalogued
+NEW_ITEM_SHARE_RANGE = 0.1, 0.7  # of the training answers whose item is presented as new
 # Beside an item's easiness among other students, its id would give away the student's own answer.
-LEAST_ANSWERS = 50  # for an item to have an id of its own, where the network reads the live model
+MIN_ANSWERS_FOR_ID = 50  # where the network reads the live model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,15 +45,15 @@ class Dataset:
     ) -> "Dataset":
         """Answers later than `until` teach the live model, and are kept from the network.
 
-        Without `for_live`, the tokens are the paper's: each item has its id, and none poses as new.
+        Without `for_live`, the tokens are the paper's: every item has its id.
         """
         stats = TrainingStats.of(training, catalogue)
         fold = stats.fold.copy()
         fold[validation.students] = VALIDATION_FOLD
         both = replace(training, students=np.union1d(training.students, validation.students))
         live = LiveFit.of(both, catalogue, fold)
-        new_share = float(np.clip(share_on_new_items(training), *NEW_SHARES))
-        least = LEAST_ANSWERS + _kept_back(training, stats, until) if for_live else 1
+        new_share = float(np.clip(share_on_new_items(training), *NEW_ITEM_SHARE_RANGE))
+        least = MIN_ANSWERS_FOR_ID + _held_out_counts(training, stats, until) if for_live else 1
         statistics = replace(stats.statistics(), least_answers=least)
         table = statistics.describe(stats.table)
         inputs = stats.inputs if for_live else [name for name in stats.inputs if name.spec.in_paper]
@@ -64,7 +64,7 @@ class Dataset:
         def stored(name: str, cohort: Cohort) -> TokenisedLog:
             cohort = cohort if until is None else replace(cohort, before=until + 1)
             pieces: Iterable[tuple[History, np.ndarray]] = (
-                _as_in_service(cohort, fold, table, live, new_share)
+                _with_cold_start_items(cohort, fold, table, live, new_share)
                 if for_live
                 else ((history, table) for history in cohort.histories())
             )
@@ -86,8 +86,8 @@ class Dataset:
         )
 
 
-def _kept_back(training: Cohort, stats: TrainingStats, until: int | None) -> np.ndarray:
-    """Returns each item code's answers after `until`. They train no id, so they earn none."""
+def _held_out_counts(training: Cohort, stats: TrainingStats, until: int | None) -> np.ndarray:
+    """Returns each item code's answers after `until`. They do not count toward its id."""
     counts = np.zeros(stats.vocabulary.size(Input.ITEM), np.int64)
     if until is None:
         return counts
@@ -110,16 +110,16 @@ def share_on_new_items(cohort: Cohort) -> float:
     return float(later[earlier == 0].sum() / max(later.sum(), 1))
 
 
-def _as_in_service(
+def _with_cold_start_items(
     cohort: Cohort, fold: np.ndarray, table: np.ndarray, live: LiveFit, new_share: float
 ) -> Iterator[tuple[History, np.ndarray]]:
     """Yields histories and their item tables, with items known as well as they will be in service.
 
-    Most items are known from the other folds' answers. The rest pose as new: they have no id, and
-    a rare one has only the easiness that the answers before it in time had shown. A common one
+    Most items are known from the other folds' answers. The rest are masked as new: they have no id,
+    and a rare one has only the easiness that the answers before it had shown. A common one
     keeps its easiness, or the network would learn to tell it by its place in the course.
     """
-    random, common = np.random.default_rng(0), live.total.items["answers"] >= LEAST_ANSWERS
+    random, common = np.random.default_rng(0), live.total.items["answers"] >= MIN_ANSWERS_FOR_ID
     for number in np.unique(fold[cohort.students]).tolist():
         known = live.out_of_fold(number)
         students = cohort.students[fold[cohort.students] == number]

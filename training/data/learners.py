@@ -24,17 +24,17 @@ class Learner:
         self.course, self.random = course, random
         self.talent = random.normal(-1.5, 0.5) + random.normal(0, 0.3, len(NAMES))
         self.pace = random.lognormal(0, 0.3, len(NAMES))
-        self.lasting = np.zeros(len(NAMES))  # known before the course, and never forgotten
+        self.prior_knowledge = np.zeros(len(NAMES))  # known before the course, and never forgotten
         for skill, needs in enumerate(NEEDS):
-            if self.lasting[needs].all() and random.random() < 0.5:
-                self.lasting[skill] = 0.9
-        self.learned = self.lasting.copy()  # from 0 to 1, at the last practice
+            if self.prior_knowledge[needs].all() and random.random() < 0.5:
+                self.prior_knowledge[skill] = 0.9
+        self.learned = self.prior_knowledge.copy()  # from 0 to 1, at the last practice
         self.practised_at = np.zeros(len(NAMES))
         self.half_life = np.full(len(NAMES), 20.0)  # days
 
     def knowledge(self, at: int) -> np.ndarray:
         kept = self._kept((at - self.practised_at) / DAY_MS / self.half_life)
-        return self.lasting + (self.learned - self.lasting) * kept
+        return self.prior_knowledge + (self.learned - self.prior_knowledge) * kept
 
     def chances(self, at: int) -> np.ndarray:
         """Returns the true probability of a right answer to each item."""
@@ -92,7 +92,7 @@ class FixedLearner(Learner):
     def __init__(self, course: Course, random: np.random.Generator) -> None:
         super().__init__(course, random)
         self.talent = random.normal(0.3, 0.8) + random.normal(0, 0.6, len(NAMES))
-        self.lasting[:] = self.learned[:] = 0
+        self.prior_knowledge[:] = self.learned[:] = 0
 
     def _gain(self, readiness: float, chance: float, pace: float) -> float:
         return 0.0

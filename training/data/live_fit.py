@@ -17,7 +17,7 @@ from tutortrace.serving.live.prior import LivePrior, TextModel
 from tutortrace.serving.live.replay import FrozenReplay, LearningReplay
 from tutortrace.training.data.cohort import Cohort
 
-FEWEST_TEXTS, MOST_TEXTS = 30, 3000  # of the items that the text model is fitted on
+MIN_TEXTS, MAX_TEXTS = 30, 3000  # of the items that the text model is fitted on
 PENALTIES = (0.3, 1.0, 3.0, 10.0, 30.0)
 
 
@@ -81,8 +81,8 @@ def fit_text(items: list[Item], easiness: np.ndarray, answers: np.ndarray) -> Te
     rows = [
         row for row in np.argsort(-answers, kind="stable") if answers[row] and words(items[row])
     ]
-    rows = rows[:MOST_TEXTS]
-    if len(rows) < FEWEST_TEXTS:
+    rows = rows[:MAX_TEXTS]
+    if len(rows) < MIN_TEXTS:
         return TextModel()
     bags = [sorted(words(items[row])) for row in rows]
     counts = Counter(word for bag in bags for word in bag)

@@ -13,7 +13,7 @@ from tutortrace.serving.files.outputs import require_safe
 from tutortrace.serving.service import Service
 from tutortrace.training.data.split import Split, split_students
 
-ENOUGH_STORED = 1000  # answers
+MIN_STORED_ANSWERS = 1000
 
 
 def training_log(
@@ -37,7 +37,7 @@ def gate_log(
     if isinstance(trained_on, StoredAnswers):
         return trained_on
     stored = StoredAnswers(service.answers.all_rows(), [], folder / "gate", group_ties)
-    return stored if len(stored) >= min(ENOUGH_STORED, len(trained_on)) else trained_on
+    return stored if len(stored) >= min(MIN_STORED_ANSWERS, len(trained_on)) else trained_on
 
 
 def training_split(

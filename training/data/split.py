@@ -11,7 +11,7 @@ from tutortrace.training.data.cohort import Cohort
 
 VALIDATION_SHARE = 0.1
 TEST_SHARE = 0.2
-FEWEST_LATER, MOST_LATER = 200, 50_000  # training students' answers in the later period
+MIN_LATER_ANSWERS, MAX_LATER_ANSWERS = 200, 50_000  # training students' answers in the later period
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,8 @@ def later_period(split: Split, share: float) -> int | None:
     None if the log has too few timestamps, or if a side would be left with too few answers.
     """
     timed = len(split.training.timestamps())
-    later = min(round(share * timed), MOST_LATER)
-    if later < FEWEST_LATER or timed < split.training.answers / 2:
+    later = min(round(share * timed), MAX_LATER_ANSWERS)
+    if later < MIN_LATER_ANSWERS or timed < split.training.answers / 2:
         return None
     return moment_before_latest(later, split)
 

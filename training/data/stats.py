@@ -13,7 +13,7 @@ from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.split import hashes
 
 FOLDS = 10
-MARGIN_PRIOR = 10.0  # answers' worth of pull from a student's margin toward 0
+MARGIN_PRIOR = 10.0  # the weight, in answers, of the prior that a student's margin is 0
 EXACT_SHARE = 0.95  # of timed answers that must say when they were shown, for exact lags
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit
 
-STUDENT_PRIOR = 20.0  # students' worth of pull toward leaving the logits as they are
-MOST_FOR_AN_ITEM = 20.0  # answers' worth of evidence, since an item's errors agree
+STUDENT_PRIOR = 20.0  # the weight, in students, of the prior that the logits are calibrated
+MAX_ITEM_WEIGHT = 20.0  # in answers, since the errors on one item are correlated
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,9 +32,9 @@ UNCALIBRATED = Calibration()
 def platt(
     correct: np.ndarray, logits: np.ndarray, students: np.ndarray, offset: np.ndarray | float = 0.0
 ) -> tuple[float, float]:
-    """Platt's scale and shift, trusted as far as the number of students behind them warrants.
+    """Returns Platt's scale and shift, shrunk toward 1 and 0 where there are few students.
 
-    A few long histories are many answers but little evidence, since a student's errors agree.
+    A few long histories are many answers but little evidence, since their errors are correlated.
     """
     fit = minimize(
         lambda line: log_loss(correct, offset + line[0] * logits + line[1]),
@@ -47,25 +47,25 @@ def platt(
     return float(1 + trust * (fit.x[0] - 1)), float(trust * fit.x[1])
 
 
-def anchor(own: np.ndarray, live: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def detrending_weights(own: np.ndarray, live: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Returns the weights on `columns` that bring the logits `own` closest to `live`.
 
     The live model keeps itself calibrated along these columns as it learns, so a correction that is
-    a straight line in them only mends how training's estimates differed from service's.
+    a straight line in them only reflects how the estimates in training differ from those served.
     """
     target = expit(live)
     start = np.zeros(columns.shape[1])
     return minimize(lambda weights: log_loss(target, own + columns @ weights), start).x
 
 
-def lasting_share(
+def correction_share_interval(
     correct: np.ndarray, live: np.ndarray, correction: np.ndarray, item: np.ndarray
 ) -> tuple[float, float]:
     """Returns the share of a correction that suits these answers, less and plus its standard error.
 
     Both lie from 0 to 1, and they are 0 and 1 where there is no evidence.
     """
-    weights = 1 / (1 + np.bincount(item)[item] / MOST_FOR_AN_ITEM)
+    weights = 1 / (1 + np.bincount(item)[item] / MAX_ITEM_WEIGHT)
     information = weights @ (expit(live) * expit(-live) * correction**2)
     if information < 1:
         return 0.0, 1.0

@@ -13,7 +13,7 @@ from tutortrace.training.enas.finetune import FineTuneConfig
 from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.runtime.trainer import FitResult, Trainer, TrainerSetup
 
-RUN = 10**6  # its random numbers are those of no fine-tuning run
+RUN = 10**6  # a random stream that no fine-tuning run uses
 
 
 def distil(
@@ -24,11 +24,11 @@ def distil(
     config: FineTuneConfig,
     stage: Stage,
 ) -> FitResult:
-    """The student's own weights are where it starts."""
+    """Starts from the student's current weights."""
     log, device = setup.loader.log, setup.loader.device
     answers, targets = ValidationSet(log, setup.window, device), np.zeros(len(log), np.float32)
     targets[answers.rows] = expit(mean_logits(teachers, answers))
-    # These targets have no noise to overfit, so the weights need little holding back.
+    # These targets have no noise to overfit, so the weights need little decay.
     changes: dict[str, Any] = {
         "epochs": config.distil_epochs,
         "steps": config.distil_steps,
@@ -37,5 +37,7 @@ def distil(
     changes |= {"weight_decay": config.weight_decay / 10, "id_decay": config.id_decay / 10}
     taught = replace(setup, loader=BatchLoader.for_training(replace(log, correct=targets), device))
     own = config.model_copy(update=changes)
-    trainer = Trainer.of_one(student.network, student.architecture, validation, own, taught, RUN)
+    trainer = Trainer.for_architecture(
+        student.network, student.architecture, validation, own, taught, RUN
+    )
     return trainer.fit(stage, stage.restore())

@@ -31,7 +31,7 @@ class Ensemble:
     def parameters(self) -> int:
         return sum(map(count_parameters, filter(None, [*self.members, self.perceptron])))
 
-    def beside(self, perceptron: Perceptron | None) -> "Ensemble":
+    def with_perceptron(self, perceptron: Perceptron | None) -> "Ensemble":
         architecture = self.architecture.reading(perceptron.inputs if perceptron else ())
         return replace(self, architecture=architecture, perceptron=perceptron)
 
@@ -57,10 +57,12 @@ class Ensemble:
 
 
 def pick_members(
-    members: Sequence[Member], validation: ValidationSet, affordable: Callable[[int], bool]
+    members: Sequence[Member], validation: ValidationSet, within_limits: Callable[[int], bool]
 ) -> list[Member]:
     logits = (validation.logits(m.network, m.architecture).numpy() for m in members)
-    return [members[number] for number in choose_members(logits, validation.correct, affordable)[0]]
+    return [
+        members[number] for number in choose_members(logits, validation.correct, within_limits)[0]
+    ]
 
 
 def mean_logits(members: Sequence[Member], answers: ValidationSet) -> np.ndarray:
@@ -78,7 +80,7 @@ def calibrated(ensemble: Ensemble, validation: ValidationSet) -> Ensemble:
 
 
 def choose_members(
-    logits: Iterable[np.ndarray], correct: np.ndarray, affordable: Callable[[int], bool]
+    logits: Iterable[np.ndarray], correct: np.ndarray, within_limits: Callable[[int], bool]
 ) -> tuple[list[int], np.ndarray]:
     """Takes each candidate in turn if it lowers the loss of the mean logit.
 
@@ -91,6 +93,6 @@ def choose_members(
         if (loss := log_loss(correct, together)) < best:
             chosen.append(number)
             mean, best = together, loss
-            if not affordable(len(chosen) + 1):
+            if not within_limits(len(chosen) + 1):
                 break
     return chosen, mean

@@ -194,7 +194,7 @@ class TokenGraph(Graph):
         if not isinstance(module, Categorical):
             *earlier, last = module if isinstance(module, nn.Sequential) else [module]
             if not isinstance(last, nn.Linear):
-                raise _no_twin(last)
+                raise _not_exportable(last)
             return Embedded(self.pointwise(self.flat(x, name.spec.width), *earlier), last)
         vectors = self.op("Gather", module.table, x)
         if name.spec.kind is Kind.ID_LIST:
@@ -203,7 +203,7 @@ class TokenGraph(Graph):
             weighted = self.op("Mul", vectors, self.op("Unsqueeze", share, [3]))
             vectors = self.op("ReduceSum", weighted, [2], keepdims=0)
         if not isinstance(module.widen, nn.Linear | nn.Identity):
-            raise _no_twin(module.widen)
+            raise _not_exportable(module.widen)
         widen = module.widen if isinstance(module.widen, nn.Linear) else None
         return Embedded(self.flat(vectors, module.table.shape[1]), widen)
 
@@ -221,7 +221,7 @@ class TokenGraph(Graph):
                 case nn.Identity():
                     pass
                 case _:
-                    raise _no_twin(module)
+                    raise _not_exportable(module)
         return x
 
     def through(self, x: Streams, *modules: nn.Module) -> Streams:
@@ -284,7 +284,7 @@ class TokenGraph(Graph):
                 return self.add(x, self.convolution(convolution, x))
             case Attention() as attention:
                 return self.add(x, self.attention(attention, x, x))
-        raise _no_twin(ops[chosen])
+        raise _not_exportable(ops[chosen])
 
     def convolution(self, module: Convolution, x: Streams) -> Streams:
         channels = self.op("Transpose", self.unflat(x.history, self.lengths[0], -1), perm=[0, 2, 1])
@@ -325,5 +325,5 @@ class TokenGraph(Graph):
         return each(lambda stream: self.affine(stream, module.out.weight, bias), merged)
 
 
-def _no_twin(module: nn.Module) -> NotImplementedError:
-    return NotImplementedError(f"{type(module).__name__} has no twin in the ONNX graph.")
+def _not_exportable(module: nn.Module) -> NotImplementedError:
+    return NotImplementedError(f"{type(module).__name__} cannot be exported to ONNX.")

@@ -74,7 +74,9 @@ def fine_tune(
         architecture = finalists.of_run(len(runs), runs)
         network = networks.standalone(architecture, None if runs else inherited, len(runs))
         own = config.model_copy(update={"steps": left})
-        trainer = Trainer.of_one(network, architecture, validation, own, setup, 1 + len(runs))
+        trainer = Trainer.for_architecture(
+            network, architecture, validation, own, setup, 1 + len(runs)
+        )
         runs.append(trainer.fit(stage, saved, {"runs": [vars(run) for run in runs]}, overall))
         for run in sorted(runs[2:], key=lambda run: run.loss)[2 * config.members :]:
             run.weights = {}

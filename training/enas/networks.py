@@ -79,7 +79,7 @@ class CostModel:
         if not (self.max_parameters or self.max_latency_ms):
             return True
         networks = [self.networks.standalone(architecture, run=run) for run in range(members)]
-        model = Ensemble(architecture, networks).beside(perceptron)
+        model = Ensemble(architecture, networks).with_perceptron(perceptron)
         if model.parameters > (self.max_parameters or np.inf):
             return False
         return not self.max_latency_ms or self.latency_ms(model) <= self.max_latency_ms

@@ -20,7 +20,7 @@ def train_supernet(
     trainer = Trainer(
         network=networks.supernet(space),
         sample=space.sandwich,
-        probes=space.sandwich(np.random.default_rng(setup.seed)),
+        validated_architectures=space.sandwich(np.random.default_rng(setup.seed)),
         validation=validation,
         config=config,
         setup=setup,

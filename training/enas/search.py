@@ -2,10 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.errors import TutorTraceError
@@ -16,12 +23,17 @@ from tutortrace.training.enas.calibration import log_loss
 from tutortrace.training.enas.cost import estimated_cost
 from tutortrace.training.enas.model import Genome, Network, fitness
 from tutortrace.training.enas.networks import CostModel
-from tutortrace.training.enas.selection import assured_aucs, cheapest_within, front, pruned
+from tutortrace.training.enas.selection import (
+    auc_lower_bounds,
+    cheapest_within,
+    pareto_front,
+    pruned,
+)
 from tutortrace.training.enas.space import Space
 from tutortrace.training.runtime.stage import Stage
 
 Score = Callable[[Architecture], float]
-RETRIES = 20  # mutations, to make a child unlike everything scored so far
+RETRIES = 20  # mutations of a child that repeats a scored architecture
 
 
 class SearchSettings(Strict):
@@ -33,8 +45,8 @@ class SearchSettings(Strict):
     """Stop after scoring this many architectures."""
     strategy: Literal["evolution", "random"] = "evolution"
     reduce: bool = True
-    founder: bool = False
-    """Put the fixed and the light design in the first population, and fine-tune the fixed too."""
+    seed_design: bool = False
+    """Seed the first population with the fixed and the light design. Also accepted as `founder`."""
     tolerance: NonNegativeFloat = 0.0
     """The AUC that counts as noise. The cheapest architecture within it of the best wins."""
     patience: PositiveInt | None = None
@@ -46,6 +58,14 @@ class SearchSettings(Strict):
     max_latency_ms: PositiveFloat | None = None
     """Of the exported graph on one CPU thread, for a full window and 50 candidates."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_released_name(cls, settings: Any) -> Any:
+        if isinstance(settings, dict) and "founder" in settings:
+            settings = dict(settings)
+            settings["seed_design"] = settings.pop("founder")
+        return settings
+
 
 @dataclass(frozen=True)
 class SearchResult:
@@ -53,7 +73,7 @@ class SearchResult:
     # The next two have an entry for each architecture, in the order of scoring.
     scores: list[float]  # validation AUC under the supernet's weights
     costs: list[float]  # estimated, as a share of the fixed design's
-    winner_number: int  # of the architecture that the winner was pruned from
+    winner_index: int  # of the architecture that the winner was pruned from
     decisive: bool  # whether any architecture beat the first one by more than the tolerance
 
 
@@ -79,7 +99,7 @@ def search_supernet(
         score=lambda architecture: fitness(supernet, architecture, sample),
         settings=settings,
         seed=seed,
-        initial=[space.fixed(), space.light()] if settings.founder else [],
+        initial=[space.fixed(), space.light()] if settings.seed_design else [],
         allowed=lambda architecture: stage.ranks.broadcast(costs.within_limits(architecture)),
         penalty=lambda architecture: 2 * settings.tolerance * cost(architecture),
     )
@@ -87,25 +107,30 @@ def search_supernet(
     designs, scores = [design for design, _ in scored], [score for _, score in scored]
     prices = [*map(cost, designs)]
     finalists = sorted(range(len(scores)), key=lambda number: -scores[number])[: settings.finalists]
-    founders = len(search.initial) if settings.tolerance else 0
+    seed_designs = len(search.initial) if settings.tolerance else 0
     if settings.tolerance:
         finalists = sorted(
-            {*range(min(founders, len(scores))), *front(scores, prices)[-settings.finalists :]}
+            {
+                *range(min(seed_designs, len(scores))),
+                *pareto_front(scores, prices)[-settings.finalists :],
+            }
         )
     whole = sample
     if len(sample.rows) < len(validation):
         whole = ValidationSet(validation, config.window, costs.networks.device)
     logits = stage.ranks.map(lambda n: whole.logits(supernet, designs[n]).numpy(), finalists)
-    aucs = assured_aucs(whole.correct, logits, founders=sum(n < founders for n in finalists))
+    aucs = auc_lower_bounds(
+        whole.correct, logits, seed_designs=sum(n < seed_designs for n in finalists)
+    )
     winner = finalists[cheapest_within(settings.tolerance, aucs, [prices[n] for n in finalists])]
-    decisive = not settings.founder or max(aucs) > aucs[0] + settings.tolerance
+    decisive = not settings.seed_design or max(aucs) > aucs[0] + settings.tolerance
 
     def loss(architecture: Architecture) -> float:
         logits = sample.logits(supernet, architecture).numpy()
         return stage.ranks.broadcast(log_loss(sample.correct, logits))
 
     design = designs[winner]
-    if settings.tolerance and winner >= founders:
+    if settings.tolerance and winner >= seed_designs:
         design = pruned(design, space, loss, settings.tolerance / 2)
     return SearchResult(design, scores, prices, winner, decisive)
 
@@ -122,14 +147,14 @@ class Search:
     scores: dict[Genome, float] = field(default_factory=dict)  # in the order of scoring
 
     def run(self, stage: Stage) -> list[tuple[Architecture, float]]:
-        """Every architecture scored, in order. A resumed search replays what it had scored."""
+        """Returns every scored architecture, in order. A resumed search reuses saved scores."""
         settings = self.settings
         self.random = np.random.default_rng([self.seed, 2])
         saved = stage.restore()
         known: dict[Genome, float] = saved.get("scores", {})
-        self.verdicts: dict[Genome, bool] = saved.get("verdicts", {})
+        self.feasible: dict[Genome, bool] = saved.get("feasible", {})
         most = settings.evaluations or settings.population * (settings.generations + 1)
-        for turn in self._turns(stage.ranks.count, most):
+        for turn in self._rank_batches(stage.ranks.count, most):
             if unknown := [genome for genome in turn if genome not in known]:
                 if self.scores and (saved.get("finished") or stage.out_of_time):
                     break
@@ -138,12 +163,12 @@ class Search:
             self.scores |= {genome: known[genome] for genome in turn}
             stage.report(len(self.scores) / most, f"best AUC {max(self.scores.values()):.4f}")
             if stage.save_due:
-                stage.save({"scores": known, "verdicts": self.verdicts})
-        stage.save({"scores": known, "verdicts": self.verdicts, "finished": True})
+                stage.save({"scores": known, "feasible": self.feasible})
+        stage.save({"scores": known, "feasible": self.feasible, "finished": True})
         return [(self.space.decode(genome), score) for genome, score in self.scores.items()]
 
-    def _turns(self, size: int, most: int) -> Iterator[list[Genome]]:
-        """The genomes to score, one for each rank at a time."""
+    def _rank_batches(self, size: int, most: int) -> Iterator[list[Genome]]:
+        """Yields the genomes to score, in batches of one for each rank."""
         for generation in self._generations():
             generation = generation[: most - len(self.scores)]
             yield from (generation[i : i + size] for i in range(0, len(generation), size))
@@ -151,11 +176,11 @@ class Search:
                 return
 
     def _generations(self) -> Iterator[list[Genome]]:
-        """New genomes only. Their scores are in `scores` before the next are asked for."""
+        """Yields each generation's new genomes. The caller scores them before it asks again."""
         size = self.settings.population
         initial = [self.space.encode(architecture) for architecture in self.initial]
         drawn = [self.space.sample(self.random) for _ in range(size - len(initial))]
-        yield self._novel(initial + drawn)
+        yield self._unscored(initial + drawn)
         if not self.scores:
             raise TutorTraceError(
                 "No architecture is within the limit on parameters or latency. "
@@ -168,10 +193,10 @@ class Search:
             if self._stalled(best):
                 return
             if self.settings.strategy == "random":
-                yield self._novel([self.space.sample(self.random) for _ in range(size)])
+                yield self._unscored([self.space.sample(self.random) for _ in range(size)])
                 continue
             scored = len(self.scores)
-            yield self._novel(self._offspring(population))
+            yield self._unscored(self._offspring(population))
             if len(self.scores) == scored:  # the space is used up
                 return
             everyone = {g: self._fitness(g) for g in population + list(self.scores)[scored:]}
@@ -208,29 +233,29 @@ class Search:
                 genes[gene] = others[self.random.integers(len(others))]
         return self.space.repair(tuple(genes), self.random)
 
-    def _novel(self, genomes: list[Genome]) -> list[Genome]:
-        novel = []
+    def _unscored(self, genomes: list[Genome]) -> list[Genome]:
+        unscored = []
         for genome in genomes:
             for _ in range(RETRIES):
-                fitting = self._shrunk(genome)
+                fitting = self._shrink_to_limits(genome)
                 if fitting is None:
                     break
-                if fitting not in self.scores and fitting not in novel:
-                    novel.append(fitting)
+                if fitting not in self.scores and fitting not in unscored:
+                    unscored.append(fitting)
                     break
                 genome = self._mutated(fitting)
-        return novel
+        return unscored
 
-    def _shrunk(self, genome: Genome) -> Genome | None:
+    def _shrink_to_limits(self, genome: Genome) -> Genome | None:
         """Drops inputs and operations at random until the architecture is within the limits."""
         for gene in [None, *self.random.permutation(len(genome))]:
             if gene is not None:
                 smallest = self.space.choices[gene][0]
                 genome = (*genome[:gene], smallest, *genome[gene + 1 :])
                 genome = self.space.repair(genome, self.random)
-            if genome not in self.verdicts:
-                self.verdicts[genome] = self.allowed(self.space.decode(genome))
-            if self.verdicts[genome]:
+            if genome not in self.feasible:
+                self.feasible[genome] = self.allowed(self.space.decode(genome))
+            if self.feasible[genome]:
                 return genome
         return None
 

@@ -13,8 +13,8 @@ from tutortrace.training.enas.space import Space
 STANDARD_ERRORS = 2.0
 
 
-def front(scores: Sequence[float], costs: Sequence[float]) -> list[int]:
-    """Returns the numbers of those that nothing cheaper matches, the cheapest first."""
+def pareto_front(scores: Sequence[float], costs: Sequence[float]) -> list[int]:
+    """Returns the indices of those that score higher than all cheaper ones, the cheapest first."""
     kept: list[int] = []
     for number in sorted(range(len(scores)), key=lambda n: (costs[n], -scores[n])):
         if not kept or scores[number] > scores[kept[-1]]:
@@ -23,21 +23,23 @@ def front(scores: Sequence[float], costs: Sequence[float]) -> list[int]:
 
 
 def cheapest_within(tolerance: float, scores: Sequence[float], costs: Sequence[float]) -> int:
-    return next(n for n in front(scores, costs) if scores[n] >= max(scores) - tolerance)
+    return next(n for n in pareto_front(scores, costs) if scores[n] >= max(scores) - tolerance)
 
 
-def assured_aucs(correct: np.ndarray, logits: Sequence[np.ndarray], founders: int) -> list[float]:
-    """Returns each finalist's AUC, less the luck that it may have had against the best founder.
+def auc_lower_bounds(
+    correct: np.ndarray, logits: Sequence[np.ndarray], seed_designs: int
+) -> list[float]:
+    """Returns each finalist's AUC, less two standard errors of its lead over the best seed design.
 
-    The founders come first, and were not picked from many. So on few answers one of them wins.
+    The seed designs come first in `logits`. They have no selection bias, so they lose nothing.
     """
     aucs = [measure(correct, own).auc or 0.5 for own in map(expit, logits)]
-    if not founders:
+    if not seed_designs:
         return aucs
     losses = np.logaddexp(0, logits) - correct * np.array(logits)
     # Near these accuracies, a difference in log loss goes with about as much in AUC.
-    errors = (losses - losses[np.argmax(aucs[:founders])]).std(axis=1) / np.sqrt(len(correct))
-    errors[:founders] = 0
+    errors = (losses - losses[np.argmax(aucs[:seed_designs])]).std(axis=1) / np.sqrt(len(correct))
+    errors[:seed_designs] = 0
     return (aucs - STANDARD_ERRORS * errors).tolist()
 
 

@@ -19,7 +19,7 @@ from tutortrace.training.data.stats import TrainingStats
 from tutortrace.training.evaluation.scoring import Scored
 
 ITEM_MEAN, BEST_LR = "Item mean", "Best-LR"
-MOST_ANSWERS = 1_000_000  # that the regression is fitted on
+MAX_ANSWERS = 1_000_000  # that the regression is fitted on
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Baselines:
     @classmethod
     def fit(cls, training: Cohort, stats: TrainingStats) -> "Baselines":
         table = stats.statistics().describe(stats.table)
-        histories = list(training.sample(MOST_ANSWERS).histories())
+        histories = list(training.sample(MAX_ANSWERS).histories())
         features = sparse.vstack([_features(h, table, stats.vocabulary) for h in histories])
         correct = np.concatenate([history.correct for history in histories])
         with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):

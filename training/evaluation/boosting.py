@@ -13,7 +13,7 @@ from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.stats import FOLDS, TrainingStats
 from tutortrace.training.evaluation.scoring import Scored
 
-MOST_ANSWERS = 300_000  # that the trees are fitted on
+MAX_ANSWERS = 300_000  # that the trees are fitted on
 CATEGORIES = 255  # the most that scikit-learn takes
 NUMBERS = Input.DIFFICULTY, Input.PRACTICE, Input.SURPRISE, Input.LAG, Input.ELAPSED
 
@@ -26,11 +26,11 @@ class Boosting:
     @classmethod
     def fit(cls, training: Cohort, validation: Cohort, stats: TrainingStats) -> "Boosting":
         """Training students read item statistics that their own answers did not enter."""
-        sample, pieces = training.sample(MOST_ANSWERS), []
+        sample, pieces = training.sample(MAX_ANSWERS), []
         for fold in range(FOLDS):
             students = sample.students[stats.fold[sample.students] == fold]
             pieces += _examples(replace(sample, students=students), stats, fold)
-        checks = _examples(validation.sample(MOST_ANSWERS // 5), stats, None)
+        checks = _examples(validation.sample(MAX_ANSWERS // 5), stats, None)
         x, y = map(np.concatenate, zip(*pieces, strict=True))
         x_val, y_val = map(np.concatenate, zip(*checks, strict=True))
         trees = HistGradientBoostingClassifier(

@@ -15,10 +15,10 @@ from tutortrace.serving.inference.network import Catalogue, OnnxNetwork
 from tutortrace.serving.live.prior import NO_PRIOR
 from tutortrace.serving.service import Service
 from tutortrace.training.data.cohort import Cohort
-from tutortrace.training.data.split import MOST_LATER, VALIDATION_SHARE, hashes
+from tutortrace.training.data.split import MAX_LATER_ANSWERS, VALIDATION_SHARE, hashes
 from tutortrace.training.evaluation.scoring import Scored, replay, score
 
-ENOUGH = 300  # later answers; with fewer, the validation students' latest answers are used
+MIN_GATE_ANSWERS = 300  # with fewer later answers, the validation students' are used
 CANDIDATE, SERVING = "candidate", "serving"
 
 
@@ -65,17 +65,17 @@ def _unseen_answers(log: AnswerTable, bundles: list[Bundle]) -> tuple[Cohort, fl
     everyone = Cohort.everyone(log)
     times = np.sort(everyone.timestamps())
     after = max(b.manifest.trained_until or clock.from_iso(b.manifest.created_at) for b in bundles)
-    if (times > after).sum() >= ENOUGH:
-        if len(times) > MOST_LATER:
-            after = max(after, int(times[-MOST_LATER]) - 1)
+    if (times > after).sum() >= MIN_GATE_ANSWERS:
+        if len(times) > MAX_LATER_ANSWERS:
+            after = max(after, int(times[-MAX_LATER_ANSWERS]) - 1)
         return everyone, after, f"answers after {clock.to_iso(after)}"
     # No network is ever trained on the students who validate it.
     draw = hashes(log.student_ids, "split")
     validation = Cohort(log, np.flatnonzero((draw < VALIDATION_SHARE) | (draw == draw.min())))
     times = np.sort(validation.timestamps())
-    if len(times) < 2 * ENOUGH:
+    if len(times) < 2 * MIN_GATE_ANSWERS:
         return validation, None, "validation students"
-    after = int(times[-min(len(times) // 2, MOST_LATER)]) - 1
+    after = int(times[-min(len(times) // 2, MAX_LATER_ANSWERS)]) - 1
     return validation, after, f"validation students' answers after {clock.to_iso(after)}"
 
 

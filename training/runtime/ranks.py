@@ -1,6 +1,6 @@
 """The processes that `torchrun` started for one training run. Without it, there is one.
 
-Every rank takes the same turns through the code. Whatever could differ between them, such as a
+Every rank takes the same path through the code. Whatever could differ between them, such as a
 look at the clock, goes through `broadcast`.
 """
 
@@ -19,7 +19,7 @@ from tutortrace.schemas.errors import TutorTraceError
 
 T = TypeVar("T")
 U = TypeVar("U")
-PATIENCE = timedelta(hours=6)  # the others wait while the first rank fits similarity and baselines
+TIMEOUT = timedelta(hours=6)  # the others wait while the first rank fits similarity and baselines
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def process_group(device: Device) -> Iterator[Ranks]:
     if place.type == "cuda":
         torch.cuda.set_device(place)
     backend = "cpu:gloo,cuda:nccl" if place.type == "cuda" else "gloo"
-    distributed.init_process_group(backend, timeout=PATIENCE)
+    distributed.init_process_group(backend, timeout=TIMEOUT)
     try:
         yield Ranks(distributed.get_rank(), distributed.get_world_size())
     finally:

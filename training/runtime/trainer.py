@@ -83,14 +83,14 @@ class TrainerSetup:
 class Trainer:
     network: nn.Module
     sample: Sampler  # draws the sub-models that one update trains
-    probes: Sequence[Architecture]  # the sub-models that a check scores
+    validated_architectures: Sequence[Architecture]  # the sub-models that a check scores
     validation: ValidationSet
     config: TrainerConfig
     setup: TrainerSetup
     run: int  # gives each trainer of a run its own random numbers
 
     @classmethod
-    def of_one(
+    def for_architecture(
         cls,
         network: nn.Module,
         architecture: Architecture,
@@ -103,7 +103,7 @@ class Trainer:
         return cls(
             network=network,
             sample=lambda random: [architecture],
-            probes=[architecture],
+            validated_architectures=[architecture],
             validation=validation,
             config=config,
             setup=setup,
@@ -214,7 +214,9 @@ class Trainer:
         training_loss = float(np.mean(self.setup.ranks.gather(np.mean([*map(float, self.losses)]))))
         if not math.isfinite(training_loss):
             raise TutorTraceError("Training diverged. Lower the learning_rate setting.")
-        predictions = [self.validation.probabilities(self.averaged, a) for a in self.probes]
+        predictions = [
+            self.validation.probabilities(self.averaged, a) for a in self.validated_architectures
+        ]
         measured = [metrics.measure(correct, probability) for probability in predictions]
         loss = self.setup.ranks.broadcast(float(np.mean([m.log_loss for m in measured])))
         result.curve.append(

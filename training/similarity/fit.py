@@ -19,9 +19,9 @@ from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.similarity.attempts import Attempts, padded
 from tutortrace.training.similarity.network import ItemEncoder, PaperVote, ResidualVote
 from tutortrace.training.similarity.priors import cooccurrence_vectors, word_vectors
-from tutortrace.training.similarity.shares import MOST_ITEMS, choose_shares
+from tutortrace.training.similarity.shares import MAX_ITEMS, choose_shares
 
-ENOUGH_ATTEMPTS = 5  # for an item to get a vector of its own
+MIN_ATTEMPTS = 5  # for an item to get a vector of its own
 CHECK_STEPS, PATIENCE = 25, 4
 STUDENTS, CONTEXT = 16, 160  # in a batch, and the attempts of each
 WHOLE_CONTEXT = 2000  # when scoring; a longer history is scored in stretches of this
@@ -57,7 +57,7 @@ def fit_similarity(
     """Attempts name items by their place in `items`."""
     counts = np.bincount(np.concatenate([s.item for s in training]), minlength=len(items))
     met = [item for item, count in zip(items, counts, strict=True) if count]
-    learned = [items[row] for row in np.flatnonzero(counts >= ENOUGH_ATTEMPTS).tolist()]
+    learned = [items[row] for row in np.flatnonzero(counts >= MIN_ATTEMPTS).tolist()]
     if settings.form == "paper":  # which knows items by their features; an id is the last resort
         learned = [item for item in learned if not side_terms(item) + part_terms(item)]
     lexicon = Lexicon.of(met, [item.item_id for item in learned])
@@ -96,7 +96,7 @@ def fit_similarity(
         fitted.append(model)
     best = min(fitted, key=lambda model: model.loss)
     if settings.form == "residual":
-        busiest = np.argsort(-counts, kind="stable")[: min(MOST_ITEMS, len(met))]
+        busiest = np.argsort(-counts, kind="stable")[: min(MAX_ITEMS, len(met))]
         with torch.no_grad():
             parts = best.encoder.parts({name: x[busiest] for name, x in inputs.items()})
         best.encoder.shares = choose_shares({name: x.numpy() for name, x in parts.items()})

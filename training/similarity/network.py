@@ -18,7 +18,7 @@ def _unit(x: Tensor) -> Tensor:
 
 
 class ItemEncoder(nn.Module):
-    """The paper's network is the `learned` block. With `words` and `company`, it is one of four.
+    """The paper's network is the `learned` block. The full encoder has three more.
 
     It has no biases, so an item that nothing is known about is the zero vector.
     """

@@ -11,7 +11,7 @@ from tutortrace.serving.features.content import SPARE_WORDS, Lexicon
 from tutortrace.training.similarity.attempts import Attempts
 
 TEXT_WIDTH, COOCCURRENCE_WIDTH = 128, 48
-REACH = 4  # first attempts at most this far apart count as occurring together
+COOCCURRENCE_WINDOW = 4  # first attempts at most this far apart count as occurring together
 
 
 def word_vectors(lexicon: Lexicon, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -29,8 +29,8 @@ def word_vectors(lexicon: Lexicon, codes: np.ndarray, weights: np.ndarray) -> np
 def cooccurrence_vectors(students: Sequence[Attempts], code: np.ndarray) -> np.ndarray:
     """By item code: alike for items that students meet close together, well beyond chance."""
     sequences = [code[student.item] for student in students]
-    a = np.concatenate([s[gap:] for s in sequences for gap in range(1, REACH + 1)])
-    b = np.concatenate([s[:-gap] for s in sequences for gap in range(1, REACH + 1)])
+    a = np.concatenate([s[gap:] for s in sequences for gap in range(1, COOCCURRENCE_WINDOW + 1)])
+    b = np.concatenate([s[:-gap] for s in sequences for gap in range(1, COOCCURRENCE_WINDOW + 1)])
     size, both = code.max() + 1, (a > 0) & (b > 0)
     together = sparse.csr_array((np.ones(both.sum()), (a[both], b[both])), (size, size))
     together = (together + together.T).tocoo()

@@ -10,22 +10,22 @@ import numpy as np
 
 # What each part is worth if all are equally well confirmed. What an author wrote is more precise
 # than what students did, since items also come together for reasons other than their content.
-PRECEDENCE = {"text": 4.0, "cooccurrence": 1.0, "learned": 0.3}
+PRIOR_WEIGHTS = {"text": 4.0, "cooccurrence": 1.0, "learned": 0.3}
 TAGS_SHARE = 0.6  # more than the rest together, so that items with the same skills come first
-LEAST_SHARE = 1e-3  # an item that has only an unconfirmed part can still be compared by it
-NEAREST, MOST_ITEMS = 5, 1500
+MIN_SHARE = 1e-3  # an item that has only an unconfirmed part can still be compared by it
+NEAREST, MAX_ITEMS = 5, 1500
 STANDARD_ERRORS = 3.0
 
 
 def default_shares(names: list[str]) -> dict[str, float]:
-    return _normalised({name: PRECEDENCE.get(name, 1.0) for name in names})
+    return _normalised({name: PRIOR_WEIGHTS.get(name, 1.0) for name in names})
 
 
 def choose_shares(parts: dict[str, np.ndarray]) -> dict[str, float]:
     """Each part is (items, width), with the most answered items first."""
     confirmed = dict.fromkeys(parts, 0.0)
     for a, b in combinations(parts, 2):
-        level = agreement(parts[a][:MOST_ITEMS], parts[b][:MOST_ITEMS])
+        level = agreement(parts[a][:MAX_ITEMS], parts[b][:MAX_ITEMS])
         for name, other in ((a, b), (b, a)):
             if (name, other) != ("learned", "tags"):  # the tags are among its inputs
                 confirmed[name] = max(confirmed[name], level)
@@ -33,7 +33,7 @@ def choose_shares(parts: dict[str, np.ndarray]) -> dict[str, float]:
         confirmed = {name: 0.0 if name == "learned" else 1.0 for name in parts}
     if not np.any(parts.get("tags", 0)):  # items may be given skills later
         confirmed["tags"] = 1.0
-    return _normalised({name: PRECEDENCE.get(name, 1.0) * confirmed[name] for name in parts})
+    return _normalised({name: PRIOR_WEIGHTS.get(name, 1.0) * confirmed[name] for name in parts})
 
 
 def agreement(a: np.ndarray, b: np.ndarray) -> float:
@@ -67,6 +67,6 @@ def _normalised(weights: dict[str, float]) -> dict[str, float]:
     tags = TAGS_SHARE if weights.get("tags") else 0.0
     rest = sum(weight for name, weight in weights.items() if name != "tags") or 1.0
     return {
-        name: max(tags if name == "tags" else (1 - tags) * weight / rest, LEAST_SHARE)
+        name: max(tags if name == "tags" else (1 - tags) * weight / rest, MIN_SHARE)
         for name, weight in weights.items()
     }

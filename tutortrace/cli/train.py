@@ -34,10 +34,10 @@ DeviceOption = Annotated[
 
 
 def chosen_settings(config: Path | None, **flags: Any) -> dict[str, Any]:
-    from tutortrace.training.settings import overlaid, read_config
+    from tutortrace.training.settings import deep_merge, read_config
 
     given = {name: value for name, value in flags.items() if value is not None}
-    chosen = overlaid(read_config(config) if config else {}, given)
+    chosen = deep_merge(read_config(config) if config else {}, given)
     if isinstance(chosen.get("time_budget"), str):
         chosen["time_budget"] = shared.seconds(chosen["time_budget"])
     return chosen
@@ -84,7 +84,7 @@ def train(
     from tutortrace.training.evaluation.gate import Verdict, promote_if_no_worse
     from tutortrace.training.runtime.ranks import process_group
     from tutortrace.training.runtime.run import Run
-    from tutortrace.training.settings import TrainSettings, overlaid
+    from tutortrace.training.settings import TrainSettings, deep_merge
 
     limits = {"max_parameters": max_parameters, "max_latency_ms": max_latency_ms}
     search = {name: value for name, value in limits.items() if value is not None} or None
@@ -94,7 +94,7 @@ def train(
     if architecture:
         earlier = shared.open_bundle(architecture).manifest
         reused = {name: earlier.settings[name] for name in ("preset", "network")}
-        chosen = overlaid(reused, chosen) | {"architecture": earlier.architecture}
+        chosen = deep_merge(reused, chosen) | {"architecture": earlier.architecture}
     where = TrainSettings.resolve(chosen, answers=1).device  # a mistake is told before long work
     if out:
         require_safe([out / name for name in FILES], [path, items, test, config])

@@ -2,7 +2,11 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from tutortrace.training.enas.calibration import anchor, lasting_share, platt
+from tutortrace.training.enas.calibration import (
+    correction_share_interval,
+    detrending_weights,
+    platt,
+)
 
 
 def test_calibration_undoes_overconfidence_as_far_as_students_warrant():
@@ -14,10 +18,10 @@ def test_calibration_undoes_overconfidence_as_far_as_students_warrant():
     assert platt(correct, 2 * logits + 1, np.zeros(20_000))[0] > 0.95
 
 
-def test_anchoring_takes_out_a_line_in_the_live_estimates_and_keeps_the_rest():
+def test_detrending_takes_out_a_line_in_the_live_estimates_and_keeps_the_rest():
     live, variance, rest = np.random.default_rng(0).normal(size=(3, 20_000))
     own = 1.2 * live - 0.3 + 0.5 * variance + 0.2 * rest
-    found = anchor(own, live, np.column_stack([np.ones(len(live)), live, variance]))
+    found = detrending_weights(own, live, np.column_stack([np.ones(len(live)), live, variance]))
     assert found == pytest.approx((0.3, -0.2, -0.5), abs=0.02)
 
 
@@ -25,7 +29,9 @@ def shares(true_share, answers, items):
     random = np.random.default_rng(0)
     live, correction = random.normal(size=answers), random.normal(0, 0.5, answers)
     correct = random.random(answers) < expit(live + true_share * correction)
-    return lasting_share(correct, live, correction, random.integers(items, size=answers))
+    return correction_share_interval(
+        correct, live, correction, random.integers(items, size=answers)
+    )
 
 
 @pytest.mark.parametrize("true_share", [-0.5, 0.0, 0.5, 1.0, 1.5])

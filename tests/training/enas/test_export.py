@@ -162,7 +162,7 @@ def test_a_large_validation_set_keeps_no_batches_and_scores_the_same(monkeypatch
     table = onnx_network_of(network, architecture).table(list(ITEMS), ITEMS)
     log = TokenisedLog.of(history_of(random_answers(70)), table, Input, coarse_lag=False)
     small = ValidationSet(log, CONFIG.window, torch.device("cpu"))
-    monkeypatch.setattr("tutortrace.training.data.batches.KEPT_ANSWERS", 10)
+    monkeypatch.setattr("tutortrace.training.data.batches.MAX_CACHED_ANSWERS", 10)
     large = ValidationSet(log, CONFIG.window, torch.device("cpu"))
     assert small._kept and not large._kept and (small.rows == large.rows).all()
     assert torch.equal(small.logits(network, architecture), large.logits(network, architecture))

@@ -12,7 +12,12 @@ from tutortrace.training.enas.search import (
     SearchSettings,
     reduced,
 )
-from tutortrace.training.enas.selection import assured_aucs, cheapest_within, front, pruned
+from tutortrace.training.enas.selection import (
+    auc_lower_bounds,
+    cheapest_within,
+    pareto_front,
+    pruned,
+)
 from tutortrace.training.enas.space import Space
 from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.runtime.trainer import FitResult
@@ -108,7 +113,7 @@ def test_a_sandwich_has_the_global_the_local_and_a_random_model():
 
 def test_the_cheapest_within_noise_of_the_best_wins():
     scores, costs = [0.800, 0.7995, 0.790, 0.795, 0.7992], [1.0, 0.6, 0.2, 0.7, 0.4]
-    assert front(scores, costs) == [2, 4, 1, 0]
+    assert pareto_front(scores, costs) == [2, 4, 1, 0]
     assert [cheapest_within(noise, scores, costs) for noise in (0, 0.001, 0.1)] == [0, 4, 2]
 
 
@@ -118,9 +123,9 @@ def test_a_small_lead_over_the_fixed_design_counts_only_on_enough_answers(answer
     truth = random.normal(size=answers)
     correct = (random.logistic(size=answers) < truth).astype(float)
     logits = [truth + noise * random.normal(size=answers) for noise in (0.3, 0.1)]
-    plain, assured = (assured_aucs(correct, logits, founders) for founders in (0, 1))
-    assert plain[1] > plain[0] == assured[0]
-    assert (assured[1] > assured[0]) == believed
+    plain, bounded = (auc_lower_bounds(correct, logits, seed_designs) for seed_designs in (0, 1))
+    assert plain[1] > plain[0] == bounded[0]
+    assert (bounded[1] > bounded[0]) == believed
 
 
 def test_pruning_keeps_what_the_loss_needs_and_an_input_for_each_side():
@@ -157,3 +162,7 @@ def test_the_fixed_design_takes_over_only_if_it_trains_to_a_better_loss(rival_lo
         leader,
         leader,
     ]
+
+
+def test_the_released_name_of_seed_design_overrides_the_preset():
+    assert not TrainSettings.resolve({"search": {"founder": False}}, 1000).search.seed_design

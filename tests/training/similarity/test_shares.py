@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tutortrace.training.similarity.shares import LEAST_SHARE, TAGS_SHARE, choose_shares
+from tutortrace.training.similarity.shares import MIN_SHARE, TAGS_SHARE, choose_shares
 
 NAMES = ("tags", "text", "cooccurrence", "learned")
 
@@ -17,9 +17,9 @@ def parts(useless):
 @pytest.mark.parametrize("useless", NAMES)
 def test_a_part_that_knows_nothing_gets_no_share(useless):
     shares = choose_shares(parts([useless]))
-    assert [name for name in NAMES if shares[name] == LEAST_SHARE] == [useless]
+    assert [name for name in NAMES if shares[name] == MIN_SHARE] == [useless]
 
 
 def test_with_nothing_confirmed_the_authors_words_still_count():
     shares = choose_shares(parts(NAMES))
-    assert shares["tags"] == TAGS_SHARE > shares["text"] > shares["learned"] == LEAST_SHARE
+    assert shares["tags"] == TAGS_SHARE > shares["text"] > shares["learned"] == MIN_SHARE

@@ -13,7 +13,7 @@ from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.stats import TrainingStats
 from tutortrace.training.evaluation.scoring import Scored
 
-MOST_ANSWERS = 300_000
+MAX_ANSWERS = 300_000
 # The chances of knowing at first, of learning from an answer, of a lucky guess and of a slip.
 GRID = np.array(
     [
@@ -25,7 +25,7 @@ GRID = np.array(
         )
     ]
 )
-POOLING = 20.0  # answers' worth of pull toward the parameters that suit all topics
+POOLING = 20.0  # the weight, in answers, of the parameters pooled over all topics
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Bkt:
         """Takes the point of the grid with the highest likelihood, for each topic."""
         topics = stats.vocabulary.size(Input.TOPIC)
         likelihood, answers = np.zeros((len(GRID), topics)), 0
-        for history in training.sample(MOST_ANSWERS).histories():
+        for history in training.sample(MAX_ANSWERS).histories():
             topic, cuts = stats.table["topic"][history.item], history.cuts()
             answers += len(history)
             for point, parameters in enumerate(GRID):

@@ -29,12 +29,12 @@ from tutortrace.training.evaluation.compare.dkt import Dkt
 from tutortrace.training.evaluation.compare.names import Contestant
 from tutortrace.training.evaluation.scoring import Scored, replay, score
 from tutortrace.training.final_model import build_final_model, finalists_of, train_perceptron
-from tutortrace.training.lasting import calibrated_in_time
 from tutortrace.training.runtime.run import Run
 from tutortrace.training.runtime.trainer import FitResult, Trainer
 from tutortrace.training.settings import TrainSettings
+from tutortrace.training.temporal_calibration import calibrate_temporally
 
-DENSE = 50  # answers an item, from which DKT does better on items than on skills
+DKT_MIN_ANSWERS_PER_ITEM = 50  # answers an item, from which DKT does better on items than on skills
 BASELINES = {Contestant.BEST_LR: BEST_LR, Contestant.ITEM_MEAN: ITEM_MEAN}
 SEARCHES: dict[Contestant, dict[str, Any]] = {
     Contestant.NO_REDUCTION: {"reduce": False},
@@ -68,15 +68,15 @@ class Contest:
             case Contestant.LIVE:
                 network = None
             case Contestant.DKT | Contestant.SAKT | Contestant.AKT:
-                network = self._published._sequence_model(contestant)
+                network = self._id_only_contest._sequence_model(contestant)
             case Contestant.SAINT | Contestant.SAINT_PLUS:
-                network = self._published._transformer(contestant)
+                network = self._id_only_contest._transformer(contestant)
             case _:
                 network = self._transformer(contestant)
         return score(network, self._live, split.test, catalogue, self.after)
 
     @cached_property
-    def _published(self) -> "Contest":
+    def _id_only_contest(self) -> "Contest":
         """The contest for the models of other papers, which know items by their ids alone."""
         if self.settings.inputs == "paper":
             return self
@@ -124,7 +124,7 @@ class Contest:
             return train_perceptron(self._components, self.settings.perceptron, stage)
 
     @cached_property
-    def _found(self) -> SearchResult:
+    def _search_result(self) -> SearchResult:
         return self._search("search")
 
     def _search(self, name: str, **changes: Any) -> SearchResult:
@@ -171,17 +171,17 @@ class Contest:
             finalists, runs, self._perceptron, parts, settings, distilling
         )
         if self.period:
-            ensemble = calibrated_in_time(
+            ensemble = calibrate_temporally(
                 ensemble, self.dataset, self.split, self.catalogue, config.window, self.period
             )
         return self._exported(ensemble.export(), ensemble.architecture)
 
     def _searched(self, contestant: Contestant) -> Architecture | None:
         if contestant is Contestant.ENAS_KT:
-            return self._found.winner
+            return self._search_result.winner
         if contestant not in SEARCHES:
             return None
-        equal = {"evaluations": len(self._found.scores), "patience": None}
+        equal = {"evaluations": len(self._search_result.scores), "patience": None}
         return self._search(f"{contestant} search", **SEARCHES[contestant], **equal).winner
 
     def _designed(self, contestant: Contestant) -> tuple[Architecture, str]:
@@ -206,19 +206,19 @@ class Contest:
             case Contestant.ALL_CONCAT:
                 return vanilla, "concatenate"
             case Contestant.SELECTED_CONCAT:
-                return with_blocks(self._found.winner, ALL_GLOBAL), "concatenate"
+                return with_blocks(self._search_result.winner, ALL_GLOBAL), "concatenate"
             case Contestant.SELECTED_HIERARCHICAL:
-                return with_blocks(self._found.winner, ALL_GLOBAL), "hierarchical"
+                return with_blocks(self._search_result.winner, ALL_GLOBAL), "hierarchical"
             case Contestant.SELECTED_CONVOLUTION:
-                return with_blocks(self._found.winner, EVERY_PATH), "hierarchical"
+                return with_blocks(self._search_result.winner, EVERY_PATH), "hierarchical"
             case Contestant.SEARCHED_CONCAT:
-                return self._found.winner, "concatenate"
+                return self._search_result.winner, "concatenate"
         assert contestant is Contestant.SEARCHED_ALL, contestant
-        return reading(self._found.winner, space.inputs, space.inputs), "hierarchical"
+        return reading(self._search_result.winner, space.inputs, space.inputs), "hierarchical"
 
     def _sequence_model(self, contestant: Contestant) -> OnnxNetwork:
         parts, stats = self._components, self.dataset.stats
-        sparse = len(self.dataset.training) < DENSE * len(stats.items)
+        sparse = len(self.dataset.training) < DKT_MIN_ANSWERS_PER_ITEM * len(stats.items)
         by_topic = Input.TOPIC in stats.inputs and (sparse or contestant is Contestant.AKT)
         concept = Input.TOPIC if by_topic else Input.ITEM
         concepts, items = stats.vocabulary.size(concept), stats.vocabulary.size(Input.ITEM)
@@ -235,7 +235,7 @@ class Contest:
         reads = parts.space.uniform(ALL_GLOBAL).model_copy(update=sides)  # only its inputs matter
         network.to(parts.networks.device)
         config = self.settings.finetune
-        trainer = Trainer.of_one(network, reads, parts.validation, config, parts.setup, 1)
+        trainer = Trainer.for_architecture(network, reads, parts.validation, config, parts.setup, 1)
         with self._stage(contestant) as stage:
             network.load_state_dict(trainer.fit(stage, stage.restore()).weights)
         graph = network.export() if isinstance(network, Dkt) else TorchSession(network, reads)

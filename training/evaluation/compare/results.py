@@ -14,9 +14,9 @@ from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.evaluation.compare.contest import Contest
 from tutortrace.training.evaluation.compare.folds import Fold
 from tutortrace.training.evaluation.compare.names import Contestant
-from tutortrace.training.lasting import calibration_period
 from tutortrace.training.runtime.run import Run
 from tutortrace.training.settings import TrainSettings
+from tutortrace.training.temporal_calibration import calibration_period
 
 ALPHA = 0.05
 

@@ -13,11 +13,11 @@ from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.enas.search import SearchResult
 from tutortrace.training.evaluation.later import LaterPeriod
 from tutortrace.training.evaluation.report import plots
-from tutortrace.training.evaluation.report.findings import (
+from tutortrace.training.evaluation.report.data import (
     MEASURES,
     METRIC_KEYS,
     MODEL,
-    Findings,
+    ReportData,
     interval,
 )
 from tutortrace.training.runtime.trainer import FitResult
@@ -27,7 +27,7 @@ FEW_STUDENTS = 30
 
 def render(
     manifest: Manifest,
-    findings: Findings,
+    report_data: ReportData,
     *,
     ensemble: Ensemble,
     supernet: FitResult | None,
@@ -40,21 +40,21 @@ def render(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    resampled = findings.resampled()
-    metrics = {name: manifest.metrics[METRIC_KEYS[name]] for name in findings.scored}
+    resampled = report_data.resampled()
+    metrics = {name: manifest.metrics[METRIC_KEYS[name]] for name in report_data.scored}
     with plots.styled():
         images = {
-            "reliability": plots.reliability(findings.scored),
+            "reliability": plots.reliability(report_data.scored),
             "supernet": supernet and plots.learning_curves([supernet]),
             "finetune": plots.learning_curves([*runs, distilled] if distilled else runs),
             "search": search and plots.convergence(search.scores),
             "front": search and plots.cost_front(search),
-            "items": findings.item_map[1] and plots.item_map(*findings.item_map),
+            "items": report_data.item_map[1] and plots.item_map(*report_data.item_map),
         }
     return environment.get_template("report.html").render(
         manifest=manifest,
         settings=json.dumps(manifest.settings, indent=2),
-        split=findings.split,
+        split=report_data.split,
         members=len(ensemble.members),
         perceptron=ensemble.perceptron is not None,
         calibration=ensemble.calibration,
@@ -63,13 +63,13 @@ def render(
         measures=MEASURES,
         metrics=metrics,
         intervals={n: {k: interval(v) for k, v in draws.items()} for n, draws in resampled.items()},
-        later=findings.later and findings.later.by_part(),
-        later_from=findings.later and clock.to_iso(findings.later.after),
-        verdicts=_later_verdicts(findings.later)
-        + _verdicts({name: m.auc for name, m in metrics.items()}, resampled, findings),
-        slices=findings.slices(),
-        similarity=findings.similarity,
-        shares=findings.shares,
+        later=report_data.later and report_data.later.by_part(),
+        later_from=report_data.later and clock.to_iso(report_data.later.after),
+        verdicts=_later_verdicts(report_data.later)
+        + _verdicts({name: m.auc for name, m in metrics.items()}, resampled, report_data),
+        slices=report_data.slices(),
+        similarity=report_data.similarity,
+        shares=report_data.shares,
         images=images,
     )
 
@@ -89,7 +89,9 @@ def _later_verdicts(later: LaterPeriod | None) -> list[tuple[bool, str]]:
 
 
 def _verdicts(
-    aucs: dict[str, float | None], resampled: dict[str, dict[str, np.ndarray]], findings: Findings
+    aucs: dict[str, float | None],
+    resampled: dict[str, dict[str, np.ndarray]],
+    report_data: ReportData,
 ) -> list[tuple[bool, str]]:
     """Whether each is good news, and its words."""
     own = aucs.pop(MODEL)
@@ -105,7 +107,7 @@ def _verdicts(
             verdicts.append((False, f"The model's lead over {name} may be chance: {figures}."))
         else:
             verdicts.append((True, f"The model beats {name}: {figures}."))
-    counts = np.bincount(findings.scored[MODEL].student).astype(np.float64)
+    counts = np.bincount(report_data.scored[MODEL].student).astype(np.float64)
     effective = counts.sum() ** 2 / (counts**2).sum()
     if effective < FEW_STUDENTS:
         caution = f"The test answers weigh as much as about {effective:.0f} equal students would."

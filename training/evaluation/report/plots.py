@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from tutortrace.serving.inference.metrics import MetricsCalculator
 from tutortrace.training.enas.search import SearchResult
-from tutortrace.training.enas.selection import front
+from tutortrace.training.enas.selection import pareto_front
 from tutortrace.training.evaluation.scoring import Scored
 from tutortrace.training.runtime.trainer import FitResult
 
@@ -95,7 +95,7 @@ def convergence(scores: Sequence[float]) -> str:
 def cost_front(search: SearchResult) -> str:
     axes = _axes("Estimated latency, as a share of the fixed design's", "Validation AUC")
     costs, scores = np.array(search.costs), np.array(search.scores)
-    kept, winner = front(search.scores, search.costs), search.winner_number
+    kept, winner = pareto_front(search.scores, search.costs), search.winner_index
     axes.scatter(costs, scores, 8, color="0.55", label="each")
     axes.plot(costs[kept], scores[kept], ".-", drawstyle="steps-post", label="front")
     axes.scatter(

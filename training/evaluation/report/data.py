@@ -44,11 +44,11 @@ class Slice:
     name: str
     count: int
     share_correct: float | None
-    aucs: list[float | None]  # in the order of `Findings.scored`
+    aucs: list[float | None]  # in the order of `ReportData.scored`
 
 
 @dataclass
-class Findings:
+class ReportData:
     split: Split
     items: list[Item]  # of the test log
     trained: np.ndarray  # whether each was answered in training
@@ -65,7 +65,7 @@ class Findings:
         dataset: Dataset,
         catalogue: Catalogue,
         similarity: ExportedSimilarity,
-    ) -> "Findings":
+    ) -> "ReportData":
         """All but the model's own scores."""
         stats, items = dataset.stats, [catalogue[item_id] for item_id in split.test.log.item_ids]
         live = evaluate(None, dataset.live.prior(), split.test, catalogue, frozen=True)

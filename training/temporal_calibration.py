@@ -15,8 +15,13 @@ from tutortrace.serving.features.items import MISSING
 from tutortrace.serving.inference.network import Catalogue
 from tutortrace.training.components import trained_network
 from tutortrace.training.data.dataset import Dataset
-from tutortrace.training.data.split import FEWEST_LATER, MOST_LATER, Split, moment_before_latest
-from tutortrace.training.enas.calibration import anchor, lasting_share
+from tutortrace.training.data.split import (
+    MAX_LATER_ANSWERS,
+    MIN_LATER_ANSWERS,
+    Split,
+    moment_before_latest,
+)
+from tutortrace.training.enas.calibration import correction_share_interval, detrending_weights
 from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.settings import TrainSettings
 
@@ -31,12 +36,12 @@ def calibration_period(
         return None
     earlier = replace(split, training=replace(split.training, before=end + 1))
     timed = len(earlier.training.timestamps())
-    count = min(max(round(settings.later_share / 2 * timed), FEWEST_LATER), MOST_LATER)
+    count = min(max(round(settings.later_share / 2 * timed), MIN_LATER_ANSWERS), MAX_LATER_ANSWERS)
     start = moment_before_latest(count, earlier) if 2 * count < timed else None
     return None if start is None else (start, end)
 
 
-def calibrated_in_time(
+def calibrate_temporally(
     ensemble: Ensemble,
     dataset: Dataset,
     split: Split,
@@ -46,8 +51,8 @@ def calibrated_in_time(
 ) -> Ensemble:
     """Replays the answers after the period's start, and reads their outcomes up to its end.
 
-    On items without an id, the correction gets the least share that the period allows. Validation
-    students have vouched for it on the others, so there it gets the middle of that range.
+    On items without an id, the correction gets the least share that the period allows. On the
+    others it has already been validated by student, so it gets the middle of that range.
     """
     start, end = period
     network = trained_network(ensemble.export(), ensemble.architecture, window, dataset)
@@ -65,12 +70,12 @@ def calibrated_in_time(
     )
 
     lines = np.column_stack([np.ones(len(live)), live, estimates[:, EASINESS_VARIANCE] / SCALE])
-    weights = anchor(own, live, lines)
+    weights = detrending_weights(own, live, lines)
     correction = own + lines @ weights - live
 
     def share(among: np.ndarray) -> tuple[float, float]:
         rows = among & (timestamp <= end)
-        return lasting_share(correct[rows], live[rows], correction[rows], item[rows])
+        return correction_share_interval(correct[rows], live[rows], correction[rows], item[rows])
 
     has_id = table["item"][item] != MISSING
     without_id = share(~has_id)[0]

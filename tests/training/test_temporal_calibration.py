@@ -15,8 +15,8 @@ from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import later_period, split_students
 from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.evaluation.scoring import score
-from tutortrace.training.lasting import calibrated_in_time, calibration_period
 from tutortrace.training.settings import TrainSettings
+from tutortrace.training.temporal_calibration import calibrate_temporally, calibration_period
 
 WEEK_MS = 7 * DAY_MS
 
@@ -41,7 +41,7 @@ def test_a_harmful_correction_is_found_out_before_the_later_period(course, tmp_p
         return score(graph, dataset.live.replay, split.learners, catalogue, end).metrics().log_loss
 
     harmful = Ensemble(design, [network])
-    mended = calibrated_in_time(harmful, dataset, split, catalogue, window, period)
+    mended = calibrate_temporally(harmful, dataset, split, catalogue, window, period)
     assert loss(harmful) > loss(None) + 0.05
     assert loss(mended) - loss(None) < (loss(harmful) - loss(None)) / 10
 
