@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split, split_students

@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks.harness import report
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.sheet import COLUMNS
+from tutortrace.serving.files.tables.sheet import COLUMNS
 
 STUDENTS, QUESTIONS = 500, 100
 

@@ -10,7 +10,7 @@ from benchmarks.harness import report
 from tutortrace.schemas.api import Amendment, PredictRequest
 from tutortrace.schemas.records import Interaction
 from tutortrace.serving.features import estimates
-from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.live.evidence import Evidence
 from tutortrace.serving.live.model import LiveModel, LiveStudent

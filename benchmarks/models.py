@@ -9,7 +9,7 @@ import numpy as np
 
 from tutortrace.schemas.inputs import SUCCESSORS, Input
 from tutortrace.schemas.records import Answer
-from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.inference.bundle import NETWORK, STEP, Bundle
 from tutortrace.training import pipeline

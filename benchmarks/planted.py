@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.data import prepared
 from benchmarks.harness import report
-from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.training.components import assemble
 from tutortrace.training.data.batches import ValidationSet

@@ -10,8 +10,8 @@ from benchmarks.data import real
 from benchmarks.harness import report
 from tests.support.concepts import learn_concepts
 from tutortrace.schemas.records import Item
-from tutortrace.serving.files.answer_table import AnswerTable
-from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.logs.answer_table import AnswerTable
+from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.training.data.split import Split, split_students
 from tutortrace.training.data.stats import TrainingStats

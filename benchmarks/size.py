@@ -12,7 +12,7 @@ from typing import NamedTuple
 from benchmarks import released
 from benchmarks.harness import duration, megabytes, report
 from tests.support.commands import Site
-from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.live.warming import warm_kernels
 from tutortrace.training.data import simulation

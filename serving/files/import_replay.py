@@ -7,7 +7,7 @@ import numpy as np
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import History
 from tutortrace.serving.features.student_cache import Student
-from tutortrace.serving.files.answer_table import AnswerTable
+from tutortrace.serving.files.logs.answer_table import AnswerTable
 from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.live.prior import LivePrior
 from tutortrace.serving.live.replay import LearningReplay

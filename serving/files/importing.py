@@ -14,7 +14,7 @@ from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.records import Answer, Item
 from tutortrace.serving.features.estimates import UNLEARNED
 from tutortrace.serving.files.import_replay import ImportReplay
-from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.live import ledger, resuming
 from tutortrace.serving.live.prior import NO_PRIOR, LivePrior
 from tutortrace.serving.store import catalogue, histories, recording, status

@@ -7,14 +7,15 @@ from pathlib import Path
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files import containers, formats
-from tutortrace.serving.files.columns import plain
-from tutortrace.serving.files.containers import File
-from tutortrace.serving.files.delimited import Delimited, StudentFiles
-from tutortrace.serving.files.json_sheet import JsonSheet
+from tutortrace.serving.files import formats
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.sheet import COLUMNS, Sheet
-from tutortrace.serving.files.typed_sheets import Parquet, Workbook
+from tutortrace.serving.files.tables import containers
+from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.containers import File
+from tutortrace.serving.files.tables.delimited import Delimited, StudentFiles
+from tutortrace.serving.files.tables.json_sheet import JsonSheet
+from tutortrace.serving.files.tables.sheet import COLUMNS, Sheet
+from tutortrace.serving.files.tables.typed_sheets import Parquet, Workbook
 
 QUESTIONS = "questions.csv"  # EdNet's and Riiid's item file
 OWN_WEIGHT = 3  # of our names against an export's, which a class list in another sheet has too

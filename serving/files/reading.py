@@ -6,18 +6,18 @@ from pathlib import Path
 
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tutoring import Skill
-from tutortrace.serving.files import cells
-from tutortrace.serving.files.item_file import ItemFile, item_warnings, read_item_file
-from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.catalogue.item_file import ItemFile, item_warnings, read_item_file
+from tutortrace.serving.files.catalogue.skill_file import read_skill_file
+from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.files.outputs import require_safe
-from tutortrace.serving.files.skill_file import read_skill_file
 from tutortrace.serving.files.summary import (
     FileSummary,
     summarise_items,
     summarise_log,
     summarise_skills,
 )
+from tutortrace.serving.files.values import cells
+from tutortrace.serving.files.writing.outputs import require_safe
 
 
 @dataclass(frozen=True)

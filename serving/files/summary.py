@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from tutortrace.schemas import clock
 from tutortrace.schemas.records import Item, merge_items
-from tutortrace.serving.files.item_file import ItemFile
-from tutortrace.serving.files.log import Log
-from tutortrace.serving.files.names import require_same_numbers
-from tutortrace.serving.files.skill_file import SkillFile
+from tutortrace.serving.files.catalogue.item_file import ItemFile
+from tutortrace.serving.files.catalogue.skill_file import SkillFile
+from tutortrace.serving.files.logs.log import Log
+from tutortrace.serving.files.values.names import require_same_numbers
 
 LISTED = 12  # names of unused columns
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tutortrace.schemas.records import Item
-from tutortrace.serving.files import exporting
+from tutortrace.serving.files.writing import exporting
 from tutortrace.serving.service.part import ServicePart
 from tutortrace.serving.store import catalogue
 from tutortrace.serving.store.database import in_chunks

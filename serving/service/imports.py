@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tutortrace.serving.files import importing
-from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.service.part import ServicePart
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from tests.conftest import TINY
 from tests.support.programs import ROOT, eventually
-from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.inference.bundle import LIVE, REPORT, Bundle
 from tutortrace.serving.live.prior import NO_PRIOR

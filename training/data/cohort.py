@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tutortrace.serving.features.history import NO_GROUP, History
-from tutortrace.serving.files.answer_table import AnswerTable
+from tutortrace.serving.files.logs.answer_table import AnswerTable
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.outputs import replacing
+from tutortrace.serving.files.writing.outputs import replacing
 
 SKILLS = {  # each with its topic and the wording of its items
     "addition": ("arithmetic", "Add {} and {}."),

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.answer_table import AnswerTable, StoredAnswers
-from tutortrace.serving.files.item_file import read_items
-from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.catalogue.item_file import read_items
+from tutortrace.serving.files.logs.answer_table import AnswerTable, StoredAnswers
+from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.files.outputs import require_safe
+from tutortrace.serving.files.writing.outputs import require_safe
 from tutortrace.serving.service import Service
 from tutortrace.training.data.split import Split, split_students
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.answer_table import AnswerTable
+from tutortrace.serving.files.logs.answer_table import AnswerTable
 from tutortrace.training.data.cohort import Cohort
 
 VALIDATION_SHARE = 0.1

@@ -8,7 +8,7 @@ from tutortrace.schemas import clock
 from tutortrace.schemas.api import BASELINE
 from tutortrace.schemas.errors import ConflictError
 from tutortrace.schemas.manifest import Metrics
-from tutortrace.serving.files.answer_table import AnswerTable
+from tutortrace.serving.files.logs.answer_table import AnswerTable
 from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.serving.inference.comparison import is_worse
 from tutortrace.serving.inference.network import Catalogue, OnnxNetwork

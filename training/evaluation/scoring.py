@@ -10,9 +10,9 @@ import numpy as np
 from tutortrace.schemas.manifest import Metrics
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import History
-from tutortrace.serving.files.answer_table import AnswerTable
-from tutortrace.serving.files.cells import guarded
-from tutortrace.serving.files.outputs import replacing
+from tutortrace.serving.files.logs.answer_table import AnswerTable
+from tutortrace.serving.files.values.cells import guarded
+from tutortrace.serving.files.writing.outputs import replacing
 from tutortrace.serving.inference.metrics import measure
 from tutortrace.serving.inference.network import Catalogue, OnnxNetwork
 from tutortrace.serving.live.model import LiveModel

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from tutortrace.serving.files.outputs import replacing
+from tutortrace.serving.files.writing.outputs import replacing
 from tutortrace.training.runtime.ranks import ALONE, Ranks
 
 

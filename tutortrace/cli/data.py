@@ -12,7 +12,7 @@ from tutortrace.cli.output import Json, bar, result, say, table
 from tutortrace.serving.files.options import Format, ReadOptions
 
 if TYPE_CHECKING:
-    from tutortrace.serving.files.log import Log
+    from tutortrace.serving.files.logs.log import Log
     from tutortrace.serving.service import Service
 
 SUMMED = ("stored", "duplicates", "skipped", "ignored")  # over the files of one command
@@ -134,7 +134,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write the stored answers."""
-    from tutortrace.serving.files.outputs import require_safe
+    from tutortrace.serving.files.writing.outputs import require_safe
 
     if items and items.resolve() == path.resolve():
         raise typer.BadParameter("it must not be the file of answers.", param_hint="--items")

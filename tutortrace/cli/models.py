@@ -96,7 +96,7 @@ def prune(keep: Annotated[int, typer.Option(min=0, help="The newest to keep.")] 
 def export(version: Version, folder: Folder) -> None:
     """Write a registered model as a bundle folder, with its report."""
 
-    from tutortrace.serving.files.outputs import require_safe
+    from tutortrace.serving.files.writing.outputs import require_safe
 
     bundle = open_service().models.bundle(version)
     require_safe(folder / name for name in bundle.files)

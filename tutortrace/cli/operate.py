@@ -83,7 +83,7 @@ def relearn(as_json: Json = False) -> None:
 def backup(path: Annotated[Path, typer.Argument(metavar="FILE")]) -> None:
     """Copy an SQLite store, even while it serves."""
     from tutortrace.schemas.errors import TutorTraceError
-    from tutortrace.serving.files.outputs import require_safe
+    from tutortrace.serving.files.writing.outputs import require_safe
     from tutortrace.serving.settings import Settings
 
     settings = Settings()

@@ -121,7 +121,7 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapped(**arguments: Any) -> None:
-        from tutortrace.serving.files.outputs import require_safe
+        from tutortrace.serving.files.writing.outputs import require_safe
 
         options = _read_options(**{name: arguments.pop(name) for name in shared})
         require_safe([options.bad_rows], [a for a in arguments.values() if isinstance(a, Path)])

@@ -76,8 +76,8 @@ def train(
 ) -> None:
     """Search for a model, train it and register it. Run again after a kill, and it resumes."""
     began = time.monotonic()
-    from tutortrace.serving.files.outputs import require_safe
     from tutortrace.serving.files.scratch import scratch
+    from tutortrace.serving.files.writing.outputs import require_safe
     from tutortrace.serving.inference.bundle import FILES, require_writable
     from tutortrace.training import pipeline
     from tutortrace.training.data.sources import gate_log, training_split
@@ -187,9 +187,9 @@ def evaluate(
     """Replay a log into an empty store, and score what the API would have predicted."""
     from tutortrace.schemas.api import BASELINE
     from tutortrace.schemas.errors import TutorTraceError
-    from tutortrace.serving.files.log import Log
-    from tutortrace.serving.files.outputs import require_safe
+    from tutortrace.serving.files.logs.log import Log
     from tutortrace.serving.files.scratch import scratch
+    from tutortrace.serving.files.writing.outputs import require_safe
     from tutortrace.serving.inference.loading import LoadedBundle
     from tutortrace.serving.live.prior import NO_PRIOR
     from tutortrace.training.data.cohort import Cohort

@@ -1,7 +1,7 @@
-"""A module for each format.
+"""What do the columns of each known log format mean?
 
-Each has `NAMES`, the column names by which its header is found; `matches`, which recognises it;
-and `read`, which loads the sheet and returns its `Layout`.
+Each format's module has `NAMES`, the column names by which its header is found; `matches`, which
+recognises it; and `read`, which loads the sheet and returns its `Layout`.
 """
 
 from types import ModuleType
@@ -22,7 +22,7 @@ from tutortrace.serving.files.formats import (
     xapi,
 )
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.tables.sheet import Sheet
 
 # In the order in which they are tried.
 MODULES: dict[Format, ModuleType] = {

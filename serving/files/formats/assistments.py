@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import duckdb
 
-from tutortrace.serving.files.delimited import Delimited
+from tutortrace.serving.files.formats.layout import Layout, NamedColumns, has_columns
 from tutortrace.serving.files.formats.own import with_chosen_columns
-from tutortrace.serving.files.layout import Layout, NamedColumns, has_columns
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.tables.delimited import Delimited
+from tutortrace.serving.files.tables.sheet import Sheet
 
 NAMES = {"orderid", "assistmentid", "problemid"}
 

@@ -6,17 +6,17 @@ import unicodedata
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.columns import plain
-from tutortrace.serving.files.delimited import Delimited
-from tutortrace.serving.files.formats.own import with_chosen_columns
-from tutortrace.serving.files.layout import (
+from tutortrace.serving.files.formats.layout import (
     Layout,
     NamedColumns,
     has_columns,
 )
-from tutortrace.serving.files.moments import AMBIGUOUS_ZONES, STARTED
+from tutortrace.serving.files.formats.own import with_chosen_columns
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.delimited import Delimited
+from tutortrace.serving.files.tables.sheet import Sheet
+from tutortrace.serving.files.values.timestamps import AMBIGUOUS_ZONES, STARTED
 
 NAMES = {"anonstudentid", "problemname", "stepname"}
 # KC (Default), and what R and pandas make of it: KC..Default., KC (Default).1, kc_default.

@@ -3,10 +3,10 @@
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.files.formats.layout import Layout, NamedColumns, has_columns
 from tutortrace.serving.files.formats.own import with_chosen_columns
-from tutortrace.serving.files.layout import Layout, NamedColumns, has_columns
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.tables.sheet import Sheet
 
 NAMES = {"solvingid", "questionid", "useranswer"}
 

@@ -5,13 +5,13 @@ from dataclasses import replace
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files import containers
-from tutortrace.serving.files.attempts import find_column
-from tutortrace.serving.files.columns import ALIASES, plain, spellings
 from tutortrace.serving.files.formats import own
-from tutortrace.serving.files.layout import Layout, not_this_format
+from tutortrace.serving.files.formats.attempts import find_column
+from tutortrace.serving.files.formats.layout import Layout, not_this_format
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.tables import containers
+from tutortrace.serving.files.tables.columns import ALIASES, plain, spellings
+from tutortrace.serving.files.tables.sheet import Sheet
 
 COLUMNS = {
     "student_id": ["student_id", *ALIASES["student_id"]],

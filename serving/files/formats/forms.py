@@ -7,7 +7,7 @@ from typing import NamedTuple
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.attempts import (
+from tutortrace.serving.files.formats.attempts import (
     WRITTEN_TIME,
     Question,
     Quiz,
@@ -18,14 +18,14 @@ from tutortrace.serving.files.attempts import (
     read_quiz,
     student_column,
 )
-from tutortrace.serving.files.columns import plain
-from tutortrace.serving.files.converted import table_rows
-from tutortrace.serving.files.layout import (
+from tutortrace.serving.files.formats.converted import table_rows
+from tutortrace.serving.files.formats.layout import (
     Layout,
     not_this_format,
 )
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.sheet import Sheet
 
 STUDENT = ["username", "email address", "email", "student_id"]
 SUBMITTED, STARTED = ["timestamp", "completion time"], ["start time"]

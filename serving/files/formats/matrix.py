@@ -7,7 +7,7 @@ from itertools import islice
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.attempts import (
+from tutortrace.serving.files.formats.attempts import (
     SAMPLE_ROWS,
     Question,
     Quiz,
@@ -18,18 +18,18 @@ from tutortrace.serving.files.attempts import (
     read_quiz,
     student_column,
 )
-from tutortrace.serving.files.columns import (
-    ALIASES,
-    plain,
-)
-from tutortrace.serving.files.converted import table_rows
-from tutortrace.serving.files.layout import (
+from tutortrace.serving.files.formats.converted import table_rows
+from tutortrace.serving.files.formats.layout import (
     Layout,
     not_this_format,
 )
-from tutortrace.serving.files.names import is_summary, shortened
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.tables.columns import (
+    ALIASES,
+    plain,
+)
+from tutortrace.serving.files.tables.sheet import Sheet
+from tutortrace.serving.files.values.names import is_summary, shortened
 
 STUDENT = [
     "student_id",

@@ -6,7 +6,7 @@ from collections import Counter
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.attempts import (
+from tutortrace.serving.files.formats.attempts import (
     WRITTEN_TIME,
     Question,
     Quiz,
@@ -17,13 +17,13 @@ from tutortrace.serving.files.attempts import (
     read_quiz,
     student_column,
 )
-from tutortrace.serving.files.columns import plain
-from tutortrace.serving.files.layout import (
+from tutortrace.serving.files.formats.layout import (
     Layout,
     not_this_format,
 )
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.sheet import Sheet
 
 STUDENT = ["email address", "email", "username", "id number", "student_id", "user_id", "id"]
 SUBMITTED, STARTED = ["completed"], ["started", "started on"]

@@ -7,8 +7,7 @@ import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Interaction
-from tutortrace.serving.files.columns import match_columns, missing_column, plain, spellings
-from tutortrace.serving.files.layout import (
+from tutortrace.serving.files.formats.layout import (
     ITEM_TAGS,
     LOG_FIELDS,
     POINT_FIELDS,
@@ -16,7 +15,8 @@ from tutortrace.serving.files.layout import (
     expose_paths,
 )
 from tutortrace.serving.files.options import ReadOptions, TimeUnit
-from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.tables.columns import match_columns, missing_column, plain, spellings
+from tutortrace.serving.files.tables.sheet import Sheet
 
 NAMES = {name for field in LOG_FIELDS + POINT_FIELDS for name in spellings(field, {})}
 DURATIONS = {"elapsed", "elapsedtime", "timeelapsed", "duration", "latency", "rt"}

@@ -3,12 +3,23 @@
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.attempts import is_blank
-from tutortrace.serving.files.columns import plain
-from tutortrace.serving.files.converted import Entries, Row, convert, is_too_long, table_rows
-from tutortrace.serving.files.layout import Layout, has_columns, not_this_format, other_columns
+from tutortrace.serving.files.formats.attempts import is_blank
+from tutortrace.serving.files.formats.converted import (
+    Entries,
+    Row,
+    convert,
+    is_too_long,
+    table_rows,
+)
+from tutortrace.serving.files.formats.layout import (
+    Layout,
+    has_columns,
+    not_this_format,
+    other_columns,
+)
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.sheet import Sheet
 
 NAMES = {"uid", "questions", "concepts", "responses", "timestamps", "selectmasks"}
 LISTS = ("questions", "concepts", "responses", "timestamps", "usetimes", "selectmasks", "isrepeat")

@@ -2,10 +2,10 @@
 
 import duckdb
 
+from tutortrace.serving.files.formats.layout import Layout, NamedColumns, has_columns
 from tutortrace.serving.files.formats.own import with_chosen_columns
-from tutortrace.serving.files.layout import Layout, NamedColumns, has_columns
 from tutortrace.serving.files.options import Format, ReadOptions, TimeUnit
-from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.tables.sheet import Sheet
 
 NAMES = {"contentid", "contenttypeid", "taskcontainerid"}
 

@@ -10,13 +10,13 @@ from itertools import islice
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files import containers
-from tutortrace.serving.files.attempts import read_mark
-from tutortrace.serving.files.columns import plain, spellings
-from tutortrace.serving.files.converted import Entries, Row, convert
-from tutortrace.serving.files.layout import Layout
+from tutortrace.serving.files.formats.attempts import read_mark
+from tutortrace.serving.files.formats.converted import Entries, Row, convert
+from tutortrace.serving.files.formats.layout import Layout
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.files.sheet import COLUMNS, TITLE_LINES, Sheet
+from tutortrace.serving.files.tables import containers
+from tutortrace.serving.files.tables.columns import plain, spellings
+from tutortrace.serving.files.tables.sheet import COLUMNS, TITLE_LINES, Sheet
 
 NAMES: set[str] = set()
 LINES = {

@@ -8,13 +8,13 @@ import duckdb
 
 from tutortrace.schemas import clock
 from tutortrace.schemas.records import Interaction, Item
-from tutortrace.serving.files.cells import guarded
-from tutortrace.serving.files.converted import Entries, Row, convert
-from tutortrace.serving.files.json_sheet import JsonSheet
-from tutortrace.serving.files.layout import Layout, has_columns, not_this_format
+from tutortrace.serving.files.formats.converted import Entries, Row, convert
+from tutortrace.serving.files.formats.layout import Layout, has_columns, not_this_format
+from tutortrace.serving.files.formats.statements import Statement, StatementReader
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.sheet import Sheet
-from tutortrace.serving.files.statements import Statement, StatementReader
+from tutortrace.serving.files.tables.json_sheet import JsonSheet
+from tutortrace.serving.files.tables.sheet import Sheet
+from tutortrace.serving.files.values.cells import guarded
 
 NAMES = {"actor", "verb", "object"}
 ORIGINS = {

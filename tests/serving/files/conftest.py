@@ -5,7 +5,7 @@ import pytest
 
 from tutortrace.schemas import clock
 from tutortrace.schemas.records import Answer
-from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 
 CASES = Path(__file__).parent / "cases"

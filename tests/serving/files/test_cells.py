@@ -1,4 +1,4 @@
-from tutortrace.serving.files import cells
+from tutortrace.serving.files.values import cells
 
 
 def test_a_large_machine_gets_no_more_threads_than_the_memory_limit_can_feed(tmp_path, monkeypatch):

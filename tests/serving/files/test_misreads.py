@@ -9,9 +9,9 @@ import xlsxwriter
 
 from tests.serving.files.conftest import CASES, answers_of, outcomes, skills_of, times_of
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.json_values import NESTING
 from tutortrace.serving.files.options import TimeUnit
-from tutortrace.serving.files.sheet import COLUMNS
+from tutortrace.serving.files.tables.sheet import COLUMNS
+from tutortrace.serving.files.values.json_values import NESTING
 
 HEADER = "student_id,item_id,correct"
 SKIP = {"bad_rows": Path("bad.csv")}

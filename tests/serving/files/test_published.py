@@ -9,8 +9,8 @@ from tests.serving.files.conftest import CASES, answers_of, outcomes, skills_of
 from tests.support.api import T0
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Answer
-from tutortrace.serving.files.moments import RELATIVE_ORIGIN
 from tutortrace.serving.files.options import Format
+from tutortrace.serving.files.values.timestamps import RELATIVE_ORIGIN
 
 
 def save(folder, files):

@@ -5,7 +5,7 @@ import pytest
 
 from tests.conftest import TINY
 from tutortrace.schemas.manifest import Metrics
-from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.training.evaluation.compare.folds import by_student, by_time
 from tutortrace.training.evaluation.compare.names import Contestant

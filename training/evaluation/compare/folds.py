@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.answer_table import AnswerTable
+from tutortrace.serving.files.logs.answer_table import AnswerTable
 from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.split import Split, hashes
 

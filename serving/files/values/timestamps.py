@@ -10,7 +10,6 @@ import duckdb
 
 from tutortrace.schemas import clock
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.containers import File
 from tutortrace.serving.files.options import DateOrder, ReadOptions, TimeUnit
 
 TIME_FIELDS = ("timestamp", "shown_at")
@@ -79,7 +78,7 @@ class Moments:
     notes: list[str] = field(default_factory=list)
 
 
-def read_moments(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptions) -> Moments:
+def read_moments(db: duckdb.DuckDBPyConnection, path: str, options: ReadOptions) -> Moments:
     moments, written = Moments(), []
     # Most logs are in ISO 8601, which a cast reads. Other forms are read once for each text.
     offset = r"(Z|[+-]\d\d(:\d\d)?)" + ("" if options.time_zone else "?")
@@ -142,7 +141,7 @@ def _counted(
 
 
 def _read_written(
-    db: duckdb.DuckDBPyConnection, texts: str, path: File, options: ReadOptions
+    db: duckdb.DuckDBPyConnection, texts: str, path: str, options: ReadOptions
 ) -> DateOrder | None:
     """Makes the table `moments` of each text. Returns the order of day and month, if it matters."""
     db.execute(
@@ -200,7 +199,7 @@ def _month_words() -> dict[str, int]:
 
 
 def _zone(
-    text: str, example: str, named: set[str], path: File, options: ReadOptions
+    text: str, example: str, named: set[str], path: str, options: ReadOptions
 ) -> str | int | None:
     """A zone's name, or the milliseconds that it is ahead of UTC, or None if it is no zone."""
     if not text:
@@ -233,7 +232,7 @@ def _abbreviations(zones: list[str]) -> dict[str | None, int]:
 
 
 def _date_order(
-    db: duckdb.DuckDBPyConnection, path: File, given: DateOrder | None
+    db: duckdb.DuckDBPyConnection, path: str, given: DateOrder | None
 ) -> DateOrder | None:
     """Whichever of day first and month first the file's own dates prove."""
     ((dates, day_first, month_first, example),) = db.execute(

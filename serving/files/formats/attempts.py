@@ -14,14 +14,20 @@ import duckdb
 
 from tutortrace.schemas import limits
 from tutortrace.schemas.records import Item
-from tutortrace.serving.files import containers
-from tutortrace.serving.files.cells import MISSING, RIGHT, WRONG, guarded
-from tutortrace.serving.files.columns import match_columns, missing_column, plain
-from tutortrace.serving.files.converted import Entries, Row, convert, is_too_long, table_rows
-from tutortrace.serving.files.layout import Layout, other_columns
-from tutortrace.serving.files.names import is_summary, shortened
+from tutortrace.serving.files.formats.converted import (
+    Entries,
+    Row,
+    convert,
+    is_too_long,
+    table_rows,
+)
+from tutortrace.serving.files.formats.layout import Layout, other_columns
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.tables import containers
+from tutortrace.serving.files.tables.columns import match_columns, missing_column, plain
+from tutortrace.serving.files.tables.sheet import Sheet
+from tutortrace.serving.files.values.cells import MISSING, RIGHT, WRONG, guarded
+from tutortrace.serving.files.values.names import is_summary, shortened
 
 SAMPLE_ROWS = 200  # searched for a column that has no name we know
 EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")

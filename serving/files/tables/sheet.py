@@ -12,8 +12,8 @@ from typing import IO, NamedTuple
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.columns import plain
-from tutortrace.serving.files.containers import File
+from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.containers import File
 
 TITLE_LINES = 50  # searched for the header
 LINE_BYTES = 2 * 2**20

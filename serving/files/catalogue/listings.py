@@ -7,7 +7,7 @@ import duckdb
 from pydantic import ValidationError
 
 from tutortrace.schemas.errors import TutorTraceError, explain
-from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.tables.sheet import Sheet
 
 Entry = TypeVar("Entry")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from tutortrace.schemas import limits
-from tutortrace.serving.files.names import KEPT_LENGTH
+from tutortrace.serving.files.values.names import KEPT_LENGTH
 
 # A spreadsheet would run text that starts with = + - or @, and a reader would trim outer spaces.
 # Such text is written behind an apostrophe, which `cell_text` takes off again.

@@ -6,9 +6,9 @@ from typing import IO, Any, NamedTuple
 
 import duckdb
 
-from tutortrace.serving.files.delimited import Delimited
-from tutortrace.serving.files.layout import Layout
-from tutortrace.serving.files.sheet import Record, Sheet
+from tutortrace.serving.files.formats.layout import Layout
+from tutortrace.serving.files.tables.delimited import Delimited
+from tutortrace.serving.files.tables.sheet import Record, Sheet
 
 
 class Row(NamedTuple):

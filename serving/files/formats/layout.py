@@ -7,9 +7,9 @@ import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Interaction, Item
-from tutortrace.serving.files.columns import plain
 from tutortrace.serving.files.options import Format, TimeUnit
-from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.sheet import Sheet
 
 ITEM_TAGS = ("skills", "topic", "bundle")
 LOG_FIELDS = (*Interaction.model_fields, *ITEM_TAGS)

@@ -13,10 +13,10 @@ import xlsxwriter
 from tutortrace.schemas import clock
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Answer, Interaction, Item
-from tutortrace.serving.files import containers
-from tutortrace.serving.files.cells import guarded
-from tutortrace.serving.files.outputs import replacing
-from tutortrace.serving.files.skill_lists import skills_in
+from tutortrace.serving.files.tables import containers
+from tutortrace.serving.files.values.cells import guarded
+from tutortrace.serving.files.values.skill_lists import skills_in
+from tutortrace.serving.files.writing.outputs import replacing
 from tutortrace.serving.store import histories
 from tutortrace.serving.store.catalogue import CatalogueSnapshot
 from tutortrace.serving.store.database import Database

@@ -9,24 +9,24 @@ from pydantic import ValidationError
 
 from tutortrace.schemas.errors import TutorTraceError, explain
 from tutortrace.schemas.records import Item
-from tutortrace.serving.files.attempts import read_mark
-from tutortrace.serving.files.cells import MISSING, RIGHT, WRONG
-from tutortrace.serving.files.columns import match_columns, missing_column, plain, spellings
-from tutortrace.serving.files.containers import File
-from tutortrace.serving.files.feature_columns import (
+from tutortrace.serving.files.catalogue.feature_columns import (
     feature_cell,
     feature_columns,
     mixed_feature_warnings,
 )
+from tutortrace.serving.files.catalogue.listings import read_listing
+from tutortrace.serving.files.formats.attempts import read_mark
 from tutortrace.serving.files.formats.ednet import question_cells
-from tutortrace.serving.files.json_values import parse_json
-from tutortrace.serving.files.layout import Layout, expose_paths
-from tutortrace.serving.files.listings import read_listing
-from tutortrace.serving.files.names import is_summary, lookalike_warnings, shortened
+from tutortrace.serving.files.formats.layout import Layout, expose_paths
 from tutortrace.serving.files.opening import open_sheet
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.files.sheet import Sheet
-from tutortrace.serving.files.skill_lists import skill_warnings, skills_in, with_one_encoding
+from tutortrace.serving.files.tables.columns import match_columns, missing_column, plain, spellings
+from tutortrace.serving.files.tables.containers import File
+from tutortrace.serving.files.tables.sheet import Sheet
+from tutortrace.serving.files.values.cells import MISSING, RIGHT, WRONG
+from tutortrace.serving.files.values.json_values import parse_json
+from tutortrace.serving.files.values.names import is_summary, lookalike_warnings, shortened
+from tutortrace.serving.files.values.skill_lists import skill_warnings, skills_in, with_one_encoding
 
 ITEM_FIELDS = ("item_id", "skills", "topic", "bundle", "text", "parts", "active", "features")
 TICKS = {*RIGHT, "1.0", "1,0", "x"}  # in a Q-matrix

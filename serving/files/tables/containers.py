@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.columns import plain
+from tutortrace.serving.files.tables.columns import plain
 
 File = Path | zipfile.Path
 

@@ -9,9 +9,15 @@ from typing import IO, NamedTuple
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files import containers
-from tutortrace.serving.files.containers import File
-from tutortrace.serving.files.sheet import LINE_BYTES, TITLE_LINES, Record, Sheet, header_rank
+from tutortrace.serving.files.tables import containers
+from tutortrace.serving.files.tables.containers import File
+from tutortrace.serving.files.tables.sheet import (
+    LINE_BYTES,
+    TITLE_LINES,
+    Record,
+    Sheet,
+    header_rank,
+)
 
 SEPARATORS = ",;\t|"
 FENCE = "```"

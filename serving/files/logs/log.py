@@ -8,22 +8,23 @@ from pathlib import Path
 from tutortrace.schemas import limits
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Answer, Item
-from tutortrace.serving.files import cells, formats
-from tutortrace.serving.files.answer_table import AnswerTable
-from tutortrace.serving.files.item_file import (
+from tutortrace.serving.files import formats
+from tutortrace.serving.files.catalogue.item_file import (
     ITEM_FIELDS,
     item_from_cells,
     item_warnings,
     read_item_file,
 )
-from tutortrace.serving.files.layout import ITEM_TAGS, LOG_FIELDS, POINT_FIELDS
-from tutortrace.serving.files.names import lookalike_warnings, require_same_numbers
+from tutortrace.serving.files.formats.layout import ITEM_TAGS, LOG_FIELDS, POINT_FIELDS
+from tutortrace.serving.files.logs.answer_table import AnswerTable
+from tutortrace.serving.files.logs.parse import parse_answers
+from tutortrace.serving.files.logs.skill_rows import merge_skill_rows, repeat_warnings
 from tutortrace.serving.files.opening import open_log
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.outputs import require_safe
-from tutortrace.serving.files.parse import parse_answers
-from tutortrace.serving.files.skill_lists import with_one_encoding
-from tutortrace.serving.files.skill_rows import merge_skill_rows, repeat_warnings
+from tutortrace.serving.files.values import cells
+from tutortrace.serving.files.values.names import lookalike_warnings, require_same_numbers
+from tutortrace.serving.files.values.skill_lists import with_one_encoding
+from tutortrace.serving.files.writing.outputs import require_safe
 
 
 class Log(AnswerTable):

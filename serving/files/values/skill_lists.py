@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from tutortrace.schemas.records import Item
-from tutortrace.serving.files.json_values import parse_json
-from tutortrace.serving.files.names import lookalike_warnings, shortened
+from tutortrace.serving.files.values.json_values import parse_json
+from tutortrace.serving.files.values.names import lookalike_warnings, shortened
 
 ELEMENT = r"""'([^']*+)'|"([^"]*+)"|(-?\d++(?:\.\d++)?+)"""
 # As Python, numpy, R and PostgreSQL print them: ['a', 'b'], [4 17], c("a", "b"), {4,17}.

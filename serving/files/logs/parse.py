@@ -6,10 +6,10 @@ import duckdb
 
 from tutortrace.schemas import clock, limits
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.layout import ITEM_TAGS, LOG_FIELDS, Layout
-from tutortrace.serving.files.moments import STARTED, TIME_FIELDS, read_moments
-from tutortrace.serving.files.names import SUMMARY
+from tutortrace.serving.files.formats.layout import ITEM_TAGS, LOG_FIELDS, Layout
 from tutortrace.serving.files.options import ReadOptions, TimeUnit
+from tutortrace.serving.files.values.names import SUMMARY
+from tutortrace.serving.files.values.timestamps import STARTED, TIME_FIELDS, read_moments
 
 IDS = ("student_id", "item_id", "group_id", "event_id")
 MANY_BAD = 0.2  # of the outcomes; from here on they are a scale, and not slips
@@ -61,7 +61,7 @@ def _type_cells(
     ).fetchall()
     if options.bad_rows:
         _require_our_scale(db, layout)
-    moments, unit = read_moments(db, layout.sheet.path, options), layout.duration_unit
+    moments, unit = read_moments(db, str(layout.sheet.path), options), layout.duration_unit
     amount = "quantity(elapsed_ms_text)"
     if unit is not TimeUnit.MILLISECONDS:  # in 12,345 seconds, the comma starts the decimals
         amount = f"coalesce(number(elapsed_ms_text), {amount})"

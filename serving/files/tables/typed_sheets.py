@@ -11,9 +11,9 @@ import duckdb
 from python_calamine import CalamineError, CalamineWorkbook
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files import containers
-from tutortrace.serving.files.containers import File
-from tutortrace.serving.files.sheet import TITLE_LINES, Record, Sheet, header_rank
+from tutortrace.serving.files.tables import containers
+from tutortrace.serving.files.tables.containers import File
+from tutortrace.serving.files.tables.sheet import TITLE_LINES, Record, Sheet, header_rank
 
 WHOLE = 2**53  # below this, a float without a fraction was a whole number
 

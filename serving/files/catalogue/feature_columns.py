@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import duckdb
 
 from tutortrace.schemas.records import Item
-from tutortrace.serving.files.sheet import Sheet
+from tutortrace.serving.files.tables.sheet import Sheet
 
 FEATURE_PREFIX = "feature."
 

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from tutortrace.schemas import clock, limits
 from tutortrace.schemas.errors import explain
 from tutortrace.schemas.records import Interaction, Item
-from tutortrace.serving.files.names import shortened
+from tutortrace.serving.files.values.names import shortened
 
 ANSWER_VERBS = ("answered", "responded", "evaluated")
 QUIZZES, COURSES = ("assessment", "quiz"), ("course",)

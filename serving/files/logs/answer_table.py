@@ -11,7 +11,7 @@ import numpy as np
 
 from tutortrace.schemas.records import Answer, Item, merge_items
 from tutortrace.serving.features.history import NO_GROUP, History
-from tutortrace.serving.files import cells
+from tutortrace.serving.files.values import cells
 
 PIECE = 100_000  # answers in memory at once, unless one student has more
 MANY_TIES = 0.1  # of the answers, sharing a timestamp outside any group

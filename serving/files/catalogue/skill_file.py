@@ -8,13 +8,13 @@ import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.tutoring import Skill
-from tutortrace.serving.files.columns import plain
-from tutortrace.serving.files.layout import Layout
-from tutortrace.serving.files.listings import read_listing
-from tutortrace.serving.files.names import shortened
+from tutortrace.serving.files.catalogue.listings import read_listing
+from tutortrace.serving.files.formats.layout import Layout
 from tutortrace.serving.files.opening import open_sheet
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.files.skill_lists import skills_in
+from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.values.names import shortened
+from tutortrace.serving.files.values.skill_lists import skills_in
 from tutortrace.serving.store.skills import SkillGraph
 
 COLUMNS = {

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files import containers
-from tutortrace.serving.files.cells import guarded
-from tutortrace.serving.files.columns import plain
-from tutortrace.serving.files.containers import File
-from tutortrace.serving.files.json_values import TooDeepError, parse_json
-from tutortrace.serving.files.sheet import COLUMNS, Record, Sheet
-from tutortrace.serving.files.typed_sheets import as_text
+from tutortrace.serving.files.tables import containers
+from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.containers import File
+from tutortrace.serving.files.tables.sheet import COLUMNS, Record, Sheet
+from tutortrace.serving.files.tables.typed_sheets import as_text
+from tutortrace.serving.files.values.cells import guarded
+from tutortrace.serving.files.values.json_values import TooDeepError, parse_json
 
 
 class JsonSheet(Sheet):

@@ -1,0 +1,1 @@
+"""Which answers does a log hold, and in what order?"""

@@ -1,0 +1,1 @@
+"""How does a file of any kind become a table of text?"""

@@ -1,0 +1,1 @@
+"""What does the text in a cell mean?"""

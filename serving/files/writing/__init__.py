@@ -1,0 +1,1 @@
+"""How is a file written, without harm to any other?"""
