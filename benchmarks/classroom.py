@@ -3,7 +3,7 @@
 import csv
 import gzip
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,25 +13,21 @@ from benchmarks.data import real
 from tutortrace.schemas import clock
 from tutortrace.schemas.records import Answer, Item
 from tutortrace.schemas.stored import StoredAnswer
-from tutortrace.schemas.tutoring import RecommendRequest
+from tutortrace.schemas.tutoring import RecommendRequest, Skill
+from tutortrace.serving.catalogue import Catalogue
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import History, numbered
-from tutortrace.serving.features.student_cache import RecentAnswers, Student
-from tutortrace.serving.inference.baseline import BaselinePredictor
+from tutortrace.serving.inference.predictor import Predictor
 from tutortrace.serving.live.replay import FrozenReplay, LearningReplay
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.store.catalogue import CatalogueSnapshot
-from tutortrace.serving.store.histories import StudentCounters
+from tutortrace.serving.students.cache import Student
+from tutortrace.serving.students.state import StudentState, advance, estimate
 from tutortrace.serving.tutoring.candidates import Candidates
-from tutortrace.serving.tutoring.catalogue_index import CatalogueIndex
-from tutortrace.serving.tutoring.population import Population
-from tutortrace.serving.tutoring.status import Judge
-from tutortrace.serving.tutoring.track_cache import TrackCache
-from tutortrace.serving.tutoring.tracks import Tracks
+from tutortrace.serving.tutoring.population import forgetting_rate
+from tutortrace.serving.tutoring.status import StatusPolicy
 
 Students = list[list[Answer]]
 BY_TIME = ("algebra05", "forget_se")
-NO_STORE: Any = None
 
 
 def real_students(name: str, development: bool = False) -> tuple[list[Item], Students, Students]:
@@ -66,29 +62,26 @@ def real_students(name: str, development: bool = False) -> tuple[list[Item], Stu
     return items, training, test or read("test")
 
 
-class _Held(RecentAnswers):
-    def __init__(self, answers: list[StoredAnswer]) -> None:
-        self.answers = answers
-
-    def latest(self, *_: object) -> list[StoredAnswer]:
-        return self.answers
-
-
 class Classroom:
     """The live model learns from the earlier students, and nothing from later ones."""
 
-    def __init__(self, items: Sequence[Item], earlier: Students) -> None:
-        self.catalogue = CatalogueSnapshot(1, {item.item_id: item for item in items})
-        self.index, self.predictor = CatalogueIndex.of(self.catalogue), BaselinePredictor(2**26)
-        self._tracks, self.settings = TrackCache(2**26), Settings()
-        self.model, self._enrolled = self.predictor.live.model, 0
-        self.model.items.describe(items)
+    def __init__(
+        self, items: Sequence[Item], earlier: Students, prerequisites: Mapping[str, list[str]] = {}
+    ) -> None:
+        skills = [Skill(skill=name, prerequisites=own) for name, own in prerequisites.items()]
+        self.catalogue, self.settings = (
+            Catalogue().with_items(items).updated(2, [], skills),
+            Settings(),
+        )
+        self.predictor = Predictor(self.catalogue.rows)
+        self.predictor.follow(self.catalogue)
+        self.model, self._enrolled = self.predictor.live, 0
         item_ids, history = _history(earlier)
         replay = LearningReplay.of(self.model, item_ids, [history])
         history = replay.estimated(history)
         self.model.set_weight_evidence(replay.evidence(history).weights)
         self.earlier = _with_estimates(earlier, history)
-        self.forgetting = Population(self.predictor.live).forgetting
+        self.forgetting = forgetting_rate(self.model)
 
     def estimated(self, students: Students) -> list[list[StoredAnswer]]:
         item_ids, history = _history(students)
@@ -96,24 +89,28 @@ class Classroom:
 
     def newcomer(self) -> Student:
         self._enrolled += 1
-        return Student(NO_STORE, StudentCounters(self._enrolled), self.catalogue)
+        return Student(self._enrolled)
+
+    def advanced(self, state: StudentState, answer: StoredAnswer) -> StudentState:
+        return advance(state, [answer], self.model, self.predictor.window)
 
     def after(self, student: Student, answer: Answer) -> Student:
-        stored, at = StoredAnswer.of(answer), answer.timestamp or 0
-        (estimate,) = estimates.pack(self.predictor.live.predict(student, [answer.item_id], at)[0])
-        answers = [*student.latest(student.counters.answers), stored._replace(estimate=estimate)]
-        counters = student.counters._replace(answers=len(answers))
-        return Student(NO_STORE, counters, self.catalogue, _Held(answers))
+        rows = self.model.rows.find([answer.item_id])
+        (given,) = estimates.pack(
+            estimate(student.state, rows, self.model, answer.timestamp or 0)[0]
+        )
+        return student._replace(state=self.advanced(student.state, StoredAnswer.of(answer, given)))
 
-    def tracks(self, student: Student) -> Tracks:
-        return self._tracks(student, self.predictor.live, self.index)
+    def predict(self, student: Student, item_ids: Sequence[str], at: int) -> list[float]:
+        return self.predictor.predict(student.state, self.model.rows.find(item_ids), at=at).tolist()
 
-    def judge(self, at: int) -> Judge:
-        return Judge(self.settings, self.forgetting, at)
+    def policy(self, at: int) -> StatusPolicy:
+        return StatusPolicy(self.settings, self.forgetting, at)
 
     def candidates(self, student: Student, at: int, **options: Any) -> Candidates:
         request = RecommendRequest(student_id="any", k=1, **options)
-        return Candidates(request, student, at, self.predictor, self.index, NO_STORE)
+        recent = student.state.window.records["item"][-request.recent :]
+        return Candidates(request, student, recent, at, self.predictor, self.catalogue)
 
 
 def _history(students: Students) -> tuple[list[str], History]:

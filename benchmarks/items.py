@@ -14,14 +14,12 @@ from tests.support.commands import Site
 from tests.support.replays import write_log
 from tutortrace.schemas import limits
 from tutortrace.schemas.records import Interaction
-from tutortrace.schemas.stored import Outcome
 from tutortrace.schemas.tables import answers
 from tutortrace.schemas.tutoring import ItemVoid
-from tutortrace.serving.live import ledger
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.store.database import execute_many
-from tutortrace.serving.store.recording import Change
+from tutortrace.serving.store.answers.recording import Change, outcomes
+from tutortrace.serving.writing.unit_of_work import unit_of_work
 
 FLIPPED, ENOUGH, DRAWS = 0.05, 100, 3
 VOIDED, STUDENTS = 1_000_000, 20_000
@@ -68,10 +66,10 @@ def _large_store(folder: Path) -> Service:
             file.writelines(f"s{n},{item_id},{int(n % 7 > 2)},{T0 + n}\n" for n in range(count))
     service = _imported(folder / "large", folder / "large.csv")
     copies, large = VOIDED // STUDENTS - 1, answers.c.item_id == "large"
-    with service.worker.database.write() as connection:
+    with unit_of_work(service.worker.database, [f"s{n}" for n in range(STUDENTS)]) as work:
+        connection = work.connection
         connection.exec_driver_sql("PRAGMA cache_size = -500000")  # kilobytes
         rows = connection.execute(answers.select().where(large)).all()
-        outcomes = [Outcome(row.item_id, row.correct, row.moment, row.estimate) for row in rows]
         for copy in range(1, copies + 1):
             columns = {column.name: column for column in answers.c if column.name != "id"} | {
                 "moment": answers.c.moment + copy * STUDENTS,
@@ -79,13 +77,8 @@ def _large_store(folder: Path) -> Service:
             }
             first = sa.select(*columns.values()).where(large, answers.c.moment < T0 + STUDENTS)
             connection.execute(answers.insert().from_select(columns, first.where(~answers.c.void)))
-            ledger.apply(connection, Change(added=outcomes))
-        execute_many(
-            connection,
-            "UPDATE students SET answers = answers + ?, rights = rights + ?, "
-            "last_moment = last_moment + ?, revision = revision + 1 WHERE id = ?",
-            [(copies, copies * row.correct, copies * STUDENTS, row.student) for row in rows],
-        )
+            later = [o._replace(moment=o.moment + copy * STUDENTS) for o in outcomes(rows)]
+            work._revise(Change(added=later))
     service.worker.database.engine.dispose()  # so that the large cache is not measured
     service.worker.database.empty_log()
     return service

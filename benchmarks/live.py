@@ -12,8 +12,9 @@ from tutortrace.schemas.records import Interaction
 from tutortrace.serving.features import estimates
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
+from tutortrace.serving.live.beliefs import NO_BELIEFS
 from tutortrace.serving.live.evidence import Evidence
-from tutortrace.serving.live.model import LiveModel, LiveStudent
+from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.live.replay import LearningReplay
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
@@ -37,11 +38,11 @@ def _second_dose(log: Log) -> float:
     everyone = Cohort.everyone(log)
     fit = LiveFit.of(everyone, log.catalogue({}))
     model = LiveModel(fit.prior(), fit.items)
-    before = estimates.probability(model.predict(LiveStudent(), log.item_ids, 0))
+    before = estimates.probability(model.predict(NO_BELIEFS, model.rows.add(log.item_ids), 0))
     replay = LearningReplay.of(model, log.item_ids, everyone.histories())
     learned = (replay.evidence(replay.estimated(history)) for history in everyone.histories())
     model.set_weight_evidence(sum(learned, Evidence.none(len(log.item_ids))).weights)
-    after = estimates.probability(model.predict(LiveStudent(), log.item_ids, 0))
+    after = estimates.probability(model.predict(NO_BELIEFS, model.rows.add(log.item_ids), 0))
     return float(np.abs(after - before).mean())
 
 

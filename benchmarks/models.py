@@ -11,12 +11,11 @@ from tutortrace.schemas.inputs import SUCCESSORS, Input
 from tutortrace.schemas.records import Answer
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.inference.bundle import NETWORK, STEP, Bundle
+from tutortrace.serving.inference.bundle import NETWORK, Bundle
 from tutortrace.training import pipeline
 from tutortrace.training.data import simulation
 from tutortrace.training.data.split import split_students
 from tutortrace.training.enas.export import export
-from tutortrace.training.enas.export_step import export_step, is_worth_a_step_graph
 from tutortrace.training.enas.model import Network, count_parameters
 from tutortrace.training.enas.space import Space
 from tutortrace.training.runtime.run import Run
@@ -64,8 +63,6 @@ def sized(preset: str) -> Bundle:
         "parameters": sum(map(count_parameters, members)),
     }
     contents = base.contents | {NETWORK: export(members, design)}
-    if is_worth_a_step_graph(members):
-        contents[STEP] = export_step(members, design)
     return Bundle.of(base.manifest.model_copy(update=changes), contents)
 
 

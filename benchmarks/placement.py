@@ -7,22 +7,13 @@ import numpy as np
 from benchmarks.classroom import Classroom, Students, real_students, samples_of
 from benchmarks.harness import report
 from tutortrace.schemas.records import Answer
-from tutortrace.serving.features.student_cache import Student
 from tutortrace.serving.inference.metrics import measure
-from tutortrace.serving.tutoring.placement import SAMPLE, Discriminations, placement
+from tutortrace.serving.students.cache import Student
+from tutortrace.serving.tutoring.placement import Discriminations, placement
 
 CHOSEN, RANDOM = 10, 15
 ROUNDS = 12  # for each student, each with other items kept back to be predicted
 AT = 0
-
-
-class _Remembered(Discriminations):
-    def __init__(self, room: Classroom) -> None:
-        super().__init__()
-        self._samples = samples_of(room.earlier)
-
-    def _sample(self, connection: object, item_id: str) -> list[tuple[object, ...]]:
-        return self._samples[item_id][:SAMPLE]
 
 
 def run(folder: Path) -> None:
@@ -32,7 +23,8 @@ def run(folder: Path) -> None:
 
 
 def compare(name: str, room: Classroom, students: Students, rounds: int = ROUNDS) -> None:
-    discriminations, random = _Remembered(room), np.random.default_rng(0)
+    samples, random = samples_of(room.earlier), np.random.default_rng(0)
+    discriminations = Discriminations(lambda item_id, count: samples[item_id][:count])
     firsts = [{a.item_id: a.correct for a in reversed(answers)} for answers in students]
     most = max(map(len, firsts))
     firsts = [own for own in firsts if len(own) > most / 2]
@@ -48,14 +40,14 @@ def compare(name: str, room: Classroom, students: Students, rounds: int = ROUNDS
         student = room.newcomer()
         for _ in range(CHOSEN):
             candidates = room.candidates(student, AT, strategy="placement", item_ids=pool)
-            (item,) = placement(candidates, room.tracks(student), discriminations)
+            (item,) = placement(candidates, discriminations)
             student = answered(student, own, item.item_id)
-        predictions["chosen"] += room.predictor.predict(student, others, at=AT)[0].tolist()
+        predictions["chosen"] += room.predict(student, others, AT)
         student = room.newcomer()
         for number, item_id in enumerate(pool[:RANDOM], 1):
             student = answered(student, own, item_id)
             if number in predictions:
-                predictions[number] += room.predictor.predict(student, others, at=AT)[0].tolist()
+                predictions[number] += room.predict(student, others, AT)
     ours, few, many = (measure(np.array(outcomes), np.array(p)) for p in predictions.values())
     detail = f"ten random: {few.auc:.4f}; {len(firsts)} students"
     report(f"{name}: AUC after ten chosen", ours.auc or 0, detail, least=round(many.auc or 0, 4))

@@ -1,11 +1,9 @@
 """This checkout and the released commit, each run as a user would run it."""
 
 import csv
-import io
 import os
 import subprocess
 import sys
-import tarfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,9 +16,9 @@ from benchmarks.data import real
 from benchmarks.service import Running
 from tests.support.commands import Server, Site
 
-COMMIT = "ecde783"
+COMMIT = "0ac2427"
 ROOT = Path(__file__).parents[1]
-BUNDLES = "TUTORTRACE_BENCHMARK_BUNDLES"  # names a folder with `new` and `released`, once trained
+BUNDLE = "TUTORTRACE_BENCHMARK_BUNDLE"  # may name one that the released commit trained on ednet
 COLUMNS = "student_id", "item_id", "correct", "timestamp", "elapsed_ms"
 
 
@@ -44,18 +42,9 @@ class Version:
         assert process.returncode == 0, output
         return output.strip()
 
-    def bundle(self) -> Path:
-        """Returns its `standard` model, trained for five minutes on ednet unless it is there."""
-        folder = Path(os.environ.get(BUNDLES) or _scratch().name, self.name)
-        if not (folder / "manifest.json").exists():
-            data, site = real("ednet"), Site(Path(_scratch().name, f"home-{self.name}"))
-            files = data / "train.csv.gz", "--items", data / "items.csv", "--out", folder
-            self.run(site, "train", *files, "--preset", "standard", "--time-budget", "5m")
-        return folder
-
     def stock(self, site: Site, log: Path) -> None:
-        """Promotes its model, and imports ednet's items and a log."""
-        self.run(site, "models", "add", self.bundle(), "--promote")
+        """Promotes the bundle, and imports ednet's items and a log."""
+        self.run(site, "models", "add", bundle(), "--promote")
         self.run(site, "import", log, "--items", real("ednet") / "items.csv")
 
     @contextmanager
@@ -69,19 +58,30 @@ class Version:
 
 @cache
 def _scratch() -> TemporaryDirectory[str]:
-    """Lasts as long as the process, so that the benchmarks of one run share their bundles."""
+    """Lasts as long as the process, so that the benchmarks of one run share what is in it."""
     return TemporaryDirectory(prefix="tutortrace-released-")
 
 
 @cache
+def bundle() -> Path:
+    """Returns a `standard` model that the released commit has trained for five minutes on ednet."""
+    if given := os.environ.get(BUNDLE):
+        return Path(given)
+    data, folder = real("ednet"), Path(_scratch().name, "bundle")
+    files = data / "train.csv.gz", "--items", data / "items.csv", "--out", folder
+    site = Site(Path(_scratch().name, "home"))
+    versions()[1].run(site, "train", *files, "--preset", "standard", "--time-budget", "5m")
+    return folder
+
+
+@cache
 def versions() -> tuple[Version, Version]:
-    """Returns this checkout and the released commit."""
-    archive = subprocess.run(["git", "-C", ROOT, "archive", COMMIT], capture_output=True)
-    if archive.returncode:
+    """Returns this checkout, and the released commit as pip installs it from git."""
+    source = Path(_scratch().name, "installed")
+    options = "--quiet", "--no-deps", "--no-build-isolation", f"--target={source}"
+    install = [sys.executable, "-m", "pip", "install", *options, f"git+{ROOT.as_uri()}@{COMMIT}"]
+    if subprocess.run(install, capture_output=True).returncode:
         raise FileNotFoundError(f"it needs a git clone that has the commit {COMMIT}")
-    source = Path(_scratch().name, "source")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(source, filter="data")
     both = Version("new", ROOT), Version("released", source)
     for version in both:
         command = [sys.executable, "-c", "import tutortrace; print(tutortrace.__file__)"]

@@ -66,9 +66,9 @@ class Caller:
     def post(self, route: str, **body: Any) -> bytes:
         return self.request("POST", f"/v1/{route}", json.dumps(body).encode())
 
-    def answer(self, student_id: str, item_id: str, correct: bool = True) -> None:
+    def answer(self, student_id: str, item_id: str, correct: bool = True, **more: Any) -> bytes:
         fields = {"student_id": student_id, "item_id": item_id, "correct": correct}
-        self.post("interactions", interactions=[fields | {"elapsed_ms": 20_000}])
+        return self.post("interactions", interactions=[fields | {"elapsed_ms": 20_000}], **more)
 
 
 @dataclass(frozen=True)
@@ -92,20 +92,34 @@ class Running:
             self.caller().post("predict/batch", requests=requests[start : start + 500])
 
     def tutor(
-        self, students: Sequence[str], item_ids: Sequence[str], clients: int, seconds: float
+        self,
+        students: Sequence[str],
+        item_ids: Sequence[str],
+        clients: int,
+        seconds: float,
+        kind: str = "two calls",
     ) -> np.ndarray:
-        """Returns the seconds that each turn took: posting an answer, then choosing an item."""
+        """Returns the seconds that each turn took: posting an answer, then choosing an item.
+
+        With the kind `learn`, that strategy chooses from the whole catalogue.
+        """
         deadline = time.monotonic() + seconds
 
         def client(number: int) -> list[float]:
             caller, unit = self.caller(), item_ids[10 * number :][:UNIT]
-            item_id, turns, wanted = unit[0], [], {"k": 1, "item_ids": unit, "recent": 5}
+            choice = {"strategy": "learn"} if kind == "learn" else {"item_ids": unit, "recent": 5}
+            item_id, turns = unit[0], []
             for student_id in islice(cycle(students[number::clients]), MOST_TURNS):
                 if (began := time.monotonic()) > deadline:
                     break
-                caller.answer(student_id, item_id, len(turns) % 3 > 0)
-                advice = caller.post("recommend", student_id=student_id, **wanted)
-                item_id = json.loads(advice)["items"][0]["item_id"]
+                wanted, correct = {"student_id": student_id, "k": 1, **choice}, len(turns) % 3 > 0
+                if kind == "one call":
+                    reply = caller.answer(student_id, item_id, correct, recommend=wanted)
+                    advice = json.loads(reply)["recommendation"]
+                else:
+                    caller.answer(student_id, item_id, correct)
+                    advice = json.loads(caller.post("recommend", **wanted))
+                item_id = advice["items"][0]["item_id"]
                 turns.append(time.monotonic() - began)
             return turns
 

@@ -14,7 +14,7 @@ from benchmarks.harness import duration, megabytes, report
 from tests.support.commands import Site
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.live.warming import warm_kernels
+from tutortrace.serving.worker import warm_kernels
 from tutortrace.training.data import simulation
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import split_students
@@ -49,7 +49,7 @@ def run(folder: Path) -> None:
         report("  peak MB", imported.peak_mb, most=3000)
         if millions == 1:
             before = command(old, course, "import").seconds
-            report("  time / released", imported.seconds / before, f"{before:.0f} s", most=2)
+            report("  time / released", imported.seconds / before, f"{before:.0f} s", most=1.1)
     for job, small in costs[1].items():
         report(f"{job}: 10 million / 1", costs[10][job].seconds / small.seconds, most=12)
 

@@ -21,6 +21,7 @@ from tests.support.commands import Site
 from tutortrace.schemas import clock
 
 ROUNDS = 5
+NO_WORSE = 1.2  # times the released commit's figure, since ratios vary by a fifth
 CROWD, CROWD_ANSWERS = 10_000, 40
 LONG, LIFETIME, USUAL = 20_000, 100_000, 1000  # answers of a student
 FIRST_SIGHTS = 3
@@ -30,8 +31,7 @@ LONGEST_PROMOTION_SECONDS = 120
 
 
 def run(folder: Path) -> None:
-    for version in released.versions():
-        version.bundle()  # the answers below must be later than the models
+    released.bundle()  # the answers below must be later than the models
     log = released.write_log(folder / "school.csv", _school())
     with _workers(folder / "school", log) as workers:
         _first_sight(workers)
@@ -167,8 +167,8 @@ def _quality(workers: Sequence[Running]) -> None:
         before = megabytes(worker.pid, "VmRSS")
         seconds.append(duration(partial(worker.caller().get, "quality")))
         growth.append(megabytes(worker.pid, "VmHWM") - before)
-    _report_share("quality: time", seconds, "s", most=0.1)
-    _report_share("quality: added memory", growth, "MB", most=0.1)
+    _report_share("quality: time", seconds, "s", most=NO_WORSE)
+    _report_share("quality: added memory", growth, "MB", most=NO_WORSE)
 
 
 def _large_batch(workers: Sequence[Running]) -> None:
@@ -182,7 +182,7 @@ def _large_batch(workers: Sequence[Running]) -> None:
             posting = pool.submit(duration, post)
             locked.append(_longest_lock(worker.server.site.home / "tutortrace.db", posting.done))
         whole.append(posting.result())
-    _report_share("10,000 answers of 10,000 students: lock held", locked, "s", most=0.1)
+    _report_share("10,000 answers of 10,000 students: lock held", locked, "s", most=NO_WORSE)
     report("  the whole request / released", whole[0] / whole[1], f"{whole[0]:.1f} s")
 
 
@@ -226,7 +226,7 @@ def _large_catalogue(workers: Sequence[Running]) -> None:
         ask = partial(caller.get, "mastery", student_id="ada")
         mastery.append(np.median([duration(ask) for _ in range(3)]))
     _report_ratio("recommendation among 80,000 after a new item / warm", pairs, most=2)
-    _report_share("mastery of 5,000 skills", mastery, "s", most=0.2)
+    _report_share("mastery of 5,000 skills", mastery, "s", most=NO_WORSE)
 
 
 def _long_texts(folder: Path) -> None:
@@ -246,7 +246,7 @@ def _promote_and_restart(
     version: Version, site: Site, items: list[dict[str, Any]]
 ) -> tuple[float, float, float]:
     """Returns the longest wait during a promotion and after a start, and the start's CPU time."""
-    version.run(site, "models", "add", version.bundle())
+    version.run(site, "models", "add", released.bundle())
     with version.serving(site) as worker:
         _post_items(worker.caller(), items, 1000)
         _longest_wait(worker.caller(), "baseline")

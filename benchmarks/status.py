@@ -12,9 +12,9 @@ from numba import njit
 from benchmarks.classroom import Classroom, real_students
 from benchmarks.harness import report
 from tutortrace.schemas.stored import StoredAnswer
-from tutortrace.serving.tutoring.population import Population
-from tutortrace.serving.tutoring.status import Judge, logit, skill_easiness
-from tutortrace.serving.tutoring.tracks import Track, Tracks
+from tutortrace.serving.live.kernels.levels import Level
+from tutortrace.serving.students.state import StudentState
+from tutortrace.serving.tutoring.status import StatusPolicy, levels_in, logit, skill_easiness
 
 SETS = ("assist09", "dbe_kt22", "algebra05")
 NEXT = 5  # answers that show how a student did afterwards
@@ -34,11 +34,11 @@ BKT_GRID = np.array(  # known at first, learned at each answer, guess and slip
 
 @dataclass(frozen=True)
 class Practice:
-    """One student's answers in one skill, and their track after each."""
+    """One student's answers in one skill, and their level after each."""
 
     skill: str
     correct: list[bool]
-    tracks: list[Track]
+    levels: list[Level]
 
 
 def run(folder: Path) -> None:
@@ -52,13 +52,15 @@ def compare(
     name: str, room: Classroom, students: list[list[StoredAnswer]], bkt: dict[str, np.ndarray]
 ) -> None:
     practices = [p for answers in students for p in _practices(room, answers) if p.skill in bkt]
-    easiness = skill_easiness(Population(room.predictor.live), room.index, room.index.skills)
+    easiness = skill_easiness(room.model, room.catalogue, room.catalogue.skills)
 
     def ours(shift: float, fewest: int) -> list[int]:
         """Adding to every level is the same as lowering both thresholds."""
-        judge = Judge(room.settings.model_copy(update={"mastery_answers": fewest}), 0.0, 0)
+        policy = StatusPolicy(room.settings.model_copy(update={"mastery_answers": fewest}), 0.0, 0)
         return [
-            _first(judge(t, easiness[p.skill] + shift).status == "mastered" for t in p.tracks)
+            _first(
+                policy.status(t, easiness[p.skill] + shift).status == "mastered" for t in p.levels
+            )
             for p in practices
         ]
 
@@ -93,13 +95,13 @@ def compare(
 
 def _practices(room: Classroom, answers: list[StoredAnswer]) -> list[Practice]:
     found: dict[str, Practice] = {}
-    tracks = Tracks()
+    state = StudentState()
     for answer in answers:
-        tracks = tracks.advanced([answer], room.catalogue)
-        for skill in set(room.catalogue.items[answer.item_id].skills or ()):
+        state = room.advanced(state, answer)
+        for skill in set(room.catalogue[answer.item_id].skills or ()):
             practice = found.setdefault(skill, Practice(skill, [], []))
             practice.correct.append(answer.correct)
-            practice.tracks.append(tracks.skills[skill])
+            practice.levels.append(levels_in(state, [skill])[skill])
     return list(found.values())
 
 
@@ -139,7 +141,7 @@ def fit_bkt(room: Classroom) -> dict[str, np.ndarray]:
     for answers in room.earlier:
         outcomes = defaultdict(list)
         for answer in answers:
-            for skill in set(room.catalogue.items[answer.item_id].skills or ()):
+            for skill in set(room.catalogue[answer.item_id].skills or ()):
                 outcomes[skill].append(answer.correct)
         for skill, correct in outcomes.items():
             likelihoods[skill] += _grid_likelihoods(np.array(correct), BKT_GRID)

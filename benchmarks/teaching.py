@@ -10,7 +10,7 @@ from benchmarks.classroom import Classroom
 from benchmarks.harness import report
 from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.records import Answer, Item
-from tutortrace.serving.features.student_cache import Student
+from tutortrace.serving.students.cache import Student
 from tutortrace.serving.tutoring.lessons import Lessons
 from tutortrace.serving.tutoring.mastery import MasteryScorer
 from tutortrace.serving.tutoring.recommender import nearest_target
@@ -44,8 +44,9 @@ class School:
         items = [Item(item_id=str(n), skills=[NAMES[s] for s in {*pair}]) for n, pair in pairs]
         self.by_skill = [np.flatnonzero(course.skill == skill) for skill in range(len(NAMES))]
         earlier = [list(self._wander(self.learner(-1 - n))) for n in range(EARLIER_STUDENTS)]
-        self.room = Classroom(items, earlier)
-        self.layout = self.room.index.representatives()
+        self.room = Classroom(items, earlier, PREREQUISITES)
+        self.layout = MasteryScorer(self.room.predictor, self.room.catalogue, None).layout
+        self.scored = [*map(int, self.room.catalogue.ids(self.layout.rows))]
 
     def learner(self, number: int) -> Learner:
         return self.rule(self.course, np.random.default_rng([self.seed, number + 10**6]))
@@ -66,12 +67,12 @@ class School:
         """A day on which nothing is left to learn is filled by `target`."""
         room = self.room
         candidates = room.candidates(student, at, strategy="learn")
-        found = Lessons(candidates, room.tracks(student), PREREQUISITES, room.judge(at)).learn()
+        found = Lessons(candidates, room.policy(at)).learn()
         return int(found[0].item_id) if found else self.target(student, at)
 
     def fixed_order(self, student: Student, at: int) -> int:
         """Goes through the syllabus, prerequisites first, and then again."""
-        block, place = divmod(student.counters.answers, BLOCK)
+        block, place = divmod(student.state.answers, BLOCK)
         lap, skill = divmod(block, len(NAMES))
         return int(np.take(self.by_skill[skill], lap * BLOCK + place, mode="wrap"))
 
@@ -86,7 +87,7 @@ class School:
             yield student, at
 
     def truth(self, learner: Learner, at: int) -> np.ndarray:
-        return self.layout.means(learner.chances(at)[self.layout.rows])
+        return self.layout.means(learner.chances(at)[self.scored])
 
     def answers_needed(self, strategy: Strategy, students: int) -> np.ndarray:
         needed = np.full(students, MOST)
@@ -94,19 +95,19 @@ class School:
             learner = self.learner(number)
             for student, at in self.teach(learner, strategy):
                 if self.truth(learner, at + RETAINED_DAYS * DAY_MS).min() >= RETAINED:
-                    needed[number] = student.counters.answers
+                    needed[number] = student.state.answers
                     break
         return needed
 
     def covered(self, students: int) -> tuple[np.ndarray, np.ndarray]:
         """Returns whether each interval held the truth, and the answers in its skill."""
         room, rows = self.room, []
-        scorer = MasteryScorer(room.predictor, room.index, None)
+        scorer = MasteryScorer(room.predictor, room.catalogue, None)
         for number in range(students):
             learner = self.learner(number)
             strategy = self.fixed_order if number % 2 else self.learn
             for student, at in islice(self.teach(learner, strategy), 6, 200, 17):
-                found = scorer(student, room.tracks(student), room.judge(at))
+                found = scorer.score(student.state, room.policy(at))
                 truths = zip(found, self.truth(learner, at), strict=True)
                 rows += [(s["low"] <= truth <= s["high"], s["attempts"]) for s, truth in truths]
         held, attempts = np.array(rows).T

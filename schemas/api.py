@@ -37,25 +37,10 @@ Shown = Annotated[Moment, AfterValidator(_plausible)]
 Ids = Annotated[list[Id], Field(max_length=limits.CANDIDATES)]
 
 
-class InteractionBatch(Strict):
-    model_config = example(
-        interactions=[
-            {"student_id": "ada", "item_id": "sim-item-1", "correct": True, "event_id": "e1"}
-        ]
-    )
-    interactions: list[Interaction] = Field(max_length=limits.BATCH)
-
-
 class Rejected(BaseModel):
     index: int
     code: str
     detail: str
-
-
-class InteractionReceipt(BaseModel):
-    stored: int
-    duplicates: int
-    rejected: list[Rejected]
 
 
 class InteractionPage(BaseModel):

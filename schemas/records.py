@@ -181,6 +181,11 @@ class Item(Strict):
     def retired(self) -> bool:
         return self.active is False
 
+    @property
+    def tags(self) -> tuple[object, ...]:
+        """The fields that the state of a student who has answered the item depends on."""
+        return self.skills or None, self.topic, self.bundle
+
     def updated(self, update: "Item") -> "Item":
         """This item with the fields that `update` sets."""
         if len(update.model_fields_set) == 1:  # it only names the item

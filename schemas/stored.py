@@ -1,8 +1,29 @@
-"""Answers as the store hands them to the models."""
+"""Answers and items on their way into the store, and out of it."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tutortrace.schemas.records import Answer
+from tutortrace.schemas.records import Answer, Item
+from tutortrace.schemas.tables import UNTIMED
+
+
+class Submission(NamedTuple):
+    place: int  # in the request or the file
+    answer: Answer
+    stamped: bool = False  # its timestamp is the server's
+
+    @property
+    def moment(self) -> int:
+        return UNTIMED if self.answer.timestamp is None else self.answer.timestamp
+
+
+Batches = Mapping[str, Sequence[Submission]]  # by student id
+
+
+class Rejection(NamedTuple):
+    place: int
+    code: str
+    detail: str
 
 
 class StoredAnswer(NamedTuple):
@@ -26,9 +47,16 @@ AnyAnswer = Answer | StoredAnswer
 
 
 class Outcome(NamedTuple):
-    """All that an answer's share of the live model depends on."""
+    """All that the sums over an answer depend on: its student's counts, and its evidence."""
 
+    student: int
     item_id: str
     correct: bool
     moment: int
     estimate: bytes | None
+
+
+class StoredItem(NamedTuple):
+    item: Item
+    revision: int  # of the catalogue, when the item last changed
+    tag_revision: int  # likewise, when its `tags` last did

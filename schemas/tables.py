@@ -58,8 +58,7 @@ answers = Table(
     Index("answers_by_arrival", "received_at"),
 )
 
-# The live model's beliefs about a student part of the way through their answers. They are derived
-# data, and may be deleted at any time.
+# A student's state part of the way through their answers. It is derived data, and may be deleted.
 snapshots = Table(
     "snapshots",
     metadata,
@@ -68,8 +67,9 @@ snapshots = Table(
     Column("revision", BigInteger, nullable=False),
     Column("answers", BigInteger, nullable=False),
     Column("last_moment", BigInteger, nullable=False),
-    Column("fingerprint", BigInteger, nullable=False),
-    Column("beliefs", LargeBinary, nullable=False),
+    Column("catalogue_revision", BigInteger, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("state", LargeBinary, nullable=False),
 )
 
 items = Table(
@@ -78,10 +78,11 @@ items = Table(
     Column("item_id", Text, primary_key=True),
     Column("fields", Text, nullable=False),  # JSON, in which a cleared field is null
     Column("revision", BigInteger, nullable=False, index=True),
+    Column("tag_revision", BigInteger, nullable=False),
 )
 
-item_tallies = Table(
-    "item_tallies",
+item_evidence = Table(
+    "item_evidence",
     metadata,
     Column("item_id", Text, primary_key=True),
     Column("answers", BigInteger, nullable=False),
@@ -91,13 +92,13 @@ item_tallies = Table(
     Column("first_moment", BigInteger, nullable=False),
     Column("shard", BigInteger, nullable=False),  # these two say which write last changed the row
     Column("version", BigInteger, nullable=False),
-    Index("item_tallies_by_write", "shard", "version"),
+    Index("item_evidence_by_write", "shard", "version"),
 )
 
 # The evidence that all answers share is the sum over these rows. A writer takes any row that is
 # free, or makes one, so no writer waits for another. A row's versions commit in order.
-live_shards = Table(
-    "live_shards",
+weight_evidence = Table(
+    "weight_evidence",
     metadata,
     Column("id", Serial, primary_key=True),
     Column("version", BigInteger, nullable=False),
@@ -110,7 +111,7 @@ state = Table(
     "state",
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
-    Column("catalogue_revision", BigInteger, nullable=False),
+    Column("last_revision", BigInteger, nullable=False),  # of the items and the skills
     Column("erasures", BigInteger, nullable=False),
     Column("tombstone_key", LargeBinary, nullable=False),
     Column("pinned", Boolean, nullable=False),  # whether `train --promote` must leave the model

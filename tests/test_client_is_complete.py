@@ -10,7 +10,16 @@ from contextlib import suppress
 import httpx
 
 from tests.support.api import T0, Api
-from tutortrace.client import Amendment, ApiError, Client, Interaction, Item, PredictRequest, Skill
+from tutortrace.client import (
+    Amendment,
+    ApiError,
+    Client,
+    Interaction,
+    Item,
+    PredictRequest,
+    RecommendRequest,
+    Skill,
+)
 
 # A value for each parameter of the client's methods. Those not listed take text.
 ARGUMENTS = {
@@ -26,6 +35,7 @@ ARGUMENTS = {
     **dict.fromkeys(["at", "before"], T0),
     "amendments": [Amendment(student_id="s", event_id="e", void=True)],
     "strategy": "learn",
+    "recommend": RecommendRequest(student_id="s"),
 }
 OWN_ARGUMENTS = {"update_skills": {"skills": [Skill(skill="x")]}}
 

@@ -90,8 +90,6 @@ def package(
     lexicon = similarity.model.lexicon
     contents = bundle.pack_tables(network.vocabulary, network.statistics, lexicon, catalogue)
     contents[bundle.NETWORK], contents[bundle.SIMILARITY] = graph, similarity.graph
-    if step := ensemble.export_step():
-        contents[bundle.STEP] = step
     contents[bundle.LIVE] = shipped.prior().to_bytes()
     contents[bundle.REPORT] = render(
         manifest,

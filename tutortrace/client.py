@@ -15,9 +15,19 @@ from tutortrace.schemas import api, tutoring
 from tutortrace.schemas.api import Amendment, PredictRequest
 from tutortrace.schemas.quality import Quality
 from tutortrace.schemas.records import Interaction, Item
+from tutortrace.schemas.turns import InteractionBatch, InteractionReceipt
 from tutortrace.schemas.tutoring import Mastery, Recommendations, RecommendRequest, Skill
 
-__all__ = ["Amendment", "ApiError", "Client", "Interaction", "Item", "PredictRequest", "Skill"]
+__all__ = [
+    "Amendment",
+    "ApiError",
+    "Client",
+    "Interaction",
+    "Item",
+    "PredictRequest",
+    "RecommendRequest",
+    "Skill",
+]
 
 Reply = TypeVar("Reply", bound=BaseModel)
 _RETRIED = (429, 502, 503, 504)
@@ -59,19 +69,22 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def record(self, interactions: Iterable[Interaction]) -> api.InteractionReceipt:
+    def record(
+        self, interactions: Iterable[Interaction], *, recommend: RecommendRequest | None = None
+    ) -> InteractionReceipt:
         """Stores answers. Look at the receipt's `rejected`.
 
         An answer without an `event_id` is given one in place, so sending it again is safe too.
-        With a timestamp, it gets the same one every time.
+        With a timestamp, it gets the same one every time. With `recommend`, the receipt also has a
+        `recommendation` that knows these answers.
         """
-        batch = api.InteractionBatch(interactions=list(interactions))
+        batch = InteractionBatch(interactions=list(interactions), **_given(recommend=recommend))
         occurrences: Counter[tuple[object, ...]] = Counter()
         for answer in (answer for answer in batch.interactions if not answer.event_id):
             occurrences[slot := (answer.student_id, answer.item_id, answer.timestamp)] += 1
             named = uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([*slot, occurrences[slot]]))
             answer.event_id = (named if answer.timestamp else uuid.uuid4()).hex
-        return self._call(api.InteractionReceipt, "POST", "interactions", batch)
+        return self._call(InteractionReceipt, "POST", "interactions", batch)
 
     def history(
         self, student_id: str, *, newest_first: bool = False, page_size: int | None = None

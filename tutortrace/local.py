@@ -1,6 +1,5 @@
 """Predictions from a bundle in your own process, with no server and no database."""
 
-import threading
 from collections.abc import Iterable
 from functools import cached_property
 from os import PathLike
@@ -11,13 +10,16 @@ from tutortrace.schemas.api import PredictRequest
 from tutortrace.schemas.errors import NotFoundError, TutorTraceError
 from tutortrace.schemas.records import Answer, Interaction, Item, merge_items
 from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.serving.catalogue import Catalogue
+from tutortrace.serving.features import estimates
+from tutortrace.serving.features.history import History, numbered
 from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.serving.inference.loading import LoadedBundle
-from tutortrace.serving.inference.network import StudentState
 from tutortrace.serving.inference.similarity import VectorIndex
-from tutortrace.serving.live.alone import predict_alone
 from tutortrace.serving.live.model import LiveModel
-from tutortrace.serving.store.catalogue import CatalogueSnapshot
+from tutortrace.serving.live.replay import LearningReplay
+from tutortrace.serving.students.estimating import NO_WINDOW
+from tutortrace.serving.students.state import StudentState, advance, estimate
 
 __all__ = ["Interaction", "Item", "LocalModel", "TutorTraceError"]
 
@@ -29,7 +31,6 @@ class LocalModel:
         self._model = LoadedBundle.load("", bundle)
         self._items = merge_items(bundle.items(), list(items))
         self._live = LiveModel(bundle.live_prior, list(self._items.values()))
-        self._lock = threading.Lock()
 
     def predict(
         self,
@@ -52,16 +53,14 @@ class LocalModel:
         asked = PredictRequest.model_validate(
             {"student_id": "-", "item_ids": item_ids, "at": at, "group_id": group_id}
         )
-        network, items = self._model.onnx_network, self._items
+        network, moment = self._model.onnx_network, asked.at or clock.now()
         answers = [StoredAnswer.of(Answer.of(answer)) for answer in history]
-        moment, live = asked.at or clock.now(), None
-        if network.reads_live_model:
-            with self._lock:
-                answers, live = predict_alone(self._live, answers, asked.item_ids, moment, group_id)
-        state = network.extend(StudentState(), answers, items)
-        return network.predict(
-            state, asked.item_ids, items, at=moment, group_id=group_id, live=live
-        ).tolist()
+        model = self._live.private_copy([*(answer.item_id for answer in answers), *asked.item_ids])
+        answers = _learn(model, answers)
+        state = advance(StudentState(), answers, model, NO_WINDOW)
+        live, state = estimate(state, model.rows.find(asked.item_ids), model, moment, group_id)
+        shown = answers[: state.answers]
+        return network.predict(shown, asked.item_ids, self._items, at=moment, live=live).tolist()
 
     def similar(self, item_id: str, k: int = 10) -> list[tuple[str, float]]:
         """The nearest items and their scores."""
@@ -71,5 +70,19 @@ class LocalModel:
 
     @cached_property
     def _index(self) -> VectorIndex:
-        catalogue = CatalogueSnapshot(1, self._items, dict.fromkeys(self._items, 1))
-        return VectorIndex(self._model.encoder).refreshed(catalogue)
+        return VectorIndex(self._model.encoder).updated(
+            Catalogue().with_items(self._items.values())
+        )
+
+
+def _learn(model: LiveModel, answers: list[StoredAnswer]) -> list[StoredAnswer]:
+    """Teaches the model as a store would, and returns the answers with their estimates."""
+    if not answers:
+        return []
+    numbers = numbered([answer.item_id for answer in answers])
+    history = History.of(answers, numbers)
+    replay = LearningReplay.of(model, list(numbers), [history])
+    history = replay.estimated(history)
+    model.set_weight_evidence(replay.evidence(history).weights)
+    packed = estimates.pack(history.estimates)
+    return [a._replace(estimate=e) for a, e in zip(answers, packed, strict=True)]

@@ -2,23 +2,22 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 
 from anyio.to_thread import current_default_thread_limiter
 from fastapi import FastAPI
+from fastapi.routing import APIRoute
 
 from tutortrace import __version__
 from tutortrace.serving.http import console, problems, routes
 from tutortrace.serving.http.admission import AdmissionMiddleware
 from tutortrace.serving.http.auth import AuthMiddleware, document_keys
+from tutortrace.serving.http.direct import PATHS, DirectRoute
 from tutortrace.serving.http.monitoring import MetricsMiddleware, Monitor
-from tutortrace.serving.http.shortcut import Shortcut
-from tutortrace.serving.inference import session
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.worker import Worker
 
 log = logging.getLogger("tutortrace")
 
@@ -31,20 +30,28 @@ class _Application(FastAPI):
 def create_app(settings: Settings | None = None) -> FastAPI:
     settings = settings or Settings()
     service, monitor = Service(settings), Monitor()
-    service.worker.refresh()
+
+    def follow_promotions() -> None:
+        service.worker.refresh()
+        predictor = service.worker.caches.predictor
+        monitor.serves(predictor.version, predictor.device)
+
+    follow_promotions()
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         # A thread for each admitted request, or writes that wait for a lock would take them all.
         threads = current_default_thread_limiter()
         threads.total_tokens += settings.max_requests
-        chores = [
-            asyncio.create_task(_follow_promotions(service.worker, monitor)),
-            asyncio.create_task(_finish_erasures(service)),
-        ]
+        chores = {
+            follow_promotions: "Still serving the earlier model",
+            service.maintenance.renew_snapshots: "Snapshots were not stored",
+            service.maintenance.finish_erasures: "Erased rows are still in the database's files",
+        }
+        tasks = [asyncio.create_task(_repeat(*c, settings.poll_seconds)) for c in chores.items()]
         yield
-        for chore in chores:
-            chore.cancel()
+        for task in tasks:
+            task.cancel()
         monitor.write_log()
         service.maintenance.close()
 
@@ -57,11 +64,15 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         # Spans and logs would carry query strings, and so student ids.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    on_gpu = session.may_use_gpu(settings.device)
     routers = routes.routers(service, monitor)
     for router in [*routers, console.routes()]:
         app.include_router(router)
-    app.router.routes.insert(0, Shortcut(routers, app.router, settings, on_gpu))
+    app.router.routes[:0] = [
+        DirectRoute(route)
+        for router in routers
+        for route in router.routes
+        if isinstance(route, APIRoute) and route.path in PATHS and route.methods == {"POST"}
+    ]
     problems.install(app)
     app.add_middleware(AuthMiddleware, service=service)
     app.add_middleware(AdmissionMiddleware, settings=settings)
@@ -69,22 +80,15 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     return app
 
 
-async def _follow_promotions(worker: Worker, monitor: Monitor) -> None:
-    failure = None
+async def _repeat(chore: Callable[[], object], failure: str, seconds: float) -> None:
+    """Runs a chore for ever. A failure is logged once for as long as it stays the same."""
+    logged = None
     while True:
-        monitor.serves(worker.predictor.version, worker.predictor.device)
-        await asyncio.sleep(worker.settings.poll_seconds)
+        await asyncio.sleep(seconds)
         try:
-            await asyncio.to_thread(worker.refresh)
-            failure = None
-        except Exception as error:  # whatever it is, the model that works goes on serving
-            if failure != str(error):
-                log.warning("Still serving model %s: %s", worker.predictor.version, error)
-            failure = str(error)
-
-
-async def _finish_erasures(service: Service) -> None:
-    while True:
-        with suppress(Exception):  # `_follow_promotions` reports an outage, and this tries again
-            await asyncio.to_thread(service.maintenance.finish_erasures)
-        await asyncio.sleep(service.settings.poll_seconds)
+            await asyncio.to_thread(chore)
+            logged = None
+        except Exception as error:  # whatever it is, the worker goes on serving
+            if logged != str(error):
+                log.warning("%s: %s", failure, getattr(error, "orig", error))
+            logged = str(error)

@@ -1,84 +1,77 @@
-"""Predictions from a bundle, for the students of a store."""
+"""Predictions from a bundle."""
 
 import threading
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
 
 import numpy as np
-import sqlalchemy as sa
 
+from tutortrace.schemas.records import Item
 from tutortrace.schemas.stored import StoredAnswer
-from tutortrace.serving.features.history import History, numbered, visible
-from tutortrace.serving.features.student_cache import Cache, Student, StudentCache
+from tutortrace.serving.catalogue import Catalogue, ItemRows, grown
+from tutortrace.serving.features.history import History, numbered
+from tutortrace.serving.features.items import ITEM_ROW
+from tutortrace.serving.features.recent import WindowSettings, to_history
+from tutortrace.serving.features.summaries import Summary
+from tutortrace.serving.features.tokens import LOOKBACK
 from tutortrace.serving.inference.loading import LoadedBundle
-from tutortrace.serving.inference.network import Catalogue, StudentState
-from tutortrace.serving.inference.session import CALLS
+from tutortrace.serving.inference.predictor import USUAL_RECENT, Predictor
 from tutortrace.serving.inference.similarity import SimilarityIndex, VectorIndex
-from tutortrace.serving.inference.stepping import KeyValues
-from tutortrace.serving.live.stored import StoredLiveModel
-from tutortrace.serving.store.catalogue import CatalogueSnapshot
+from tutortrace.serving.students.state import StudentState, estimate
 
 
-class BundlePredictor:
-    def __init__(self, model: LoadedBundle, cache_bytes: int) -> None:
-        self.model, self.version = model, model.version
-        self.device = model.onnx_network.session.device
-        self.trained_at = model.trained_at
-        self.index: SimilarityIndex = VectorIndex(model.encoder)
+class BundlePredictor(Predictor):
+    compares_content = True
 
-        def advance(
-            state: StudentState, answers: Sequence[StoredAnswer], catalogue: CatalogueSnapshot
-        ) -> StudentState:
-            return model.onnx_network.extend(state, answers, catalogue.items)
-
-        network = model.onnx_network
-        summary_bytes = 2 * cache_bytes // 3 if network.reads_summaries else 0
-        self._summaries = StudentCache(StudentState(), advance, summary_bytes)
-        step_bytes = 3 * cache_bytes // 4 if network.stepper else 0
-        self._key_values = Cache[KeyValues](step_bytes)
-        self._stepping = threading.Semaphore(CALLS)  # bounds those that are out of the cache
-        self.live = StoredLiveModel(model.live_prior, cache_bytes - summary_bytes - step_bytes)
+    def __init__(self, rows: ItemRows, model: LoadedBundle) -> None:
+        super().__init__(rows, model.live_prior)
+        self.network = network = model.onnx_network
+        self.version, self.device = model.version, network.session.device
+        self.trained_at, self.training_answers = model.trained_at, model.training_answers
+        rows.add(list(self.training_answers))
         self.reach = None if network.reads_summaries else 2 * network.window
+        length = max(network.window + LOOKBACK, USUAL_RECENT)
+        self.window = WindowSettings(length, self._summarise if network.reads_summaries else None)
+        self._index, self._indexing = VectorIndex(model.encoder, self.catalogue), threading.Lock()
+        # The network's columns of the table of items. A row is encoded when it is first needed.
+        self._inputs, self._encoded = np.zeros(0, ITEM_ROW), np.zeros(0, bool)
+        self._encoding = threading.Lock()
 
-    def _state(self, student: Student) -> StudentState:
-        network = self.model.onnx_network
-        if network.reads_summaries:
-            return self._summaries(student)
-        return network.resume(student.latest, student.counters.answers)
+    def follow(self, catalogue: Catalogue) -> None:
+        changed = catalogue.retagged_since(self.catalogue.revision)
+        with self._encoding:
+            self._encoded[changed[changed < len(self._encoded)]] = False
+            super().follow(catalogue)
 
     def predict(
-        self, student: Student, item_ids: Sequence[str], *, at: int, group_id: str | None = None
-    ) -> tuple[np.ndarray, int]:
-        network, state, live = self.model.onnx_network, self._state(student), None
-        if network.reads_live_model:
-            live, _ = self.live.predict(student, item_ids, at, group_id)
-        items, number = student.catalogue.items, student.counters.id
-        run = partial(network.predict, state, item_ids, items, at=at, group_id=group_id, live=live)
-        answers = state.past.count + visible(state.answers, group_id)
-        if not (network.stepper and number):
-            return run(), answers
-        with self._stepping:
-            # Out of the cache while it is in use, so that no other request changes it.
-            (kept,) = self._key_values.drop([number]) or [network.stepper.blank()]
-            probabilities = run(kept=kept)
-            self._key_values.put(number, kept, kept.nbytes)
-        return probabilities, answers
-
-    def score(
-        self, histories: Sequence[Sequence[StoredAnswer]], catalogue: Catalogue, wanted: np.ndarray
+        self, state: StudentState, rows: np.ndarray, *, at: int, group_id: str | None = None
     ) -> np.ndarray:
-        network = self.model.onnx_network
-        rows = numbered([answer.item_id for own in histories for answer in own])
-        history = History.joined([History.of_stored(own, rows) for own in histories])
-        return network.score(history, network.table(list(rows), catalogue), wanted)
+        live, state = estimate(state, rows, self.live, at, group_id)
+        return self.network.run(state.window, rows, self._item_inputs, at, live)
 
-    def trained_on(self, item_id: str) -> bool:
-        return item_id in self.model.training_answers
+    def score(self, histories: Sequence[Sequence[StoredAnswer]], wanted: np.ndarray) -> np.ndarray:
+        numbers = numbered([answer.item_id for own in histories for answer in own])
+        history = History.joined([History.of_stored(own, numbers) for own in histories])
+        return self.network.score(history, self._item_inputs(self.live.rows.find(numbers)), wanted)
 
-    def support(self, connection: sa.Connection, item_ids: Sequence[str]) -> list[int]:
-        return [self.model.training_answers.get(item_id, 0) for item_id in item_ids]
+    def similarity(self) -> SimilarityIndex:
+        if self._index.catalogue is not self.catalogue:
+            with self._indexing:
+                self._index = self._index.updated(self.catalogue)
+        return self._index
 
-    def caches(self) -> list[Cache[Any]]:
-        live = self.live.students
-        return [self._summaries.cache, self._key_values, live.cache, live.unsaved]
+    def support(self, item_ids: Sequence[str]) -> list[int]:
+        return [self.training_answers.get(item_id, 0) for item_id in item_ids]
+
+    def _item_inputs(self, rows: np.ndarray) -> np.ndarray:
+        with self._encoding:
+            ids, catalogue = self.live.rows.ids, self.catalogue
+            size = len(ids)
+            self._inputs, self._encoded = grown(self._inputs, size), grown(self._encoded, size)
+            if not (encoded := self._encoded[rows]).all():
+                missing = np.unique(rows[~encoded])
+                items = [catalogue.item(r) or Item(item_id=ids[r] or "-") for r in missing.tolist()]
+                self._inputs[missing], self._encoded[missing] = self.network.encode(items), True
+            return self._inputs.take(rows)
+
+    def _summarise(self, past: Summary, records: np.ndarray) -> Summary:
+        return past.advanced(to_history(records), self._item_inputs(records["item"]))

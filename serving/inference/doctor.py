@@ -9,9 +9,10 @@ import onnxruntime
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.records import Answer
+from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.inference.bundle import NETWORK, Bundle
 from tutortrace.serving.inference.loading import LoadedBundle
-from tutortrace.serving.inference.network import OnnxNetwork, StudentState
+from tutortrace.serving.inference.network import OnnxNetwork
 from tutortrace.serving.inference.session import nodes_on_cpu
 
 TOLERANCE = 1e-4
@@ -33,20 +34,18 @@ class Checkup:
 
 
 def examine(bundle: Bundle, device: Device, threads: int, batching: bool | None) -> Checkup:
-    onnx_network, plain = (
-        LoadedBundle.load("", bundle, device, threads, batching).onnx_network,
-        OnnxNetwork.of(bundle),
-    )
+    onnx_network = LoadedBundle.load("", bundle, device, threads, batching).onnx_network
+    plain = OnnxNetwork.of(bundle)
     random, items = np.random.default_rng(0), bundle.items()
     item_ids = random.choice(bundle.vocabulary.values[Input.ITEM], max(CANDIDATES)).tolist()
     answers = [
         Answer(item_ids[i % len(item_ids)], i % 3 > 0, None, MOMENT + 60_000 * i, 20_000)
         for i in range(1 - onnx_network.window, 0)
     ]
-    state = onnx_network.extend(StudentState(), answers, items)
+    history = [*map(StoredAnswer.of, answers)]
 
     def predict(count: int, by: OnnxNetwork = onnx_network) -> np.ndarray:
-        return by.predict(state, item_ids[:count], items, at=MOMENT)
+        return by.predict(history, item_ids[:count], items, at=MOMENT)
 
     def latency(count: int) -> float:
         return 1000 * float(

@@ -11,8 +11,9 @@ from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.manifest import damaged
 from tutortrace.schemas.records import Answer, Item
+from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.inference.bundle import SIMILARITY, Bundle
-from tutortrace.serving.inference.network import OnnxNetwork, StudentState
+from tutortrace.serving.inference.network import OnnxNetwork
 from tutortrace.serving.inference.session import OnnxSession, on_working_device
 from tutortrace.serving.inference.similarity import ItemEmbedder
 from tutortrace.serving.live.prior import LivePrior
@@ -51,13 +52,9 @@ class LoadedBundle:
             item_id = bundle.vocabulary.values[Input.ITEM][0]
             if onnx_network.session.device is Device.CUDA if batching is None else batching:
                 onnx_network.start_batching(item_id)
-            state = onnx_network.extend(
-                StudentState(),
-                [Answer(item_id, True)] * (onnx_network.window - 1),
-                {},
-            )
+            answers = [StoredAnswer.of(Answer(item_id, True))] * (onnx_network.window - 1)
             outputs = [
-                onnx_network.predict(state, [item_id], {}, at=clock.now()),
+                onnx_network.predict(answers, [item_id], {}, at=clock.now()),
                 encoder([Item(item_id=item_id)]),
             ]
         except TutorTraceError:
@@ -71,8 +68,6 @@ class LoadedBundle:
 
     @cached_property
     def training_answers(self) -> dict[str, int]:
-        codes, sums = (
-            self.onnx_network.vocabulary.codes[Input.ITEM],
-            self.onnx_network.statistics.items,
-        )
+        codes = self.onnx_network.vocabulary.codes[Input.ITEM]
+        sums = self.onnx_network.statistics.items
         return {item_id: int(sums[code, 0]) for item_id, code in codes.items()}

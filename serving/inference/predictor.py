@@ -1,43 +1,61 @@
-"""What the service needs of whatever serves: the baseline or a bundle."""
+"""What serves before any bundle is promoted: the live model, and similarity from shared skills."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
 
 import numpy as np
-import sqlalchemy as sa
 
+from tutortrace.schemas.api import BASELINE
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.stored import StoredAnswer
-from tutortrace.serving.features.student_cache import Cache, Student
-from tutortrace.serving.inference.network import Catalogue
-from tutortrace.serving.inference.similarity import SimilarityIndex
-from tutortrace.serving.live.stored import StoredLiveModel
+from tutortrace.schemas.tutoring import RecommendRequest
+from tutortrace.serving.catalogue import Catalogue, ItemRows
+from tutortrace.serving.features import estimates
+from tutortrace.serving.features.recent import WindowSettings
+from tutortrace.serving.inference.similarity import SimilarityIndex, SkillIndex
+from tutortrace.serving.live.model import LiveModel
+from tutortrace.serving.live.prior import NO_PRIOR, LivePrior
+from tutortrace.serving.students.state import StudentState, estimate
+
+USUAL_RECENT = RecommendRequest.model_fields["recent"].default  # answers, which any window holds
 
 
-class Predictor(Protocol):
-    version: str
-    device: Device
-    index: SimilarityIndex
-    live: StoredLiveModel
-    trained_at: int
-    reach: int | None
+class Predictor:
+    """`BundlePredictor` overrides what a bundle does differently."""
+
+    version = BASELINE
+    device = Device.CPU
+    trained_at = 0
+    window = WindowSettings(USUAL_RECENT)
+    compares_content = False  # whether a high similarity can rest on more than shared tags
+    reach: int | None = 0
     """`score` may be given a history from any multiple of this on, if that leaves this many
     answers before the first wanted one. None: it needs the whole history."""
 
+    def __init__(self, rows: ItemRows, prior: LivePrior = NO_PRIOR) -> None:
+        self.live, self.catalogue = LiveModel(prior, rows=rows), Catalogue(rows)
+        self.training_answers: dict[str, int] = {}  # by item
+
+    def follow(self, catalogue: Catalogue) -> None:
+        """Takes in a later revision. Only one thread at a time may call it."""
+        self.live.describe(catalogue.changed_since(self.catalogue.revision)[1])
+        self.catalogue = catalogue
+
     def predict(
-        self, student: Student, item_ids: Sequence[str], *, at: int, group_id: str | None = None
-    ) -> tuple[np.ndarray, int]:
-        """Returns the probabilities, and the number of answers that they drew on."""
-
-    def score(
-        self, histories: Sequence[Sequence[StoredAnswer]], catalogue: Catalogue, wanted: np.ndarray
+        self, state: StudentState, rows: np.ndarray, *, at: int, group_id: str | None = None
     ) -> np.ndarray:
+        return estimates.probability(estimate(state, rows, self.live, at, group_id)[0])
+
+    def score(self, histories: Sequence[Sequence[StoredAnswer]], wanted: np.ndarray) -> np.ndarray:
         """Returns what was predicted for the `wanted` answers of some students, end to end."""
+        stored = [answer.estimate for own in histories for answer in own]
+        return estimates.probability(estimates.unpack(stored))
 
-    def trained_on(self, item_id: str) -> bool: ...
+    def similarity(self) -> SimilarityIndex:
+        """Returns the index of the latest catalogue."""
+        return SkillIndex(self.catalogue)
 
-    def support(self, connection: sa.Connection, item_ids: Sequence[str]) -> list[int]:
+    def support(self, item_ids: Sequence[str]) -> list[int]:
         """Returns the number of answers behind each item's similarity scores."""
-
-    def caches(self) -> list[Cache[Any]]:
-        """Returns all that holds something of students."""
+        rows = self.live.rows.find(item_ids)
+        with self.live.tables() as tables:
+            return tables.items["answers"][rows].tolist()

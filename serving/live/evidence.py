@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from tutortrace.schemas.tables import NEVER, UNTIMED
-from tutortrace.serving.features.estimates import BEFORE_PRIOR
-from tutortrace.serving.live import kernels
-from tutortrace.serving.live.kernels import UNIT, WEIGHT_VARIANCE, WEIGHTS
+from tutortrace.schemas.tables import NEVER
+from tutortrace.serving.live.kernels import evidence as kernels
+from tutortrace.serving.live.kernels.evidence import WEIGHT_VARIANCE, WEIGHTS
+from tutortrace.serving.live.kernels.items import UNIT
 
 _UPPER = np.triu_indices(WEIGHTS)
 _POSITIONS = np.zeros((WEIGHTS, WEIGHTS), np.int64)  # of each cell of the matrix among the sums
@@ -47,7 +47,7 @@ class WeightEvidence:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        return kernels.solve_weights(self.sums.copy())  # the kernel takes no read-only array
+        return np.linalg.solve(self.precision, self.sums[-WEIGHTS - 1 : -1] / UNIT)
 
 
 @dataclass(frozen=True)
@@ -73,15 +73,10 @@ class Evidence:
         estimates: np.ndarray,
     ) -> "Evidence":
         """`item` is each answer's number among so many `items`."""
-        on_items, on_weights = kernels.evidence(estimates, correct.astype(bool))
-        moment = np.where(np.isnan(timestamp), UNTIMED, timestamp).astype(np.int64)
         sums = cls.none(items).items
-        sums["answers"] = np.bincount(item, minlength=items)
-        np.add.at(sums["precision"], item, on_items[:, 0])
-        np.add.at(sums["shift"], item, on_items[:, 1])
-        np.minimum.at(sums["first_moment"], item, moment)
-        first = moment.min(initial=NEVER, where=estimates[:, BEFORE_PRIOR] == 0)
-        return cls(sums, WeightEvidence(on_weights, int(first)))
+        columns = correct.astype(bool), item.astype(np.int64), timestamp.astype(np.float64)
+        on_weights, first_moment = kernels.sum_evidence(estimates, *columns, sums)
+        return cls(sums, WeightEvidence(on_weights, int(min(first_moment, NEVER))))
 
     def __add__(self, other: "Evidence") -> "Evidence":
         items = self._summed(other, 1)

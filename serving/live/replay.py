@@ -13,19 +13,20 @@ import numpy as np
 
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import History, run_starts
-from tutortrace.serving.live import kernels
-from tutortrace.serving.live.evidence import Evidence
-from tutortrace.serving.live.kernels import Rows, Students
-from tutortrace.serving.live.model import LiveModel
-from tutortrace.serving.live.students import (
-    Beliefs,
-    follow,
+from tutortrace.serving.live.beliefs import (
+    NO_BELIEFS,
+    ScopeTable,
+    complete_estimates,
     groups_of,
     rows_of,
-    with_room,
+    widened,
 )
+from tutortrace.serving.live.evidence import Evidence
+from tutortrace.serving.live.kernels.items import estimate_items
+from tutortrace.serving.live.kernels.replay import replay
+from tutortrace.serving.live.kernels.students import BELIEF, Rows, Students
+from tutortrace.serving.live.model import LiveModel
 
-BLANK = Beliefs()
 WHOLE_BYTES = 2**28  # of estimates; within this, all are kept whole, and a second pass is saved
 
 
@@ -54,15 +55,15 @@ class FrozenReplay(Replay):
 
     @classmethod
     def of(cls, model: LiveModel, item_ids: list[str]) -> "FrozenReplay":
-        rows = model.items.add(item_ids)
-        return cls(model, rows, kernels.estimate_items(model.items.tables, rows))
+        rows = model.rows.add(item_ids)
+        return cls(model, rows, estimate_items(model.items.tables, rows))
 
     def estimated(self, history: History, shared: np.ndarray | None = None) -> History:
         """`shared` replaces the items' part of each answer's estimate."""
-        before = [BLANK] * len(np.unique(history.student))
+        before = [NO_BELIEFS] * len(np.unique(history.student))
         shared = self.by_item[history.item] if shared is None else shared
-        tables, weights = self.model.items.tables, self.model.weights()
-        found, _ = follow(tables, history, self.item_rows, shared, before, weights)
+        tables, weights = self.model.items.tables, self.model.weight_evidence.weights
+        found = complete_estimates(tables, history, self.item_rows, shared, before, weights)
         return replace(history, estimates=found)
 
 
@@ -70,7 +71,7 @@ class FrozenReplay(Replay):
 class LearningReplay(Replay):
     """Each group is predicted and then learned, by its last timestamp and then its position."""
 
-    before: Mapping[int, Beliefs]  # by student number, for those who had answers before this log
+    before: Mapping[int, ScopeTable]  # by student number, for those who had answers before this log
     students: np.ndarray  # their numbers, ascending
     first_rows: np.ndarray  # of each student, in `by_answer`
     by_answer: np.ndarray  # each answer's estimate, or its shared part
@@ -81,15 +82,18 @@ class LearningReplay(Replay):
         model: LiveModel,
         item_ids: list[str],
         histories: Iterable[History],
-        before: Mapping[int, Beliefs] | None = None,
+        before: Mapping[int, ScopeTable] | None = None,
     ) -> "LearningReplay":
         """The histories' students must ascend. This changes the model's items."""
-        item_rows, before = model.items.add(item_ids), before or {}
+        item_rows, before = model.rows.add(item_ids), before or {}
         numbers, first_rows, rows, students, groups = _gather(model, item_rows, histories, before)
         whole = len(rows.item) * len(estimates.UNLEARNED) <= WHOLE_BYTES
         width = estimates.WIDTH if whole else estimates.SHARED_WIDTH
         found = np.zeros((len(rows.item), width), np.int16)
-        kernels.replay(model.items.tables, students, rows, *groups, found, *model.learners())
+        weights, precision = model.weight_evidence.weights.copy(), model.weight_evidence.precision
+        replay(
+            model.items.tables, students, rows, *groups, found, weights, np.linalg.inv(precision)
+        )
         return cls(model, item_rows, before, numbers, first_rows, found)
 
     def shared(self, student: np.ndarray) -> np.ndarray:
@@ -103,9 +107,11 @@ class LearningReplay(Replay):
     def estimated(self, history: History) -> History:
         if self.by_answer.shape[1] == estimates.WIDTH:
             return replace(history, estimates=self._kept(history.student))
-        before = [self.before.get(number, BLANK) for number in np.unique(history.student).tolist()]
+        before = [
+            self.before.get(number, NO_BELIEFS) for number in np.unique(history.student).tolist()
+        ]
         tables, shared = self.model.items.tables, self.shared(history.student)
-        found, _ = follow(tables, history, self.item_rows, shared, before)
+        found = complete_estimates(tables, history, self.item_rows, shared, before)
         return replace(history, estimates=found)
 
 
@@ -122,7 +128,7 @@ def _gather(
     model: LiveModel,
     item_rows: np.ndarray,
     histories: Iterable[History],
-    before: Mapping[int, Beliefs],
+    before: Mapping[int, ScopeTable],
 ) -> tuple[np.ndarray, np.ndarray, Rows, Students, tuple[np.ndarray, np.ndarray]]:
     """Joins the histories. Returns each student's number and first row, and the kernel's input."""
     # A buffer grows in place. Pieces that were joined at the end would be in memory twice.
@@ -132,8 +138,8 @@ def _gather(
     for history in histories:
         numbers, first_rows = np.unique(history.student, return_index=True)
         rows, (starts, ends) = rows_of(history, item_rows), groups_of(history)
-        known = [before.get(number, BLANK) for number in numbers.tolist()]
-        beliefs = with_room(model.items.tables, rows, known)
+        known = [before.get(number, NO_BELIEFS) for number in numbers.tolist()]
+        beliefs = widened(model.items.tables, rows, known)
         position, last = _sort_keys(history, starts)
         for name, values in {
             **rows._replace(student=rows.student + np.int32(students))._asdict(),
@@ -145,7 +151,7 @@ def _gather(
             "last": last,
             "scopes": np.array([len(own.keys) for own in beliefs]),
             "keys": np.concatenate([own.keys for own in beliefs]),
-            "beliefs": np.concatenate([own.values for own in beliefs], dtype=kernels.BELIEF),
+            "beliefs": np.concatenate([own.values for own in beliefs], dtype=BELIEF),
         }.items():
             buffers[name] += values.tobytes()
             types[name] = values.dtype

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from tutortrace.serving.service.answers import AnswerService
 from tutortrace.serving.service.items import ItemService
 from tutortrace.serving.service.keys import KeyService
-from tutortrace.serving.service.maintenance import MaintenanceService
+from tutortrace.serving.service.maintenance import MaintenanceService, finish_upgrade
 from tutortrace.serving.service.models import ModelService
 from tutortrace.serving.service.predictions import PredictionService
 from tutortrace.serving.service.tutoring import TutoringService
@@ -26,6 +26,7 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.worker = Worker(Database.open(settings), settings)
+        finish_upgrade(self.worker)
         self.answers = AnswerService(self.worker)
         self.statements = StatementService(self.worker, self.answers)
         self.items = ItemService(self.worker)

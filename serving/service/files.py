@@ -6,8 +6,8 @@ from pathlib import Path
 from tutortrace.schemas.records import Item
 from tutortrace.serving.files.writing import exporting
 from tutortrace.serving.service.part import ServicePart
-from tutortrace.serving.store import catalogue
-from tutortrace.serving.store.database import in_chunks
+from tutortrace.serving.store.items import catalogue
+from tutortrace.serving.store.sql import in_chunks
 
 TRANSACTION = 5000  # items; few enough that a live service's writes hardly wait
 

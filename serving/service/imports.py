@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from tutortrace.serving.files import importing
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.service.part import ServicePart
+from tutortrace.serving.writing import importing
 
 
 class ImportService(ServicePart):
@@ -16,13 +16,11 @@ class ImportService(ServicePart):
         append: bool = False,
         show: Callable[[float, str], None] = lambda done, note: None,
     ) -> importing.Imported:
+        stored_ids = self.worker.stored_ids(log.student_ids)
+        student_ids = [stored_ids[student_id] for student_id in log.student_ids]
+        prior = self.worker.promoted_prior()
         return importing.import_log(
-            self.database,
-            log,
-            self.worker.promoted_prior(),
-            append=append,
-            stored_id=self.stored_id,
-            show=show,
+            self.database, log, student_ids, prior, append=append, show=show
         )
 
     def listed(self) -> list[dict[str, Any]]:

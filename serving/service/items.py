@@ -8,15 +8,18 @@ from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tutoring import Flag, ItemStatisticsPage
 from tutortrace.serving.service.part import ServicePart
-from tutortrace.serving.store import catalogue, item_pages, samples, tallies
+from tutortrace.serving.store.answers import samples
+from tutortrace.serving.store.derived import evidence
+from tutortrace.serving.store.items import catalogue, pages
 from tutortrace.serving.tutoring.item_statistics import (
-    FEWEST,
+    MIN_ANSWERS,
     SAMPLE,
     Difficulty,
     ItemSample,
     statistics,
 )
-from tutortrace.serving.tutoring.population import Population
+from tutortrace.serving.tutoring.population import difficulties, item_estimates
+from tutortrace.serving.writing.snapshots import renew_snapshots
 
 RENEWING_SECONDS = 1.0  # that posting items spends on the histories that their new tags outdate
 
@@ -25,7 +28,10 @@ class ItemService(ServicePart):
     def update(self, items: Sequence[Item]) -> api.ItemReceipt:
         with self.database.write() as connection:
             catalogue.update(connection, items)
-        self.worker.renew_retagged(RENEWING_SECONDS)
+        caches = self.worker.view().caches
+        renew_snapshots(
+            caches, caches.students.due_for_snapshots(caches.catalogue), RENEWING_SECONDS
+        )
         return api.ItemReceipt(stored=len(items))
 
     def page(
@@ -36,11 +42,11 @@ class ItemService(ServicePart):
         search: str | None = None,
         skill: str | None = None,
     ) -> api.ItemPage:
+        wanted = None
+        if search or skill:
+            wanted = partial(_matches, self.worker.view().catalogue, search, skill)
         with self.database.read() as connection:
-            wanted = None
-            if search or skill:
-                wanted = partial(_matches, self.worker.catalogue(connection).items, search, skill)
-            items, following = item_pages.page(connection, limit, cursor, item_id, wanted)
+            items, following = pages.page(connection, limit, cursor, item_id, wanted)
         return api.ItemPage(items=items, next_cursor=following)
 
     def statistics(
@@ -48,23 +54,23 @@ class ItemService(ServicePart):
     ) -> ItemStatisticsPage:
         """A page ends early, with a cursor, once it has read its share of answers."""
         reach, page = limits.PAGE if flag else limit, ItemStatisticsPage(items=[], next_cursor=None)
-        with self.worker.reading() as view:
-            item_ids = samples.item_ids(view.connection, reach + 1, cursor, item_id)
+        model = self.worker.view().predictor.live
+        with self.database.read() as connection:
+            item_ids = samples.item_ids(connection, reach + 1, cursor, item_id)
             if item_id and not item_ids and not cursor:
                 message = "item_id: the item is neither catalogued nor answered."
                 raise NotFoundError(message, code="unknown_item")
-            counts, read = tallies.read(view.connection, item_ids), 0
-            population = Population(view.predictor.live)
-            easiness = population.items(item_ids).easiness
-            difficulty, variance = population.difficulties(item_ids)
+            counts, read = evidence.counts(connection, item_ids), 0
+            estimates = item_estimates(model, model.rows.find(item_ids))
+            easiness, (difficulty, variance) = estimates.easiness, difficulties(model, estimates)
             for place, name in enumerate(item_ids):
                 if len(page.items) == limit or place == reach or read >= limits.STATISTICS_ANSWERS:
                     page.next_cursor = item_ids[place - 1]
                     break
                 answers, rights = counts.get(name, (0, 0))
-                if flag and answers < FEWEST:
+                if flag and answers < MIN_ANSWERS:
                     continue
-                rows = samples.of_item(view.connection, name, SAMPLE) if answers else ()
+                rows = samples.of_item(connection, name, SAMPLE) if answers else ()
                 read += len(rows)
                 estimate = Difficulty(difficulty[place], variance[place], easiness[place])
                 found = statistics(name, answers, rights, estimate, ItemSample.of(rows))
@@ -74,13 +80,13 @@ class ItemService(ServicePart):
 
     def catalogue(self) -> dict[str, Item]:
         with self.database.read() as connection:
-            return catalogue.CatalogueSnapshot().refreshed(connection).items
+            return catalogue.everything(connection)
 
 
 def _matches(
     items: Mapping[str, Item], search: str | None, skill: str | None, item_id: str
 ) -> bool:
-    item, words = items[item_id], (search or "").casefold()
+    item, words = items.get(item_id) or Item(item_id=item_id), (search or "").casefold()
     if skill and skill not in (item.skills or ()):
         return False
     return words in item_id.casefold() or words in (item.text or "").casefold()

@@ -2,25 +2,30 @@
 
 from pathlib import Path
 
-import sqlalchemy as sa
-
-from tutortrace.schemas.tables import state
 from tutortrace.serving.files.scratch import scratch
 from tutortrace.serving.service.part import ServicePart
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.store import backups
+from tutortrace.serving.store import status
+from tutortrace.serving.store.backends import backups
 from tutortrace.serving.store.database import Database, url_of
 from tutortrace.serving.worker import Worker
+from tutortrace.serving.writing import relearning
+from tutortrace.serving.writing.snapshots import renew_snapshots
 
 
 class MaintenanceService(ServicePart):
-    _cleared: tuple[int, int] | None = None  # where the store stood when its log was last emptied
+    _cleared: tuple[object, int] | None = None  # the generation and erasures last cleared
 
     def format_version(self) -> str:
         return self.database.revision
 
     def backup(self, target: Path) -> None:
         backups.backup(self.database, target)
+
+    def renew_snapshots(self) -> None:
+        """Every worker calls this as it polls, for the students in its memory."""
+        caches = self.worker.view().caches
+        renew_snapshots(caches, caches.students.due_for_snapshots(caches.catalogue))
 
     def finish_erasures(self) -> bool:
         """Clears erased rows from SQLite's files, and returns whether none is left there.
@@ -31,17 +36,21 @@ class MaintenanceService(ServicePart):
         if not self.database.file:
             return True
         with self.database.read() as connection:
-            erasures = connection.execute(sa.select(state.c.erasures)).scalar_one()
-            # A restore sets the count back, and changes this.
-            restores = connection.exec_driver_sql("PRAGMA schema_version").scalar_one()
-        if erasures and (restores, erasures) != self._cleared:
+            now = status.read(connection)
+        if now.erasures and (now.generation, now.erasures) != self._cleared:
             if not self.database.empty_log(seconds=0):
                 return False
-            self._cleared = restores, erasures
+            self._cleared = now.generation, now.erasures
         return True
 
     def close(self) -> None:
         self.database.close()
+
+
+def finish_upgrade(worker: Worker) -> None:
+    """Learns the answers of a store from before the live model."""
+    if relearning.is_pending(worker.database):
+        relearning.relearn(worker.database, worker.promoted_prior())
 
 
 def restore(settings: Settings, source: Path) -> Path | None:
@@ -49,5 +58,7 @@ def restore(settings: Settings, source: Path) -> Path | None:
     with scratch(settings.home) as folder:
         moved = backups.restore(url_of(settings), source, folder)
     # Opening the store finishes an upgrade: its tables, and then its live model.
-    Worker(Database.open(settings), settings).database.close()
+    worker = Worker(Database.open(settings), settings)
+    finish_upgrade(worker)
+    worker.database.close()
     return moved

@@ -8,4 +8,4 @@ class ServicePart:
         self.worker, self.database, self.settings = worker, worker.database, worker.settings
 
     def stored_id(self, student_id: str) -> str:
-        return self.worker.current_pseudonyms().stored_id(student_id)
+        return self.worker.stored_ids([student_id])[student_id]

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from tutortrace.schemas import api, clock
 from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.quality import Quality
-from tutortrace.serving.features.student_cache import Student
-from tutortrace.serving.inference.predictor import Predictor
 from tutortrace.serving.inference.similarity import SimilarityIndex
 from tutortrace.serving.service.part import ServicePart
 from tutortrace.serving.tutoring.quality import live_quality
+from tutortrace.serving.worker import View
 
 
 class PredictionService(ServicePart):
@@ -19,29 +18,28 @@ class PredictionService(ServicePart):
         return api.Readiness(model_version=predictor.version, device=predictor.device)
 
     def predict(self, requests: Sequence[api.PredictRequest]) -> list[api.Predictions]:
-        with self.worker.reading() as view:
-            return [_predictions(view.predictor, view.student(r.student_id), r) for r in requests]
+        view = self.worker.view([request.student_id for request in requests])
+        return [_predictions(view, request) for request in requests]
 
     def similar(
         self, item_id: str, k: int, skills: list[str] | None = None, topics: list[str] | None = None
     ) -> api.Neighbours:
-        with self.worker.reading() as view:
-            predictor, index = view.predictor, view.similarity_index()
-            require_known(index, item_id, "item_id")
-            among = view.catalogue_index().among(skills, topics) if skills or topics else None
-            nearest = index.nearest(item_id, k, among)
-            own, *supports = predictor.support(view.connection, [item_id, *dict(nearest)])
+        view = self.worker.view()
+        require_known(index := view.predictor.similarity(), item_id, "item_id")
+        among = view.catalogue.among(skills, topics) if skills or topics else None
+        nearest = index.nearest(item_id, k, among)
+        own, *supports = view.predictor.support([item_id, *dict(nearest)])
         items = [
             api.Neighbour(item_id=other, score=score, support=min(own, support))
             for (other, score), support in zip(nearest, supports, strict=True)
         ]
-        return api.Neighbours(model_version=predictor.version, items=items)
+        return api.Neighbours(model_version=view.predictor.version, items=items)
 
     def similarity(self, pairs: Sequence[tuple[str, str]]) -> api.PairScores:
         item_ids = list({item_id for pair in pairs for item_id in pair})
-        with self.worker.reading() as view:
-            predictor, index = view.predictor, view.similarity_index()
-            support = dict(zip(item_ids, predictor.support(view.connection, item_ids), strict=True))
+        predictor = self.worker.view().predictor
+        index = predictor.similarity()
+        support = dict(zip(item_ids, predictor.support(item_ids), strict=True))
         scores = [
             api.PairScore(a=a, b=b, score=index.score(a, b), support=min(support[a], support[b]))
             if index.knows(a) and index.knows(b)
@@ -51,24 +49,27 @@ class PredictionService(ServicePart):
         return api.PairScores(model_version=predictor.version, pairs=scores)
 
     def quality(self, days: int) -> Quality:
-        with self.worker.reading() as view:
-            return live_quality(view.connection, view.predictor, view.catalogue.items, days)
+        predictor = self.worker.view().predictor
+        with self.database.read() as connection:
+            return live_quality(connection, predictor, days)
 
 
-def _predictions(
-    predictor: Predictor, student: Student, request: api.PredictRequest
-) -> api.Predictions:
-    def status(item_id: str) -> str:
-        if predictor.trained_on(item_id):
+def _predictions(view: View, request: api.PredictRequest) -> api.Predictions:
+    def status(item_id: str, row: int) -> str:
+        if item_id in predictor.training_answers:
             return "trained"
-        return "catalogued" if item_id in student.catalogue.items else "unknown"
+        return "catalogued" if view.catalogue.item(row) else "unknown"
 
-    at, item_ids = request.at or clock.now(), request.item_ids
-    probabilities, length = predictor.predict(student, item_ids, at=at, group_id=request.group_id)
+    predictor, state = view.predictor, view.load_student(request.student_id).state
+    rows, at = view.catalogue.rows.find(request.item_ids), request.at or clock.now()
+    probabilities = predictor.predict(state, rows, at=at, group_id=request.group_id).tolist()
     predictions = [
-        {"item_id": item_id, "probability": probability, "item_status": status(item_id)}
-        for item_id, probability in zip(item_ids, probabilities.tolist(), strict=True)
+        {"item_id": item_id, "probability": probability, "item_status": status(item_id, row)}
+        for item_id, row, probability in zip(
+            request.item_ids, rows.tolist(), probabilities, strict=True
+        )
     ]
+    length = state.without_group(request.group_id)[0].answers
     return api.Predictions.model_validate(
         {"model_version": predictor.version, "history_length": length, "predictions": predictions}
     )

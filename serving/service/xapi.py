@@ -14,7 +14,8 @@ from tutortrace.serving.files.formats.statements import StatementReader, event_i
 from tutortrace.serving.files.values.json_values import parse_json
 from tutortrace.serving.service.answers import AnswerService
 from tutortrace.serving.service.part import ServicePart
-from tutortrace.serving.store import catalogue, statements
+from tutortrace.serving.store.answers import pending_voids
+from tutortrace.serving.store.items import catalogue
 from tutortrace.serving.worker import Worker
 
 RESEND_MS = 3_600_000  # the clock hour within which a bare statement's twin is a resend
@@ -62,9 +63,9 @@ class StatementService(ServicePart):
         """
         if statement_ids:
             with self.database.write() as connection:
-                statements.add_voids(connection, statement_ids)
+                pending_voids.add_voids(connection, statement_ids)
         with self.database.read() as connection:
-            due = statements.due_voids(connection, among)
+            due = pending_voids.due_voids(connection, among)
         for answer in due:
             if not answer.void:
                 with suppress(NotFoundError):  # the student has just been erased
@@ -75,12 +76,11 @@ class StatementService(ServicePart):
                     )
         if due:
             with self.database.write() as connection:
-                statements.remove_voids(connection, [answer.event_id for answer in due])
+                pending_voids.remove_voids(connection, [answer.event_id for answer in due])
 
     def _describe(self, items: list[Item]) -> None:
         """Most requests say nothing new, and so need not wait for the catalogue's lock."""
-        with self.database.read() as connection:
-            known = self.worker.catalogue(connection).items
+        known = self.worker.view().catalogue
         new = [
             item
             for item in items

@@ -1,24 +1,20 @@
 """The store on SQLite or PostgreSQL, its two kinds of transaction, and migrations."""
 
-from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
-from sqlalchemy.dialects import postgresql, sqlite
 
 from tutortrace import migrations
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.store.sqlite import Sqlite
+from tutortrace.serving.store.backends.sqlite import Sqlite
 
 if TYPE_CHECKING:
     from alembic.config import Config
 
-    from tutortrace.serving.store.postgres import Postgres
-
-T = TypeVar("T")
+    from tutortrace.serving.store.backends.postgres import Postgres
 
 
 class Database:
@@ -40,12 +36,19 @@ class Database:
         """One snapshot for all its queries. It may last as long as it needs."""
         return self.backend.read()
 
-    def write(self) -> AbstractContextManager[sa.Connection]:
-        """On the disk when the block ends. PostgreSQL ends one that stalls, so keep it short."""
-        return self.backend.write()
+    def connect(self) -> AbstractContextManager[sa.Connection]:
+        """For queries that need not agree with each other. It saves beginning a transaction."""
+        return self.backend.connect()
+
+    def write(self, lock_seconds: float | None = None) -> AbstractContextManager[sa.Connection]:
+        """On the disk when the block ends. PostgreSQL ends one that stalls, so keep it short.
+
+        `lock_seconds` shortens the wait for a row that another writer holds.
+        """
+        return self.backend.write(lock_seconds)
 
     def close(self) -> None:
-        self.backend.connections.close()
+        self.engine.dispose()
 
     def empty_log(self, seconds: float = 1.0) -> bool:
         """Clears deleted rows from SQLite's files. False means that a long read needs them yet."""
@@ -76,7 +79,7 @@ def backend_of(url: str | sa.URL) -> "Sqlite | Postgres":
     text = url if isinstance(url, str) else url.render_as_string(hide_password=False)
     try:
         if text.startswith(("postgresql:", "postgresql+", "postgres:", "postgres+")):
-            from tutortrace.serving.store.postgres import Postgres
+            from tutortrace.serving.store.backends.postgres import Postgres
 
             return Postgres(text)
         url = sa.make_url(url)
@@ -113,19 +116,3 @@ def _alembic_config() -> "Config":
     config = Config()
     config.set_main_option("script_location", migrations.__path__[0].replace("%", "%%"))
     return config
-
-
-def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
-    """An insert that takes `on_conflict_do_update`."""
-    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
-
-
-def execute_many(connection: sa.Connection, sql: str, rows: list[tuple[Any, ...]]) -> None:
-    """At the driver's level, for bulk work. `sql` has a ? for each value."""
-    marked = sql if connection.dialect.paramstyle == "qmark" else sql.replace("?", "%s")
-    connection.exec_driver_sql(marked, rows)
-
-
-def in_chunks(values: Sequence[T], size: int = 500) -> Iterator[Sequence[T]]:
-    """For `IN` lists, whose length databases limit."""
-    return (values[start : start + size] for start in range(0, len(values), size))

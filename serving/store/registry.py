@@ -12,8 +12,9 @@ from tutortrace.schemas.errors import ConflictError, NotFoundError
 from tutortrace.schemas.manifest import MANIFEST, parse_manifest
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tables import model_chunks, models, promotions, state
-from tutortrace.serving.store import catalogue
-from tutortrace.serving.store.database import Database, in_chunks
+from tutortrace.serving.store.database import Database
+from tutortrace.serving.store.items import catalogue
+from tutortrace.serving.store.sql import in_chunks
 
 CHUNK_BYTES = 2**20  # each is committed alone, so that live writes get their turn
 _STACK = sa.select(promotions).order_by(promotions.c.id.desc())

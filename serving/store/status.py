@@ -1,10 +1,12 @@
 """One small query that tells a worker whether what it holds is still true."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from tutortrace.serving.store import driver
+from tutortrace.serving.store import sql
+from tutortrace.serving.store.students.rows import StudentRow
 
 # The generation changes whenever the store may have been put back to an earlier state. On SQLite, a
 # restore raises the schema version. On PostgreSQL, it makes the tables anew or restarts the server.
@@ -13,23 +15,28 @@ _POSTGRESQL_GENERATION = (
     "extract(epoch FROM pg_postmaster_start_time()))"
 )
 _REST = (
-    "catalogue_revision, (SELECT CAST(coalesce(sum(version), 0) AS BIGINT) FROM live_shards), "
-    "erasures, tombstone_key FROM state"
+    "last_revision, (SELECT CAST(coalesce(sum(version), 0) AS BIGINT) FROM weight_evidence), "
+    f"erasures, tombstone_key, student_id, students.{', '.join(StudentRow._fields)} "
+    "FROM state LEFT JOIN students ON student_id IN (VALUES {rows})"
 )
 
 
 class StoreStatus(NamedTuple):
     generation: object
     catalogue_revision: int
-    live_version: int  # rises with every change of the answers
+    evidence_version: int  # rises with every change of the answers
     erasures: int
     tombstone_key: bytes
+    students: dict[str, StudentRow]  # those that were asked for, known or not
 
 
-def read(connection: sa.Connection) -> StoreStatus:
-    if (
-        connection.dialect.name == "sqlite"
-    ):  # as a part of the query, it would be compiled each time
-        (generation,) = driver.execute(connection, "PRAGMA schema_version")[0]
-        return StoreStatus(generation, *driver.execute(connection, f"SELECT {_REST}")[0])
-    return StoreStatus(*driver.execute(connection, f"SELECT {_POSTGRESQL_GENERATION}, {_REST}")[0])
+def read(connection: sa.Connection, student_ids: Collection[str] = ()) -> StoreStatus:
+    wanted = [(name,) for name in student_ids or [""]]
+    if sql.on_sqlite(connection):  # as a part of the query, the pragma would be compiled each time
+        (generation,) = sql.execute(connection, "PRAGMA schema_version")
+        rows = sql.execute_for(connection, f"SELECT ?, {_REST}", wanted, generation)
+    else:
+        rows = sql.execute_for(connection, f"SELECT {_POSTGRESQL_GENERATION}, {_REST}", wanted)
+    students = dict.fromkeys(student_ids, StudentRow())
+    students.update((row[5], StudentRow._make(row[6:])) for row in rows if row[5] is not None)
+    return StoreStatus._make((*rows[-1][:5], students))

@@ -1,101 +1,86 @@
 """The items that one request for recommendations may be given. Every strategy starts here."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tutoring import Recommendation, RecommendRequest
-from tutortrace.serving.features.student_cache import Student
+from tutortrace.serving.catalogue import Catalogue
 from tutortrace.serving.inference.predictor import Predictor
-from tutortrace.serving.inference.similarity import SimilarityIndex
-from tutortrace.serving.tutoring.catalogue_index import CatalogueIndex
+from tutortrace.serving.students.cache import Student
 
 NEIGHBOURS = 50  # scored for `similar_to`
 NEAR_DUPLICATE = 0.98  # similarity
 
 
-@dataclass(frozen=True)
 class Candidates:
-    request: RecommendRequest
-    student: Student
-    at: int
-    predictor: Predictor
-    index: CatalogueIndex
-    similarity: Callable[[], SimilarityIndex]  # refreshed only for a request that needs it
-
-    @cached_property
-    def allowed(self) -> np.ndarray:
-        """Marks the rows that pass the filters."""
-        request, index = self.request, self.index
-        allowed = index.among(request.skills, request.topics)
+    def __init__(
+        self,
+        request: RecommendRequest,
+        student: Student,
+        recent: np.ndarray,
+        at: int,
+        predictor: Predictor,
+        catalogue: Catalogue,
+    ) -> None:
+        """`recent` holds the rows of the items to pass over, in the order they were answered."""
+        self.request, self.student, self.recent, self.at = request, student, recent, at
+        self.predictor, self.catalogue = predictor, catalogue
+        self._named_skills = set(request.skills or ())
+        allowed = catalogue.among(request.skills, request.topics)
         if request.exclude:
-            allowed &= ~index.marked(request.exclude)
+            allowed = allowed & ~self._mask(request.exclude)
         if request.item_ids is not None:
-            allowed &= index.marked(request.item_ids)
+            allowed = allowed & self._mask(request.item_ids)
         if request.similar_to and request.strategy != "target":
-            allowed = index.marked(self.neighbours(allowed))
-        return allowed
+            allowed = self._mask(self.neighbours(allowed))
+        self.allowed = allowed  # marks the rows that pass the filters
+        self.fresh = allowed & ~catalogue.mask(recent)
 
-    @cached_property
-    def recent(self) -> list[str]:
-        """The items of the latest answers, oldest first."""
-        return [answer.item_id for answer in self.student.latest(self.request.recent)]
-
-    @cached_property
-    def fresh(self) -> np.ndarray:
-        """Marks the allowed rows that are not recent."""
-        return self.allowed & ~self.index.marked(self.recent)
+    def _mask(self, item_ids: Iterable[str]) -> np.ndarray:
+        return self.catalogue.mask(self.catalogue.rows.find(item_ids))
 
     def neighbours(self, among: np.ndarray) -> dict[str, float]:
         assert self.request.similar_to
         count = NEIGHBOURS + self.request.k
-        return dict(self.similarity().nearest(self.request.similar_to, count, among))
-
-    def random(self) -> np.random.Generator:
-        """Returns draws that every worker agrees on, and that change with each answer."""
-        return np.random.default_rng((self.student.counters.id or 0, self.student.counters.answers))
+        return dict(self.predictor.similarity().nearest(self.request.similar_to, count, among))
 
     def sample(self, rows: np.ndarray, count: int) -> np.ndarray:
+        """Every worker draws the same rows, and the draw changes with each answer."""
         if len(rows) <= count:
             return rows
-        odd = self.random().integers(2**63, dtype=np.uint64) * 2 + 1
-        return rows[np.argpartition(self.index.hashes[rows] * odd, count)[:count]]
+        random = np.random.default_rng((self.student.id, self.student.state.answers))
+        odd = random.integers(2**63, dtype=np.uint64) * 2 + 1
+        return rows[np.argpartition(self.catalogue.hashes[rows] * odd, count)[:count]]
 
-    def predict(self, item_ids: Sequence[str]) -> np.ndarray:
-        return self.predictor.predict(self.student, item_ids, at=self.at)[0].astype(np.float64)
+    def predict(self, rows: np.ndarray) -> np.ndarray:
+        return self.predictor.predict(self.student.state, rows, at=self.at).astype(np.float64)
 
-    def skills_of(self, item_id: str) -> list[str]:
+    def skills_of(self, item_id: str) -> Sequence[str]:
         """Returns the item's skills, or those of them that the request names."""
-        skills = self.student.catalogue.items[item_id].skills or []
-        return [skill for skill in skills if skill in self._named] or skills
-
-    @cached_property
-    def _named(self) -> set[str]:
-        return set(self.request.skills or ())
+        skills = self.catalogue[item_id].skills or []
+        return [skill for skill in skills if skill in self._named_skills] or skills
 
     def repeats(self, item_id: str, chosen: Iterable[Recommendation]) -> bool:
         return any(self._duplicates(item_id, other.item_id) for other in chosen)
 
     def _duplicates(self, a: str, b: str) -> bool:
         """Shared tags alone make a high score, but no duplicate: that takes content or answers."""
-        first, second = (self.student.catalogue.items[item_id] for item_id in (a, b))
+        first, second, predictor = self.catalogue[a], self.catalogue[b], self.predictor
         described = all(item.text or item.parts for item in (first, second))
         if a == b or (described and _content(first) == _content(second)):
             return True
-        trained = all(map(self.predictor.trained_on, (a, b)))
-        if not self.predictor.index.compares_content or not (described or trained):
+        trained = a in predictor.training_answers and b in predictor.training_answers
+        if not predictor.compares_content or not (described or trained):
             return False
-        return self.similarity().score(a, b) >= NEAR_DUPLICATE
+        return predictor.similarity().score(a, b) >= NEAR_DUPLICATE
 
-    def why_none(self) -> str:
+    def empty_reason(self) -> str:
         """Returns the reason for an empty reply, where the strategy has none of its own."""
-        if not self.index.active.any():
+        if not self.catalogue.active.any():
             return "no_items"
-        among = self.allowed
-        matched = self.neighbours(among) if self.request.similar_to else among.any()
+        matched = self.neighbours(self.allowed) if self.request.similar_to else self.allowed.any()
         return "all_recent" if matched else "no_match"
 
 

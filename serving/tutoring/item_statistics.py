@@ -12,9 +12,9 @@ from tutortrace.serving.features import estimates
 from tutortrace.serving.features.estimates import ATTEMPT, EASINESS, LOGIT, SCALE
 
 SAMPLE = 1000  # latest answers of an item
-FEWEST = 30  # answers behind any flag
-FEWEST_PAIRS = 10  # behind a correlation
-FEWEST_OTHERS = 3  # answers that say how good a student is
+MIN_ANSWERS = 30  # answers behind any flag
+MIN_PAIRS = 10  # behind a correlation
+MIN_OTHERS = 3  # answers that say how good a student is
 SUSPECT = -1.3  # the correlation, in standard errors, below which a key is suspect
 TOO_EASY, TOO_HARD = 0.95, 0.2  # shares of right answers
 DRIFT_LOGITS, DRIFT_ERRORS = 1.0, 4.0  # a change must be this large, and this certain
@@ -48,16 +48,16 @@ class ItemSample:
 
     def correlation(self) -> tuple[float | None, int]:
         """Returns that with the students' share of right answers elsewhere, and its pairs."""
-        known = self.others >= FEWEST_OTHERS
+        known = self.others >= MIN_OTHERS
         correct, share = self.correct[known], self.others_right[known] / self.others[known]
-        if len(correct) < FEWEST_PAIRS or not (np.ptp(correct) and np.ptp(share)):
+        if len(correct) < MIN_PAIRS or not (np.ptp(correct) and np.ptp(share)):
             return None, len(correct)
         return float(np.corrcoef(correct, share)[0, 1]), len(correct)
 
     def drifted(self, easiness: float, answers: int) -> bool:
         """Whether the latest half, quarter or eighth differs from what came before."""
         for count in (len(self.correct) // parts for parts in (2, 4, 8)):
-            if count < FEWEST:
+            if count < MIN_ANSWERS:
                 break
             new, new_variance = _easiness(self.correct[:count], self.level[:count])
             earlier = [_easiness(self.correct[count:], self.level[count:])]
@@ -76,9 +76,13 @@ def statistics(
     share = rights / answers if answers else None
     correlation, pairs = sample.correlation()
     flags: list[Flag] = []
-    if correlation is not None and pairs >= FEWEST and correlation * math.sqrt(pairs) < SUSPECT:
+    if (
+        correlation is not None
+        and pairs >= MIN_ANSWERS
+        and correlation * math.sqrt(pairs) < SUSPECT
+    ):
         flags.append("suspect_key")
-    if share is not None and answers >= FEWEST and not TOO_HARD <= share <= TOO_EASY:
+    if share is not None and answers >= MIN_ANSWERS and not TOO_HARD <= share <= TOO_EASY:
         flags.append("too_easy" if share > TOO_EASY else "too_hard")
     if sample.drifted(estimate.easiness, answers):
         flags.append("drifted")

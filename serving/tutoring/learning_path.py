@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from tutortrace.serving.tutoring.status import UNSEEN, Standing
-from tutortrace.serving.tutoring.tracks import Tracks
+from tutortrace.serving.live.kernels.levels import Level
+from tutortrace.serving.tutoring.status import UNSEEN, SkillStatus
 
 PAUSE = 3  # answers on mastered skills, where nothing else can break a long run on one skill
 CHECK_EVERY = 5  # answers between two checks of a prerequisite, while the student struggles
@@ -21,25 +21,26 @@ class Step(NamedTuple):
 @dataclass(frozen=True)
 class LearningPath:
     skills: set[str]  # that have an item to give
-    tracks: Tracks
-    standings: Mapping[str, Standing]  # of those that the student has practised
+    answers: int  # all the student's
+    levels: Mapping[str, Level]  # these two are of the skills that the student has practised
+    statuses: Mapping[str, SkillStatus]
     prerequisites: Mapping[str, Sequence[str]]
     patience: int
     easiest_first: Callable[[Sequence[str]], list[str]]
 
     def reviews(self) -> list[Step]:
         """Returns the skills that are due, the most faded first."""
-        due = [(s.level, skill) for skill, s in self.standings.items() if s.status == "review"]
+        due = [(s.level, skill) for skill, s in self.statuses.items() if s.status == "review"]
         return [Step(skill, "review") for _, skill in sorted(due)]
 
     def lessons(self) -> Iterator[Step]:
         """Yields the skills to learn, the most pressing first. A skill may come twice."""
-        begun = sorted(self._open & self.standings.keys(), key=lambda s: (self._since(s), s))
+        begun = sorted(self._open & self.statuses.keys(), key=lambda s: (self._since(s), s))
         going = [skill for skill in begun if not self._resting(skill)]
         for skill in going[:1]:
             yield from self._toward(skill)
         yield from (Step(skill, "current_skill") for skill in going if not self._missing(skill))
-        unseen = sorted(self._open - self.standings.keys())
+        unseen = sorted(self._open - self.statuses.keys())
         ready = self.easiest_first([skill for skill in unseen if not self._missing(skill)])
         yield from (Step(skill, "new_skill") for skill in ready)
         # All that is left is resting, or waits for a skill that is.
@@ -54,7 +55,7 @@ class LearningPath:
 
     def _toward(self, skill: str) -> Iterator[Step]:
         """Yields the skill that was practised last, after any prerequisite that holds it up."""
-        struggling = self._standing(skill).status == "struggling"
+        struggling = self._status(skill).status == "struggling"
         reason = "weak_prerequisite" if struggling else "prerequisite"
         waiting, seen = [skill], {skill}
         for later in waiting:
@@ -64,10 +65,10 @@ class LearningPath:
             if later != skill and not self._missing(later) and not self._resting(later):
                 yield Step(later, reason)
         if struggling and not self._missing(skill):
-            weakest = min(self._needs(skill), key=lambda s: self._standing(s).level, default=None)
+            weakest = min(self._needs(skill), key=lambda s: self._status(s).level, default=None)
             if (
                 weakest
-                and self._standing(weakest).level < SECURE
+                and self._status(weakest).level < SECURE
                 and self._since(weakest) >= CHECK_EVERY
             ):
                 yield Step(weakest, reason)
@@ -90,20 +91,20 @@ class LearningPath:
 
     @cached_property
     def _open(self) -> set[str]:
-        known = {skill for skill, s in self.standings.items() if s.status in ("mastered", "review")}
+        known = {skill for skill, s in self.statuses.items() if s.status in ("mastered", "review")}
         return self.skills - known
 
-    def _standing(self, skill: str) -> Standing:
-        return self.standings.get(skill, UNSEEN)
+    def _status(self, skill: str) -> SkillStatus:
+        return self.statuses.get(skill, UNSEEN)
 
     def _since(self, skill: str) -> int:
         """Returns the number of answers since the last one in this skill."""
-        track = self.tracks.skills.get(skill)
-        return self.tracks.answers - (track.last_answer if track else 0)
+        own = self.levels.get(skill)
+        return self.answers - (own.last_answer if own else 0)
 
     def _resting(self, skill: str) -> bool:
         """Each round of answers that ends without mastery is followed by a longer rest."""
-        track = self.tracks.skills.get(skill)
-        if track is None or track.attempts % self.patience:
+        own = self.levels.get(skill)
+        if own is None or own.attempts % self.patience:
             return False
-        return self._since(skill) < track.attempts
+        return self._since(skill) < own.attempts

@@ -6,72 +6,79 @@ from typing import Any
 import numpy as np
 
 from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.serving.catalogue import Catalogue
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.estimates import EASINESS, LOGIT, SCALE
-from tutortrace.serving.features.student_cache import Student
 from tutortrace.serving.inference.predictor import Predictor
-from tutortrace.serving.tutoring.catalogue_index import CatalogueIndex
-from tutortrace.serving.tutoring.population import Population
-from tutortrace.serving.tutoring.status import UNSEEN, Judge, skill_easiness
-from tutortrace.serving.tutoring.tracks import Tracks
+from tutortrace.serving.students.state import StudentState
+from tutortrace.serving.tutoring.population import item_estimates
+from tutortrace.serving.tutoring.status import (
+    REPRESENTATIVES,
+    UNSEEN,
+    StatusPolicy,
+    levels_in,
+    representatives,
+    skill_easiness,
+)
 from tutortrace.serving.tutoring.uncertainty import LevelVariance
 
 Z_90 = 1.645
+MAX_SCORED = 16_000  # items in all; a catalogue of many skills has 8, 4 or 2 for each
 
 
 class MasteryScorer:
     """Holds what does not depend on the student, so that a class shares it."""
 
     def __init__(
-        self, predictor: Predictor, index: CatalogueIndex, skills: Iterable[str] | None
+        self, predictor: Predictor, catalogue: Catalogue, skills: Iterable[str] | None
     ) -> None:
-        self._predictor, self._layout = predictor, index.representatives(skills)
-        self.skills = self._layout.skills
-        rows, self._places = np.unique(self._layout.rows, return_inverse=True)
-        self._item_ids = index.ids(rows)
-        self._index, self._population = index, Population(predictor.live)
-        variance = self._population.items(self._item_ids).variance[self._places]
-        self._item_variance = self._layout.means(variance) / self._layout.counts
-        self.level_variance = LevelVariance(
-            predictor.live, self._layout, index.ids(self._layout.rows)
+        """The skills are sorted, and those without an active item are left out."""
+        self.skills = sorted(
+            catalogue.skills if skills is None else catalogue.skills.keys() & skills
         )
+        count = REPRESENTATIVES
+        while count > 2 and count * len(catalogue.skills) > MAX_SCORED:
+            count //= 2
+        self._predictor, self._catalogue = predictor, catalogue
+        self.layout = layout = representatives(catalogue, self.skills, count)
+        self._rows, self._places = np.unique(layout.rows, return_inverse=True)
+        variance = item_estimates(predictor.live, self._rows).variance[self._places]
+        self._item_variance = layout.means(variance) / layout.counts
+        self.level_variance = LevelVariance(predictor.live, layout)
         self._easiness: dict[str, float] = {}  # of the skills that someone has practised
 
-    def probabilities(self, student: Student, at: int) -> np.ndarray:
+    def probabilities(self, state: StudentState, at: int) -> np.ndarray:
         """Returns one for each item of each skill."""
-        found = self._predictor.predict(student, self._item_ids, at=at)[0]
-        return found.astype(np.float64)[self._places]
+        return self._predictor.predict(state, self._rows, at=at).astype(np.float64)[self._places]
 
-    def __call__(self, student: Student, tracks: Tracks, judge: Judge) -> list[dict[str, Any]]:
+    def score(self, state: StudentState, policy: StatusPolicy) -> list[dict[str, Any]]:
         """Returns the fields of a `SkillMastery` for each skill, by name."""
         if not self.skills:
             return []
-        layout, probability = self._layout, self.probabilities(student, judge.at)
-        own = [tracks.skills.get(skill) for skill in self.skills]
-        variance = self.level_variance(student, judge.at)
+        layout, probability = self.layout, self.probabilities(state, policy.at)
+        variance = self.level_variance(state, policy.at)
         odds = np.repeat(np.exp(Z_90 * np.sqrt(variance + self._item_variance)), layout.counts)
         ends = _shifted(probability, 1 / odds), _shifted(probability, odds)
-        means, lows, highs = layout.means(np.stack([probability, *ends])).tolist()
-        practised = {skill: t for skill, t in zip(self.skills, own, strict=True) if t}
-        if unknown := practised.keys() - self._easiness.keys():
-            self._easiness |= skill_easiness(self._population, self._index, unknown)
-        judged = {skill: judge(track, self._easiness[skill]) for skill, track in practised.items()}
-        standings = [judged.get(skill, UNSEEN) for skill in self.skills]
-        return [
-            {
-                "skill": skill,
-                "mastery": mean,
-                "attempts": track.attempts if track else 0,
-                "last_practice": track.last_time if track else None,
-                "low": low,
-                "high": high,
-                "status": standing.status,
-                "review_at": standing.review_at,
-            }
-            for skill, track, mean, low, high, standing in zip(
-                self.skills, own, means, lows, highs, standings, strict=True
+        means = layout.means(np.stack([probability, *ends])).T.tolist()
+        levels, found = levels_in(state, self.skills), []
+        if unknown := levels.keys() - self._easiness.keys():
+            self._easiness |= skill_easiness(self._predictor.live, self._catalogue, unknown)
+        for skill, (mean, low, high) in zip(self.skills, means, strict=True):
+            own = levels.get(skill)
+            status = policy.status(own, self._easiness[skill]) if own else UNSEEN
+            found.append(
+                {
+                    "skill": skill,
+                    "mastery": mean,
+                    "attempts": own.attempts if own else 0,
+                    "last_practice": (own and own.last_time) or None,
+                    "low": low,
+                    "high": high,
+                    "status": status.status,
+                    "review_at": status.review_at,
+                }
             )
-        ]
+        return found
 
 
 def history(

@@ -2,18 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import sqlalchemy as sa
 
 from tutortrace.schemas.tutoring import Recommendation
-from tutortrace.serving.store import samples
 from tutortrace.serving.tutoring.candidates import Candidates
 from tutortrace.serving.tutoring.item_statistics import ItemSample
-from tutortrace.serving.tutoring.population import Population
-from tutortrace.serving.tutoring.tracks import Tracks
+from tutortrace.serving.tutoring.population import answer_counts, item_estimates
+from tutortrace.serving.tutoring.status import levels_in
 
 SHORTLIST = 500  # items that are scored
 FINALISTS = 60  # of them, whose discrimination is looked up
@@ -21,44 +19,41 @@ SAMPLE = 300  # answers behind a discrimination
 TYPICAL, TYPICAL_PAIRS = 0.3, 30  # the correlation assumed of an item, and how firmly
 REPEAT_COST = 0.5  # an item is worth 1 / (1 + this * the answers in its skills)
 EASIEST = 0.75  # the chance of success that the most informative item may have
-REMEMBERED = 20_000  # items
+MAX_CACHED = 20_000  # items
 
 
 class Discriminations:
     """Items' correlations with their students' other answers, read again as their answers grow."""
 
-    def __init__(self) -> None:
+    def __init__(self, read_sample: Callable[[str, int], Sequence[Any]]) -> None:
+        """`read_sample` does as `samples.of_item`."""
+        self._read_sample = read_sample
         self._known: dict[str, tuple[int, float]] = {}
 
-    def of(self, connection: sa.Connection, item_id: str, answers: int) -> float:
+    def of(self, item_id: str, answers: int) -> float:
         stage = round(8 * math.log1p(answers))
         known = self._known.get(item_id)
         if known is None or known[0] != stage:
-            rows = self._sample(connection, item_id) if answers else ()
+            rows = self._read_sample(item_id, SAMPLE) if answers else ()
             correlation, pairs = ItemSample.of(rows).correlation()
             total = (correlation or 0) * pairs + TYPICAL * TYPICAL_PAIRS
-            if len(self._known) >= REMEMBERED:
+            if len(self._known) >= MAX_CACHED:
                 self._known.clear()
             known = self._known[item_id] = stage, total / (pairs + TYPICAL_PAIRS)
         return known[1]
 
-    def _sample(self, connection: sa.Connection, item_id: str) -> Sequence[Any]:
-        return samples.of_item(connection, item_id, SAMPLE)
 
-
-def placement(
-    candidates: Candidates, tracks: Tracks, discriminations: Discriminations
-) -> list[Recommendation]:
-    index, k = candidates.index, candidates.request.k
-    rows = candidates.sample(np.flatnonzero(candidates.fresh), SHORTLIST)
-    item_ids = index.ids(rows[np.argsort(index.hashes[rows])])
-    if not item_ids:
+def placement(candidates: Candidates, discriminations: Discriminations) -> list[Recommendation]:
+    catalogue, model, k = candidates.catalogue, candidates.predictor.live, candidates.request.k
+    rows = candidates.sample(np.flatnonzero(candidates.fresh).astype(np.int32), SHORTLIST)
+    rows = rows[np.argsort(catalogue.hashes[rows])]
+    if not (item_ids := catalogue.ids(rows)):
         return []
-    probability = candidates.predict(item_ids)
-    items = Population(candidates.predictor.live).items(item_ids)
-    information = _information(probability, items.variance)
+    probability, answers = candidates.predict(rows), answer_counts(model, rows).tolist()
+    information = _information(probability, item_estimates(model, rows).variance)
     skills = [candidates.skills_of(item_id) for item_id in item_ids]
-    asked = Counter({skill: track.attempts for skill, track in tracks.skills.items()})
+    levels = levels_in(candidates.student.state, {skill for own in skills for skill in own})
+    asked = Counter({skill: own.attempts for skill, own in levels.items()})
 
     def worth(place: int) -> float:
         repeats = sum(asked[skill] for skill in skills[place]) / max(len(skills[place]), 1)
@@ -66,8 +61,7 @@ def placement(
 
     waiting = sorted(range(len(item_ids)), key=worth, reverse=True)
     for place in waiting[: FINALISTS + k]:
-        connection, answers = candidates.student.connection, int(items.answers[place])
-        correlation = discriminations.of(connection, item_ids[place], answers)
+        correlation = discriminations.of(item_ids[place], answers[place])
         information[place] *= (max(correlation, 0.01) / TYPICAL) ** 2
     chosen: list[Recommendation] = []
     while waiting and len(chosen) < k:

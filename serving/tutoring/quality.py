@@ -16,9 +16,8 @@ from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.features import estimates
 from tutortrace.serving.inference.comparison import is_worse
 from tutortrace.serving.inference.metrics import MetricsCalculator, measure
-from tutortrace.serving.inference.network import Catalogue
 from tutortrace.serving.inference.predictor import Predictor
-from tutortrace.serving.store import recent
+from tutortrace.serving.store.answers import recent
 
 SCORED = 12_000  # answers read at most; past that, a sample of the students is scored
 DRAWN_FROM = 50_000  # answers of a long period, about, whose students the sample is drawn from
@@ -44,13 +43,11 @@ class Stretch(NamedTuple):
     wanted: np.ndarray
 
 
-def live_quality(
-    connection: sa.Connection, predictor: Predictor, catalogue: Catalogue, days: int
-) -> Quality:
-    trained, until = predictor.trained_at, predictor.live.model.prior.until
+def live_quality(connection: sa.Connection, predictor: Predictor, days: int) -> Quality:
+    trained, until = predictor.trained_at, predictor.live.prior.until
     period = recent.Period(trained, min(trained, until) if until > UNTIMED else trained, days)
     counts = recent.answers_by_day(connection, period)
-    sample = _score(predictor, catalogue, [*_stretches(connection, predictor, period, counts)])
+    sample = _score(predictor, [*_stretches(connection, predictor, period, counts)])
 
     def figures(rows: np.ndarray, probability: np.ndarray) -> Metrics | None:
         return measure(sample.correct[rows], probability[rows]) if rows.any() else None
@@ -107,7 +104,7 @@ def _stretches(
             return
 
 
-def _score(predictor: Predictor, catalogue: Catalogue, stretches: list[Stretch]) -> Sample:
+def _score(predictor: Predictor, stretches: list[Stretch]) -> Sample:
     """Scores all the students together, which costs a fraction of a call for each."""
     stretches = [stretch for stretch in stretches if stretch.wanted.any()]
     if not stretches:
@@ -118,9 +115,9 @@ def _score(predictor: Predictor, catalogue: Catalogue, stretches: list[Stretch])
     return Sample(
         day=np.concatenate(days)[wanted],
         correct=np.array([answer.correct for answer in scored], np.float64),
-        probability=predictor.score(histories, catalogue, wanted)[wanted],
+        probability=predictor.score(histories, wanted)[wanted],
         baseline=estimates.probability(estimates.unpack([a.estimate for a in scored])),
-        new_item=np.array([not predictor.trained_on(answer.item_id) for answer in scored]),
+        new_item=np.array([answer.item_id not in predictor.training_answers for answer in scored]),
     )
 
 

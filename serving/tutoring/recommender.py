@@ -15,7 +15,7 @@ def nearest_target(candidates: Candidates) -> list[Recommendation]:
     if not shortlist:
         return []
     item_ids = sorted(shortlist)
-    probabilities = candidates.predict(item_ids)
+    probabilities = candidates.predict(candidates.catalogue.rows.find(item_ids))
     unlike = np.array([1 - shortlist[item_id] for item_id in item_ids])
     cost = np.abs(probabilities - request.target) + UNLIKENESS * unlike
     chosen: list[Recommendation] = []
@@ -39,7 +39,7 @@ def _shortlist(candidates: Candidates) -> dict[str, float]:
     (rows,) = candidates.fresh.nonzero()
     if candidates.request.item_ids is None:
         rows = candidates.sample(rows, SHORTLIST)
-    return dict.fromkeys(candidates.index.ids(rows), 1.0)
+    return dict.fromkeys(candidates.catalogue.ids(rows), 1.0)
 
 
 def _fit(probability: float, target: float) -> str:

@@ -5,18 +5,16 @@ after a right answer, less that after a wrong one. The live model has learned th
 data. It stays large where students learn in leaps, and shrinks quickly where they never change.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from tutortrace.schemas.clock import DAY_MS
+from tutortrace.serving.catalogue import SkillItems
 from tutortrace.serving.features import estimates as column
-from tutortrace.serving.features.student_cache import Student
-from tutortrace.serving.live import kernels
 from tutortrace.serving.live.items import skill_key
-from tutortrace.serving.live.stored import StoredLiveModel
-from tutortrace.serving.tutoring.catalogue_index import SkillItems
-from tutortrace.serving.tutoring.population import FIRST_PRACTICE_WEIGHT
+from tutortrace.serving.live.kernels import students as kernels
+from tutortrace.serving.live.kernels.evidence import FIRST_PRACTICE_WEIGHT
+from tutortrace.serving.live.model import LiveModel
+from tutortrace.serving.students.state import StudentState
 
 # These two are in squared logits.
 SMALLEST_VARIANCE = 0.05  # weights that rest on few answers could give less than none
@@ -26,9 +24,9 @@ SCOPES = [kernels.OVERALL, kernels.TOPIC, kernels.SKILL]
 PRIORS = np.array(kernels.ABILITY_PRIOR)[SCOPES, None]
 # A right answer's value less a wrong one's, as the kernels update and scale these columns.
 STEPS = {
-    column.RECENT_OUTCOME: 2 * 0.4,
-    column.RECENT_SURPRISE: 3 * 0.2,
-    column.LASTING_SURPRISE: 8 * 0.03,
+    column.RECENT_OUTCOME: 2 * kernels.OUTCOME_RATE,
+    column.RECENT_SURPRISE: kernels.SURPRISE_SCALE * kernels.SURPRISE_RATE,
+    column.LASTING_SURPRISE: kernels.LASTING_SCALE * kernels.LASTING_RATE,
     column.LAST_SURPRISE: 1.0,
 }
 
@@ -36,15 +34,13 @@ STEPS = {
 class LevelVariance:
     """Of some skills. It holds what does not depend on the student."""
 
-    def __init__(self, live: StoredLiveModel, layout: SkillItems, item_ids: Sequence[str]) -> None:
-        """`item_ids` are laid out as the layout's rows are."""
-        self._live = live
-        with live.lock:
-            items = live.model.items.tables.items[live.model.items.find(item_ids)]
-            weights = live.model.weights()[FIRST_PRACTICE_WEIGHT:]
+    def __init__(self, model: LiveModel, layout: SkillItems) -> None:
+        with model.tables() as tables:
+            items = tables.items.take(layout.rows)
+        weights = model.weight_evidence.weights[FIRST_PRACTICE_WEIGHT:]
         # (columns, scopes, 1)
         self._weights = weights.reshape(column.SCOPES, column.SCOPE_WIDTH)[SCOPES].T[:, :, None]
-        self._lasting = sum(step * self._weights[place] for place, step in STEPS.items())
+        self._moving_averages = sum(step * self._weights[place] for place, step in STEPS.items())
         # The topic of a skill's first item stands for all of them.
         topics, ones = items["topic_key"][layout.starts], np.ones(len(layout.skills))
         skills = np.array([*map(skill_key, layout.skills)], np.uint64)
@@ -53,16 +49,16 @@ class LevelVariance:
         in_skill = layout.means(1 / np.maximum(items["skills"], 1))
         self._shares = np.stack([ones, in_topic, in_skill])  # (scopes, skills)
 
-    def __call__(self, student: Student, at: int) -> np.ndarray:
+    def __call__(self, state: StudentState, at: int) -> np.ndarray:
         """Returns each skill's, in squared logits."""
-        beliefs = self._live.students(student).current.of(self._keys).reshape(len(SCOPES), -1)
+        beliefs = state.beliefs.of(self._keys).reshape(len(SCOPES), -1)
         wins, losses, weights = beliefs["wins"], beliefs["losses"], self._weights
         ability = np.where(wins + losses > 0, beliefs["variance"], PRIORS)
         steps = (
             (1 + weights[column.SCOPE_ABILITY]) * ability
-            + weights[column.LOG_WINS] * np.log1p(1 / (1 + wins)) / 2
-            - weights[column.LOG_LOSSES] * np.log1p(1 / (1 + losses)) / 2
-            + self._lasting
+            + weights[column.LOG_WINS] * np.log1p(1 / (1 + wins)) / kernels.COUNT_SCALE
+            - weights[column.LOG_LOSSES] * np.log1p(1 / (1 + losses)) / kernels.COUNT_SCALE
+            + self._moving_averages
         )
         last = beliefs["last_time"][-1]
         days_away = np.where(last > 0, np.maximum(at - last, 0), 0) / DAY_MS

@@ -6,6 +6,7 @@ from tests.support.programs import eventually
 from tutortrace.local import Interaction, Item, LocalModel, TutorTraceError
 from tutortrace.schemas import clock
 from tutortrace.serving.inference.bundle import Bundle
+from tutortrace.serving.store.answers import recent
 
 ITEMS = [f"sim-item-{n}" for n in range(60)]
 
@@ -130,3 +131,13 @@ def test_live_quality_leaves_out_a_backlog_that_was_posted_before_training(store
         assert api.read("quality")["overall"] is None
         api.record(answer("after", timestamp=bundle.live_prior.until - 1000))
         assert api.read("quality")["overall"]["count"] == 1
+
+
+def test_live_quality_counts_a_busy_period_from_a_bounded_sample(api, monkeypatch):
+    now = clock.now()
+    api.record(
+        *(answer(f"s{n % 9}", timestamp=now - (n >= 700) * clock.DAY_MS) for n in range(1000))
+    )
+    assert [day["answers"] for day in api.read("quality")["days"]] == [300, 700]
+    monkeypatch.setattr(recent, "COUNTED", 90)
+    assert [day["answers"] for day in api.read("quality")["days"]] == [300, 708]

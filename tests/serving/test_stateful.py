@@ -1,7 +1,8 @@
 """Two workers on one store, against a plain in-memory model of the service.
 
-The model keeps each student's answers in a dict. Its predictions are those of `LocalModel`, which
-has no store and no cache, with a bundle of format 1, which learns nothing from other students.
+The model keeps each student's answers in a dict. A bundle of format 1 learns nothing from other
+students, so its predictions must be those of `LocalModel`, which has no store and no cache. Under
+any model, the sums must be those of the answers, and every reply that of a worker just started.
 """
 
 import copy
@@ -23,8 +24,12 @@ from hypothesis.stateful import (
 )
 
 from tests.support.api import T0, Api, answer
+from tests.support.ledger import assert_consistent
 from tests.test_formats import FORMATS
 from tutortrace.local import Interaction, Item, LocalModel
+from tutortrace.schemas.api import PredictRequest
+from tutortrace.schemas.tutoring import MasteryBatch, RecommendRequest
+from tutortrace.serving.service import Service
 
 ITEMS = ["sim-item-1", "sim-item-2", "new-item"]
 LATER = T0 + 10**7
@@ -75,17 +80,17 @@ class Model:
 
 
 class ServiceMachine(RuleBasedStateMachine):
-    def __init__(self, site, workers, back_up):
+    def __init__(self, site, workers, back_up, is_local):
         """The workers outlive each example, so they also meet many restores."""
         super().__init__()
         self.site, self.workers, self.back_up = site, workers, back_up
+        self.is_local = is_local
         self.restore_to("blank", Model())
         self.saved = None
 
     def restore_to(self, file, model):
         self.site.run("db", "restore", file)
         self.model = copy.deepcopy(model)
-        self.local = LocalModel("bundle", items=model.items.values())
 
     def some_answer(self, data):
         return self.model.answers[data.draw(st.sampled_from(list(self.model.answers)))]
@@ -113,6 +118,16 @@ class ServiceMachine(RuleBasedStateMachine):
         which = {name: stored.sent[name] for name in ("student_id", "event_id")}
         self.workers[worker].submit("interactions/amend", **which, correct=correct, void=void)
 
+    @precondition(lambda self: self.model.answers)
+    @rule(worker=WORKERS, item=st.sampled_from(ITEMS))
+    def void_item(self, worker, item):
+        counted = [
+            a for a in self.model.answers.values() if a.sent["item_id"] == item and not a.void
+        ]
+        for stored in counted:
+            stored.void = True
+        assert self.workers[worker].submit("items/void", item_id=item)["changed"] == len(counted)
+
     @precondition(lambda self: len(self.model.answers) > 3)
     @rule(worker=WORKERS, student=STUDENTS)
     def erase(self, worker, student):
@@ -125,7 +140,6 @@ class ServiceMachine(RuleBasedStateMachine):
     def describe(self, worker, item, skill):
         self.workers[worker].catalogue({"item_id": item, "skills": [skill]})
         self.model.items[item] = Item(item_id=item, skills=[skill])
-        self.local = LocalModel("bundle", items=self.model.items.values())
 
     @precondition(lambda self: not self.model.imports)
     @rule(batch=st.lists(ANSWERS, min_size=1, max_size=4, unique_by=lambda a: a["event_id"]))
@@ -161,19 +175,48 @@ class ServiceMachine(RuleBasedStateMachine):
         histories = [self.model.history(student) for student in students]
         for student, history in zip(students, histories, strict=True):
             assert [Interaction(**a) for a in self.workers[0].history(student)] == history
-        expected = [self.local.predict(history, ITEMS, at=LATER) for history in histories]
-        requests = [{"student_id": s, "item_ids": ITEMS, "at": LATER} for s in students]
+        new = Service(self.workers[0].settings)
+        assert_consistent(new)
+        requests = [PredictRequest(student_id=s, item_ids=ITEMS, at=LATER) for s in students]
+        expected = [
+            [p.probability for p in r.predictions] for r in new.predictions.predict(requests)
+        ]
+        if self.is_local:
+            local = LocalModel("bundle", items=self.model.items.values())
+            expected = [local.predict(history, ITEMS, at=LATER) for history in histories]
+        whole_class = MasteryBatch(student_ids=students, skills=["fractions", "x"], at=LATER)
+        lesson = RecommendRequest(student_id="ada", strategy="learn", k=1, at=LATER)
+        tutoring = new.tutoring.class_mastery(whole_class), new.tutoring.recommend(lesson)
+        new.maintenance.close()
         for worker in self.workers:
-            results = worker.submit("predict/batch", requests=requests)["results"]
+            results = worker.submit("predict/batch", requests=[*map(as_sent, requests)])["results"]
             assert [r["history_length"] for r in results] == list(map(len, histories))
             for result, wanted in zip(results, expected, strict=True):
                 found = [prediction["probability"] for prediction in result["predictions"]]
                 assert found == pytest.approx(wanted, abs=1e-5)
+            found = worker.submit("mastery/batch", **as_sent(whole_class))["students"]
+            for student, wanted in zip(found, as_sent(tutoring[0])["students"], strict=True):
+                assert student["skills"] == [pytest.approx(s, abs=1e-4) for s in wanted["skills"]]
+            found = worker.submit("recommend", **as_sent(lesson))["items"]
+            assert found == [pytest.approx(i, abs=1e-4) for i in as_sent(tutoring[1])["items"]]
 
 
-def test_the_service_behaves_like_its_model(store, request):
-    shutil.unpack_archive(FORMATS / "bundle-1.zip", "bundle")
-    store.run("models", "add", "bundle", "--promote")
+def as_sent(body):
+    return body.model_dump(mode="json", exclude_unset=True)
+
+
+@pytest.mark.parametrize(
+    ("store", "model"),
+    [("sqlite", "format 1"), ("sqlite", "newest"), ("postgresql", "baseline")],
+    indirect=["store"],
+)
+def test_the_service_behaves_like_its_model(store, model, request):
+    if model == "format 1":
+        shutil.unpack_archive(FORMATS / "bundle-1.zip", "bundle")
+        store.run("models", "add", "bundle", "--promote")
+    elif model == "newest":
+        store.run("models", "add", request.getfixturevalue("course") / "model", "--promote")
+    store.run("db", "upgrade")
     postgres = request.getfixturevalue("postgres") if store.database_url else None
     numbers = count()
 
@@ -186,6 +229,6 @@ def test_the_service_behaves_like_its_model(store, request):
     with ExitStack() as stack:
         workers = [stack.enter_context(Api(store, poll_seconds=600)) for _ in range(2)]
         run_state_machine_as_test(
-            lambda: ServiceMachine(store, workers, back_up),
+            lambda: ServiceMachine(store, workers, back_up, model == "format 1"),
             settings=settings(max_examples=6, stateful_step_count=20),
         )

@@ -5,15 +5,15 @@ import numpy as np
 from tutortrace.schemas.tables import answers
 from tutortrace.serving.features.estimates import unpack
 from tutortrace.serving.live.evidence import Evidence, WeightEvidence
-from tutortrace.serving.store import tallies
+from tutortrace.serving.store.derived import evidence
 
 
 def assert_consistent(service):
     with service.worker.database.read() as connection:
         rows = connection.execute(answers.select().where(~answers.c.void)).all()
-        items, shards = tallies.evidence(connection), tallies.newer_shards(connection, {})
+        items, shards = evidence.on_items(connection), evidence.newer_shards(connection, {})
     assert all(row.estimate for row in rows)
-    numbers = {item.item_id: number for number, item in enumerate(items)}
+    numbers = {item[0]: number for number, item in enumerate(items)}
     expected = Evidence.of(
         len(items),
         np.array([numbers[row.item_id] for row in rows], int),

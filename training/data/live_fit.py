@@ -10,8 +10,8 @@ from tutortrace.schemas.records import Item
 from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.content import words
-from tutortrace.serving.live import kernels
 from tutortrace.serving.live.evidence import Evidence
+from tutortrace.serving.live.kernels.items import estimate_items
 from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.live.prior import LivePrior, TextModel
 from tutortrace.serving.live.replay import FrozenReplay, LearningReplay
@@ -51,7 +51,7 @@ class LiveFit:
                 by_fold[number] += replay.evidence(history[fold[history.student] == number])
         total = sum(by_fold, Evidence.none(len(items)))
         if text is None:
-            shared = kernels.estimate_items(replay.model.items.tables, replay.item_rows)
+            shared = estimate_items(replay.model.items.tables, replay.item_rows)
             easiness = shared[:, estimates.RELATIVE_EASINESS] / estimates.SCALE
             text = fit_text(items, easiness, total.items["answers"])
         return cls(items=items, replay=replay, by_fold=by_fold, total=total, until=until, text=text)

@@ -10,7 +10,6 @@ from tutortrace.schemas.architecture import Architecture
 from tutortrace.training.data.batches import ValidationSet
 from tutortrace.training.enas.calibration import UNCALIBRATED, Calibration, log_loss, platt
 from tutortrace.training.enas.export import export
-from tutortrace.training.enas.export_step import export_step, is_worth_a_step_graph
 from tutortrace.training.enas.model import Network, count_parameters
 from tutortrace.training.enas.perceptron import PERCEPTRON_SHARE, Perceptron
 
@@ -37,12 +36,6 @@ class Ensemble:
 
     def export(self) -> bytes:
         return export(self.members, self.architecture, self.perceptron, self.calibration)
-
-    def export_step(self) -> bytes | None:
-        """Returns the graph that keeps keys and values, if the network is large enough to gain."""
-        if not is_worth_a_step_graph(self.members):
-            return None
-        return export_step(self.members, self.architecture, self.perceptron, self.calibration)
 
     def logits(self, answers: ValidationSet) -> np.ndarray:
         """Before calibration."""

@@ -15,7 +15,7 @@ from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.files.tables.columns import plain
 from tutortrace.serving.files.values.names import shortened
 from tutortrace.serving.files.values.skill_lists import skills_in
-from tutortrace.serving.store.skills import SkillGraph
+from tutortrace.serving.store.items.skills import merged
 
 COLUMNS = {
     "skill": ["skill", "skillid"],
@@ -46,7 +46,7 @@ def read_skill_file(db: duckdb.DuckDBPyConnection, path: Path, options: ReadOpti
     if "skill" not in cells:
         raise TutorTraceError(f"{path} has no skill column. Head it {', '.join(COLUMNS)}.")
     skills = read_listing(db, sheet, cells, _skill, noun="skill", list_field="prerequisites")
-    SkillGraph().merged(skills)  # so that a dry run also names a cycle
+    merged({}, skills)  # so that a dry run also names a cycle
     layout = Layout(sheet=sheet, cells=cells)
     return SkillFile(path, skills, layout.columns(), layout.unused_columns())
 

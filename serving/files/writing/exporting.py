@@ -17,9 +17,9 @@ from tutortrace.serving.files.tables import containers
 from tutortrace.serving.files.values.cells import guarded
 from tutortrace.serving.files.values.skill_lists import skills_in
 from tutortrace.serving.files.writing.outputs import replacing
-from tutortrace.serving.store import histories
-from tutortrace.serving.store.catalogue import CatalogueSnapshot
+from tutortrace.serving.store.answers import histories
 from tutortrace.serving.store.database import Database
+from tutortrace.serving.store.items import catalogue
 
 Rows = Iterable[Sequence[Any]]
 WORKBOOK_ROWS = 2**20 - 1  # below the header
@@ -52,7 +52,7 @@ def export_items(database: Database, path: Path) -> int:
         return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
 
     with database.read() as connection:
-        items = CatalogueSnapshot().refreshed(connection).items
+        items = catalogue.everything(connection)
     rows = ([cell(*field) for field in items[item_id]] for item_id in sorted(items))
     return _write(path, list(Item.model_fields), rows)
 

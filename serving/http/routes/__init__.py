@@ -9,6 +9,7 @@ from tutortrace.serving.http.routes import (
     items,
     models,
     predictions,
+    turns,
     tutoring,
     xapi,
 )
@@ -18,6 +19,7 @@ from tutortrace.serving.service import Service
 def routers(service: Service, monitor: Monitor) -> list[APIRouter]:
     return [
         items.routes(service),
+        turns.routes(service, monitor),
         answers.routes(service),
         predictions.routes(service, monitor),
         tutoring.routes(service),

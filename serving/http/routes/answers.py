@@ -1,4 +1,4 @@
-"""Routes that record, read, amend and erase answers."""
+"""Routes that read, amend and erase answers."""
 
 from typing import Annotated
 
@@ -13,10 +13,6 @@ from tutortrace.serving.service import Service
 
 def routes(service: Service) -> APIRouter:
     router = v1_router()
-
-    @router.post("/interactions", **APP)
-    def record_answers(body: api.InteractionBatch) -> api.InteractionReceipt:
-        return service.answers.record(body.interactions)
 
     @router.get("/interactions", **APP)
     def list_answers(

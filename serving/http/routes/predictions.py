@@ -18,12 +18,6 @@ Filter = Annotated[list[Id] | None, Query(description="Only items with one of th
 def routes(service: Service, monitor: Monitor) -> APIRouter:
     router = v1_router()
 
-    @router.post("/predict", **APP)
-    def predict(body: api.PredictRequest) -> api.Predictions:
-        results = service.predictions.predict([body])
-        monitor.predicted(results)
-        return results[0]
-
     # This one hands over to a thread itself: FastAPI would do so twice for each request.
     @router.post("/predict/batch", **APP)
     async def predict_batch(body: api.PredictBatch) -> api.BatchResults:

@@ -1,4 +1,4 @@
-"""Routes of mastery, recommendations and skills."""
+"""Routes of mastery and skills."""
 
 from typing import Annotated
 
@@ -33,10 +33,6 @@ def routes(service: Service) -> APIRouter:
         limit: Annotated[int, Query(ge=1, le=limits.HISTORY_POINTS)] = 100,
     ) -> api.MasteryHistory:
         return service.tutoring.history(student_id, skill, limit)
-
-    @router.post("/recommend", **APP)
-    def recommend(body: api.RecommendRequest) -> api.Recommendations:
-        return service.tutoring.recommend(body)
 
     @router.get("/skills", **APP)
     def list_skills(limit: Limit = 1000, cursor: Id | None = None) -> api.SkillPage:

@@ -7,11 +7,11 @@ from python_calamine import CalamineWorkbook
 from tests.serving.store.test_recording import AWKWARD_IDS
 from tests.support.api import T0, Api, answer
 from tests.support.commands import Site
-from tutortrace.serving.files import importing
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.store import recording
+from tutortrace.serving.store.answers import recording
+from tutortrace.serving.writing import importing
 from tutortrace.training.data.sources import training_log
 
 
@@ -53,7 +53,7 @@ def test_a_bad_row_stores_nothing_unless_skipped(store):
 
 
 def test_a_failure_half_way_leaves_nothing(site, course, monkeypatch):
-    calls, record = [], recording.record
+    calls, record = [], recording.insert
 
     def failing(*arguments, **options):
         calls.append(1)
@@ -63,7 +63,7 @@ def test_a_failure_half_way_leaves_nothing(site, course, monkeypatch):
 
     monkeypatch.setattr(importing, "TRANSACTION", 500)
     monkeypatch.setattr(importing, "EMPTY_STORE_FACTOR", 4)
-    monkeypatch.setattr(recording, "record", failing)
+    monkeypatch.setattr(recording, "insert", failing)
     assert "No space" in site.refusal("import", course / "answers.csv")
     assert stored(site) == 0 and site.json("imports", "list") == {"imports": []}
 

@@ -15,6 +15,7 @@ from tests.support.commands import Server
 from tests.support.programs import eventually
 from tutortrace.schemas import api, limits
 from tutortrace.schemas.records import Id, Strict
+from tutortrace.schemas.turns import InteractionBatch
 from tutortrace.serving.http import admission
 
 JSON = {"Content-Type": "application/json"}
@@ -78,8 +79,8 @@ UNKNOWN = {f"key{n}": 0 for n in range(1000)}
     ("model", "body"),
     [
         (api.PredictBatch, {"requests": [{"student_id": "a", "item_ids": [None] * 10}] * 1000}),
-        (api.InteractionBatch, {"interactions": [{}] * 1000}),
-        (api.InteractionBatch, {"interactions": [UNKNOWN | answer()]}),
+        (InteractionBatch, {"interactions": [{}] * 1000}),
+        (InteractionBatch, {"interactions": [UNKNOWN | answer()]}),
         (api.ItemBatch, {"items": [{"item_id": "q", "parts": [dict.fromkeys(UNKNOWN)] * 100}]}),
         (api.PairBatch, {"pairs": [[None, None]] * 1000}),
         (Later, {"groups": {name: [[None] * 30] * 30 for name in UNKNOWN}}),

@@ -21,7 +21,8 @@ from tutortrace.schemas import limits
 from tutortrace.schemas.api import PredictRequest
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.store import connections, statements
+from tutortrace.serving.store.answers import pending_voids
+from tutortrace.serving.store.backends import pool
 
 URL, ADDRESS, ORIGIN = "/xapi/statements", "Ada@example.org", "https://lms.example.org"
 IDS = [str(uuid.UUID(int=number)) for number in range(1, 4)]
@@ -262,10 +263,10 @@ def test_a_hashed_address_is_found_and_erased_by_the_address(store, monkeypatch,
 
 def test_a_request_for_an_address_needs_one_connection(site, monkeypatch):
     """Requests that each held one and waited for another would use up the pool between them."""
-    monkeypatch.setattr(connections, "WAIT_SECONDS", 1)
+    monkeypatch.setattr(pool, "WAIT_SECONDS", 1)
     service = Service(Settings(home=site.home, hash_emails=True))
     with ExitStack() as others:
-        for _ in range(connections.POOL_SIZE + connections.OVERFLOW - 1):
+        for _ in range(pool.POOL_SIZE + pool.OVERFLOW - 1):
             others.enter_context(service.worker.database.read())
         asked = PredictRequest(student_id=ADDRESS, item_ids=["r"])
         assert len(service.predictions.predict([asked])[0].predictions) == 1
@@ -306,7 +307,7 @@ def test_a_void_finds_its_answer_without_scanning_the_store(site):
         def explain(_, cursor, sql, parameters, *rest):
             plans.extend(row[3] for row in cursor.execute(f"EXPLAIN QUERY PLAN {sql}", parameters))
 
-        statements.due_voids(connection, IDS)
+        pending_voids.due_voids(connection, IDS)
     assert any("answers_by_statement" in step for step in plans)
     assert not any(step.startswith("SCAN") for step in plans)
 

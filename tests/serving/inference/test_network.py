@@ -1,5 +1,6 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from tests.support.networks import (
     CONFIG,
     ITEMS,
+    ROWS,
     SPACE,
     history_of,
     onnx_network_of,
@@ -18,10 +20,12 @@ from tests.support.networks import (
     stored,
 )
 from tests.support.programs import eventually
+from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.serving.features.recent import Window, WindowSettings, to_history, to_records
+from tutortrace.serving.features.tokens import LOOKBACK
 from tutortrace.serving.features.windows import window_start
 from tutortrace.serving.inference.batching import CANDIDATES
 from tutortrace.serving.inference.batching import ROWS as BATCH_ROWS
-from tutortrace.serving.inference.network import StudentState
 from tutortrace.training.enas.space import EVERY_PATH
 
 EVERYTHING = SPACE.uniform(EVERY_PATH)
@@ -36,17 +40,24 @@ def test_windows_move_in_hops_of_half_their_length():
 
 @given(seed=st.integers(0, 10**6), coarse=st.booleans(), gaps=st.booleans())
 def test_predicting_as_answers_come_equals_scoring_the_log(seed, coarse, gaps):
-    onnx_network, answers = ONNX_NETWORKS[coarse], random_answers(4 * CONFIG.window, seed)
+    onnx_network, answers = ONNX_NETWORKS[coarse], random_answers(6 * CONFIG.window, seed)
     if gaps:  # untimed answers first, and every third without a duration
         answers = [a._replace(timestamp=None) for a in answers[:9]] + answers[9:]
         answers[::3] = [a._replace(elapsed_ms=None, saw_explanation=None) for a in answers[::3]]
-    history, state, found = history_of(answers), StudentState(), []
-    for row, (answer, at) in enumerate(zip(stored(answers), history.shown(), strict=True)):
-        asked = {"at": at, "group_id": answer.group_id, "live": history.estimates[row : row + 1]}
-        found += [*onnx_network.predict(state, [answer.item_id], ITEMS, **asked)]
-        state = onnx_network.extend(state, [answer], ITEMS)
+    history, given, table = history_of(answers), stored(answers), onnx_network.table(ITEMS, ITEMS)
+
+    def summarise(past, records):
+        return past.advanced(to_history(records), table[records["item"]])
+
+    window, found = Window(), []
+    for start, end in pairwise([*np.unique(history.cuts()), len(given)]):
+        rows = np.array([ROWS[answer.item_id] for answer in given[start:end]])
+        at, live = history.shown()[start], history.estimates[start:end]
+        found += [*onnx_network.run(window, rows, table.take, at, live)]
+        settings = WindowSettings(CONFIG.window + LOOKBACK, summarise)
+        window = window.extended(to_records(given[start:end], rows), settings)
     np.testing.assert_allclose(found, score(onnx_network, answers), atol=1e-5)
-    assert len(state.answers) < 2 * CONFIG.window
+    assert len(window.records) < 4 * CONFIG.window
 
 
 @pytest.fixture
@@ -62,8 +73,8 @@ def batched():
 
 
 def ask(onnx_network, length, count):
-    state = onnx_network.extend(StudentState(), random_answers(length, length), ITEMS)
-    return onnx_network.predict(state, (list(ITEMS) * count)[:count], ITEMS, at=AT)
+    answers = [*map(StoredAnswer.of, random_answers(length, length))]
+    return onnx_network.predict(answers, (list(ITEMS) * count)[:count], ITEMS, at=AT)
 
 
 def test_padding_changes_nothing_and_meets_only_warmed_shapes(batched):

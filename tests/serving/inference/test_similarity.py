@@ -3,14 +3,13 @@ import pytest
 
 from tests.support.api import Api
 from tutortrace.schemas.records import Item
+from tutortrace.serving.catalogue import Catalogue
 from tutortrace.serving.inference.similarity import VectorIndex
-from tutortrace.serving.store.catalogue import CatalogueSnapshot
 
 
 def index_of(vectors, order):
-    items = {item_id: Item(item_id=item_id) for item_id in order}
     index = VectorIndex(lambda items: np.array([vectors[item.item_id] for item in items]))
-    return index.refreshed(CatalogueSnapshot(1, items, dict.fromkeys(items, 1)))
+    return index.updated(Catalogue().with_items(Item(item_id=item_id) for item_id in order))
 
 
 @pytest.mark.parametrize("k", [1, 7, 40, 500])

@@ -6,10 +6,10 @@ import pytest
 from tests.support.api import T0, Api, answer
 from tutortrace.schemas.records import Item
 from tutortrace.serving.features import estimates
-from tutortrace.serving.features.estimates import SCALE
-from tutortrace.serving.live import kernels
-from tutortrace.serving.live.evidence import WeightEvidence
-from tutortrace.serving.live.model import LiveModel, LiveStudent
+from tutortrace.serving.live.beliefs import NO_BELIEFS
+from tutortrace.serving.live.evidence import Evidence
+from tutortrace.serving.live.items import skill_key
+from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.live.prior import LivePrior
 from tutortrace.training.data.live_fit import fit_text
 
@@ -79,11 +79,10 @@ def test_a_new_item_starts_from_its_text_unless_text_says_nothing():
     assert not fit_text(items, random.normal(size=80), answers).words
     new = [Item(item_id=word, text=f"{word} another") for word in words[:2]]
     model = LiveModel(LivePrior(text=fit_text(items, easiness, answers)), items + new)
-    rows = model.items.find([item.item_id for item in items])
-    evidence = model.items.evidence(rows)
+    evidence = Evidence.none(len(items)).items
     evidence["precision"], evidence["shift"] = 2**30, 2**30 * easiness
-    model.items.set_evidence(rows, evidence)
-    hard, easy = estimates.probability(model.predict(LiveStudent(), words[:2], T0))
+    model.set_item_evidence([item.item_id for item in items], evidence)
+    hard, easy = estimates.probability(model.predict(NO_BELIEFS, model.rows.find(words[:2]), T0))
     assert hard < 0.4 and easy > 0.6
 
 
@@ -111,12 +110,11 @@ def test_the_order_of_an_items_skills_changes_nothing(api):
     assert predicted(["area", "angles"]) == predicted(["angles", "area"]) != predicted(["angles"])
 
 
-def test_the_weights_solve_their_normal_equations():
-    random = np.random.default_rng(0)
-    rows = random.integers(-SCALE, SCALE, (5000, estimates.WIDTH), np.int16)
-    rows[:, [estimates.EASINESS_VARIANCE, estimates.ABILITY_VARIANCE]] = SCALE // 2
-    rows[:, estimates.ATTEMPT], rows[:, estimates.BEFORE_PRIOR] = 1, 0
-    evidence = WeightEvidence(kernels.evidence(rows, rows[:, estimates.PRACTICE] > 0)[1])
-    shift = evidence.sums[-kernels.WEIGHTS - 1 : -1] / kernels.UNIT
-    assert np.abs(evidence.weights).max() > 1
-    np.testing.assert_allclose(evidence.precision @ evidence.weights, shift, atol=1e-8)
+def test_describing_an_item_again_and_again_takes_no_more_memory():
+    model = LiveModel(items=[Item(item_id="other", skills=["c"])])
+    for turn in range(1000):
+        model.describe([Item(item_id="q", skills=["a", "b"], features={"turn": float(turn)})])
+    assert len(model.items.tables.links) < 20
+    item = model.items.tables.items[model.rows.of("other")]
+    tag = model.items.tables.links[item["links"]]["tag"]
+    assert model.items.tables.tags[tag]["key"] == skill_key("c")

@@ -15,7 +15,9 @@ from tests.support.commands import Server
 from tests.support.ledger import assert_consistent
 from tests.support.programs import eventually
 from tests.support.replays import in_replay_order, write_log
-from tutortrace.serving.live import ledger, relearn
+from tutortrace.schemas.records import Interaction
+from tutortrace.serving.store.derived import evidence
+from tutortrace.serving.writing import relearning
 
 ITEMS = [f"sim-item-{n}" for n in range(60)]
 AT = 1_790_000_000_000
@@ -60,19 +62,19 @@ def test_erasing_every_student_leaves_a_model_that_knows_nothing(api, answers):
 
 
 def test_a_failed_write_teaches_nothing(api, answers, monkeypatch):
-    def failing(connection, change):
+    def failing(*_):
         raise RuntimeError("the disk broke")
 
     api.record(*answers[:50])
     before = view(api)
     with monkeypatch.context() as patch, pytest.raises(RuntimeError):
-        patch.setattr(ledger, "apply", failing)
+        patch.setattr(evidence, "save", failing)
         api.record(*answers[50:])
     assert (view(api) == before).all()
 
 
 def test_relearning_beside_writes_and_after_an_interruption(api, answers, monkeypatch):
-    monkeypatch.setattr(relearn, "TRANSACTION", 1)
+    monkeypatch.setattr(relearning, "TRANSACTION_ANSWERS", 1)
     api.record(*answers)
     api.catalogue(*({"item_id": item, "skills": [item[-1]]} for item in ITEMS))
 
@@ -92,25 +94,25 @@ def test_relearning_beside_writes_and_after_an_interruption(api, answers, monkey
 
 def test_on_postgresql_writers_of_other_students_and_items_do_not_wait(site, postgres, monkeypatch):
     site.database_url = postgres.new_database()
-    apply, entered, release = ledger.apply, threading.Event(), threading.Event()
+    save, entered, release = evidence.save, threading.Event(), threading.Event()
 
-    def holding_every_lock(connection, change):
-        apply(connection, change)
-        if change.added[0].item_id == "slow":
+    def holding_every_lock(connection, shard, changes):
+        save(connection, shard, changes)
+        if changes[0].item_id == "slow":
             entered.set()
             release.wait(60)
 
-    with Api(site) as api, ThreadPoolExecutor(1) as pool:
+    with Api(site) as api:
         api.catalogue(*({"item_id": i, "skills": ["shared"]} for i in ("slow", "quick")))
         api.record(answer("ada", "quick"), answer("bob", "quick"))
-        monkeypatch.setattr(ledger, "apply", holding_every_lock)
-        slow = pool.submit(api.record, answer("ada", "slow"))
+        monkeypatch.setattr(evidence, "save", holding_every_lock)
+        slow = api.service.answers.submit([Interaction(**answer("ada", "slow"))])
         assert entered.wait(60)
         try:
             assert api.record(answer("bob", "quick"))["stored"] == 1 and not slow.done()
         finally:
             release.set()
-        assert slow.result()["stored"] == 1
+        assert slow.result().stored == 1
         assert_consistent(api.service)
         with Api(site) as cold:
             assert cold.predict("cy", "slow", "quick") == api.predict("cy", "slow", "quick")

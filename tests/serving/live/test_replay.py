@@ -6,6 +6,7 @@ import pytest
 from tests.support.api import Api
 from tests.support.replays import evaluated, in_replay_order, shown, write_log
 from tutortrace.serving.live import replay
+from tutortrace.serving.tutoring.population import item_estimates
 
 ITEMS = [f"sim-item-{n}" for n in range(60)]
 AT = 1_790_000_000_000
@@ -89,6 +90,11 @@ def test_frozen_students_learn_nothing_from_each_other(site, model, answers):
     assert evaluated(site, answers, model)[: len(own)] != pytest.approx(alone, abs=1e-3)
 
 
+def variances(api):
+    model = api.service.worker.view().predictor.live
+    return item_estimates(model, model.rows.find(ITEMS)).variance
+
+
 def test_importing_the_training_log_adds_no_second_dose(site, course, bundle):
     site.run("models", "add", course / "model", "--promote")
     with Api(site) as api:
@@ -96,12 +102,11 @@ def test_importing_the_training_log_adds_no_second_dose(site, course, bundle):
         site.run("import", course / "answers.csv")
         assert np.abs(api.predict("newcomer", *ITEMS, at=AT) - before).mean() < 0.02
         assert np.ptp(before) > 0.3, "an empty store must lose nothing of the bundle"
-        with api.service.worker.reading() as view:
-            variance = view.predictor.live.predict(view.student("-"), ITEMS, AT)[0][:, 1]
+        variance = variances(api)
     site.run("models", "rollback")
-    with Api(site) as api, api.service.worker.reading() as view:
-        single_dose = view.predictor.live.predict(view.student("-"), ITEMS, AT)[0][:, 1]
-    np.testing.assert_allclose(variance, single_dose, atol=1)
+    with Api(site) as api:
+        single_dose = variances(api)
+    np.testing.assert_allclose(variance, single_dose, atol=3e-4)
 
 
 def test_a_log_too_large_to_keep_its_estimates_gets_the_same_ones(site, answers, monkeypatch):

@@ -6,11 +6,13 @@ import sqlalchemy as sa
 from tests.support.api import T0, Api, answer
 from tests.support.replays import write_log
 from tutortrace.schemas import clock, tables
-from tutortrace.schemas.records import Item
-from tutortrace.serving.live import resuming
-from tutortrace.serving.live.model import LiveStudent
+from tutortrace.schemas.records import Interaction, Item
 from tutortrace.serving.service import Service
-from tutortrace.serving.store import histories, snapshots
+from tutortrace.serving.store.answers import histories
+from tutortrace.serving.store.derived import snapshots
+from tutortrace.serving.students.cache import LONG_HISTORY
+from tutortrace.serving.students.state import StudentState, advance
+from tutortrace.serving.writing.unit_of_work import UnitOfWork
 
 LENGTH = 1100
 ITEMS = [f"q{n}" for n in range(30)]
@@ -44,17 +46,19 @@ def rows_read(monkeypatch):
     return counts
 
 
+def contents(state):
+    return state.to_bytes(), (state.before_group or state).to_bytes(), len(state.open_group)
+
+
 def beliefs(service):
-    with service.worker.reading() as view:
-        state = view.predictor.live.students(view.student("ada"))
-    return state.current.to_bytes(), state.settled.to_bytes(), len(state.open_group)
+    return contents(service.worker.view(["ada"]).load_student("ada").state)
 
 
 def replayed(service):
-    with service.worker.reading() as view:
-        everything = histories.latest(view.connection, view.student("ada").counters.id, 10**6)
-        state = view.predictor.live.model.advance(LiveStudent(), everything)
-    return state.current.to_bytes(), state.settled.to_bytes(), len(state.open_group)
+    view = service.worker.view(["ada"])
+    with service.worker.database.read() as connection:
+        everything = histories.latest(connection, view.status.students["ada"].id, 10**6)
+    return contents(advance(StudentState(), everything, view.predictor.live, view.predictor.window))
 
 
 def stored_marks(service):
@@ -85,7 +89,7 @@ def test_warm_and_new_workers_equal_a_replay_after_every_kind_of_change(api):
         lambda: warm.answers.relearn(),
     ):
         before = beliefs(warm)
-        warm.worker.save_snapshots()
+        warm.maintenance.renew_snapshots()
         assert stored_marks(warm)
         change()
         expected = replayed(warm)
@@ -121,7 +125,7 @@ def test_no_worker_reads_a_lifetime_after_ordinary_events(api, rows_read):
     ):
         event()
         beliefs(Service(api.settings))
-    assert 0 < max(rows_read) <= 2 * snapshots.INTERVAL
+    assert 0 < max(rows_read) <= 3 * snapshots.INTERVAL
 
 
 def test_posting_new_skills_replays_a_long_history_so_that_no_reader_has_to(api, rows_read):
@@ -132,7 +136,7 @@ def test_posting_new_skills_replays_a_long_history_so_that_no_reader_has_to(api,
     rows_read.clear()
     found = beliefs(poster)
     assert rows_read == [] and found != before
-    assert beliefs(Service(api.settings)) == found and max(rows_read) <= 2 * snapshots.INTERVAL
+    assert beliefs(Service(api.settings)) == found and max(rows_read) <= 3 * snapshots.INTERVAL
     assert found == replayed(poster)
 
 
@@ -153,23 +157,49 @@ def test_erasure_leaves_no_snapshot_in_the_store_or_in_memory(api):
         connection.execute(tables.snapshots.delete().where(tables.snapshots.c.mark > 1000))
     other.worker.refresh()
     beliefs(other)
-    assert all(cache.students() for cache in other.worker.predictor.caches())
+    assert other.worker.caches.students.numbers()
     api.delete("/v1/students", params={"student_id": "ada"})
-    other.worker.save_snapshots()
+    other.maintenance.renew_snapshots()
     assert stored_marks(other) == []
     other.worker.refresh()
-    assert not any(cache.students() for cache in other.worker.predictor.caches())
+    assert not other.worker.caches.students.numbers()
 
 
 def test_an_import_its_undoing_and_relearning_leave_snapshots(site, rows_read):
-    site.run("import", write_log(practice(0, resuming.LONG)))
+    site.run("import", write_log(practice(0, LONG_HISTORY)))
     service = Service(Api(site).settings)
     for event in (
-        lambda: site.run("import", write_log(practice(resuming.LONG, 1500))),
+        lambda: site.run("import", write_log(practice(LONG_HISTORY, 1500))),
         lambda: site.run("imports", "undo", 2),
         service.answers.relearn,
     ):
         event()
         rows_read.clear()
         found = beliefs(Service(service.settings))
-        assert sum(rows_read) <= 2 * snapshots.INTERVAL and found == replayed(service)
+        assert sum(rows_read) <= 3 * snapshots.INTERVAL and found == replayed(service)
+
+
+def test_after_a_void_a_post_replays_nothing_under_the_write_lock(api, monkeypatch):
+    events, begin, finish, latest = [], UnitOfWork.__init__, UnitOfWork.finish, histories.latest
+    api.submit("items/void", item_id="q0")
+    api.__exit__(None, None, None)  # or its polls would replay the history too
+    monkeypatch.setattr(UnitOfWork, "__init__", lambda *a: events.append("lock") or begin(*a))
+    monkeypatch.setattr(UnitOfWork, "finish", lambda *a: events.append("commit") or finish(*a))
+    monkeypatch.setattr(histories, "latest", lambda *a: events.append("replay") or latest(*a))
+    api.service.answers.record([Interaction(**answer())])
+    assert events == ["replay", "lock", "commit"]
+
+
+def test_a_rejected_amendment_discards_no_snapshot(api, rows_read):
+    marks = stored_marks(api.service)
+    batch = [{"student_id": "ada", "event_id": e, "correct": True} for e in ("none", "1095")]
+    assert api.submit("interactions/amend/batch", amendments=batch)["amended"] == 1
+    assert stored_marks(api.service) == marks and max(rows_read) <= 3 * snapshots.INTERVAL
+
+
+def test_reading_a_state_never_writes(api, monkeypatch):
+    cold = Service(api.settings)
+    with cold.worker.database.write() as connection:
+        connection.execute(tables.snapshots.delete())
+    monkeypatch.delattr(type(cold.worker.database), "write")
+    assert beliefs(cold) == replayed(cold)

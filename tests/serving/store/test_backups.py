@@ -160,7 +160,7 @@ def test_a_store_that_does_not_open_is_restored(site, state):
 
 
 def test_a_restore_that_cannot_get_its_turn_changes_nothing(store, back_up, monkeypatch):
-    monkeypatch.setattr("tutortrace.serving.store.connections.WAIT_SECONDS", 1)
+    monkeypatch.setattr("tutortrace.serving.store.backends.pool.WAIT_SECONDS", 1)
     with Api(store) as api:
         back_up(store, "backup")
         api.record(answer())

@@ -18,7 +18,7 @@ from tutortrace.schemas.records import Interaction
 from tutortrace.schemas.tables import metadata
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.store.connections import OVERFLOW, POOL_SIZE, WAIT_SECONDS
+from tutortrace.serving.store.backends.pool import OVERFLOW, POOL_SIZE, WAIT_SECONDS
 from tutortrace.serving.store.database import Database, known_formats
 
 

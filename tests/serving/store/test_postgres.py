@@ -1,6 +1,5 @@
 """PostgreSQL as it is run in production: with stuck peers, a pooler and several hosts."""
 
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,9 +10,8 @@ import sqlalchemy as sa
 
 from tests.support.api import Api, answer
 from tests.support.programs import eventually, free_port
-from tutortrace.serving.http import threads
-from tutortrace.serving.store import connections
-from tutortrace.serving.store import postgres as backend
+from tutortrace.serving.store.backends import pool
+from tutortrace.serving.store.backends import postgres as backend
 from tutortrace.serving.store.database import Database
 
 LOCK_ADA = "UPDATE students SET revision = revision WHERE student_id = 'ada'"
@@ -27,7 +25,7 @@ def url(site, postgres):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(connections, "WAIT_SECONDS", 1)
+    monkeypatch.setattr(pool, "WAIT_SECONDS", 1)
     monkeypatch.setattr(backend, "IDLE_SECONDS", 2)
 
 
@@ -58,12 +56,11 @@ def test_a_stalled_writer_is_ended_and_the_others_are_told_to_retry(
 def test_writers_that_wait_for_a_lock_leave_room_for_predictions(site, url):
     writers = 50  # more than the connections, and than the default number of threads
     waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
-    with Api(site) as api, ThreadPoolExecutor(writers) as pool, psycopg.connect(url) as other:
+    with Api(site) as api, ThreadPoolExecutor(writers) as senders, psycopg.connect(url) as other:
         api.record(answer())
         other.execute(LOCK_ADA)
-        posts = [pool.submit(post, api) for _ in range(writers)]
-        eventually(lambda: other.execute(waiting).fetchone()[0] >= connections.POOL_SIZE)
-        eventually(lambda: sum(t.name == threads.NAME for t in threading.enumerate()) >= writers, 8)
+        posts = [senders.submit(post, api) for _ in range(writers)]
+        eventually(lambda: other.execute(waiting).fetchone()[0] >= pool.POOL_SIZE)
         assert api.predict("ada", "q") and not any(sent.done() for sent in posts)
         other.rollback()
         assert all(sent.result().is_success for sent in posts)
@@ -107,7 +104,7 @@ def test_behind_pgbouncer_in_transaction_mode(site, url, postgres, course):
     with postgres.pooled(url) as site.database_url:
         site.run("models", "add", course / "model", "--promote")
         stored = site.json("import", course / "answers.csv")["stored"]
-        with Api(site) as api, ThreadPoolExecutor(4) as pool:
+        with Api(site) as api, ThreadPoolExecutor(4) as senders:
 
             def study(student):
                 for turn in range(10):
@@ -115,7 +112,7 @@ def test_behind_pgbouncer_in_transaction_mode(site, url, postgres, course):
                     reply = api.submit("predict", student_id=student, item_ids=["sim-item-3"])
                     assert reply["history_length"] == 2 * turn + 2
 
-            list(pool.map(study, "abcd"))
+            list(senders.map(study, "abcd"))
         assert site.json("export", "all.csv") == {"count": stored + 80}
         with psycopg.connect(site.database_url) as next_client:
             assert next_client.execute("SHOW lock_timeout").fetchone() == ("0",)

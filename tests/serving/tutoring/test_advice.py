@@ -5,7 +5,10 @@ import pytest
 
 from tests.serving.test_predictions import ITEMS, practise
 from tests.support.api import T0, answer
-from tutortrace.serving.tutoring import catalogue_index, recommender
+from tutortrace.schemas.records import Item
+from tutortrace.serving.catalogue import Catalogue
+from tutortrace.serving.tutoring import recommender
+from tutortrace.serving.tutoring.status import REPRESENTATIVES, representatives
 
 AT = T0 + 400_000
 
@@ -96,19 +99,13 @@ def test_mastery_is_the_mean_over_a_skills_items_and_rises_with_right_answers(se
 
 
 def test_a_skills_items_stay_as_the_catalogue_grows():
-    from tutortrace.schemas.records import Item
-    from tutortrace.serving.store.catalogue import CatalogueSnapshot
-
     def standing_for_it(numbers):
-        items = {f"q{n}": Item(item_id=f"q{n}", skills=["s"]) for n in numbers}
-        index = catalogue_index.CatalogueIndex.of(CatalogueSnapshot(1, items))
-        return set(index.ids(index.representatives().rows))
+        catalogue = Catalogue().with_items(Item(item_id=f"q{n}", skills=["s"]) for n in numbers)
+        return set(catalogue.ids(representatives(catalogue, ["s"]).rows))
 
     chosen = standing_for_it(range(500))
-    assert len(chosen) == catalogue_index.REPRESENTATIVES and chosen == standing_for_it(
-        range(499, -1, -1)
-    )
-    assert len(chosen & standing_for_it(range(520))) >= catalogue_index.REPRESENTATIVES - 2
+    assert len(chosen) == REPRESENTATIVES and chosen == standing_for_it(range(499, -1, -1))
+    assert len(chosen & standing_for_it(range(520))) >= REPRESENTATIVES - 2
 
 
 @pytest.mark.parametrize("target", [None, 0.05, 0.99])

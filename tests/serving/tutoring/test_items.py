@@ -6,7 +6,7 @@ import pytest
 from tests.support.api import T0, answer
 from tests.support.ledger import assert_consistent
 from tutortrace.schemas import limits
-from tutortrace.serving.store import voiding
+from tutortrace.serving.store.answers import voiding
 
 
 def test_statistics_flag_what_is_wrong_and_nothing_else(api, monkeypatch):
@@ -50,7 +50,7 @@ def test_statistics_flag_what_is_wrong_and_nothing_else(api, monkeypatch):
 
 
 def test_an_item_is_voided_and_brought_back_a_few_answers_at_a_time(api, monkeypatch):
-    monkeypatch.setattr(voiding, "AT_ONCE", 3)
+    monkeypatch.setattr(voiding, "TRANSACTION_ANSWERS", 3)
     api.record(
         *(
             answer(f"s{s}", item, n > 0, timestamp=T0 + n, event_id=f"{item}{n}")

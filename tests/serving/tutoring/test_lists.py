@@ -4,10 +4,8 @@ import random
 
 from tests.support.api import T0, answer
 from tutortrace.schemas import clock, limits
-from tutortrace.schemas.records import Item
-from tutortrace.serving.store import catalogue
-from tutortrace.serving.tutoring import catalogue_index
-from tutortrace.serving.tutoring.catalogue_index import CatalogueIndex
+from tutortrace.serving.catalogue import Catalogue
+from tutortrace.serving.tutoring import mastery
 
 
 def pages(api, route, key, **query):
@@ -79,34 +77,32 @@ def test_lists_past_their_limits_are_refused(api):
         assert response.status_code == 422 and "0" in response.json()["detail"]
 
 
-def test_a_refreshed_index_equals_a_new_one_and_leaves_the_old_as_it_was(api):
-    def contents(index):
+def test_an_updated_catalogue_equals_a_new_one_and_leaves_the_old_as_it_was(api):
+    def contents(catalogue):
         groups = [
-            {name: index.ids(rows) for name, rows in by.items()}
-            for by in (index.skills, index.topics)
+            {name: catalogue.ids(rows) for name, rows in by.items()}
+            for by in (catalogue.skills, catalogue.topics)
         ]
-        return groups, index.active.tolist(), index.marked(map(str, range(30))).tolist()
+        return groups, set(catalogue.ids(catalogue.active.nonzero()[0])), dict(catalogue)
 
     dice, service, history = random.Random(0), api.service, []
-    snapshot, index = catalogue.CatalogueSnapshot(), CatalogueIndex()
     for turn in range(40):
         tags = {"skills": dice.sample("abcde", dice.randrange(3)), "topic": dice.choice("xy")}
         item_ids = map(str, dice.sample(range(30), 2))
-        service.items.update(
-            [Item(item_id=i, active=dice.random() < 0.8, **tags) for i in item_ids]
-        )
-        with service.worker.database.read() as connection:
-            snapshot = snapshot.refreshed(connection)
+        items = [{"item_id": i, "active": dice.random() < 0.8, **tags} for i in item_ids]
+        api.catalogue(*items)
         if turn % 3:
-            index = index.refreshed(snapshot)
-            history.append((index, contents(CatalogueIndex.of(snapshot))))
-    assert all(contents(index) == expected for index, expected in history)
+            new = Catalogue().with_items(service.items.catalogue().values())
+            history.append((service.worker.view().catalogue, contents(new)))
+    assert all(contents(catalogue) == expected for catalogue, expected in history)
 
 
 def test_fewer_items_stand_for_each_of_many_skills(api, monkeypatch):
-    monkeypatch.setattr(catalogue_index, "SCORED", 12)
+    monkeypatch.setattr(mastery, "MAX_SCORED", 12)
     api.catalogue(*({"item_id": f"q{n}", "skills": ["abc"[n % 3]]} for n in range(30)))
-    with api.service.worker.reading() as view:
-        index = view.catalogue_index()
-    assert index.representatives().counts.tolist() == [4, 4, 4]
-    assert index.representatives(["b"]).rows.tolist() == index.skills["b"][:4].tolist()
+    view = api.service.worker.view()
+    everything, one = (
+        mastery.MasteryScorer(view.predictor, view.catalogue, skills) for skills in (None, ["b"])
+    )
+    assert everything.layout.counts.tolist() == [4, 4, 4]
+    assert one.layout.rows.tolist() == view.catalogue.skills["b"][:4].tolist()

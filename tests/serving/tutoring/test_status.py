@@ -6,7 +6,6 @@ from tests.serving.tutoring.conftest import Pupil
 from tests.support.api import T0, Api, answer
 from tutortrace.schemas import clock, limits
 from tutortrace.schemas.clock import DAY_MS
-from tutortrace.serving.tutoring import track_cache
 
 
 def test_a_status_rests_on_the_students_own_answers(school):
@@ -114,28 +113,21 @@ def test_history_follows_what_mastery_was_after_each_answer(school):
 
 
 @pytest.mark.parametrize("timed", [True, False])
-def test_a_long_history_is_read_only_in_part_and_keeps_its_statuses(
-    site, school, monkeypatch, timed
-):
+def test_a_status_outlasts_any_number_of_answers_in_other_skills(site, school, timed):
     def statuses(api):
-        skills = api.read("mastery", student_id="ada", at=T0)["skills"]
+        skills = api.read("mastery", student_id="ada", at=T0, skill=["a", "b", "hard"])["skills"]
         return {s["skill"]: (s["status"], s["attempts"], s["last_practice"]) for s in skills}
 
-    outcomes = [("a", True)] * 12 + [("b", False)] * 6 + [("c", n % 3 > 0) for n in range(50)]
+    outcomes = [("a", True)] * 12 + [("b", False)] * 6
+    outcomes += [("hard", n >= 14) for n in range(20)] + [("c", n % 3 > 0) for n in range(1200)]
     times = [T0 + 30_000 * n if timed else None for n in range(len(outcomes))]
     rows = [
         answer("ada", f"{skill}-{n % 8}", correct, timestamp=times[n], event_id=f"e{n}")
         for n, (skill, correct) in enumerate(outcomes)
     ]
-    school.record(*rows[:-3])
-    monkeypatch.setattr(track_cache, "WINDOW", 16)
-    statuses(school)
-    school.record(*rows[-3:])
+    school.record(*rows[:38])
+    before = statuses(school)
+    assert [status for status, _, _ in before.values()] == ["mastered", "struggling", "learning"]
+    school.record(*rows[38:])
     with Api(site) as cold:
-        assert cold.read("mastery", student_id="ada", at=T0)["skills"] == [
-            pytest.approx(s) for s in school.read("mastery", student_id="ada", at=T0)["skills"]
-        ]
-    windowed = statuses(school)
-    assert (windowed["a"][:2], windowed["b"][:2]) == (("mastered", 12), ("struggling", 6))
-    monkeypatch.setattr(track_cache, "WINDOW", 1000)
-    assert statuses(school) == windowed
+        assert statuses(cold) == statuses(school) == before

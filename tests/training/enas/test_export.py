@@ -7,6 +7,7 @@ from tests.support.networks import (
     CALIBRATION,
     CONFIG,
     ITEMS,
+    ROWS,
     SPACE,
     VOCABULARY,
     history_of,
@@ -21,9 +22,8 @@ from tests.support.networks import (
 from tutortrace.schemas.architecture import Block
 from tutortrace.schemas.inputs import Input
 from tutortrace.serving.features.estimates import EASINESS_VARIANCE, LOGIT
-from tutortrace.serving.features.summaries import Summary
+from tutortrace.serving.features.recent import Window, to_records
 from tutortrace.serving.features.windows import TokenisedLog
-from tutortrace.serving.inference.network import StudentState
 from tutortrace.serving.inference.session import OnnxSession
 from tutortrace.training.data.batches import ValidationSet
 from tutortrace.training.enas.export import export
@@ -51,6 +51,16 @@ def in_torch(network, architecture, inputs):
     return logits[:, -inputs["cut"].shape[1] :].numpy()
 
 
+def inputs_of(onnx_network, length, candidates):
+    """The graph's inputs for a student with so many answers."""
+    answers, names = stored(random_answers(length)), [*ITEMS, "unknown"]
+    window = Window(to_records(answers, [ROWS[answer.item_id] for answer in answers]).tobytes())
+    rows, table = np.array([*map(names.index, candidates)]), onnx_network.table(names, ITEMS)
+    return onnx_network.model_input(
+        window, rows, table.take, AT, random_estimates(len(rows))
+    ).alone()
+
+
 def sigmoid(logits):
     return 1 / (1 + np.exp(-logits))
 
@@ -67,14 +77,7 @@ def test_onnx_equals_torch(seed):
     onnx_network = onnx_network_of(network, architecture)
     for length in (0, 1, 2, CONFIG.window - 1):
         for candidates in (["q3"], [*ITEMS, "unknown"]):
-            inputs = onnx_network.row(
-                stored(random_answers(length)),
-                Summary(),
-                candidates,
-                ITEMS,
-                AT,
-                random_estimates(len(candidates)),
-            ).alone()
+            inputs = inputs_of(onnx_network, length, candidates)
             expected = sigmoid(in_torch(network, architecture, inputs))
             np.testing.assert_allclose(
                 onnx_network.session.run(inputs), expected, rtol=0, atol=1e-4
@@ -87,9 +90,7 @@ def test_the_graph_is_the_calibrated_mean_of_the_members_and_the_perceptron():
     members = [random_network(architecture, seed=seed) for seed in range(3)]
     perceptron = random_perceptron(architecture)
     onnx_network = onnx_network_of(members[0], architecture)
-    inputs = onnx_network.row(
-        stored(random_answers(9)), Summary(), list(ITEMS), ITEMS, AT, random_estimates(len(ITEMS))
-    ).alone()
+    inputs = inputs_of(onnx_network, 9, ITEMS)
     found = OnnxSession(export(members, architecture, perceptron, CALIBRATION)).run(inputs)
     mean = np.mean([in_torch(member, architecture, inputs) for member in members], axis=0)
     mean = (mean + in_torch(perceptron, architecture, inputs)) / 2
@@ -102,12 +103,10 @@ def test_the_graph_is_the_calibrated_mean_of_the_members_and_the_perceptron():
 @pytest.mark.parametrize("seed", range(4))
 def test_a_candidate_depends_on_no_other(seed):
     architecture = random_architecture(seed)
-    onnx_network, state = (
-        onnx_network_of(random_network(architecture), architecture),
-        StudentState(random_answers(13)),
-    )
-    together = onnx_network.predict(state, list(ITEMS) * 50, ITEMS, at=AT)
-    alone = [onnx_network.predict(state, [item_id], ITEMS, at=AT)[0] for item_id in ITEMS]
+    onnx_network = onnx_network_of(random_network(architecture), architecture)
+    answers = stored(random_answers(13))
+    together = onnx_network.predict(answers, list(ITEMS) * 50, ITEMS, at=AT)
+    alone = [onnx_network.predict(answers, [item_id], ITEMS, at=AT)[0] for item_id in ITEMS]
     np.testing.assert_allclose(together, alone * 50, atol=1e-5)
 
 
@@ -137,9 +136,7 @@ def test_only_the_winner_is_exported_and_it_equals_its_part_of_the_supernet():
     alone = random_network(winner)
     alone.inherit(supernet.state_dict())
     onnx_network = onnx_network_of(alone, winner)
-    inputs = onnx_network.row(
-        random_answers(9), Summary(), list(ITEMS), ITEMS, AT, random_estimates(len(ITEMS))
-    ).alone()
+    inputs = inputs_of(onnx_network, 9, ITEMS)
     expected = sigmoid(in_torch(supernet, winner, inputs))
     np.testing.assert_allclose(onnx_network.session.run(inputs), expected, atol=1e-6)
     graph = onnx.load_from_string(export([alone], winner)).graph

@@ -1,0 +1,31 @@
+"""Bodies of the route that takes answers, and may give the next items in the same call."""
+
+from pydantic import BaseModel, Field
+
+from tutortrace.schemas import limits
+from tutortrace.schemas.api import Rejected, example
+from tutortrace.schemas.records import Interaction, Strict
+from tutortrace.schemas.tutoring import Recommendations, RecommendRequest
+
+
+class InteractionBatch(Strict):
+    model_config = example(
+        interactions=[
+            {"student_id": "ada", "item_id": "sim-item-1", "correct": True, "event_id": "e1"}
+        ]
+    )
+    interactions: list[Interaction] = Field(max_length=limits.BATCH)
+    recommend: RecommendRequest | None = Field(
+        None, description="Asks for recommendations that know these answers."
+    )
+
+
+class InteractionReceipt(BaseModel):
+    stored: int
+    duplicates: int
+    rejected: list[Rejected]
+    recommendation: Recommendations | None = Field(
+        None,
+        exclude_if=lambda value: value is None,
+        description="Present if asked for, unless the store failed after taking the answers.",
+    )

@@ -1,0 +1,227 @@
+"""The one table of items in a worker's memory.
+
+Every item has a row. What a model derives from items is kept in arrays that follow these rows.
+"""
+
+import hashlib
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from tutortrace.schemas.records import Item
+from tutortrace.schemas.stored import StoredItem
+from tutortrace.schemas.tutoring import Skill
+
+UNKNOWN = 0  # the row of every item that is neither catalogued nor answered
+NO_ROWS = np.zeros(0, np.int32)
+
+
+class ItemRows:
+    """Numbers the items that are catalogued, answered or trained on. A row never changes."""
+
+    def __init__(self) -> None:
+        self.ids = [""]
+        self._rows: dict[str, int] = {}
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def of(self, item_id: str) -> int:
+        return self._rows.get(item_id, UNKNOWN)
+
+    def find(self, item_ids: Iterable[str]) -> np.ndarray:
+        return np.array([self._rows.get(item_id, UNKNOWN) for item_id in item_ids], np.int32)
+
+    def add(self, item_ids: Sequence[str]) -> np.ndarray:
+        """Returns the items' rows, and makes those that are missing."""
+        with self._lock:
+            for item_id in item_ids:
+                if item_id not in self._rows:
+                    self.ids.append(item_id)
+                    self._rows[item_id] = len(self.ids) - 1
+        return self.find(item_ids)
+
+
+@dataclass(frozen=True)
+class SkillItems:
+    """Some skills, and items of each, laid end to end."""
+
+    skills: list[str]
+    rows: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, by_skill: dict[str, np.ndarray]) -> "SkillItems":
+        counts = np.array([len(rows) for rows in by_skill.values()], np.int64)
+        return cls(list(by_skill), np.concatenate([NO_ROWS, *by_skill.values()]), counts)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.counts) - self.counts
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """Returns each skill's mean of values that are laid out as `rows` is."""
+        return np.add.reduceat(values, self.starts, axis=-1) / self.counts
+
+
+@dataclass(frozen=True, eq=False)
+class Catalogue(Mapping[str, Item]):
+    """The items and skills at one revision. It never changes, so threads may share it.
+
+    Its arrays end at the last row that existed then. `rows` is shared with later revisions.
+    """
+
+    rows: ItemRows = field(default_factory=ItemRows)
+    revision: int = 0
+    by_row: list[Item | None] = field(default_factory=list)
+    revisions: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    tag_revisions: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    last_tag_revision: int = 0
+    active: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    hashes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
+    skills: dict[str, np.ndarray] = field(default_factory=dict)  # active rows, ordered by hash
+    topics: dict[str, np.ndarray] = field(default_factory=dict)
+    declared_skills: dict[str, Skill] = field(default_factory=dict)
+
+    def __getitem__(self, item_id: str) -> Item:
+        if item := self.item(self.rows.of(item_id)):
+            return item
+        raise KeyError(item_id)
+
+    def __iter__(self) -> Iterator[str]:
+        return (item.item_id for item in self.by_row if item)
+
+    def __len__(self) -> int:
+        return int(np.count_nonzero(self.revisions))
+
+    def item(self, row: int) -> Item | None:
+        return self.by_row[row] if row < len(self.by_row) else None
+
+    def with_items(self, items: Iterable[Item]) -> "Catalogue":
+        """Returns the catalogue as it would be if these items were stored next."""
+        revision, stored = self.revision + 1, []
+        for item in items:
+            old = self.get(item.item_id)
+            retagged = item.tags != (old or Item(item_id=item.item_id)).tags
+            earlier = int(self.tag_revisions[self.rows.of(item.item_id)]) if old else 0
+            stored.append(StoredItem(item, revision, revision if retagged else earlier))
+        return self.updated(revision, stored)
+
+    def updated(
+        self, revision: int, stored: Sequence[StoredItem], skills: Sequence[Skill] = ()
+    ) -> "Catalogue":
+        """Returns a later revision, given all that has changed since this one."""
+        changed = self.rows.add([entry.item.item_id for entry in stored]).tolist()
+        known, size = len(self.by_row), len(self.rows)
+        by_row = self.by_row + [None] * (size - known)
+        for row, entry in zip(changed, stored, strict=True):
+            by_row[row] = entry.item
+        hashes = np.concatenate([self.hashes, stable_hashes(self.rows.ids[known:size])])
+
+        def column(old: np.ndarray, values: list[int] | list[bool]) -> np.ndarray:
+            new = np.concatenate([old, np.zeros(size - known, old.dtype)])
+            new[changed] = values
+            return new
+
+        def regrouped(
+            groups: dict[str, np.ndarray], names: Callable[[Item], Iterable[str]]
+        ) -> dict[str, np.ndarray]:
+            groups = dict(groups)
+            for name, left in _grouped(changed, self.item, names).items():
+                groups[name] = np.setdiff1d(groups[name], left, assume_unique=True)
+                if not len(groups[name]):
+                    del groups[name]
+            for name, joined in _grouped(changed, by_row.__getitem__, names).items():
+                together = np.concatenate([groups.get(name, NO_ROWS), np.array(joined, np.int32)])
+                groups[name] = together[np.argsort(hashes[together], kind="stable")]
+            return groups
+
+        tag_revisions = [entry.tag_revision for entry in stored]
+        return replace(
+            self,
+            revision=revision,
+            by_row=by_row,
+            revisions=column(self.revisions, [entry.revision for entry in stored]),
+            tag_revisions=column(self.tag_revisions, tag_revisions),
+            last_tag_revision=max([self.last_tag_revision, *tag_revisions]),
+            active=column(self.active, [not entry.item.retired for entry in stored]),
+            hashes=hashes,
+            skills=regrouped(self.skills, lambda item: set(item.skills or ())),
+            topics=regrouped(self.topics, lambda item: [item.topic] if item.topic else []),
+            declared_skills=self.declared_skills | {skill.skill: skill for skill in skills},
+        )
+
+    def changed_since(self, revision: int) -> tuple[np.ndarray, list[Item]]:
+        """Returns the rows, and their items."""
+        rows = np.flatnonzero(self.revisions > revision)
+        return rows, [item for row in rows.tolist() if (item := self.by_row[row])]
+
+    def retagged_since(self, revision: int) -> np.ndarray:
+        if revision >= self.last_tag_revision:
+            return NO_ROWS
+        return np.flatnonzero(self.tag_revisions > revision)
+
+    @cached_property
+    def prerequisites(self) -> dict[str, list[str]]:
+        """Of the skills that have any."""
+        return {n: s.prerequisites for n, s in self.declared_skills.items() if s.prerequisites}
+
+    def ids(self, rows: np.ndarray) -> list[str]:
+        return [self.rows.ids[row] for row in rows.tolist()]
+
+    def mask(self, rows: np.ndarray) -> np.ndarray:
+        """Returns an array like `active` that is true at these rows."""
+        mask = np.zeros(len(self.active), bool)
+        mask[rows[rows < len(mask)]] = True
+        return mask
+
+    def among(self, skills: Sequence[str] | None, topics: Sequence[str] | None) -> np.ndarray:
+        """Marks the active rows that have one of the skills and one of the topics, where given."""
+        chosen = self.active
+        for wanted, groups in ((skills, self.skills), (topics, self.topics)):
+            if wanted is not None:
+                rows = [groups[name] for name in groups.keys() & set(wanted)]
+                chosen = chosen & self.mask(np.concatenate([NO_ROWS, *rows]))
+        return chosen
+
+    def skills_among(self, mask: np.ndarray) -> list[str]:
+        """Returns the skills that have one of the marked rows."""
+        if mask is self.active:
+            return list(self.skills)
+        held = self._skill_items.means(mask[self._skill_items.rows].astype(np.float32))
+        return [self._skill_items.skills[number] for number in np.flatnonzero(held).tolist()]
+
+    @cached_property
+    def _skill_items(self) -> SkillItems:
+        return SkillItems.of(self.skills)
+
+
+def _grouped(
+    rows: list[int], item_at: Callable[[int], Item | None], names: Callable[[Item], Iterable[str]]
+) -> dict[str, list[int]]:
+    groups = defaultdict(list)
+    for row in rows:
+        if (item := item_at(row)) and not item.retired:
+            for name in names(item):
+                groups[name].append(row)
+    return groups
+
+
+def stable_hashes(names: Iterable[str]) -> np.ndarray:
+    """Returns a random number for each name, the same for every model, worker and release."""
+    digests = (hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names)
+    return np.frombuffer(b"".join(digests), "<u8").astype(np.uint64)
+
+
+def grown(array: np.ndarray, length: int) -> np.ndarray:
+    """Returns the array if it is long enough, or else a copy with zeros and room to spare."""
+    if length <= len(array):
+        return array
+    longer = np.zeros((max(length, 5 * len(array) // 4), *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer

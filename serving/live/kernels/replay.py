@@ -1,0 +1,110 @@
+"""Predicting for a student, and learning answers group by group."""
+
+import math
+
+import numpy as np
+
+from tutortrace.serving.features import estimates as column
+from tutortrace.serving.features.estimates import SCALE
+from tutortrace.serving.live.kernels.compiling import compiled, compiled_without_gil
+from tutortrace.serving.live.kernels.evidence import WEIGHTS, learn_shared, regressors
+from tutortrace.serving.live.kernels.items import ItemTables, estimate_item, to_fixed
+from tutortrace.serving.live.kernels.students import (
+    Rows,
+    Students,
+    estimate_student,
+    learn_student,
+    scope_keys,
+    widen,
+)
+
+
+@compiled
+def _combine(estimate: np.ndarray, weights: np.ndarray, x: np.ndarray) -> None:
+    """Sets the logit. Without weights, the estimate's own practice effect stays."""
+    if len(weights):
+        regressors(estimate, x)
+        effect = 0.0
+        for number in range(WEIGHTS):
+            effect += weights[number] * x[number]
+        estimate[column.PRACTICE_EFFECT] = to_fixed(effect)
+    logit = float(estimate[column.EASINESS]) + estimate[column.ABILITY]
+    estimate[column.LOGIT] = to_fixed((logit + estimate[column.PRACTICE_EFFECT]) / SCALE)
+
+
+@compiled
+def predict(
+    tables: ItemTables, student: Students, items: np.ndarray, shown: float, weights: np.ndarray
+) -> np.ndarray:
+    """Returns the estimate of one student for each item."""
+    estimates = np.zeros((len(items), column.WIDTH), np.int16)
+    values, x = np.empty(column.WIDTH), np.empty(WEIGHTS)
+    for number, row in enumerate(items):
+        estimate_item(tables, row, estimates[number])
+        estimate_student(tables, student, 0, row, shown, values, estimates[number])
+        _combine(estimates[number], weights, x)
+    return estimates
+
+
+@compiled_without_gil
+def replay(
+    tables: ItemTables,
+    students: Students,
+    rows: Rows,
+    group_starts: np.ndarray,
+    group_ends: np.ndarray,
+    estimates: np.ndarray,
+    weights: np.ndarray,
+    covariance: np.ndarray,
+) -> None:
+    """Predicts each group whole, then learns it. Fills in as many columns as `estimates` has.
+
+    With a covariance, the items and the weights learn too. Without one, only the students do, and
+    the shared part of each estimate is taken as given; weights then replace its practice effect.
+    """
+    if not len(group_starts):
+        return
+    group = np.zeros(((group_ends - group_starts).max(), column.WIDTH), np.int16)
+    values, x, gain = np.empty(column.WIDTH), np.empty(WEIGHTS), np.empty(WEIGHTS)
+    for number, start in enumerate(group_starts):
+        for row in range(start, group_ends[number]):
+            estimate, item = group[row - start], rows.item[row]
+            if len(covariance):
+                estimate_item(tables, item, estimate)
+            else:
+                for place in range(column.SHARED_WIDTH):
+                    estimate[place] = estimates[row, place]
+            student, shown = rows.student[row], rows.shown[row]
+            estimate_student(tables, students, student, item, shown, values, estimate)
+            _combine(estimate, weights, x)
+            moment = -1 if math.isnan(rows.timestamp[row]) else rows.timestamp[row]
+            estimate[column.BEFORE_PRIOR] = moment <= tables.prior_until
+        for row in range(start, group_ends[number]):
+            estimate = group[row - start]
+            learn_student(tables, students, rows, row, estimate)
+            if len(covariance):
+                learn_shared(tables, rows, row, estimate, weights, covariance, x, gain)
+            for place in range(estimates.shape[1]):
+                estimates[row, place] = estimate[place]
+
+
+@compiled
+def advance_beliefs(
+    tables: ItemTables, keys: np.ndarray, beliefs: np.ndarray, answers: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns one student's keys and beliefs after whole groups of `ANSWER_RECORD`s."""
+    items, count = answers["item"].copy(), len(answers)
+    keys, beliefs = widen(keys, beliefs, scope_keys(tables, items))
+    times = answers["timestamp"].copy(), answers["shown"].copy()
+    rows = Rows(np.zeros(count, np.int32), items, answers["correct"] > 0, *times)
+    starts = np.flatnonzero(answers["starts_group"])
+    estimates = np.empty((count, column.SHARED_WIDTH), np.int16)
+    ends = np.full(len(starts), count)
+    for number in range(1, len(starts)):
+        ends[number - 1] = starts[number]
+    for row in range(count):
+        for place in range(column.SHARED_WIDTH):
+            estimates[row, place] = answers[row]["estimate"][place]
+    student = Students(np.array([0, len(keys)]), keys, beliefs)
+    replay(tables, student, rows, starts, ends, estimates, np.zeros(0), np.zeros((0, 0)))
+    return keys, beliefs

@@ -1,0 +1,1 @@
+"""Which answers are stored? Only `UnitOfWork` may call what changes them."""

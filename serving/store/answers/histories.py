@@ -1,0 +1,79 @@
+"""Reads students' answers."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.records import Answer
+from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.schemas.tables import UNTIMED, answers, students
+from tutortrace.serving.store import sql
+
+TIMESTAMP = sa.func.nullif(answers.c.moment, sa.literal_column(str(UNTIMED))).label("timestamp")
+ANSWER_COLUMNS = [TIMESTAMP if name == "timestamp" else answers.c[name] for name in Answer._fields]
+HISTORY_ORDER = answers.c.moment, answers.c.id
+LATEST_FIRST = answers.c.moment.desc(), answers.c.id.desc()
+STORED_COLUMNS = [TIMESTAMP if n == "timestamp" else answers.c[n] for n in StoredAnswer._fields]
+
+
+_LATEST = (
+    f"SELECT item_id, correct, nullif(moment, {UNTIMED}), elapsed_ms, shown_at, saw_explanation, "
+    "group_id, estimate FROM answers WHERE student = ? AND NOT void "
+    "ORDER BY moment DESC, id DESC LIMIT ?"
+)
+
+
+def latest(connection: sa.Connection, student: int, count: int) -> list[StoredAnswer]:
+    """Returns a student's last answers, oldest first."""
+    return [*map(StoredAnswer._make, reversed(sql.execute(connection, _LATEST, (student, count))))]
+
+
+def of_students(connection: sa.Connection, first: int, last: int) -> Sequence[Any]:
+    """Returns rows of a student's number, an answer's number and a `StoredAnswer`'s fields."""
+    return connection.execute(
+        sa.select(answers.c.student, answers.c.id, *STORED_COLUMNS)
+        .where(answers.c.student.between(first, last), ~answers.c.void)
+        .order_by(answers.c.student, *HISTORY_ORDER)
+    ).all()
+
+
+def page(
+    connection: sa.Connection, student_id: str, limit: int, cursor: str | None, newest_first: bool
+) -> tuple[list[Answer], str | None]:
+    """Answers after a cursor, and the cursor for the next ones."""
+    query = (
+        sa.select(*HISTORY_ORDER, *ANSWER_COLUMNS)
+        .join(students)
+        .where(students.c.student_id == student_id, ~answers.c.void)
+        .order_by(*(LATEST_FIRST if newest_first else HISTORY_ORDER))
+        .limit(limit + 1)
+    )
+    if cursor:
+        moment, _, arrival = cursor.partition(".")
+        if not all(n.removeprefix("-").isdecimal() and len(n) < 19 for n in (moment, arrival)):
+            raise TutorTraceError("cursor: not one that this route gave out.", code="bad_cursor")
+        place, mark = sa.tuple_(*HISTORY_ORDER), (int(moment), int(arrival))
+        query = query.where(place < mark if newest_first else place > mark)
+    rows = connection.execute(query).all()
+    following = "{}.{}".format(*rows[limit - 1][:2]) if len(rows) > limit else None
+    return [Answer._make(row[2:]) for row in rows[:limit]], following
+
+
+def everything(
+    connection: sa.Connection, student_id: str | None, *, numbered: bool = False
+) -> Iterator[Sequence[Any]]:
+    """Yields a student id and an answer's fields, student by student, in history order.
+
+    If `numbered`, each row begins with the answer's place in the order of arrival.
+    """
+    query = (
+        sa.select(*([answers.c.id] if numbered else []), students.c.student_id, *ANSWER_COLUMNS)
+        .join_from(answers, students)
+        .where(~answers.c.void)
+        .order_by(answers.c.student, *HISTORY_ORDER)
+    )
+    if student_id is not None:
+        query = query.where(students.c.student_id == student_id)
+    yield from connection.execute(query, execution_options={"yield_per": 10_000})

@@ -1,0 +1,97 @@
+"""Inserts, amends and deletes rows of answers. `UnitOfWork` keeps all that follows from them."""
+
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from tutortrace.schemas import clock
+from tutortrace.schemas.errors import NotFoundError
+from tutortrace.schemas.records import Answer
+from tutortrace.schemas.stored import Outcome
+from tutortrace.schemas.tables import UNTIMED, answers
+from tutortrace.schemas.tutoring_tables import item_voids
+from tutortrace.serving.store import sql
+from tutortrace.serving.store.answers.deduplication import PendingAnswers
+from tutortrace.serving.store.answers.histories import ANSWER_COLUMNS
+
+FEW_ROWS = 16  # go in one plain statement; more are worth the work of a bulk insert
+OUTCOME_COLUMNS = answers.c[Outcome._fields]
+
+_INSERTED = (
+    "student, item_id, correct, score, moment, elapsed_ms, shown_at, saw_explanation, group_id, "
+    "event_id, stamped, void, received_at, import_id, estimate"
+)
+
+
+class Change(NamedTuple):
+    """The answers that began and ceased to count."""
+
+    added: Sequence[Outcome] = ()
+    removed: Sequence[Outcome] = ()
+
+
+def insert(
+    connection: sa.Connection,
+    pending: Iterable[PendingAnswers],
+    estimates: Iterable[bytes],
+    import_id: int | None,
+) -> list[Outcome]:
+    """`estimates` has one entry for each new answer, student by student."""
+    now, token, remaining = clock.now(), secrets.token_hex(8), iter(estimates)
+    rows: list[tuple[Any, ...]] = []
+    for own in pending:
+        for (place, a, stamped), estimate in zip(own.new, remaining, strict=False):
+            moment = UNTIMED if a.timestamp is None else a.timestamp
+            event_id = a.event_id or f"{token}-{place}"
+            fields = *a[:3], moment, *a[4:8], event_id, stamped, False, now, import_id, estimate
+            rows.append((own.student.id, *fields))
+    if len(rows) <= FEW_ROWS:
+        sql.execute_for(connection, f"INSERT INTO answers ({_INSERTED}) VALUES {{rows}}", rows)
+    else:
+        sql.insert_many(connection, "answers", _INSERTED.split(", "), rows)
+    return [Outcome(row[0], row[1], row[2], row[4], row[-1]) for row in rows]
+
+
+def amend(
+    connection: sa.Connection, student: int, event_id: str, changes: Mapping[str, Any]
+) -> tuple[Answer, bool, Change]:
+    """Sets `correct`, `score` or `void`. Returns the answer as it now stands, and if it is void."""
+    which = (answers.c.student == student) & (answers.c.event_id == event_id)
+    old = connection.execute(answers.select().where(which)).first()
+    if old is None:
+        raise NotFoundError("This student has no answer with this event_id.", code="unknown_answer")
+    values = {"void": old.void, **changes}
+    if old.sent_correct is None:  # so that a resend of the original is still known as one
+        values |= {"sent_correct": old.correct, "sent_score": old.score}
+    returned = *ANSWER_COLUMNS, *answers.c["student", "moment", "estimate", "void"]
+    update = answers.update().where(which).values(values)
+    new = connection.execute(update.returning(*returned)).one()
+    if "void" in changes:  # an answer that is voided or restored alone no longer follows its item
+        connection.execute(item_voids.delete().filter_by(answer=old.id))
+    change = Change(outcomes([new]), outcomes([old]))
+    return Answer._make(new[: len(ANSWER_COLUMNS)]), new.void, change
+
+
+def delete(connection: sa.Connection, student: int, import_id: int | None) -> Sequence[Any]:
+    """Deletes a student's answers, or those that one import stored. Returns the rows."""
+    query = answers.delete().filter_by(student=student)
+    query = query if import_id is None else query.filter_by(import_id=import_id)
+    returned = *OUTCOME_COLUMNS, answers.c.void, answers.c.event_id
+    return connection.execute(query.returning(*returned)).all()
+
+
+def exist(connection: sa.Connection, student: int) -> bool:
+    return bool(connection.scalar(sa.select(sa.exists().where(answers.c.student == student))))
+
+
+def outcomes(rows: Sequence[Any]) -> list[Outcome]:
+    return [
+        Outcome(a.student, a.item_id, a.correct, a.moment, a.estimate) for a in rows if not a.void
+    ]
+
+
+def set_estimates(connection: sa.Connection, numbers: list[int], estimates: list[bytes]) -> None:
+    rows = list(zip(estimates, numbers, strict=True))
+    sql.execute_many(connection, "UPDATE answers SET estimate = ? WHERE id = ?", rows)

@@ -1,0 +1,45 @@
+"""Bounded samples of the answers: an item's latest, and a student's up to a moment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.schemas.tables import answers, item_evidence, items, students
+from tutortrace.serving.store.answers.histories import LATEST_FIRST, STORED_COLUMNS
+
+_OF_ITEM = (
+    sa.select(*answers.c["correct", "elapsed_ms", "estimate"], *students.c["answers", "rights"])
+    .join_from(answers, students)
+    .where(answers.c.item_id == sa.bindparam("item_id"), answers.c.void == sa.false())
+    .order_by(*LATEST_FIRST)
+    .limit(sa.bindparam("count"))
+)
+
+
+def of_item(connection: sa.Connection, item_id: str, count: int) -> Sequence[Any]:
+    """Returns the latest answers, newest first, each with its student's answers and rights."""
+    return connection.execute(_OF_ITEM, {"item_id": item_id, "count": count}).all()
+
+
+def of_student(
+    connection: sa.Connection, student: int, until: int | None, count: int
+) -> list[StoredAnswer]:
+    """Returns the last answers up to a moment, oldest first."""
+    query = sa.select(*STORED_COLUMNS).where(answers.c.student == student, ~answers.c.void)
+    query = query if until is None else query.where(answers.c.moment <= until)
+    rows = connection.execute(query.order_by(*LATEST_FIRST).limit(count)).all()
+    return [StoredAnswer._make(row) for row in reversed(rows)]
+
+
+def item_ids(
+    connection: sa.Connection, count: int, after: str | None, only: str | None
+) -> list[str]:
+    """Returns the next ids among the items that are catalogued or were ever answered."""
+    parts = []
+    for column in (items.c.item_id, item_evidence.c.item_id):
+        query = sa.select(column).where(column > (after or "")).order_by(column).limit(count)
+        query = query if only is None else query.where(column == only)
+        parts.append(sa.select(query.subquery()))
+    return list(connection.scalars(sa.union(*parts).order_by("item_id").limit(count)))

@@ -1,0 +1,1 @@
+"""What is kept that could be rebuilt from the answers?"""

@@ -1,0 +1,1 @@
+"""Which items and skills are there?"""

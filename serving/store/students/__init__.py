@@ -1,0 +1,1 @@
+"""Who are the students, under which ids, and who has been erased?"""

@@ -1,0 +1,1 @@
+"""A student's state: how answers advance it, and how a worker keeps it current."""

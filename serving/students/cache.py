@@ -1,0 +1,188 @@
+"""Students' states, from memory or from a snapshot, so that no request replays a lifetime."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.schemas.tables import UNTIMED
+from tutortrace.serving.catalogue import Catalogue
+from tutortrace.serving.features.history import visible
+from tutortrace.serving.features.recent import Window, WindowSettings, to_records
+from tutortrace.serving.features.summaries import Summary
+from tutortrace.serving.live.model import LiveModel
+from tutortrace.serving.store.answers import histories
+from tutortrace.serving.store.database import Database
+from tutortrace.serving.store.derived import snapshots
+from tutortrace.serving.store.derived.snapshots import INTERVAL, Snapshot
+from tutortrace.serving.store.sql import in_chunks
+from tutortrace.serving.store.students import rows
+from tutortrace.serving.store.students.rows import StudentRow
+from tutortrace.serving.students.state import VERSION, StudentState, advance
+
+LONG_HISTORY = 1024  # answers, whose replay takes long enough for other requests to notice
+
+
+class Student(NamedTuple):
+    """A state, and the key that says whether it is current.
+
+    It holds while the student's revision is the same, and no item that they have answered has had
+    new tags since the catalogue's revision. Answers that were appended since can be added to it.
+    """
+
+    id: int = 0
+    revision: int = 0
+    catalogue_revision: int = 0
+    state: StudentState = StudentState()
+    snapshot_mark: int = 0  # of their latest snapshot in the store, as far as is known
+
+
+class StudentCache:
+    """Threads may share it. It only ever reads the store. The least recently used go first."""
+
+    def __init__(
+        self, database: Database, model: LiveModel, window: WindowSettings, capacity_bytes: int
+    ) -> None:
+        self._database, self._model, self._window = database, model, window
+        self._students: OrderedDict[int, Student] = OrderedDict()
+        self._free_bytes, self._lock = capacity_bytes, threading.Lock()
+
+    def load(self, row: StudentRow, catalogue: Catalogue) -> Student:
+        """Returns the student as of this row, or later. It reads whatever memory lacks."""
+        held = self.held(row, catalogue)
+        if held and held.state.answers >= row.answers:
+            return held
+        with self._database.read() as connection:
+            (row,) = rows.by_number(connection, [row.id]) or [StudentRow()]
+            if (
+                held
+                and held.revision == row.revision
+                and row.answers - held.state.answers in range(LONG_HISTORY)
+            ):
+                newer = histories.latest(connection, row.id, row.answers - held.state.answers)
+            else:
+                held, newer = self._resume(connection, row, catalogue)
+        return self.append(held, newer)
+
+    def held(self, row: StudentRow, catalogue: Catalogue) -> Student | None:
+        """Returns what memory has, if that is still true. It may lack the latest answers."""
+        if not row.answers:
+            return Student(row.id, row.revision, catalogue.revision)
+        with self._lock:
+            if (held := self._students.get(row.id)) is None or held.revision != row.revision:
+                return None
+            self._students.move_to_end(row.id)
+        if held.catalogue_revision >= catalogue.last_tag_revision:
+            return held
+        if self._retagged(held.state, held.catalogue_revision, catalogue):
+            return None
+        return self.put(held._replace(catalogue_revision=catalogue.revision))
+
+    def append(self, student: Student, answers: Sequence[StoredAnswer]) -> Student:
+        """Takes in committed answers that follow all those of the state."""
+        return self.put(student._replace(state=self._advance(student.state, answers)))
+
+    def take_snapshots(self, number: int, catalogue: Catalogue) -> list[Snapshot]:
+        """Replays a student from their last true snapshot, and returns those due on the way."""
+        with self._database.read() as connection:
+            (row,) = rows.by_number(connection, [number]) or [StudentRow()]
+            if row.answers < INTERVAL or self._window.summarise:
+                return []
+            student, newer = self._resume(connection, row, catalogue)
+        state, first, taken = student.state, student.state.answers, []
+        marks = snapshots.marks(row.answers)
+        for mark in (mark for mark in marks if mark > student.snapshot_mark):
+            state = self._advance(state, newer[state.answers - first : mark - first])
+            whole_groups = state.before_group or state
+            if whole_groups.answers:
+                moment = newer[mark - first - 1].timestamp or UNTIMED
+                key = row.revision, whole_groups.answers, moment, catalogue.revision
+                taken.append(Snapshot(number, mark, *key, VERSION, whole_groups.to_bytes()))
+        rest = newer[state.answers - first :]
+        self.append(student._replace(state=state, snapshot_mark=marks[-1]), rest)
+        return taken
+
+    def due_for_snapshots(self, catalogue: Catalogue) -> list[int]:
+        """Returns the students who have outgrown their snapshots, or whose tags have changed."""
+        with self._lock:
+            held = [] if self._window.summarise else [*reversed(self._students.values())]
+        return [
+            student.id
+            for student in held
+            if student.state.answers - student.snapshot_mark >= INTERVAL
+            or (
+                student.state.answers >= LONG_HISTORY
+                and self._retagged(student.state, student.catalogue_revision, catalogue)
+            )
+        ]
+
+    def put(self, student: Student) -> Student:
+        if student.state.answers:
+            self.drop([student.id])
+            with self._lock:
+                if self._students.setdefault(student.id, student) is student:
+                    self._free_bytes -= student.state.nbytes
+                while self._free_bytes < 0:
+                    self._free_bytes += self._students.popitem(last=False)[1].state.nbytes
+        return student
+
+    def drop(self, numbers: Iterable[int]) -> None:
+        with self._lock:
+            for number in numbers:
+                if held := self._students.pop(number, None):
+                    self._free_bytes += held.state.nbytes
+
+    def numbers(self) -> set[int]:
+        with self._lock:
+            return set(self._students)
+
+    def _advance(self, state: StudentState, answers: Sequence[StoredAnswer]) -> StudentState:
+        for chunk in in_chunks(answers, LONG_HISTORY):  # other threads get the model in between
+            state = advance(state, chunk, self._model, self._window)
+        return state
+
+    def _retagged(self, state: StudentState, since: int, catalogue: Catalogue) -> bool:
+        if not len(retagged := catalogue.retagged_since(since)):
+            return False
+        with self._model.tables() as tables:
+            return bool(state.beliefs.has(tables.items["key"][retagged]).any())
+
+    def _resume(
+        self, connection: sa.Connection, row: StudentRow, catalogue: Catalogue
+    ) -> tuple[Student, list[StoredAnswer]]:
+        """Returns the student at their last true snapshot, and the answers after it."""
+        student = Student(row.id, row.revision, catalogue.revision)
+        up_to = 0 if self._window.summarise else row.answers  # snapshots hold no summary
+        while snapshot := snapshots.latest(connection, row, VERSION, up_to):
+            up_to, state = snapshot.mark - 1, StudentState.from_bytes(snapshot.state, Window())
+            if self._retagged(state, snapshot.catalogue_revision, catalogue):
+                continue
+            earlier, newer = self._read_around(connection, row, snapshot.answers)
+            # A void or a late answer after a snapshot can make the group before it go on.
+            if earlier[-1].group_id is None or (
+                newer and newer[0].group_id != earlier[-1].group_id
+            ):
+                item_rows = self._model.rows.add([answer.item_id for answer in earlier]).tolist()
+                window = Window(past=Summary(snapshot.answers - len(earlier)))
+                window = window.extended(to_records(earlier, item_rows), self._window)
+                state = state._replace(window=window)
+                return student._replace(state=state, snapshot_mark=snapshot.mark), newer
+        return student, histories.latest(connection, row.id, row.answers)
+
+    def _read_around(
+        self, connection: sa.Connection, row: StudentRow, answers: int
+    ) -> tuple[list[StoredAnswer], list[StoredAnswer]]:
+        """Returns whole groups that fill a window before so many answers, and all that follow."""
+        following, spare = row.answers - answers, 8
+        while True:
+            read = histories.latest(connection, row.id, following + self._window.length + spare)
+            earlier, newer = read[: len(read) - following], read[len(read) - following :]
+            if len(earlier) == answers:
+                return earlier, newer
+            whole = visible(earlier[::-1], earlier[0].group_id)  # the first group may be cut off
+            if whole >= self._window.length:
+                return earlier[-whole:], newer
+            spare *= 8

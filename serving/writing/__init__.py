@@ -1,0 +1,1 @@
+"""Everything that changes stored answers. All of it goes through `UnitOfWork`."""

@@ -1,0 +1,178 @@
+"""Puts a log into the store, and takes it out again."""
+
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from tutortrace.schemas import clock, tables
+from tutortrace.schemas.errors import NotFoundError
+from tutortrace.schemas.records import Answer, Item
+from tutortrace.schemas.stored import Batches, Submission
+from tutortrace.serving.files.logs.log import Log
+from tutortrace.serving.live.prior import NO_PRIOR, LivePrior
+from tutortrace.serving.store import status
+from tutortrace.serving.store.answers.deduplication import deduplicate
+from tutortrace.serving.store.database import Database
+from tutortrace.serving.store.items import catalogue
+from tutortrace.serving.store.sql import in_chunks
+from tutortrace.serving.store.students.tombstones import ERASED
+from tutortrace.serving.writing.import_replay import ImportReplay
+from tutortrace.serving.writing.snapshots import renew_long_histories
+from tutortrace.serving.writing.unit_of_work import unit_of_work
+
+TRANSACTION = 5000  # answers; few enough that a live service's writes hardly wait
+EMPTY_STORE_FACTOR = 10  # times as many into a store without students, where nobody is practising
+SQLITE_CACHE_KB = 2**17  # the index of answers by item is written all over
+
+
+@dataclass(frozen=True)
+class Imported:
+    stored: int
+    duplicates: int
+    skipped: int
+    ignored: int  # rows of a published format that are not answers
+    students: int
+    items: int
+    import_id: int
+
+
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """An import's rows form no cycles, yet so many would set the collector off again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_without_collector()
+def import_log(
+    database: Database,
+    log: Log,
+    student_ids: list[str],
+    prior: LivePrior = NO_PRIOR,
+    *,
+    append: bool = False,
+    show: Callable[[float, str], None] = lambda done, note: None,
+) -> Imported:
+    """Conflicts are looked for first, and a failure on the way removes what was stored.
+
+    The new answers are replayed by time before any is stored, so that the live model learns them
+    as it would have if they had been posted. `student_ids` are the log's, as they are stored.
+    """
+    with database.read() as connection:
+        occupied = connection.scalar(sa.select(sa.exists(tables.students.select())))
+        screened = occupied or status.read(connection).erasures
+    problems: dict[int, str] = {}
+    places: list[np.ndarray] = []
+    for _, batches in _batches(log, student_ids, TRANSACTION) if screened else ():
+        with database.read() as connection:
+            found = deduplicate(connection, status.read(connection, batches), batches, not append)
+        rejected = (r for own in found.values() for r in own.rejected if r.code != ERASED)
+        problems |= {rejection.place: rejection.detail for rejection in rejected}
+        places.append(
+            np.array([sent.place for own in found.values() for sent in own.new], np.int64)
+        )
+    log.refuse(problems)
+    learned = ImportReplay(
+        database, log, prior, student_ids, np.concatenate(places) if screened else None
+    )
+
+    with database.write() as connection:
+        entry = tables.imports.insert().values(file=log.sheet.path.name, started_at=clock.now())
+        import_id = connection.execute(entry.returning(tables.imports.c.id)).scalar_one()
+    stored = duplicates = erased = done = 0
+    changed: list[int] = []
+    try:
+        size = TRANSACTION if occupied else EMPTY_STORE_FACTOR * TRANSACTION
+        for students, batches in _batches(log, student_ids, size):
+            estimates = learned.estimates(students)
+            with unit_of_work(database, batches) as work:
+                if database.file:
+                    work.connection.exec_driver_sql(f"PRAGMA cache_size = -{SQLITE_CACHE_KB}")
+                found = work.record(batches, estimates, not append, import_id)
+            changed += [own.student.id for own in found.values() if own.new]
+            stored += sum(len(own.new) for own in found.values())
+            duplicates += sum(own.duplicates for own in found.values())
+            refused = [r for own in found.values() for r in own.rejected if r.place not in problems]
+            erased += sum(r.code == ERASED for r in refused)
+            log.refuse({r.place: r.detail for r in refused if r.code != ERASED})
+            done += sum(map(len, batches.values()))
+            del batches, estimates, found, work
+            gc.collect(0)  # the libraries' few cycles
+            show(done / len(log), f"{stored:,} stored")
+        for chunk in in_chunks(_drop_id_only_updates(log.item_updates), TRANSACTION):
+            with database.write() as connection:
+                catalogue.update(connection, chunk)
+    except BaseException:
+        undo_import(database, import_id)
+        raise
+    with database.write() as connection:
+        connection.execute(tables.imports.update().filter_by(id=import_id).values(stored=stored))
+    renew_long_histories(database, changed)
+    return Imported(
+        stored=stored,
+        duplicates=duplicates + log.duplicates,
+        skipped=log.skipped + erased,
+        ignored=log.ignored,
+        students=len(log.student_ids),
+        items=len({item.item_id for item in log.item_updates}),
+        import_id=import_id,
+    )
+
+
+def _drop_id_only_updates(updates: list[Item]) -> list[Item]:
+    """Drops the updates that only name an item, where another one describes it."""
+    described = {update.item_id for update in updates if len(update.model_fields_set) > 1}
+    return [u for u in updates if len(u.model_fields_set) > 1 or u.item_id not in described]
+
+
+def _batches(log: Log, student_ids: list[str], size: int) -> Iterator[tuple[np.ndarray, Batches]]:
+    """Yields whole students, since a repeat is told by its place among a student's answers."""
+    rows = log.db.cursor().execute(
+        f"SELECT position, {', '.join(Answer._fields)} FROM answers"  # in the table's order
+    )
+    make = tuple.__new__  # a named tuple's own constructors take twice as long
+    for students in log.pieces(np.arange(len(student_ids)), size):
+        batches: dict[str, list[Submission]] = {}
+        for student in students:  # two spellings of one email address may share a stored id
+            batches.setdefault(student_ids[student], []).extend(
+                [
+                    make(Submission, (row[0], make(Answer, row[1:]), False))
+                    for row in rows.fetchmany(log.sizes[student])
+                ]
+            )
+        yield students, batches
+
+
+def undo_import(database: Database, import_id: int) -> int:
+    """Removes the answers that an import stored, and gives their number. Items stay."""
+    answers, imports = tables.answers, tables.imports
+    with database.read() as connection:
+        if not connection.execute(imports.select().filter_by(id=import_id)).first():
+            raise NotFoundError(f"There is no import {import_id}.")
+        touched = sa.select(answers.c.student).filter_by(import_id=import_id)
+        query = sa.select(*tables.students.c["id", "student_id"])
+        students = connection.execute(query.where(tables.students.c.id.in_(touched))).all()
+    removed = 0
+    for _, student_id in students:
+        with unit_of_work(database, [student_id]) as work:
+            removed += len(work.remove(student_id, import_id))
+    with database.write() as connection:
+        connection.execute(imports.delete().filter_by(id=import_id))
+    renew_long_histories(database, [number for number, _ in students])
+    return removed
+
+
+def listed(database: Database) -> list[dict[str, Any]]:
+    with database.read() as connection:
+        rows = connection.execute(tables.imports.select().order_by("id"))
+        return [row._asdict() | {"started_at": clock.to_iso(row.started_at)} for row in rows]

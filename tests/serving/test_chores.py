@@ -1,0 +1,22 @@
+"""What a worker does by itself between requests."""
+
+import pytest
+
+from tests.support.api import Api
+from tests.support.programs import eventually
+from tutortrace.serving.service.maintenance import MaintenanceService
+
+
+@pytest.mark.parametrize("chore", ["finish_erasures", "renew_snapshots"])
+def test_a_failing_chore_is_logged_once_and_tried_again(site, monkeypatch, caplog, chore):
+    tries = []
+
+    def failing(self):
+        tries.append(1)
+        raise OSError("the disk broke")
+
+    monkeypatch.setattr(MaintenanceService, chore, failing)
+    with Api(site) as api:
+        eventually(lambda: len(tries) > 2)
+        assert api.get("/readyz").is_success
+    assert caplog.text.count("the disk broke") == 1
