@@ -10,7 +10,7 @@ from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files import formats
 from tutortrace.serving.files.options import Format, ReadOptions
 from tutortrace.serving.files.tables import containers
-from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.tables.containers import File
 from tutortrace.serving.files.tables.delimited import Delimited, StudentFiles
 from tutortrace.serving.files.tables.json_sheet import JsonSheet
@@ -18,7 +18,7 @@ from tutortrace.serving.files.tables.sheet import COLUMNS, Sheet
 from tutortrace.serving.files.tables.typed_sheets import Parquet, Workbook
 
 QUESTIONS = "questions.csv"  # EdNet's and Riiid's item file
-OWN_WEIGHT = 3  # of our names against an export's, which a class list in another sheet has too
+GENERIC_WEIGHT = 3  # our names count for more than an export's, which a class list has too
 
 
 def open_sheet(
@@ -53,12 +53,12 @@ def open_log(
     expected = [m for f, m in formats.MODULES.items() if options.format in (f, Format.AUTO)]
     known = {name: 1 for module in expected for name in module.NAMES}
     if options.format in (Format.AUTO, Format.TUTORTRACE):
-        known |= dict.fromkeys(formats.own.NAMES, OWN_WEIGHT)
-    known |= {plain(name): OWN_WEIGHT for name in options.columns.values()}
+        known |= dict.fromkeys(formats.generic.NAMES, GENERIC_WEIGHT)
+    known |= {normalized(name): GENERIC_WEIGHT for name in options.columns.values()}
     sheet = open_sheet(db, logs[0], known, options.encoding, options.sheet)
     # Only the lines of a student's whole history may be longer than a table is wide.
     if len(sheet.header) > COLUMNS and not formats.three_line.matches(sheet, options):
-        sheet.require_narrow()
+        sheet.check_column_limit()
     format = formats.recognise(sheet, options)
     if format is Format.EDNET and isinstance(sheet, Delimited):
         sheet = StudentFiles(path, sheet, logs)

@@ -47,10 +47,10 @@ class DateOrder(StrEnum):
 class ReadOptions:
     format: Format = Format.AUTO
     columns: dict[str, str] = field(default_factory=dict)
-    """Our name to the file's."""
+    """The file's column for each of our fields."""
     encoding: str = "utf-8"
     sheet: str | None = None
-    """Of a workbook."""
+    """The sheet to read in a workbook."""
     skill_model: str | None = None
     """DataShop's KC model, or ASSISTments' column of skills."""
     group_ties: bool = False
@@ -58,19 +58,19 @@ class ReadOptions:
     pass_mark: float = 1.0
     """The least score that counts as correct."""
     time_unit: TimeUnit | None = None
-    """Of numeric times. Left out, epoch seconds and milliseconds are told apart by size."""
+    """The unit of numeric times. By default, their size tells seconds from milliseconds."""
     time_origin: int | None = None
     """The moment from which numeric times count."""
     time_zone: str | None = None
-    """Of written times that name none. Left out, they are in UTC."""
+    """The zone of times that name none. By default, UTC."""
     duration_unit: TimeUnit | None = None
-    """Left out, it is the one in the column's name, or else milliseconds."""
+    """By default, the unit in the column's name, or else milliseconds."""
     max_points: float | None = None
-    """Of each question, where the file gives marks and no maximum."""
+    """Each question's maximum, where the file gives none."""
     quiz: str | None = None
-    """Tells apart the questions of exports that only number them. Left out, the file's name."""
+    """Tells apart the questions of exports that only number them. By default, the file's name."""
     stored_id: Callable[[str], str] | None = None
     """Replaces each student id, where the store keeps pseudonyms."""
     date_order: DateOrder | None = None
     bad_rows: Path | None = None
-    """Where to write rows that cannot be read. Left out, the first one stops the reading."""
+    """Where to write rows that cannot be read. By default, the first one stops the reading."""

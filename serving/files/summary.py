@@ -9,7 +9,7 @@ from tutortrace.schemas.records import Item, merge_items
 from tutortrace.serving.files.catalogue.item_file import ItemFile
 from tutortrace.serving.files.catalogue.skill_file import SkillFile
 from tutortrace.serving.files.logs.log import Log
-from tutortrace.serving.files.values.names import require_same_numbers
+from tutortrace.serving.files.values.names import check_float_ids
 
 LISTED = 12  # names of unused columns
 
@@ -77,7 +77,7 @@ class LogSummary(ItemSummary):
 def summarise_log(log: Log, stored: dict[str, Item]) -> LogSummary:
     """Raises if the log's item ids miss the `stored` ones by a spreadsheet's .0."""
     entries = {*stored, *(item.item_id for file in log.item_files for item in file.items)}
-    require_same_numbers(log.item_ids, entries)
+    check_float_ids(log.item_ids, entries)
     catalogue = log.catalogue({i: stored[i] for i in log.item_ids if i in stored})
     ((correct, first, last),) = log.db.execute(
         "SELECT countif(correct), min(timestamp), max(timestamp) FROM answers"
@@ -113,7 +113,7 @@ def summarise_skills(file: SkillFile) -> SkillSummary:
 def summarise_items(file: ItemFile, stored: Mapping[str, Item]) -> ItemSummary:
     """Raises if the file's ids miss the `stored` ones by a spreadsheet's .0."""
     ids = [item.item_id for item in file.items]
-    require_same_numbers(stored.keys(), ids)
+    check_float_ids(stored.keys(), ids)
     catalogue = merge_items({i: stored[i] for i in ids if i in stored}, file.items)
     return ItemSummary(
         file=str(file.path),

@@ -40,14 +40,14 @@ class StatementService(ServicePart):
         cannot be taken is counted and dropped.
         """
         reader = StatementReader(cache(self.stored_id), occasion=clock.now() // RESEND_MS)
-        read = [reader.read(value) for value in _values(body, statement_id)]
+        read = [reader.read(value) for value in _parse_body(body, statement_id)]
         answers = [statement.answer for statement in read if statement.answer]
         voids = [statement.voids for statement in read if statement.voids]
         problems = [statement.problem for statement in read if statement.problem]
         outcomes = Counter(voiding=len(voids), invalid=len(problems))
         outcomes["ignored"] = len(read) - len(answers) - len(voids) - len(problems)
         if answers:
-            self._describe([statement.item for statement in read if statement.item])
+            self._fill_catalogue([statement.item for statement in read if statement.item])
             receipt = self._answers.record(answers)
             outcomes.update(stored=receipt.stored, duplicate=receipt.duplicates)
             outcomes["rejected"] = len(receipt.rejected)
@@ -78,7 +78,7 @@ class StatementService(ServicePart):
             with self.database.write() as connection:
                 pending_voids.remove_voids(connection, [answer.event_id for answer in due])
 
-    def _describe(self, items: list[Item]) -> None:
+    def _fill_catalogue(self, items: list[Item]) -> None:
         """Most requests say nothing new, and so need not wait for the catalogue's lock."""
         known = self.worker.view().catalogue
         new = [
@@ -92,7 +92,7 @@ class StatementService(ServicePart):
                 catalogue.fill(connection, new)
 
 
-def _values(body: bytes, statement_id: str | None) -> list[Any]:
+def _parse_body(body: bytes, statement_id: str | None) -> list[Any]:
     def malformed(reason: str) -> TutorTraceError:
         return TutorTraceError(reason, code="invalid_request")
 

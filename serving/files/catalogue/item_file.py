@@ -15,22 +15,31 @@ from tutortrace.serving.files.catalogue.feature_columns import (
     mixed_feature_warnings,
 )
 from tutortrace.serving.files.catalogue.listings import read_listing
-from tutortrace.serving.files.formats.attempts import read_mark
 from tutortrace.serving.files.formats.ednet import question_cells
-from tutortrace.serving.files.formats.layout import Layout, expose_paths
+from tutortrace.serving.files.formats.layout import Layout, add_path_columns
 from tutortrace.serving.files.opening import open_sheet
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.files.tables.columns import match_columns, missing_column, plain, spellings
+from tutortrace.serving.files.tables.columns import (
+    match_columns,
+    missing_column_error,
+    normalized,
+    spellings,
+)
 from tutortrace.serving.files.tables.containers import File
 from tutortrace.serving.files.tables.sheet import Sheet
 from tutortrace.serving.files.values.cells import MISSING, RIGHT, WRONG
-from tutortrace.serving.files.values.json_values import parse_json
+from tutortrace.serving.files.values.json_values import json_or_none
+from tutortrace.serving.files.values.marks import read_mark
 from tutortrace.serving.files.values.names import is_summary, lookalike_warnings, shortened
-from tutortrace.serving.files.values.skill_lists import skill_warnings, skills_in, with_one_encoding
+from tutortrace.serving.files.values.skill_lists import (
+    merge_unicode_variants,
+    skill_warnings,
+    skills_in,
+)
 
 ITEM_FIELDS = ("item_id", "skills", "topic", "bundle", "text", "parts", "active", "features")
-TICKS = {*RIGHT, "1.0", "1,0", "x"}  # in a Q-matrix
-GAPS = {*WRONG, *MISSING, "0.0", "0,0", ""}
+ONES = {*RIGHT, "1.0", "1,0", "x"}  # in a Q-matrix
+ZEROS = {*WRONG, *MISSING, "0.0", "0,0", ""}
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,7 @@ def read_item_file(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptio
     }
     sheet = open_sheet(db, path, known, options.encoding)
     sheet.load(db)
-    cells = question_cells(db, sheet) or _own_cells(db, sheet, options)
+    cells = question_cells(db, sheet) or _generic_cells(db, sheet, options)
     notes = _drop_totals(db, sheet, cells)
     features = {name: feature_cell(db, sheet, i) for name, i in feature_columns(sheet).items()}
     layout = Layout(sheet=sheet, cells=cells | {f"feature.{n}": sql for n, sql in features.items()})
@@ -74,17 +83,21 @@ def read_item_file(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptio
         return item.item_id, item
 
     items = read_listing(db, sheet, layout.cells, parse, noun="item", list_field="skills")
-    return ItemFile(path, with_one_encoding(items), columns, unused, notes)
+    return ItemFile(path, merge_unicode_variants(items), columns, unused, notes)
 
 
-def _own_cells(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> dict[str, str]:
+def _generic_cells(
+    db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions
+) -> dict[str, str]:
     asked = {field: name for field, name in options.columns.items() if field in ITEM_FIELDS}
-    expose_paths(db, sheet, {f: n for f, n in asked.items() if n.split(".")[0] in sheet.objects})
+    add_path_columns(
+        db, sheet, {f: n for f, n in asked.items() if n.split(".")[0] in sheet.objects}
+    )
     names = {name.strip().casefold() for name in sheet.header}
     chosen = {field: name for field, name in asked.items() if name.casefold() in names}
     columns = match_columns(sheet.header, ITEM_FIELDS, chosen, str(sheet.path))
     if "item_id" not in columns:
-        raise missing_column("item_id", sheet.header, chosen, str(sheet.path))
+        raise missing_column_error("item_id", sheet.header, chosen, str(sheet.path))
     cells = {field: f"cell_text(c{i})" for field, i in columns.items()}
     if sheet.header != list(Item.model_fields):  # in our own export, NA was given as a name
         cells |= {field: f"cell_name(c{i})" for field, i in columns.items() if field != "item_id"}
@@ -94,7 +107,7 @@ def _own_cells(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions
 
 
 def _drop_totals(db: duckdb.DuckDBPyConnection, sheet: Sheet, cells: dict[str, str]) -> list[str]:
-    """Rows at the end that are labelled like totals, and have no words as an item would."""
+    """Rows at the end that are labelled like totals, and have no skill, topic or text."""
     words = [cells[name] for name in ("skills", "topic", "bundle", "text") if name in cells]
     last = db.execute(
         f"SELECT position, {', '.join([cells['item_id'], *words])} FROM sheet WHERE NOT blank "
@@ -118,29 +131,29 @@ def _q_matrix(
 ) -> tuple[list[int], dict[int, list[str]]]:
     """The columns of 0 and 1, each a skill, and the skills that each position ticks."""
     names = set(unused)
-    spare = [i for i, name in enumerate(sheet.header) if name in names and plain(name)]
-    if len(spare) < 2:
+    candidates = [i for i, name in enumerate(sheet.header) if name in names and normalized(name)]
+    if len(candidates) < 2:
         return [], {}
     ticked: dict[int, list[int]] = {}
-    odd: dict[int, tuple[int, str]] = {}  # the first cell of a column that is neither
+    invalid: dict[int, tuple[int, str]] = {}  # the first cell of a column that is neither
     cursor = db.execute(
-        f"SELECT position, {', '.join(f'c{i}' for i in spare)} FROM sheet WHERE NOT blank"
+        f"SELECT position, {', '.join(f'c{i}' for i in candidates)} FROM sheet WHERE NOT blank"
     )
     for position, *values in iter(cursor.fetchone, None):
-        for i, value in zip(spare, values, strict=True):
+        for i, value in zip(candidates, values, strict=True):
             word = (value or "").strip().lower()
-            if word in TICKS or (word not in GAPS and read_mark(word) == (1, None)):
+            if word in ONES or (word not in ZEROS and read_mark(word) == (1, None)):
                 ticked.setdefault(position, []).append(i)
-            elif word not in GAPS and read_mark(word) != (0, None):
-                odd.setdefault(i, (position, value))
+            elif word not in ZEROS and read_mark(word) != (0, None):
+                invalid.setdefault(i, (position, value))
     in_use = {i for ticks in ticked.values() for i in ticks}
-    columns = [i for i in spare if i not in odd]
+    columns = [i for i in candidates if i not in invalid]
     if len(columns) < 2 or in_use.isdisjoint(columns):
         return [], {}
-    for i in sorted(in_use & odd.keys()):
+    for i in sorted(in_use & invalid.keys()):
         raise sheet.error(
-            odd[i][0],
-            f"{odd[i][1][:40]!r} under {sheet.header[i]!r} is not 0 or 1, as a Q-matrix needs. "
+            invalid[i][0],
+            f"{invalid[i][1][:40]!r} under {sheet.header[i]!r} is not 0 or 1, as a Q-matrix needs. "
             "If the column is no skill, remove it or name it feature.NAME.",
         )
     return columns, {
@@ -160,17 +173,10 @@ def item_from_cells(fields: dict[str, Any]) -> Item:
         fields["skills"] = skills_in(skills) or None
     for name in ("parts", "features"):
         if isinstance(text := fields.get(name), str):
-            fields[name] = _json(text)
+            fields[name] = json_or_none(text)
             if fields[name] is None:
                 raise TutorTraceError(f"{name} is not JSON")
     try:
         return Item.model_validate(fields)
     except ValidationError as error:
         raise TutorTraceError(explain(error)) from None
-
-
-def _json(text: str) -> Any:
-    try:
-        return parse_json(text)
-    except ValueError:
-        return None

@@ -12,7 +12,7 @@ from tutortrace.serving.files.catalogue.listings import read_listing
 from tutortrace.serving.files.formats.layout import Layout
 from tutortrace.serving.files.opening import open_sheet
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.values.names import shortened
 from tutortrace.serving.files.values.skill_lists import skills_in
 from tutortrace.serving.store.items.skills import merged
@@ -36,7 +36,7 @@ def read_skill_file(db: duckdb.DuckDBPyConnection, path: Path, options: ReadOpti
     known = {name: 1 for names in COLUMNS.values() for name in names}
     sheet = open_sheet(db, path, known, options.encoding)
     sheet.load(db)
-    header = [plain(name) for name in sheet.header]
+    header = [normalized(name) for name in sheet.header]
     cells = {
         field: f"{'cell_text' if field == 'skill' else 'cell_name'}(c{header.index(name)})"
         for field, names in COLUMNS.items()

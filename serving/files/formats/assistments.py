@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import duckdb
 
+from tutortrace.serving.files.formats.generic import with_column_overrides
 from tutortrace.serving.files.formats.layout import Layout, NamedColumns, has_columns
-from tutortrace.serving.files.formats.own import with_chosen_columns
 from tutortrace.serving.files.options import Format, ReadOptions
 from tutortrace.serving.files.tables.delimited import Delimited
 from tutortrace.serving.files.tables.sheet import Sheet
@@ -35,10 +35,10 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
             "event_id": order,
         },
         is_answer=f"{order} IS NULL OR position = min(position) OVER ({answer})",
-        turn=f"try_cast({order} AS BIGINT)",
-        others="further skills of an answer",
+        order=f"try_cast({order} AS BIGINT)",
+        non_answers="further skills of an answer",
     )
-    layout = with_chosen_columns(layout, options)
+    layout = with_column_overrides(layout, options)
     _load(db, sheet, [*layout.cells.values(), skills])
     listed = f"list_sort(list(cell_value({skills})) OVER ({answer})).array_to_string(';')"
     return replace(layout, cells=layout.cells | {"skills": listed})

@@ -5,25 +5,22 @@ import re
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.formats.attempts import (
+from tutortrace.serving.files.formats.converted import table_rows
+from tutortrace.serving.files.formats.layout import Layout, format_error
+from tutortrace.serving.files.formats.quiz import (
     WRITTEN_TIME,
     Question,
     Quiz,
     columns_like,
     find_column,
-    read_mark,
     read_quiz,
     student_column,
 )
-from tutortrace.serving.files.formats.converted import table_rows
-from tutortrace.serving.files.formats.layout import (
-    Layout,
-    not_this_format,
-)
 from tutortrace.serving.files.options import Format, ReadOptions
 from tutortrace.serving.files.tables import containers
-from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.tables.sheet import Sheet
+from tutortrace.serving.files.values.marks import read_mark
 
 STUDENT = ["id", "sis_id"]
 NAMES = {"name", "id", "sisid", "section", "submitted", "attempt", "itemid", "earnedpoints"}
@@ -59,7 +56,7 @@ def _require_pairs(sheet: Sheet, questions: list[Question]) -> None:
 
 def _new_questions(header: list[str]) -> list[Question]:
     """New Quizzes has five columns for each: ItemID, ItemType, the text, EarnedPoints, Status."""
-    names = [plain(name).rstrip("0123456789") for name in header]
+    names = [normalized(name).rstrip("0123456789") for name in header]
     return [
         Question("", i + 3, text=header[i + 2], response=i + 2, id_column=i)
         for i in range(len(header) - 4)
@@ -80,7 +77,7 @@ def matches(sheet: Sheet, options: ReadOptions) -> bool:
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
     questions = _classic_questions(sheet.header) or _new_questions(sheet.header)
     if not questions:
-        raise not_this_format(sheet, Format.CANVAS, "questions of a Student Analysis report")
+        raise format_error(sheet, Format.CANVAS, "questions of a Student Analysis report")
     if questions[0].id_column is None:
         _require_pairs(sheet, questions)
     first = questions[0].column - 1

@@ -6,14 +6,10 @@ import unicodedata
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.formats.layout import (
-    Layout,
-    NamedColumns,
-    has_columns,
-)
-from tutortrace.serving.files.formats.own import with_chosen_columns
+from tutortrace.serving.files.formats.generic import with_column_overrides
+from tutortrace.serving.files.formats.layout import Layout, NamedColumns, has_columns
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.tables.delimited import Delimited
 from tutortrace.serving.files.tables.sheet import Sheet
 from tutortrace.serving.files.values.timestamps import AMBIGUOUS_ZONES, STARTED
@@ -39,7 +35,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         "bundle": f"shortened({problem})",
         "skills": skills,
     }
-    if column.every("Attempt At Step"):
+    if column.all("Attempt At Step"):
         outcome, first = column("Outcome"), f"number({column('Attempt At Step')}) = 1"
         time, seconds = column("Time"), f"number({column.optional('Duration (sec)')})"
         cells["timestamp"] = _zoned(time, column.optional("Time Zone"))
@@ -47,7 +43,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         cells["event_id"] = f"cell_name({column.optional('Transaction Id')})"
     else:  # one row a step, whose duration would include the later attempts
         outcome = column.optional("Correct First Attempt")
-        outcome = outcome if column.every("Correct First Attempt") else column("First Attempt")
+        outcome = outcome if column.all("Correct First Attempt") else column("First Attempt")
         start, time = column.optional("Step Start Time"), column("First Transaction Time")
         cells["timestamp"], first = f"cell_value({time})", "true"
         cells[STARTED] = f"cell_value({start})"
@@ -65,10 +61,10 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         cells=cells,
         is_answer=f"coalesce({first} AND truth({cells['correct']}) IS NOT NULL, false)",
         is_repeat=f"coalesce({sample} != {earliest}, false)",
-        others="not graded first attempts",
+        non_answers="not graded first attempts",
         notes=notes,
     )
-    return with_chosen_columns(layout, options)
+    return with_column_overrides(layout, options)
 
 
 def _zoned(time: str, zone: str) -> str:
@@ -89,7 +85,7 @@ def _knowledge_components(sheet: Sheet, chosen: str | None) -> tuple[str, list[s
             model = found[1] or found[2] or found[3]
             models.setdefault(model, []).append(f"unquoted(cell_name(c{i}))")
     wanted = chosen or "Default"
-    alike = [model for model in models if plain(model) == plain(wanted)]
+    alike = [model for model in models if normalized(model) == normalized(wanted)]
     if chosen is not None and not alike:
         listed = ", ".join(models) or "none"
         raise TutorTraceError(f"--skill-model {chosen}: the file's skill models are {listed}.")

@@ -3,8 +3,8 @@
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.files.formats.generic import with_column_overrides
 from tutortrace.serving.files.formats.layout import Layout, NamedColumns, has_columns
-from tutortrace.serving.files.formats.own import with_chosen_columns
 from tutortrace.serving.files.options import Format, ReadOptions
 from tutortrace.serving.files.tables.sheet import Sheet
 
@@ -41,13 +41,13 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         else f"if(solution IS NULL, 'item ' || {item}[:40] || ' is not in questions.csv', NULL)",
         is_answer=f"{given} IS NOT NULL",
         is_repeat=f"position > min(position) OVER (PARTITION BY {same})",
-        others="left unanswered",
+        non_answers="left unanswered",
         origins={
             "student_id": "each file's name",
             "correct": "'user_answer', against the answers in questions.csv",
         },
     )
-    return with_chosen_columns(layout, options)
+    return with_column_overrides(layout, options)
 
 
 def question_cells(db: duckdb.DuckDBPyConnection, sheet: Sheet) -> dict[str, str] | None:

@@ -5,12 +5,12 @@ from dataclasses import replace
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.formats import own
-from tutortrace.serving.files.formats.attempts import find_column
-from tutortrace.serving.files.formats.layout import Layout, not_this_format
+from tutortrace.serving.files.formats import generic
+from tutortrace.serving.files.formats.layout import Layout, format_error
+from tutortrace.serving.files.formats.quiz import find_column
 from tutortrace.serving.files.options import Format, ReadOptions
 from tutortrace.serving.files.tables import containers
-from tutortrace.serving.files.tables.columns import ALIASES, plain, spellings
+from tutortrace.serving.files.tables.columns import ALIASES, normalized, spellings
 from tutortrace.serving.files.tables.sheet import Sheet
 
 COLUMNS = {
@@ -21,12 +21,14 @@ COLUMNS = {
     "elapsed_ms": ["review_duration", "taken_millis"],
 }
 BUTTONS = ["again", "hard", "good", "easy"]
-NAMES = {plain(name) for names in COLUMNS.values() for name in names}
+NAMES = {normalized(name) for names in COLUMNS.values() for name in names}
 
 
 def matches(sheet: Sheet, options: ReadOptions) -> bool:
-    names = {plain(name) for name in sheet.header}
-    cards, ratings = (names & set(map(plain, COLUMNS[field])) for field in ("item_id", "correct"))
+    names = {normalized(name) for name in sheet.header}
+    cards, ratings = (
+        names & set(map(normalized, COLUMNS[field])) for field in ("item_id", "correct")
+    )
     outcomes = names & (spellings("correct", options.columns) | {"score"})
     return bool((cards or "reviewrating" in ratings) and ratings and outcomes <= ratings)
 
@@ -37,7 +39,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         found["item_id"] = find_column(sheet, options, "item_id", ["item_id", *ALIASES["item_id"]])
     for name in ("item_id", "correct"):
         if found[name] is None:
-            raise not_this_format(sheet, Format.FLASHCARDS, f"column {COLUMNS[name][0]!r}")
+            raise format_error(sheet, Format.FLASHCARDS, f"column {COLUMNS[name][0]!r}")
     sheet.load(db)
     cells = {name: f"cell_text(c{i})" for name, i in found.items() if i is not None}
     cells |= {
@@ -54,7 +56,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         f"SELECT min({rating}), max({rating}), countif({rating} = 5) FROM sheet"
     ).fetchall()
     if "correct" in options.columns and (most is None or most <= 1):
-        return own.read(db, sheet, options)  # the column holds outcomes after all
+        return generic.read(db, sheet, options)  # the column holds outcomes after all
     if fives or (least == 0 and most <= 1):
         raise TutorTraceError(
             f"{sheet.path}: its ratings run from {least:g} to {most:g}, which is another scale "
@@ -65,8 +67,8 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         cells=cells,
         problem=f"if({rating} IN (1, 2, 3, 4), NULL, 'the rating is not 1, 2, 3 or 4')",
         is_answer=f"{rating} IS DISTINCT FROM 0",
-        others="changes of a card's schedule by hand",
+        non_answers="changes of a card's schedule by hand",
     )
-    layout = own.with_chosen_columns(layout, options)
+    layout = generic.with_column_overrides(layout, options)
     outcome = {"correct": f"({rating} > 1)::VARCHAR"}
     return replace(layout, cells=layout.cells | outcome, origins=origins)

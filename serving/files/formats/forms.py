@@ -7,42 +7,39 @@ from typing import NamedTuple
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.formats.attempts import (
-    WRITTEN_TIME,
+from tutortrace.serving.files.formats.converted import table_rows
+from tutortrace.serving.files.formats.layout import Layout, format_error
+from tutortrace.serving.files.formats.quiz import (
     Question,
     Quiz,
-    columns_like,
-    find_column,
     question_id,
     quiz_name,
     read_quiz,
     student_column,
-)
-from tutortrace.serving.files.formats.converted import table_rows
-from tutortrace.serving.files.formats.layout import (
-    Layout,
-    not_this_format,
+    time_columns,
 )
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.tables.sheet import Sheet
 
 STUDENT = ["username", "email address", "email", "student_id"]
 SUBMITTED, STARTED = ["timestamp", "completion time"], ["start time"]
-NAMES = {plain(name) for name in [*STUDENT, *SUBMITTED, *STARTED, "total score", "total points"]}
+NAMES = {
+    normalized(name) for name in [*STUDENT, *SUBMITTED, *STARTED, "total score", "total points"]
+}
 HEADINGS = {  # of marks and of feedback, with the English word for marks
     "points": re.compile(r"(?P<kind>[^\W\d]+) ?[-:\N{EN DASH}] ?(?P<title>.*)"),  # Microsoft's
     "score": re.compile(r"(?P<title>.*?) ?\[(?P<kind>[^\[\]]+)\]"),  # Google's
 }
 
 
-class _Columns(NamedTuple):
+class _QuestionColumns(NamedTuple):
     title: str
     marks: int
     responses: int | None
 
 
-def _marked(header: list[str]) -> list[_Columns]:
+def _question_columns(header: list[str]) -> list[_QuestionColumns]:
     """The marks stand under `Title [Score]` or `Points - Title`.
 
     In another language the word is not known, but they stand between responses and feedback.
@@ -58,20 +55,20 @@ def _marked(header: list[str]) -> list[_Columns]:
             is_between = beside == i - 1 and titles.get(i + 1) == title
             if parts[i]["kind"].lower() == word or is_between:
                 text = parts[i]["title"] if beside is None else header[beside]
-                questions.append(_Columns(text, i, beside))
+                questions.append(_QuestionColumns(text, i, beside))
         if any(question.responses is not None for question in questions):
             return questions
     return questions  # Google's marks, from which someone took the responses
 
 
 def matches(sheet: Sheet, options: ReadOptions) -> bool:
-    return bool(_marked(sheet.header))
+    return bool(_question_columns(sheet.header))
 
 
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
-    marked = _marked(sheet.header)
+    marked = _question_columns(sheet.header)
     if not marked:
-        raise not_this_format(sheet, Format.FORMS, "marks such as 'Question [Score]' of a quiz")
+        raise format_error(sheet, Format.FORMS, "marks such as 'Question [Score]' of a quiz")
     name, notes = quiz_name(sheet, options)
     questions, seen = [], Counter[str]()
     for text, column, response in marked:
@@ -80,10 +77,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         label = title if seen[title] == 1 else f"{title} ({seen[title]})"
         questions.append(Question(question_id(name, label), column, text=text, response=response))
     first = max(marked[0].marks - 1, 0)
-    submitted = find_column(sheet, options, "timestamp", SUBMITTED)
-    started = find_column(sheet, options, "shown_at", STARTED)
-    if submitted is None and (times := columns_like(sheet, WRITTEN_TIME, first)[:2]):
-        started, submitted = times[0] if len(times) > 1 else None, times[-1]
+    started, submitted = time_columns(sheet, options, STARTED, SUBMITTED, first)
     student = student_column(sheet, options, STUDENT, first)
     for line, cells in table_rows(sheet):
         if cells[student].strip().lower() in ("anonymous", "anonym", "anonyme", "anónimo"):

@@ -1,6 +1,7 @@
 """What a format makes of its file: our fields, as SQL over the loaded table."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 import duckdb
@@ -8,7 +9,7 @@ import duckdb
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Interaction, Item
 from tutortrace.serving.files.options import Format, TimeUnit
-from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.tables.sheet import Sheet
 
 ITEM_TAGS = ("skills", "topic", "bundle")
@@ -24,16 +25,18 @@ class Layout:
     is_answer: str = "true"
     is_repeat: str = "false"
     problem: str = "NULL::VARCHAR"  # why the format cannot read a row
-    turn: str = "position"  # the order of answers that timestamps do not settle
-    costly: bool = True  # whether the SQL is worth running only once
-    choosable: tuple[str, ...] = LOG_FIELDS + POINT_FIELDS  # the fields that --column may name
+    order: str = "position"  # breaks ties between timestamps
+    materialize: bool = True  # whether the SQL is slow enough to store its result
+    mappable_fields: tuple[str, ...] = (
+        LOG_FIELDS + POINT_FIELDS
+    )  # the fields that --column may name
     groups_by_time: bool = False  # whether a group's name is completed by its timestamp
     time_unit: TimeUnit | None = None
     duration_unit: TimeUnit = TimeUnit.MILLISECONDS
-    others: str = ""  # what the rows that are not answers are
+    non_answers: str = ""  # what the rows that are not answers are
     passed_over: dict[str, int] = field(default_factory=dict)  # before loading, by what they are
-    origins: dict[str, str] = field(default_factory=dict)  # of fields whose SQL does not show it
-    unused: list[str] | None = None  # columns; left out, those that no SQL names
+    origins: dict[str, str] = field(default_factory=dict)  # where the SQL names no column
+    unused: list[str] | None = None  # by default, the columns that no SQL names
     item_defaults: list[Item] = field(default_factory=list)  # these never overwrite a field
     voided: list[str] = field(default_factory=list)  # ids of xAPI statements
     notes: list[str] = field(default_factory=list)
@@ -50,7 +53,7 @@ class Layout:
     def unused_columns(self) -> list[str]:
         if self.unused is not None:
             return self.unused
-        sql = [*self.cells.values(), self.source, self.is_answer, self.is_repeat, self.turn]
+        sql = [*self.cells.values(), self.source, self.is_answer, self.is_repeat, self.order]
         return other_columns(self.sheet, set(_positions(" ".join(sql))))
 
 
@@ -58,11 +61,11 @@ def _positions(sql: str) -> list[int]:
     return [int(number) for number in re.findall(r"\bc(\d+)\b", sql)]
 
 
-def other_columns(sheet: Sheet, used: set[int]) -> list[str]:
+def other_columns(sheet: Sheet, used: Container[int | None]) -> list[str]:
     return [name for i, name in enumerate(sheet.header) if name.strip() and i not in used]
 
 
-def expose_paths(db: duckdb.DuckDBPyConnection, sheet: Sheet, chosen: dict[str, str]) -> None:
+def add_path_columns(db: duckdb.DuckDBPyConnection, sheet: Sheet, chosen: dict[str, str]) -> None:
     """Adds a column to the loaded sheet for each dotted path, such as learner.id, that is named."""
     for path in dict.fromkeys(chosen.values()):
         column, _, inner = path.partition(".")
@@ -84,20 +87,22 @@ class NamedColumns:
     sheet: Sheet
     format: Format
 
-    def every(self, name: str) -> list[str]:
+    def all(self, name: str) -> list[str]:
         header = enumerate(self.sheet.header)
-        return [f"cell_text(c{i})" for i, own in header if plain(own) == plain(name)]
+        return [
+            f"cell_text(c{i})" for i, heading in header if normalized(heading) == normalized(name)
+        ]
 
     def optional(self, name: str) -> str:
-        return next(iter(self.every(name)), "NULL::VARCHAR")
+        return next(iter(self.all(name)), "NULL::VARCHAR")
 
     def __call__(self, name: str) -> str:
-        if not self.every(name):
-            raise not_this_format(self.sheet, self.format, f"column {name!r}")
+        if not self.all(name):
+            raise format_error(self.sheet, self.format, f"column {name!r}")
         return self.optional(name)
 
 
-def not_this_format(sheet: Sheet, format: Format, needed: str) -> TutorTraceError:
+def format_error(sheet: Sheet, format: Format, needed: str) -> TutorTraceError:
     return TutorTraceError(
         f"{sheet.path} has no {needed}, which the {format} format needs. "
         "To read it in our own columns, give --format tutortrace."
@@ -105,4 +110,4 @@ def not_this_format(sheet: Sheet, format: Format, needed: str) -> TutorTraceErro
 
 
 def has_columns(sheet: Sheet, names: set[str]) -> bool:
-    return names <= {plain(name) for name in sheet.header}
+    return names <= {normalized(name) for name in sheet.header}

@@ -7,28 +7,21 @@ from itertools import islice
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.formats.attempts import (
+from tutortrace.serving.files.formats.converted import table_rows
+from tutortrace.serving.files.formats.layout import Layout, format_error
+from tutortrace.serving.files.formats.quiz import (
     SAMPLE_ROWS,
     Question,
     Quiz,
     find_column,
-    is_blank,
     question_id,
-    read_mark,
     read_quiz,
     student_column,
 )
-from tutortrace.serving.files.formats.converted import table_rows
-from tutortrace.serving.files.formats.layout import (
-    Layout,
-    not_this_format,
-)
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.tables.columns import (
-    ALIASES,
-    plain,
-)
+from tutortrace.serving.files.tables.columns import ALIASES, normalized
 from tutortrace.serving.files.tables.sheet import Sheet
+from tutortrace.serving.files.values.marks import is_blank, read_mark
 from tutortrace.serving.files.values.names import is_summary, shortened
 
 STUDENT = [
@@ -48,7 +41,7 @@ NOT_QUESTIONS = re.compile(
     r"(sis)?(user|login)?id|class|section|group|year|age|gender|sex|grade|score|marks?|rank"
     r"|percent(age)?|comments?|notes?|attempt|total(score|marks|points)?|"
 )
-NAMES = {plain(name) for name in [*STUDENT, "name", "first name", "last name", "surname"]}
+NAMES = {normalized(name) for name in [*STUDENT, "name", "first name", "last name", "surname"]}
 WITH_MAXIMUM = re.compile(  # Q1 /2, Q1 (out of 2), Q1 [2 marks]
     r"(.+?)(?: +/ ?| ?[(\[](?:/ ?|out of |max:? ?)"
     r"|(?<=[^\W\d]\d)/|(?<=[^\W\d]\d\d)/| ?[(\[](?=[\d.,]+ ?[mp]))"
@@ -71,13 +64,13 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     submitted = find_column(sheet, options, "timestamp", SUBMITTED)
     labels = range(student + 1) if student is not None else range(0)
 
-    def is_other(cells: list[str]) -> str | None:
-        stated = any(MAXIMUM_ROW.fullmatch(plain(cells[i])) for i in labels)
+    def skip_reason(cells: list[str]) -> str | None:
+        stated = any(MAXIMUM_ROW.fullmatch(normalized(cells[i])) for i in labels)
         return "rows of maximum marks" if stated else None
 
-    maxima = next((cells for _, cells in table_rows(sheet) if is_other(cells)), None)
+    maxima = next((cells for _, cells in table_rows(sheet) if skip_reason(cells)), None)
     rows = [
-        cells for cells in sample if not is_other(cells) and not is_summary(cells[student or 0])
+        cells for cells in sample if not skip_reason(cells) and not is_summary(cells[student or 0])
     ]
     questions = []
     for i, heading in enumerate(" ".join(name.split()) for name in sheet.header):
@@ -91,7 +84,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         item_id = question_id(options.quiz, label) if options.quiz else shortened(label)
         questions.append(Question(item_id, i, stated.points if stated else None))
     if not questions:
-        raise not_this_format(sheet, Format.MATRIX, "column of marks")
+        raise format_error(sheet, Format.MATRIX, "column of marks")
     for item_id, count in Counter(question.item_id for question in questions).items():
         if count > 1:
             raise TutorTraceError(f"{sheet.path} has {count} columns {item_id!r}. Name each once.")
@@ -104,14 +97,14 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         submitted=submitted,
         name=options.quiz,
         is_grid=True,
-        is_other=is_other,
+        skip_reason=skip_reason,
     )
     return read_quiz(db, quiz, options)
 
 
 def _student(sheet: Sheet, options: ReadOptions, sample: list[list[str]]) -> int | None:
     """A known column, or else the first. A grid of marks alone has none."""
-    if any(PERSONAL.fullmatch(plain(name)) for name in sheet.header):
+    if any(PERSONAL.fullmatch(normalized(name)) for name in sheet.header):
         return student_column(sheet, options, STUDENT, len(sheet.header))
     found = find_column(sheet, options, "student_id", STUDENT)
     firsts = {row[0].strip() for row in sample if not is_blank(row[0])}
@@ -120,7 +113,7 @@ def _student(sheet: Sheet, options: ReadOptions, sample: list[list[str]]) -> int
 
 
 def _holds_marks(label: str, cells: list[str]) -> bool:
-    name = plain(label)
+    name = normalized(label)
     if is_summary(label) or name in NAMES or NOT_QUESTIONS.fullmatch(name):
         return False
     filled = [cell for cell in cells if not is_blank(cell)]

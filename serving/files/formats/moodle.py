@@ -6,31 +6,27 @@ from collections import Counter
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.formats.attempts import (
-    WRITTEN_TIME,
+from tutortrace.serving.files.formats.layout import Layout, format_error
+from tutortrace.serving.files.formats.quiz import (
     Question,
     Quiz,
-    columns_like,
-    find_column,
     question_id,
     quiz_name,
     read_quiz,
     student_column,
-)
-from tutortrace.serving.files.formats.layout import (
-    Layout,
-    not_this_format,
+    time_columns,
 )
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.tables.sheet import Sheet
 
 STUDENT = ["email address", "email", "username", "id number", "student_id", "user_id", "id"]
 SUBMITTED, STARTED = ["completed"], ["started", "started on"]
-NAMES = {plain(name) for name in [*STUDENT, *SUBMITTED, *STARTED, "first name", "state", "status"]}
-QUESTION = re.compile(
-    r"[^\W\d_]{1,10}[. ]+(\d[\w.]{0,15}) ?/ ?(\d+(?:[.,]\d+)?)"
-)  # Q. 1 /2.00, F 1 /2,00
+NAMES = {
+    normalized(name) for name in [*STUDENT, *SUBMITTED, *STARTED, "first name", "state", "status"]
+}
+# Q. 1 /2.00, F 1 /2,00
+QUESTION = re.compile(r"[^\W\d_]{1,10}[. ]+(\d[\w.]{0,15}) ?/ ?(\d+(?:[.,]\d+)?)")
 
 
 def _headings(sheet: Sheet) -> dict[int, re.Match[str]]:
@@ -45,17 +41,14 @@ def matches(sheet: Sheet, options: ReadOptions) -> bool:
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
     headings = _headings(sheet)
     if not headings:
-        raise not_this_format(sheet, Format.MOODLE, "marks such as 'Q. 1 /1.00' of a Grades report")
+        raise format_error(sheet, Format.MOODLE, "marks such as 'Q. 1 /1.00' of a Grades report")
     for number, count in Counter(found[1] for found in headings.values()).items():
         if count > 1:
             raise TutorTraceError(
                 f"{sheet.path} has question {number} twice. Keep one quiz a file."
             )
     name, notes = quiz_name(sheet, options)
-    submitted = find_column(sheet, options, "timestamp", SUBMITTED)
-    started = find_column(sheet, options, "shown_at", STARTED)
-    if submitted is None and (times := columns_like(sheet, WRITTEN_TIME, min(headings))):
-        started, submitted = times[0] if len(times) > 1 else None, times[-1]
+    started, submitted = time_columns(sheet, options, STARTED, SUBMITTED, min(headings))
     questions = [
         Question(question_id(name, f"Q. {found[1]}"), i, float(found[2].replace(",", ".")))
         for i, found in headings.items()

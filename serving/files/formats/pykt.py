@@ -3,23 +3,18 @@
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.formats.attempts import is_blank
 from tutortrace.serving.files.formats.converted import (
+    AnswerRow,
     Entries,
-    Row,
     convert,
-    is_too_long,
+    has_extra_cells,
     table_rows,
 )
-from tutortrace.serving.files.formats.layout import (
-    Layout,
-    has_columns,
-    not_this_format,
-    other_columns,
-)
+from tutortrace.serving.files.formats.layout import Layout, format_error, has_columns, other_columns
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.tables.sheet import Sheet
+from tutortrace.serving.files.values.marks import is_blank
 
 NAMES = {"uid", "questions", "concepts", "responses", "timestamps", "selectmasks"}
 LISTS = ("questions", "concepts", "responses", "timestamps", "usetimes", "selectmasks", "isrepeat")
@@ -32,8 +27,8 @@ def matches(sheet: Sheet, options: ReadOptions) -> bool:
 
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
     if not matches(sheet, options):
-        raise not_this_format(sheet, Format.PYKT, "columns 'uid', 'questions' and 'responses'")
-    names = [plain(name) for name in sheet.header]
+        raise format_error(sheet, Format.PYKT, "columns 'uid', 'questions' and 'responses'")
+    names = [normalized(name) for name in sheet.header]
     if "qidxs" in names:
         raise TutorTraceError(
             f"{sheet.path} repeats each history for every question. Give test_sequences.csv."
@@ -42,12 +37,17 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     items = "questions" if "questions" in lists else "concepts"
 
     def entries() -> Entries:
-        held: tuple[int, Row] | None = None  # further skills may follow, even in the next row
+        pending: tuple[int, AnswerRow] | None = (
+            None  # further skills may follow, even in the next row
+        )
         for line, cells in table_rows(sheet):
             values = {name: _split(cells[i]) for name, i in lists.items()}
             values = {name: listed for name, listed in values.items() if listed}
-            if is_too_long(sheet, cells) or len({len(listed) for listed in values.values()}) > 1:
-                yield line, Row(cells[student], problem="the row's lists differ in length")
+            if (
+                has_extra_cells(sheet, cells)
+                or len({len(listed) for listed in values.values()}) > 1
+            ):
+                yield line, AnswerRow(cells[student], problem="the row's lists differ in length")
                 continue
             for step in (
                 dict(zip(values, v, strict=True)) for v in zip(*values.values(), strict=True)
@@ -57,13 +57,16 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
                 row = _answer(cells[student], step, items)
                 if step.get("selectmasks") == PADDING:
                     yield line, "steps that a window repeats"
-                elif step.get("isrepeat") == "1" and held and held[1][:2] == row[:2]:
-                    held = held[0], held[1]._replace(skills=f"{held[1].skills};{row.skills}")
+                elif step.get("isrepeat") == "1" and pending and pending[1][:2] == row[:2]:
+                    pending = (
+                        pending[0],
+                        pending[1]._replace(skills=f"{pending[1].skills};{row.skills}"),
+                    )
                     yield line, "further skills of an answer"
                 else:
-                    yield from [held] if held else []
-                    held = line, row
-        yield from [held] if held else []
+                    yield from [pending] if pending else []
+                    pending = line, row
+        yield from [pending] if pending else []
 
     sources = {"student_id": "uid", "item_id": items, "correct": "responses"}
     sources |= {"skills": "concepts", "timestamp": "timestamps", "elapsed_ms": "usetimes"}
@@ -75,9 +78,9 @@ def _split(cell: str) -> list[str]:
     return [] if is_blank(cell) else [value.strip() for value in cell.strip(" []").split(",")]
 
 
-def _answer(student_id: str, step: dict[str, str], items: str) -> Row:
+def _answer(student_id: str, step: dict[str, str], items: str) -> AnswerRow:
     known = {name: value for name, value in step.items() if value not in (PADDING, "NA")}
-    return Row(
+    return AnswerRow(
         student_id,
         known.get(items, ""),
         known.get("responses", ""),

@@ -2,8 +2,8 @@
 
 import duckdb
 
+from tutortrace.serving.files.formats.generic import with_column_overrides
 from tutortrace.serving.files.formats.layout import Layout, NamedColumns, has_columns
-from tutortrace.serving.files.formats.own import with_chosen_columns
 from tutortrace.serving.files.options import Format, ReadOptions, TimeUnit
 from tutortrace.serving.files.tables.sheet import Sheet
 
@@ -41,10 +41,10 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         },
         is_answer=is_answer,
         time_unit=TimeUnit.MILLISECONDS,
-        others="lectures",
+        non_answers="lectures",
         origins={
             "elapsed_ms": "'prior_question_elapsed_time' of the next group",
             "saw_explanation": "'prior_question_had_explanation' of the next group",
         },
     )
-    return with_chosen_columns(layout, options)
+    return with_column_overrides(layout, options)

@@ -19,7 +19,7 @@ from tutortrace.serving.files.values.names import shortened
 
 ANSWER_VERBS = ("answered", "responded", "evaluated")
 QUIZZES, COURSES = ("assessment", "quiz"), ("course",)
-WHOLES = ("attempt", "module", *QUIZZES, *COURSES)  # activities whose parts are the answers
+CONTAINERS = ("attempt", "module", *QUIZZES, *COURSES)  # activities whose parts are the answers
 NAMESPACE = uuid.UUID("5b0c6f0e-6d0b-4f0e-9d55-2f6a3c1e7a41")  # of the ids that we derive
 MILLISECOND = timedelta(milliseconds=1)
 _DURATION = TypeAdapter(timedelta)
@@ -49,15 +49,15 @@ class StatementReader:
         """`occasion` tells a later answer from a resend, if nothing in the statement does."""
         self._stored_id, self._pass_mark, self._zone = stored_id, pass_mark, zone
         self._occasion = occasion
-        self._alike: Counter[str] = Counter()
-        self._places: dict[tuple[str, str], dict[str, int]] = {}
+        self._occurrences: Counter[str] = Counter()
+        self._group_items: dict[tuple[str, str], dict[str, int]] = {}
 
     def read(self, value: Any) -> Statement:
         """Never raises: a statement that cannot be read comes back with its `problem`."""
         given = _text(value, "id")
         statement_id = event_id(given) if given else str(uuid.uuid4())
         try:
-            verb = _last_word(_text(value, "verb", "id"))
+            verb = _iri_name(_text(value, "verb", "id"))
             if not verb or not isinstance(_at(value, "object"), dict):
                 raise ValueError("it is not a statement with a verb and an object")
             if verb == "voided":
@@ -84,7 +84,7 @@ class StatementReader:
             "item_id": shortened(_object_id(value)),
             "correct": (score or 0) >= self._pass_mark if success is None else success,
             "score": score,
-            "timestamp": self._moment(value.get("timestamp") or value.get("stored")),
+            "timestamp": self._timestamp(value.get("timestamp") or value.get("stored")),
             "elapsed_ms": _elapsed(_text(result, "duration")),
             "group_id": _group(value),
         }
@@ -92,7 +92,7 @@ class StatementReader:
         fields["event_id"] = event_id(given_id) if given_id else self._derived_id(fields, result)
         answer = Interaction.model_validate(fields)
         if answer.group_id:  # a longer quiz is cut to the limit of a group
-            places = self._places.setdefault((answer.student_id, answer.group_id), {})
+            places = self._group_items.setdefault((answer.student_id, answer.group_id), {})
             if part := places.setdefault(answer.item_id, len(places)) // limits.GROUP:
                 answer.group_id = shortened(f"{answer.group_id}, part {part + 1}")
         return answer
@@ -102,11 +102,11 @@ class StatementReader:
         kept = {name: field for name, field in fields.items() if name != "correct"}
         content = json.dumps([kept, _success(result), _text(result, "response")])
         if "timestamp" not in fields and not fields.get("elapsed_ms"):
-            self._alike[content] += 1
-            content += f"{self._occasion} {self._alike[content]}"
+            self._occurrences[content] += 1
+            content += f"{self._occasion} {self._occurrences[content]}"
         return str(uuid.uuid5(NAMESPACE, content))
 
-    def _moment(self, text: Any) -> int | None:
+    def _timestamp(self, text: Any) -> int | None:
         if text is None:
             return None
         try:
@@ -151,12 +151,12 @@ def _number(value: Any, *path: str) -> float | None:
     return number
 
 
-def _last_word(iri: str) -> str:
+def _iri_name(iri: str) -> str:
     return re.split("[/#]", iri.rstrip("/"))[-1].lower()
 
 
 def _type(activity: Any) -> str:
-    return _last_word(_text(activity, "definition", "type"))
+    return _iri_name(_text(activity, "definition", "type"))
 
 
 def _object_id(value: dict[str, Any]) -> str:
@@ -167,10 +167,11 @@ def _object_id(value: dict[str, Any]) -> str:
 
 def _is_question(activity: dict[str, Any]) -> bool:
     """Open edX's GroupActivity and H5P's compound sum up parts that have their own statements."""
-    is_whole = (
-        _type(activity) in WHOLES or _text(activity, "definition", "interactionType") == "compound"
+    is_container = (
+        _type(activity) in CONTAINERS
+        or _text(activity, "definition", "interactionType") == "compound"
     )
-    return _text(activity, "objectType").lower() in ("", "activity") and not is_whole
+    return _text(activity, "objectType").lower() in ("", "activity") and not is_container
 
 
 def _student(actor: Any) -> str:
@@ -217,25 +218,25 @@ def _elapsed(duration: str) -> int | None:
     return elapsed if elapsed >= 0 else None
 
 
-def _surroundings(value: dict[str, Any], *relations: str) -> list[Any]:
+def _context_activities(value: dict[str, Any], *relations: str) -> list[Any]:
     listed = [_at(value, "context", "contextActivities", relation) for relation in relations]
-    return [one for some in listed if some for one in (some if isinstance(some, list) else [some])]
+    return [a for entry in listed if entry for a in (entry if isinstance(entry, list) else [entry])]
 
 
 def _group(value: dict[str, Any]) -> str | None:
     """Moodle names the attempt. Open edX refers each part to the whole problem's statement."""
-    around = _surroundings(value, "parent", "grouping", "other")
-    found = next((_text(activity, "id") for activity in around if _type(activity) == "attempt"), "")
+    related = _context_activities(value, "parent", "grouping", "other")
+    found = next((_text(a, "id") for a in related if _type(a) == "attempt"), "")
     # Other senders' attempts span a whole lesson, whose answers were not asked together.
     found = found if "attempt.php" in found else ""
-    if not found and any(_text(activity, "objectType") == "GroupActivity" for activity in around):
+    if not found and any(_text(a, "objectType") == "GroupActivity" for a in related):
         found = _text(value, "context", "statement", "id") or _text(value, "timestamp")
-    if not found and _last_word(_text(value, "verb", "id")) == "evaluated":
+    if not found and _iri_name(_text(value, "verb", "id")) == "evaluated":
         found = _text(value, "context", "statement", "id")
     return shortened(found) or None
 
 
-def _wording(activity: Any, key: str) -> str:
+def _localized_text(activity: Any, key: str) -> str:
     """The English text of a language map, or else its first."""
     texts = _at(activity, "definition", key)
     texts = texts if isinstance(texts, dict) else {"": texts}
@@ -245,11 +246,15 @@ def _wording(activity: Any, key: str) -> str:
 
 
 def _item(value: dict[str, Any], item_id: str) -> Item:
-    around = [a for a in _surroundings(value, "parent", "grouping") if _type(a) != "attempt"]
-    quizzes, courses = ([a for a in around if _type(a) in kinds] for kinds in (QUIZZES, COURSES))
-    parents = [a for a in _surroundings(value, "parent") if _type(a) in ("", "cmi.interaction")]
-    text = _wording(value["object"], "description") or _wording(value["object"], "name")
-    topics = (_wording(activity, "name") or _text(activity, "id") for activity in quizzes + courses)
+    related = [a for a in _context_activities(value, "parent", "grouping") if _type(a) != "attempt"]
+    quizzes, courses = ([a for a in related if _type(a) in kinds] for kinds in (QUIZZES, COURSES))
+    parents = [
+        a for a in _context_activities(value, "parent") if _type(a) in ("", "cmi.interaction")
+    ]
+    text = _localized_text(value["object"], "description") or _localized_text(
+        value["object"], "name"
+    )
+    topics = (_localized_text(a, "name") or _text(a, "id") for a in quizzes + courses)
     fields = {
         "text": text[: limits.TEXT_LENGTH],
         "topic": shortened(next(topics, "")),

@@ -10,13 +10,13 @@ from itertools import islice
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.formats.attempts import read_mark
-from tutortrace.serving.files.formats.converted import Entries, Row, convert
+from tutortrace.serving.files.formats.converted import AnswerRow, Entries, convert
 from tutortrace.serving.files.formats.layout import Layout
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.files.tables import containers
-from tutortrace.serving.files.tables.columns import plain, spellings
+from tutortrace.serving.files.tables.columns import normalized, spellings
 from tutortrace.serving.files.tables.sheet import COLUMNS, TITLE_LINES, Sheet
+from tutortrace.serving.files.values.marks import read_mark
 
 NAMES: set[str] = set()
 LINES = {
@@ -53,7 +53,7 @@ def _count(cell: str) -> int | None:
     return int(float(cell)) if float(cell).is_integer() else None
 
 
-def _size(sheet: Sheet) -> int | None:
+def _lines_per_student(sheet: Sheet) -> int | None:
     """The number of lines for each student that the most of the first students fit."""
     lines = [cells for _, cells in islice(_lines(sheet), 60)]
 
@@ -82,11 +82,14 @@ def _size(sheet: Sheet) -> int | None:
 def matches(sheet: Sheet, options: ReadOptions) -> bool:
     """A table with a header has a line of words, which these files have at most in a title."""
     named = spellings("student_id", options.columns) | spellings("item_id", options.columns)
-    return not named & {plain(name) for name in sheet.header[:COLUMNS]} and _size(sheet) is not None
+    return (
+        not named & {normalized(name) for name in sheet.header[:COLUMNS]}
+        and _lines_per_student(sheet) is not None
+    )
 
 
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
-    size, stem = _size(sheet) or 3, containers.stem(sheet.path)
+    size, stem = _lines_per_student(sheet) or 3, containers.stem(sheet.path)
 
     def entries() -> Entries:
         lines = _lines(sheet)
@@ -111,7 +114,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
                 fields["skills"] = [cell.replace("_", ";") for cell in fields["skills"]]
             for values in zip(*fields.values(), strict=False):
                 cells = dict(zip(fields, values, strict=True))
-                yield block["correct"][0], Row(student_id, **cells)
+                yield block["correct"][0], AnswerRow(student_id, **cells)
 
     origins = {name: f"line {n} of each student's {size}" for n, name in enumerate(LINES[size], 2)}
     student = "line 1" if size == 6 else "the file's name and the student's place in it"

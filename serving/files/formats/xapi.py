@@ -8,8 +8,8 @@ import duckdb
 
 from tutortrace.schemas import clock
 from tutortrace.schemas.records import Interaction, Item
-from tutortrace.serving.files.formats.converted import Entries, Row, convert
-from tutortrace.serving.files.formats.layout import Layout, has_columns, not_this_format
+from tutortrace.serving.files.formats.converted import AnswerRow, Entries, convert
+from tutortrace.serving.files.formats.layout import Layout, format_error, has_columns
 from tutortrace.serving.files.formats.statements import Statement, StatementReader
 from tutortrace.serving.files.options import Format, ReadOptions
 from tutortrace.serving.files.tables.json_sheet import JsonSheet
@@ -35,7 +35,7 @@ def matches(sheet: Sheet, options: ReadOptions) -> bool:
 
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
     if not isinstance(sheet, JsonSheet):
-        raise not_this_format(sheet, Format.XAPI, "suffix .json or .jsonl")
+        raise format_error(sheet, Format.XAPI, "suffix .json or .jsonl")
 
     def statements() -> Iterator[tuple[int, Statement]]:
         zone = ZoneInfo(options.time_zone) if options.time_zone else UTC
@@ -57,7 +57,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     def entries() -> Entries:
         for number, statement in statements():
             if statement.problem:
-                yield number, Row(problem=statement.problem)
+                yield number, AnswerRow(problem=statement.problem)
             elif statement.answer is None:
                 yield number, "statements that are no marked answer"
             elif statement.answer.event_id in voided:
@@ -69,8 +69,8 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     return convert(db, sheet, entries, ORIGINS, [], item_defaults=defaults, voided=sorted(voided))
 
 
-def _row(answer: Interaction) -> Row:
+def _row(answer: Interaction) -> AnswerRow:
     fields = answer.model_dump(exclude_none=True)
     if answer.timestamp is not None:
         fields["timestamp"] = clock.to_iso(answer.timestamp)
-    return Row(**{name: guarded(str(value)) for name, value in fields.items()})
+    return AnswerRow(**{name: guarded(str(value)) for name, value in fields.items()})

@@ -14,7 +14,7 @@ from tutortrace.serving.features.history import NO_GROUP, History
 from tutortrace.serving.files.values import cells
 
 PIECE = 100_000  # answers in memory at once, unless one student has more
-MANY_TIES = 0.1  # of the answers, sharing a timestamp outside any group
+TIED_SHARE = 0.1  # warn if more of the ungrouped answers than this share a timestamp
 
 SQL_TYPES = {
     "correct": "BOOLEAN",
@@ -53,7 +53,7 @@ class AnswerTable:
     def _index(self, group_ties: bool) -> None:
         """Makes `answers` from the table `parsed`."""
         self._sort()
-        self._settle_ties(group_ties)
+        self._group_ties(group_ties)
         students = self.db.execute("SELECT student_id, size FROM students ORDER BY 1").fetchall()
         self.student_ids: list[str] = [student_id for student_id, _ in students]
         self.sizes = np.array([size for _, size in students], np.int64)
@@ -72,11 +72,11 @@ class AnswerTable:
             CREATE TABLE answers AS
             SELECT student, item, position, {", ".join(Answer._fields)}
             FROM parsed JOIN students USING (student_id) JOIN items USING (item_id)
-            ORDER BY student, timestamp NULLS FIRST, turn, position;
+            ORDER BY student, timestamp NULLS FIRST, sequence, position;
             DROP TABLE parsed"""
         )
 
-    def _settle_ties(self, as_groups: bool) -> None:
+    def _group_ties(self, as_groups: bool) -> None:
         self.db.execute(
             """CREATE TABLE ties AS SELECT student, timestamp, count(*) AS size FROM answers
             WHERE timestamp IS NOT NULL AND group_id IS NULL GROUP BY ALL HAVING size > 1"""
@@ -90,7 +90,7 @@ class AnswerTable:
                 WHERE group_id IS NULL AND answers.student = ties.student
                     AND answers.timestamp = ties.timestamp"""
             )
-        elif tied > MANY_TIES * total:
+        elif tied > TIED_SHARE * total:
             self._notes.append(
                 f"Warning: {tied / total:.0%} of the answers share a timestamp with another of the "
                 "same student, and are taken in the order of their rows. If they were asked "
@@ -146,7 +146,7 @@ class StoredAnswers(AnswerTable):
         super().__init__(folder)
         types = {name: SQL_TYPES.get(name, "VARCHAR") for name in ("student_id", *Answer._fields)}
         columns = ", ".join(f"{name} {kind}" for name, kind in types.items())
-        self.db.execute(f"CREATE TABLE parsed (position BIGINT, turn BIGINT, {columns})")
+        self.db.execute(f"CREATE TABLE parsed (position BIGINT, sequence BIGINT, {columns})")
         values = ", ".join(f"row[{i}]::{kind}" for i, kind in enumerate(types.values(), 2))
         remaining = map(tuple, rows)
         while piece := list(islice(remaining, PIECE)):

@@ -1,4 +1,4 @@
-"""The one way in for a log of answers. It is checked and sorted on disk, then read in pieces."""
+"""Reads a log of answers: checks it, and sorts it on the disk."""
 
 import csv
 import json
@@ -18,12 +18,12 @@ from tutortrace.serving.files.catalogue.item_file import (
 from tutortrace.serving.files.formats.layout import ITEM_TAGS, LOG_FIELDS, POINT_FIELDS
 from tutortrace.serving.files.logs.answer_table import AnswerTable
 from tutortrace.serving.files.logs.parse import parse_answers
-from tutortrace.serving.files.logs.skill_rows import merge_skill_rows, repeat_warnings
+from tutortrace.serving.files.logs.repeated_rows import merge_skill_rows, repeat_warnings
 from tutortrace.serving.files.opening import open_log
 from tutortrace.serving.files.options import Format, ReadOptions
 from tutortrace.serving.files.values import cells
-from tutortrace.serving.files.values.names import lookalike_warnings, require_same_numbers
-from tutortrace.serving.files.values.skill_lists import with_one_encoding
+from tutortrace.serving.files.values.names import check_float_ids, lookalike_warnings
+from tutortrace.serving.files.values.skill_lists import merge_unicode_variants
 from tutortrace.serving.files.writing.outputs import require_safe
 
 
@@ -44,10 +44,8 @@ class Log(AnswerTable):
         require_safe([options.bad_rows], self.sources)
         self.item_files = [read_item_file(self.db, file, options) for file in item_files]
         layout = formats.MODULES[self.format].read(self.db, sheet, options)
-        for field in options.columns.keys() - {
-            *layout.choosable,
-            *(ITEM_FIELDS if item_file else ()),
-        }:
+        mappable = {*layout.mappable_fields, *(ITEM_FIELDS if item_file else ())}
+        for field in options.columns.keys() - mappable:
             if field in LOG_FIELDS + POINT_FIELDS:
                 raise TutorTraceError(
                     f"--column {field} does not apply to the {self.format} format."
@@ -57,11 +55,8 @@ class Log(AnswerTable):
         self.voided: list[str] = layout.voided  # ids of xAPI statements
 
         parsed = parse_answers(self.db, layout, options)
-        self.columns, self.passed_over, self._notes = (
-            parsed.columns,
-            parsed.passed_over,
-            parsed.notes,
-        )
+        self.columns, self.passed_over = parsed.columns, parsed.passed_over
+        self._notes = parsed.notes
         if options.stored_id:
             self._rename_students(options.stored_id)
         if self.format is Format.TUTORTRACE:
@@ -73,10 +68,10 @@ class Log(AnswerTable):
         self.skipped, self._bad_rows = 0, options.bad_rows
         self._drop_bad_rows()
         listed = [item for file in self.item_files for item in file.items]
-        self.item_updates = with_one_encoding(self._carried_items() + listed)
+        self.item_updates = merge_unicode_variants(self._answered_items() + listed)
         self._index(options.group_ties)
         self._refuse_long_groups()
-        require_same_numbers(self.item_ids, [item.item_id for item in listed])
+        check_float_ids(self.item_ids, [item.item_id for item in listed])
 
     @property
     def notes(self) -> list[str]:
@@ -159,7 +154,7 @@ class Log(AnswerTable):
             reason = f"no good row; see {self._bad_rows}"
         raise TutorTraceError(f"{self.sheet.path} has {reason}.")
 
-    def _carried_items(self) -> list[Item]:
+    def _answered_items(self) -> list[Item]:
         """Every item answered, with the tags of its last row that has them."""
         tags = ", ".join(f"arg_max(nullif({tag}, ''), position)" for tag in ITEM_TAGS)
         query = f"SELECT max(position), item_id, {tags} FROM parsed GROUP BY item_id ORDER BY 2"

@@ -1,5 +1,6 @@
 """Turns a layout's text into the typed table `parsed`, with a `problem` for each bad row."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import duckdb
@@ -9,11 +10,11 @@ from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.formats.layout import ITEM_TAGS, LOG_FIELDS, Layout
 from tutortrace.serving.files.options import ReadOptions, TimeUnit
 from tutortrace.serving.files.values.names import SUMMARY
-from tutortrace.serving.files.values.timestamps import STARTED, TIME_FIELDS, read_moments
+from tutortrace.serving.files.values.timestamps import STARTED, TIME_FIELDS, parse_timestamps
 
 IDS = ("student_id", "item_id", "group_id", "event_id")
-MANY_BAD = 0.2  # of the outcomes; from here on they are a scale, and not slips
-HASTY_MS = 200  # a median duration below this is likelier in seconds
+BAD_SHARE = 0.2  # more bad outcomes than this mean another scale, and not typing errors
+SHORT_MS = 200  # a median duration below this is likelier in seconds
 
 
 @dataclass(frozen=True)
@@ -27,28 +28,29 @@ class Parsed:
 def parse_answers(db: duckdb.DuckDBPyConnection, layout: Layout, options: ReadOptions) -> Parsed:
     options = replace(options, time_unit=options.time_unit or layout.time_unit)
     texts = [f"{layout.cells.get(f, 'NULL::VARCHAR')} AS {f}_text" for f in (*LOG_FIELDS, STARTED)]
-    kind = "TABLE" if layout.costly else "VIEW"
+    kind = "TABLE" if layout.materialize else "VIEW"
     db.execute(
         f"""CREATE {kind} rows AS
-        SELECT position, malformed, {layout.turn} AS turn, {", ".join(texts)},
+        SELECT position, malformed, {layout.order} AS sequence, {", ".join(texts)},
             malformed OR {layout.is_answer} AS is_answer, {layout.is_repeat} AS is_repeat,
             {layout.problem} AS unreadable
         FROM {layout.source} WHERE NOT blank;
         CREATE VIEW cells AS FROM rows WHERE is_answer AND NOT is_repeat"""
     )
-    ((repeats, others),) = db.execute(
+    ((repeats, non_answers),) = db.execute(
         "SELECT countif(is_answer AND is_repeat), countif(NOT is_answer) FROM rows"
     ).fetchall()
     units, notes = _type_cells(db, layout, options)
-    db.execute(f"DROP VIEW cells; DROP {kind} rows; DROP TABLE sheet; DROP TABLE IF EXISTS moments")
+    db.execute(
+        f"DROP VIEW cells; DROP {kind} rows; DROP TABLE sheet; DROP TABLE IF EXISTS text_times"
+    )
     columns = {
         name: f"{origin} ({units[name]})" if units.get(name) else origin
         for name, origin in layout.columns().items()
     }
-    passed_over = layout.passed_over | (
-        {f"rows that are {layout.others}": others} if others else {}
-    )
-    return Parsed(repeats or 0, passed_over, columns, layout.notes + notes)
+    passed_over = Counter(layout.passed_over)
+    passed_over[f"rows that are {layout.non_answers}"] = non_answers or 0
+    return Parsed(repeats or 0, dict(+passed_over), columns, layout.notes + notes)
 
 
 def _type_cells(
@@ -60,8 +62,8 @@ def _type_cells(
         "FROM (SELECT truth(correct_text) AS credit FROM cells) WHERE credit > 0 AND credit < 1"
     ).fetchall()
     if options.bad_rows:
-        _require_our_scale(db, layout)
-    moments, unit = read_moments(db, str(layout.sheet.path), options), layout.duration_unit
+        _check_outcome_scale(db, layout)
+    times, unit = parse_timestamps(db, str(layout.sheet.path), options), layout.duration_unit
     amount = "quantity(elapsed_ms_text)"
     if unit is not TimeUnit.MILLISECONDS:  # in 12,345 seconds, the comma starts the decimals
         amount = f"coalesce(number(elapsed_ms_text), {amount})"
@@ -70,7 +72,7 @@ def _type_cells(
         "credit": "truth(correct_text)",
         "correct": f"credit >= {options.pass_mark}",
         "score": "coalesce(number(score_text), credit)" if fractions else "number(score_text)",
-        **moments.values,
+        **times.values,
         "group_id": "group_id_text || coalesce(' at ' || timestamp, '')"
         if layout.groups_by_time
         else "group_id_text",
@@ -82,17 +84,17 @@ def _type_cells(
     typed = ", ".join(f"{sql} AS {field}" for field, sql in values.items())
     db.execute(
         f"""CREATE TABLE parsed AS
-        SELECT position, turn, {", ".join(LOG_FIELDS)}, duration < 0 AS negative,
+        SELECT position, sequence, {", ".join(LOG_FIELDS)}, duration < 0 AS negative,
             CASE {" ".join(_checks(layout))} END AS problem
-        FROM (SELECT cells.*, {typed} FROM cells {moments.joins})"""
+        FROM (SELECT cells.*, {typed} FROM cells {times.joins})"""
     )
-    notes = moments.notes + _duration_warnings(db, layout, options)
+    notes = times.notes + _duration_warnings(db, layout, options)
     if failing:
         notes.append(f"Answers with partial credit below --pass-mark, and so wrong: {failing:,}.")
-    return moments.units | {"elapsed_ms": unit.name.lower()}, notes
+    return times.units | {"elapsed_ms": unit.name.lower()}, notes
 
 
-def _require_our_scale(db: duckdb.DuckDBPyConnection, layout: Layout) -> None:
+def _check_outcome_scale(db: duckdb.DuckDBPyConnection, layout: Layout) -> None:
     """Skipping the other values of a scale such as 1 to 5 would keep the worst answers as right."""
     ((rows, bad, above, kinds, example),) = db.execute(
         """SELECT count(*), countif(bad), count(*) FILTER (credit > 1),
@@ -101,7 +103,7 @@ def _require_our_scale(db: duckdb.DuckDBPyConnection, layout: Layout) -> None:
                 coalesce(credit NOT BETWEEN 0 AND 1, true) AS bad
             FROM cells WHERE cell_value(correct_text) IS NOT NULL AND unreadable IS NULL)"""
     ).fetchall()
-    many = max(1, MANY_BAD * rows)
+    many = max(1, BAD_SHARE * rows)
     if rows and (above > many or (bad > many and kinds == 1)):
         raise TutorTraceError(
             f"{layout.sheet.path}: {bad:,} of {rows:,} outcomes are not from 0 to 1, such as "
@@ -113,17 +115,17 @@ def _require_our_scale(db: duckdb.DuckDBPyConnection, layout: Layout) -> None:
 def _duration_warnings(
     db: duckdb.DuckDBPyConnection, layout: Layout, options: ReadOptions
 ) -> list[str]:
-    ((negative, hasty, timed),) = db.execute(
-        f"SELECT countif(negative), countif(elapsed_ms BETWEEN 1 AND {HASTY_MS}), "
+    ((negative, short, timed),) = db.execute(
+        f"SELECT countif(negative), countif(elapsed_ms BETWEEN 1 AND {SHORT_MS}), "
         "countif(elapsed_ms > 0) FROM parsed WHERE problem IS NULL"
     ).fetchall()
     notes = []
     if negative:
         notes.append(f"Warning: negative durations are taken as unknown: {negative:,}.")
     assumed = layout.duration_unit is TimeUnit.MILLISECONDS and not options.duration_unit
-    if assumed and timed and hasty > timed / 2:
+    if assumed and timed and short > timed / 2:
         notes.append(
-            f"Warning: most durations are under {HASTY_MS} milliseconds. If they are in seconds, "
+            f"Warning: most durations are under {SHORT_MS} milliseconds. If they are in seconds, "
             "give --duration-unit s."
         )
     return notes
@@ -168,12 +170,12 @@ def _checks(layout: Layout) -> list[str]:
     ]
     # Where decimal commas are usual, points group thousands. Milliseconds are whole as a rule.
     separator = layout.sheet.saved_separator
-    doubtful = dict.fromkeys(TIME_FIELDS, "." if separator == ";" else "")
+    ambiguous_marks = dict.fromkeys(TIME_FIELDS, "." if separator == ";" else "")
     if layout.duration_unit is TimeUnit.MILLISECONDS:
-        doubtful["elapsed_ms"] = "" if separator == "," else ".,"
+        ambiguous_marks["elapsed_ms"] = "" if separator == "," else ".,"
     else:
-        doubtful["elapsed_ms"] = "." if separator == ";" else ","
-    for field, marks in doubtful.items():
+        ambiguous_marks["elapsed_ms"] = "." if separator == ";" else ","
+    for field, marks in ambiguous_marks.items():
         grouped = rf"regexp_full_match({field}_text, '[1-9]\d{{0,2}}[{marks}]\d{{3}}')"
         reason = "could have thousands or decimals; save it without a separator"
         checks += [bad(field, grouped, reason)] if marks else []

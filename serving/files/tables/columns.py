@@ -19,35 +19,37 @@ ALIASES = {
 }
 
 
-def plain(name: str) -> str:
+def normalized(name: str) -> str:
     """A column name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def spellings(field: str, chosen: dict[str, str]) -> set[str]:
     names = [chosen[field]] if field in chosen else [field, *ALIASES.get(field, [])]
-    return {plain(name) for name in names}
+    return {normalized(name) for name in names}
 
 
 def match_columns(
     header: Sequence[str], fields: Collection[str], chosen: dict[str, str], source: str
 ) -> dict[str, int]:
     """The position of each field that the header has. Our own name outranks its aliases."""
-    names = [plain(name) for name in header]
-    taken = {plain(name) for name in chosen.values()}
+    names = [normalized(name) for name in header]
+    taken = {normalized(name) for name in chosen.values()}
     positions = {}
     for field in fields:
         if field in chosen:
             found = [i for i, name in enumerate(header) if name.strip() == chosen[field]]
-            found = found or [i for i, name in enumerate(names) if name == plain(chosen[field])]
+            found = found or [
+                i for i, name in enumerate(names) if name == normalized(chosen[field])
+            ]
         else:
             free = spellings(field, chosen) - taken
             found = [i for i, name in enumerate(names) if name in free]
-            found = [i for i in found if names[i] == plain(field)] or found
+            found = [i for i in found if names[i] == normalized(field)] or found
         if len(found) > 1:
-            rivals = " and ".join(repr(header[i]) for i in found)
+            candidates = " and ".join(repr(header[i]) for i in found)
             raise TutorTraceError(
-                f"{source}: {rivals} could each be {field}. "
+                f"{source}: {candidates} could each be {field}. "
                 f"Choose with --column {field}=NAME, or rename one."
             )
         if found:
@@ -55,13 +57,13 @@ def match_columns(
     return positions
 
 
-def missing_column(
+def missing_column_error(
     field: str, header: Sequence[str], chosen: dict[str, str], source: str, advice: str = ""
 ) -> TutorTraceError:
-    have = ", ".join(repr(name[:60]) for name in header[:30])
+    listed = ", ".join(repr(name[:60]) for name in header[:30])
     if field in chosen:
-        return TutorTraceError(f"{source} has no column {chosen[field]!r}. It has {have}.")
+        return TutorTraceError(f"{source} has no column {chosen[field]!r}. It has {listed}.")
     return TutorTraceError(
-        f"{source} has no {field} column. It has {have}. Name it with --column {field}=NAME."
+        f"{source} has no {field} column. It has {listed}. Name it with --column {field}=NAME."
         f"{advice}"
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.columns import normalized
 
 File = Path | zipfile.Path
 
@@ -57,7 +57,7 @@ def binary(file: File) -> Iterator[Any]:
 
 @contextmanager
 def text(file: File, encoding: str, errors: str = "strict") -> Iterator[IO[str]]:
-    codec = "utf-8-sig" if plain(encoding) == "utf8" else encoding
+    codec = "utf-8-sig" if normalized(encoding) == "utf8" else encoding
     try:
         "".encode(codec)
     except LookupError:

@@ -69,15 +69,20 @@ class Delimited(Sheet):
         super().load(db)
         joined = "concat(*COLUMNS('^c\\d+$'))"
         if db.execute(f"SELECT 1 FROM sheet WHERE contains({joined}, chr(10)) LIMIT 1").fetchall():
-            self.require_closed_quotes()
+            self._require_closed_quotes()
 
     def records(self) -> Iterator[Record]:
-        return self.records_of(self.path, self.header_line)
+        checked = False
+        for record in self.records_of(self.path, self.header_line):
+            if not checked and "\n" in "".join(record.cells):
+                self._require_closed_quotes()
+                checked = True
+            yield record
 
     def all_records(self) -> Iterator[Record]:
         return self.records_of(self.path, 0 if self._fence is None else self._fence + 1)
 
-    def require_closed_quotes(self) -> None:
+    def _require_closed_quotes(self) -> None:
         """A quote that is never closed swallows the rows after it into one cell."""
         for _ in self.records_of(self.path, self.header_line, strict=True):
             pass
@@ -126,8 +131,8 @@ def _up_to_fence(lines: Iterator[str], file: File) -> Iterator[str]:
 class StudentFiles(Sheet):
     """Files with one header, each named after its student."""
 
-    def __init__(self, path: File, first: Delimited, every: Sequence[File]) -> None:
-        self.path, self.first, self.every = path, first, every
+    def __init__(self, path: File, first: Delimited, files: Sequence[File]) -> None:
+        self.path, self.first, self.files = path, first, files
         self.header = ["student_id", *first.header]
 
     @property
@@ -135,7 +140,7 @@ class StudentFiles(Sheet):
         return self.first.separator
 
     def records(self) -> Iterator[Record]:
-        for file in self.every:
+        for file in self.files:
             student_id = containers.stem(file)
             for _, line, cells in self.first.records_of(file, self.first.header_line, strict=True):
                 yield Record(file, line, [student_id if any(cells) else "", *cells])

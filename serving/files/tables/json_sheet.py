@@ -6,12 +6,12 @@ from typing import Any
 
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.tables import containers
-from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.tables.containers import File
 from tutortrace.serving.files.tables.sheet import COLUMNS, Record, Sheet
 from tutortrace.serving.files.tables.typed_sheets import as_text
 from tutortrace.serving.files.values.cells import guarded
-from tutortrace.serving.files.values.json_values import TooDeepError, parse_json
+from tutortrace.serving.files.values.json_values import TooDeepError, json_or_none, parse_json
 
 
 class JsonSheet(Sheet):
@@ -48,7 +48,7 @@ class JsonSheet(Sheet):
             )
         if containers.kind(self.path) != ".json" and first.strip() not in ("[", "{"):
             return None
-        if second and _parsed(first) is not None:
+        if second and json_or_none(first) is not None:
             return None
         with containers.text(self.path, self.encoding) as file:
             text = file.read()
@@ -61,7 +61,7 @@ class JsonSheet(Sheet):
         """An API wraps its rows in an object, as in {"statements": [...], "more": ""}."""
         if isinstance(value, dict):
             lists = [v for v in value.values() if isinstance(v, list) and v]
-            if len(lists) == 1 and sum(plain(name) in self._known for name in value) < 2:
+            if len(lists) == 1 and sum(normalized(name) in self._known for name in value) < 2:
                 wrapped = all(isinstance(entry, dict) for entry in lists[0])
                 return lists[0] if wrapped and "parts" not in value else [value]
         return value if isinstance(value, list) and value else [value]
@@ -96,10 +96,3 @@ class JsonSheet(Sheet):
             except UnicodeEncodeError:  # an escape gave half a character
                 cells = [*empty, json.dumps(value)]
             yield Record(self.path, number, cells)
-
-
-def _parsed(line: str) -> Any:
-    try:
-        return parse_json(line)
-    except ValueError:
-        return None

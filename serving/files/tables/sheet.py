@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.tables.columns import plain
+from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.tables.containers import File
 
 TITLE_LINES = 50  # searched for the header
@@ -37,9 +37,8 @@ class Sheet(ABC):
 
     path: File
     header: list[str]
-    objects: Mapping[str, str] = MappingProxyType(
-        {}
-    )  # columns that hold objects, and a key of each
+    # The columns that hold objects, each with one of its keys as an example.
+    objects: Mapping[str, str] = MappingProxyType({})
     separator, quote = ",", '"'
     LINE = "line"
     MALFORMED = "the row has more cells than the header"
@@ -50,14 +49,14 @@ class Sheet(ABC):
 
     @property
     def saved_separator(self) -> str:
-        """Of the user's file, which hints at its decimal mark."""
+        """The separator in the user's file, which hints at its decimal mark."""
         return self.separator
 
     def all_records(self) -> Iterator[Record]:
         """The rows from the top, for a file that may have no header."""
         return self.records()
 
-    def require_narrow(self) -> None:
+    def check_column_limit(self) -> None:
         if len(self.header) > COLUMNS:
             raise TutorTraceError(f"{self.path} has more than {COLUMNS:,} columns, the limit.")
 
@@ -66,7 +65,7 @@ class Sheet(ABC):
         writer.writerows(row.cells for row in self.records())
 
     def load(self, db: duckdb.DuckDBPyConnection) -> None:
-        self.require_narrow()
+        self.check_column_limit()
         ((database,),) = db.execute(
             "SELECT path FROM duckdb_databases() WHERE NOT internal"
         ).fetchall()
@@ -111,7 +110,7 @@ def header_rank(cells: Sequence[str], known: Mapping[str, int]) -> tuple[int, in
 
     The first cell does not count as filled, since a header often leaves its corner empty.
     """
-    names = {plain(name) for name in set(cells[:COLUMNS])} & known.keys()
-    if len(names) == 1 and plain(cells[0]) not in names:  # as likely a student's response
+    names = {normalized(name) for name in set(cells[:COLUMNS])} & known.keys()
+    if len(names) == 1 and normalized(cells[0]) not in names:  # as likely a student's response
         names = set()
     return sum(known[name] for name in names), len(cells) - 1 - cells[1:].count("")

@@ -15,14 +15,14 @@ from tutortrace.serving.files.tables import containers
 from tutortrace.serving.files.tables.containers import File
 from tutortrace.serving.files.tables.sheet import TITLE_LINES, Record, Sheet, header_rank
 
-WHOLE = 2**53  # below this, a float without a fraction was a whole number
+MAX_EXACT = 2**53  # a float holds every whole number below this
 
 
 def as_text(value: Any) -> str:
     match value:
         case None:
             return ""
-        case float() if value.is_integer() and abs(value) < WHOLE:
+        case float() if value.is_integer() and abs(value) < MAX_EXACT:
             return str(int(value))
         case list() | dict():
             return json.dumps(value, default=str)
@@ -56,9 +56,9 @@ class Workbook(Sheet):
         if not headers:
             raise TutorTraceError(f"{path} is empty.")
         name, self.header_row = best = max(headers, key=headers.__getitem__)
-        rivals = {other for (other, _), rank in headers.items() if rank[0] == headers[best][0] > 0}
-        if len(rivals) > 1:
-            listed = " and ".join(map(repr, sorted(rivals)))
+        fitting = {other for (other, _), rank in headers.items() if rank[0] == headers[best][0] > 0}
+        if len(fitting) > 1:
+            listed = " and ".join(map(repr, sorted(fitting)))
             raise TutorTraceError(f"{path}: the sheets {listed} both fit. Choose with --sheet.")
         self.rows = tabs[name]
         self.header = [*map(as_text, self.rows[self.header_row])]
@@ -76,9 +76,7 @@ class Parquet(Sheet):
 
     def __init__(self, path: File, db: duckdb.DuckDBPyConnection) -> None:
         self.path, self.db, self._source = path, db.cursor(), [glob.escape(str(path))]
-        with containers.binary(
-            path
-        ):  # for the same message as any other file that cannot be opened
+        with containers.binary(path):  # gives the usual message if the file cannot be opened
             columns = self._query("DESCRIBE FROM read_parquet(?)").fetchall()
         self.header = [name for name, *_ in columns]
         self.objects = {
@@ -97,7 +95,7 @@ class Parquet(Sheet):
             raise TutorTraceError(f"{self.path} is not Parquet: {error}".split("\n")[0]) from None
 
     def load(self, db: duckdb.DuckDBPyConnection) -> None:
-        self.require_narrow()
+        self.check_column_limit()
         self._query(
             f"""CREATE OR REPLACE TABLE sheet AS
             SELECT row_number() OVER () - 1 AS position, *, false AS malformed,
@@ -116,6 +114,6 @@ def _as_sql_text(column: str, kind: str) -> str:
     if kind.endswith(("]", ")")) and not kind.startswith("DECIMAL"):
         return f"to_json({column})::VARCHAR"
     if kind in ("FLOAT", "DOUBLE"):
-        whole = f"{column} = trunc({column}) AND abs({column}) < {WHOLE}"
+        whole = f"{column} = trunc({column}) AND abs({column}) < {MAX_EXACT}"
         return f"if({whole}, {column}::BIGINT::VARCHAR, {column}::VARCHAR)"
     return f"guarded({column}::VARCHAR)"

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from tutortrace.schemas import limits
-from tutortrace.serving.files.values.names import KEPT_LENGTH
+from tutortrace.serving.files.values.names import PREFIX_LENGTH
 
 # A spreadsheet would run text that starts with = + - or @, and a reader would trim outer spaces.
 # Such text is written behind an apostrophe, which `cell_text` takes off again.
@@ -39,10 +39,10 @@ CREATE MACRO cell_name(x) AS CASE
 CREATE MACRO unquoted(x) AS CASE
     WHEN x LIKE '"%"' THEN replace(x[2:-2], '""', '"') ELSE x END;
 CREATE MACRO finite(x) AS CASE WHEN isfinite(x) THEN x END;
-CREATE MACRO narrow(x) AS translate(x, wide_digits(), '0123456789.-');
+CREATE MACRO ascii_digits(x) AS translate(x, wide_digits(), '0123456789.-');
 CREATE MACRO number(x) AS coalesce(
     finite(try_cast(x AS DOUBLE)),
-    finite(try_cast(narrow(replace(rtrim(x, '% '), ',', '.')) AS DOUBLE))
+    finite(try_cast(ascii_digits(replace(rtrim(x, '% '), ',', '.')) AS DOUBLE))
         / if(ends_with(x, '%'), 100, 1)
 );
 CREATE MACRO truth(x) AS CASE
@@ -91,7 +91,7 @@ def connect(folder: Path) -> duckdb.DuckDBPyConnection:
         CREATE MACRO missing_words() AS {MISSING}; CREATE MACRO no_name_words() AS {NO_NAME};
         CREATE MACRO wide_digits() AS '{WIDE_DIGITS}';
         CREATE MACRO shortened(x) AS
-            if(length(x) > {limits.ID_LENGTH}, x[:{KEPT_LENGTH}] || '~' || sha256(x)[:12], x);
+            if(length(x) > {limits.ID_LENGTH}, x[:{PREFIX_LENGTH}] || '~' || sha256(x)[:12], x);
         {MACROS}"""
     )
     return connection

@@ -31,3 +31,10 @@ def parse_json(text: str) -> Any:
     if level:
         raise TooDeepError
     return value
+
+
+def json_or_none(text: str) -> Any:
+    try:
+        return parse_json(text)
+    except ValueError:
+        return None

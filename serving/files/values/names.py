@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from tutortrace.schemas import limits
 from tutortrace.schemas.errors import TutorTraceError
 
-KEPT_LENGTH = limits.ID_LENGTH - 13  # leaves room for a tilde and twelve digits of a hash
+PREFIX_LENGTH = limits.ID_LENGTH - 13  # leaves room for a tilde and twelve digits of a hash
 SUMMARY = re.compile(
     r"((grand|overall|group|class) )?(totals?|sum|average|mean|median|avg|count)( score| marks?)?:?"
     r"|summe|gesamt(durchschnitt)?|mittelwert|totaux|moyenne( globale)?|promedio( general)?",
@@ -20,7 +20,7 @@ def shortened(name: str) -> str:
     """Returns the name, or its start and a hash of the whole, which keeps long names distinct."""
     if len(name) <= limits.ID_LENGTH:
         return name
-    return f"{name[:KEPT_LENGTH]}~{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+    return f"{name[:PREFIX_LENGTH]}~{hashlib.sha256(name.encode()).hexdigest()[:12]}"
 
 
 def is_summary(label: str) -> bool:
@@ -28,18 +28,20 @@ def is_summary(label: str) -> bool:
     return SUMMARY.fullmatch(label.strip(" *\xa0")) is not None
 
 
-def _whole(name: str) -> str:
+def _without_zero_decimals(name: str) -> str:
     return re.sub(r"^(\d+)[.,]0+$", r"\1", name)
 
 
-def require_same_numbers(answered: Collection[str], listed: Collection[str]) -> None:
+def check_float_ids(answered: Collection[str], listed: Collection[str]) -> None:
     """Raises if an answered item has no entry only because one side wrote 1 as 1.0."""
-    unanswered = {_whole(item_id): item_id for item_id in set(listed).difference(answered)}
+    unanswered = {
+        _without_zero_decimals(item_id): item_id for item_id in set(listed).difference(answered)
+    }
     for item_id in sorted(set(answered).difference(listed)):
-        if twin := unanswered.get(_whole(item_id)):
+        if other := unanswered.get(_without_zero_decimals(item_id)):
             raise TutorTraceError(
-                f"The items have the id {twin!r} where the answers have {item_id!r}. Ids are text, "
-                "so these would be two items. Save both columns as text or as whole numbers."
+                f"The items have the id {other!r} where the answers have {item_id!r}. Ids are "
+                "text, so these would be two items. Save both columns as text or as whole numbers."
             )
 
 
@@ -47,7 +49,7 @@ def lookalike_warnings(kind: str, names: Iterable[str]) -> list[str]:
     """Names that differ only in case, accent encoding or a final point are rarely meant to."""
     first: dict[str, str] = {}
     for name in names:
-        key = _whole(unicodedata.normalize("NFKC", name).casefold()).rstrip(".")
+        key = _without_zero_decimals(unicodedata.normalize("NFKC", name).casefold()).rstrip(".")
         if first.setdefault(key, name) != name:
             return [
                 f"Warning: the {kind} {first[key]!a} and {name!a} look alike, and are kept "

@@ -3,11 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from tutortrace.schemas.records import Item
-from tutortrace.serving.files.values.json_values import parse_json
+from tutortrace.serving.files.values.json_values import json_or_none
 from tutortrace.serving.files.values.names import lookalike_warnings, shortened
 
 ELEMENT = r"""'([^']*+)'|"([^"]*+)"|(-?\d++(?:\.\d++)?+)"""
@@ -17,10 +16,7 @@ BARE_LIST = re.compile(r"[\[{][\w\s-]++(?:,[\w\s-]++)++[\]}]")
 
 
 def skills_in(cell: str) -> list[Any]:
-    names: list[Any] | None = None
-    if cell.startswith("["):
-        with suppress(ValueError):
-            names = parse_json(cell)
+    names = json_or_none(cell) if cell.startswith("[") else None
     if names is None:
         if PRINTED_LIST.fullmatch(cell):
             names = ["".join(parts) for parts in re.findall(ELEMENT, cell)]
@@ -30,14 +26,14 @@ def skills_in(cell: str) -> list[Any]:
     return [shortened(name) if isinstance(name, str) else name for name in names]
 
 
-def with_one_encoding(items: list[Item]) -> list[Item]:
+def merge_unicode_variants(items: list[Item]) -> list[Item]:
     """A skill whose accents come both composed and apart, as macOS writes them, is one skill."""
     names = {name for item in items for name in item.skills or ()}
     composed = {name: unicodedata.normalize("NFC", name) for name in names}
-    twins = {name: other for name, other in composed.items() if other != name and other in names}
+    variants = {name: other for name, other in composed.items() if other != name and other in names}
     return [
-        item.model_copy(update={"skills": list({twins.get(s, s): None for s in item.skills})})
-        if item.skills and not twins.keys().isdisjoint(item.skills)
+        item.model_copy(update={"skills": list({variants.get(s, s): None for s in item.skills})})
+        if item.skills and not variants.keys().isdisjoint(item.skills)
         else item
         for item in items
     ]

@@ -13,10 +13,10 @@ from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.options import DateOrder, ReadOptions, TimeUnit
 
 TIME_FIELDS = ("timestamp", "shown_at")
-STARTED = "started"  # a format's own field, which only gives the duration up to the timestamp
+STARTED = "started"  # a start time that is only used to work out the duration
 RELATIVE_ORIGIN = 946_684_800_000  # 2000-01-01, for times that count from an unknown moment
 
-# Abbreviations such as EDT are read as these zones use them, but for those that others use too.
+# Abbreviations such as EDT take their offsets from these zones, except the ambiguous ones.
 USUAL_ZONES = """America/New_York America/Chicago America/Denver America/Los_Angeles
     America/Anchorage America/Halifax America/St_Johns Pacific/Honolulu Europe/Lisbon Europe/Berlin
     Europe/Athens Europe/Moscow Africa/Lagos Africa/Maputo Africa/Nairobi Africa/Johannesburg
@@ -71,33 +71,35 @@ CREATE OR REPLACE MACRO named_parts(x) AS lower(strip_accents(x))
 
 
 @dataclass
-class Moments:
+class TimestampSql:
     values: dict[str, str] = field(default_factory=dict)  # SQL for each time field
     joins: str = ""  # that the SQL needs
     units: dict[str, str] = field(default_factory=dict)  # how each was read, in words
     notes: list[str] = field(default_factory=list)
 
 
-def read_moments(db: duckdb.DuckDBPyConnection, path: str, options: ReadOptions) -> Moments:
-    moments, written = Moments(), []
+def parse_timestamps(
+    db: duckdb.DuckDBPyConnection, path: str, options: ReadOptions
+) -> TimestampSql:
+    times, written = TimestampSql(), []
     # Most logs are in ISO 8601, which a cast reads. Other forms are read once for each text.
     offset = r"(Z|[+-]\d\d(:\d\d)?)" + ("" if options.time_zone else "?")
     iso = rf"\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?{offset}"
     for name in (*TIME_FIELDS, STARTED):
         text = f"{name}_text"
         as_seconds = f"number * 1000 BETWEEN {clock.EARLIEST} AND {clock.latest() * 100}"
-        ((least, seconds, casts, others),) = db.execute(
+        ((least, seconds, iso_texts, others),) = db.execute(
             f"""SELECT min(number), avg(({as_seconds})::INT) >= 0.5, countif(is_iso),
                 countif(number IS NULL AND NOT is_iso)
             FROM (SELECT regexp_full_match({text}, '{iso}') AS is_iso,
                 if(is_iso, NULL, quantity({text})) AS number FROM cells WHERE {text} IS NOT NULL)"""
         ).fetchall()
         forms, units = [], []
-        if casts:
+        if iso_texts:
             cast = f"epoch_ms(try_cast({text} AS TIMESTAMPTZ))"
             forms.append(f"if(regexp_full_match({text}, '{iso}'), {cast}, NULL)")
         if least is not None:
-            sql, unit = _counted(f"quantity({text})", least, seconds, options, moments.notes)
+            sql, unit = _numeric_times(f"quantity({text})", least, seconds, options, times.notes)
             forms.append(sql)
             units.append(unit)
         if others:
@@ -105,22 +107,20 @@ def read_moments(db: duckdb.DuckDBPyConnection, path: str, options: ReadOptions)
                 f"SELECT {text} AS text FROM cells "
                 f"WHERE NOT regexp_full_match({text}, '{iso}') AND quantity({text}) IS NULL"
             )
-            moments.joins += f" LEFT JOIN moments AS {name}_in ON {name}_in.text = {text}"
-            forms.append(f"{name}_in.moment")
-        if casts or others:
+            times.joins += f" LEFT JOIN text_times AS {name}_in ON {name}_in.text = {text}"
+            forms.append(f"{name}_in.ms")
+        if iso_texts or others:
             units.append(f"dates, in {options.time_zone or 'UTC'} unless they give a zone")
-        moments.values[name] = f"coalesce({', '.join([*forms, 'NULL::BIGINT'])})"
-        moments.units[name] = " and ".join(units)
-    if written and (order := _read_written(db, " UNION ALL ".join(written), path, options)):
+        times.values[name] = f"coalesce({', '.join([*forms, 'NULL::BIGINT'])})"
+        times.units[name] = " and ".join(units)
+    if written and (order := _parse_text_times(db, " UNION ALL ".join(written), path, options)):
         words = "day first" if order is DateOrder.DAY_FIRST else "month first"
-        moments.units = {
-            k: v.replace("dates,", f"dates, {words},") for k, v in moments.units.items()
-        }
-    moments.notes = list(dict.fromkeys(moments.notes))
-    return moments
+        times.units = {k: v.replace("dates,", f"dates, {words},") for k, v in times.units.items()}
+    times.notes = list(dict.fromkeys(times.notes))
+    return times
 
 
-def _counted(
+def _numeric_times(
     number: str, least: float, in_seconds: bool, options: ReadOptions, notes: list[str]
 ) -> tuple[str, str]:
     """SQL for times that are numbers, and their unit and origin in words."""
@@ -140,10 +140,10 @@ def _counted(
     return sql, words
 
 
-def _read_written(
+def _parse_text_times(
     db: duckdb.DuckDBPyConnection, texts: str, path: str, options: ReadOptions
 ) -> DateOrder | None:
-    """Makes the table `moments` of each text. Returns the order of day and month, if it matters."""
+    """Fills the table `text_times`. Returns the order of day and month, if it matters."""
     db.execute(
         f"""{MACROS}
         CREATE TABLE written AS
@@ -158,13 +158,13 @@ def _read_written(
     }
     months = _month_words()
     db.execute(
-        f"""CREATE TABLE moments AS
+        f"""CREATE TABLE text_times AS
         WITH zones AS (SELECT unnest($zones::VARCHAR[]) AS zone,
-                unnest($names::VARCHAR[]) AS name, unnest($offsets::BIGINT[]) AS ahead),
+                unnest($names::VARCHAR[]) AS name, unnest($offsets::BIGINT[]) AS utc_offset),
             months AS (SELECT unnest($words) AS word, unnest($months) AS month),
             parts AS (SELECT *, named_parts(local) AS part FROM written)
         SELECT text,
-            if(name IS NULL, epoch_ms(wall) - ahead, epoch_ms(timezone(name, wall))) AS moment
+            if(name IS NULL, epoch_ms(wall) - utc_offset, epoch_ms(timezone(name, wall))) AS ms
         FROM (SELECT text, zone, CASE
                 WHEN numeric_date(local)
                 THEN ordered_date(local, '{"%m/%d" if order is DateOrder.MONTH_FIRST else "%d/%m"}')

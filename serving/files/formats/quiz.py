@@ -1,32 +1,29 @@
 """What quiz exports share: a row for each attempt, and a column of marks for each question."""
 
-import math
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple
 
 import duckdb
 
 from tutortrace.schemas import limits
 from tutortrace.schemas.records import Item
 from tutortrace.serving.files.formats.converted import (
+    AnswerRow,
     Entries,
-    Row,
     convert,
-    is_too_long,
+    has_extra_cells,
     table_rows,
 )
 from tutortrace.serving.files.formats.layout import Layout, other_columns
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.files.tables import containers
-from tutortrace.serving.files.tables.columns import match_columns, missing_column, plain
+from tutortrace.serving.files.tables.columns import match_columns, missing_column_error, normalized
 from tutortrace.serving.files.tables.sheet import Sheet
-from tutortrace.serving.files.values.cells import MISSING, RIGHT, WRONG, guarded
+from tutortrace.serving.files.values.cells import guarded
+from tutortrace.serving.files.values.marks import is_blank, read_mark
 from tutortrace.serving.files.values.names import is_summary, shortened
 
 SAMPLE_ROWS = 200  # searched for a column that has no name we know
@@ -36,34 +33,11 @@ ABSENT = ("abs", "absent", "ex", "excused", "exempt")
 BLANK, UNMARKED = "questions left blank or not shown", "answers without a mark"
 
 
-class Mark(NamedTuple):
-    points: float
-    maximum: float | None = None
-
-
-@lru_cache(maxsize=4096)
-def read_mark(text: str) -> Mark | None:
-    """Reads 2, 0,5, 50%, 1.00 / 2 and words such as true."""
-    text = unicodedata.normalize("NFKC", text).strip().lstrip("'").lower()
-    if text in RIGHT or text in WRONG:
-        return Mark(float(text in RIGHT), None if text.isdecimal() else 1.0)
-    points, slash, maximum = text.replace("%", "/100").replace(",", ".").partition("/")
-    try:
-        mark = Mark(float(points), float(maximum) if slash else None)
-    except ValueError:
-        return None
-    return mark if math.isfinite(mark.points + (mark.maximum or 0)) else None
-
-
-def is_blank(text: str) -> bool:
-    return text.strip().lstrip("'").lower() in ("", ".", "\N{EN DASH}", "\N{EM DASH}", *MISSING)
-
-
 @dataclass(frozen=True)
 class Question:
     item_id: str
     column: int  # of its marks
-    maximum: float | None = None  # left out, the mark's own, or else the highest that anyone got
+    maximum: float | None = None  # by default, the mark's own, or else the highest that anyone got
     text: str | None = None
     response: int | None = None  # the column of what the student gave
     id_column: int | None = None  # where each row names its own item
@@ -79,13 +53,13 @@ class Quiz:
     sheet: Sheet
     questions: list[Question]
     item_origin: str  # how item ids are made, in words
-    student: int | None  # left out, each row is a student
+    student: int | None  # None where each row is a student
     submitted: int | None = None
     started: int | None = None
     name: str | None = None
     is_grid: bool = False  # typed by hand: its marks are checked strictly, and a row is no attempt
     is_pending: Callable[[Question, list[str]], bool] = lambda question, cells: False
-    is_other: Callable[[list[str]], str | None] = lambda cells: None  # what such a row is
+    skip_reason: Callable[[list[str]], str | None] = lambda cells: None
     notes: list[str] = field(default_factory=list)
 
 
@@ -110,16 +84,31 @@ def find_column(sheet: Sheet, options: ReadOptions, name: str, known: Sequence[s
     if name in options.columns:
         found = match_columns(sheet.header, [name], options.columns, str(sheet.path))
         if name not in found:
-            raise missing_column(name, sheet.header, options.columns, str(sheet.path))
+            raise missing_column_error(name, sheet.header, options.columns, str(sheet.path))
         return found[name]
-    names = [plain(own) for own in sheet.header]
-    return next((names.index(plain(own)) for own in known if plain(own) in names), None)
+    names = [normalized(heading) for heading in sheet.header]
+    return next((names.index(alias) for alias in map(normalized, known) if alias in names), None)
 
 
 def columns_like(sheet: Sheet, pattern: re.Pattern[str], before: int) -> list[int]:
     """Headers are in the site's language, but addresses and times look the same in all."""
     sample = [cells for _, cells in islice(table_rows(sheet), SAMPLE_ROWS)]
     return [i for i in range(before) if any(pattern.fullmatch(row[i].strip()) for row in sample)]
+
+
+def time_columns(
+    sheet: Sheet,
+    options: ReadOptions,
+    started: Sequence[str],
+    submitted: Sequence[str],
+    before: int,
+) -> tuple[int | None, int | None]:
+    """The columns of an attempt's start and end, by these names or else by their values."""
+    start = find_column(sheet, options, "shown_at", started)
+    end = find_column(sheet, options, "timestamp", submitted)
+    if end is None and (times := columns_like(sheet, WRITTEN_TIME, before)[:2]):
+        return times[0] if len(times) > 1 else None, times[-1]
+    return start, end
 
 
 def student_column(sheet: Sheet, options: ReadOptions, known: Sequence[str], before: int) -> int:
@@ -129,12 +118,12 @@ def student_column(sheet: Sheet, options: ReadOptions, known: Sequence[str], bef
         found = next(iter(columns_like(sheet, EMAIL, before)), None)
     if found is None:
         advice = " People's names are stored only if you choose their column."
-        raise missing_column("student_id", sheet.header, {}, str(sheet.path), advice)
+        raise missing_column_error("student_id", sheet.header, {}, str(sheet.path), advice)
     return found
 
 
 def read_quiz(db: duckdb.DuckDBPyConnection, quiz: Quiz, options: ReadOptions) -> Layout:
-    sheet, reader = quiz.sheet, _Reader(quiz, options.max_points)
+    sheet, reader = quiz.sheet, _QuizReader(quiz, options.max_points)
     columns = {"student_id": quiz.student, "timestamp": quiz.submitted, "shown_at": quiz.started}
     origins = {name: repr(sheet.header[i]) for name, i in columns.items() if i is not None}
     origins.setdefault("student_id", "the file's name and the line")
@@ -143,14 +132,14 @@ def read_quiz(db: duckdb.DuckDBPyConnection, quiz: Quiz, options: ReadOptions) -
     origins["correct"] = f"marks over their maximum, in {len(marks):,} columns from {marks[0]} on"
     if reader.grouped:
         origins["group_id"] = "each attempt"
-    used = {*columns.values(), *(i for q in quiz.questions for i in reader.columns_of(q))}
+    used = {i for q in quiz.questions for i in (q.column, q.response, q.id_column)}
     layout = convert(
         db,
         sheet,
         reader.entries,
         origins,
-        other_columns(sheet, {i for i in used if i is not None}),
-        choosable=tuple(columns),
+        other_columns(sheet, used.union(columns.values())),
+        mappable_fields=tuple(columns),
         groups_by_time=True,
     )
     layout.item_defaults.extend(reader.items())
@@ -163,31 +152,27 @@ def read_quiz(db: duckdb.DuckDBPyConnection, quiz: Quiz, options: ReadOptions) -
     return layout
 
 
-class _Reader:
+class _QuizReader:
     def __init__(self, quiz: Quiz, max_points: float | None) -> None:
         self.quiz, self.max_points = quiz, max_points
         self.grouped = not quiz.is_grid or quiz.submitted is not None
         self.maximum_assumed = False
         self._answered: dict[str, Question] = {}
         self._highest: dict[str, float] = {}
-        self._wordless: set[str] = set()  # items that earn points with no text, such as pictures
+        self._textless: set[str] = set()  # items whose responses have no text, such as pictures
         if any(question.response is not None for question in quiz.questions):
-            self._survey()
+            self._scan_marks()
 
-    @staticmethod
-    def columns_of(question: Question) -> tuple[int | None, ...]:
-        return question.column, question.response, question.id_column
-
-    def _survey(self) -> None:
+    def _scan_marks(self) -> None:
         for _, cells in table_rows(self.quiz.sheet):
-            for question in () if self._other(cells) else self.quiz.questions:
+            for question in () if self._skip_reason(cells) else self.quiz.questions:
                 mark, item_id = read_mark(cells[question.column]), question.item_in(cells)
                 if mark and mark.points > 0:
                     self._highest[item_id] = max(mark.points, self._highest.get(item_id, 0))
                     if question.response is not None and not cells[question.response].strip():
-                        self._wordless.add(item_id)
+                        self._textless.add(item_id)
 
-    def _other(self, cells: list[str]) -> str | None:
+    def _skip_reason(self, cells: list[str]) -> str | None:
         """What the row is, if it is no finished attempt."""
         quiz = self.quiz
         student = "" if quiz.student is None else cells[quiz.student].strip()
@@ -195,15 +180,15 @@ class _Reader:
             return "rows of totals or averages"
         if not quiz.is_grid and quiz.submitted is not None and is_blank(cells[quiz.submitted]):
             return "rows that are no finished attempt"
-        return quiz.is_other(cells)
+        return quiz.skip_reason(cells)
 
     def entries(self) -> Entries:
         quiz, attempts = self.quiz, Counter[tuple[str, str]]()
         for line, cells in table_rows(quiz.sheet):
-            if is_too_long(quiz.sheet, cells):
-                yield line, Row(problem=quiz.sheet.MALFORMED)
-            elif other := self._other(cells):
-                yield line, other
+            if has_extra_cells(quiz.sheet, cells):
+                yield line, AnswerRow(problem=quiz.sheet.MALFORMED)
+            elif reason := self._skip_reason(cells):
+                yield line, reason
             else:
                 student, submitted, started = (
                     "" if i is None else cells[i].strip()
@@ -212,15 +197,15 @@ class _Reader:
                 if quiz.student is None:
                     student = f"{containers.stem(quiz.sheet.path)}-{line}"
                 attempts[student, submitted] += 1
-                shared = Row(student, timestamp=submitted, shown_at=started)
+                shared = AnswerRow(student, timestamp=submitted, shown_at=started)
                 for entry in self._answers(cells, shared, attempts[student, submitted]):
                     yield line, entry
 
-    def _answers(self, cells: list[str], shared: Row, attempt: int) -> list[Row | str]:
+    def _answers(self, cells: list[str], shared: AnswerRow, attempt: int) -> list[AnswerRow | str]:
         timed = not is_blank(shared.timestamp)
         timestamp, started = ("" if is_blank(t) else t for t in (shared.timestamp, shared.shown_at))
         name = f"attempt {attempt}" if timed else f"{self.quiz.name} attempt {attempt}"
-        entries: list[Row | str] = []
+        entries: list[AnswerRow | str] = []
         answers = 0
         for question in self.quiz.questions:
             item_id = question.item_in(cells)
@@ -238,7 +223,7 @@ class _Reader:
             # Without a time, only a key tells a second import from a second quiz.
             event_id = "" if timed else guarded(shortened(f"{item_id} #{attempt}"))
             row = (shared.student_id, guarded(item_id), str(credit), str(credit), timestamp)
-            entries.append(Row(*row, "", started, group_id, event_id))
+            entries.append(AnswerRow(*row, "", started, group_id, event_id))
             answers += 1
         return entries
 
@@ -260,7 +245,7 @@ class _Reader:
         if self.quiz.is_pending(question, cells):
             return UNMARKED
         blank = question.response is not None and not cells[question.response].strip()
-        if blank and item_id not in self._wordless:
+        if blank and item_id not in self._textless:
             return BLANK
         stated = [mark.maximum, question.maximum, self.max_points]
         maximum = next((most for most in stated if most is not None), None)

@@ -12,10 +12,15 @@ from tutortrace.serving.files.formats.layout import (
     LOG_FIELDS,
     POINT_FIELDS,
     Layout,
-    expose_paths,
+    add_path_columns,
 )
 from tutortrace.serving.files.options import ReadOptions, TimeUnit
-from tutortrace.serving.files.tables.columns import match_columns, missing_column, plain, spellings
+from tutortrace.serving.files.tables.columns import (
+    match_columns,
+    missing_column_error,
+    normalized,
+    spellings,
+)
 from tutortrace.serving.files.tables.sheet import Sheet
 
 NAMES = {name for field in LOG_FIELDS + POINT_FIELDS for name in spellings(field, {})}
@@ -30,8 +35,11 @@ UNIT_WORDS = {
 
 
 def matches(sheet: Sheet, options: ReadOptions) -> bool:
-    names = {plain(name) for name in sheet.header} | {plain(name) for name in sheet.objects}
-    items = [name for name in sheet.header if plain(name) in spellings("item_id", options.columns)]
+    names = {normalized(name) for name in sheet.header} | {
+        normalized(name) for name in sheet.objects
+    }
+    item_names = spellings("item_id", options.columns)
+    items = [name for name in sheet.header if normalized(name) in item_names]
     outcomes = [spellings(field, options.columns) for field in ("correct", "score", "points")]
     if "correct" in options.columns:
         return True
@@ -43,7 +51,7 @@ def matches(sheet: Sheet, options: ReadOptions) -> bool:
 
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
     sheet.load(db)
-    expose_paths(db, sheet, options.columns)
+    add_path_columns(db, sheet, options.columns)
     source, chosen = str(sheet.path), options.columns
     columns = match_columns(sheet.header, LOG_FIELDS, chosen, source)
     if "elapsed_ms" not in columns and "elapsed_ms" not in chosen:
@@ -55,13 +63,13 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         columns.setdefault("correct", columns["score"])
     for field in ("student_id", "item_id", "correct"):
         if field not in columns and field not in marks:
-            raise missing_column(field, sheet.header, chosen, source, _advice(sheet, columns))
-    layout = _with_columns(Layout(sheet=sheet, cells={}, costly=False), columns, options)
+            raise missing_column_error(field, sheet.header, chosen, source, _advice(sheet, columns))
+    layout = _with_columns(Layout(sheet=sheet, cells={}, materialize=False), columns, options)
     layout = replace(layout, cells=layout.cells | marks)
-    return replace(layout, notes=_unused(layout))
+    return replace(layout, notes=_unused_column_notes(layout))
 
 
-def with_chosen_columns(layout: Layout, options: ReadOptions) -> Layout:
+def with_column_overrides(layout: Layout, options: ReadOptions) -> Layout:
     """`--column` overrides the columns of a published format."""
     sheet, chosen = layout.sheet, options.columns
     wanted = [field for field in LOG_FIELDS if field in chosen]
@@ -74,7 +82,7 @@ def _with_columns(layout: Layout, columns: dict[str, int], options: ReadOptions)
     sheet, chosen = layout.sheet, options.columns
     for field in chosen:
         if field in Interaction.model_fields and field not in columns:
-            raise missing_column(field, sheet.header, chosen, str(sheet.path))
+            raise missing_column_error(field, sheet.header, chosen, str(sheet.path))
     # In an id, NA is a value. In a tag it is R's gap, unless the file is our own export.
     tags = "cell_text" if sheet.header == list(Interaction.model_fields) else "cell_name"
     readers = dict.fromkeys(("student_id", "item_id", "correct"), "cell_text")
@@ -120,7 +128,7 @@ def _marks(
         return {}
     found = match_columns(sheet.header, POINT_FIELDS, chosen, source)
     for field in (chosen.keys() & set(POINT_FIELDS)) - found.keys():
-        raise missing_column(field, sheet.header, chosen, source)
+        raise missing_column_error(field, sheet.header, chosen, source)
     candidates = [found.get("points"), columns.get("score"), columns.get("correct")]
     if "correct" in chosen and "points" not in chosen:
         candidates.insert(0, columns.get("correct"))
@@ -147,7 +155,7 @@ def _has_outcomes(
     if "correct" not in columns:
         return False
     if "correct" in chosen:
-        return plain(chosen["correct"]) not in spellings("points", {}) | {"score"}
+        return normalized(chosen["correct"]) not in spellings("points", {}) | {"score"}
     if "score" not in columns:
         return True
     above_one = f"SELECT 1 FROM sheet WHERE number(cell_text(c{columns['score']})) > 1 LIMIT 1"
@@ -155,7 +163,7 @@ def _has_outcomes(
 
 
 def _advice(sheet: Sheet, columns: dict[str, int]) -> str:
-    names = {plain(name) for name in sheet.header}
+    names = {normalized(name) for name in sheet.header}
     if "item_id" in columns:
         marked = names & spellings("points", {})
         return (
@@ -170,7 +178,7 @@ def _advice(sheet: Sheet, columns: dict[str, int]) -> str:
     return " If each row is a student and each column a question, give --format matrix."
 
 
-def _unused(layout: Layout) -> list[str]:
+def _unused_column_notes(layout: Layout) -> list[str]:
     """A note, since one of these may be the time or the skill under a name that we do not know."""
     names = [name for name in layout.unused_columns() if name not in layout.sheet.objects]
     flags = [f"--column {f}=NAME" for f in ("timestamp", "skills") if f not in layout.cells]
