@@ -10,7 +10,7 @@ from typing import Any
 from tutortrace.schemas import api, clock, limits
 from tutortrace.schemas.errors import NotFoundError, TutorTraceError
 from tutortrace.schemas.records import Item
-from tutortrace.serving.files.formats.statements import StatementReader, event_id
+from tutortrace.serving.files.statements import StatementReader, event_id
 from tutortrace.serving.files.values.json_values import parse_json
 from tutortrace.serving.service.answers import AnswerService
 from tutortrace.serving.service.part import ServicePart

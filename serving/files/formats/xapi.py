@@ -10,8 +10,8 @@ from tutortrace.schemas import clock
 from tutortrace.schemas.records import Interaction, Item
 from tutortrace.serving.files.formats.converted import AnswerRow, Entries, convert
 from tutortrace.serving.files.formats.layout import Layout, format_error, has_columns
-from tutortrace.serving.files.formats.statements import Statement, StatementReader
 from tutortrace.serving.files.options import Format, ReadOptions
+from tutortrace.serving.files.statements import Statement, StatementReader
 from tutortrace.serving.files.tables.json_sheet import JsonSheet
 from tutortrace.serving.files.tables.sheet import Sheet
 from tutortrace.serving.files.values.cells import guarded
