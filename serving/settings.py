@@ -1,7 +1,7 @@
 """Settings from the environment. Each is `TUTORTRACE_` and its name in capitals."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -51,6 +51,8 @@ class Settings(BaseSettings):
     """Answers in one skill without mastery, after which `learn` turns to another for a while."""
     new_item_share: Annotated[float, Field(ge=0, le=1)] = 0.05
     """Of the turns of `learn` and `review`, the share that goes to an item with few answers."""
+    xapi_blanks: Literal["skip", "wrong"] = "skip"
+    """Whether a posted statement of an unanswered question is dropped, or is a wrong answer."""
 
     @property
     def store_file(self) -> Path:

@@ -14,6 +14,7 @@ from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.tables.containers import File
 from tutortrace.serving.files.tables.delimited import Delimited, StudentFiles
 from tutortrace.serving.files.tables.json_sheet import JsonSheet
+from tutortrace.serving.files.tables.selection import select
 from tutortrace.serving.files.tables.sheet import COLUMNS, Sheet
 from tutortrace.serving.files.tables.typed_sheets import Parquet, Workbook
 
@@ -65,6 +66,10 @@ def open_log(
     elif len(logs) > 1:
         names = ", ".join(file.name for file in logs[:5]) + (", ..." if len(logs) > 5 else "")
         raise TutorTraceError(f"{path} holds several files ({names}). Name the one of answers.")
+    if (selected := select(sheet, options.where, options.ignore)) is not sheet:
+        if format in (Format.XAPI, Format.THREE_LINE):
+            raise TutorTraceError(f"--where and --ignore do not apply to the {format} format.")
+        sheet, format = selected, formats.recognise(selected, options)
     if format not in (Format.EDNET, Format.RIIID):
         return sheet, format, None
     here = path.absolute().parent

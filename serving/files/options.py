@@ -43,11 +43,22 @@ class DateOrder(StrEnum):
     MONTH_FIRST = "mdy"
 
 
+class Blanks(StrEnum):
+    SKIP = "skip"
+    WRONG = "wrong"
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     format: Format = Format.AUTO
     columns: dict[str, str] = field(default_factory=dict)
     """The file's column for each of our fields."""
+    where: dict[str, list[str]] = field(default_factory=dict)
+    """A row is read only if each of these columns holds one of its values."""
+    ignore: tuple[str, ...] = ()
+    """Columns to read the file without."""
+    blanks: Blanks | None = None
+    """For unanswered questions. By default they are skipped, and an empty outcome is a bad row."""
     encoding: str = "utf-8"
     sheet: str | None = None
     """The sheet to read in a workbook."""

@@ -6,7 +6,12 @@ from pathlib import Path
 
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tutoring import Skill
-from tutortrace.serving.files.catalogue.item_file import ItemFile, item_warnings, read_item_file
+from tutortrace.serving.files.catalogue.item_file import (
+    ItemFile,
+    item_warnings,
+    read_item_file,
+    tag_warnings,
+)
 from tutortrace.serving.files.catalogue.skill_file import read_skill_file
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
@@ -16,6 +21,7 @@ from tutortrace.serving.files.summary import (
     summarise_log,
     summarise_skills,
 )
+from tutortrace.serving.files.tables.selection import check_ignored
 from tutortrace.serving.files.values import cells
 from tutortrace.serving.files.writing.outputs import require_safe
 
@@ -26,6 +32,7 @@ class ReadFiles:
     item_files: list[ItemFile]
     skills: list[Skill]
     summaries: list[FileSummary]
+    stored: dict[str, Item]
 
     @property
     def items(self) -> list[Item]:
@@ -39,13 +46,16 @@ class ReadFiles:
 
     @property
     def notes(self) -> list[str]:
+        items = self.items
         if not self.logs:
-            return [note for file in self.item_files for note in file.notes] + item_warnings(
-                self.items
-            )
-        if len(self.logs) == 1:
-            return self.logs[0].notes
-        return [f"{log.sheet.path.name}: {note}" for log in self.logs for note in log.notes]
+            notes = [note for file in self.item_files for note in file.notes] + item_warnings(items)
+        elif len(self.logs) == 1:
+            notes = self.logs[0].notes
+        else:
+            notes = [f"{log.sheet.path.name}: {note}" for log in self.logs for note in log.notes]
+        updated = {item.item_id for item in items if item.skills or item.topic or item.bundle}
+        others = [item for item_id, item in self.stored.items() if item_id not in updated]
+        return notes + tag_warnings(items, others)
 
 
 def read_files(
@@ -70,6 +80,7 @@ def read_files(
     item_files = list({str(file.path): file for log in logs for file in log.item_files}.values())
     if item_file and not logs:
         item_files = [read_item_file(cells.connect(folder), item_file, options)]
+        check_ignored(options.ignore, item_files[0].unused)
     skill_files = []
     if skill_file:
         skill_files = [read_skill_file(cells.connect(folder / "skills"), skill_file, options)]
@@ -77,4 +88,4 @@ def read_files(
     summaries += [summarise_items(file, stored) for file in item_files]
     summaries += [summarise_log(log, stored) for log in logs]
     skills = [skill for file in skill_files for skill in file.skills]
-    return ReadFiles(logs, item_files, skills, summaries)
+    return ReadFiles(logs, item_files, skills, summaries, stored)

@@ -20,6 +20,7 @@ from tutortrace.serving.files.values.names import shortened
 ANSWER_VERBS = ("answered", "responded", "evaluated")
 QUIZZES, COURSES = ("assessment", "quiz"), ("course",)
 CONTAINERS = ("attempt", "module", *QUIZZES, *COURSES)  # activities whose parts are the answers
+MOODLE_ATTEMPT = "attempt.php"  # in the id of a quiz attempt
 NAMESPACE = uuid.UUID("5b0c6f0e-6d0b-4f0e-9d55-2f6a3c1e7a41")  # of the ids that we derive
 MILLISECOND = timedelta(milliseconds=1)
 _DURATION = TypeAdapter(timedelta)
@@ -34,21 +35,17 @@ class Statement:
     item: Item | None = None  # what the statement says of the answered item
     voids: str | None = None  # the event_id of the answer that it takes back
     problem: str | None = None
+    is_blank: bool = False  # the answer is a question that the student left unanswered
+    is_bare: bool = False  # it has no id or time, so only its arrival tells it from a resend
 
 
 class StatementReader:
     """Reads the statements of one request or one file, in order."""
 
     def __init__(
-        self,
-        stored_id: Callable[[str], str],
-        pass_mark: float = 1.0,
-        zone: tzinfo = UTC,
-        occasion: int = 0,
+        self, stored_id: Callable[[str], str], pass_mark: float = 1.0, zone: tzinfo = UTC
     ) -> None:
-        """`occasion` tells a later answer from a resend, if nothing in the statement does."""
         self._stored_id, self._pass_mark, self._zone = stored_id, pass_mark, zone
-        self._occasion = occasion
         self._occurrences: Counter[str] = Counter()
         self._group_items: dict[tuple[str, str], dict[str, int]] = {}
 
@@ -65,7 +62,13 @@ class StatementReader:
             if verb in ANSWER_VERBS and _is_question(value["object"]):
                 answer = self._answer(value, given)
                 if answer:
-                    return Statement(answer.event_id or "", answer, _item(value, answer.item_id))
+                    return Statement(
+                        answer.event_id or "",
+                        answer,
+                        _item(value, answer.item_id),
+                        is_blank=_is_blank(value["result"], answer),
+                        is_bare=not given and answer.timestamp is None,
+                    )
         except ValidationError as error:
             return Statement(statement_id, problem=explain(error))
         except UnicodeError:
@@ -101,9 +104,11 @@ class StatementReader:
         """The same answer gets the same id, so that a resend stores nothing."""
         kept = {name: field for name, field in fields.items() if name != "correct"}
         content = json.dumps([kept, _success(result), _text(result, "response")])
-        if "timestamp" not in fields and not fields.get("elapsed_ms"):
+        if "timestamp" not in fields:  # twins in one request or file are separate answers
             self._occurrences[content] += 1
-            content += f"{self._occasion} {self._occurrences[content]}"
+            # Stores hold ids of exactly this form, so a change would repeat their answers.
+            if self._occurrences[content] > 1 or not fields.get("elapsed_ms"):
+                content += f"0 {self._occurrences[content]}"
         return str(uuid.uuid5(NAMESPACE, content))
 
     def _timestamp(self, text: Any) -> int | None:
@@ -209,6 +214,16 @@ def _score(result: Any) -> float | None:
     return None if scaled is None else min(max(scaled, 0.0), 1.0)
 
 
+def _is_blank(result: dict[str, Any], answer: Interaction) -> bool:
+    """No credit, and a response that is empty. One that is missing says nothing."""
+    if answer.correct or answer.score or "response" not in result:
+        return False
+    response = result["response"]
+    if response is None:  # Moodle's for a skipped question, but a record store's for any gap
+        return MOODLE_ATTEMPT in (answer.group_id or "")
+    return isinstance(response, str) and not response.replace("[,]", "").strip()
+
+
 def _elapsed(duration: str) -> int | None:
     """A duration that cannot be read is unknown, and does not cost the answer."""
     try:
@@ -228,7 +243,7 @@ def _group(value: dict[str, Any]) -> str | None:
     related = _context_activities(value, "parent", "grouping", "other")
     found = next((_text(a, "id") for a in related if _type(a) == "attempt"), "")
     # Other senders' attempts span a whole lesson, whose answers were not asked together.
-    found = found if "attempt.php" in found else ""
+    found = found if MOODLE_ATTEMPT in found else ""
     if not found and any(_text(a, "objectType") == "GroupActivity" for a in related):
         found = _text(value, "context", "statement", "id") or _text(value, "timestamp")
     if not found and _iri_name(_text(value, "verb", "id")) == "evaluated":

@@ -1,6 +1,7 @@
 """How a file was read, for the user to check against what it should hold."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,6 +10,8 @@ from tutortrace.schemas.records import Item, merge_items
 from tutortrace.serving.files.catalogue.item_file import ItemFile
 from tutortrace.serving.files.catalogue.skill_file import SkillFile
 from tutortrace.serving.files.logs.log import Log
+from tutortrace.serving.files.options import Blanks
+from tutortrace.serving.files.tables.columns import quoted_list
 from tutortrace.serving.files.values.names import check_float_ids
 
 LISTED = 12  # names of unused columns
@@ -23,9 +26,8 @@ class FileSummary(ABC):
 
     def lines(self) -> list[str]:
         rows = dict(self.columns)
-        if names := [repr(" ".join(name.split())[:40]) for name in self.unused_columns]:
-            more = f" and {len(names) - LISTED:,} more" if len(names) > LISTED else ""
-            rows["ignored"] = ", ".join(names[:LISTED]) + more
+        if self.unused_columns:
+            rows["ignored"] = quoted_list(self.unused_columns, LISTED)
         rows |= self.totals()
         width = max(map(len, rows))
         table = [f"  {name:<{width}}  {text}" for name, text in rows.items()]
@@ -54,6 +56,26 @@ class ItemSummary(FileSummary):
 
 
 @dataclass(frozen=True, kw_only=True)
+class BlankSummary:
+    """The unanswered questions, and the log's totals under the other choice of `--blanks`."""
+
+    count: int
+    other_choice: Blanks
+    answers: int
+    share_correct: float
+    students: int
+
+    def __str__(self) -> str:
+        if not self.count:
+            return "none, so --blanks changes nothing"
+        now = "skipped" if self.other_choice is Blanks.WRONG else "counted as wrong"
+        return (
+            f"{self.count:,} {now}; with --blanks {self.other_choice}: answers {self.answers:,}, "
+            f"correct {self.share_correct:.1%}, students {self.students:,}"
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
 class LogSummary(ItemSummary):
     answers: int
     correct: int
@@ -63,11 +85,15 @@ class LogSummary(ItemSummary):
     last: str | None
     items_without_entry: int  # in an item file or in the store
     passed_over: dict[str, int]
+    blanks: BlankSummary
+    questions: list[str]  # of a marks grid
 
     def totals(self) -> dict[str, str]:
-        return {
+        questions = quoted_list(self.questions, len(self.questions))
+        return ({"questions": questions} if questions else {}) | {
             "answers": f"{self.answers:,}; {self.correct:,} correct ({self.share_correct:.1%})",
             "students": f"{self.students:,}",
+            "blanks": str(self.blanks),
             "period": f"{self.first} to {self.last}" if self.first else "no timestamps",
             "items": f"{self.items:,} answered; {self.items_without_skills:,} without skills, "
             f"{self.items_without_entry:,} with no entry in an item file or the store",
@@ -97,6 +123,20 @@ def summarise_log(log: Log, stored: dict[str, Item]) -> LogSummary:
         items_without_skills=sum(not catalogue[item_id].skills for item_id in log.item_ids),
         items_without_entry=sum(item_id not in entries for item_id in log.item_ids),
         passed_over=log.passed_over,
+        blanks=_summarise_blanks(log, correct),
+        questions=log.questions,
+    )
+
+
+def _summarise_blanks(log: Log, correct: int) -> BlankSummary:
+    sizes = Counter(dict(zip(log.student_ids, log.sizes.tolist(), strict=True)))
+    sizes = sizes - log.blanks if log.blanks_are_wrong else sizes + log.blanks
+    return BlankSummary(
+        count=log.blanks.total(),
+        other_choice=Blanks.SKIP if log.blanks_are_wrong else Blanks.WRONG,
+        answers=sizes.total(),
+        share_correct=correct / max(sizes.total(), 1),
+        students=len(sizes),
     )
 
 

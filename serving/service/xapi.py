@@ -3,22 +3,26 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 from tutortrace.schemas import api, clock, limits
 from tutortrace.schemas.errors import NotFoundError, TutorTraceError
 from tutortrace.schemas.records import Item
-from tutortrace.serving.files.statements import StatementReader, event_id
+from tutortrace.serving.files.statements import Statement, StatementReader, event_id
 from tutortrace.serving.files.values.json_values import parse_json
 from tutortrace.serving.service.answers import AnswerService
 from tutortrace.serving.service.part import ServicePart
-from tutortrace.serving.store.answers import pending_voids
+from tutortrace.serving.store.answers import statements
 from tutortrace.serving.store.items import catalogue
 from tutortrace.serving.worker import Worker
 
-RESEND_MS = 3_600_000  # the clock hour within which a bare statement's twin is a resend
+RESEND_MS = 3_600_000  # within this, the twin of a statement without an id or a time is a resend
+
+
+class MalformedBodyError(TutorTraceError):
+    """The request holds no statement or array of statements."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,12 @@ class StatementService(ServicePart):
         Only a malformed body raises. Senders retry a refused request for ever, so a statement that
         cannot be taken is counted and dropped.
         """
-        reader = StatementReader(cache(self.stored_id), occasion=clock.now() // RESEND_MS)
+        reader = StatementReader(cache(self.stored_id))
         read = [reader.read(value) for value in _parse_body(body, statement_id)]
+        if self.settings.xapi_blanks == "skip":
+            read = [Statement(s.id) if s.is_blank else s for s in read]
+        if any(statement.is_bare for statement in read):
+            read = self._with_arrival_ids(read)
         answers = [statement.answer for statement in read if statement.answer]
         voids = [statement.voids for statement in read if statement.voids]
         problems = [statement.problem for statement in read if statement.problem]
@@ -63,9 +71,9 @@ class StatementService(ServicePart):
         """
         if statement_ids:
             with self.database.write() as connection:
-                pending_voids.add_voids(connection, statement_ids)
+                statements.add_voids(connection, statement_ids)
         with self.database.read() as connection:
-            due = pending_voids.due_voids(connection, among)
+            due = statements.due_voids(connection, among)
         for answer in due:
             if not answer.void:
                 with suppress(NotFoundError):  # the student has just been erased
@@ -76,7 +84,32 @@ class StatementService(ServicePart):
                     )
         if due:
             with self.database.write() as connection:
-                pending_voids.remove_voids(connection, [answer.event_id for answer in due])
+                statements.remove_voids(connection, [answer.event_id for answer in due])
+
+    def _with_arrival_ids(self, read: list[Statement]) -> list[Statement]:
+        """Gives a bare statement the id of a recent twin, or else one that no older twin has.
+
+        The first of its kind keeps the id that a file would give it. Later ones are named after
+        the hour of their arrival, so a recent twin has one of three ids.
+        """
+        now = clock.now()
+        hours = (now // RESEND_MS - 1, now // RESEND_MS)
+        choices = {
+            s.id: [s.id, *(event_id(f"{s.id} {h}") for h in hours)] for s in read if s.is_bare
+        }
+        with self.database.read() as connection:
+            wanted = [i for ids in choices.values() for i in ids]
+            arrivals = statements.stored_moments(connection, wanted)
+
+        def renamed(statement: Statement) -> Statement:
+            if statement.id not in arrivals or not (statement.is_bare and statement.answer):
+                return statement
+            ids = choices[statement.id]
+            new = next((i for i in ids if arrivals.get(i, 0) > now - RESEND_MS), ids[-1])
+            answer = statement.answer.model_copy(update={"event_id": new})
+            return replace(statement, id=new, answer=answer)
+
+        return [renamed(statement) for statement in read]
 
     def _fill_catalogue(self, items: list[Item]) -> None:
         """Most requests say nothing new, and so need not wait for the catalogue's lock."""
@@ -93,21 +126,18 @@ class StatementService(ServicePart):
 
 
 def _parse_body(body: bytes, statement_id: str | None) -> list[Any]:
-    def malformed(reason: str) -> TutorTraceError:
-        return TutorTraceError(reason, code="invalid_request")
-
     try:
         value = parse_json(body.decode("utf-8-sig"))
     except ValueError as error:
-        raise malformed(f"The body cannot be read as JSON in UTF-8: {error}.") from None
+        raise MalformedBodyError(f"The body cannot be read as JSON in UTF-8: {error}.") from None
     if statement_id is not None:
         if not isinstance(value, dict):
-            raise malformed("The body must be one statement.")
+            raise MalformedBodyError("The body must be one statement.")
         if event_id(str(value.get("id") or statement_id)) != event_id(statement_id):
-            raise malformed("The statement's id is not statementId.")
+            raise MalformedBodyError("The statement's id is not statementId.")
         return [value | {"id": statement_id}]
     if not isinstance(value, dict | list):
-        raise malformed("The body must be a statement or an array of them.")
+        raise MalformedBodyError("The body must be a statement or an array of them.")
     if isinstance(value, list) and len(value) > limits.BATCH:
-        raise malformed(f"A request holds at most {limits.BATCH:,} statements.")
+        raise MalformedBodyError(f"A request holds at most {limits.BATCH:,} statements.")
     return value if isinstance(value, list) else [value]

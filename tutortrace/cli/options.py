@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tutortrace.serving.files.options import DateOrder, Format, ReadOptions, TimeUnit
+from tutortrace.serving.files.options import Blanks, DateOrder, Format, ReadOptions, TimeUnit
 
 if TYPE_CHECKING:
     from tutortrace.serving.inference.bundle import Bundle
@@ -37,6 +37,16 @@ def _read_options(
             "Name the column of student_id, item_id, correct, timestamp, skills...",
             metavar="OURS=THEIRS",
         ),
+    ] = None,
+    where: Annotated[
+        list[str] | None,
+        _reading("--where", "Read only such rows. Repeat it for more.", metavar="COLUMN=VALUE"),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, _reading("--ignore", "Leave a column out.", metavar="COLUMN")
+    ] = None,
+    blanks: Annotated[
+        Blanks | None, _reading("--blanks", "Skip unanswered questions, or count them as wrong.")
     ] = None,
     encoding: Annotated[str, _reading("--encoding", "Such as cp1252 or utf-16.")] = "utf-8",
     sheet: Annotated[str | None, _reading("--sheet", "Of a workbook.")] = None,
@@ -80,6 +90,11 @@ def _read_options(
     pairs = [[side.strip() for side in pair.split("=", 1)] for pair in column or []]
     if not all(len(pair) == 2 and all(pair) for pair in pairs):
         raise typer.BadParameter("write it as OURS=THEIRS.", param_hint="--column")
+    conditions: dict[str, list[str]] = {}
+    for name, equals, value in (pair.partition("=") for pair in where or []):
+        if not (name.strip() and equals):
+            raise typer.BadParameter("write it as COLUMN=VALUE.", param_hint="--where")
+        conditions.setdefault(name.strip(), []).append(value)
     try:
         origin = clock.from_iso(time_origin) if time_origin else None
     except ValueError:
@@ -98,6 +113,9 @@ def _read_options(
     return ReadOptions(
         format=format,
         columns={pair[0]: pair[1] for pair in pairs},
+        where=conditions,
+        ignore=tuple(name.strip() for name in ignore or []),
+        blanks=blanks,
         encoding=encoding,
         sheet=sheet,
         skill_model=skill_model,

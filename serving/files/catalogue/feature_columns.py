@@ -34,7 +34,7 @@ def _without_thousands(db: duckdb.DuckDBPyConnection, sheet: Sheet, column: int)
     text = f"cell_value(c{column})"
     spaced = rf"regexp_full_match({text}, '-?\d{{1,3}}(['' \x{{a0}}\x{{202f}}]\d{{3}})+([.,]\d+)?')"
     cell = rf"if({spaced}, regexp_replace({text}, '[^\d.,-]', '', 'g'), {text})"
-    decimal_mark = "," if sheet.separator == ";" else "."
+    decimal_mark = "," if sheet.saved_separator == ";" else "."
     for mark, other in (",.", ".,"):
         grouped = rf"regexp_full_match({text}, '-?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{other}]\d+)?')"
         ((first, thousands, decimals, padded, whole),) = db.execute(

@@ -1,6 +1,6 @@
 """Reads an item file."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,7 @@ from tutortrace.serving.files.tables.columns import (
     spellings,
 )
 from tutortrace.serving.files.tables.containers import File
+from tutortrace.serving.files.tables.selection import select
 from tutortrace.serving.files.tables.sheet import Sheet
 from tutortrace.serving.files.values.cells import MISSING, RIGHT, WRONG
 from tutortrace.serving.files.values.json_values import json_or_none
@@ -60,7 +61,7 @@ def read_item_file(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptio
     known = {
         name: 1 for f in ITEM_FIELDS for c in (options.columns, {}) for name in spellings(f, c)
     }
-    sheet = open_sheet(db, path, known, options.encoding)
+    sheet = select(open_sheet(db, path, known, options.encoding), options.where, options.ignore)
     sheet.load(db)
     cells = question_cells(db, sheet) or _generic_cells(db, sheet, options)
     notes = _drop_totals(db, sheet, cells)
@@ -83,6 +84,7 @@ def read_item_file(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptio
         return item.item_id, item
 
     items = read_listing(db, sheet, layout.cells, parse, noun="item", list_field="skills")
+    unused += sheet.ignored_columns
     return ItemFile(path, merge_unicode_variants(items), columns, unused, notes)
 
 
@@ -154,7 +156,7 @@ def _q_matrix(
         raise sheet.error(
             invalid[i][0],
             f"{invalid[i][1][:40]!r} under {sheet.header[i]!r} is not 0 or 1, as a Q-matrix needs. "
-            "If the column is no skill, remove it or name it feature.NAME.",
+            "If the column is no skill, give --ignore, or name it feature.NAME.",
         )
     return columns, {
         p: [shortened(sheet.header[i].strip()) for i in ticks] for p, ticks in ticked.items()
@@ -162,8 +164,30 @@ def _q_matrix(
 
 
 def item_warnings(items: Sequence[Item]) -> list[str]:
-    ids = lookalike_warnings("items", (item.item_id for item in items))
-    return [*ids, *skill_warnings(items), *mixed_feature_warnings(items)]
+    return [
+        *lookalike_warnings("items", (item.item_id for item in items)),
+        *tag_warnings(items),
+        *skill_warnings(items),
+        *mixed_feature_warnings(items),
+    ]
+
+
+def tag_warnings(items: Sequence[Item], stored: Collection[Item] | None = None) -> list[str]:
+    """For skills, topics and bundles that look like each other, or else like `stored` ones."""
+    known = None if stored is None else _tags(stored)
+    return [
+        warning
+        for kind, names in _tags(items).items()
+        for warning in lookalike_warnings(kind, names, known and known[kind])
+    ]
+
+
+def _tags(items: Collection[Item]) -> dict[str, list[str]]:
+    return {
+        "skills": [skill for item in items for skill in item.skills or ()],
+        "topics": [item.topic for item in items if item.topic],
+        "bundles": [item.bundle for item in items if item.bundle],
+    }
 
 
 def item_from_cells(fields: dict[str, Any]) -> Item:

@@ -46,8 +46,8 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
 
 def _load(db: duckdb.DuckDBPyConnection, sheet: Sheet, cells: list[str]) -> None:
     """The set is published in Latin-1, which matters only in the cells that are read."""
-    if isinstance(sheet, Delimited):
-        sheet.errors = "replace"
+    if isinstance(file := sheet.source, Delimited):
+        file.errors = "replace"
     sheet.load(db)
     garbled = f"contains(concat({', '.join(cells)}), '\N{REPLACEMENT CHARACTER}')"
     for (position,) in db.execute(f"SELECT position FROM sheet WHERE {garbled} LIMIT 1").fetchall():

@@ -1,6 +1,7 @@
 """The Student Analysis report of a Canvas quiz, classic or new."""
 
 import re
+from typing import NamedTuple
 
 import duckdb
 
@@ -18,14 +19,22 @@ from tutortrace.serving.files.formats.quiz import (
 )
 from tutortrace.serving.files.options import Format, ReadOptions
 from tutortrace.serving.files.tables import containers
-from tutortrace.serving.files.tables.columns import normalized
+from tutortrace.serving.files.tables.columns import find_heading, normalized, quoted_list
 from tutortrace.serving.files.tables.sheet import Sheet
 from tutortrace.serving.files.values.marks import read_mark
 
 STUDENT = ["id", "sis_id"]
 NAMES = {"name", "id", "sisid", "section", "submitted", "attempt", "itemid", "earnedpoints"}
 HEADING = re.compile(r"(\d+):\s*(.*)", re.DOTALL)
-PENDING = re.compile(r"\b(not|ungraded|pending|needs|waiting|awaiting)\b", re.IGNORECASE)
+PENDING = re.compile(
+    r"\b(not(?! attempted| answered)|ungraded|pending|needs|waiting|awaiting)\b", re.IGNORECASE
+)
+
+
+class _PositiveMark(NamedTuple):
+    time: str
+    points: float
+    counted_correct: bool  # whether its attempt's `n correct` is above its number of full marks
 
 
 def _classic_questions(header: list[str]) -> list[Question]:
@@ -70,6 +79,51 @@ def _is_pending(question: Question, cells: list[str]) -> bool:
     return PENDING.search(cells[question.column + 1].replace("_", " ")) is not None
 
 
+def _raised_points_warnings(
+    sheet: Sheet, questions: list[Question], submitted: int | None
+) -> list[str]:
+    """The heading has today's points, so a full mark from before they were raised looks partial.
+
+    `n correct` still counts it. That is only a hint, since it also counts essays and partial marks.
+    """
+    counted = find_heading(sheet.header, "n correct")
+    if not counted:
+        return []
+    marks: dict[Question, list[_PositiveMark]] = {q: [] for q in questions if q.maximum}
+    for _, cells in table_rows(sheet):
+        # Canvas's own times sort as text. Others give no order.
+        time = "" if submitted is None else cells[submitted].strip()
+        time = time if re.match(r"\d{4}-", time) else ""
+        points = {q: mark.points for q in marks if (mark := read_mark(cells[q.column]))}
+        full = sum(earned >= (q.maximum or 0) for q, earned in points.items())
+        correct = read_mark(cells[counted[0]])
+        for question, earned in points.items():
+            if earned > 0:
+                marks[question].append(
+                    _PositiveMark(time, earned, correct is not None and correct.points > full)
+                )
+    raised = [q.item_id for q in marks if _was_raised(marks[q], q.maximum or 0)]
+    if not raised:
+        return []
+    return [
+        f"Warning: the points of the questions {quoted_list(raised)} may have been raised after "
+        "some attempts: 'n correct' counts marks below the maximum, which are read as partial "
+        "credit. If so, change the earlier full marks in the file to the new maximum."
+    ]
+
+
+def _was_raised(marks: list[_PositiveMark], maximum: float) -> bool:
+    """Whether a lower mark was the top and the usual one, until the first full mark."""
+    change = min((mark.time for mark in marks if mark.points >= maximum), default=None)
+    partial = [mark for mark in marks if mark.points < maximum]
+    earlier = [mark for mark in partial if change is None or mark.time <= change]
+    top = max((mark.points for mark in earlier), default=None)
+    at_top = [mark for mark in partial if mark.points == top]
+    return 2 * len(at_top) > len(earlier) and all(
+        mark.counted_correct and (change is None or mark.time <= change) for mark in at_top
+    )
+
+
 def matches(sheet: Sheet, options: ReadOptions) -> bool:
     return bool(_classic_questions(sheet.header) or _new_questions(sheet.header))
 
@@ -93,5 +147,6 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         submitted=submitted,
         name=options.quiz or title,
         is_pending=_is_pending,
+        notes=_raised_points_warnings(sheet, questions, submitted),
     )
     return read_quiz(db, quiz, options)

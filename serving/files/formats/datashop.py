@@ -53,8 +53,9 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     same = ", ".join([cells["student_id"], step, time, outcome, column.optional("Problem View")])
     earliest = f"first({sample}) OVER (PARTITION BY {same}, {first} ORDER BY position)"
 
-    if isinstance(sheet, Delimited) and sheet.separator == "\t" and not sheet.header_is_quoted:
-        sheet.quote = ""  # students' own words stand there as typed
+    file = sheet.source
+    if isinstance(file, Delimited) and file.separator == "\t" and not file.header_is_quoted:
+        file.quote = ""  # students' own words stand there as typed
     sheet.load(db)
     layout = Layout(
         sheet=sheet,

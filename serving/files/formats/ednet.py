@@ -39,9 +39,8 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         problem="NULL::VARCHAR"
         if "correct" in options.columns
         else f"if(solution IS NULL, 'item ' || {item}[:40] || ' is not in questions.csv', NULL)",
-        is_answer=f"{given} IS NOT NULL",
+        is_blank=f"{given} IS NULL",
         is_repeat=f"position > min(position) OVER (PARTITION BY {same})",
-        non_answers="left unanswered",
         origins={
             "student_id": "each file's name",
             "correct": "'user_answer', against the answers in questions.csv",

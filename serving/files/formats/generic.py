@@ -7,23 +7,27 @@ import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Interaction
+from tutortrace.serving.files.formats.event_rows import where_advice
 from tutortrace.serving.files.formats.layout import (
     ITEM_TAGS,
     LOG_FIELDS,
     POINT_FIELDS,
     Layout,
     add_path_columns,
+    has_columns,
 )
 from tutortrace.serving.files.options import ReadOptions, TimeUnit
 from tutortrace.serving.files.tables.columns import (
     match_columns,
     missing_column_error,
     normalized,
+    quoted_list,
     spellings,
 )
 from tutortrace.serving.files.tables.sheet import Sheet
 
 NAMES = {name for field in LOG_FIELDS + POINT_FIELDS for name in spellings(field, {})}
+CALIPER = [{"actor", "action", "eventtime"}, {"sensor", "dataversion"}]  # events, or an envelope
 DURATIONS = {"elapsed", "elapsedtime", "timeelapsed", "duration", "latency", "rt"}
 DURATIONS |= {"timetaken", "timespent", "responsetime", "timeontask"}
 UNIT_WORDS = {
@@ -53,6 +57,10 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     sheet.load(db)
     add_path_columns(db, sheet, options.columns)
     source, chosen = str(sheet.path), options.columns
+    if not chosen and any(has_columns(sheet, names) for names in CALIPER):
+        raise TutorTraceError(
+            f"{source} holds Caliper events, which are not read. Export xAPI statements or a CSV."
+        )
     columns = match_columns(sheet.header, LOG_FIELDS, chosen, source)
     if "elapsed_ms" not in columns and "elapsed_ms" not in chosen:
         timed = [i for i, name in enumerate(sheet.header) if _is_duration(name)]
@@ -66,7 +74,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
             raise missing_column_error(field, sheet.header, chosen, source, _advice(sheet, columns))
     layout = _with_columns(Layout(sheet=sheet, cells={}, materialize=False), columns, options)
     layout = replace(layout, cells=layout.cells | marks)
-    return replace(layout, notes=_unused_column_notes(layout))
+    return replace(layout, notes=_unused_column_notes(layout), advice=where_advice(db, layout))
 
 
 def with_column_overrides(layout: Layout, options: ReadOptions) -> Layout:
@@ -175,6 +183,8 @@ def _advice(sheet: Sheet, columns: dict[str, int]) -> str:
         return " Moodle's Responses report has no marks: download its Grades report."
     if "timestamp" in names and names & {"score", "totalscore"}:
         return " A form's linked sheet has no marks for questions: download the form's own CSV."
+    if sheet.objects:
+        return " A value inside an object has a name such as learner.id."
     return " If each row is a student and each column a question, give --format matrix."
 
 
@@ -184,6 +194,5 @@ def _unused_column_notes(layout: Layout) -> list[str]:
     flags = [f"--column {f}=NAME" for f in ("timestamp", "skills") if f not in layout.cells]
     if not names:
         return []
-    listed = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
     advice = f" If one of them fits, give {' or '.join(flags)}." if flags else ""
-    return [f"Columns not used: {listed}.{advice}"]
+    return [f"Columns not used: {quoted_list(names, 12)}.{advice}"]

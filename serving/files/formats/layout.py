@@ -1,6 +1,7 @@
 """What a format makes of its file: our fields, as SQL over the loaded table."""
 
 import re
+from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass, field
 
@@ -24,17 +25,19 @@ class Layout:
     source: str = "sheet"
     is_answer: str = "true"
     is_repeat: str = "false"
+    is_blank: str = "false"  # whether the student left the question unanswered
     problem: str = "NULL::VARCHAR"  # why the format cannot read a row
     order: str = "position"  # breaks ties between timestamps
     materialize: bool = True  # whether the SQL is slow enough to store its result
-    mappable_fields: tuple[str, ...] = (
-        LOG_FIELDS + POINT_FIELDS
-    )  # the fields that --column may name
+    mappable_fields: tuple[str, ...] = LOG_FIELDS + POINT_FIELDS  # that --column may name
     groups_by_time: bool = False  # whether a group's name is completed by its timestamp
     time_unit: TimeUnit | None = None
     duration_unit: TimeUnit = TimeUnit.MILLISECONDS
     non_answers: str = ""  # what the rows that are not answers are
     passed_over: dict[str, int] = field(default_factory=dict)  # before loading, by what they are
+    blanks: Counter[str] = field(default_factory=Counter)  # settled before loading, by student
+    questions: list[str] = field(default_factory=list)  # the headings that a grid was read from
+    advice: str | None = None  # on a likely cause of bad rows and wrong answers alike
     origins: dict[str, str] = field(default_factory=dict)  # where the SQL names no column
     unused: list[str] | None = None  # by default, the columns that no SQL names
     item_defaults: list[Item] = field(default_factory=list)  # these never overwrite a field
@@ -62,7 +65,8 @@ def _positions(sql: str) -> list[int]:
 
 
 def other_columns(sheet: Sheet, used: Container[int | None]) -> list[str]:
-    return [name for i, name in enumerate(sheet.header) if name.strip() and i not in used]
+    others = [name for i, name in enumerate(sheet.header) if name.strip() and i not in used]
+    return [name for name in others if name not in sheet.where_columns]
 
 
 def add_path_columns(db: duckdb.DuckDBPyConnection, sheet: Sheet, chosen: dict[str, str]) -> None:
@@ -88,10 +92,8 @@ class NamedColumns:
     format: Format
 
     def all(self, name: str) -> list[str]:
-        header = enumerate(self.sheet.header)
-        return [
-            f"cell_text(c{i})" for i, heading in header if normalized(heading) == normalized(name)
-        ]
+        header = enumerate(map(normalized, self.sheet.header))
+        return [f"cell_text(c{i})" for i, heading in header if heading == normalized(name)]
 
     def optional(self, name: str) -> str:
         return next(iter(self.all(name)), "NULL::VARCHAR")

@@ -3,37 +3,40 @@
 import re
 from collections import Counter
 from itertools import islice
+from typing import NamedTuple
 
 import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.formats.converted import table_rows
+from tutortrace.serving.files.formats.grid_statistics import StatisticsFinder
 from tutortrace.serving.files.formats.layout import Layout, format_error
 from tutortrace.serving.files.formats.quiz import (
     SAMPLE_ROWS,
+    WRITTEN_TIME,
     Question,
     Quiz,
+    columns_like,
     find_column,
     question_id,
     read_quiz,
     student_column,
 )
 from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.tables.columns import ALIASES, normalized
+from tutortrace.serving.files.tables.columns import ALIASES, normalized, quoted_list
 from tutortrace.serving.files.tables.sheet import Sheet
 from tutortrace.serving.files.values.marks import is_blank, read_mark
 from tutortrace.serving.files.values.names import is_summary, shortened
 
 STUDENT = [
-    "student_id",
-    *ALIASES["student_id"],
-    "pupil_id",
-    "id",
-    "email",
-    "email address",
-    "username",
+    *("student_id", *ALIASES["student_id"], "pupil_id", "id"),
+    *("email", "email address", "username"),
 ]
 SUBMITTED = ["timestamp", *ALIASES["timestamp"], "date"]
+SUBMISSION = re.compile(r"submi|complet|finish", re.IGNORECASE)  # in a column of times
+ROW_NUMBER = re.compile(r"|unnamed0|index|x|no?|nr|row(id|number)?|rownames?")
+OTHER_ID = re.compile(r"(person|participant|respondent|examinee|candidate|subject|s)(id|number)?")
+DISTINCT = 0.6  # a column of ids has at least this many values for each row
 PERSONAL = re.compile(
     r"(first|last|full|given|family|student|pupil|sur|fore|vor|nach)?name|pupil|nom(bre)?"
 )
@@ -53,6 +56,12 @@ MAXIMUM_ROW = re.compile(
 )
 
 
+class _Column(NamedTuple):
+    position: int
+    label: str  # its heading, without the maximum
+    maximum: float | None
+
+
 def matches(sheet: Sheet, options: ReadOptions) -> bool:
     """Never, since too many other tables look like one."""
     return False
@@ -61,30 +70,28 @@ def matches(sheet: Sheet, options: ReadOptions) -> bool:
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
     sample = [cells for _, cells in islice(table_rows(sheet), SAMPLE_ROWS)]
     student = _student(sheet, options, sample)
-    submitted = find_column(sheet, options, "timestamp", SUBMITTED)
-    labels = range(student + 1) if student is not None else range(0)
-
-    def skip_reason(cells: list[str]) -> str | None:
-        stated = any(MAXIMUM_ROW.fullmatch(normalized(cells[i])) for i in labels)
-        return "rows of maximum marks" if stated else None
-
-    maxima = next((cells for _, cells in table_rows(sheet) if skip_reason(cells)), None)
-    rows = [
-        cells for cells in sample if not skip_reason(cells) and not is_summary(cells[student or 0])
-    ]
+    submitted = _submitted(sheet, options)
+    skipped: dict[tuple[str, ...], str] = {}  # the rows that are no student, and what they are
+    maxima, notes = None, []
+    finder = StatisticsFinder(len(sheet.header), sum(1 for _ in table_rows(sheet)), student)
+    for _, cells in table_rows(sheet):
+        labels = () if student is None else cells[: student + 1]
+        if any(MAXIMUM_ROW.fullmatch(normalized(label)) for label in labels):
+            skipped[tuple(cells)], maxima = "rows of maximum marks", maxima or cells
+        elif finder.is_statistics(cells):
+            skipped[tuple(cells)] = "rows of statistics"
+            if not is_summary(label := finder.label(cells)):
+                notes.append(f"Warning: the row {label!r} is taken for statistics, not a student.")
+    rows = [cells for cells in sample if tuple(cells) not in skipped]
+    columns = _mark_columns(sheet, rows, maxima, student, submitted, notes)
+    if not columns:
+        raise format_error(sheet, Format.MATRIX, "column of marks")
     questions = []
-    for i, heading in enumerate(" ".join(name.split()) for name in sheet.header):
-        found = WITH_MAXIMUM.fullmatch(heading)
-        label = found[1] if found else heading
-        if i in (student, submitted) or not _holds_marks(label, [row[i] for row in rows]):
-            continue
-        stated = read_mark(found[2] if found else maxima[i] if maxima else "")
-        if not stated and not options.max_points:
+    for i, label, maximum in columns:
+        if maximum is None and not options.max_points:
             _require_fractions(sheet, label, [row[i] for row in rows])
         item_id = question_id(options.quiz, label) if options.quiz else shortened(label)
-        questions.append(Question(item_id, i, stated.points if stated else None))
-    if not questions:
-        raise format_error(sheet, Format.MATRIX, "column of marks")
+        questions.append(Question(item_id, i, maximum))
     for item_id, count in Counter(question.item_id for question in questions).items():
         if count > 1:
             raise TutorTraceError(f"{sheet.path} has {count} columns {item_id!r}. Name each once.")
@@ -97,19 +104,82 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         submitted=submitted,
         name=options.quiz,
         is_grid=True,
-        skip_reason=skip_reason,
+        skip_reason=lambda cells: skipped.get(tuple(cells)),
+        notes=notes + _odd_heading_warnings([column.label for column in columns]),
     )
     return read_quiz(db, quiz, options)
 
 
 def _student(sheet: Sheet, options: ReadOptions, sample: list[list[str]]) -> int | None:
-    """A known column, or else the first. A grid of marks alone has none."""
-    if any(PERSONAL.fullmatch(normalized(name)) for name in sheet.header):
-        return student_column(sheet, options, STUDENT, len(sheet.header))
-    found = find_column(sheet, options, "student_id", STUDENT)
+    """A known column, or else the first that is no row number. A grid of marks alone has none."""
+    names = [normalized(name) for name in sheet.header]
+    if any(PERSONAL.fullmatch(name) for name in names):
+        return student_column(sheet, options, STUDENT, len(names))
+    if (found := find_column(sheet, options, "student_id", STUDENT)) is not None:
+        return found
     firsts = {row[0].strip() for row in sample if not is_blank(row[0])}
+    if ROW_NUMBER.fullmatch(names[0]) and 2 * sum(map(str.isdecimal, firsts)) > len(firsts):
+        for i, name in enumerate(names[1:], 1):
+            if NOT_QUESTIONS.fullmatch(name):
+                continue
+            values = {row[i].strip() for row in sample if not is_blank(row[i])}
+            is_text = 2 * sum(read_mark(value) is None for value in values) >= len(values)
+            if not (is_text or OTHER_ID.fullmatch(name)):
+                break  # the marks have begun
+            if len(values) >= DISTINCT * len(firsts):
+                return i
     only_marks = firsts <= {"0", "1", "0.0", "1.0"} and len(firsts) < len(sample)
-    return found if found is not None or only_marks else 0
+    return None if only_marks else 0
+
+
+def _submitted(sheet: Sheet, options: ReadOptions) -> int | None:
+    if (found := find_column(sheet, options, "timestamp", SUBMITTED)) is not None:
+        return found
+    times = columns_like(sheet, WRITTEN_TIME, len(sheet.header))
+    return next((i for i in times if SUBMISSION.search(sheet.header[i])), None)
+
+
+def _mark_columns(
+    sheet: Sheet,
+    rows: list[list[str]],
+    maxima: list[str] | None,
+    student: int | None,
+    submitted: int | None,
+    notes: list[str],
+) -> list[_Column]:
+    """Where some columns state their points, the others are questions only if numbered alike."""
+    columns = []
+    for i, heading in enumerate(" ".join(name.split()) for name in sheet.header):
+        found = WITH_MAXIMUM.fullmatch(heading)
+        label = found[1] if found else heading
+        if i in (student, submitted) or (
+            i == 0 and student and ROW_NUMBER.fullmatch(normalized(label))
+        ):
+            continue
+        if _holds_marks(label, [row[i] for row in rows]):
+            stated = read_mark(found[2] if found else maxima[i] if maxima else "")
+            columns.append(_Column(i, label, stated.points if stated else None))
+    series = {_series(column.label) for column in columns if column.maximum is not None}
+    others = [c.label for c in columns if series and _series(c.label) not in series]
+    if others:
+        notes.append(f"Columns that state no points are not questions: {quoted_list(others)}.")
+    return [column for column in columns if not series or _series(column.label) in series]
+
+
+def _series(label: str) -> str:
+    """The same for Q1, Q2 and Q3b."""
+    return re.sub(r"\d.*", "#", label.casefold())
+
+
+def _odd_heading_warnings(labels: list[str]) -> list[str]:
+    """A column of 0 and 1 beside numbered questions is often a fact about the student."""
+    unnumbered = [label for label in labels if "#" not in _series(label)]
+    if not 0 < 2 * len(unnumbered) < len(labels):
+        return []
+    return [
+        f"Warning: besides the numbered columns, these are read as questions: "
+        f"{quoted_list(unnumbered)}. Leave out any that is none with --ignore NAME."
+    ]
 
 
 def _holds_marks(label: str, cells: list[str]) -> bool:
@@ -127,5 +197,5 @@ def _require_fractions(sheet: Sheet, label: str, cells: list[str]) -> None:
             raise TutorTraceError(
                 f"{sheet.path}: the column {label!r} holds {mark.points:g}, and has no maximum. "
                 f"Head it like '{label} /5', add a row 'Max points', or give --max-points N. "
-                "If it is no question, remove it."
+                f"If it is no question, give --ignore {label!r}."
             )

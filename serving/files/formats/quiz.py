@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 
 import duckdb
@@ -18,7 +19,7 @@ from tutortrace.serving.files.formats.converted import (
     table_rows,
 )
 from tutortrace.serving.files.formats.layout import Layout, other_columns
-from tutortrace.serving.files.options import ReadOptions
+from tutortrace.serving.files.options import Blanks, ReadOptions
 from tutortrace.serving.files.tables import containers
 from tutortrace.serving.files.tables.columns import match_columns, missing_column_error, normalized
 from tutortrace.serving.files.tables.sheet import Sheet
@@ -30,7 +31,7 @@ SAMPLE_ROWS = 200  # searched for a column that has no name we know
 EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 WRITTEN_TIME = re.compile(r"(?=.*\d:\d\d).*(\d{4}|\d[/.]\d+[/.]\d).*")
 ABSENT = ("abs", "absent", "ex", "excused", "exempt")
-BLANK, UNMARKED = "questions left blank or not shown", "answers without a mark"
+BLANK, NOT_SHOWN, UNMARKED = "blank", "questions not shown", "answers without a mark"
 
 
 @dataclass(frozen=True)
@@ -123,13 +124,15 @@ def student_column(sheet: Sheet, options: ReadOptions, known: Sequence[str], bef
 
 
 def read_quiz(db: duckdb.DuckDBPyConnection, quiz: Quiz, options: ReadOptions) -> Layout:
-    sheet, reader = quiz.sheet, _QuizReader(quiz, options.max_points)
+    sheet, reader = quiz.sheet, _QuizReader(quiz, options)
     columns = {"student_id": quiz.student, "timestamp": quiz.submitted, "shown_at": quiz.started}
     origins = {name: repr(sheet.header[i]) for name, i in columns.items() if i is not None}
     origins.setdefault("student_id", "the file's name and the line")
-    marks = [repr(sheet.header[question.column][:60]) for question in quiz.questions]
+    headings = [sheet.header[question.column] for question in quiz.questions]
     origins["item_id"] = quiz.item_origin
-    origins["correct"] = f"marks over their maximum, in {len(marks):,} columns from {marks[0]} on"
+    origins["correct"] = (
+        f"marks over their maximum, in {len(headings):,} columns from {headings[0][:60]!r} on"
+    )
     if reader.grouped:
         origins["group_id"] = "each attempt"
     used = {i for q in quiz.questions for i in (q.column, q.response, q.id_column)}
@@ -141,8 +144,10 @@ def read_quiz(db: duckdb.DuckDBPyConnection, quiz: Quiz, options: ReadOptions) -
         other_columns(sheet, used.union(columns.values())),
         mappable_fields=tuple(columns),
         groups_by_time=True,
+        questions=headings if quiz.is_grid else [],
     )
     layout.item_defaults.extend(reader.items())
+    layout.blanks.update(reader.blanks)
     layout.notes.extend(quiz.notes)
     if reader.maximum_assumed:
         layout.notes.append(
@@ -153,8 +158,9 @@ def read_quiz(db: duckdb.DuckDBPyConnection, quiz: Quiz, options: ReadOptions) -
 
 
 class _QuizReader:
-    def __init__(self, quiz: Quiz, max_points: float | None) -> None:
-        self.quiz, self.max_points = quiz, max_points
+    def __init__(self, quiz: Quiz, options: ReadOptions) -> None:
+        self.quiz, self.options = quiz, options
+        self.blanks = Counter[str]()  # by student
         self.grouped = not quiz.is_grid or quiz.submitted is not None
         self.maximum_assumed = False
         self._answered: dict[str, Question] = {}
@@ -178,9 +184,14 @@ class _QuizReader:
         student = "" if quiz.student is None else cells[quiz.student].strip()
         if is_summary(student) or (not student and any(map(is_summary, cells))):
             return "rows of totals or averages"
-        if not quiz.is_grid and quiz.submitted is not None and is_blank(cells[quiz.submitted]):
-            return "rows that are no finished attempt"
-        return quiz.skip_reason(cells)
+        if reason := quiz.skip_reason(cells):
+            return reason
+        if quiz.submitted is None or not is_blank(cells[quiz.submitted]):
+            return None
+        # In a grid, a date may just have been forgotten.
+        if quiz.is_grid and not all(is_blank(cells[q.column]) for q in quiz.questions):
+            return None
+        return "rows that are no finished attempt"
 
     def entries(self) -> Entries:
         quiz, attempts = self.quiz, Counter[tuple[str, str]]()
@@ -214,6 +225,11 @@ class _QuizReader:
             except ValueError as error:
                 entries.append(shared._replace(item_id=guarded(item_id), problem=str(error)))
                 continue
+            if credit == BLANK:
+                self.blanks[shared.student_id] += 1
+                if self.options.blanks is not Blanks.WRONG:
+                    continue
+                credit = 0.0
             if isinstance(credit, str):
                 entries.append(credit)
                 continue
@@ -232,8 +248,10 @@ class _QuizReader:
         text = cells[question.column]
         mark = read_mark(text)
         if mark is None:
-            if is_blank(text) or text.strip().lower() in ABSENT:
-                return BLANK
+            if text.strip().lower() in ABSENT:
+                return NOT_SHOWN
+            if is_blank(text):
+                return BLANK if self._counts_when_empty(question) else NOT_SHOWN
             # A site writes words such as "Requires grading" in its own language.
             if text.strip().startswith("--") or (
                 not self.quiz.is_grid
@@ -244,19 +262,32 @@ class _QuizReader:
             raise ValueError(f"{text[:40]!r} under {self._title(question)} is not a mark")
         if self.quiz.is_pending(question, cells):
             return UNMARKED
-        blank = question.response is not None and not cells[question.response].strip()
-        if blank and item_id not in self._textless:
-            return BLANK
-        stated = [mark.maximum, question.maximum, self.max_points]
+        stated = [mark.maximum, question.maximum, self.options.max_points]
         maximum = next((most for most in stated if most is not None), None)
         if maximum is None:
             self.maximum_assumed |= not self.quiz.is_grid
             maximum = self._highest.get(item_id, 1.0)
         if maximum <= 0:
             return "answers to questions that are worth no points"
+        blank = question.response is not None and not cells[question.response].strip()
+        if blank and item_id not in self._textless:
+            return BLANK
         if self.quiz.is_grid and not 0 <= mark.points <= maximum:
             raise ValueError(f"{text!r} under {self._title(question)} is not from 0 to {maximum:g}")
         return min(max(mark.points / maximum, 0.0), 1.0)  # sites allow penalties and extra credit
+
+    def _counts_when_empty(self, question: Question) -> bool:
+        """Whether a question without a mark was put to the student, and was worth points."""
+        if question.response is not None:  # these exports give 0 for a question left blank
+            return False
+        if self.quiz.is_grid and question.column not in self._marked_columns:
+            return False  # not yet set, or not yet marked
+        return question.maximum != 0
+
+    @cached_property
+    def _marked_columns(self) -> set[int]:
+        attempts = (c for _, c in table_rows(self.quiz.sheet) if not self._skip_reason(c))
+        return {i for cells in attempts for i, cell in enumerate(cells) if read_mark(cell)}
 
     def _title(self, question: Question) -> str:
         return repr(question.item_id[-60:] or self.quiz.sheet.header[question.column])

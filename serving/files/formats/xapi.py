@@ -1,5 +1,6 @@
 """A file of xAPI statements: one, an array, a record store's result, or one on each line."""
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC
 from zoneinfo import ZoneInfo
@@ -10,7 +11,7 @@ from tutortrace.schemas import clock
 from tutortrace.schemas.records import Interaction, Item
 from tutortrace.serving.files.formats.converted import AnswerRow, Entries, convert
 from tutortrace.serving.files.formats.layout import Layout, format_error, has_columns
-from tutortrace.serving.files.options import Format, ReadOptions
+from tutortrace.serving.files.options import Blanks, Format, ReadOptions
 from tutortrace.serving.files.statements import Statement, StatementReader
 from tutortrace.serving.files.tables.json_sheet import JsonSheet
 from tutortrace.serving.files.tables.sheet import Sheet
@@ -48,11 +49,14 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
 
     voided: set[str] = set()
     items: dict[str, Item] = {}
+    blanks: dict[str, str] = {}  # the student of each statement of an unanswered question
     for _, statement in statements():
         if statement.voids:
             voided.add(statement.voids)
         elif statement.item:
             items.setdefault(statement.item.item_id, statement.item)
+        if statement.is_blank and statement.answer:
+            blanks[statement.id] = statement.answer.student_id
 
     def entries() -> Entries:
         for number, statement in statements():
@@ -62,11 +66,19 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
                 yield number, "statements that are no marked answer"
             elif statement.answer.event_id in voided:
                 yield number, "answers that the file voids"
-            else:
+            elif options.blanks is Blanks.WRONG or not statement.is_blank:
                 yield number, _row(statement.answer)
 
-    defaults = list(items.values())
-    return convert(db, sheet, entries, ORIGINS, [], item_defaults=defaults, voided=sorted(voided))
+    return convert(
+        db,
+        sheet,
+        entries,
+        ORIGINS,
+        [],
+        item_defaults=list(items.values()),
+        voided=sorted(voided),
+        blanks=Counter(blanks[statement_id] for statement_id in blanks.keys() - voided),
+    )
 
 
 def _row(answer: Interaction) -> AnswerRow:

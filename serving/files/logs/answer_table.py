@@ -50,10 +50,11 @@ class AnswerTable:
         """`base`, with what the files say of items."""
         return merge_items(base, self.item_updates)
 
-    def _index(self, group_ties: bool) -> None:
+    def _index(self, group_ties: bool, *, warn_of_ties: bool = True) -> None:
         """Makes `answers` from the table `parsed`."""
         self._sort()
-        self._group_ties(group_ties)
+        if group_ties or warn_of_ties:
+            self._group_ties(group_ties)
         students = self.db.execute("SELECT student_id, size FROM students ORDER BY 1").fetchall()
         self.student_ids: list[str] = [student_id for student_id, _ in students]
         self.sizes = np.array([size for _, size in students], np.int64)

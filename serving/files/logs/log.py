@@ -2,7 +2,9 @@
 
 import csv
 import json
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from tutortrace.schemas import limits
@@ -18,9 +20,15 @@ from tutortrace.serving.files.catalogue.item_file import (
 from tutortrace.serving.files.formats.layout import ITEM_TAGS, LOG_FIELDS, POINT_FIELDS
 from tutortrace.serving.files.logs.answer_table import AnswerTable
 from tutortrace.serving.files.logs.parse import parse_answers
-from tutortrace.serving.files.logs.repeated_rows import merge_skill_rows, repeat_warnings
+from tutortrace.serving.files.logs.repeated_rows import (
+    OPTION_ROWS_WARNING,
+    merge_option_rows,
+    merge_skill_rows,
+    repeat_warnings,
+)
 from tutortrace.serving.files.opening import open_log
-from tutortrace.serving.files.options import Format, ReadOptions
+from tutortrace.serving.files.options import Blanks, Format, ReadOptions
+from tutortrace.serving.files.tables.selection import check_ignored
 from tutortrace.serving.files.values import cells
 from tutortrace.serving.files.values.names import check_float_ids, lookalike_warnings
 from tutortrace.serving.files.values.skill_lists import merge_unicode_variants
@@ -42,7 +50,10 @@ class Log(AnswerTable):
         item_files = [file for file in (questions, item_file) if file]
         self.sources = [file for file in (path, *item_files) if isinstance(file, Path)]
         require_safe([options.bad_rows], self.sources)
-        self.item_files = [read_item_file(self.db, file, options) for file in item_files]
+        unfiltered = replace(options, where={})  # --where is for the log's rows
+        self.item_files = [read_item_file(self.db, file, unfiltered) for file in item_files]
+        unused = [name for file in self.item_files for name in file.unused]
+        check_ignored(options.ignore, [*sheet.ignored_columns, *unused])
         layout = formats.MODULES[self.format].read(self.db, sheet, options)
         mappable = {*layout.mappable_fields, *(ITEM_FIELDS if item_file else ())}
         for field in options.columns.keys() - mappable:
@@ -50,18 +61,26 @@ class Log(AnswerTable):
                 raise TutorTraceError(
                     f"--column {field} does not apply to the {self.format} format."
                 )
-        self.sheet, self.unused_columns = layout.sheet, layout.unused_columns()
+        self.sheet, self.questions, self._advice = layout.sheet, layout.questions, layout.advice
+        self.unused_columns = [*layout.unused_columns(), *sheet.ignored_columns]
         self.item_defaults: list[Item] = layout.item_defaults  # these never overwrite a field
         self.voided: list[str] = layout.voided  # ids of xAPI statements
 
         parsed = parse_answers(self.db, layout, options)
         self.columns, self.passed_over = parsed.columns, parsed.passed_over
         self._notes = parsed.notes
+        if sheet.rows_left_out:
+            self.passed_over["rows that --where leaves out"] = sheet.rows_left_out
+        self.blanks = parsed.blanks  # unanswered questions, by student
+        self.blanks_are_wrong = options.blanks is Blanks.WRONG
         if options.stored_id:
             self._rename_students(options.stored_id)
         if self.format is Format.TUTORTRACE:
             if merged := merge_skill_rows(self.db):
                 self.passed_over["rows that are further skills of an answer"] = merged
+            if self.unused_columns and (merged := merge_option_rows(self.db)):
+                self.passed_over["rows that repeat an answer"] = merged
+                self._notes.append(OPTION_ROWS_WARNING)
             self._notes += repeat_warnings(self.db)
         self.ignored = sum(self.passed_over.values())
         self.duplicates = parsed.repeats + self._drop_resends()
@@ -69,7 +88,8 @@ class Log(AnswerTable):
         self._drop_bad_rows()
         listed = [item for file in self.item_files for item in file.items]
         self.item_updates = merge_unicode_variants(self._answered_items() + listed)
-        self._index(options.group_ties)
+        # Flashcards are shown one at a time, however coarse their times.
+        self._index(options.group_ties, warn_of_ties=self.format is not Format.FLASHCARDS)
         self._refuse_long_groups()
         check_float_ids(self.item_ids, [item.item_id for item in listed])
 
@@ -79,6 +99,7 @@ class Log(AnswerTable):
         passed = [f"Passed over {what}: {count:,}." for what, count in self.passed_over.items()]
         return [
             *self._notes,
+            *([f"Warning: {self._advice}"] if self._advice else []),
             *passed,
             *(note for file in self.item_files for note in file.notes),
             *lookalike_warnings("students", self.student_ids),
@@ -104,6 +125,9 @@ class Log(AnswerTable):
             WHERE student_id = pair[1]""",
             [json.dumps(names)],
         )
+        blanks, self.blanks = self.blanks, Counter()
+        for given, count in blanks.items():
+            self.blanks[stored_id(given)] += count
 
     def _drop_resends(self) -> int:
         """Of rows that share a student and an event_id, the first counts."""
@@ -128,7 +152,8 @@ class Log(AnswerTable):
         if not problems:
             return
         if not self._bad_rows:
-            raise self.sheet.error(min(problems), f"{problems[min(problems)]}.")
+            first = min(problems)
+            raise self.sheet.error(first, f"{problems[first]}. {self._advice or ''}".rstrip())
         with self._bad_rows.open(
             "a" if self.skipped else "w", newline="", encoding="utf-8"
         ) as file:

@@ -8,7 +8,7 @@ import duckdb
 from tutortrace.schemas import clock, limits
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.formats.layout import ITEM_TAGS, LOG_FIELDS, Layout
-from tutortrace.serving.files.options import ReadOptions, TimeUnit
+from tutortrace.serving.files.options import Blanks, ReadOptions, TimeUnit
 from tutortrace.serving.files.values.names import SUMMARY
 from tutortrace.serving.files.values.timestamps import STARTED, TIME_FIELDS, parse_timestamps
 
@@ -21,6 +21,7 @@ SHORT_MS = 200  # a median duration below this is likelier in seconds
 class Parsed:
     repeats: int  # rows that a published format is known to hold twice
     passed_over: dict[str, int]  # what is no answer, by what it is
+    blanks: Counter[str]  # unanswered questions, by student
     columns: dict[str, str]  # where each field comes from, with its unit
     notes: list[str]
 
@@ -29,20 +30,31 @@ def parse_answers(db: duckdb.DuckDBPyConnection, layout: Layout, options: ReadOp
     options = replace(options, time_unit=options.time_unit or layout.time_unit)
     texts = [f"{layout.cells.get(f, 'NULL::VARCHAR')} AS {f}_text" for f in (*LOG_FIELDS, STARTED)]
     kind = "TABLE" if layout.materialize else "VIEW"
+    is_blank = "is_unanswered"
+    if options.blanks:
+        is_blank += """ OR cell_value(correct_text) IS NULL AND unreadable IS NULL
+            AND student_id_text IS NOT NULL AND item_id_text IS NOT NULL"""
+    skips_blanks = options.blanks is not Blanks.WRONG
     db.execute(
         f"""CREATE {kind} rows AS
         SELECT position, malformed, {layout.order} AS sequence, {", ".join(texts)},
             malformed OR {layout.is_answer} AS is_answer, {layout.is_repeat} AS is_repeat,
-            {layout.problem} AS unreadable
+            {layout.is_blank} AS is_unanswered, {layout.problem} AS unreadable
         FROM {layout.source} WHERE NOT blank;
-        CREATE VIEW cells AS FROM rows WHERE is_answer AND NOT is_repeat"""
+        CREATE VIEW questions AS SELECT *, NOT malformed AND ({is_blank}) AS is_blank
+        FROM rows WHERE is_answer AND NOT is_repeat;
+        CREATE VIEW cells AS SELECT * REPLACE (if(is_blank, '0', correct_text) AS correct_text)
+        FROM questions WHERE NOT (is_blank AND {skips_blanks})"""
     )
     ((repeats, non_answers),) = db.execute(
         "SELECT countif(is_answer AND is_repeat), countif(NOT is_answer) FROM rows"
     ).fetchall()
+    by_student = "SELECT coalesce(student_id_text, ''), count(*) FROM questions WHERE is_blank"
+    blanks = layout.blanks + Counter(dict(db.execute(f"{by_student} GROUP BY 1").fetchall()))
     units, notes = _type_cells(db, layout, options)
     db.execute(
-        f"DROP VIEW cells; DROP {kind} rows; DROP TABLE sheet; DROP TABLE IF EXISTS text_times"
+        f"DROP VIEW cells; DROP VIEW questions; DROP {kind} rows; DROP TABLE sheet; "
+        "DROP TABLE IF EXISTS text_times"
     )
     columns = {
         name: f"{origin} ({units[name]})" if units.get(name) else origin
@@ -50,7 +62,8 @@ def parse_answers(db: duckdb.DuckDBPyConnection, layout: Layout, options: ReadOp
     }
     passed_over = Counter(layout.passed_over)
     passed_over[f"rows that are {layout.non_answers}"] = non_answers or 0
-    return Parsed(repeats or 0, dict(+passed_over), columns, layout.notes + notes)
+    passed_over["questions left blank"] = blanks.total() if skips_blanks else 0
+    return Parsed(repeats or 0, dict(+passed_over), blanks, columns, layout.notes + notes)
 
 
 def _type_cells(
@@ -151,9 +164,12 @@ def _checks(layout: Layout) -> list[str]:
         "THEN 'the row holds totals, and is no answer'"
     )
     checks += [
-        f"WHEN {field}_text IS NULL THEN '{field} is empty'"
-        for field in ("student_id", "item_id", "correct")
+        f"WHEN {field}_text IS NULL THEN '{field} is empty'" for field in ("student_id", "item_id")
     ]
+    checks.append(
+        "WHEN correct_text IS NULL THEN 'correct is empty. If that is a question left blank, "
+        "give --blanks skip or --blanks wrong'"
+    )
     for field in (*IDS, "topic", "bundle"):
         too_long = f"length({field}) > {limits.ID_LENGTH}"
         checks.append(bad(field, too_long, f"is over {limits.ID_LENGTH} characters long"))

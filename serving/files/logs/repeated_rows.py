@@ -1,4 +1,4 @@
-"""Logs that write an answer once for each of its skills.
+"""Logs that write an answer once for each of its skills, or for each of its options.
 
 Kept apart, the copies would show a model the outcome that it is asked to predict.
 """
@@ -6,6 +6,13 @@ Kept apart, the copies would show a model the outcome that it is asked to predic
 import duckdb
 
 SAME_ANSWER = "student_id, item_id, correct, score, timestamp, elapsed_ms, group_id, event_id"
+OPTION_SHARE = 0.9  # of the answers to an item with options; true second attempts are rarer
+COPY_SHARE = 0.1  # of all rows; fewer copies could be a coincidence
+OPTION_ROWS_WARNING = (
+    "Warning: nearly every answer to some questions fills several rows with one outcome, as in "
+    "exports with a row for each option, and counts once. If the rows are separate attempts, name "
+    "a column that tells them apart with --column event_id=NAME."
+)
 
 
 def merge_skill_rows(db: duckdb.DuckDBPyConnection) -> int:
@@ -44,6 +51,37 @@ def merge_skill_rows(db: duckdb.DuckDBPyConnection) -> int:
     return count
 
 
+def merge_option_rows(db: duckdb.DuckDBPyConnection) -> int:
+    """Keeps the first row of each answer, if the log as a whole has a row for each option.
+
+    Returns how many rows went. Without timestamps, an answer's rows follow each other.
+    """
+    db.execute(
+        """CREATE TABLE repeated AS
+        WITH runs AS (
+            SELECT *, coalesce(timestamp,
+                row_number() OVER (PARTITION BY student_id ORDER BY position)
+                - row_number() OVER (PARTITION BY student_id, item_id ORDER BY position)) AS run
+            FROM parsed WHERE problem IS NULL AND event_id IS NULL)
+        SELECT student_id, item_id, list(position ORDER BY position)[2:] AS copies,
+            count(*) > 1 AND count(DISTINCT (correct, score, elapsed_ms)) = 1 AS is_repeated
+        FROM runs GROUP BY student_id, item_id, group_id, run
+        QUALIFY bool_or(is_repeated) OVER (PARTITION BY item_id)"""
+    )
+    # One student's repeats could be anything, so only items that several answered are evidence.
+    ((share, copies, rows),) = db.execute(
+        """SELECT avg(is_repeated::INT), sum(len(copies)), (SELECT count(*) FROM parsed)
+        FROM repeated WHERE item_id IN (
+            SELECT item_id FROM repeated GROUP BY 1 HAVING count(DISTINCT student_id) > 1)"""
+    ).fetchall()
+    count = 0
+    if share and share >= OPTION_SHARE and copies >= COPY_SHARE * rows:
+        query = "SELECT unnest(copies) FROM repeated WHERE is_repeated"
+        ((count,),) = db.execute(f"DELETE FROM parsed WHERE position IN ({query})").fetchall()
+    db.execute("DROP TABLE repeated")
+    return count
+
+
 def repeat_warnings(db: duckdb.DuckDBPyConnection) -> list[str]:
     """What merging could not settle."""
     ((copies, retagged),) = db.execute(
@@ -57,7 +95,8 @@ def repeat_warnings(db: duckdb.DuckDBPyConnection) -> list[str]:
     if copies:
         warnings.append(
             f"Warning: {copies:,} rows repeat another's student, item, time and outcome, and count "
-            "as further attempts. If there is a row for each skill, give --column skills=NAME."
+            "as further attempts. If there is a row for each skill, give --column skills=NAME; if "
+            "for each option, keep one of them with --where."
         )
     if retagged:
         warnings.append(

@@ -29,6 +29,18 @@ def spellings(field: str, chosen: dict[str, str]) -> set[str]:
     return {normalized(name) for name in names}
 
 
+def find_heading(header: Sequence[str], name: str) -> list[int]:
+    """The columns that a user means: those of exactly this name, or else of one like it."""
+    exact = [i for i, heading in enumerate(header) if heading.strip() == name]
+    key = normalized(name)
+    return exact or [i for i, heading in enumerate(header) if key and normalized(heading) == key]
+
+
+def quoted_list(names: Sequence[str], limit: int = 30) -> str:
+    listed = ", ".join(repr(" ".join(name.split())[:60]) for name in names[:limit])
+    return listed + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
+
+
 def match_columns(
     header: Sequence[str], fields: Collection[str], chosen: dict[str, str], source: str
 ) -> dict[str, int]:
@@ -38,10 +50,7 @@ def match_columns(
     positions = {}
     for field in fields:
         if field in chosen:
-            found = [i for i, name in enumerate(header) if name.strip() == chosen[field]]
-            found = found or [
-                i for i, name in enumerate(names) if name == normalized(chosen[field])
-            ]
+            found = find_heading(header, chosen[field])
         else:
             free = spellings(field, chosen) - taken
             found = [i for i, name in enumerate(names) if name in free]
@@ -60,7 +69,7 @@ def match_columns(
 def missing_column_error(
     field: str, header: Sequence[str], chosen: dict[str, str], source: str, advice: str = ""
 ) -> TutorTraceError:
-    listed = ", ".join(repr(name[:60]) for name in header[:30])
+    listed = quoted_list(header)
     if field in chosen:
         return TutorTraceError(f"{source} has no column {chosen[field]!r}. It has {listed}.")
     return TutorTraceError(

@@ -39,6 +39,9 @@ class Sheet(ABC):
     header: list[str]
     # The columns that hold objects, each with one of its keys as an example.
     objects: Mapping[str, str] = MappingProxyType({})
+    ignored_columns: Sequence[str] = ()
+    where_columns: Sequence[str] = ()
+    rows_left_out = 0  # by --where
     separator, quote = ",", '"'
     LINE = "line"
     MALFORMED = "the row has more cells than the header"
@@ -46,6 +49,11 @@ class Sheet(ABC):
     @abstractmethod
     def records(self) -> Iterator[Record]:
         """The rows below the header, one for each position."""
+
+    @property
+    def source(self) -> "Sheet":
+        """The table before `--where` and `--ignore`."""
+        return self
 
     @property
     def saved_separator(self) -> str:

@@ -45,14 +45,25 @@ def check_float_ids(answered: Collection[str], listed: Collection[str]) -> None:
             )
 
 
-def lookalike_warnings(kind: str, names: Iterable[str]) -> list[str]:
-    """Names that differ only in case, accent encoding or a final point are rarely meant to."""
-    first: dict[str, str] = {}
-    for name in names:
-        key = _without_zero_decimals(unicodedata.normalize("NFKC", name).casefold()).rstrip(".")
-        if first.setdefault(key, name) != name:
+def comparison_key(name: str) -> str:
+    """The same for names that differ in case, spacing, accent encoding, a final point or .0."""
+    text = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return _without_zero_decimals(text).rstrip(".")
+
+
+def lookalike_warnings(
+    kind: str, names: Iterable[str], stored: Iterable[str] | None = None
+) -> list[str]:
+    """Compares the names with each other or, if those are given, with the `stored` ones."""
+    known = dict.fromkeys(stored or ())
+    first = {comparison_key(name): name for name in known}
+    for name in dict.fromkeys(names):
+        key = comparison_key(name)
+        if key in first and name not in known:
             return [
                 f"Warning: the {kind} {first[key]!a} and {name!a} look alike, and are kept "
                 "apart. If they are one, spell them the same."
             ]
+        if stored is None:
+            first[key] = name
     return []

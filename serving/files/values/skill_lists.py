@@ -7,7 +7,7 @@ from typing import Any
 
 from tutortrace.schemas.records import Item
 from tutortrace.serving.files.values.json_values import json_or_none
-from tutortrace.serving.files.values.names import lookalike_warnings, shortened
+from tutortrace.serving.files.values.names import shortened
 
 ELEMENT = r"""'([^']*+)'|"([^"]*+)"|(-?\d++(?:\.\d++)?+)"""
 # As Python, numpy, R and PostgreSQL print them: ['a', 'b'], [4 17], c("a", "b"), {4,17}.
@@ -46,9 +46,6 @@ def skill_warnings(items: Sequence[Item]) -> list[str]:
         for name in names
         if len(parts := re.split("[,|]|~~", name)) > 1 and any(p.strip() in names for p in parts)
     )
-    warnings = lookalike_warnings("skills", names)
     if name := next(joined, None):
-        warnings.append(
-            f"Warning: {name[:80]!r} is one skill. If it is several, put ; between them."
-        )
-    return warnings
+        return [f"Warning: {name[:80]!r} is one skill. If it is several, put ; between them."]
+    return []

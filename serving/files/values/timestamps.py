@@ -44,6 +44,12 @@ MACROS = r"""
 CREATE OR REPLACE MACRO tidy_time(x) AS x
     .regexp_replace('(,|\s+(at|um|à|às|om|a las))?[\s\x{a0}\x{202f}]+', ' ', 'g')
     .regexp_replace(' (\(.*\)|Uhr)$', '')
+    .regexp_replace('(?i)( 12(?::\d\d)+) (da noite|de la noche)', '\1 AM')
+    .regexp_replace('(?i)(:\d\d) (d(a|e la) (manh\pL+|mañana|madrugada)|vorm\.?|m\.)', '\1 AM')
+    .regexp_replace('(?i)(:\d\d) (d(a|e la) (tarde|noite|noche)|nachm\.?)', '\1 PM')
+    .regexp_replace('(?i)(:\d\d) p\.( [A-Z]{3}|$)', '\1 PM\2')
+    .regexp_replace(' ME(S?)Z$', ' CE\1T')
+    .regexp_replace('\x{2212}', '-')
     .regexp_replace('(?i)(:\d\d) ?([ap])\.? ?m\b\.?', '\1 \2M')
     .regexp_replace('(?i)( (?:00|1[3-9]|2\d)(?::\d\d)+) [ap]M', '\1')  -- Moodle's "14:05 PM"
     .regexp_replace('(:\d\d:\d\d),(\d)', '\1.\2')

@@ -11,6 +11,7 @@ from tests.support.api import Api
 from tests.support.programs import ROOT
 
 NESTED = "--column student_id=learner.id --column item_id=question.id --column correct=result.right"
+OPTION_ROWS = "--column student_id=Username --column item_id=QText --column timestamp=AttemptEnd"
 
 
 @pytest.mark.parametrize(
@@ -35,6 +36,13 @@ NESTED = "--column student_id=learner.id --column item_id=question.id --column c
         ("xapi_moodle.json", 2, 1),
         ("xapi_openedx.json", 2, 1),
         ("xapi_h5p.json", 1, 1),
+        ("hint_events.csv --column item_id=stepID --where eventType=answerStep", 2, 2),
+        ("ratings_0_to_3.csv", 5, 3),
+        ("anki_revlog.csv", 4, 2),
+        (f"option_rows.csv {OPTION_ROWS}", 4, 2),
+        ("grid_bookkeeping.csv --format matrix", 4, 2),
+        ("grid_statistics_rows.csv --format matrix", 12, 8),
+        ("grid_index_column.csv --format matrix --ignore female", 9, 6),
     ],
 )
 def test_each_is_stored_once_and_without_names(site, arguments, answers, correct):
@@ -109,6 +117,26 @@ def test_evaluate_reads_an_export_like_any_log(site, name):
     report = site.run("evaluate", CASES / name, "--model", "baseline", "--predictions", "out.csv")
     assert "Passed over" in report.err
     assert len(Path("out.csv").read_text().splitlines()) - 1 in (5, 2)
+
+
+def test_counting_blanks_later_adds_only_them_as_the_summary_foretold(site):
+    Path("grid.csv").write_text("student,a,b,c\ns,1,,\nt,,,\nu,0,1,1\n")
+    arguments = "import", "grid.csv", "--format", "matrix"
+    said = site.run(*arguments).err
+    assert "questions   'a', 'b', 'c'" in said
+    assert "5 skipped; with --blanks wrong: answers 9, correct 33.3%, students 3" in said
+    done = site.json(*arguments, "--blanks", "wrong")
+    assert (done["stored"], done["duplicates"], done["students"]) == (5, 4, 3)
+    other = {"other_choice": "skip", "answers": 4, "share_correct": 0.75, "students": 2}
+    assert done["files"][0]["blanks"] == {"count": 5} | other
+
+
+def test_topics_that_look_alike_in_a_file_or_beside_the_stored_ones(site):
+    said = site.run("import", "--items", CASES / "items_topic_case.csv").err
+    assert "the topics 'NUMBERS' and 'Numbers' look alike" in said
+    Path("more.csv").write_text("item_id,skills,topic\nq4,Long  division,Numbers\n")
+    (note,) = site.json("import", "--items", "more.csv")["notes"]
+    assert "the skills 'long division' and 'Long  division' look alike" in note
 
 
 def test_a_wrong_zone_is_one_message(site):

@@ -1,6 +1,8 @@
 """Ordinary logs and item files that are easy to read wrongly."""
 
 import json
+import tomllib
+import zoneinfo
 from pathlib import Path
 
 import duckdb
@@ -8,6 +10,7 @@ import pytest
 import xlsxwriter
 
 from tests.serving.files.conftest import CASES, answers_of, outcomes, skills_of, times_of
+from tests.support.programs import ROOT
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.options import TimeUnit
 from tutortrace.serving.files.tables.sheet import COLUMNS
@@ -105,6 +108,14 @@ def test_one_moment_in_many_spellings(load):
         "terça-feira, 3 jun. 2025, 08:15",
         "03.06.2025 08:15",
         "3 junho 2025  14:15 PM GMT+6",
+        "2025/06/03 5:15:00 da manhã GMT-3",
+        "2025/06/03 1:15:00 da tarde GMT+5",
+        "2025/06/03 8:15:00 da noite GMT+12",
+        "2025/06/03 12:15:00 de la noche GMT-8",
+        "2025/06/03 10:15:00 vorm. MESZ",
+        "2025/06/03 1:15:00 nachm. GMT+5",
+        "2025/06/03 1:15:00 p. GMT+5",
+        "2025/06/03 4:15:00 AM UTC\N{MINUS SIGN}4",
     ]
     assert times_of(load(timed(*texts))) == ["2025-06-03T08:15"] * len(texts)
 
@@ -134,6 +145,16 @@ def test_an_ambiguous_zone_needs_the_flag(load, name, zone, utc):
     assert times_of(load(text, time_zone=zone)) == [f"2025-06-03T{utc}"]
 
 
+def test_zones_are_known_on_a_system_without_a_zone_database(load, request):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert any(needed.startswith("tzdata") for needed in project["dependencies"])
+    request.addfinalizer(zoneinfo.reset_tzpath)
+    zoneinfo.reset_tzpath([])
+    zoneinfo.ZoneInfo.clear_cache()
+    assert "Europe/London" in zoneinfo.available_timezones()
+    assert times_of(load(timed("2025-06-03 04:15:00 EDT"))) == ["2025-06-03T08:15"]
+
+
 def test_microseconds_and_weekdays(load):
     log = load(CASES / "microseconds.csv", time_unit=TimeUnit.MICROSECONDS)
     assert times_of(log) == ["2025-03-03T09:00", "2025-03-03T09:02"]
@@ -155,6 +176,53 @@ def test_flashcard_ratings(load):
     assert (student, answer.correct, answer.elapsed_ms) == ("my deck", True, 900)
     with pytest.raises(TutorTraceError, match="another scale"):
         load(text.replace(",3,", ",5,"), **SKIP)
+
+
+def test_ankis_own_table(load):
+    log = load(CASES / "anki_revlog.csv")
+    assert [a.elapsed_ms for _, a in answers_of(log)] == [9000, 4000, 3500, 12000]
+    assert times_of(log)[0] == "2025-03-03T09:00"
+
+
+@pytest.mark.parametrize(
+    ("reviews", "expected", "warned"),
+    [
+        ("0, 1, 2, 3,", [0, 1, 1, 1], "0 to 3"),
+        ("0,900 1,900 3,900", [0, 1, 1], None),
+        ("0,0 1,900 3,900", [0, 1], None),
+        ("0, 1, 4,", [0, 1], "0 to 4"),
+    ],
+)
+def test_a_rating_of_0_is_a_lapse_or_a_change_of_schedule(load, reviews, expected, warned):
+    rows = [f"2025-03-03,c{n},{review}" for n, review in enumerate(reviews.split())]
+    log = load("\n".join(["review_time,card_id,rating,review_duration", *rows]))
+    assert [o for *_, o in outcomes(log)] == expected
+    warnings = [note for note in log.notes if note.startswith("Warning")]
+    assert [warned in warning for warning in warnings] == ([True] if warned else [])
+
+
+def test_lapses_on_a_scale_of_0_to_4_are_not_dropped(load):
+    with pytest.raises(TutorTraceError, match="from 0 to 4, which is another scale"):
+        load("card_id,rating,review_duration\nc,0,900\nc,4,900")
+
+
+@pytest.mark.parametrize("time", ["2025-03-03", ""])
+def test_a_row_for_each_option_is_one_answer_and_retries_are_not(load, time):
+    def read(*answers):
+        rows = [f"{a},{time},{n}" for a in answers for n in range(int(a[-1]))]
+        return load(table("rows,timestamp,option", *rows))
+
+    log = read("s,q,1,3", "s,r,0,1", "t,q,0,3", "t,r,1,1", "u,only,1,2")
+    assert len(log) == 5 and any("row for each option" in note for note in log.notes)
+    assert len(read("s,q,0,2", "t,q,1,1", "u,q,0,2", "u,q,1,1")) == 6
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_caliper_is_named(load, wrapped):
+    event = {"actor": {"id": "s"}, "action": "Graded", "object": {"id": "q"}, "eventTime": "2025"}
+    envelope = {"sensor": "lms", "dataVersion": "1.1", "data": [event]}
+    with pytest.raises(TutorTraceError, match="Caliper events, which are not read"):
+        load(json.dumps(envelope if wrapped else event), "log.jsonl")
 
 
 def test_points_are_taken_over_their_maximum(load):

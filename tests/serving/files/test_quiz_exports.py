@@ -12,7 +12,7 @@ import xlsxwriter
 from tests.serving.files.conftest import CASES, answers_of, outcomes, times_of
 from tutortrace.schemas import limits
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.options import Format
+from tutortrace.serving.files.options import Blanks, Format
 
 MOODLE = (CASES / "moodle_grades.csv").read_text()
 S1, S2 = "s1@example.org", "s2@example.org"
@@ -194,3 +194,98 @@ def test_canvas_with_a_passage_and_as_pandas_saves_it(load):
 def test_a_form_with_an_untitled_question_or_without_its_responses(load):
     text = f"Username,, [Score], [Feedback],Add [Score]\n{S1},a,1.00 / 1,,0.00 / 1"
     assert outcomes(load(text, quiz="F")) == [(S1, "F / Untitled", 1), (S1, "F / Add", 0)]
+
+
+def warnings_of(log):
+    return [note for note in log.notes if note.startswith("Warning")]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "blanks"),
+    [
+        (
+            "Email,Completed,Q. 1 /1,Q. 2 /1,Q. 3 /0\ns,2025-03-03,1,-,-\nt,-,-,-,-",
+            {},
+            ["T / Q. 2"],
+        ),
+        ("id,submitted,7: a,1,8: blank,1,9: not drawn,1\ns,2025-03-03,x,1,,0,,", {}, ["8"]),
+        (
+            "ID,Submitted,ItemID,ItemType,a,EarnedPoints,Status\ns,2025-03-03,7,choice,x,1,Graded\nt,2025-03-03,7,choice,,0,Not Attempted",
+            {},
+            ["7"],
+        ),
+        (
+            "Username,a,a [Score],b,b [Score],c,c [Score]\ns,x,1 / 1,,0 / 1,,-- / 0",
+            {},
+            ["T / b"],
+        ),
+        (
+            "student,date,a,b,later\ns,2025-03-03,1,,\nt,2025-03-03,abs,1,\nu,,,,",
+            GRID,
+            ["T / b"],
+        ),
+    ],
+    ids=["moodle", "canvas", "new quizzes", "forms", "grid"],
+)
+def test_only_unanswered_questions_of_a_finished_attempt_are_blanks(load, text, options, blanks):
+    log = load(text, quiz="T", blanks=Blanks.WRONG, **options)
+    assert [item_id for _, item_id, score in outcomes(log) if not score] == blanks
+    assert log.blanks.total() == len(blanks)
+
+
+@pytest.mark.parametrize(
+    ("marks", "counts", "warned"),
+    [
+        ("1 0 1 2", "1 0 1 1", True),
+        ("1 1", "1 1", True),
+        ("1 0 1 2", "0 0 0 1", False),
+        ("1 2 1", "1 1 1", False),
+        ("0.5 1 0.5 1.5", "1 1 1 1", False),
+    ],
+)
+def test_canvas_points_that_were_raised_get_a_warning_and_no_regrading(load, marks, counts, warned):
+    attempts = enumerate(zip(marks.split(), counts.split(), strict=True), 1)
+    rows = [f"s{day},2025-03-0{day} 09:00:00 UTC,x,{m},{n}" for day, (m, n) in attempts]
+    log = load("\n".join(["id,submitted,7: a,2.0,n correct", *reversed(rows)]))
+    assert [score for *_, score in outcomes(log)] == [float(m) / 2 for m in marks.split()]
+    assert ["'7' may have been raised" in note for note in warnings_of(log)] == [True] * warned
+
+
+def test_where_some_columns_state_points_only_their_kind_are_questions(load):
+    log = load(CASES / "grid_bookkeeping.csv", **GRID)
+    assert log.item_ids == ["1: Halves", "2: Thirds"] and times_of(log)[0] == "2025-03-17T13:10"
+    log = load("student,SID,Q1,Q2,late\nPoints possible,,,2,\ns,101,1,2,0", **GRID)
+    assert log.item_ids == ["Q1", "Q2"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "statistics"),
+    [
+        ("Schwierigkeit,0.67,0.33\nTrennschärfe,0.41,0\nMax,1,1", 3),
+        (",,\nLösungsquote,67%,33%", 1),
+        ("Number correct,2,1\nStd. dev.,0.58,0.58", 2),
+        ("Average,0.67,0.33\nd,1,0\nMax,0.5,0.5", 0),
+    ],
+)
+def test_rows_of_statistics_are_no_students(load, rows, statistics):
+    log = load(f"student,q1,q2\na,1,0\nb,0,0\nc,1,1\n{rows}", **GRID)
+    assert log.student_ids == (["a", "b", "c"] if statistics else ["Max", "a", "b", "c", "d"])
+    assert len(warnings_of(log)) == statistics
+
+
+@pytest.mark.parametrize(
+    ("text", "students"),
+    [
+        ("Unnamed: 0,class,code,q1\n0,7a,x,1\n1,7b,y,0", ["x", "y"]),
+        ("#,participant,q1\n1,17,1\n4,23,0", ["17", "23"]),
+        (",q1,remark\n17,1,late\n23,0,ill", ["17", "23"]),
+    ],
+)
+def test_row_numbers_are_no_students_where_ids_stand_beside_them(load, text, students):
+    log = load(text, **GRID)
+    assert (log.student_ids, log.item_ids) == (students, ["q1"])
+
+
+def test_an_odd_column_among_numbered_questions_is_named(load):
+    (warning,) = warnings_of(load(CASES / "grid_index_column.csv", **GRID))
+    assert "'female'" in warning and "--ignore" in warning

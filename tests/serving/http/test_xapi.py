@@ -17,11 +17,11 @@ from tests.serving.files.conftest import CASES
 from tests.support.api import Api, answer
 from tests.support.commands import Site
 from tests.support.programs import ROOT
-from tutortrace.schemas import limits
+from tutortrace.schemas import clock, limits
 from tutortrace.schemas.api import PredictRequest
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.store.answers import pending_voids
+from tutortrace.serving.store.answers import statements
 from tutortrace.serving.store.backends import pool
 
 URL, ADDRESS, ORIGIN = "/xapi/statements", "Ada@example.org", "https://lms.example.org"
@@ -199,7 +199,44 @@ def test_statements_fill_the_catalogue_and_leave_an_authors_fields(local):
     ids=range(6),
 )
 def test_a_malformed_or_oversized_body_is_refused(local, body):
-    assert local.post(URL, content=body).status_code == 422
+    assert local.post(URL, content=body).status_code == 400
+
+
+def test_a_put_without_its_id_is_a_400_and_head_is_answered(local):
+    assert local.put(URL, json=statement()).status_code == 400
+    assert local.put(URL, params={"statementId": IDS[0]}, json=[]).status_code == 400
+    assert [local.head(url).status_code for url in (URL, "/xapi/about")] == [200, 200]
+
+
+@pytest.mark.parametrize(("blanks", "stored"), [("skip", "cd"), ("wrong", "abcd")])
+def test_a_skipped_question_is_a_blank_in_a_post_and_in_a_file(site, blanks, stored):
+    in_moodle = {"context": case("moodle")[1]["context"]}
+    body = [
+        statement("a", result={"success": False, "response": ""}),
+        statement("b", result={"success": False, "response": None}, **in_moodle),
+        statement("c", result={"success": False, "response": None}),
+        statement("d", result={"success": True, "response": ""}),
+    ]
+    with Api(site, xapi_blanks=blanks) as api:
+        send(api, body)
+        assert [a["item_id"] for a in api.history(ADDRESS)] == list(stored)
+    Path("log.json").write_text(json.dumps(body))
+    done = site.json("import", "log.json", "--blanks", blanks)
+    assert (done["stored"], done["duplicates"]) == (0, len(stored))
+    assert done["files"][0]["blanks"]["count"] == 2
+
+
+@pytest.mark.parametrize("duration", ["PT4S", None])
+def test_twins_without_an_id_or_time_are_a_resend_only_within_an_hour(api, monkeypatch, duration):
+    twin = statement(timestamp=None, result={"success": True, "duration": duration})
+    start = clock.now() // 3_600_000 * 3_600_000 - 60_000  # a minute before a full hour
+    for minutes, answers in ((0, 1), (2, 1), (120, 2), (122, 2), (1440, 3)):
+        monkeypatch.setattr(clock, "now", lambda minutes=minutes: start + minutes * 60_000)
+        (statement_id,) = send(api, twin)
+        history = api.history(ADDRESS)
+        assert len(history) == answers and statement_id in {a["event_id"] for a in history}
+    send(api, [twin, twin])
+    assert len(api.history(ADDRESS)) == 4
 
 
 def test_an_ingest_key_sends_and_reads_nothing(site):
@@ -307,7 +344,7 @@ def test_a_void_finds_its_answer_without_scanning_the_store(site):
         def explain(_, cursor, sql, parameters, *rest):
             plans.extend(row[3] for row in cursor.execute(f"EXPLAIN QUERY PLAN {sql}", parameters))
 
-        pending_voids.due_voids(connection, IDS)
+        statements.due_voids(connection, IDS)
     assert any("answers_by_statement" in step for step in plans)
     assert not any(step.startswith("SCAN") for step in plans)
 

@@ -1,4 +1,4 @@
-"""Voids that name an xAPI statement, and so no student."""
+"""Answers and voids by the id of their xAPI statement, which names no student."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -33,3 +33,13 @@ def due_voids(connection: sa.Connection, among: Sequence[str] | None) -> list[An
 def remove_voids(connection: sa.Connection, statement_ids: Sequence[str]) -> None:
     for chunk in in_chunks(statement_ids):
         connection.execute(pending_voids.delete().where(pending_voids.c.statement_id.in_(chunk)))
+
+
+def stored_moments(connection: sa.Connection, statement_ids: Sequence[str]) -> dict[str, int]:
+    """Returns the moments of those statements that are stored as answers."""
+    query = sa.select(answers.c.event_id, answers.c.moment).where(sa.text(HAS_UUID))
+    return {
+        row.event_id: row.moment
+        for chunk in in_chunks(statement_ids)
+        for row in connection.execute(query.where(answers.c.event_id.in_(chunk)))
+    }
