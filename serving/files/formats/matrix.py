@@ -36,7 +36,7 @@ SUBMITTED = ["timestamp", *ALIASES["timestamp"], "date"]
 SUBMISSION = re.compile(r"submi|complet|finish", re.IGNORECASE)  # in a column of times
 ROW_NUMBER = re.compile(r"|unnamed0|index|x|no?|nr|row(id|number)?|rownames?")
 OTHER_ID = re.compile(r"(person|participant|respondent|examinee|candidate|subject|s)(id|number)?")
-DISTINCT = 0.6  # a column of ids has at least this many values for each row
+DISTINCT = 0.5  # a column of ids has at least this many values for each row
 PERSONAL = re.compile(
     r"(first|last|full|given|family|student|pupil|sur|fore|vor|nach)?name|pupil|nom(bre)?"
 )
@@ -51,6 +51,7 @@ WITH_MAXIMUM = re.compile(  # Q1 /2, Q1 (out of 2), Q1 [2 marks]
     r"(\d+(?:[.,]\d+)?) ?(?:marks?|points?|pts?)?[)\]]?",
     re.IGNORECASE,
 )
+ASCII_BRACKETS = {ord(sign) + 0xFEE0: sign for sign in "()[]/"}  # from their full-width forms
 MAXIMUM_ROW = re.compile(
     r"max(imum)?(points|marks?|score)|maximum|pointspossible|outof|marksavailable"
 )
@@ -83,7 +84,11 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
             if not is_summary(label := finder.label(cells)):
                 notes.append(f"Warning: the row {label!r} is taken for statistics, not a student.")
     rows = [cells for cells in sample if tuple(cells) not in skipped]
-    columns = _mark_columns(sheet, rows, maxima, student, submitted, notes)
+    row_number = 0 if student and ROW_NUMBER.fullmatch(normalized(sheet.header[0])) else None
+    columns = _mark_columns(sheet, rows, maxima, {student, submitted, row_number})
+    if not options.max_points:
+        columns, dropped = _with_stated_points(columns)
+        notes += dropped
     if not columns:
         raise format_error(sheet, Format.MATRIX, "column of marks")
     questions = []
@@ -117,19 +122,20 @@ def _student(sheet: Sheet, options: ReadOptions, sample: list[list[str]]) -> int
         return student_column(sheet, options, STUDENT, len(names))
     if (found := find_column(sheet, options, "student_id", STUDENT)) is not None:
         return found
-    firsts = {row[0].strip() for row in sample if not is_blank(row[0])}
-    if ROW_NUMBER.fullmatch(names[0]) and 2 * sum(map(str.isdecimal, firsts)) > len(firsts):
-        for i, name in enumerate(names[1:], 1):
-            if NOT_QUESTIONS.fullmatch(name):
-                continue
-            values = {row[i].strip() for row in sample if not is_blank(row[i])}
-            is_text = 2 * sum(read_mark(value) is None for value in values) >= len(values)
-            if not (is_text or OTHER_ID.fullmatch(name)):
-                break  # the marks have begun
-            if len(values) >= DISTINCT * len(firsts):
-                return i
-    only_marks = firsts <= {"0", "1", "0.0", "1.0"} and len(firsts) < len(sample)
-    return None if only_marks else 0
+    values = [{row[i].strip() for row in sample if not is_blank(row[i])} for i in range(len(names))]
+    numbers = [mark.points for mark in map(read_mark, values[0]) if mark]
+    is_marks = len(values[0]) == len(numbers) < len(sample) and all(0 <= n <= 1 for n in numbers)
+    is_row_number = ROW_NUMBER.fullmatch(names[0]) and 2 * len(numbers) > len(values[0])
+    marks_began = is_marks
+    for i in range(1, len(names)) if is_marks or is_row_number else ():
+        if NOT_QUESTIONS.fullmatch(names[i]):
+            continue
+        is_text = 2 * sum(read_mark(value) is None for value in values[i]) >= len(values[i])
+        is_id = OTHER_ID.fullmatch(names[i]) or (is_text and not marks_began)
+        if is_id and len(values[i]) >= DISTINCT * len(sample):
+            return i
+        marks_began |= not is_text
+    return None if is_marks else 0
 
 
 def _submitted(sheet: Sheet, options: ReadOptions) -> int | None:
@@ -140,30 +146,29 @@ def _submitted(sheet: Sheet, options: ReadOptions) -> int | None:
 
 
 def _mark_columns(
-    sheet: Sheet,
-    rows: list[list[str]],
-    maxima: list[str] | None,
-    student: int | None,
-    submitted: int | None,
-    notes: list[str],
+    sheet: Sheet, rows: list[list[str]], maxima: list[str] | None, taken: set[int | None]
 ) -> list[_Column]:
-    """Where some columns state their points, the others are questions only if numbered alike."""
     columns = []
     for i, heading in enumerate(" ".join(name.split()) for name in sheet.header):
-        found = WITH_MAXIMUM.fullmatch(heading)
-        label = found[1] if found else heading
-        if i in (student, submitted) or (
-            i == 0 and student and ROW_NUMBER.fullmatch(normalized(label))
-        ):
-            continue
-        if _holds_marks(label, [row[i] for row in rows]):
+        found = WITH_MAXIMUM.fullmatch(heading.translate(ASCII_BRACKETS))
+        label = heading[: found.end(1)] if found else heading
+        if i not in taken and _holds_marks(label, [row[i] for row in rows]):
             stated = read_mark(found[2] if found else maxima[i] if maxima else "")
             columns.append(_Column(i, label, stated.points if stated else None))
+    return columns
+
+
+def _with_stated_points(columns: list[_Column]) -> tuple[list[_Column], list[str]]:
+    """Where some columns state their points, the others are questions only if numbered alike."""
     series = {_series(column.label) for column in columns if column.maximum is not None}
-    others = [c.label for c in columns if series and _series(c.label) not in series]
-    if others:
-        notes.append(f"Columns that state no points are not questions: {quoted_list(others)}.")
-    return [column for column in columns if not series or _series(column.label) in series]
+    others = [column.label for column in columns if _series(column.label) not in series]
+    if not series or not others:
+        return columns, []
+    level = "Warning: columns" if any("#" in _series(label) for label in others) else "Columns"
+    return [column for column in columns if column.label not in others], [
+        f"{level} that state no points are not questions: {quoted_list(others)}. "
+        "If they are, give --max-points N."
+    ]
 
 
 def _series(label: str) -> str:

@@ -57,28 +57,31 @@ def merge_option_rows(db: duckdb.DuckDBPyConnection) -> int:
     Returns how many rows went. Without timestamps, an answer's rows follow each other.
     """
     db.execute(
-        """CREATE TABLE repeated AS
-        WITH runs AS (
-            SELECT *, coalesce(timestamp,
+        """CREATE VIEW runs AS
+        SELECT position, student_id, item_id, hash(correct, score, elapsed_ms) AS outcome,
+            hash(group_id, coalesce(timestamp,
                 row_number() OVER (PARTITION BY student_id ORDER BY position)
-                - row_number() OVER (PARTITION BY student_id, item_id ORDER BY position)) AS run
-            FROM parsed WHERE problem IS NULL AND event_id IS NULL)
-        SELECT student_id, item_id, list(position ORDER BY position)[2:] AS copies,
-            count(*) > 1 AND count(DISTINCT (correct, score, elapsed_ms)) = 1 AS is_repeated
-        FROM runs GROUP BY student_id, item_id, group_id, run
-        QUALIFY bool_or(is_repeated) OVER (PARTITION BY item_id)"""
+                - row_number() OVER (PARTITION BY student_id, item_id ORDER BY position))) AS run
+        FROM parsed WHERE problem IS NULL AND event_id IS NULL;
+        CREATE TABLE attempts AS
+        SELECT student_id, item_id, run, min(position) AS kept,
+            if(min(outcome) = max(outcome), count(*) - 1, 0) AS copies
+        FROM runs GROUP BY student_id, item_id, run"""
     )
     # One student's repeats could be anything, so only items that several answered are evidence.
     ((share, copies, rows),) = db.execute(
-        """SELECT avg(is_repeated::INT), sum(len(copies)), (SELECT count(*) FROM parsed)
-        FROM repeated WHERE item_id IN (
-            SELECT item_id FROM repeated GROUP BY 1 HAVING count(DISTINCT student_id) > 1)"""
+        """SELECT avg((copies > 0)::INT), sum(copies), (SELECT count(*) FROM parsed)
+        FROM attempts WHERE item_id IN (SELECT item_id FROM attempts GROUP BY 1
+            HAVING max(copies) > 0 AND min(student_id) != max(student_id))"""
     ).fetchall()
     count = 0
     if share and share >= OPTION_SHARE and copies >= COPY_SHARE * rows:
-        query = "SELECT unnest(copies) FROM repeated WHERE is_repeated"
-        ((count,),) = db.execute(f"DELETE FROM parsed WHERE position IN ({query})").fetchall()
-    db.execute("DROP TABLE repeated")
+        ((count,),) = db.execute(
+            """DELETE FROM parsed WHERE position IN (
+                SELECT position FROM runs JOIN attempts USING (student_id, item_id, run)
+                WHERE copies > 0 AND position != kept)"""
+        ).fetchall()
+    db.execute("DROP TABLE attempts; DROP VIEW runs")
     return count
 
 

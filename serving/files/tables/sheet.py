@@ -116,9 +116,12 @@ class Sheet(ABC):
 def header_rank(cells: Sequence[str], known: Mapping[str, int]) -> tuple[int, int]:
     """How much a row looks like the header: the weight of its `known` names, then its filled cells.
 
-    The first cell does not count as filled, since a header often leaves its corner empty.
+    A header often leaves one cell empty: its corner, or the heading of a column of row numbers.
     """
     names = {normalized(name) for name in set(cells[:COLUMNS])} & known.keys()
     if len(names) == 1 and normalized(cells[0]) not in names:  # as likely a student's response
         names = set()
-    return sum(known[name] for name in names), len(cells) - 1 - cells[1:].count("")
+    filled = [i for i, cell in enumerate(cells) if cell]
+    # A row of fewer cells with a gap among them is likelier a title.
+    has_one_gap = len(filled) > 2 and filled[0] == 0 and filled[-1] == len(filled)
+    return sum(known[name] for name in names), sum(i > 0 for i in filled) + has_one_gap

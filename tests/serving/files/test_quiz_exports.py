@@ -254,8 +254,13 @@ def test_canvas_points_that_were_raised_get_a_warning_and_no_regrading(load, mar
 def test_where_some_columns_state_points_only_their_kind_are_questions(load):
     log = load(CASES / "grid_bookkeeping.csv", **GRID)
     assert log.item_ids == ["1: Halves", "2: Thirds"] and times_of(log)[0] == "2025-03-17T13:10"
+    wide = "student,SID,a\N{FULLWIDTH LEFT PARENTHESIS}2 pts\N{FULLWIDTH RIGHT PARENTHESIS}\ns,7,1"
+    assert outcomes(load(wide, **GRID)) == [("s", "a", 0.5)]
     log = load("student,SID,Q1,Q2,late\nPoints possible,,,2,\ns,101,1,2,0", **GRID)
     assert log.item_ids == ["Q1", "Q2"]
+    text = "student,Q1,Q2,Essay /5\ns,1,0,4"
+    assert "'Q1', 'Q2'" in warnings_of(load(text, **GRID))[0]
+    assert len(load(text, max_points=1, **GRID)) == 3
 
 
 @pytest.mark.parametrize(
@@ -279,11 +284,18 @@ def test_rows_of_statistics_are_no_students(load, rows, statistics):
         ("Unnamed: 0,class,code,q1\n0,7a,x,1\n1,7b,y,0", ["x", "y"]),
         ("#,participant,q1\n1,17,1\n4,23,0", ["17", "23"]),
         (",q1,remark\n17,1,late\n23,0,ill", ["17", "23"]),
+        (",code,q1,\n0.0,p,1,\n1.0,q,0,", ["p", "q"]),
+        ("q1,,Person,age\n1,0,p,9\n1,1,q,9", ["p", "q"]),
     ],
 )
 def test_row_numbers_are_no_students_where_ids_stand_beside_them(load, text, students):
     log = load(text, **GRID)
     assert (log.student_ids, log.item_ids) == (students, ["q1"])
+
+
+def test_partial_marks_in_the_first_column_are_no_students(load):
+    log = load("a,b\n1,0\n0.5,1\n1,1\n", **GRID)
+    assert log.sizes.tolist() == [2, 2, 2]
 
 
 def test_an_odd_column_among_numbered_questions_is_named(load):
