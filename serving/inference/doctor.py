@@ -47,11 +47,11 @@ def examine(bundle: Bundle, device: Device, threads: int, batching: bool | None)
     def predict(count: int, by: OnnxNetwork = onnx_network) -> np.ndarray:
         return by.predict(history, item_ids[:count], items, at=MOMENT)
 
-    def latency(count: int) -> float:
-        return 1000 * float(
-            np.median(timeit.repeat(lambda: predict(count), number=1, repeat=CALLS))
-        )
+    def milliseconds(count: int) -> float:
+        return 1000 * timeit.timeit(lambda: predict(count), number=1)
 
+    # The sizes take turns, as in traffic, so that the cost of a change of shape is counted.
+    latencies = np.median([[*map(milliseconds, CANDIDATES)] for _ in range(CALLS)], axis=0)
     # NumPy's max keeps a NaN, which Python's would drop.
     difference = float(np.max([abs(predict(n) - predict(n, plain)).max() for n in CANDIDATES]))
     on_gpu = onnx_network.session.device is Device.CUDA
@@ -60,5 +60,5 @@ def examine(bundle: Bundle, device: Device, threads: int, batching: bool | None)
         provider=onnx_network.session.provider,
         nodes_on_cpu=nodes_on_cpu(bundle.contents[NETWORK], Device.CUDA) if on_gpu else None,
         difference_from_cpu=difference if np.isfinite(difference) else None,
-        latency_ms={count: latency(count) for count in CANDIDATES},
+        latency_ms=dict(zip(CANDIDATES, latencies.tolist(), strict=True)),
     )

@@ -287,11 +287,15 @@ class TokenGraph(Graph):
         raise _not_exportable(ops[chosen])
 
     def convolution(self, module: Convolution, x: Streams) -> Streams:
-        channels = self.op("Transpose", self.unflat(x.history, self.lengths[0], -1), perm=[0, 2, 1])
-        earlier = self.op("Conv", channels, module.earlier.weight, pads=[module.taps, 0])
-        earlier = self.op("Transpose", earlier, perm=[0, 2, 1])  # (batch, history + 1, width)
+        """Uses slices and a product, since cuDNN plans a Conv anew at each change of shape."""
+        op, width, count = self.op, module.own.out_features, module.taps
+        padded = op("Pad", self.unflat(x.history, self.lengths[0], -1), [0, count, 0, 0, 0, 0])
+        ends = [*range(1 - count, 0), np.iinfo(np.int64).max]
+        shifted = [op("Slice", padded, [tap], [end], [1]) for tap, end in enumerate(ends)]
+        weight = module.earlier.weight.transpose(1, 2).flatten(1)  # (width, taps * width)
+        earlier = self.affine(op("Concat", *shifted, axis=2), weight)  # (batch, history + 1, width)
         taps = Streams(self.op("Slice", earlier, [0], [-1], [1]), self.at_cut(earlier))
-        taps = each(lambda stream: self.flat(stream, module.own.out_features), taps)
+        taps = each(lambda stream: self.flat(stream, width), taps)
         return self.through(self.add(taps, self.through(x, module.own)), nn.ReLU(), module.project)
 
     def attention(self, module: Attention, x: Streams, source: Streams) -> Streams:

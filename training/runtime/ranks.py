@@ -4,11 +4,13 @@ Every rank takes the same path through the code. Whatever could differ between t
 look at the clock, goes through `broadcast`.
 """
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
@@ -19,6 +21,7 @@ from tutortrace.schemas.errors import TutorTraceError
 
 T = TypeVar("T")
 U = TypeVar("U")
+log = logging.getLogger("tutortrace")
 TIMEOUT = timedelta(hours=6)  # the others wait while the first rank fits similarity and baselines
 
 
@@ -60,9 +63,27 @@ def torch_device(device: Device) -> torch.device:
         raise TutorTraceError("--device cuda was asked for, but torch finds no GPU.")
     if device is Device.CPU or not torch.cuda.is_available():
         return torch.device("cpu")
+    gpu = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    if cause := _first_kernel_error(gpu):
+        # Ranks that fell back alone would disagree with the others on the backend.
+        if device is Device.CUDA or int(os.environ.get("WORLD_SIZE", 1)) > 1:
+            raise TutorTraceError(f"torch cannot run on this GPU: {cause}", code="gpu_unusable")
+        return torch.device("cpu")
     # cuDNN's attention plans again for each new shape, and packed batches have many.
     torch.backends.cuda.enable_cudnn_sdp(False)
-    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+    return gpu
+
+
+@cache
+def _first_kernel_error(gpu: torch.device) -> str | None:
+    """torch calls a card available even if it has no kernel for it, and fails when one runs."""
+    try:
+        torch.ones(1, device=gpu).add(1).item()
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0]
+        log.warning("The GPU will not be used, because torch cannot run on it: %s", cause)
+        return cause
+    return None
 
 
 @contextmanager

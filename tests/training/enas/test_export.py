@@ -34,8 +34,8 @@ from tutortrace.training.evaluation.compare.dkt import Dkt
 AT = 1_790_000_000_000
 # Those of opset 18 that onnxruntime's docs/OperatorKernels.md lists for the CUDA provider.
 ON_CUDA = set(
-    "Add Cast Concat Conv Div Gather GatherND Greater Identity LayerNormalization Less LessOrEqual "
-    "MatMul Mul Range ReduceSum Relu Reshape Shape Sigmoid Slice Softmax Split Squeeze Sub Sum "
+    "Add Cast Concat Div Gather GatherND Greater Identity LayerNormalization Less LessOrEqual "
+    "MatMul Mul Pad Range ReduceSum Relu Reshape Shape Sigmoid Slice Softmax Split Squeeze Sub Sum "
     "Gemm Tanh Transpose Unsqueeze Where".split()
 )
 

@@ -21,6 +21,7 @@ from tests.support.networks import (
 from tests.support.programs import ROOT, free_port
 from tests.training.enas.test_search import search
 from tutortrace.schemas.device import Device
+from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.inputs import Input
 from tutortrace.serving.features.windows import TokenisedLog
 from tutortrace.serving.inference.bundle import Bundle
@@ -124,8 +125,20 @@ if __name__ == "__main__":
 
 def test_a_gpu_does_not_get_cudnns_attention(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr("tutortrace.training.runtime.ranks._first_kernel_error", lambda gpu: None)
     torch.backends.cuda.enable_cudnn_sdp(True)
     assert torch_device(Device.CUDA).type == "cuda" and not torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_a_card_that_torch_has_no_kernel_for_is_left_out_or_refused(monkeypatch):
+    def no_kernel(*shape, device):
+        raise RuntimeError("CUDA error: no kernel image is available\nFor debugging consider")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    assert torch_device(Device.AUTO).type == "cpu"
+    with pytest.raises(TutorTraceError, match=r"no kernel image is available$"):
+        torch_device(Device.CUDA)
 
 
 def test_dkts_lstm_stays_in_full_precision():
