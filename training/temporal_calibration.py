@@ -49,7 +49,7 @@ def calibrate_temporally(
     window: int,
     period: tuple[int, int],
 ) -> Ensemble:
-    """Replays the answers after the period's start, and reads their outcomes up to its end.
+    """Fits the calibration to the period's answers. It reads nothing of any later answer.
 
     On items without an id, the correction gets the least share that the period allows. On the
     others it has already been validated by student, so it gets the middle of that range.
@@ -57,13 +57,12 @@ def calibrate_temporally(
     start, end = period
     network = trained_network(ensemble.export(), ensemble.architecture, window, dataset)
     table, pieces = network.table(split.training.log.item_ids, catalogue), []
-    for history in map(dataset.live.replay.estimated, split.learners.histories()):
+    earlier = replace(split.learners, before=end + 1)
+    for history in map(dataset.live.replay.estimated, earlier.histories()):
         wanted = history.timestamp > start
-        columns = history.item, history.correct, history.timestamp, history.estimates
+        columns = history.item, history.correct, history.estimates
         pieces.append([c[wanted] for c in (*columns, network.score(history, table, wanted))])
-    item, correct, timestamp, estimates, probability = map(
-        np.concatenate, zip(*pieces, strict=True)
-    )
+    item, correct, estimates, probability = map(np.concatenate, zip(*pieces, strict=True))
     own, live = (
         logit(probability.astype(np.float64).clip(1e-6, 1 - 1e-6)),
         estimates[:, LOGIT] / SCALE,
@@ -73,8 +72,7 @@ def calibrate_temporally(
     weights = detrending_weights(own, live, lines)
     correction = own + lines @ weights - live
 
-    def share(among: np.ndarray) -> tuple[float, float]:
-        rows = among & (timestamp <= end)
+    def share(rows: np.ndarray) -> tuple[float, float]:
         return correction_share_interval(correct[rows], live[rows], correction[rows], item[rows])
 
     has_id = table["item"][item] != MISSING

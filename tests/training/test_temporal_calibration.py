@@ -45,6 +45,11 @@ def test_a_harmful_correction_is_found_out_before_the_later_period(course, tmp_p
     assert loss(harmful) > loss(None) + 0.05
     assert loss(mended) - loss(None) < (loss(harmful) - loss(None)) / 10
 
+    judged = np.concatenate([history.timestamp > end for history in split.learners.histories()])
+    dataset.live.replay.by_answer[judged] = 0
+    again = calibrate_temporally(harmful, dataset, split, catalogue, window, period)
+    assert again.calibration == mended.calibration, "it read inputs from the period that is judged"
+
 
 def weekly_quizzes(folder, weeks):
     """Returns the split of a log that has only dates, and three new items each week."""
