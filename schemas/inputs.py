@@ -105,7 +105,14 @@ class Input(StrEnum):
         "live_practice",
         InputSpec(Kind.VECTOR, width=44, in_paper=False, in_fixed_design=True),
     )
+    SMOOTH_LAG = (
+        "smooth_lag",
+        InputSpec(Kind.VECTOR, _timed, width=11, in_paper=False, in_fixed_design=True),
+    )
 
+
+# One more second can make each of these jump, so only `inputs = "paper"` trains on them.
+PAPER_LAGS = Input.LAG, Input.LAG_SECONDS, Input.LAG_MINUTES, Input.LAG_DAYS
 
 SUCCESSORS = {
     Input.DIFFICULTY: Input.LIVE,

@@ -9,8 +9,9 @@ from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.errors import TutorTraceError, explain
 from tutortrace.schemas.inputs import Input
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
+MAX_JUMP = 0.02  # by which one more second may move a student's mean prediction
 
 
 class Metrics(BaseModel):
@@ -20,6 +21,22 @@ class Metrics(BaseModel):
     rmse: float
     log_loss: float
     ece: float
+
+
+class Jump(BaseModel):
+    """How far one more second without an answer moved a student's mean prediction."""
+
+    size: float
+    lag_seconds: int = Field(description="Since the student's last answer, after that second.")
+
+    @property
+    def warning(self) -> str | None:
+        if self.size <= MAX_JUMP:
+            return None
+        return (
+            f"{self.lag_seconds:,} s after a student's last answer, their mean prediction jumps by "
+            f"{self.size:.3f} within a second. It should move by {MAX_JUMP} at most."
+        )
 
 
 class Manifest(BaseModel):
@@ -38,6 +55,11 @@ class Manifest(BaseModel):
     fingerprint: str = Field(description="Of the training and validation answers and items.")
     settings: dict[str, Any] = Field(description="With the step counts that were run.")
     metrics: dict[str, Metrics] = {}
+    largest_jump: Jump | None = Field(
+        None,
+        description="The largest that training found. It needs timestamps.",
+        exclude_if=lambda value: value is None,
+    )
     checksums: dict[str, str] = Field({}, description="SHA-256 of every other file.")
 
 

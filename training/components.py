@@ -28,7 +28,7 @@ class Components(NamedTuple):
 
 
 def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) -> Components:
-    config, device, inputs = settings.network, torch_device(settings.device), dataset.stats.inputs
+    config, device, inputs = settings.network, torch_device(settings.device), dataset.inputs
     mixed_precision = settings.mixed_precision
     if mixed_precision is None:
         mixed_precision = device.type == "cuda" and torch.cuda.is_bf16_supported(False)

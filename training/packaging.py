@@ -18,6 +18,7 @@ from tutortrace.training.evaluation.later import LaterPeriod
 from tutortrace.training.evaluation.report.data import MODEL, ReportData
 from tutortrace.training.evaluation.report.page import render
 from tutortrace.training.evaluation.scoring import evaluate
+from tutortrace.training.evaluation.smoothness import largest_jump
 from tutortrace.training.runtime.trainer import FitResult
 from tutortrace.training.settings import TrainSettings, deep_merge
 from tutortrace.training.similarity.stage import ExportedSimilarity
@@ -85,6 +86,7 @@ def package(
         parameters=ensemble.parameters,
         fingerprint=dataset.fingerprint,
         settings=deep_merge(settings.model_dump(mode="json"), steps),
+        largest_jump=largest_jump(network, without_validation, split.validation, catalogue),
         metrics={"validation": validation.metrics()} | report_data.metrics(),
     )
     lexicon = similarity.model.lexicon

@@ -114,7 +114,7 @@ def run_enas(
     key = _checkpoint_key(dataset, settings, "inputs", "network", "supernet_width", "architecture")
 
     if settings.architecture:
-        winner = adapted(settings.architecture, list(dataset.training.tokens))
+        winner = adapted(settings.architecture, dataset.inputs)
         winner = winner.model_copy(update={"corrects_live": space.corrects_live})
         if not ranks.broadcast(costs.within_limits(winner)):
             raise TutorTraceError("The architecture is over the limit on parameters or latency.")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from tutortrace.schemas.clock import DAY_MS
-from tutortrace.schemas.inputs import Input, Kind
+from tutortrace.schemas.inputs import PAPER_LAGS, Input, Kind
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import History, Queries, or_zero
 from tutortrace.serving.features.items import FIRST, MISSING, START, trim
@@ -19,7 +19,11 @@ Tokens = dict[Input, np.ndarray]
 SHORT_LAG_MS = 30 * 60_000
 LOOKBACK = 2  # rows before its cut that a token reads
 ELAPSED = Input.ELAPSED, Input.ELAPSED_SECONDS
-LAG = Input.LAG, Input.LAG_SECONDS, Input.LAG_MINUTES, Input.LAG_DAYS
+# The knots of `smooth_lag`: 0, 1 and 5 minutes, 30 minutes, 1 and 4 hours, 1, 7, 30 and 365 days.
+LAG_KNOTS_MS = 60_000 * np.array([0, 1, 5, 30, 60, 240, 1440, 10_080, 43_200, 525_600])
+LAG_OFFSET_MS = 30_000  # added before the logarithm, which would be too steep in the first seconds
+_LOG_KNOTS = np.log(LAG_KNOTS_MS + LAG_OFFSET_MS)
+_KNOT_GAPS = np.diff(_LOG_KNOTS)
 ESTIMATE_COLUMNS = {
     Input.LIVE: slice(estimates.PRACTICE),
     Input.LIVE_PRACTICE: slice(estimates.PRACTICE, estimates.ATTEMPT),
@@ -38,8 +42,8 @@ def tokenise(
     """One token for each question, with the given inputs only.
 
     `coarse_lag` is for logs that do not say when an item was shown. A short lag there is mostly
-    the answer's own duration, so it counts as 0, and the gap between the two previous answers
-    stands in for the elapsed time.
+    the answer's own duration, so all short lags are alike, and the gap between the two previous
+    answers stands in for the elapsed time.
     """
 
     last = _rows_before(history, queries, 1)
@@ -51,7 +55,9 @@ def tokenise(
         elapsed = previous_time - _rows_before(history, queries, LOOKBACK)(history.timestamp)
     else:
         elapsed = last(history.elapsed)
-    values = {Input.ANSWER: answer} | dict.fromkeys(ELAPSED, elapsed) | dict.fromkeys(LAG, lag)
+    values = (
+        {Input.ANSWER: answer} | dict.fromkeys(ELAPSED, elapsed) | dict.fromkeys(PAPER_LAGS, lag)
+    )
     if Input.EXPLANATION in inputs:
         values[Input.EXPLANATION] = last(history.explanation)
 
@@ -66,6 +72,9 @@ def tokenise(
             )
         elif name.spec.kind is Kind.BUCKET:
             tokens[name] = _bucket(values[name], start, name.spec.unit, name.spec.highest)
+        elif name is Input.SMOOTH_LAG:
+            # Short coarse lags all count as the longest of them, so there is no jump after it.
+            tokens[name] = _between_knots(np.maximum(lag, coarse_lag * SHORT_LAG_MS), start)
         elif name in values:
             tokens[name] = _continuous(values[name], start)
         elif name.spec.kind is Kind.ID_LIST:
@@ -96,4 +105,16 @@ def _continuous(milliseconds: np.ndarray, start: np.ndarray) -> np.ndarray:
     value = np.log1p(np.minimum(milliseconds, 365 * DAY_MS) / 1000) / 3 - 1
     columns = np.empty((len(value), 3), np.float32)
     columns[:, 0], columns[:, 1], columns[:, 2] = or_zero(value), np.isnan(value) & ~start, start
+    return columns
+
+
+def _between_knots(lag: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Returns the share of each gap between knots that has passed, in log time, and the two flags.
+
+    A linear layer on it interpolates between an embedding for each knot (Gorishniy et al. 2022).
+    """
+    passed = (np.log(or_zero(lag) + LAG_OFFSET_MS)[:, None] - _LOG_KNOTS[:-1]) / _KNOT_GAPS
+    columns = np.empty((len(lag), Input.SMOOTH_LAG.spec.width), np.float32)
+    columns[:, :-2] = passed.clip(0, 1)
+    columns[:, -2], columns[:, -1] = np.isnan(lag) & ~start, start
     return columns

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tutortrace.schemas.inputs import Input
+from tutortrace.schemas.inputs import PAPER_LAGS, Input
 from tutortrace.schemas.records import Item
 from tutortrace.serving.features.history import History
 from tutortrace.serving.features.items import MISSING, PAD, Statistics, trim
@@ -31,6 +31,10 @@ class Dataset:
     training: TokenisedLog
     validation: TokenisedLog
     fingerprint: str
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return tuple(self.training.tokens)
 
     @classmethod
     def prepare(
@@ -56,7 +60,7 @@ class Dataset:
         least = MIN_ANSWERS_FOR_ID + _held_out_counts(training, stats, until) if for_live else 1
         statistics = replace(stats.statistics(), least_answers=least)
         table = statistics.describe(stats.table)
-        inputs = stats.inputs if for_live else [name for name in stats.inputs if name.spec.in_paper]
+        inputs = [n for n in stats.inputs if (n not in PAPER_LAGS if for_live else n.spec.in_paper)]
         digest = hashlib.sha256()
         for item in stats.items:
             digest.update(item.model_dump_json(exclude={"active"}).encode())

@@ -86,7 +86,12 @@ class Standardise(nn.Module):
 
 
 def vector_embedding(name: Input, config: ModelConfig) -> nn.Module:
-    """Embeds one of our own inputs, whose many columns differ in scale."""
+    """Embeds one of our own inputs. Most have many columns that differ in scale."""
+    if name is Input.SMOOTH_LAG:
+        # From zero, the embedding stays flat over lags that training never met.
+        layer = nn.Linear(name.spec.width, config.width)
+        nn.init.zeros_(layer.weight)
+        return layer
     return nn.Sequential(Standardise(name.spec.width), nn.Linear(name.spec.width, config.width))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tutortrace.schemas.architecture import Architecture, Block, GlobalOp, LocalOp
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.schemas.inputs import SUCCESSORS, Input
+from tutortrace.schemas.inputs import PAPER_LAGS, SUCCESSORS, Input
 from tutortrace.training.enas import model
 from tutortrace.training.enas.model import (
     DECODER,
@@ -122,11 +122,13 @@ def papers_inputs(available: Sequence[Input]) -> tuple[Input, ...]:
 def adapted(architecture: Architecture, available: Sequence[Input]) -> Architecture:
     """Returns an architecture that was found elsewhere, less the inputs that this data lacks.
 
-    Inputs of format 1 give way to the live inputs that succeeded them.
+    Inputs of earlier formats give way to those that succeeded them.
     """
     sides: dict[str, Any] = {}
     for side in ("encoder_inputs", "decoder_inputs"):
         wanted = {SUCCESSORS.get(name, name) for name in getattr(architecture, side)}
+        if wanted.intersection(PAPER_LAGS):
+            wanted.add(Input.SMOOTH_LAG)
         sides[side] = tuple(name for name in available if name in wanted)
     if not all(sides.values()):
         raise TutorTraceError(

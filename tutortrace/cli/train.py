@@ -157,6 +157,8 @@ def _figures(manifest: "Manifest") -> list[str]:
     for name, rival in list(tested.items())[1:]:
         if rival.auc and (manifest.metrics["test"].auc or 0) <= rival.auc:
             say(f"Warning: on test students, the model does not beat {name}.")
+    if manifest.largest_jump and manifest.largest_jump.warning:
+        say(f"Warning: {manifest.largest_jump.warning}")
     return [_table("On later answers", later), _table("On test students", tested)]
 
 

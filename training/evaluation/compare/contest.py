@@ -191,7 +191,7 @@ class Contest:
 
         def reading(base: Architecture, encoder: Any, decoder: Any) -> Architecture:
             sides = {"encoder_inputs": encoder, "decoder_inputs": decoder}
-            return adapted(base.model_copy(update=sides), self.dataset.stats.inputs)
+            return adapted(base.model_copy(update=sides), self.dataset.inputs)
 
         exercise = Input.ITEM, Input.TOPIC
         match contestant:
