@@ -10,7 +10,6 @@ from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
 from tutortrace.schemas.architecture import Architecture
-from tutortrace.schemas.inputs import Input
 from tutortrace.serving.features.windows import Windows
 from tutortrace.training.data.batches import BatchLoader, DeviceBatch
 from tutortrace.training.runtime.ranks import ALONE, Ranks
@@ -43,6 +42,7 @@ class Gradient:
         mixed_precision: bool = False,
     ) -> None:
         self.loader, self.ranks, self.mixed_precision = loader, ranks, mixed_precision
+        self.network = network
         self.pass_rows = PASS_SIZE[loader.device.type] // width
         self.model: nn.Module = SubModelLoss(network)
         if ranks.count > 1:
@@ -59,10 +59,11 @@ class Gradient:
         # DDP averages over ranks. One without a window must still take part, with no weight.
         weight = ranks.count / answers.sum() if len(own) else 0.0
         own = own if len(own) else np.zeros(1, np.int64)
-        inputs = [name for name in Input if any(name in a.inputs for a in chosen)]
+        inputs = sorted({name for architecture in chosen for name in architecture.inputs})
         passes = list(windows[own].packs(self.pass_rows))
         total = torch.zeros((), device=device)
-        self.model.train()
+        if not self.network.training:  # setting it walks every module
+            self.model.train()
         for number, part in enumerate(passes, 1):
             shared = self.model if isinstance(self.model, DistributedDataParallel) else None
             with shared.no_sync() if shared and number < len(passes) else nullcontext():

@@ -119,6 +119,12 @@ class Trainer:
             self.setup.ranks,
             mixed_precision=self.setup.mixed_precision,
         )
+        # Unlike `torch.manual_seed`, seeding this one generator formats no stack trace.
+        device = self.setup.loader.device
+        on_gpu = device.type == "cuda"
+        self.generator = (
+            torch.cuda.default_generators[device.index] if on_gpu else torch.default_generator
+        )
         self.optimiser = torch.optim.AdamW(self._parameter_groups(), fused=True)
         self.averaged = copy.deepcopy(self.network) if config.average_epochs else self.network
         self.weights: list[Tensor] = list(self.network.parameters())
@@ -197,7 +203,7 @@ class Trainer:
         step, config = self.result.steps, self.config
         random = np.random.default_rng([self.setup.seed, self.run, 1, step])
         # Dropout must draw the same after a resume, and differently on each rank.
-        torch.manual_seed(int(random.integers(2**62)) + self.setup.ranks.rank)
+        self.generator.manual_seed(int(random.integers(2**62)) + self.setup.ranks.rank)
         self.losses.append(self.gradient(windows, self.sample(random)))
         warmup = config.warmup or self.check_steps
         for group in self.optimiser.param_groups:
