@@ -9,22 +9,36 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import duckdb
 
-from benchmarks.data import SETS, real
+from benchmarks.data import BY_TIME, SETS, real
 from benchmarks.harness import report
 
-BY_TIME = ("by_time/algebra05", "by_time/forget_se", "by_time/ednet")
 SEEDS = (1, 2, 3)
-ON_CPU_TIME = (
-    "import time; import tutortrace.cli.train as a, tutortrace.training.runtime.run as b, "
-    "tutortrace.training.runtime.stage as c; from types import SimpleNamespace; "
-    "a.time = b.time = c.time = SimpleNamespace(monotonic=time.process_time, time=time.time); "
-    "from tutortrace.cli.main import main; main()"
-)
+MINUTES = dict.fromkeys(SETS, 5) | {"assist17_all": 10}  # of training, on held-out students
+ON_CPU_TIME = """
+from benchmarks.accuracy import training_on_cpu_time
+from tutortrace.cli.main import main
+with training_on_cpu_time():
+    main()
+"""
+
+
+@contextmanager
+def training_on_cpu_time() -> Iterator[None]:
+    clock = SimpleNamespace(monotonic=time.process_time, time=time.time)
+    with ExitStack() as patches:
+        for module in ("cli.train", "training.runtime.run", "training.runtime.stage"):
+            patches.enter_context(mock.patch(f"tutortrace.{module}.time", clock))
+        yield
 
 
 def _command(folder: Path, *arguments: object) -> dict[str, Any]:
@@ -53,7 +67,7 @@ def by_time(name: str, seed: int, folder: Path) -> None:
 def by_student(name: str, seed: int, folder: Path) -> None:
     data = real(name)
     files = data / "train.csv.gz", "--items", data / "items.csv", "--test", data / "test.csv.gz"
-    options = "--time-budget", "5m", "--seed", seed, "--out", folder / "model"
+    options = "--time-budget", f"{MINUTES[name]}m", "--seed", seed, "--out", folder / "model"
     for key, found in _command(folder, "train", *files, *options)["metrics"].items():
         if key.startswith("test"):
             report(f"{name}, seed {seed}: {key}", found["auc"], f"ECE {found['ece']:.4f}")
@@ -65,7 +79,7 @@ def _measure(name: str, seed: int, folder: Path) -> None:
 
 
 def run(folder: Path) -> None:
-    runs = [(name, SEEDS[0]) for name in BY_TIME] + [(n, seed) for n in SETS for seed in SEEDS]
+    runs = [(name, SEEDS[0]) for name in BY_TIME] + [(n, seed) for n in MINUTES for seed in SEEDS]
     for number, (name, seed) in enumerate(runs):
         _measure(name, seed, folder / str(number))
 

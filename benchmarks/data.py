@@ -4,13 +4,19 @@ import os
 from pathlib import Path
 from typing import Any
 
+from tutortrace.schemas.architecture import Architecture
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split, split_students
+from tutortrace.training.enas.model import Network
+from tutortrace.training.enas.networks import Components
+from tutortrace.training.runtime.stage import Stage
+from tutortrace.training.runtime.trainer import Trainer, TrainerConfig
 from tutortrace.training.settings import TrainSettings
 
 SETS = ("assist09", "statics", "ednet", "dbe_kt22")
+BY_TIME = ("by_time/algebra05", "by_time/forget_se", "by_time/ednet")
 
 
 def real(name: str) -> Path:
@@ -24,7 +30,8 @@ def real(name: str) -> Path:
 def development(name: str, folder: Path) -> Split:
     """A split of the training file alone, so that no choice is steered by the test file."""
     data = real(name)
-    return split_students(Log(data / "train.csv.gz", folder, ReadOptions(), data / "items.csv"))
+    log = data / ("past.csv.gz" if name in BY_TIME else "train.csv.gz")
+    return split_students(Log(log, folder, ReadOptions(), data / "items.csv"))
 
 
 def prepared(split: Split, folder: Path, **settings: Any) -> tuple[Dataset, TrainSettings]:
@@ -32,3 +39,15 @@ def prepared(split: Split, folder: Path, **settings: Any) -> tuple[Dataset, Trai
     resolved = TrainSettings.resolve(settings, split.training.answers)
     cohorts, for_live = (split.training, split.validation), resolved.inputs == "all"
     return Dataset.prepare(*cohorts, catalogue, folder / "prepared", for_live=for_live), resolved
+
+
+def trained_alone(
+    parts: Components, design: Architecture, config: TrainerConfig, run: int = 0
+) -> Network:
+    """Trains from new weights. Each `run` has its own random numbers."""
+    network = parts.networks.standalone(design, run=run)
+    trainer = Trainer.for_architecture(
+        network, design, parts.validation, config, parts.setup, 1 + run
+    )
+    network.inherit(trainer.fit(Stage(), {}).weights)
+    return network

@@ -1,39 +1,57 @@
-"""The search on simulated courses with one planted cause, against random search."""
+"""The search on simulated courses with a planted cause, against random search and no search.
 
+`python -m benchmarks.planted CAUSE...` runs some causes.
+"""
+
+import sys
+import tempfile
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+from scipy.special import expit
 
-from benchmarks.data import prepared
+from benchmarks.data import prepared, trained_alone
 from benchmarks.harness import report
+from tutortrace.schemas.inputs import Input
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.training.components import assemble
-from tutortrace.training.data.batches import ValidationSet
 from tutortrace.training.data.split import split_students
-from tutortrace.training.enas.cost import estimated_cost
 from tutortrace.training.enas.model import fitness
 from tutortrace.training.enas.sandwich import train_supernet
-from tutortrace.training.enas.search import search_supernet
+from tutortrace.training.enas.search import Search, SearchSettings, search_supernet
 from tutortrace.training.runtime.stage import Stage
 
-STUDENTS, ANSWERS, ITEMS, SEEDS = 1000, 50, 20, (0, 1, 2, 3, 4)
-# The paper's inputs alone, since the live model would find either cause by itself.
-SETTINGS = {"preset": "quick", "inputs": "paper", "supernet": {"epochs": 12, "steps": 300}}
-SEARCH = {"population": 12, "generations": 10, "seed_design": False, "patience": None}
+STUDENTS, ANSWERS, ITEMS, SEEDS = 1000, 50, 20, 10
+# The weight of each earlier answer in the logit, the latest first.
+CAUSES = {
+    "lag": [],
+    "last-three": [0.9] * 3,
+    "last-nine": [0.5, -0.5, -0.5, 0.5, 0.5, -0.5, 0.5, -0.5, -0.5],
+    "thirty-back": [0.0] * 29 + [1.5],
+}
+BUDGET = {"population": 12, "generations": 7}
+# The paper's inputs alone, since the live model would find some causes by itself.
+SETTINGS = {
+    "preset": "quick",
+    "inputs": "paper",
+    "network": {"window": 2 * ANSWERS},
+    "supernet": {"epochs": 12, "steps": 300},
+    "search": BUDGET | {"sample": 2000},
+}
 
 
 def _write(path: Path, cause: str) -> None:
-    """Whether an explanation was read is pure noise in both courses."""
+    """Whatever is not the cause is pure noise: items, explanations, and lags or earlier answers."""
     random, shape = np.random.default_rng(0), (STUDENTS, ANSWERS)
     lag = np.where(random.random(shape) < 0.5, 5000, 3 * 86_400_000)
-    correct = np.zeros(shape, int)
+    correct, weights = np.zeros(shape, int), CAUSES[cause]
     for turn in range(ANSWERS):
-        logit = np.where(lag[:, turn] < 10_000, 1.5, -1.5)
-        if cause == "the last three answers":
-            logit = 0.9 * (2 * correct[:, max(0, turn - 3) : turn] - 1).sum(axis=1)
-        correct[:, turn] = random.random(STUDENTS) < 1 / (1 + np.exp(-logit))
+        earlier = 2 * correct[:, :turn][:, ::-1][:, : len(weights)] - 1
+        logit = earlier @ weights[:turn] if weights else np.where(lag[:, turn] < 10_000, 1.5, -1.5)
+        correct[:, turn] = random.random(STUDENTS) < expit(logit)
     columns = {
         "student_id": np.indices(shape)[0],
         "item_id": random.integers(ITEMS, size=shape),
@@ -46,33 +64,51 @@ def _write(path: Path, cause: str) -> None:
     np.savetxt(path, table, "%d", ",", header=",".join(columns), comments="")
 
 
+def _measure(cause: str, folder: Path) -> None:
+    _write(path := folder / f"{cause}.csv", cause)
+    split = split_students(Log(path, folder / cause, ReadOptions()))
+    dataset, settings = prepared(split, folder / cause, **SETTINGS)
+    parts = assemble(dataset, settings)
+    weights = train_supernet(parts, settings.supernet, Stage()).weights
+    supernet = parts.networks.supernet(parts.space, weights)
+    score = cache(partial(fitness, supernet, validation=parts.sample))
+
+    def searched(seed: int, **changes: object) -> list[float]:
+        options = SearchSettings.model_validate(BUDGET | changes)
+        search = Search(space=parts.space, score=score, settings=options, seed=seed)
+        return [found for _, found in search.run(Stage())]
+
+    best = np.zeros((SEEDS, 2))
+    for seed in range(SEEDS):
+        evolved = searched(seed)
+        best[seed] = max(evolved), max(searched(seed, strategy="random", evaluations=len(evolved)))
+    detail = "of {}; mean best fitness {:.4f} and {:.4f}".format(SEEDS, *best.mean(axis=0))
+    wins = (best[:, 0] > best[:, 1]).sum()
+    report(f"{cause}: seeds where evolution beats random search", wins, detail, least=8)
+
+    winner = search_supernet(parts, weights, settings.search, Stage()).winner
+    tested, _ = prepared(
+        replace(split, validation=split.test), folder / f"{cause}-test", **SETTINGS
+    )
+    test = assemble(tested, settings).validation
+    own, fixed = (
+        fitness(trained_alone(parts, design, settings.finetune), design, test)
+        for design in (winner, parts.space.fixed())
+    )
+    blocks = [f"{b.local}/{b.first}/{b.second}" for b in winner.encoder + winner.decoder]
+    detail = f"{own:.4f} and {fixed:.4f}; {', '.join(blocks)}"
+    report(f"{cause}: the winner's test AUC less the fixed design's", own - fixed, detail)
+    needed = Input.ANSWER if CAUSES[cause] else Input.LAG
+    noise = [name for name in winner.inputs if not name.startswith(needed)]
+    report(f"{cause}: inputs that it keeps and does not need", len(noise), ", ".join(noise), most=0)
+
+
 def run(folder: Path) -> None:
-    for cause, needed in (("the lag", "lag"), ("the last three answers", "answer")):
-        _write(path := folder / f"{needed}.csv", cause)
-        split = split_students(Log(path, folder / needed, ReadOptions()))
-        dataset, settings = prepared(split, folder / needed, **SETTINGS)
-        space, networks, costs, setup, _, sample = assemble(dataset, settings)
-        trained = train_supernet(space, networks, setup, sample, settings.supernet, Stage())
-        supernet = networks.supernet(space, trained.weights)
-        tested = prepared(
-            replace(split, validation=split.test), folder / f"{needed}-test", **SETTINGS
-        )
-        test = ValidationSet(tested[0].validation, setup.window, networks.device)
-        usual = estimated_cost(space.fixed(), settings.network)
-        for strategy in ("evolution", "random"):
-            search = settings.search.model_copy(update=SEARCH | {"strategy": strategy})
-            results = [
-                search_supernet(
-                    space, supernet, sample, dataset.validation, costs, search, seed, Stage()
-                )
-                for seed in SEEDS
-            ]
-            inputs = [result.winner.inputs for result in results]
-            found = sum(any(name.startswith(needed) for name in own) for own in inputs)
-            noise = sum("explanation" in own for own in inputs)
-            cost = np.mean([estimated_cost(r.winner, settings.network) for r in results]) / usual
-            auc = np.mean([fitness(supernet, result.winner, test) for result in results])
-            detail = (
-                f"of {len(SEEDS)} winners, {found} read it and {noise} the noise; cost {cost:.2f}"
-            )
-            report(f"only {cause}, {strategy}: test AUC", float(auc), detail)
+    for cause in CAUSES:
+        _measure(cause, folder)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in sys.argv[1:] or CAUSES:
+            _measure(name, Path(scratch))

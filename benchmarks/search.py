@@ -1,47 +1,38 @@
-"""The searched model against the fixed design, on students held out of a training file (real data).
+"""`standard` with the search against the fixed design, in equal CPU time (real data).
 
-`python -m benchmarks.search SET [SEED]` runs one set.
+`python -m benchmarks.search SET [SEED]` runs one set. It scores students held out of the training
+file.
 """
 
 import sys
 import tempfile
-from contextlib import nullcontext
-from functools import partial
+import time
 from pathlib import Path
 
-from benchmarks.data import SETS, development, prepared
+from benchmarks.accuracy import MINUTES, training_on_cpu_time
+from benchmarks.data import development, prepared
 from benchmarks.harness import report
 from tutortrace.training.components import assemble, trained_network
 from tutortrace.training.enas.ensemble import Ensemble
-from tutortrace.training.enas.finetune import Finalists
 from tutortrace.training.evaluation.scoring import evaluate
-from tutortrace.training.final_model import build_final_model
 from tutortrace.training.pipeline import run_enas
 from tutortrace.training.runtime.run import Run
-from tutortrace.training.runtime.stage import Stage
 
 SEEDS = (1, 2)
-ONE_RUN_EACH = {"runs": 2, "members": 1, "distil_epochs": 0}
 TIMINGS = 20
 
 
 def _measure(name: str, seed: int, folder: Path) -> None:
-    """The second fine-tuning run is always the fixed design's, so it serves for both sides."""
-    split = development(name, folder)
-    dataset, settings = prepared(split, folder, seed=seed, finetune=ONE_RUN_EACH)
+    split, budget = development(name, folder), 60 * MINUTES[name]
+    dataset, settings = prepared(split, folder, seed=seed, time_budget=budget)
     parts, catalogue = assemble(dataset, settings), split.test.log.catalogue({})
-    result, design = run_enas(dataset, settings, Run()), parts.space.fixed()
-    assert result
-    searched = fixed = result.ensemble
-    if searched.architecture.model_copy(update={"also_reads": ()}) != design:
-        fixed = build_final_model(
-            Finalists(design),
-            result.runs[1:],
-            result.perceptron,
-            parts,
-            settings,
-            partial(nullcontext, Stage()),
-        ).ensemble
+    models = []
+    for given in (None, parts.space.fixed()):
+        with training_on_cpu_time():
+            chosen = settings.model_copy(update={"architecture": given})
+            result = run_enas(dataset, chosen, Run(began=time.process_time(), budget=budget))
+        assert result
+        models.append(result.ensemble)
 
     def auc(model: Ensemble) -> float:
         window = settings.network.window
@@ -49,20 +40,20 @@ def _measure(name: str, seed: int, folder: Path) -> None:
         scored = evaluate(network, dataset.live.prior(), split.test, catalogue, frozen=True)
         return scored.metrics().auc or 0
 
-    own, rival = auc(searched), auc(fixed)
+    own, rival = map(auc, models)
     label, detail = f"{name}, seed {seed}:", f"{own:.4f} and {rival:.4f}"
-    report(f"{label} AUC less the fixed design's", own - rival, detail, least=-0.001)
-    rounds = [[*map(parts.costs.latency_ms, (searched, fixed))] for _ in range(TIMINGS)]
+    report(f"{label} AUC less the fixed design's", own - rival, detail, least=-0.0005)
+    rounds = [[*map(parts.costs.latency_ms, models)] for _ in range(TIMINGS)]
     own, rival = map(min, zip(*rounds, strict=True))
-    detail = f"{own:.2f} and {rival:.2f} ms" + (
-        "; it kept that design" if searched is fixed else ""
-    )
+    seeded = {parts.space.fixed(): "the fixed", parts.space.light(): "the light"}
+    shipped = models[0].architecture.model_copy(update={"also_reads": ()})
+    detail = f"{own:.2f} and {rival:.2f} ms; it ships {seeded.get(shipped, 'a found')} design"
     report(f"{label} time / the fixed design's", own / rival, detail, most=0.5)
 
 
 def run(folder: Path) -> None:
     for seed in SEEDS:
-        for name in SETS:
+        for name in MINUTES:
             _measure(name, seed, folder / f"{name}-{seed}")
 
 

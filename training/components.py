@@ -1,6 +1,6 @@
 """Turns the settings and a dataset into the arguments of the ENAS-KT stages."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -9,22 +9,13 @@ from tutortrace.serving.inference.network import OnnxNetwork
 from tutortrace.serving.inference.session import OnnxSession
 from tutortrace.training.data.batches import BatchLoader, ValidationSet
 from tutortrace.training.data.dataset import Dataset
-from tutortrace.training.enas.networks import CostModel, NetworkFactory
+from tutortrace.training.enas.networks import Components, CostModel, NetworkFactory
 from tutortrace.training.enas.space import Space, papers_inputs
 from tutortrace.training.runtime.ranks import ALONE, Ranks, torch_device
 from tutortrace.training.runtime.trainer import TrainerSetup
 from tutortrace.training.settings import TrainSettings
 
 MAX_VALIDATION_ANSWERS = 200_000  # the most that a validation check scores
-
-
-class Components(NamedTuple):
-    space: Space
-    networks: NetworkFactory
-    costs: CostModel
-    setup: TrainerSetup
-    validation: ValidationSet
-    sample: ValidationSet  # the fewer answers on which the supernet and the search are scored
 
 
 def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) -> Components:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,13 @@ from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import search_supernet
 from tutortrace.training.enas.space import adapted
 from tutortrace.training.evaluation.report.data import ReportData
-from tutortrace.training.final_model import build_final_model, finalists_of, train_perceptron
+from tutortrace.training.final_model import (
+    best_members,
+    distil_members,
+    final_ensemble,
+    finalists_of,
+    train_perceptron,
+)
 from tutortrace.training.packaging import EnasResult, package
 from tutortrace.training.presets import StageName
 from tutortrace.training.runtime.ranks import ALONE, Ranks
@@ -108,62 +113,51 @@ def run_enas(
 
     It leaves enough of the time budget to score `held_out` answers and to write the report.
     """
-    parts = assemble(dataset, settings, ranks)
-    space, networks, costs, setup, validation, sample = parts
-    supernet, search, perceptron, reserve = None, None, None, REPORT_SECONDS
+    parts, tuning, reserve = assemble(dataset, settings, ranks), settings.finetune, REPORT_SECONDS
+    supernet = search = perceptron = perceptron_fit = distilled = None
     key = _checkpoint_key(dataset, settings, "inputs", "network", "supernet_width", "architecture")
 
     if settings.architecture:
-        winner = adapted(settings.architecture, dataset.inputs)
-        winner = winner.model_copy(update={"corrects_live": space.corrects_live})
-        if not ranks.broadcast(costs.within_limits(winner)):
+        given = adapted(settings.architecture, dataset.inputs)
+        finalists = Finalists(given.model_copy(update={"corrects_live": parts.space.corrects_live}))
+        if not parts.within_limits(finalists.winner):
             raise TutorTraceError("The architecture is over the limit on parameters or latency.")
     else:
         key += [settings.supernet.model_dump(), settings.search.sample]
         with run.stage(StageName.SUPERNET, key, SUPERNET_TIME, reserve, ranks) as stage:
-            supernet = train_supernet(space, networks, setup, sample, settings.supernet, stage)
+            supernet = train_supernet(parts, settings.supernet, stage)
         if until is StageName.SUPERNET:
             return None
 
         key += [settings.search.model_dump()]
         with run.stage(StageName.SEARCH, key, SEARCH_TIME, reserve, ranks) as stage:
-            search = search_supernet(
-                space,
-                networks.supernet(space, supernet.weights),
-                sample,
-                dataset.validation,
-                costs,
-                settings.search,
-                settings.seed,
-                stage,
-            )
-        winner = search.winner
+            search = search_supernet(parts, supernet.weights, settings.search, stage)
+        finalists = finalists_of(parts, search.winner, settings)
     if until in (StageName.SUPERNET, StageName.SEARCH):
         return None
 
     if settings.perceptron:
         key += [settings.perceptron.model_dump()]
         with run.stage("perceptron", key, PERCEPTRON_TIME, reserve, ranks) as stage:
-            perceptron = train_perceptron(parts, settings.perceptron, stage)
-    finalists = finalists_of(winner, perceptron, parts, settings) if search else Finalists(winner)
+            perceptron, perceptron_fit = train_perceptron(parts, settings.perceptron, stage)
 
-    key += [settings.finetune.model_dump(), winner.model_dump()]
-    distils = bool(settings.finetune.distil_epochs)
+    key += [tuning.model_dump(), finalists.winner.model_dump()]
     if settings.time_budget:
-        members = settings.finetune.members
-        passes = members * len(validation.rows) + (1 if distils else members) * held_out
-        reserve += costs.seconds_per_answer(winner) * passes
-    share = FINETUNE_TIME if distils else 1.0
+        served = 1 if tuning.distil_epochs else tuning.members
+        passes = tuning.members * len(parts.validation.rows) + served * held_out
+        reserve += parts.costs.seconds_per_answer(finalists.winner) * passes
+    share = FINETUNE_TIME if tuning.distil_epochs else 1.0
     with run.stage(StageName.FINETUNE, key, share, reserve, ranks) as stage:
-        runs = fine_tune(finalists, supernet, networks, setup, validation, settings.finetune, stage)
+        tuned = fine_tune(parts, finalists, supernet, perceptron, tuning, stage)
     if until is StageName.FINETUNE:
         return None
 
-    distilling = partial(run.stage, "distil", key, reserve=reserve, ranks=ranks)
-    ensemble, distilled = build_final_model(
-        finalists, runs, perceptron, parts, settings, distilling
-    )
-    return EnasResult(ensemble, supernet, search, runs, distilled, perceptron)
+    members = best_members(parts, tuned, tuning)
+    if tuning.distil_epochs:
+        with run.stage("distil", key, reserve=reserve, ranks=ranks) as stage:
+            members, distilled = distil_members(parts, tuned, members, tuning, stage)
+    ensemble = final_ensemble(parts, members, perceptron, calibrate=settings.calibrate)
+    return EnasResult(ensemble, supernet, search, tuned.runs, distilled, perceptron_fit)
 
 
 def _require_same_data(dataset: Dataset, ranks: Ranks) -> None:

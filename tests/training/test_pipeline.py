@@ -136,7 +136,7 @@ def test_a_time_budget_becomes_steps_that_reproduce_the_model(site, files, monke
     for module in ("training.runtime.stage", "training.runtime.run", "cli.train"):
         monkeypatch.setattr(f"tutortrace.{module}.time", fake)
     # Whether a second run helps is luck on so little training, and only two are distilled.
-    monkeypatch.setattr("tutortrace.training.final_model.pick_members", lambda runs, *_: runs[:2])
+    monkeypatch.setattr("tutortrace.training.final_model.choose_members", lambda *_: [0, 1])
     settings = tomllib.loads(TINY.read_text())
     settings["perceptron"]["steps"] = None
     settings["finetune"] |= {"steps": None, "epochs": 2, "distil_epochs": 3}

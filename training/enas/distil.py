@@ -10,21 +10,22 @@ from scipy.special import expit
 from tutortrace.training.data.batches import BatchLoader, ValidationSet
 from tutortrace.training.enas.ensemble import Member, mean_logits
 from tutortrace.training.enas.finetune import FineTuneConfig
+from tutortrace.training.enas.networks import Components
 from tutortrace.training.runtime.stage import Stage
-from tutortrace.training.runtime.trainer import FitResult, Trainer, TrainerSetup
+from tutortrace.training.runtime.trainer import FitResult, Trainer
 
 RUN = 10**6  # a random stream that no fine-tuning run uses
 
 
 def distil(
+    parts: Components,
     student: Member,
     teachers: Sequence[Member],
-    setup: TrainerSetup,
-    validation: ValidationSet,
     config: FineTuneConfig,
     stage: Stage,
 ) -> FitResult:
     """Starts from the student's current weights."""
+    setup, validation = parts.setup, parts.validation
     log, device = setup.loader.log, setup.loader.device
     answers, targets = ValidationSet(log, setup.window, device), np.zeros(len(log), np.float32)
     targets[answers.rows] = expit(mean_logits(teachers, answers))

@@ -1,6 +1,6 @@
 """Which trained networks make the model."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -49,15 +49,6 @@ class Ensemble:
         return log_loss(answers.correct, self.logits(answers))
 
 
-def pick_members(
-    members: Sequence[Member], validation: ValidationSet, within_limits: Callable[[int], bool]
-) -> list[Member]:
-    logits = (validation.logits(m.network, m.architecture).numpy() for m in members)
-    return [
-        members[number] for number in choose_members(logits, validation.correct, within_limits)[0]
-    ]
-
-
 def mean_logits(members: Sequence[Member], answers: ValidationSet) -> np.ndarray:
     total = np.zeros(len(answers.rows), np.float32)
     for architecture, network in members:
@@ -72,12 +63,10 @@ def calibrated(ensemble: Ensemble, validation: ValidationSet) -> Ensemble:
     return replace(ensemble, calibration=Calibration(scale=scale, shift=shift))
 
 
-def choose_members(
-    logits: Iterable[np.ndarray], correct: np.ndarray, within_limits: Callable[[int], bool]
-) -> tuple[list[int], np.ndarray]:
-    """Takes each candidate in turn if it lowers the loss of the mean logit.
+def choose_members(logits: Iterable[np.ndarray], correct: np.ndarray, most: int) -> list[int]:
+    """Takes each candidate in turn if it lowers the loss of the mean logit. Returns their indices.
 
-    Returns the numbers of those taken, and their mean. The first is always taken.
+    The first is always taken.
     """
     chosen: list[int] = []
     mean, best = np.zeros(len(correct)), np.inf
@@ -86,6 +75,6 @@ def choose_members(
         if (loss := log_loss(correct, together)) < best:
             chosen.append(number)
             mean, best = together, loss
-            if not within_limits(len(chosen) + 1):
+            if len(chosen) >= most:
                 break
-    return chosen, mean
+    return chosen

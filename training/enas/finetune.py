@@ -1,15 +1,15 @@
 """Trains the search's winner, and perhaps a rival, once or several times."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pydantic import NonNegativeInt, PositiveInt
 
 from tutortrace.schemas.architecture import Architecture
-from tutortrace.training.data.batches import ValidationSet
-from tutortrace.training.enas.networks import NetworkFactory
+from tutortrace.training.enas.ensemble import Ensemble
+from tutortrace.training.enas.networks import Components
+from tutortrace.training.enas.perceptron import Perceptron
 from tutortrace.training.runtime.stage import Stage
-from tutortrace.training.runtime.trainer import FitResult, Trainer, TrainerConfig, TrainerSetup
+from tutortrace.training.runtime.trainer import FitResult, Trainer, TrainerConfig
 
 
 class FineTuneConfig(TrainerConfig):
@@ -31,33 +31,41 @@ class Finalists:
     winner: Architecture
     rival: Architecture | None = None
     margin: float = 0.0  # in validation loss, by which the rival must be better to lead
-    loss: Callable[[Architecture, FitResult], float] = lambda architecture, run: run.loss
 
-    def leader(self, runs: Sequence[FitResult]) -> Architecture:
-        if not self.rival or len(runs) < 2:
-            return self.winner
-        lead = self.loss(self.winner, runs[0]) - self.loss(self.rival, runs[1])
-        return self.rival if lead > self.margin else self.winner
+    def leader(self, losses: list[float]) -> Architecture:
+        """`losses` are the winner's and the rival's, or none while they are not yet trained."""
+        if self.rival and losses and losses[0] - losses[1] > self.margin:
+            return self.rival
+        return self.winner
 
-    def of_run(self, number: int, runs: Sequence[FitResult]) -> Architecture:
-        return self.rival if self.rival and number == 1 else self.leader(runs[:number])
+    def of_run(self, number: int, losses: list[float]) -> Architecture:
+        if self.rival and number < 2:
+            return (self.winner, self.rival)[number]
+        return self.leader(losses)
+
+
+@dataclass(frozen=True)
+class FineTuned:
+    leader: Architecture
+    architectures: list[Architecture]  # of each run
+    runs: list[FitResult]  # to save memory, only the first two and the best keep their weights
 
 
 def fine_tune(
+    parts: Components,
     finalists: Finalists,
     supernet: FitResult | None,
-    networks: NetworkFactory,
-    setup: TrainerSetup,
-    validation: ValidationSet,
+    perceptron: Perceptron | None,
     config: FineTuneConfig,
     stage: Stage,
-) -> list[FitResult]:
-    """Returns every run. To save memory, only the first two and the best keep their weights.
+) -> FineTuned:
+    """The first run inherits the supernet's weights, if the two networks have the same sizes.
 
-    The first run inherits the supernet's weights, if the two networks have the same sizes.
+    The finalists are compared as they would be served, with the perceptron beside each.
     """
-    saved = stage.restore()
+    saved, networks = stage.restore(), parts.networks
     runs = [FitResult(**run) for run in saved.get("runs", [])]
+    losses: list[float] = saved.get("losses", [])
     same_sizes = networks.supernet_config == networks.config
     inherited = supernet.weights if supernet and same_sizes else None
     finished = saved.get("finished", False)
@@ -69,20 +77,47 @@ def fine_tune(
         steps = sum(run.steps for run in runs) + trainer.result.steps
         return steps / config.steps if config.steps else 0.0
 
+    def progress() -> dict[str, object]:
+        return {"runs": [vars(run) for run in runs], "losses": losses, "finished": finished}
+
     while not finished:
         left = config.steps and config.steps - sum(run.steps for run in runs)
-        architecture = finalists.of_run(len(runs), runs)
+        architecture = finalists.of_run(len(runs), losses)
         network = networks.standalone(architecture, None if runs else inherited, len(runs))
         own = config.model_copy(update={"steps": left})
         trainer = Trainer.for_architecture(
-            network, architecture, validation, own, setup, 1 + len(runs)
+            network, architecture, parts.validation, own, parts.setup, 1 + len(runs)
         )
-        runs.append(trainer.fit(stage, saved, {"runs": [vars(run) for run in runs]}, overall))
+        runs.append(trainer.fit(stage, saved, progress(), overall))
+        if finalists.rival and len(runs) == 2:
+            pairs = zip((finalists.winner, finalists.rival), runs, strict=True)
+            losses = [_served_loss(parts, design, run, perceptron) for design, run in pairs]
         for run in sorted(runs[2:], key=lambda run: run.loss)[2 * config.members :]:
             run.weights = {}
         finished = len(runs) == config.runs or runs[-1].steps == left or stage.out_of_time
         # After the finalists' runs, one that the clock would cut short is not worth beginning.
         finished = finished or (len(runs) > 1 and not stage.has_time_for(stage.elapsed / len(runs)))
-        saved = {"runs": [vars(run) for run in runs], "finished": finished}
+        saved = progress()
         stage.save(saved)
-    return runs
+    architectures = [finalists.of_run(number, losses) for number in range(len(runs))]
+    return FineTuned(finalists.leader(losses), architectures, runs)
+
+
+def _served_loss(
+    parts: Components, design: Architecture, run: FitResult, perceptron: Perceptron | None
+) -> float:
+    alone = Ensemble(design, [parts.networks.standalone(design, run.weights)])
+    loss = add_perceptron_if_better(parts, alone, perceptron).loss(parts.validation)
+    return parts.setup.ranks.broadcast(loss)
+
+
+def add_perceptron_if_better(
+    parts: Components, ensemble: Ensemble, perceptron: Perceptron | None
+) -> Ensemble:
+    """Adds the perceptron if that lowers the validation loss, and the limits allow it."""
+    if perceptron is None:
+        return ensemble
+    both = ensemble.with_perceptron(perceptron)
+    better = both.loss(parts.validation) < ensemble.loss(parts.validation)
+    allowed = parts.within_limits(ensemble.architecture, len(ensemble.members), perceptron)
+    return both if parts.setup.ranks.broadcast(better) and allowed else ensemble

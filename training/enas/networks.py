@@ -1,9 +1,9 @@
-"""Makes seeded networks, and measures what they cost to serve."""
+"""What the stages share: a maker of seeded networks, their cost to serve, and the data."""
 
 import timeit
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -14,12 +14,14 @@ from tutortrace.schemas.inputs import Input
 from tutortrace.serving.features.items import Vocabulary
 from tutortrace.serving.features.tokens import Tokens
 from tutortrace.serving.inference.session import OnnxSession
+from tutortrace.training.data.batches import ValidationSet
 from tutortrace.training.enas.config import ModelConfig
 from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.enas.extensions import Standardise
 from tutortrace.training.enas.model import Network
 from tutortrace.training.enas.perceptron import Perceptron
 from tutortrace.training.enas.space import Space
+from tutortrace.training.runtime.trainer import TrainerSetup
 
 TIMED_CANDIDATES, TIMED_CALLS = 50, 7
 Weights = dict[str, Tensor]
@@ -44,8 +46,8 @@ class NetworkFactory:
         """Returns a network of one architecture, with its part of `weights` or else new ones."""
         return self._build(Network, Space.of(architecture), self.config, weights, 1, run)
 
-    def perceptron(self, inputs: Sequence[Input], weights: Weights | None = None) -> Perceptron:
-        return self._build(Perceptron, inputs, self.config, weights, 2)
+    def perceptron(self, inputs: Sequence[Input]) -> Perceptron:
+        return self._build(Perceptron, inputs, self.config, None, 2)
 
     def _build(
         self,
@@ -97,3 +99,19 @@ class CostModel:
         """Estimates what one member takes to score a log, for planning the time budget."""
         latency = self.latency_ms(Ensemble(architecture, [self.networks.standalone(architecture)]))
         return latency / 1000 / (self.networks.config.window / 2)
+
+
+class Components(NamedTuple):
+    space: Space
+    networks: NetworkFactory
+    costs: CostModel
+    setup: TrainerSetup
+    validation: ValidationSet
+    sample: ValidationSet  # the fewer answers on which the supernet and the search are scored
+
+    def within_limits(
+        self, architecture: Architecture, members: int = 1, perceptron: Perceptron | None = None
+    ) -> bool:
+        """The first rank decides, since a timing differs between them."""
+        within = self.costs.within_limits(architecture, members, perceptron)
+        return self.setup.ranks.broadcast(within)

@@ -2,26 +2,18 @@
 
 import numpy as np
 
-from tutortrace.training.data.batches import ValidationSet
-from tutortrace.training.enas.networks import NetworkFactory
-from tutortrace.training.enas.space import Space
+from tutortrace.training.enas.networks import Components
 from tutortrace.training.runtime.stage import Stage
-from tutortrace.training.runtime.trainer import FitResult, Trainer, TrainerConfig, TrainerSetup
+from tutortrace.training.runtime.trainer import FitResult, Trainer, TrainerConfig
 
 
-def train_supernet(
-    space: Space,
-    networks: NetworkFactory,
-    setup: TrainerSetup,
-    validation: ValidationSet,
-    config: TrainerConfig,
-    stage: Stage,
-) -> FitResult:
+def train_supernet(parts: Components, config: TrainerConfig, stage: Stage) -> FitResult:
+    space, networks, _, setup, _, sample = parts
     trainer = Trainer(
         network=networks.supernet(space),
         sample=space.sandwich,
         validated_architectures=space.sandwich(np.random.default_rng(setup.seed)),
-        validation=validation,
+        validation=sample,
         config=config,
         setup=setup,
         run=0,

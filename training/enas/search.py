@@ -17,12 +17,10 @@ from pydantic import (
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Strict
-from tutortrace.serving.features.windows import TokenisedLog
-from tutortrace.training.data.batches import ValidationSet
 from tutortrace.training.enas.calibration import log_loss
 from tutortrace.training.enas.cost import estimated_cost
-from tutortrace.training.enas.model import Genome, Network, fitness
-from tutortrace.training.enas.networks import CostModel
+from tutortrace.training.enas.model import Genome, fitness
+from tutortrace.training.enas.networks import Components, Weights
 from tutortrace.training.enas.selection import (
     auc_lower_bounds,
     cheapest_within,
@@ -78,17 +76,11 @@ class SearchResult:
 
 
 def search_supernet(
-    space: Space,
-    supernet: Network,
-    sample: ValidationSet,
-    validation: TokenisedLog,
-    costs: CostModel,
-    settings: SearchSettings,
-    seed: int,
-    stage: Stage,
+    parts: Components, weights: Weights, settings: SearchSettings, stage: Stage
 ) -> SearchResult:
-    """Scores architectures on a `sample` of `validation`, and the finalists on all of it."""
-    config = costs.networks.config
+    """Scores architectures on a sample of the validation answers, and the finalists on all."""
+    space, config, sample = parts.space, parts.networks.config, parts.sample
+    supernet = parts.networks.supernet(space, weights)
     fixed_cost = estimated_cost(space.fixed(), config)
 
     def cost(architecture: Architecture) -> float:
@@ -98,9 +90,9 @@ def search_supernet(
         space=space,
         score=lambda architecture: fitness(supernet, architecture, sample),
         settings=settings,
-        seed=seed,
+        seed=parts.setup.seed,
         initial=[space.fixed(), space.light()] if settings.seed_design else [],
-        allowed=lambda architecture: stage.ranks.broadcast(costs.within_limits(architecture)),
+        allowed=parts.within_limits,
         penalty=lambda architecture: 2 * settings.tolerance * cost(architecture),
     )
     scored = search.run(stage)
@@ -115,9 +107,7 @@ def search_supernet(
                 *pareto_front(scores, prices)[-settings.finalists :],
             }
         )
-    whole = sample
-    if len(sample.rows) < len(validation):
-        whole = ValidationSet(validation, config.window, costs.networks.device)
+    whole = max(sample, parts.validation, key=lambda answers: len(answers.rows))
     logits = stage.ranks.map(lambda n: whole.logits(supernet, designs[n]).numpy(), finalists)
     aucs = auc_lower_bounds(
         whole.correct, logits, seed_designs=sum(n < seed_designs for n in finalists)

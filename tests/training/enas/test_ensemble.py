@@ -10,11 +10,8 @@ NOISY = [TRUTH + RANDOM.normal(size=len(TRUTH)) for _ in range(3)]
 
 def test_a_run_joins_only_if_it_improves_the_mean():
     candidates = [NOISY[0], -TRUTH, NOISY[0], NOISY[1], NOISY[2]]
-    chosen, mean = choose_members(candidates, CORRECT, lambda members: True)
-    assert chosen == [0, 3, 4]
-    np.testing.assert_allclose(mean, np.mean(NOISY, axis=0))
+    assert choose_members(candidates, CORRECT, most=5) == [0, 3, 4]
 
 
-def test_the_limit_holds_but_leaves_one_member():
-    assert choose_members(NOISY, CORRECT, lambda members: members <= 2)[0] == [0, 1]
-    assert choose_members(NOISY, CORRECT, lambda members: False)[0] == [0]
+def test_the_limit_on_members_holds():
+    assert choose_members(NOISY, CORRECT, most=2) == [0, 1]

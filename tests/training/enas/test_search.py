@@ -20,7 +20,6 @@ from tutortrace.training.enas.selection import (
 )
 from tutortrace.training.enas.space import Space
 from tutortrace.training.runtime.stage import Stage
-from tutortrace.training.runtime.trainer import FitResult
 from tutortrace.training.settings import TrainSettings
 
 SPACE = Space.full(tuple(Input)[:5], blocks=2)
@@ -154,9 +153,8 @@ def test_the_light_design_is_estimated_at_under_half_the_fixed_one():
 @pytest.mark.parametrize(("rival_loss", "rival_leads"), [(0.49, True), (0.4999, False)])
 def test_the_fixed_design_takes_over_only_if_it_trains_to_a_better_loss(rival_loss, rival_leads):
     finalists = Finalists(SPACE.light(), SPACE.fixed(), margin=0.0005)
-    runs = [FitResult(loss=loss) for loss in (0.5, rival_loss, 0.1)]
     leader = SPACE.fixed() if rival_leads else SPACE.light()
-    assert [finalists.of_run(n, runs) for n in range(4)] == [
+    assert [finalists.of_run(n, [0.5, rival_loss]) for n in range(4)] == [
         SPACE.light(),
         SPACE.fixed(),
         leader,

@@ -8,7 +8,7 @@ from tests.support.networks import ITEMS, SPACE, onnx_network_of, random_network
 from tutortrace.schemas.inputs import PAPER_LAGS, Input
 from tutortrace.schemas.records import Answer
 from tutortrace.serving.features.summaries import Summary
-from tutortrace.serving.files.log import Log
+from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.live.prior import NO_PRIOR
 from tutortrace.training.data.cohort import Cohort

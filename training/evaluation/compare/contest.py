@@ -1,7 +1,7 @@
 """Trains every contestant on one fold, under the same settings."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,13 @@ from tutortrace.schemas.records import Item
 from tutortrace.serving.inference.network import OnnxNetwork
 from tutortrace.serving.live.prior import NO_PRIOR
 from tutortrace.serving.live.replay import Replay
-from tutortrace.training.components import Components, assemble, trained_network
+from tutortrace.training.components import assemble, trained_network
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split
 from tutortrace.training.enas.finetune import Finalists, fine_tune
 from tutortrace.training.enas.model import ALL_GLOBAL, with_blocks
+from tutortrace.training.enas.networks import Components
+from tutortrace.training.enas.perceptron import Perceptron
 from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import SearchResult, search_supernet
 from tutortrace.training.enas.space import EVERY_PATH, adapted
@@ -28,7 +30,13 @@ from tutortrace.training.evaluation.compare.bkt import Bkt
 from tutortrace.training.evaluation.compare.dkt import Dkt
 from tutortrace.training.evaluation.compare.names import Contestant
 from tutortrace.training.evaluation.scoring import Scored, replay, score
-from tutortrace.training.final_model import build_final_model, finalists_of, train_perceptron
+from tutortrace.training.final_model import (
+    best_members,
+    distil_members,
+    final_ensemble,
+    finalists_of,
+    train_perceptron,
+)
 from tutortrace.training.runtime.run import Run
 from tutortrace.training.runtime.trainer import FitResult, Trainer
 from tutortrace.training.settings import TrainSettings
@@ -112,32 +120,24 @@ class Contest:
 
     @cached_property
     def _supernet(self) -> FitResult:
-        space, networks, _, setup, _, sample = self._components
         with self._stage("supernet") as stage:
-            return train_supernet(space, networks, setup, sample, self.settings.supernet, stage)
+            return train_supernet(self._components, self.settings.supernet, stage)
 
     @cached_property
-    def _perceptron(self) -> FitResult | None:
+    def _perceptron(self) -> Perceptron | None:
         if self.settings.perceptron is None:
             return None
         with self._stage("perceptron") as stage:
-            return train_perceptron(self._components, self.settings.perceptron, stage)
+            return train_perceptron(self._components, self.settings.perceptron, stage)[0]
 
     @cached_property
     def _search_result(self) -> SearchResult:
         return self._search("search")
 
     def _search(self, name: str, **changes: Any) -> SearchResult:
-        space, networks, costs, setup, _, sample = self._components
-        supernet = networks.supernet(space, self._supernet.weights)
-        settings, validation = (
-            self.settings.search.model_copy(update=changes),
-            self.dataset.validation,
-        )
+        weights, settings = self._supernet.weights, self.settings.search.model_copy(update=changes)
         with self._stage(name) as stage:
-            return search_supernet(
-                space, supernet, sample, validation, costs, settings, setup.seed, stage
-            )
+            return search_supernet(self._components, weights, settings, stage)
 
     def _exported(self, graph: bytes | TorchSession, architecture: Architecture) -> OnnxNetwork:
         return trained_network(graph, architecture, self.settings.network.window, self.dataset)
@@ -151,25 +151,15 @@ class Contest:
         config = self.settings.network.model_copy(update={"fusion": fusion})
         settings = self.settings.model_copy(update={"network": config})
         parts, supernet = assemble(self.dataset, settings), self._supernet if searched else None
-        finalists = (
-            finalists_of(architecture, self._perceptron, parts, settings)
-            if searched
-            else Finalists(architecture)
-        )
+        finalists = finalists_of(parts, searched, settings) if searched else Finalists(architecture)
+        perceptron, tuning = self._perceptron, settings.finetune
         with self._stage(contestant) as stage:
-            runs = fine_tune(
-                finalists,
-                supernet,
-                parts.networks,
-                parts.setup,
-                parts.validation,
-                settings.finetune,
-                stage,
-            )
-        distilling = partial(self._stage, f"{contestant} distil")
-        ensemble, _ = build_final_model(
-            finalists, runs, self._perceptron, parts, settings, distilling
-        )
+            tuned = fine_tune(parts, finalists, supernet, perceptron, tuning, stage)
+        members = best_members(parts, tuned, tuning)
+        if tuning.distil_epochs:
+            with self._stage(f"{contestant} distil") as stage:
+                members, _ = distil_members(parts, tuned, members, tuning, stage)
+        ensemble = final_ensemble(parts, members, perceptron, calibrate=settings.calibrate)
         if self.period:
             ensemble = calibrate_temporally(
                 ensemble, self.dataset, self.split, self.catalogue, config.window, self.period
