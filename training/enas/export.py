@@ -19,7 +19,7 @@ from tutortrace.serving.features.estimates import EASINESS_VARIANCE, LOGIT
 from tutortrace.serving.features.items import MISSING, PAD
 from tutortrace.training.enas.calibration import UNCALIBRATED, Calibration
 from tutortrace.training.enas.cost import reads_history
-from tutortrace.training.enas.extensions import DirectPath, PlainFusion, Standardise
+from tutortrace.training.enas.extensions import DirectPath, PlainFusion, ShortLagNoise, Standardise
 from tutortrace.training.enas.model import (
     Attention,
     Categorical,
@@ -218,7 +218,7 @@ class TokenGraph(Graph):
                     x = self.op("LayerNormalization", x, module.weight, module.bias)
                 case Standardise():
                     x = self.op("Mul", self.op("Sub", x, module.centre), module.scale)
-                case nn.Identity():
+                case nn.Identity() | ShortLagNoise():
                     pass
                 case _:
                     raise _not_exportable(module)

@@ -12,6 +12,7 @@ from tutortrace.serving.features.items import MISSING
 from tutortrace.training.enas.config import ModelConfig
 
 DIRECT_DROPOUT = 0.2
+SHORT_LAG_NOISE = 0.4  # a standard deviation, where a second is at most 0.03
 
 
 @dataclass(frozen=True)
@@ -85,13 +86,23 @@ class Standardise(nn.Module):
         return (x - self.centre) * self.scale
 
 
+class ShortLagNoise(nn.Module):
+    """Blurs the first minute of lag in training, so that no steep response to it is learned."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training:
+            return x
+        first = x[..., :1]
+        return torch.cat([first + SHORT_LAG_NOISE * torch.randn_like(first), x[..., 1:]], -1)
+
+
 def vector_embedding(name: Input, config: ModelConfig) -> nn.Module:
     """Embeds one of our own inputs. Most have many columns that differ in scale."""
     if name is Input.SMOOTH_LAG:
         # From zero, the embedding stays flat over lags that training never met.
         layer = nn.Linear(name.spec.width, config.width)
         nn.init.zeros_(layer.weight)
-        return layer
+        return nn.Sequential(ShortLagNoise(), layer)
     return nn.Sequential(Standardise(name.spec.width), nn.Linear(name.spec.width, config.width))
 
 

@@ -11,7 +11,7 @@ from tutortrace.serving.live.prior import LivePrior
 from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.evaluation.scoring import replay
 
-STUDENTS, ITEMS = 8, 10
+STUDENTS, ITEMS = 16, 10
 # In seconds. They include both sides of a minute, half an hour and a day, where jumps are likely.
 FIRST_LAGS = [0, 1, 2, 59, 60, 1799, 1800, 1801, 86_399, 86_400, *4 ** np.arange(1, 13)]
 

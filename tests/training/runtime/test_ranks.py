@@ -26,6 +26,7 @@ from tutortrace.schemas.inputs import Input
 from tutortrace.serving.features.windows import TokenisedLog
 from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.training.data.batches import BatchLoader, training_windows
+from tutortrace.training.enas.extensions import ShortLagNoise
 from tutortrace.training.enas.model import Network
 from tutortrace.training.evaluation.compare.dkt import Dkt
 from tutortrace.training.runtime.gradient import PASS_SIZE, Gradient
@@ -50,6 +51,8 @@ def material():
     for module in network.modules():
         if isinstance(module, torch.nn.Dropout):
             module.p = 0  # its draws depend on how a batch is split
+        if isinstance(module, ShortLagNoise):
+            module.forward = torch.clone
     return network, log, windows
 
 
