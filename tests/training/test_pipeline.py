@@ -212,7 +212,9 @@ def test_the_report_stands_alone_and_has_every_part(bundle):
     page = bundle.contents[REPORT].decode()
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert len(sources) >= 5 and all(source.startswith("data:") for source in sources)
-    assert all(b"<svg" in base64.b64decode(source.split(",")[1]) for source in sources)
+    images = [base64.b64decode(source.split(",")[1]) for source in sources]
+    assert all(b"<svg" in image for image in images)
+    assert any(b"best of a random search" in image for image in images)
     for words in (
         "Best-LR",
         "Item mean",

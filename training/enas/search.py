@@ -1,7 +1,8 @@
 """Evolutionary search with search-space reduction (the paper's algorithms 1 and 2)."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -32,6 +33,7 @@ from tutortrace.training.runtime.stage import Stage
 
 Score = Callable[[Architecture], float]
 RETRIES = 20  # mutations of a child that repeats a scored architecture
+MAX_RANDOM = 100  # evaluations of the random search that the report shows
 
 
 class SearchSettings(Strict):
@@ -73,6 +75,7 @@ class SearchResult:
     costs: list[float]  # estimated, as a share of the fixed design's
     winner_index: int  # of the architecture that the winner was pruned from
     decisive: bool  # whether any architecture beat the first one by more than the tolerance
+    random_scores: list[float]  # of a random search, for comparison
 
 
 def search_supernet(
@@ -88,7 +91,7 @@ def search_supernet(
 
     search = Search(
         space=space,
-        score=lambda architecture: fitness(supernet, architecture, sample),
+        score=cache(lambda architecture: fitness(supernet, architecture, sample)),
         settings=settings,
         seed=parts.setup.seed,
         initial=[space.fixed(), space.light()] if settings.seed_design else [],
@@ -97,22 +100,15 @@ def search_supernet(
     )
     scored = search.run(stage)
     designs, scores = [design for design, _ in scored], [score for _, score in scored]
-    prices = [*map(cost, designs)]
+    costs = [*map(cost, designs)]
     finalists = sorted(range(len(scores)), key=lambda number: -scores[number])[: settings.finalists]
-    seed_designs = len(search.initial) if settings.tolerance else 0
+    seeded = min(len(search.initial), len(scores)) if settings.tolerance else 0
     if settings.tolerance:
-        finalists = sorted(
-            {
-                *range(min(seed_designs, len(scores))),
-                *pareto_front(scores, prices)[-settings.finalists :],
-            }
-        )
+        finalists = sorted({*range(seeded), *pareto_front(scores, costs)[-settings.finalists :]})
     whole = max(sample, parts.validation, key=lambda answers: len(answers.rows))
     logits = stage.ranks.map(lambda n: whole.logits(supernet, designs[n]).numpy(), finalists)
-    aucs = auc_lower_bounds(
-        whole.correct, logits, seed_designs=sum(n < seed_designs for n in finalists)
-    )
-    winner = finalists[cheapest_within(settings.tolerance, aucs, [prices[n] for n in finalists])]
+    aucs = auc_lower_bounds(whole.correct, whole.students, logits, seeded)
+    winner = finalists[cheapest_within(settings.tolerance, aucs, [costs[n] for n in finalists])]
     decisive = not settings.seed_design or max(aucs) > aucs[0] + settings.tolerance
 
     def loss(architecture: Architecture) -> float:
@@ -120,9 +116,15 @@ def search_supernet(
         return stage.ranks.broadcast(log_loss(sample.correct, logits))
 
     design = designs[winner]
-    if settings.tolerance and winner >= seed_designs:
+    if settings.tolerance and winner >= seeded:
         design = pruned(design, space, loss, settings.tolerance / 2)
-    return SearchResult(design, scores, prices, winner, decisive)
+
+    # For the report, random search gets as many evaluations. It shares the first generation.
+    changes = {"strategy": "random", "patience": None}
+    random = settings.model_copy(update=changes | {"evaluations": min(len(scores), MAX_RANDOM)})
+    time_left = Stage(seconds=stage.seconds - stage.elapsed, ranks=stage.ranks)
+    drawn = replace(search, space=space, settings=random, scores={}).run(time_left)
+    return SearchResult(design, scores, costs, winner, decisive, [score for _, score in drawn])
 
 
 @dataclass(kw_only=True)

@@ -27,7 +27,7 @@ def cheapest_within(tolerance: float, scores: Sequence[float], costs: Sequence[f
 
 
 def auc_lower_bounds(
-    correct: np.ndarray, logits: Sequence[np.ndarray], seed_designs: int
+    correct: np.ndarray, students: np.ndarray, logits: Sequence[np.ndarray], seed_designs: int
 ) -> list[float]:
     """Returns each finalist's AUC, less two standard errors of its lead over the best seed design.
 
@@ -37,10 +37,20 @@ def auc_lower_bounds(
     if not seed_designs:
         return aucs
     losses = np.logaddexp(0, logits) - correct * np.array(logits)
+    differences = losses[seed_designs:] - losses[np.argmax(aucs[:seed_designs])]
     # Near these accuracies, a difference in log loss goes with about as much in AUC.
-    errors = (losses - losses[np.argmax(aucs[:seed_designs])]).std(axis=1) / np.sqrt(len(correct))
-    errors[:seed_designs] = 0
-    return (aucs - STANDARD_ERRORS * errors).tolist()
+    errors = [0.0] * seed_designs + [standard_error(own, students) for own in differences]
+    return [auc - STANDARD_ERRORS * error for auc, error in zip(aucs, errors, strict=True)]
+
+
+def standard_error(values: np.ndarray, students: np.ndarray) -> float:
+    """Returns the standard error of the mean of a value for each answer, clustered by student.
+
+    A few students can agree by chance, so it is never less than that of independent answers.
+    """
+    centred = values - values.mean()
+    by_student = np.bincount(np.unique(students, return_inverse=True)[1], centred)
+    return float(max(np.linalg.norm(by_student), np.linalg.norm(centred)) / len(values))
 
 
 def pruned(

@@ -17,6 +17,7 @@ from tutortrace.training.enas.selection import (
     cheapest_within,
     pareto_front,
     pruned,
+    standard_error,
 )
 from tutortrace.training.enas.space import Space
 from tutortrace.training.runtime.stage import Stage
@@ -122,9 +123,18 @@ def test_a_small_lead_over_the_fixed_design_counts_only_on_enough_answers(answer
     truth = random.normal(size=answers)
     correct = (random.logistic(size=answers) < truth).astype(float)
     logits = [truth + noise * random.normal(size=answers) for noise in (0.3, 0.1)]
-    plain, bounded = (auc_lower_bounds(correct, logits, seed_designs) for seed_designs in (0, 1))
+    plain, bounded = (
+        auc_lower_bounds(correct, np.arange(answers), logits, seed_designs)
+        for seed_designs in (0, 1)
+    )
     assert plain[1] > plain[0] == bounded[0]
     assert (bounded[1] > bounded[0]) == believed
+
+
+def test_the_error_of_a_paired_difference_counts_students_and_not_answers():
+    by_student, students = np.random.default_rng(0).normal(size=400), np.arange(40_000) // 100
+    assert standard_error(by_student[students], students) == pytest.approx(0.05, rel=0.1)
+    assert standard_error(by_student, np.zeros(400)) == pytest.approx(0.05, rel=0.1)
 
 
 def test_pruning_keeps_what_the_loss_needs_and_an_input_for_each_side():

@@ -47,7 +47,7 @@ def render(
             "reliability": plots.reliability(report_data.scored),
             "supernet": supernet and plots.learning_curves([supernet]),
             "finetune": plots.learning_curves([*runs, distilled] if distilled else runs),
-            "search": search and plots.convergence(search.scores),
+            "search": search and plots.convergence(search),
             "front": search and plots.cost_front(search),
             "items": report_data.item_map[1] and plots.item_map(*report_data.item_map),
         }

@@ -83,11 +83,15 @@ def learning_curves(runs: Sequence[FitResult]) -> str | None:
     return _image(axes)
 
 
-def convergence(scores: Sequence[float]) -> str:
+def convergence(search: SearchResult) -> str:
     axes = _axes("Architectures scored", "Validation AUC")
-    counted = np.arange(1, len(scores) + 1)
-    axes.scatter(counted, scores, 8, color="0.55", label="each")
-    axes.step(counted, np.maximum.accumulate(scores), where="post", label="best so far")
+    axes.scatter(1 + np.arange(len(search.scores)), search.scores, 8, color="0.55", label="each")
+    for scores, style, label in (
+        (search.scores, "-", "best so far"),
+        (search.random_scores, "--", "best of a random search"),
+    ):
+        best = np.maximum.accumulate(scores)
+        axes.step(1 + np.arange(len(best)), best, style, where="post", label=label)
     axes.legend()
     return _image(axes)
 
