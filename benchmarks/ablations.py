@@ -1,7 +1,7 @@
 """What each part of `standard` adds, on answers held out of a training file (real data).
 
 `python -m benchmarks.ablations [--epochs N] SET...` runs some sets. Each variant differs in one way
-from one run of the fixed design, with the perceptron and both calibrations.
+from one run of the fixed design, with the perceptron and the temporal calibration.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from tutortrace.training.components import assemble, trained_network
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import later_period
 from tutortrace.training.enas.distil import distil
-from tutortrace.training.enas.ensemble import Ensemble, Member, calibrated
+from tutortrace.training.enas.ensemble import Ensemble, Member
 from tutortrace.training.evaluation.scoring import replay, score
 from tutortrace.training.final_model import train_perceptron
 from tutortrace.training.runtime.stage import Stage
@@ -51,12 +51,9 @@ def _measure(name: str, epochs: int, folder: Path) -> None:
     perceptron, _ = train_perceptron(parts, settings.perceptron, Stage())
     reference: dict[str, Metrics] = {}
 
-    def show(
-        label: str, member: Member, *, alone: bool = False, platt: bool = True, timed: bool = True
-    ) -> None:
+    def show(label: str, member: Member, *, alone: bool = False, timed: bool = True) -> None:
         model = Ensemble(member.architecture, [member.network])
         model = model if alone else model.with_perceptron(perceptron)
-        model = calibrated(model, parts.validation) if platt else model
         if period and timed:
             model = calibrate_temporally(model, dataset, split, catalogue, window, period)
         network = trained_network(model.export(), model.architecture, window, dataset)
@@ -75,7 +72,6 @@ def _measure(name: str, epochs: int, folder: Path) -> None:
     fixed, light = trained(parts.space.fixed()), trained(parts.space.light())
     show("the fixed design", fixed)
     show("no perceptron", fixed, alone=True)
-    show("no Platt scaling", fixed, platt=False)
     if period:
         show("no temporal calibration", fixed, timed=False)
     show("the light design", light)

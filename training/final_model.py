@@ -5,12 +5,11 @@ from dataclasses import replace
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.training.enas.cost import estimated_cost
 from tutortrace.training.enas.distil import distil
-from tutortrace.training.enas.ensemble import Ensemble, Member, calibrated, choose_members
+from tutortrace.training.enas.ensemble import Member, choose_members
 from tutortrace.training.enas.finetune import (
     Finalists,
     FineTuneConfig,
     FineTuned,
-    add_perceptron_if_better,
 )
 from tutortrace.training.enas.networks import Components
 from tutortrace.training.enas.perceptron import Perceptron
@@ -71,14 +70,6 @@ def distil_members(
     distilled = distil(parts, student, members, config, stage)
     student.network.inherit(min(run, distilled, key=lambda result: result.loss).weights)
     return [student], distilled
-
-
-def final_ensemble(
-    parts: Components, members: list[Member], perceptron: Perceptron | None, *, calibrate: bool
-) -> Ensemble:
-    ensemble = Ensemble(members[0].architecture, [member.network for member in members])
-    ensemble = add_perceptron_if_better(parts, ensemble, perceptron)
-    return calibrated(ensemble, parts.validation) if calibrate else ensemble
 
 
 def _best_first(parts: Components, tuned: FineTuned) -> list[tuple[Member, FitResult]]:

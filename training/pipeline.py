@@ -11,7 +11,8 @@ from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.training.components import assemble
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split, later_period
-from tutortrace.training.enas.finetune import Finalists, fine_tune
+from tutortrace.training.enas.ensemble import Ensemble
+from tutortrace.training.enas.finetune import Finalists, add_perceptron_if_better, fine_tune
 from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import search_supernet
 from tutortrace.training.enas.space import adapted
@@ -19,7 +20,6 @@ from tutortrace.training.evaluation.report.data import ReportData
 from tutortrace.training.final_model import (
     best_members,
     distil_members,
-    final_ensemble,
     finalists_of,
     train_perceptron,
 )
@@ -156,7 +156,8 @@ def run_enas(
     if tuning.distil_epochs:
         with run.stage("distil", key, reserve=reserve, ranks=ranks) as stage:
             members, distilled = distil_members(parts, tuned, members, tuning, stage)
-    ensemble = final_ensemble(parts, members, perceptron, calibrate=settings.calibrate)
+    ensemble = Ensemble(tuned.leader, [member.network for member in members])
+    ensemble = add_perceptron_if_better(parts, ensemble, perceptron)
     return EnasResult(ensemble, supernet, search, tuned.runs, distilled, perceptron_fit)
 
 

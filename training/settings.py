@@ -39,6 +39,7 @@ class TrainSettings(Strict):
     perceptron: TrainerConfig | None = None
     """Also train a perceptron on single answers, and serve the mean of it and the network."""
     calibrate: bool = True
+    """Serve only as much of the correction to the live model as holds up on later answers."""
     later_share: float = Field(0.1, ge=0, le=0.5)
     """The latest share of a timed log, on which the model is judged and not trained.
 

@@ -21,7 +21,11 @@ from tutortrace.training.data.split import (
     Split,
     moment_before_latest,
 )
-from tutortrace.training.enas.calibration import correction_share_interval, detrending_weights
+from tutortrace.training.enas.calibration import (
+    Calibration,
+    correction_share_interval,
+    detrending_weights,
+)
 from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.settings import TrainSettings
 
@@ -78,9 +82,8 @@ def calibrate_temporally(
     has_id = table["item"][item] != MISSING
     without_id = share(~has_id)[0]
     shift, logit_slope, variance_slope = weights.tolist()
-    calibration = replace(
-        ensemble.calibration,
-        shift=ensemble.calibration.shift + shift,
+    calibration = Calibration(
+        shift=shift,
         logit_slope=logit_slope,
         variance_slope=variance_slope,
         share_with_id=max(without_id, sum(share(has_id)) / 2),

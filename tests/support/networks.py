@@ -34,7 +34,6 @@ CONFIG = ModelConfig(
     perceptron_width=12,
 )
 CALIBRATION = Calibration(
-    scale=0.8,
     shift=0.3,
     logit_slope=-0.1,
     variance_slope=0.4,

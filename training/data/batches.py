@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.estimates import LOGIT
 from tutortrace.serving.features.windows import NO_ANSWER, TokenisedLog, Windows
 
 SCORING_ROWS = {"cpu": 2400, "cuda": 64_000}  # in one batch
@@ -108,7 +107,3 @@ class ValidationSet:
 
     def probabilities(self, network: nn.Module, architecture: Architecture) -> np.ndarray:
         return self.logits(network, architecture).double().sigmoid().numpy()
-
-    def live_logits(self) -> np.ndarray:
-        log = self._loader.log
-        return log.tokens[Input.LIVE][log.candidate_token[self.rows], LOGIT]

@@ -6,19 +6,16 @@ import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit
 
-STUDENT_PRIOR = 20.0  # the weight, in students, of the prior that the logits are calibrated
 MAX_ITEM_WEIGHT = 20.0  # in answers, since the errors on one item are correlated
 
 
 @dataclass(frozen=True, kw_only=True)
 class Calibration:
-    """correction = scale * output + shift + the two slopes times their live estimates.
+    """correction = output + shift + the two slopes times their live estimates.
 
-    The served logit is the live logit plus a share of that correction. Without the live model, it
-    is scale * output + shift.
+    The served logit is the live logit plus a share of that correction.
     """
 
-    scale: float = 1.0
     shift: float = 0.0
     logit_slope: float = 0.0
     variance_slope: float = 0.0
@@ -27,24 +24,6 @@ class Calibration:
 
 
 UNCALIBRATED = Calibration()
-
-
-def platt(
-    correct: np.ndarray, logits: np.ndarray, students: np.ndarray, offset: np.ndarray | float = 0.0
-) -> tuple[float, float]:
-    """Returns Platt's scale and shift, shrunk toward 1 and 0 where there are few students.
-
-    A few long histories are many answers but little evidence, since their errors are correlated.
-    """
-    fit = minimize(
-        lambda line: log_loss(correct, offset + line[0] * logits + line[1]),
-        [1.0, 0.0],
-        bounds=[(0.05, 3.0), (-3.0, 3.0)],
-    )
-    counts = np.unique(students, return_counts=True)[1].astype(np.float64)
-    effective = counts.sum() ** 2 / (counts**2).sum()
-    trust = effective / (effective + STUDENT_PRIOR)
-    return float(1 + trust * (fit.x[0] - 1)), float(trust * fit.x[1])
 
 
 def detrending_weights(own: np.ndarray, live: np.ndarray, columns: np.ndarray) -> np.ndarray:

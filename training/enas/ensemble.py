@@ -8,7 +8,7 @@ import numpy as np
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.training.data.batches import ValidationSet
-from tutortrace.training.enas.calibration import UNCALIBRATED, Calibration, log_loss, platt
+from tutortrace.training.enas.calibration import UNCALIBRATED, Calibration, log_loss
 from tutortrace.training.enas.export import export
 from tutortrace.training.enas.model import Network, count_parameters
 from tutortrace.training.enas.perceptron import PERCEPTRON_SHARE, Perceptron
@@ -54,13 +54,6 @@ def mean_logits(members: Sequence[Member], answers: ValidationSet) -> np.ndarray
     for architecture, network in members:
         total += answers.logits(network, architecture).numpy()
     return total / len(members)
-
-
-def calibrated(ensemble: Ensemble, validation: ValidationSet) -> Ensemble:
-    live = validation.live_logits() if ensemble.architecture.corrects_live else 0.0
-    output = ensemble.logits(validation) - live
-    scale, shift = platt(validation.correct, output, validation.students, live)
-    return replace(ensemble, calibration=Calibration(scale=scale, shift=shift))
 
 
 def choose_members(logits: Iterable[np.ndarray], correct: np.ndarray, most: int) -> list[int]:

@@ -106,14 +106,11 @@ class TokenGraph(Graph):
         perceptron: Perceptron | None,
         calibration: Calibration,
     ) -> bytes:
-        scale, outputs = calibration.scale, []
+        share = PERCEPTRON_SHARE if perceptron else 0.0
+        outputs = [self.network(member, chosen, (1 - share) / len(members)) for member in members]
         if perceptron:
-            share = PERCEPTRON_SHARE * scale
-            outputs = [
-                self.direct(perceptron.direct, perceptron.embeddings, perceptron.inputs, share)
-            ]
-            scale -= share
-        outputs += [self.network(member, chosen, scale / len(members)) for member in members]
+            path, embeddings = perceptron.direct, perceptron.embeddings
+            outputs.append(self.direct(path, embeddings, perceptron.inputs, share))
         output = self.op("Add", self.op("Sum", *outputs), calibration.shift)
         return self.probability(
             self.corrected(output, calibration) if chosen.corrects_live else output

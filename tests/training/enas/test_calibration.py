@@ -5,17 +5,7 @@ from scipy.special import expit
 from tutortrace.training.enas.calibration import (
     correction_share_interval,
     detrending_weights,
-    platt,
 )
-
-
-def test_calibration_undoes_overconfidence_as_far_as_students_warrant():
-    random = np.random.default_rng(0)
-    logits = random.normal(size=20_000)
-    correct = random.random(20_000) < 1 / (1 + np.exp(-logits))
-    many = platt(correct, 2 * logits + 1, np.arange(20_000) // 10)
-    assert many == pytest.approx((0.5, -0.5), abs=0.04)
-    assert platt(correct, 2 * logits + 1, np.zeros(20_000))[0] > 0.95
 
 
 def test_detrending_takes_out_a_line_in_the_live_estimates_and_keeps_the_rest():

@@ -95,7 +95,7 @@ def test_the_graph_is_the_calibrated_mean_of_the_members_and_the_perceptron():
     mean = np.mean([in_torch(member, architecture, inputs) for member in members], axis=0)
     mean = (mean + in_torch(perceptron, architecture, inputs)) / 2
     live, variance = (inputs["live"][:, -len(ITEMS) :, c] for c in (LOGIT, EASINESS_VARIANCE))
-    correction = 0.8 * (mean - live) + 0.3 - 0.1 * live + 0.4 * variance
+    correction = mean - live + 0.3 - 0.1 * live + 0.4 * variance
     share = np.array([0.9] * 10 + [0.2] * 2)  # the last two items are new
     np.testing.assert_allclose(found, sigmoid(live + share * correction), atol=1e-5)
 

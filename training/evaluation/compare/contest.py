@@ -16,7 +16,8 @@ from tutortrace.serving.live.replay import Replay
 from tutortrace.training.components import assemble, trained_network
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split
-from tutortrace.training.enas.finetune import Finalists, fine_tune
+from tutortrace.training.enas.ensemble import Ensemble
+from tutortrace.training.enas.finetune import Finalists, add_perceptron_if_better, fine_tune
 from tutortrace.training.enas.model import ALL_GLOBAL, with_blocks
 from tutortrace.training.enas.networks import Components
 from tutortrace.training.enas.perceptron import Perceptron
@@ -33,7 +34,6 @@ from tutortrace.training.evaluation.scoring import Scored, replay, score
 from tutortrace.training.final_model import (
     best_members,
     distil_members,
-    final_ensemble,
     finalists_of,
     train_perceptron,
 )
@@ -159,7 +159,8 @@ class Contest:
         if tuning.distil_epochs:
             with self._stage(f"{contestant} distil") as stage:
                 members, _ = distil_members(parts, tuned, members, tuning, stage)
-        ensemble = final_ensemble(parts, members, perceptron, calibrate=settings.calibrate)
+        ensemble = Ensemble(tuned.leader, [member.network for member in members])
+        ensemble = add_perceptron_if_better(parts, ensemble, perceptron)
         if self.period:
             ensemble = calibrate_temporally(
                 ensemble, self.dataset, self.split, self.catalogue, config.window, self.period
