@@ -8,9 +8,8 @@ from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tutoring import Flag, ItemStatisticsPage
 from tutortrace.serving.service.part import ServicePart
-from tutortrace.serving.store.answers import samples
-from tutortrace.serving.store.derived import evidence
-from tutortrace.serving.store.items import catalogue, pages
+from tutortrace.serving.store import catalogue, item_pages, samples, tallies
+from tutortrace.serving.store.search import fold
 from tutortrace.serving.tutoring.item_statistics import (
     MIN_ANSWERS,
     SAMPLE,
@@ -46,7 +45,11 @@ class ItemService(ServicePart):
         if search or skill:
             wanted = partial(_matches, self.worker.view().catalogue, search, skill)
         with self.database.read() as connection:
-            items, following = pages.page(connection, limit, cursor, item_id, wanted)
+            wanted = None
+            if search or skill:
+                words = set(fold(search or "").split())
+                wanted = partial(_matches, self.worker.catalogue(connection).items, words, skill)
+            items, following = item_pages.page(connection, limit, cursor, item_id, wanted, search)
         return api.ItemPage(items=items, next_cursor=following)
 
     def statistics(
@@ -83,10 +86,9 @@ class ItemService(ServicePart):
             return catalogue.everything(connection)
 
 
-def _matches(
-    items: Mapping[str, Item], search: str | None, skill: str | None, item_id: str
-) -> bool:
-    item, words = items.get(item_id) or Item(item_id=item_id), (search or "").casefold()
+def _matches(items: Mapping[str, Item], words: set[str], skill: str | None, item_id: str) -> bool:
+    item = items[item_id]
     if skill and skill not in (item.skills or ()):
         return False
-    return words in item_id.casefold() or words in (item.text or "").casefold()
+    text = fold(f"{item_id} {item.text or ''}") if words else ""
+    return all(word in text for word in words)

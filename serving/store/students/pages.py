@@ -5,9 +5,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tutortrace.schemas import limits
 from tutortrace.schemas.tables import answers, students
-from tutortrace.serving.store.answers.histories import LATEST_FIRST, TIMESTAMP
+from tutortrace.serving.store.database import in_chunks
+from tutortrace.serving.store.histories import LATEST_FIRST, TIMESTAMP
+from tutortrace.serving.store.search import fold, page_of_ids
 
 # The students' own `last_moment` stays where it is when their last answer is voided.
 _LAST_ANSWER = (
@@ -22,13 +23,18 @@ _LAST_ANSWER = (
 def page(
     connection: sa.Connection, limit: int, cursor: str | None, search: str | None
 ) -> tuple[Sequence[Any], str | None]:
-    """Returns rows of `student_id`, `answers` and `last_answer` by id, and the next cursor."""
-    name = students.c.student_id
-    later = sa.select(name).where(name > (cursor or "")).order_by(name)
-    query, end = later.add_columns(students.c.answers, _LAST_ANSWER.label("last_answer")), None
-    if search:
-        query = query.where(name.icontains(search, autoescape=True))
-        if end := connection.scalar(later.offset(limits.SEARCHED - 1).limit(1)):
-            query = query.where(name <= end)
-    rows = connection.execute(query.limit(limit + 1)).all()
-    return rows[:limit], rows[limit - 1].student_id if len(rows) > limit else end
+    """Returns rows of `student_id`, `answers` and `last_answer` by id, and the next cursor.
+
+    `search` is a part of the id, spaces included. The student with exactly that id comes first.
+    """
+    name, part = students.c.student_id, fold(search or "")
+    wanted = (lambda student_id: part in fold(student_id)) if search else None
+    sizes = sa.select(name, sa.literal_column("0"))  # `limit` alone bounds a page's bytes
+    chosen, following = page_of_ids(connection, sizes, limit, cursor, wanted, search)
+    query = sa.select(name, students.c.answers, _LAST_ANSWER.label("last_answer"))
+    rows = {
+        row.student_id: row
+        for chunk in in_chunks(chosen)
+        for row in connection.execute(query.where(name.in_(chunk)))
+    }
+    return [rows[student_id] for student_id in chosen], following

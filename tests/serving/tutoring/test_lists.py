@@ -1,6 +1,7 @@
 """Skills, and the pages of students and items."""
 
 import random
+from itertools import chain, product
 
 from tests.support.api import T0, answer
 from tutortrace.schemas import clock, limits
@@ -62,6 +63,36 @@ def test_items_are_searched_and_a_page_is_bounded(api, monkeypatch):
     assert pages(api, "items", "item_id") == [list("ab"), ["c"], list("de")]
     monkeypatch.setattr(limits, "SEARCHED", 2)
     assert pages(api, "items", "item_id", skill="e") == [[], [], ["e"]]
+
+
+def test_a_search_ignores_case_and_accents(api):
+    names = ["Ödön", "Émile", "Łukasz Sørby", "Iş\u0131k", "ΟΔΥΣΣΕΎΣ", "がく"]
+    api.record(*map(answer, [*names, "Year 7 Al", "Year 8 A7"]))
+    api.catalogue(*({"item_id": str(n), "text": name} for n, name in enumerate(names)))
+    for n, search in enumerate(["o\u0308dön", "emile", "lukasz sor", "isik", "οδυσσευς", "がく"]):
+        assert pages(api, "students", "student_id", search=search) == [[names[n]]]
+        assert pages(api, "items", "item_id", search=search) == [[str(n)]]
+    assert pages(api, "students", "student_id", search="かく") == [[]]
+    assert pages(api, "students", "student_id", search="year 7") == [["Year 7 Al"]]
+
+
+def test_an_item_is_found_by_its_words_in_any_order(api):
+    texts = {"a": "All odd positive integers", "b": "Odd numbers", "c": "Integers that are odd"}
+    api.catalogue(*({"item_id": item_id, "text": text} for item_id, text in texts.items()))
+    assert pages(api, "items", "item_id", search=" odd  integers") == [["a", "c"]]
+
+
+def test_an_exact_id_comes_first_and_once_however_pages_fall(api, monkeypatch):
+    ids = ["1", "12", "13", "2", "21", "3", "32"]
+    api.record(*map(answer, ids))
+    api.catalogue(*({"item_id": item_id, "skills": [item_id]} for item_id in ids))
+    for limit, searched in product([1, 2, 9], repeat=2):
+        monkeypatch.setattr(limits, "SEARCHED", searched)
+        for route, key in (("students", "student_id"), ("items", "item_id")):
+            found = pages(api, route, key, search="2", limit=limit)
+            assert found[0][0] == "2" and max(map(len, found)) <= min(limit, searched)
+            assert list(chain(*found)) == ["2", "12", "21", "32"]
+    assert pages(api, "items", "item_id", search="2", skill="12") == [["12"]]
 
 
 def test_lists_past_their_limits_are_refused(api):

@@ -1,0 +1,70 @@
+"""Searching a table by id, one bounded page at a time.
+
+Text is matched in Python, because the two databases agree on neither case nor accents.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+import sqlalchemy as sa
+
+from tutortrace.schemas import limits
+
+AT_ONCE = 2000  # ids
+_ACCENTS = re.compile("[\u0300-\u036f]")  # other scripts' combining marks make other letters
+_UNDECOMPOSED = dict(zip("øłđħıæœ’", [*"oldhi", "ae", "oe", "'"], strict=True))  # noqa: RUF001
+
+
+def fold(text: str) -> str:
+    """Returns the text without case and accents."""
+    if text.isascii():
+        return text.lower()
+    text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    for letter, plain in _UNDECOMPOSED.items():
+        text = text.replace(letter, plain)
+    return unicodedata.normalize("NFC", text)
+
+
+def page_of_ids(
+    connection: sa.Connection,
+    query: sa.Select[Any],
+    limit: int,
+    cursor: str | None,
+    wanted: Callable[[str], bool] | None,
+    first: str | None,
+) -> tuple[list[str], str | None]:
+    """Returns a page's ids and the next cursor. `query` selects an id and its bytes in a reply.
+
+    Ids ascend, except that `first` comes before all. A row larger than a page comes alone.
+    """
+    chosen: list[str] = []
+    room = limits.PAGE_BYTES
+    rows = _rows(connection, query, cursor, first, AT_ONCE if wanted else min(limit + 1, AT_ONCE))
+    for row_id, size in islice(rows, limits.SEARCHED):
+        if wanted is None or wanted(row_id):
+            room -= size
+            if chosen and (len(chosen) == limit or room < 0):
+                return chosen, chosen[-1]
+            chosen.append(row_id)
+        cursor = row_id
+    return chosen, cursor if next(rows, None) else None
+
+
+def _rows(
+    connection: sa.Connection,
+    query: sa.Select[Any],
+    cursor: str | None,
+    first: str | None,
+    step: int,
+) -> Iterator[Any]:
+    id_column = query.selected_columns[0]
+    if first and not cursor:
+        yield from connection.execute(query.where(id_column == first)).all()
+    after = cursor if cursor and cursor != first else ""  # all other ids follow `first`
+    query = query.order_by(id_column).limit(step)
+    while rows := connection.execute(query.where(id_column > after)).all():
+        yield from (row for row in rows if row[0] != first)
+        after = rows[-1][0]
