@@ -12,6 +12,7 @@ QUIET = (
     "--disable-component-update --disable-sync"
 ).split()
 LAPTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
+TABLET = {"width": 768, "height": 1024}
 # The class's table and the skill map scroll sideways by design.
 OFF_SCREEN = """() => [...document.querySelectorAll("a, button, input, select, td, h1, svg")]
   .filter((node) => !node.closest(".heatmap, .skillmap"))
@@ -55,6 +56,9 @@ class Console:
 
     def confirm(self):
         self.dialog.locator("button.primary").click()
+
+    def rows(self, title):
+        return self.card(title).locator("tbody tr")
 
     def off_screen(self):
         return self.page.evaluate(OFF_SCREEN)

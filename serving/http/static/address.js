@@ -24,5 +24,5 @@ export function go(view, parameters) {
 // Keeps a choice in the address without drawing the view again.
 export function remember(changes) {
   const { view, parameters } = current();
-  history.replaceState(null, "", address(view, { ...parameters, ...changes }));
+  history.replaceState(history.state, "", address(view, { ...parameters, ...changes }));
 }

@@ -1,7 +1,6 @@
 // Calls to the service. The key lasts as long as the tab.
 
-const READ_SECONDS = 30, CHANGE_SECONDS = 120, PAGE = 10_000;
-export const SEARCH_SECONDS = 3;
+const READ_SECONDS = 30, CHANGE_SECONDS = 120, SEARCH_SECONDS = 3, AT_ONCE = 4;
 export const KEY_PROBLEMS = {
   missing_key: null,
   bad_key: "This key is unknown or revoked.",
@@ -27,44 +26,61 @@ export function queryString(values) {
   return new URLSearchParams(pairs.filter(([, value]) => value != null && value !== "")).toString();
 }
 
-async function call(route, options, seconds, signals) {
+// Its message is for the reader. Only the service's own refusals have a `code` and a `status`.
+class CallError extends Error {}
+
+export function explanation(error) {
+  if (error instanceof CallError) return error.message;
+  console.error(error);
+  return "The console could not make sense of the service's reply.";
+}
+
+async function call(route, options, seconds, signals, isHtml = false) {
   const headers = { "Content-Type": "application/json" }, deadline = new AbortController();
   if (key.get()) headers.Authorization = `Bearer ${encodeURIComponent(key.get())}`;
   const timer = setTimeout(() => deadline.abort(), 1000 * seconds);
-  let response, text;
+  let response, body;
   try {
     response = await fetch(`v1/${route}`, { ...options, headers, signal: AbortSignal.any([deadline.signal, ...signals]) });
-    text = await response.text();
-  } catch {
-    const message = deadline.signal.aborted ? `The service did not answer within ${seconds} seconds.` : "The service cannot be reached.";
-    throw Object.assign(new Error(message), { code: "no_reply" });
+    body = await (isHtml && response.ok ? response.text() : response.json());
+  } catch (error) {
+    if (error.name !== "SyntaxError") throw new CallError(deadline.signal.aborted ? `The service did not answer within ${seconds} seconds.` : "The service cannot be reached.");
   } finally {
     clearTimeout(timer);
   }
-  const body = response.headers.get("Content-Type")?.includes("json") ? JSON.parse(text) : text;
-  if (response.ok) return body;
+  if (response.ok && body) return body;
+  if (!body?.code || !body.detail) throw new CallError(`Something other than the service answered (HTTP ${response.status}), perhaps a proxy or a sign-in page.`);
   if (Object.hasOwn(KEY_PROBLEMS, body.code)) dispatchEvent(new CustomEvent("keyrefused", { detail: body.code }));
-  const error = new Error(body.detail ?? `The service answered ${response.status}.`);
-  throw Object.assign(error, { code: body.code, status: response.status });
+  throw Object.assign(new CallError(body.detail), { code: body.code, status: response.status });
 }
 
 const posting = (body) => ({ method: "POST", body: JSON.stringify(body) });
 
 export const get = (route, query = {}) => call(`${route}?${queryString(query)}`, {}, READ_SECONDS, [reads.signal]);
+export const getHtml = (route) => call(route, {}, READ_SECONDS, [reads.signal], true);
 // This is for the routes that take a body and change nothing.
 export const ask = (route, body) => call(route, posting(body), READ_SECONDS, [reads.signal]);
 export const change = (route, body) => call(route, posting(body), CHANGE_SECONDS, []);
 
+// Returns what `work` gives for each value. A few calls run at once.
+export async function callForEach(values, work) {
+  const results = [], waiting = values.entries();
+  await Promise.all(Array.from({ length: AT_ONCE }, async () => {
+    for (const [index, value] of waiting) results[index] = await work(value);
+  }));
+  return results;
+}
+
 // Returns a function that gives the next `size` rows of a listing, and whether more may follow.
 // A filtered page can be short of rows and still have a cursor, so it reads on for a few seconds.
-export function pages(route, field, query, size) {
+export function pages(route, field, query, largestPage = 10_000) {
   let cursor = null;
-  return async () => {
+  return async (size) => {
     const rows = [];
     const until = performance.now() + 1000 * SEARCH_SECONDS;
     let position = cursor;
     do {
-      const page = await get(route, { ...query, limit: Math.min(size - rows.length, PAGE), cursor: position });
+      const page = await get(route, { ...query, limit: Math.min(size - rows.length, largestPage), cursor: position });
       rows.push(...page[field]);
       position = page.next_cursor;
     } while (position && rows.length < size && performance.now() < until);

@@ -1,10 +1,10 @@
 // Items and skills by id, so that views can show their text and names. They are kept for one view.
 
-import { get, pages } from "./api.js";
-import { naturalOrder, shorten } from "./format.js";
+import { callForEach, get, pages } from "./api.js";
+import { matcher, naturalOrder, shorten } from "./format.js";
 import { badge, box, h, link, small } from "./parts.js";
 
-const AT_ONCE = 4, MOST_SKILLS = 20_000;
+const MOST_SKILLS = 20_000, LABEL = 140, OPENING = 40;
 let items = new Map(), skills = new Map(), depths = new Map();
 
 export function forgetCatalogue() {
@@ -14,17 +14,21 @@ export function forgetCatalogue() {
 
 export async function loadItems(ids) {
   const known = items, missing = [...new Set(ids)].filter((id) => !known.has(id));
-  async function work() {
-    while (missing.length) {
-      const id = missing.pop();
-      known.set(id, (await get("items", { item_id: id })).items[0]);
-    }
-  }
-  await Promise.all(Array.from({ length: AT_ONCE }, work));
+  await callForEach(missing, async (id) => known.set(id, (await get("items", { item_id: id })).items[0]));
+}
+
+// The `pages` of the catalogue, whose items are then known.
+export function itemPages(query) {
+  const known = items, next = pages("items", "items", query);
+  return async (size) => {
+    const page = await next(size);
+    for (const item of page.rows) known.set(item.item_id, item);
+    return page;
+  };
 }
 
 export async function loadSkills() {
-  const { rows } = await pages("skills", "skills", {}, MOST_SKILLS)();
+  const { rows } = await pages("skills", "skills", {})(MOST_SKILLS);
   skills = new Map(rows.map((skill) => [skill.skill, skill]));
   depths = new Map();
   return skills;
@@ -40,12 +44,27 @@ export const knownItem = (id) => items.get(id) ?? { item_id: id };
 export const skillName = (id) => skills.get(id)?.name || id;
 export const byName = (a, b) => naturalOrder(skillName(a), skillName(b));
 export const inCourseOrder = (a, b) => depth(a) - depth(b) || byName(a, b);
-export const skillMatches = (text) => (id) => `${id}\n${skillName(id)}`.toLowerCase().includes(text.trim().toLowerCase());
+export const skillMatches = (text) => (id) => matcher(text)(`${id} ${skillName(id)}`);
 export const isRetired = (item) => item.active === false;
-export const skillTags = (ids) => box("tags", (ids ?? []).map((id) => Object.assign(link("skills", { id }, skillName(id)), { className: "badge" })));
+export const skillTags = (ids, student) => box("tags", (ids ?? []).map((id) => Object.assign(link("skills", { id, student }, skillName(id)), { className: "badge" })));
+
+// A long text that opens as another of the view does is shown from where the two part.
+function excerpt(text) {
+  if (text.length <= LABEL) return text;
+  const opening = text.slice(0, LABEL - OPENING);
+  let shared = 0;
+  for (const other of items.values()) {
+    const rival = other?.text?.trim();
+    if (rival === text || !rival?.startsWith(opening)) continue;
+    if (rival.startsWith(text.slice(0, shared))) while (text[shared] === rival[shared]) shared++;
+  }
+  if (!shared) return shorten(text, LABEL);
+  const lead = [...text.slice(0, shared)].slice(-OPENING).join("").replace(/^\S*\s/, "");
+  return `${[...text].slice(0, OPENING).join("")} … ${shorten(lead + text.slice(shared), LABEL - OPENING)}`;
+}
 
 export function itemLabel(item) {
   const { item_id: id, text } = item;
-  const title = h("span", {}, link("item", { id }, shorten(text?.trim() || id, 140)), isRetired(item) && [" ", badge("retired", "bad")]);
+  const title = h("span", {}, link("item", { id }, excerpt(text?.trim() || id)), isRetired(item) && [" ", badge("retired", "bad")]);
   return box("label", title, text?.trim() && small(id));
 }

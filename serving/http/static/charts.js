@@ -1,14 +1,14 @@
 // SVG charts. Each is drawn at the width that it has, so that its text keeps its size on a phone.
 
 import { DAY_MS, count, date, figure, percent, plural, time } from "./format.js";
-import { box, empty, fill, h, svg } from "./parts.js";
+import { box, empty, fill, h, loading, svg } from "./parts.js";
 
 const HEIGHT = 220, LEFT = 42, RIGHT = 22, TOP = 10, BOTTOM = 26, TICK_WIDTH = 72;
 const FIFTHS = [0, 0.2, 0.4, 0.6, 0.8, 1];
 const tip = (text) => svg("title", {}, text);
 
 export function fitted(className, draw) {
-  const node = box(className);
+  const node = box(className, loading());
   let drawn = 0;
   new ResizeObserver(() => requestAnimationFrame(() => {
     if (node.clientWidth && node.clientWidth !== drawn) fill(node, draw((drawn = node.clientWidth)));

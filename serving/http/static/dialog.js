@@ -1,6 +1,7 @@
 // Asks before a change, and stays open until the service has answered.
 
 import { refresh } from "./address.js";
+import { explanation } from "./api.js";
 import { panel } from "./loading.js";
 import { box, button, failure, fill, h, loading, toast } from "./parts.js";
 
@@ -22,6 +23,7 @@ export function confirmChange({ title, action, explain, run, danger = false }) {
   async function submit(event) {
     // The second half of a double click on the button that opened the dialog may land here.
     if (event.detail > 1) return;
+    if (dialog.querySelector(":invalid")?.reportValidity() === false) return;
     working = sent = confirm.disabled = cancel.disabled = true;
     fill(progress, loading("Working…"));
     try {
@@ -30,7 +32,7 @@ export function confirmChange({ title, action, explain, run, danger = false }) {
     } catch (error) {
       const refused = error.status < 500;
       const outcome = refused ? "Nothing was changed." : "The change may still have been made. Close this to see.";
-      fill(progress, failure(`${error.message} ${outcome}`));
+      fill(progress, failure(`${explanation(error)} ${outcome}`));
       confirm.remove();
       Object.assign(cancel, { disabled: false, textContent: "Close" }).focus();
     }
@@ -39,6 +41,8 @@ export function confirmChange({ title, action, explain, run, danger = false }) {
 
   dialog.oncancel = (event) => working && event.preventDefault();
   dialog.onclose = () => {
+    // A browser lets a second Escape close any dialog, and so does going back.
+    if (working) return dialog.showModal();
     dialog.remove();
     if (sent) refresh();
   };

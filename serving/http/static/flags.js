@@ -1,10 +1,10 @@
 // What an item's flags mean, with their evidence, and what a teacher can do about them.
 
-import { change } from "./api.js";
+import { change, get } from "./api.js";
 import { isRetired } from "./catalogue.js";
 import { confirmChange } from "./dialog.js";
 import { figure, percent, plural, shorten } from "./format.js";
-import { badge, box, button, h } from "./parts.js";
+import { badge, box, button, h, note } from "./parts.js";
 
 const right = (s) => `${percent(s.share_correct)} of ${plural(s.answers, "answer")} are marked right`;
 
@@ -16,19 +16,23 @@ export const FLAGS = {
     evidence: (s) => `Stronger students do worse on it than weaker ones (discrimination ${figure(s.discrimination, 2)}), and ${right(s)}. Check its answer key.`,
   },
   drifted: { text: "Drifted", tone: "warn", evidence: (s) => `Its recent answers differ from its earlier ones, and ${right(s)} overall. Check whether it was edited, or its answer got out.` },
-  too_hard: { text: "Too hard", tone: "warn", evidence: (s) => `Only ${right(s)}, so it says little about who knows the skill.` },
+  too_hard: { text: "Too hard", tone: "warn", evidence: (s) => `Only ${right(s)}. Check its answer key. If that is right, the item says little about who knows the skill.` },
   too_easy: { text: "Too easy", tone: "warn", evidence: (s) => `${right(s)}, so it says little about who knows the skill.` },
 };
 
+export const statisticsOf = async (id) => (await get("items/statistics", { item_id: id })).items[0];
 export const difficulty = (s) => (s.difficulty == null ? "–" : `${figure(s.difficulty, 2)} ± ${figure(s.difficulty_error, 2)}`);
 
 export const findings = (statistics) =>
   statistics.flags.map((flag) => h("p", { className: "finding" }, badge(FLAGS[flag].text, FLAGS[flag].tone), " ", FLAGS[flag].evidence(statistics)));
 
+// `meaning` gives the dialog's text when it opens.
 function ask(item, action, meaning, run, danger) {
-  const explain = () => [h("blockquote", {}, shorten(item.text || item.item_id, 300)), h("p", {}, meaning)];
+  const explain = async () => [h("blockquote", {}, item.text || item.item_id), await meaning()];
   return button(action, () => confirmChange({ title: `${action}: ${shorten(item.item_id, 60)}`, action, explain, run, danger }));
 }
+
+const saying = (text) => () => h("p", {}, text);
 
 function setActive(item, active) {
   return async () => {
@@ -37,23 +41,31 @@ function setActive(item, active) {
   };
 }
 
-function setVoid(item, isVoid) {
-  return async () => {
-    const { changed } = await change("items/void", { item_id: item.item_id, void: isVoid });
-    return `${isVoid ? "Voided" : "Restored"} ${plural(changed, "answer")} to ${item.item_id}.`;
-  };
+async function setVoid(item, isVoid, before) {
+  const { changed } = await change("items/void", { item_id: item.item_id, void: isVoid, before });
+  return `${isVoid ? "Voided" : "Restored"} ${plural(changed, "answer")} to ${item.item_id}.`;
 }
 
-export const restoreButton = (item) => ask(item, "Restore answers", "The answers that were voided for the whole item will count again.", setVoid(item, false));
+// The answers are counted afresh, since more may have come since the page was drawn.
+function voidButton(item) {
+  const mended = h("input", { type: "datetime-local", min: "1980-01-02T00:00", max: "9999-01-01T00:00" });
+  const meaning = async () => [
+    h("p", {}, `It has ${plural((await statisticsOf(item.item_id)).answers, "answer")} now. Voided answers no longer count towards anyone's mastery. New ones still will, so correct the item or retire it too. The item's page can restore them.`),
+    h("label", {}, "If its key was mended, when?", mended),
+    note("Answers from then on are kept. Leave it empty to void them all. Answers without a time are voided either way."),
+  ];
+  return ask(item, "Void answers", meaning, () => setVoid(item, true, mended.value ? new Date(mended.value) : undefined), true);
+}
+
+export const restoreButton = (item) => ask(item, "Restore answers", saying("The answers that were voided for the whole item will count again."), () => setVoid(item, false));
 
 export function itemActions(item, statistics, ...others) {
-  const voiding = `Its ${plural(statistics?.answers ?? 0, "answer")} so far will no longer count towards anyone's mastery. New answers still will, so correct the item or retire it too. The item's page can restore them.`;
   return box(
     "actions",
     isRetired(item)
-      ? ask(item, "Reinstate", "It can be recommended again.", setActive(item, true))
-      : ask(item, "Retire", "It will no longer be recommended. Its answers still count, and you can reinstate it.", setActive(item, false), true),
-    statistics?.answers > 0 && ask(item, "Void answers", voiding, setVoid(item, true), true),
+      ? ask(item, "Reinstate", saying("It can be recommended again."), setActive(item, true))
+      : ask(item, "Retire", saying("It will no longer be recommended. Its answers still count, and you can reinstate it."), setActive(item, false), true),
+    statistics.answers > 0 && voidButton(item),
     others,
   );
 }

@@ -13,6 +13,10 @@ export const words = (code) => code[0].toUpperCase() + code.slice(1).replaceAll(
 export const shorten = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
 export const naturalOrder = collator.compare;
 
+const fold = (text) => text.normalize("NFKD").toLowerCase().replace(/[\u0300-\u036f]/g, "");
+// Returns a test of whether a text has every word of a search, whatever its case and accents.
+export const matcher = (search) => (text) => fold(search).split(/\s+/).every((word) => fold(text).includes(word));
+
 export const date = (moment, timeZone) => new Date(moment).toLocaleDateString("en-GB", { day: "numeric", month: "short", timeZone });
 export const time = (moment) => (moment ? new Date(moment).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" }) : "–");
 

@@ -1,8 +1,9 @@
 // The sortable table of students by skills.
 
 import { skillName } from "./catalogue.js";
-import { naturalOrder, percent, plural, shorten } from "./format.js";
+import { naturalOrder, percent, plural } from "./format.js";
 import { box, button, fill, h, link } from "./parts.js";
+import { keepScroll } from "./place.js";
 import { STATUSES, sign, statusBadge, withStatus } from "./status.js";
 
 const SKILL = "skill:"; // keeps a skill's column apart from the two others, whatever its id
@@ -54,11 +55,11 @@ export function heatmap(students, shown, counted, sorting, onSort) {
     const { struggling, review } = needs.get(student);
     const counts = [["struggling", struggling], ["review", review]].filter(([, number]) => number);
     const badges = counts.map(([status, number]) => Object.assign(statusBadge(status, number), { title: `${STATUSES[status].text}: ${plural(number, "skill")}` }));
-    const name = h("th", { scope: "row", title: student.id }, link("student", { id: student.id }, student.id));
+    const name = h("th", { scope: "row" }, link("student", { id: student.id }, student.id));
     return [student, h("tr", {}, name, h("td", { className: "needs" }, badges), shown.map((skill) => cell(student, skill)))];
   }));
   const columns = [["student", "Student"], ["help", "Needs help"], ...shown.map((id) => [SKILL + id, skillName(id)])];
-  const headers = columns.map(([sort, title]) => h("th", { scope: "col", title }, button(shorten(title, 32), () => {
+  const headers = columns.map(([sort, title]) => h("th", { scope: "col" }, button(title, () => {
     Object.assign(sorting, { sort, reversed: sorting.sort === sort && !sorting.reversed });
     onSort();
     arrange();
@@ -70,5 +71,6 @@ export function heatmap(students, shown, counted, sorting, onSort) {
     fill(body, ordered().map((student) => rows.get(student)));
   }
   arrange();
-  return { node: box("heatmap", h("table", { ariaLabel: "Students by skills" }, h("thead", {}, h("tr", {}, headers)), body)), ordered };
+  const table = h("table", { ariaLabel: "Students by skills" }, h("thead", {}, h("tr", {}, headers)), body);
+  return { node: keepScroll("class", box("heatmap", table)), ordered };
 }

@@ -3,8 +3,9 @@
 import { go } from "./address.js";
 import { get } from "./api.js";
 import { isRetired, itemLabel, knownItem, loadItems, loadSkills, skillTags } from "./catalogue.js";
-import { difficulty, findings, itemActions, restoreButton } from "./flags.js";
+import { difficulty, findings, itemActions, restoreButton, statisticsOf } from "./flags.js";
 import { count, figure, percent, seconds } from "./format.js";
+import { addItems } from "./guidance.js";
 import { items } from "./items.js";
 import { panel } from "./loading.js";
 import { lookUp } from "./lookup.js";
@@ -25,23 +26,22 @@ function description(item) {
   ];
 }
 
+const orIfUnknown = (value) => (error) => (error.code === "unknown_item" ? value : Promise.reject(error));
+
 async function answered(item) {
-  const [s] = (await get("items/statistics", { item_id: item.item_id })).items;
-  const figures = s?.answers > 0 && facts([
+  const s = await statisticsOf(item.item_id);
+  const figures = s.answers > 0 && facts([
     ["Answers", count(s.answers)],
     ["Right", percent(s.share_correct)],
     ["Difficulty", `${difficulty(s)} logits`],
     ["Discrimination", figure(s.discrimination, 2)],
     ["Median time", seconds(s.median_elapsed_ms)],
   ]);
-  return [s && findings(s), figures || empty("No answers count for this item."), itemActions(item, s, restoreButton(item))];
+  return [findings(s), figures || empty("No answers count for this item."), itemActions(item, s, restoreButton(item))];
 }
 
 async function nearest(id) {
-  const { items: found } = await get("items/similar", { item_id: id, k: 10 }).catch((error) => {
-    if (error.code === "unknown_item") return { items: [] };
-    throw error;
-  });
+  const { items: found } = await get("items/similar", { item_id: id, k: 10 }).catch(orIfUnknown({ items: [] }));
   if (!found.length) return empty("None: it is retired, or nothing known of it resembles another item.");
   await loadItems(found.map((other) => other.item_id));
   return table(["Item", "Similarity", "Answers behind it"], found.map((other) => [itemLabel(knownItem(other.item_id)), meter(other.score), count(other.support)]));
@@ -49,13 +49,14 @@ async function nearest(id) {
 
 export async function item({ id: typed }) {
   if (!typed) return items({});
-  const find = async (id) => (await get("items", { item_id: id })).items[0];
+  // An item outside the catalogue has statistics if it was ever answered, even if its answers are voided.
+  const find = async (id) => (await get("items", { item_id: id })).items[0] ?? statisticsOf(id).then(() => ({ item_id: id, uncatalogued: true }), orIfUnknown(null));
   const [[id, found, remark]] = await Promise.all([lookUp(typed, find, Boolean), loadSkills()]);
   const top = [heading(id, null, form("Show", (values) => go("item", values), field("Item id", "id", id, { required: true }))), remark];
-  if (!found) return [top, card(null, empty("The catalogue has no item with this id. ", link("items", { search: id }, "Search for it")))];
+  if (!found) return [top, card(null, empty("There is no item with this id. ", link("items", { search: id }, "Search for it")))];
   return [
     top,
-    box("columns", card("Item", description(found)), card("Health", panel(() => answered(found)))),
+    box("columns", card("Item", found.uncatalogued ? empty("It has been answered, but is not in the catalogue. ", addItems()) : description(found)), card("Health", panel(() => answered(found)))),
     card("Nearest items", panel(() => nearest(id))),
   ];
 }

@@ -1,7 +1,11 @@
 // Parts of a view that load by themselves, so that a slow or failed call holds up nothing else.
 
+import { explanation } from "./api.js";
 import { box, button, empty, failure, fill, loading, small, table, tableRow } from "./parts.js";
 import { count } from "./format.js";
+import { listLengths } from "./place.js";
+
+const LARGEST_STEP = 500; // rows
 
 // Shows what `load` gives. The node's `reload` runs it again, and only the latest run is shown.
 export function panel(load, waiting) {
@@ -10,56 +14,71 @@ export function panel(load, waiting) {
   node.reload = async () => {
     const turn = ++latest;
     if (node.contains(document.activeElement)) Object.assign(node, { tabIndex: -1 }).focus({ preventScroll: true });
+    node.style.minHeight = `${node.offsetHeight}px`; // so that the page does not jump meanwhile
     fill(node, loading(waiting));
     let content;
     try {
       content = await load();
     } catch (error) {
-      content = box("retry", failure(error.message), button("Try again", node.reload));
+      content = box("retry", failure(explanation(error)), button("Try again", node.reload));
     }
-    if (turn === latest) fill(node, content);
+    if (turn !== latest) return;
+    fill(node, content);
+    node.style.minHeight = "";
   };
   node.reload();
   return node;
 }
 
 // A button that runs `load` once at a time, and goes away when that returns false.
-export function moreButton(text, load) {
+function moreButton(text, load) {
   const problem = box("");
   const more = button(text, async () => {
     if (more.ariaDisabled) return;
     Object.assign(more, { ariaDisabled: true, textContent: "Loading…" });
     fill(problem);
     try {
-      if (!(await load())) more.remove();
+      if (!(await load())) [more, problem].forEach((node) => node.remove());
     } catch (error) {
-      fill(problem, failure(error.message));
+      fill(problem, failure(explanation(error)));
     }
     Object.assign(more, { ariaDisabled: null, textContent: text });
   });
   return [more, problem];
 }
 
+// Passes `size` rows of `next` to `show`, or as many as were read when the view was last shown.
+// Returns a button that reads on, unless that was all. Each click doubles the list, up to a limit.
+export async function readOn(name, next, size, action, show) {
+  const lengths = listLengths(), former = lengths[name] ?? 0;
+  let total = 0, page = null; // is kept until it is drawn, so that a failure in `show` skips no rows
+  async function extend(wanted) {
+    page ??= await next(Math.max(size, wanted));
+    const { rows, more } = page;
+    await show(rows, more);
+    page = null;
+    lengths[name] = total += rows.length;
+    return more;
+  }
+  let more = await extend(former);
+  while (more && total < former) more = await extend(former - total);
+  return more && moreButton(action, () => extend(Math.min(total, LARGEST_STEP)));
+}
+
 // Gives an array's rows a page at a time, as `pages` gives a listing's.
-export function slices(rows, size) {
+export function slices(rows) {
   let end = 0;
-  return async () => ({ rows: rows.slice(end, (end += size)), more: end < rows.length });
+  return async (size) => ({ rows: rows.slice(end, (end += size)), more: end < rows.length });
 }
 
 // A table of the pages that `next` gives. `cells` turns a page into rows, and may load more to do so.
-export async function pagedTable(header, next, cells, whenEmpty) {
+export async function pagedTable(header, next, cells, whenEmpty, size = 50) {
   const node = table(header, []), [body] = node.tBodies, shown = small();
-  let page = null; // is kept until it is drawn, so that a failure in `cells` skips no rows
-  async function extend() {
-    page ??= await next();
-    const rows = (await cells(page.rows)).map((row) => tableRow(header, row)), { more } = page;
-    page = null;
+  const showMore = await readOn(header.join(), next, size, "Show more", async (page, more) => {
+    const rows = (await cells(page)).map((row) => tableRow(header, row));
     body.append(...rows);
     shown.textContent = more ? `${count(body.rows.length)} so far${rows.length ? "" : ", with more still to look through"}` : `${count(body.rows.length)} in all`;
     if (!more && node.isConnected) rows[0]?.querySelector("a")?.focus({ preventScroll: true });
-    return more;
-  }
-  const more = await extend();
-  if (!more && !body.rows.length) return empty(whenEmpty);
-  return [node, box("more", more && moreButton("Show more", extend), shown)];
+  });
+  return showMore || body.rows.length ? [node, box("more", showMore, shown)] : empty(whenEmpty);
 }

@@ -1,6 +1,7 @@
 // Ids are opaque, and may really end in a space. So what was typed is tried first, and then trimmed.
 
-import { command, notice } from "./parts.js";
+import { get } from "./api.js";
+import { command, link, notice } from "./parts.js";
 
 // Returns the text that was used, what `find` gave for it, and a notice if that is not what was typed.
 export async function lookUp(typed, find, isFound) {
@@ -9,13 +10,7 @@ export async function lookUp(typed, find, isFound) {
   return [trimmed, await find(trimmed), notice("Nothing matches with the spaces around it, so this is for ", command(trimmed), ".")];
 }
 
-// The same for a listing: `listing` gives the `pages` of a search. The first page is not read twice.
-export async function searchPages(typed, listing) {
-  const start = async (search) => {
-    const next = listing(search);
-    return { next, first: await next() };
-  };
-  const [, { next, first }, remark] = await lookUp(typed, start, (found) => found.first.rows.length);
-  const unread = [first];
-  return [async () => unread.pop() ?? next(), remark];
-}
+export const latestAnswer = async (id) => (await get("interactions", { student_id: id, limit: 1, newest_first: true })).interactions[0];
+export const findStudent = (typed) => lookUp(typed, latestAnswer, Boolean);
+export const noAnswers = (id, consequence) =>
+  notice("The student ", command(id), ` has no answers, so ${consequence}. An id must match exactly, capitals too. `, link("students", { search: id }, "Search for it"));

@@ -1,7 +1,7 @@
 // Draws the view that the address names, or asks for a key.
 
 import { current } from "./address.js";
-import { KEY_PROBLEMS, cancelReads, get, key } from "./api.js";
+import { KEY_PROBLEMS, cancelReads, explanation, get, key } from "./api.js";
 import { forgetCatalogue } from "./catalogue.js";
 import { classView } from "./class.js";
 import { health } from "./health.js";
@@ -10,12 +10,13 @@ import { items } from "./items.js";
 import { models, report } from "./models.js";
 import { overview } from "./overview.js";
 import { box, button, card, command, failure, field, fill, form, heading, link, loading, note } from "./parts.js";
+import { arrive } from "./place.js";
 import { quality } from "./quality.js";
 import { skills } from "./skills.js";
 import { student } from "./student.js";
 import { students } from "./students.js";
 
-// A view is given the address's parameters and the model registry, and returns its nodes.
+// A view is given the address's parameters and a promise of the model registry, and returns its nodes.
 const VIEWS = { overview, class: classView, students, student, skills, items, item, health, models, report, quality };
 const TABS = { student: "students", item: "items", report: "models" };
 const main = document.querySelector("main"), signOut = document.querySelector("#sign-out");
@@ -52,13 +53,16 @@ async function draw() {
   }
   cancelReads();
   forgetCatalogue();
-  fill(main, loading());
+  arrive(loading());
+  // This call makes every view ask for an admin key. Any other failure concerns only the views of models.
+  const registry = get("models");
+  await Promise.allSettled([registry]);
+  if (turn !== latest) return;
   let parts;
   try {
-    const registry = await get("models"); // so that every view asks for an admin key
     parts = await (Object.hasOwn(VIEWS, name) ? VIEWS[name] : unknown)(parameters, registry);
   } catch (error) {
-    parts = [heading("That did not work"), box("retry", failure(error.message), button("Try again", draw))];
+    parts = [heading("That did not work"), box("retry", failure(explanation(error)), button("Try again", draw))];
   }
   if (turn !== latest) return;
   show(parts);

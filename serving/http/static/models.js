@@ -1,20 +1,22 @@
 // The model registry: promoting, rolling back, and each model's report.
 
-import { change, get, queryString } from "./api.js";
+import { change, getHtml, queryString } from "./api.js";
 import { confirmChange } from "./dialog.js";
 import { count, figure, time } from "./format.js";
 import { train } from "./guidance.js";
 import { badge, box, button, card, command, empty, h, heading, link, note, notice, table, tiles } from "./parts.js";
 
-const BASELINE = "baseline";
+export const BASELINE = "baseline";
+const OLDER_NAME = /(the )?live model alone/gi; // of the baseline, in the reports of older bundles
 export const modelName = (version) => (version === BASELINE ? "the baseline" : `version ${version}`);
-const reportOf = (version) => get(`models/${encodeURIComponent(version)}/report`);
+const reportOf = (version) => getHtml(`models/${encodeURIComponent(version)}/report`);
 
 async function warnings(version) {
   if (version === BASELINE) return note("The baseline learns from every answer, and has no report.");
   // A parsed document runs no script and loads nothing, and only its text is used.
   const page = new DOMParser().parseFromString(await reportOf(version), "text/html");
-  const found = [...page.querySelectorAll(".verdict:not(.good)")].map((verdict) => notice(verdict.textContent));
+  if (!page.querySelector(".verdict")) return notice("Its report could not be read, so any warnings are not shown.");
+  const found = [...page.querySelectorAll(".verdict:not(.good)")].map((verdict) => notice(verdict.textContent.replace(OLDER_NAME, "the baseline")));
   return found.length ? found : note("Its report has no warning.");
 }
 
@@ -30,7 +32,8 @@ function switchButton(action, title, route, serving, next, remark) {
 
 const rival = (name, metrics) => (metrics ? `${name}: ${figure(metrics.auc)}` : null);
 
-export function models(_, { promoted, previous, pinned, models: all }) {
+export async function models(_, registry) {
+  const { promoted, previous, pinned, models: all } = await registry;
   const serving = all.find((model) => model.promoted)?.metrics;
   const rows = all.toReversed().map(({ version, metrics, ...model }) => [
     box("actions", h("b", {}, `Version ${version}`), model.promoted && badge(pinned ? "serving, pinned" : "serving", "good")),
@@ -45,7 +48,7 @@ export function models(_, { promoted, previous, pinned, models: all }) {
         : switchButton("Promote", `Serve version ${version}?`, `models/${version}/promote`, promoted, version),
     ),
   ]);
-  const header = ["Model", "Trained", "Later AUC", "Test AUC", "Baseline's", "Calibration error", "Parameters", "Actions"];
+  const header = ["Model", "Trained", "Later AUC", "Test AUC", "Baseline's test AUC", "Calibration error", "Parameters", "Actions"];
   return [
     heading("Models"),
     serving && tiles(
@@ -54,7 +57,7 @@ export function models(_, { promoted, previous, pinned, models: all }) {
       ["AUC on test students", figure(serving.test?.auc), rival("Baseline", serving.test_live) ?? rival("Logistic regression", serving.test_best_lr)],
       ["Calibration error", figure(serving.test?.ece), "On test students. Lower is better."],
     ),
-    !serving && rows.length > 0 && notice("No model is promoted, so the baseline serves."),
+    !serving && rows.length > 0 && notice(pinned ? "The baseline serves, pinned by a rollback." : "No model is promoted, so the baseline serves."),
     card(
       null,
       rows.length ? table(header, rows) : empty("No model yet, so the baseline serves, and learns from every answer. ", train()),
@@ -64,6 +67,6 @@ export function models(_, { promoted, previous, pinned, models: all }) {
 }
 
 export async function report({ id }, registry) {
-  const version = id ?? registry.promoted, srcdoc = await reportOf(version);
-  return [heading(`Report of version ${version}`, link("models", {}, "← Models")), h("iframe", { sandbox: "", title: "Model report", srcdoc })];
+  const version = id ?? (await registry).promoted, top = heading(`Report of ${modelName(version)}`, link("models", {}, "← Models"));
+  return [top, version === BASELINE ? await warnings(version) : h("iframe", { sandbox: "", title: "Model report", srcdoc: await reportOf(version) })];
 }

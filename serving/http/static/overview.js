@@ -1,14 +1,15 @@
 // Whether all is well: what serves, how it does lately, whether to retrain, and when answers last came.
 
-import { get } from "./api.js";
+import { refresh } from "./address.js";
+import { explanation, get } from "./api.js";
 import { isRetired, knownItem, loadItems } from "./catalogue.js";
 import * as charts from "./charts.js";
 import { DAY_MS, figure, plural, time, words } from "./format.js";
 import { addAnswers, addItems, addSkills, train } from "./guidance.js";
 import { statisticsPages } from "./health.js";
 import { panel } from "./loading.js";
-import { modelName } from "./models.js";
-import { box, card, command, h, heading, link, note, small, when } from "./parts.js";
+import { BASELINE, modelName } from "./models.js";
+import { box, button, card, command, h, heading, link, note, small, when } from "./parts.js";
 import { AUC_MEANS, SCORING, coverage } from "./quality.js";
 
 const QUIET_DAYS = 7, MOST_COUNTED = 20;
@@ -28,68 +29,75 @@ function gettingStarted() {
   );
 }
 
-// A check is a name, a value, a remark, the link to act on it, and whether it needs attention.
-function checks(registry, quality, suspects) {
-  const { model_version: version, overall, baseline, last_answer: last } = quality;
-  const model = registry.models.find((each) => each.version === version), lead = overall?.auc - baseline?.auc;
-  const compared = model && overall?.auc != null, quiet = Date.now() - Date.parse(last) > QUIET_DAYS * DAY_MS;
-  const margin = Math.abs(lead) < 0.0005 ? "Level with" : `${figure(Math.abs(lead))} ${lead < 0 ? "below" : "above"}`;
-  const number = suspects.rows.length;
-  return [
-    {
-      name: "Serving",
-      value: words(modelName(version)),
-      remark: model ? ["Trained ", when(model.created_at), registry.pinned && ", and pinned by a rollback", "."] : "It learns from every answer, with no training.",
-      more: link("models", {}, "Models"),
-    },
-    {
-      name: "Last 30 days",
-      value: overall?.auc == null ? "No AUC yet" : `AUC ${figure(overall.auc)}`,
-      remark: overall ? [compared && `${margin} the baseline's ${figure(baseline.auc)}. `, coverage(quality)] : "There are no recent answers to score.",
-      more: link("quality", {}, "Live quality"),
-    },
-    {
-      name: "Training",
-      value: quality.retrain ? "Time to train" : "Not needed now",
-      remark: [quality.advice, quality.retrain && [" ", train()]],
-      problem: quality.retrain,
-    },
-    {
-      name: "Last answer",
-      value: when(last),
-      remark: quiet ? `Nothing has arrived for over ${QUIET_DAYS} days. If students are at work, check what sends their answers.` : `It arrived on ${time(last)}.`,
-      more: link("students", {}, "Students"),
-      problem: quiet,
-    },
-    {
-      name: "Answer keys",
-      value: number ? `${suspects.more ? "At least " : ""}${plural(number, "suspect item")}` : suspects.more ? "None found so far" : "None suspect",
-      remark: ["A key is suspect where stronger students do worse than weaker ones.", suspects.more && " Not every item has been checked."],
-      more: link("health", {}, "Item health"),
-      problem: number > 0,
-    },
-  ];
+// A check gives a value, a remark, the link to act on it, and whether it needs attention.
+function serving({ promoted, pinned, models }) {
+  const model = models.find((each) => each.version === promoted);
+  return {
+    value: `${words(modelName(promoted))}${pinned ? ", pinned" : ""}`,
+    remark: [
+      model ? ["Trained ", when(model.created_at), "."] : "It learns from every answer, with no training.",
+      pinned && " A rollback pinned it, so training will not replace it until you promote a model.",
+    ],
+    more: link("models", {}, "Models"),
+  };
 }
+
+function accuracy(quality) {
+  const { model_version: version, overall, baseline } = quality, lead = overall?.auc - baseline?.auc;
+  const margin = Math.abs(lead) < 0.0005 ? "Level with" : `${figure(Math.abs(lead))} ${lead < 0 ? "below" : "above"}`;
+  const compared = version !== BASELINE && overall?.auc != null;
+  return {
+    value: overall?.auc == null ? "No AUC yet" : `AUC ${figure(overall.auc)}`,
+    remark: overall ? [compared && `${margin} the baseline's ${figure(baseline.auc)}. `, coverage(quality)] : "There are no recent answers to score.",
+    more: link("quality", {}, "Live quality"),
+  };
+}
+
+const training = ({ retrain, advice }) => ({ value: retrain ? "Time to train" : "Not needed now", remark: [advice, retrain && [" ", train()]], problem: retrain });
+
+function lastAnswer({ last_answer: last }) {
+  const quiet = Date.now() - Date.parse(last) > QUIET_DAYS * DAY_MS;
+  return {
+    value: when(last),
+    remark: quiet ? `Nothing has arrived for over ${QUIET_DAYS} days. If students are at work, check what sends their answers.` : `It arrived on ${time(last)}.`,
+    more: link("students", {}, "Students"),
+    problem: quiet,
+  };
+}
+
+function answerKeys({ rows: { length: number }, more }) {
+  return {
+    value: number ? `${more ? "At least " : ""}${plural(number, "suspect item")}` : more ? "None found so far" : "None suspect",
+    remark: ["A key is suspect where stronger students do worse than weaker ones.", more && " Not every item has been checked."],
+    more: link("health", { flag: number ? "suspect_key" : null }, "Item health"),
+    problem: number > 0,
+  };
+}
+
+const failed = (error) => ({ value: "Could not be checked", remark: explanation(error), more: button("Try again", refresh, "plain"), problem: true });
 
 // A retired item has been dealt with, so it no longer asks for attention.
 async function suspectsInUse() {
-  const { rows, more } = await statisticsPages("suspect_key", MOST_COUNTED)();
+  const { rows, more } = await statisticsPages("suspect_key")(MOST_COUNTED);
   await loadItems(rows.map((row) => row.item_id));
   return { rows: rows.filter((row) => !isRetired(knownItem(row.item_id))), more };
 }
 
+// Each check fails by itself, so that the others are still shown.
 async function summary(registry) {
-  const [quality, suspects] = await Promise.all([get("quality"), suspectsInUse()]);
-  if (!quality.last_answer) return gettingStarted();
-  const all = checks(registry, quality, suspects), problems = all.filter((check) => check.problem);
+  const scoring = get("quality");
+  const checks = [["Serving", registry, serving], ["Last 30 days", scoring, accuracy], ["Training", scoring, training], ["Last answer", scoring, lastAnswer], ["Answer keys", suspectsInUse(), answerKeys]];
+  const all = await Promise.all(checks.map(async ([name, reply, check]) => ({ name, ...(await reply.then(check).catch(failed)) })));
+  const quality = await scoring.catch(() => null), problems = all.filter((check) => check.problem);
+  if (quality?.last_answer === null) return gettingStarted();
   const verdict = problems.length ? `! Needs a look: ${problems.map((check) => check.name.toLowerCase()).join(", ")}` : "✓ All is well";
   const tile = ({ name, value, remark, more, problem }) => box(problem ? "tile warn" : "tile", h("span", {}, problem && "! ", name), h("b", {}, value), small(remark), more);
   return [
     h("h2", { className: `verdict ${problems.length ? "warn" : "good"}` }, verdict),
     box("tiles checks", all.map(tile)),
-    quality.days.length > 0 && box(
+    quality?.days?.length > 0 && box(
       "columns",
-      card("AUC by day", charts.aucByDay(quality.days, quality.model_version !== "baseline"), note(AUC_MEANS)),
+      card("AUC by day", charts.aucByDay(quality.days, quality.model_version !== BASELINE), note(AUC_MEANS)),
       card("Answers a day", charts.answersByDay(quality.days)),
     ),
   ];

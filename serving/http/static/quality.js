@@ -3,8 +3,9 @@
 import { remember } from "./address.js";
 import { get } from "./api.js";
 import * as charts from "./charts.js";
-import { count, figure, plural } from "./format.js";
+import { count, figure, plural, words } from "./format.js";
 import { panel } from "./loading.js";
+import { BASELINE, modelName } from "./models.js";
 import { box, card, command, empty, h, heading, note, notice, select, table, tiles } from "./parts.js";
 
 export const SCORING = "Scoring recent answers…";
@@ -19,7 +20,7 @@ export function coverage({ sampled, overall, days }) {
 }
 
 function findings(report, period) {
-  const { model_version: version, overall, baseline, days } = report, trained = version !== "baseline";
+  const { model_version: version, overall, baseline, days } = report, trained = version !== BASELINE;
   if (!days.length) {
     const since = trained ? `, since version ${version} was trained` : "";
     return card(null, empty(
@@ -34,7 +35,7 @@ function findings(report, period) {
   ]);
   return [
     report.retrain ? notice(`Time to train. ${report.advice}`) : h("p", {}, report.advice),
-    tiles(["Serving version", version], ["Answers", count(total(days)), coverage(report)], tile("AUC", "auc"), tile("Log loss", "log_loss"), tile("Calibration error", "ece")),
+    tiles(["Serving", words(modelName(version))], ["Answers", count(total(days)), coverage(report)], tile("AUC", "auc"), tile("Log loss", "log_loss"), tile("Calibration error", "ece")),
     box(
       "columns",
       card("AUC by day", charts.aucByDay(days, trained), note(AUC_MEANS)),

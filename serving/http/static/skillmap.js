@@ -1,56 +1,49 @@
-// The picture of skills and their prerequisites. It runs across a wide screen, and down a narrow one.
+// The picture of skills and their prerequisites. The browser lays the skills out, and the arrows are drawn to fit.
 
-import { address } from "./address.js";
 import { skillName } from "./catalogue.js";
 import { fitted } from "./charts.js";
-import { percent, shorten } from "./format.js";
+import { percent } from "./format.js";
 import { layered } from "./layers.js";
-import { svg } from "./parts.js";
+import { box, fill, h, link, note, small, svg } from "./parts.js";
+import { keepScroll } from "./place.js";
 import { STATUSES } from "./status.js";
 
-const HEIGHT = 44, GAP = 36, NARROWEST = 104, WIDEST = 168, LETTER = 7.6;
+const NODE_WIDTH = 104, GAP = 28, PHONE_WIDTH = 600;
 
-function geometry(layers, room) {
-  const depth = layers.length, breadth = Math.max(...layers.map((layer) => layer.length));
-  const across = room / depth >= NARROWEST + GAP;
-  const width = Math.min(WIDEST, Math.max(NARROWEST, across ? room / depth - GAP : room / breadth - 8));
-  const [along, beside] = across ? [Math.min(room / depth, width + 2 * GAP), HEIGHT + 26] : [HEIGHT + GAP, width + 8];
-  const turn = (a, b) => (across ? [a, b] : [b, a]), half = (across ? width : HEIGHT) / 2;
-  // `side` is -1 where edges enter a node, 0 at its centre and 1 where they leave.
-  const point = (node, side) => turn((node.layer + 0.5) * along + side * half, (node.offset + breadth / 2) * beside);
-  return { across, width, point, size: turn(depth * along, breadth * beside) };
+// `course` has each skill's `links`, and perhaps a `student` and their `mastery` by skill.
+export function skillNode(id, { links, student, mastery }, chosen) {
+  const state = mastery?.get(id), status = STATUSES[state?.status], { before } = links.get(id);
+  const node = link("skills", { id, student }, skillName(id), state?.attempts > 0 && small(`${status.sign} ${percent(state.mastery)}`));
+  const title = [status?.text, before.length && `Builds on ${before.map(skillName).join(", ")}`].filter(Boolean).join(". ");
+  return Object.assign(node, { className: `node ${state?.status ?? ""} ${id === chosen ? "chosen" : ""}`, title });
 }
 
-function edge(path, { across, point }, chosen) {
+function edge(path, across, chosen) {
+  // `side` is 0 where edges enter a node, and 1 where they leave.
+  const point = ({ element: { offsetLeft: x, offsetTop: y, offsetWidth: width, offsetHeight: height } }, side) =>
+    (across ? [x + side * width, y + height / 2] : [x + width / 2, y + side * height]);
   const steps = path.slice(1).map((node, index) => {
-    const [x0, y0] = point(path[index], 1), [x1, y1] = point(node, -1), x = (x0 + x1) / 2, y = (y0 + y1) / 2;
+    const [x0, y0] = point(path[index], 1), [x1, y1] = point(node, 0), x = (x0 + x1) / 2, y = (y0 + y1) / 2;
     return `${index ? "L" : "M"}${x0},${y0} C${across ? `${x},${y0} ${x},${y1}` : `${x0},${y} ${x1},${y}`} ${x1},${y1}`;
   });
+  const [x, y] = point(path.at(-1), 0), head = across ? `M${x - 5},${y - 3} l5,3 l-5,3` : `M${x - 3},${y - 5} l3,5 l3,-5`;
   const touched = [path[0].id, path.at(-1).id].includes(chosen);
-  return svg("path", { class: touched ? "edge chosen" : "edge", d: steps.join(" "), "marker-end": "url(#arrow)" });
+  return svg("path", { class: touched ? "edge chosen" : "edge", d: `${steps.join(" ")} ${head}` });
 }
 
-// `needs` maps each skill to its prerequisites. `mastery`, by skill, colours it for one student.
-export function skillMap(needs, { id: chosen, student }, mastery) {
-  const { layers, paths } = layered(needs);
+// Runs across where it fits, and else down. One that fits neither way scrolls, or on a phone becomes a list of steps.
+export function skillMap(ids, course, chosen) {
+  const { layers, paths } = layered(new Map(ids.map((id) => [id, course.links.get(id).before.filter((earlier) => ids.includes(earlier))])));
+  for (const node of layers.flat()) node.element = node.id === null ? h("i", {}) : skillNode(node.id, course, chosen);
+  const breadth = Math.max(...layers.map((layer) => layer.filter((node) => node.id !== null).length));
   return fitted("skillmap", (room) => {
-    const plan = geometry(layers, room), { width } = plan;
-    const nodes = layers.flat().filter((node) => node.id !== null).map((node) => {
-      const { id } = node, [x, y] = plan.point(node, 0), state = mastery?.get(id), status = STATUSES[state?.status];
-      const after = needs.get(id).length ? `, after ${needs.get(id).map(skillName).join(" and ")}` : "";
-      return svg(
-        "a",
-        { href: address("skills", { id, student }), class: `node ${state?.status ?? ""} ${id === chosen ? "chosen" : ""}` },
-        svg("title", {}, `${skillName(id)}${status ? ` (${status.text})` : ""}${after}`),
-        svg("rect", { x: x - width / 2, y: y - HEIGHT / 2, width, height: HEIGHT, rx: 9 }),
-        svg("text", { x, y: status ? y - 3 : y + 5 }, shorten(skillName(id), Math.floor((width - 8) / LETTER) + 2)),
-        status && svg("text", { x, y: y + 14 }, state.attempts ? `${status.sign} ${percent(state.mastery)}` : status.text),
-      );
-    });
-    const arrow = svg("marker", { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 8, markerHeight: 8, markerUnits: "userSpaceOnUse", orient: "auto" }, svg("path", { d: "M0,0 L8,4 L0,8 z" }));
-    // A map that nearly fits is shrunk. A wider one scrolls, since its text would get too small.
-    const [right, bottom] = plan.size, scale = right > room && right < 1.25 * room ? room / right : 1;
-    const frame = { width: scale * right, height: scale * bottom, viewBox: `0 0 ${right} ${bottom}`, role: "group", "aria-label": "Skills and their prerequisites" };
-    return svg("svg", frame, arrow, paths.map((path) => edge(path, plan, chosen)), nodes);
+    const fitsAcross = layers.length * (NODE_WIDTH + GAP) <= room + GAP, fitsDown = breadth * (NODE_WIDTH + 6) <= room;
+    if (!fitsAcross && !fitsDown && room < PHONE_WIDTH) {
+      return layers.map((layer, step) => [note(`Step ${step + 1} of ${layers.length}`), box("nodes", layer.map((node) => node.id !== null && node.element))]);
+    }
+    const across = fitsAcross || !fitsDown, edges = svg("svg", { "aria-hidden": true });
+    const graph = box(across ? "graph across" : "graph down", edges, layers.map((layer) => box("", layer.map((node) => node.element))));
+    new ResizeObserver(() => fill(edges, paths.map((path) => edge(path, across, chosen)))).observe(graph);
+    return keepScroll(`map of ${ids[0]}`, box("scroller", graph));
   });
 }

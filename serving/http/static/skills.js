@@ -1,4 +1,4 @@
-// The skills: their map, and either their list or one skill's items.
+// The skills: their map and their list, or one skill with its items.
 
 import { go } from "./address.js";
 import { get } from "./api.js";
@@ -7,11 +7,12 @@ import { count } from "./format.js";
 import { addSkills, noSkills } from "./guidance.js";
 import { itemList } from "./items.js";
 import { pagedTable, panel, slices } from "./loading.js";
-import { box, card, empty, facts, field, form, heading, link, note } from "./parts.js";
-import { skillMap } from "./skillmap.js";
-import { statusLegend } from "./status.js";
+import { findStudent, noAnswers } from "./lookup.js";
+import { box, card, empty, facts, field, form, h, heading, link, note } from "./parts.js";
+import { skillMap, skillNode } from "./skillmap.js";
+import { statusBadge, statusLegend, urgency } from "./status.js";
 
-const MOST_DRAWN = 60;
+const MOST_DRAWN = 200;
 
 function linksOf(skills) {
   const links = new Map();
@@ -23,53 +24,68 @@ function linksOf(skills) {
   return links;
 }
 
-// A picture of hundreds of skills cannot be read, so it spreads from the first of `starts` until it is full.
-function nearby(links, starts) {
-  const drawn = new Set();
-  for (const start of starts) {
-    const queue = [start];
-    for (const id of queue) {
-      if (drawn.size >= MOST_DRAWN || drawn.has(id)) continue;
-      drawn.add(id);
-      queue.push(...links.get(id).before, ...links.get(id).after);
-    }
+// Returns `starts` and then the skills that links lead to from them, the nearest first.
+function spread(links, starts, isAllowed = () => true) {
+  const found = new Set(starts);
+  for (const id of found) [...links.get(id).before, ...links.get(id).after].filter(isAllowed).forEach((other) => found.add(other));
+  return [...found];
+}
+
+// Each set of linked skills is a picture of its own. A student's most urgent skills come first, so they are never cut.
+function mapCard(course) {
+  const { links, student, mastery } = course, status = (id) => mastery?.get(id)?.status ?? "unseen";
+  const all = [...links.keys()].sort((a, b) => urgency(status(a)) - urgency(status(b)) || byName(a, b));
+  const begun = all.filter((id) => status(id) !== "unseen"), linked = all.filter((id) => links.get(id).before.length);
+  const unplaced = new Set([...new Set([...spread(links, begun), ...spread(links, linked), ...all])].slice(0, MOST_DRAWN));
+  const groups = [], alone = [], struggling = all.filter((id) => status(id) === "struggling");
+  for (const id of unplaced) {
+    const group = spread(links, [id], (other) => unplaced.has(other));
+    group.forEach((member) => unplaced.delete(member));
+    if (group.length > 1) groups.push(group.sort(byName));
+    else alone.push(id);
   }
-  return new Map([...drawn].map((id) => [id, links.get(id).before.filter((earlier) => drawn.has(earlier))]));
-}
-
-async function mapCard(links, parameters) {
-  const { id, student } = parameters;
-  const linked = [...links.keys()].filter((skill) => links.get(skill).before.length || links.get(skill).after.length);
-  if (!linked.length) return card(null, empty("No skill has a prerequisite yet, so there is no map. ", addSkills()));
-  const needs = nearby(links, linked.length > MOST_DRAWN && linked.includes(id) ? [id] : linked);
-  const mastery = student && new Map((await get("mastery", { student_id: student })).skills.map((s) => [s.skill, s]));
-  const part = needs.size < linked.length && ` This is ${needs.size} of the ${count(linked.length)} linked skills. Choose one to see those around it.`;
-  return card(null, mastery ? statusLegend() : null, skillMap(needs, parameters, mastery || null), note("An arrow leads from a skill to one that builds on it.", part));
-}
-
-function skillCard(links, id) {
-  const { before, after } = links.get(id) ?? { before: [], after: [] }, tags = (ids) => (ids.length ? skillTags(ids) : "Nothing");
-  return card(
-    skillName(id),
-    facts([["Builds on", tags(before)], ["Leads to", tags(after)]]),
-    box("legend", link("class", { skill: id, sort: `skill:${id}` }, "See the class on this skill"), link("skills", {}, "List every skill")),
-    panel(() => itemList("", id, "No item has this skill.")),
-  );
-}
-
-async function listCard(links, search) {
-  const ids = [...links.keys()].filter(skillMatches(search)).sort(byName);
-  const cells = (rows) => rows.map((id) => [link("skills", { id }, skillName(id)), skillTags(links.get(id).before), skillTags(links.get(id).after)]);
   return card(
     null,
-    form("Search", (values) => go("skills", values), field("Name of a skill", "search", search, { type: "search" })),
-    await pagedTable(["Skill", "Builds on", "Leads to"], slices(ids, 50), cells, "No skill matches this search."),
+    mastery && statusLegend(),
+    struggling.length > 0 && facts([["Struggling with", skillTags(struggling, student)]]),
+    linked.length ? note("Each skill comes after those that it builds on. Choose one to see its items.") : note("No skill has a prerequisite yet. ", addSkills()),
+    all.length > MOST_DRAWN && note(`This is ${MOST_DRAWN} of the ${count(all.length)} skills. The list below has them all.`),
+    groups.map((group) => skillMap(group, course)),
+    alone.length > 0 && box("skillmap", groups.length > 0 && h("h2", {}, "Not linked to the skills above"), box("nodes", alone.map((id) => skillNode(id, course)))),
   );
 }
 
-export async function skills(parameters) {
-  const { id, student, search = "" } = parameters, links = linksOf(await loadSkills());
-  const top = heading("Skills", student && ["Coloured for ", link("student", { id: student, skill: id }, student)]);
+// The skill and its items come first, so that they are on the screen of a phone.
+function skillCards(id, course) {
+  const { links, student, mastery } = course, { before = [], after = [] } = links.get(id) ?? {};
+  const tags = (ids) => (ids.length ? skillTags(ids, student) : "Nothing");
+  const details = card(
+    skillName(id),
+    facts([["Status", mastery?.has(id) ? statusBadge(mastery.get(id).status) : null], ["Builds on", tags(before)], ["Leads to", tags(after)]]),
+    box("legend", link("skills", { student }, "← Every skill"), links.has(id) && link("class", { only: id, sort: `skill:${id}` }, "See the class on this skill")),
+    panel(() => itemList({ skill: id, student }, "No item has this skill.")),
+  );
+  const around = [...before, id, ...after].slice(0, MOST_DRAWN);
+  return box("columns", details, around.length > 1 && card("Linked skills", mastery && statusLegend(), skillMap(around, course, id)));
+}
+
+async function listCard({ links, student }, search) {
+  const isExact = (id) => [id, skillName(id)].includes(search.trim());
+  const ids = [...links.keys()].filter(skillMatches(search)).sort((a, b) => isExact(b) - isExact(a) || byName(a, b));
+  const cells = (rows) => rows.map((id) => [link("skills", { id, student }, skillName(id)), skillTags(links.get(id).before, student), skillTags(links.get(id).after, student)]);
+  return card(null, await pagedTable(["Skill", "Builds on", "Leads to"], slices(ids), cells, "No skill matches this search."));
+}
+
+export async function skills({ id, student: typed, search = "" }) {
+  const [links, [student, last, remark]] = await Promise.all([loadSkills().then(linksOf), typed ? findStudent(typed) : []]);
+  const mastery = last && new Map((await get("mastery", { student_id: student })).skills.map((s) => [s.skill, s]));
+  const finder = form("Search", (values) => go("skills", { ...values, student }), field("Name of a skill", "search", search, { type: "search" }));
+  const top = [
+    heading("Skills", last && ["Coloured for ", link("student", { id: student, skill: id }, student)], !id && finder),
+    remark,
+    student && !last && noAnswers(student, "the map is not coloured"),
+  ];
   if (!links.size && !id) return [top, card(null, empty(noSkills()), empty(addSkills()))];
-  return [top, await mapCard(links, parameters), id ? skillCard(links, id) : await listCard(links, search)];
+  const course = { links, student, mastery };
+  return [top, id ? skillCards(id, course) : [!search && mapCard(course), await listCard(course, search)]];
 }

@@ -7,8 +7,8 @@ import * as charts from "./charts.js";
 import { count, percent, plural, seconds, time, words } from "./format.js";
 import { addItems, noSkills } from "./guidance.js";
 import { pagedTable, panel, slices } from "./loading.js";
-import { lookUp } from "./lookup.js";
-import { badge, box, button, card, empty, field, form, h, heading, link, meter, note, notice, select, table, when } from "./parts.js";
+import { findStudent, noAnswers } from "./lookup.js";
+import { badge, box, button, card, empty, field, form, h, heading, link, meter, note, select, table, when } from "./parts.js";
 import { STATUSES, statusBadge, urgency, withStatus } from "./status.js";
 import { students } from "./students.js";
 
@@ -61,7 +61,7 @@ function nextItems(id, strategy) {
     const { items, empty_reason: reason } = await ask("recommend", { student_id: id, k: 5, strategy });
     if (!items.length) return empty(EMPTY_REASONS[reason] ?? ["There is no item to recommend. ", addItems()]);
     await loadItems(items.map((item) => item.item_id));
-    const rows = items.map((item) => [itemLabel(knownItem(item.item_id)), item.skill && skillTags([item.skill]), meter(item.probability), REASONS[item.reason] ?? words(item.reason)]);
+    const rows = items.map((item) => [itemLabel(knownItem(item.item_id)), item.skill && skillTags([item.skill], id), meter(item.probability), REASONS[item.reason] ?? words(item.reason)]);
     return table(["Item", "Skill", "Chance of success", "Why"], rows);
   });
   const picker = select("Aim", STRATEGIES, strategy, (chosen) => {
@@ -71,7 +71,13 @@ function nextItems(id, strategy) {
   return card(null, box("heading", h("h2", {}, "Recommended next"), picker), body);
 }
 
-function answers(id) {
+// An import names a group after its time, in milliseconds, which the row already shows.
+function groupName({ group_id: id, timestamp }) {
+  const moment = Date.parse(timestamp);
+  return id === `at-${moment}` ? "answered together" : id?.replace(new RegExp(` at ${moment}$`), "");
+}
+
+function answers(id, order) {
   const cells = async (rows) => {
     await loadItems(rows.map((answer) => answer.item_id));
     return rows.map((answer) => [
@@ -79,11 +85,16 @@ function answers(id) {
       h("span", {}, answer.correct ? badge("✓ right", "good") : badge("✗ wrong", "bad"), answer.score != null && ` ${percent(answer.score)}`),
       time(answer.timestamp),
       seconds(answer.elapsed_ms),
-      answer.group_id,
+      groupName(answer),
     ]);
   };
-  const listing = () => pages("interactions", "interactions", { student_id: id, newest_first: true }, 50);
-  return card("History", panel(() => pagedTable(["Item", "Answer", "Submitted", "Time spent", "Group"], listing(), cells, "No answers yet.")));
+  const listing = () => pages("interactions", "interactions", { student_id: id, newest_first: order !== "oldest" });
+  const body = panel(() => pagedTable(["Item", "Answer", "Submitted", "Time spent", "Group"], listing(), cells, "No answers yet."));
+  const picker = select("Order", [["newest", "Newest first"], ["oldest", "Oldest first"]], order, (chosen) => {
+    remember({ order: (order = chosen) });
+    body.reload();
+  });
+  return card(null, box("heading", h("h2", {}, "History"), picker), body);
 }
 
 async function skillCards(id, skills, wanted) {
@@ -95,15 +106,14 @@ async function skillCards(id, skills, wanted) {
     chart.node.scrollIntoView({ block: "nearest" });
   };
   const cells = (rows) => rows.map((s) => [button(skillName(s.skill), show(s.skill), "plain"), statusBadge(s.status), meter(s.mastery, s.low, s.high), count(s.attempts)]);
-  const list = await pagedTable(["Skill", "Status", "Mastery", "Answers"], slices(skills, 15), cells);
+  const list = await pagedTable(["Skill", "Status", "Mastery", "Answers"], slices(skills), cells, null, 15);
   const meaning = note("Status follows the student's own answers in the skill. Mastery is the predicted chance of a right answer, and the line under it a 90% interval. ", link("skills", { student: id }, "See it on the skill map"));
   return box("columns", card("Mastery", list, meaning), box("stack stretched", chart.node, reviews(skills)));
 }
 
-export async function student({ id: typed, skill, strategy = "learn" }) {
+export async function student({ id: typed, skill, strategy = "learn", order }) {
   if (!typed) return students({});
-  const latest = async (id) => (await get("interactions", { student_id: id, limit: 1, newest_first: true })).interactions[0];
-  const [[id, last, remark]] = await Promise.all([lookUp(typed, latest, Boolean), loadSkills()]);
+  const [[id, last, remark]] = await Promise.all([findStudent(typed), loadSkills()]);
   const mastery = panel(async () => {
     const skills = (await get("mastery", { student_id: id })).skills.toSorted((a, b) => urgency(a.status) - urgency(b.status) || a.mastery - b.mastery);
     const counts = Object.entries(STATUSES).map(([status, { text }]) => [status, text, withStatus(skills, status).length]).filter(([, , number]) => number);
@@ -113,9 +123,9 @@ export async function student({ id: typed, skill, strategy = "learn" }) {
   return [
     heading(id, last?.timestamp && ["Last answered ", when(last.timestamp)], finder),
     remark,
-    !last && notice("This student has no answers, so these are the figures of any newcomer. An id must match exactly, capitals too. ", link("students", { search: id }, "Search for it")),
+    !last && noAnswers(id, "these are the figures of any newcomer"),
     mastery,
     nextItems(id, strategy),
-    answers(id),
+    answers(id, order),
   ];
 }

@@ -1,17 +1,22 @@
 // The students, by search and by page.
 
 import { go } from "./address.js";
-import { pages } from "./api.js";
+import { get, pages } from "./api.js";
 import { count } from "./format.js";
 import { noStudents } from "./guidance.js";
 import { pagedTable } from "./loading.js";
-import { searchPages } from "./lookup.js";
+import { lookUp } from "./lookup.js";
 import { card, field, form, heading, link, when } from "./parts.js";
 
-export const studentPages = (search, size) => searchPages(search, (text) => pages("students", "students", { search: text }, size));
+// Returns the `pages` of a search, and perhaps a notice.
+export async function studentPages(typed) {
+  const isFound = async (search) => search === search.trim() || (await get("students", { search, limit: 1 })).students.length > 0;
+  const [search, , remark] = await lookUp(typed, isFound, Boolean);
+  return [pages("students", "students", { search }), remark];
+}
 
 export async function students({ search = "" }) {
-  const [next, remark] = await studentPages(search, 50);
+  const [next, remark] = await studentPages(search);
   const cells = (rows) => rows.map(({ student_id: id, answers, last_answer: last }) => [link("student", { id }, id), count(answers), when(last)]);
   const list = await pagedTable(["Student", "Answers", "Last answer"], next, cells, search ? "No student's id matches this search." : noStudents());
   return [

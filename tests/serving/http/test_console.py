@@ -10,7 +10,8 @@ from tests.support.commands import Server, Site
 from tests.support.console import PHONE, console_at
 from tutortrace.serving.inference.bundle import REPORT, Bundle
 
-WARNING = "The model does not beat the item mean."
+WARNING = "The model does not beat the baseline."
+PROXY_PAGE = {"content_type": "text/html", "body": "<h1>Please sign in</h1>"}
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +20,8 @@ def server(tmp_path_factory, bundle):
     site = Site(tmp_path_factory.mktemp("console"))
     with Api(site) as api:
         api.service.models.add(bundle)
-        for verdict in (f'<p class="verdict">{WARNING}', '<p class="verdict good">It beats all.'):
+        as_released = WARNING.replace("the baseline", "Live model alone")
+        for verdict in (f'<p class="verdict">{as_released}', '<p class="verdict good">It leads.'):
             report = {REPORT: verdict.encode()}
             api.service.models.add(Bundle.of(bundle.manifest, bundle.contents | report))
         api.record(*(answer(f"s{n % 9}", f"sim-item-{n % 7}", n % 3 > 0) for n in range(60)))
@@ -68,8 +70,9 @@ def test_a_double_click_rolls_back_once_and_shows_the_work(console, server):
     expect(console.dialog).to_contain_text("will serve in place of version 3")
     console.dialog.get_by_role("button", name="Roll back").dblclick()
     expect(console.dialog).to_contain_text("Working…")
-    console.page.keyboard.press("Escape")
-    expect(console.dialog).to_be_visible()
+    for _ in range(3):
+        console.page.keyboard.press("Escape")
+        expect(console.dialog).to_be_visible()
     (call,) = held
     call.continue_()
     expect(console.main).to_contain_text("serving, pinned")
@@ -155,6 +158,53 @@ def test_a_service_that_hangs_is_given_up_on(console):
     expect(console.main).to_contain_text("AUC by day")
 
 
+def test_a_reply_that_is_not_the_services_is_named(console):
+    held = hold(console, "quality")
+    console.page.get_by_role("link", name="Live quality").click()
+    for reply, words in [
+        (PROXY_PAGE, "other than the service answered (HTTP 200)"),
+        (PROXY_PAGE | {"status": 502, "content_type": "application/json"}, "(HTTP 502)"),
+        ({"json": {"message": "Please sign in"}}, "could not make sense of the service's reply"),
+    ]:
+        expect(console.main.get_by_role("status")).to_have_text("Scoring recent answers…")
+        held.pop().fulfill(**reply)
+        expect(console.main.get_by_role("alert")).to_contain_text(words)
+        console.button("Try again").click()
+    console.page.route(re.compile("/v1/models/"), lambda call: call.fulfill(**PROXY_PAGE))
+    console.page.get_by_role("link", name="Models").click()
+    console.button("Roll back").click()
+    expect(console.dialog).to_contain_text("Its report could not be read")
+    console.confirm()
+    expect(console.dialog.get_by_role("alert")).to_contain_text("may still have been made")
+
+
+def test_one_failed_call_leaves_the_rest_of_the_overview(console):
+    for route, lost, kept in [
+        ("items/statistics", "answer keys", "Version 3"),
+        ("quality", "last 30 days, training, last answer", "None suspect"),
+        ("models", "serving", "AUC by day"),
+    ]:
+        console.page.route(re.compile(f"/v1/{route}"), lambda call: call.abort())
+        console.open("overview")
+        expect(console.main.locator(".verdict")).to_have_text(f"! Needs a look: {lost}")
+        expect(console.main).to_contain_text(kept)
+        console.page.unroute_all()
+    console.button("Try again").click()
+    expect(console.main).to_contain_text("All is well")
+
+
+def test_a_pinned_baseline_is_shown(console, server):
+    while serving(server) != "baseline":
+        server.http.post("/v1/models/rollback").raise_for_status()
+    for view, words in {
+        "overview": "The baseline, pinned",
+        "models": "The baseline serves, pinned",
+        "report": "The baseline learns from every answer, and has no report",
+    }.items():
+        console.open(view)
+        expect(console.main).to_contain_text(words)
+
+
 def test_nothing_lies_off_a_phones_screen(console):
     console.page.set_viewport_size(PHONE)
     for view in ("overview", "quality", "report?id=1", "models"):
@@ -174,7 +224,7 @@ def test_an_empty_installation_says_what_to_do(browser, site):
                 "class": "tutortrace import FILE",
                 "students": "tutortrace import FILE",
                 "student": "tutortrace import FILE",
-                "student?id=nobody": "This student has no answers",
+                "student?id=nobody": "The student nobody has no answers",
                 "skills": "tutortrace import --skills FILE",
                 "item": "tutortrace import --items FILE",
                 "item?id=nothing": "no item with this id",

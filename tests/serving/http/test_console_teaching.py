@@ -3,6 +3,7 @@
 import csv
 import random
 import re
+from datetime import datetime
 from urllib.parse import quote
 
 import pytest
@@ -10,7 +11,7 @@ from playwright.sync_api import expect
 
 from tests.support.api import Api, answer
 from tests.support.commands import Server, Site
-from tests.support.console import HOSTILE, PHONE, console_at
+from tests.support.console import HOSTILE, PHONE, TABLET, console_at
 from tutortrace.schemas import clock
 
 FORMULAS = ["=1+1", "+SUM(A1)", "-2+3", "@cmd", "\t=1", " =1", 'a;=1,"b"']
@@ -18,8 +19,12 @@ SKILLS = [
     {"skill": "add", "name": "Adding"},
     {"skill": "times", "name": "=Times", "prerequisites": ["add"]},
     {"skill": HOSTILE, "prerequisites": ["add", "times"]},
+    *({"skill": s, "prerequisites": [HOSTILE]} for s in ("MIN", "Renaming", "Join", "Éviction")),
 ]
+UNLINKED = "Two-Phase Locking (2PL) Protocol"
 LONG = "x" * 300
+PASSAGE = "Read this passage. " * 12
+MENDED = datetime(2024, 3, 1, 9, 30)  # in this machine's zone, which is the browser's
 
 
 def answers():
@@ -31,11 +36,20 @@ def answers():
     given += [("c-able", f"add-{n % 12}", True) for n in range(30)]
     given += [(student, "add-0", True) for student in [*FORMULAS, "spaced ", LONG]]
     given += [(HOSTILE, HOSTILE, False)]
+    given += [("c-mixed", f"lock-{n}", False) for n in range(8)]
     for pupil in range(120):
         ability = 0.1 + 0.85 * pupil / 120
         given += [(f"p{pupil:03}", f"add-{n}", chance.random() < ability) for n in range(12)]
         given += [(f"p{pupil:03}", "wrong-key", chance.random() > ability)]
     return [answer(*each, timestamp=start + 1000 * n) for n, each in enumerate(given)]
+
+
+def imported_answers():
+    """`stray` is in no catalogue. Ten of its answers precede `MENDED`, and one is right."""
+    for n in range(40):
+        moment = int(MENDED.timestamp() * 1000) + 60_000 * (n - 10)
+        group = f"attempt 1 at {moment}" if n else f"at-{moment}"
+        yield answer("long", "stray", n == 20, timestamp=moment, group_id=group)
 
 
 @pytest.fixture(scope="module")
@@ -49,13 +63,18 @@ def server(tmp_path_factory):
     with Api(site) as api:
         api.catalogue(
             *items,
+            *(
+                {"item_id": f"lock-{n}", "skills": [UNLINKED], "text": f"{PASSAGE}Why {n}? {LONG}"}
+                for n in range(8)
+            ),
+            *({"item_id": skill, "skills": [skill]} for skill in ("MIN", "Renaming")),
             {"item_id": "wrong-key", "skills": ["add"], "text": "What is 2 + 2?"},
             {"item_id": "old", "skills": ["times"], "text": "Multiply by hand.", "active": False},
             {"item_id": HOSTILE, "skills": [HOSTILE], "text": HOSTILE},
             {"item_id": LONG, "text": LONG, "topic": LONG, "features": {LONG: LONG}},
         )
         api.submit("skills", skills=SKILLS)
-        api.record(*answers())
+        api.record(*imported_answers(), *answers())
     with Server(site, "--no-auth") as running:
         yield running
 
@@ -82,16 +101,37 @@ def test_students_are_browsed_and_searched(console):
     expect(console.page.get_by_label("Student id")).to_have_value("c-weak ")
 
 
-def test_a_history_goes_on_to_its_end_and_show_refreshes_it(console, server):
+def test_a_history_is_read_from_either_end_and_show_refreshes_it(console, server):
     console.open("student?id=long")
-    rows = console.card("History").locator("tbody tr")
-    for shown in (100, 150, 200, 230):
+    rows = console.rows("History")
+    console.page.get_by_label("Order").select_option("oldest")
+    expect(rows.first).to_contain_text(re.compile("^stray.*09:20.*answered together$"))
+    expect(rows.nth(1)).to_contain_text(re.compile("attempt 1$"))
+    console.page.get_by_label("Order").select_option("newest")
+    for shown in (100, 200, 270):
         console.button("Show more").click()
         expect(rows).to_have_count(shown)
     expect(console.button("Show more")).to_have_count(0)
     server.http.post("/v1/interactions", json={"interactions": [answer("long", "times-39")]})
     console.button("Show").click()
     expect(rows.first).to_contain_text("Multiply 39 and 7.")
+
+
+def test_going_back_finds_the_place_in_a_list(console):
+    for view, more in {"students": "Show more", "class": "Add more students"}.items():
+        console.open(view)
+        console.button(more).click()
+        expect(console.main.locator("tbody tr").nth(99)).to_be_attached()
+        expect(console.button("Loading…")).to_have_count(0)
+        student = console.main.get_by_role("link", name="p080", exact=True)
+        student.scroll_into_view_if_needed()
+        place = student.bounding_box()
+        student.click()
+        expect(console.card("History")).to_contain_text("13 in all")
+        assert console.page.evaluate("scrollY") == 0
+        console.page.go_back()
+        expect(student).to_be_in_viewport()
+        assert student.bounding_box() == pytest.approx(place, abs=1)
 
 
 def test_spaces_are_dropped_only_where_they_are_no_part_of_the_id(console):
@@ -141,7 +181,7 @@ def test_a_class_has_who_needs_help_first_and_sorts(console):
     console.page.reload()
     expect(names).to_have_text(["c-mixed", "c-weak", "c-able"])
     names.first.get_by_role("link").focus()
-    for key in ("ArrowDown", "ArrowRight", "ArrowRight", "Enter"):
+    for key in ("ArrowDown", "ArrowRight", "ArrowRight", "ArrowRight", "Enter"):
         console.page.keyboard.press(key)
     expect(console.page).to_have_url(re.compile("#student.id=c-weak&skill=times$"))
 
@@ -152,10 +192,24 @@ def test_a_class_is_a_pasted_list_or_grows_by_pages(console):
     console.button("Add more students").click()
     expect(console.main.locator("tbody tr")).to_have_count(134)
     console.main.get_by_text("Or paste a class list").click()
-    console.page.get_by_label("Student ids").fill("c-able \n\nc-weak\nc-able\nmisspelt")
+    pasted = f'c-able \n\nc-weak, "c-mixed";p001\tc-able,\n{FORMULAS[-1]}\nmisspelt, {LONG * 2}'
+    console.page.get_by_label("Student ids").fill(pasted)
     console.button("Show the list").click()
-    expect(console.main.locator("tbody th")).to_have_text(["c-weak", "c-able", "misspelt"])
-    expect(console.main).to_contain_text("No answers on these skills from: misspelt.")
+    expect(console.main).to_contain_text(f"no answers have these ids: misspelt, {LONG * 2}.")
+    expect(console.main.get_by_role("heading", level=2)).to_contain_text("of 5 students")
+    names = console.main.locator("tbody th").all_text_contents()
+    assert set(names) == {"c-able", "c-weak", "c-mixed", "p001", FORMULAS[-1]}
+
+
+def test_the_class_on_a_skill_shows_that_skill_alone(console):
+    console.open("skills?search=evic")
+    expect(console.main.locator("td:first-child")).to_have_text(["Éviction"])
+    console.open("skills?id=MIN")
+    console.main.get_by_role("link", name="See the class on this skill").click()
+    expect(console.main.locator("thead th")).to_have_text(["Student", "Needs help", "MIN"])
+    console.submit("Students whose id", "c-")
+    expect(console.main.locator("tbody tr")).to_have_count(3)
+    expect(console.main.locator("thead th")).to_have_count(3)
 
 
 def test_no_cell_of_the_download_is_a_formula(console):
@@ -167,7 +221,8 @@ def test_no_cell_of_the_download_is_a_formula(console):
     with download.value.path().open(newline="", encoding="utf-8-sig") as file:
         rows = {row["student_id"]: row for row in csv.DictReader(file)}
     assert len(rows) == 134 and next(iter(rows)) == "c-weak"
-    assert rows["c-weak"]["'=Times: status"] == "struggling"
+    assert rows["c-weak"]["'=Times: status"] == "Struggling"
+    assert rows["c-weak"]["MIN: status"] == "Not started"
     assert float(rows["c-able"]["Adding: mastery"]) > float(rows["c-weak"]["Adding: mastery"])
     assert {"'=1+1", "'@cmd", "' =1", 'a;\'=1,"b"', HOSTILE} <= set(rows)
     pieces = [piece for student in rows for piece in re.split("[;\t]", student)]
@@ -213,9 +268,66 @@ def test_a_suspect_item_comes_first_and_is_voided_and_retired(console, server):
     assert counted() == 120
 
 
+def test_every_items_statistics_are_sorted_and_searched(console):
+    rows = console.rows("Every item")
+    console.open("health?flag=too_easy")
+    expect(console.card("Flagged")).to_contain_text("No item has the flag “Too easy”")
+    console.main.get_by_role("link", name="See every flag").click()
+    console.page.get_by_label("Order").select_option(label="Lowest discrimination first")
+    expect(rows.first).to_contain_text("wrong-key")
+    console.submit("Text or id", "passage read")
+    console.page.reload()
+    expect(rows).to_contain_text([f"Why {n}?" for n in range(8)])
+    expect(rows).to_have_count(8)
+    console.submit("Text or id", "STRAY")
+    expect(rows).to_have_text([re.compile("^stray")])
+
+
+def test_statistics_that_take_long_are_shown_in_part(console, server):
+    def slowly(call):
+        console.page.clock.fast_forward(4000)
+        call.continue_(url=call.request.url.replace("limit=500", "limit=60"))
+
+    console.page.clock.install()
+    console.page.route(re.compile("/v1/items/statistics"), slowly)
+    console.open("health")
+    expect(console.main).to_contain_text("the lists cover the first 60 by id")
+    console.button("Check more items").click()
+    expect(console.card("Flagged")).to_contain_text("wrong-key")
+    expect(console.main).not_to_contain_text("Not every item")
+
+
+def test_an_item_outside_the_catalogue_is_voided_up_to_a_time_and_restored(console, server):
+    toast, mended = console.page.locator("#toast"), console.page.get_by_label("key was mended")
+    console.page.set_viewport_size(PHONE)
+    console.open("health")
+    row = console.rows("Flagged").filter(has_text="stray")
+    expect(row).to_contain_text("Only 3% of 40 answers are marked right. Check its answer key.")
+    server.http.post("/v1/interactions", json={"interactions": [answer("long", "stray", False)]})
+    row.get_by_role("button", name="Void answers").click()
+    expect(console.dialog).to_contain_text("It has 41 answers now")
+    scrolled = console.page.evaluate("scrollY")
+    mended.press_sequentially("03")
+    console.confirm()  # Half a time must not count as none, which would void every answer.
+    mended.fill(MENDED.isoformat(timespec="minutes"))
+    assert console.off_screen() == []
+    console.confirm()
+    expect(toast).to_have_text("Voided 10 answers to stray.")
+    expect(row).to_contain_text("of 31 answers")
+    console.settle()
+    assert console.page.evaluate("scrollY") == scrolled > 0, "a change keeps the place"
+    row.get_by_role("link").click()
+    for action, outcome in {"Void answers": "Voided 31", "Restore answers": "Restored 41"}.items():
+        expect(console.card("Item")).to_contain_text("not in the catalogue")
+        console.card("Health").get_by_role("button", name=action).click()
+        console.confirm()
+        expect(toast).to_contain_text(outcome)
+        expect(console.dialog).to_have_count(0)
+
+
 def test_the_map_puts_a_skill_after_its_prerequisites(console):
     console.open("skills")
-    expect(console.main.locator(".edge")).to_have_count(3)
+    expect(console.main.locator(".edge")).to_have_count(7)
     nodes = console.main.locator(".node")
     places = [
         nodes.filter(has_text=re.compile(f"^{start}")).bounding_box()["x"]
@@ -224,8 +336,25 @@ def test_the_map_puts_a_skill_after_its_prerequisites(console):
     assert places == sorted(set(places))
     nodes.filter(has_text=re.compile("^=Times")).press("Enter")
     expect(console.card("=Times")).to_contain_text("Multiply 0 and 7.")
-    console.open("skills?student=c-mixed")
-    expect(console.main.locator(".node.struggling")).to_contain_text("Adding")
+
+
+def test_a_students_map_has_every_skill_in_full_at_any_width(console):
+    nodes, student = console.main.locator(".node"), "student=c-mixed"
+    for screen in (TABLET, PHONE):
+        console.page.set_viewport_size(screen)
+        console.open(f"skills?{student}")
+        expect(nodes).to_have_count(len(SKILLS) + 1)
+        expect(console.main.locator(".node.struggling")).to_contain_text(["Adding", UNLINKED])
+        expect(nodes.first).to_be_in_viewport(ratio=1)
+        assert max(node.bounding_box()["x"] for node in nodes.all()) < screen["width"]
+    assert console.main.locator(f"a[href^='#skills']:not([href*='{student}'])").count() == 0
+    nodes.filter(has_text=UNLINKED).click()
+    expect(console.rows(UNLINKED).first).to_be_in_viewport()
+    expect(console.card(UNLINKED)).to_contain_text("Struggling")
+    assert console.main.locator(f"a[href^='#skills']:not([href*='{student}'])").count() == 0
+    console.open("skills?student=C-mixed")
+    expect(console.main).to_contain_text("The student C-mixed has no answers")
+    expect(console.main.locator(".node.unseen")).to_have_count(0)
 
 
 def test_users_text_stays_text_and_on_a_phones_screen(console):
@@ -241,7 +370,7 @@ def test_users_text_stays_text_and_on_a_phones_screen(console):
         assert console.off_screen() == [], view
 
 
-def test_a_class_in_a_large_course_shows_the_skills_that_were_begun(browser, site):
+def test_a_large_course_shows_the_skills_that_were_begun(browser, site):
     with Api(site) as api:
         api.catalogue(*({"item_id": f"q{n}", "skills": [f"k{n}"]} for n in range(2500)))
         api.record(*(answer(f"s{n}", f"q{n}") for n in range(3)))
@@ -250,5 +379,13 @@ def test_a_class_in_a_large_course_shows_the_skills_that_were_begun(browser, sit
         expect(console.main.locator("thead th")).to_have_count(2 + 3)
         expect(console.main.locator("td a.learning")).to_have_count(3)
         expect(console.main.locator("td a.unseen")).to_have_count(6)
-        console.open("class?ids=newcomer")
+        console.open("class?ids=s1&skill=k2")
         expect(console.main).to_contain_text("have not begun")
+        wrong = [answer("busy", "q999", False, event_id=str(n)) for n in range(8)]
+        right = [answer("busy", f"q{n % 45}", event_id=f"r{n}") for n in range(450)]
+        server.http.post("/v1/interactions", json={"interactions": wrong + right})
+        console.open("class?ids=busy")
+        expect(console.main.locator("td a.struggling")).to_have_count(1)
+        console.open("skills?student=busy")
+        expect(console.main).to_contain_text("This is 200 of the 2,500 skills")
+        expect(console.main.locator(".node").first).to_contain_text("k999")
