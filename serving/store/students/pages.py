@@ -29,7 +29,7 @@ def page(
     """
     name, part = students.c.student_id, fold(search or "")
     wanted = (lambda student_id: part in fold(student_id)) if search else None
-    sizes = sa.select(name, sa.literal_column("0"))  # `limit` alone bounds a page's bytes
+    sizes = sa.select(name, sa.literal(0))  # `limit` alone bounds a page's bytes
     chosen, following = page_of_ids(connection, sizes, limit, cursor, wanted, search)
     query = sa.select(name, students.c.answers, _LAST_ANSWER.label("last_answer"))
     rows = {
