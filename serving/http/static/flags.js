@@ -29,7 +29,7 @@ export const findings = (statistics) =>
 // `meaning` gives the dialog's text when it opens.
 function ask(item, action, meaning, run, danger) {
   const explain = async () => [h("blockquote", {}, item.text || item.item_id), await meaning()];
-  return button(action, () => confirmChange({ title: `${action}: ${shorten(item.item_id, 60)}`, action, explain, run, danger }));
+  return button(action, () => confirmChange({ title: `${action}: item ${shorten(item.item_id, 60)}`, action, explain, run, danger }));
 }
 
 const saying = (text) => () => h("p", {}, text);

@@ -44,6 +44,6 @@ export function skillMap(ids, course, chosen) {
     const across = fitsAcross || !fitsDown, edges = svg("svg", { "aria-hidden": true });
     const graph = box(across ? "graph across" : "graph down", edges, layers.map((layer) => box("", layer.map((node) => node.element))));
     new ResizeObserver(() => fill(edges, paths.map((path) => edge(path, across, chosen)))).observe(graph);
-    return keepScroll(`map of ${ids[0]}`, box("scroller", graph));
+    return [!fitsAcross && !fitsDown && note("Scroll sideways for the later skills →"), keepScroll(`map of ${ids[0]}`, box("scroller", graph))];
   });
 }
