@@ -30,7 +30,7 @@ def fold(text: str) -> str:
 
 def page_of_ids(
     connection: sa.Connection,
-    query: sa.Select[Any],
+    query: sa.Select[Any, int],
     limit: int,
     cursor: str | None,
     wanted: Callable[[str], bool] | None,
@@ -55,7 +55,7 @@ def page_of_ids(
 
 def _rows(
     connection: sa.Connection,
-    query: sa.Select[Any],
+    query: sa.Select[Any, int],
     cursor: str | None,
     first: str | None,
     step: int,
