@@ -8,7 +8,9 @@ from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tutoring import Flag, ItemStatisticsPage
 from tutortrace.serving.service.part import ServicePart
-from tutortrace.serving.store import catalogue, item_pages, samples, tallies
+from tutortrace.serving.store.answers import samples
+from tutortrace.serving.store.derived import evidence
+from tutortrace.serving.store.items import catalogue, pages
 from tutortrace.serving.store.search import fold
 from tutortrace.serving.tutoring.item_statistics import (
     MIN_ANSWERS,
@@ -43,13 +45,10 @@ class ItemService(ServicePart):
     ) -> api.ItemPage:
         wanted = None
         if search or skill:
-            wanted = partial(_matches, self.worker.view().catalogue, search, skill)
+            words = set(fold(search or "").split())
+            wanted = partial(_matches, self.worker.view().catalogue, words, skill)
         with self.database.read() as connection:
-            wanted = None
-            if search or skill:
-                words = set(fold(search or "").split())
-                wanted = partial(_matches, self.worker.catalogue(connection).items, words, skill)
-            items, following = item_pages.page(connection, limit, cursor, item_id, wanted, search)
+            items, following = pages.page(connection, limit, cursor, item_id, wanted, search)
         return api.ItemPage(items=items, next_cursor=following)
 
     def statistics(
@@ -87,7 +86,7 @@ class ItemService(ServicePart):
 
 
 def _matches(items: Mapping[str, Item], words: set[str], skill: str | None, item_id: str) -> bool:
-    item = items[item_id]
+    item = items.get(item_id) or Item(item_id=item_id)
     if skill and skill not in (item.skills or ()):
         return False
     text = fold(f"{item_id} {item.text or ''}") if words else ""

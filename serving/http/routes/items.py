@@ -19,7 +19,10 @@ def routes(service: Service) -> APIRouter:
         limit: Limit = 1000,
         cursor: Id | None = None,
         item_id: Annotated[Id | None, Query(description="Only this one.")] = None,
-        search: Annotated[Search, Query(description="In the id or the text, in any case.")] = None,
+        search: Annotated[
+            Search,
+            Query(description="Words of the id or the text, whatever their case and accents."),
+        ] = None,
         skill: Annotated[Id | None, Query(description="Only items with this one.")] = None,
     ) -> api.ItemPage:
         return service.items.page(limit, cursor, item_id, search, skill)

@@ -6,8 +6,8 @@ import sqlalchemy as sa
 
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tables import items
-from tutortrace.serving.store.database import in_chunks
 from tutortrace.serving.store.search import page_of_ids
+from tutortrace.serving.store.sql import in_chunks
 
 UNSET_BYTES = len(Item(item_id="-").model_dump_json())  # a reply spells out the fields not stored
 

@@ -6,9 +6,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from tutortrace.schemas.tables import answers, students
-from tutortrace.serving.store.database import in_chunks
-from tutortrace.serving.store.histories import LATEST_FIRST, TIMESTAMP
+from tutortrace.serving.store.answers.histories import LATEST_FIRST, TIMESTAMP
 from tutortrace.serving.store.search import fold, page_of_ids
+from tutortrace.serving.store.sql import in_chunks
 
 # The students' own `last_moment` stays where it is when their last answer is voided.
 _LAST_ANSWER = (

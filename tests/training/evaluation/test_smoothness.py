@@ -7,7 +7,9 @@ from tests.support.api import T0
 from tests.support.networks import ITEMS, SPACE, onnx_network_of, random_network
 from tutortrace.schemas.inputs import PAPER_LAGS, Input
 from tutortrace.schemas.records import Answer
-from tutortrace.serving.features.summaries import Summary
+from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.serving.features.estimates import unpack
+from tutortrace.serving.features.recent import Window, to_records
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.live.prior import NO_PRIOR
@@ -22,9 +24,9 @@ def test_one_more_second_moves_the_smooth_lag_little(coarse_lag):
     network = onnx_network_of(random_network(design), design, coarse_lag)
 
     def token(seconds):
-        row = network.row(
-            [Answer("q0", True, None, T0)], Summary(), ["q1"], ITEMS, T0 + 1000 * seconds
-        )
+        window = Window(to_records([StoredAnswer.of(Answer("q0", True, None, T0))], [0]).tobytes())
+        table, at = network.table(list(ITEMS), ITEMS), T0 + 1000 * seconds
+        row = network.model_input(window, np.array([1]), table.take, at, unpack([None]))
         return row.tokens[Input.SMOOTH_LAG][-1]
 
     for lag in (0, 1, 59, 60, 299, 1799, 1800, 3599, 86_399, 10**8):
