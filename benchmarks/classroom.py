@@ -21,9 +21,8 @@ from tutortrace.serving.inference.predictor import Predictor
 from tutortrace.serving.live.replay import FrozenReplay, LearningReplay
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.students.cache import Student
-from tutortrace.serving.students.state import StudentState, advance, estimate
+from tutortrace.serving.students.state import StateSettings, StudentState, advance, estimate
 from tutortrace.serving.tutoring.candidates import Candidates
-from tutortrace.serving.tutoring.population import forgetting_rate
 from tutortrace.serving.tutoring.status import StatusPolicy
 
 Students = list[list[Answer]]
@@ -73,7 +72,7 @@ class Classroom:
             Catalogue().with_items(items).updated(2, [], skills),
             Settings(),
         )
-        self.predictor = Predictor(self.catalogue.rows)
+        self.predictor = Predictor(self.catalogue.rows, StateSettings.of(self.settings))
         self.predictor.follow(self.catalogue)
         self.model, self._enrolled = self.predictor.live, 0
         item_ids, history = _history(earlier)
@@ -81,7 +80,6 @@ class Classroom:
         history = replay.estimated(history)
         self.model.set_weight_evidence(replay.evidence(history).weights)
         self.earlier = _with_estimates(earlier, history)
-        self.forgetting = forgetting_rate(self.model)
 
     def estimated(self, students: Students) -> list[list[StoredAnswer]]:
         item_ids, history = _history(students)
@@ -92,7 +90,7 @@ class Classroom:
         return Student(self._enrolled)
 
     def advanced(self, state: StudentState, answer: StoredAnswer) -> StudentState:
-        return advance(state, [answer], self.model, self.predictor.window)
+        return advance(state, [answer], self.model, self.predictor.state_settings)
 
     def after(self, student: Student, answer: Answer) -> Student:
         rows = self.model.rows.find([answer.item_id])
@@ -105,11 +103,11 @@ class Classroom:
         return self.predictor.predict(student.state, self.model.rows.find(item_ids), at=at).tolist()
 
     def policy(self, at: int) -> StatusPolicy:
-        return StatusPolicy(self.settings, self.forgetting, at)
+        return StatusPolicy(self.settings, self.catalogue, at)
 
     def candidates(self, student: Student, at: int, **options: Any) -> Candidates:
         request = RecommendRequest(student_id="any", k=1, **options)
-        recent = student.state.window.records["item"][-request.recent :]
+        recent = student.state.latest_items(request.recent)
         return Candidates(request, student, recent, at, self.predictor, self.catalogue)
 
 

@@ -1,4 +1,4 @@
-"""Ten answers chosen by `placement` against random ones, on real held-out students."""
+"""Ten answers chosen by `placement` against random ones, and where it leaves simulated students."""
 
 from pathlib import Path
 
@@ -6,20 +6,54 @@ import numpy as np
 
 from benchmarks.classroom import Classroom, Students, real_students, samples_of
 from benchmarks.harness import report
-from tutortrace.schemas.records import Answer
+from tutortrace.schemas.records import Answer, Item
 from tutortrace.serving.inference.metrics import measure
 from tutortrace.serving.students.cache import Student
-from tutortrace.serving.tutoring.placement import Discriminations, placement
+from tutortrace.serving.tutoring.knowledge import Knowledge
+from tutortrace.serving.tutoring.lessons import Lessons
+from tutortrace.serving.tutoring.placement import Discriminations, is_placed, placement
 
 CHOSEN, RANDOM = 10, 15
 ROUNDS = 12  # for each student, each with other items kept back to be predicted
 AT = 0
+CHAIN, STUDENTS = 10, 330  # simulated
+GUESSES_AND_SLIPS = (0.2, 0.1), (0.25, 0.15), (0.33, 0.1)
 
 
 def run(folder: Path) -> None:
+    for guess, slip in GUESSES_AND_SLIPS:
+        on_a_chain(guess, slip)
     for name in ("forget_se", "statics"):
         items, training, held_out = real_students(name)
         compare(name, Classroom(items, training), held_out)
+
+
+def on_a_chain(guess: float, slip: float) -> None:
+    """Each student knows the first so many skills, from none to all."""
+    items = [Item(item_id=f"{s}-{n}", skills=[str(s)]) for s in range(CHAIN) for n in range(12)]
+    needs = {str(skill): [str(skill - 1)] for skill in range(1, CHAIN)}
+    room, random = Classroom(items, [[Answer("0-0", True)]], needs), np.random.default_rng(1)
+    discriminations, lengths, near = Discriminations(lambda *_: ()), [], []
+    for known in np.arange(STUDENTS) % (CHAIN + 1):
+        student = room.newcomer()
+        while True:
+            candidates = room.candidates(student, AT, strategy="placement")
+            knowledge = Knowledge(student.state, room.policy(AT))
+            if is_placed(candidates, knowledge):
+                break
+            (item,) = placement(candidates, knowledge, discriminations)
+            right = random.random() < (1 - slip if int(item.skill) < known else guess)
+            student = room.after(student, Answer(item.item_id, right))
+        first = Lessons(room.candidates(student, AT, strategy="learn"), room.policy(AT)).learn()
+        near.append(abs((int(first[0].skill) if first else CHAIN) - known) <= 1)
+        lengths.append(student.state.answers)
+    detail = f"placed after {np.mean(lengths):.1f} answers, and {max(lengths)} at most"
+    report(
+        f"guess {guess}, slip {slip}: `learn` starts within one skill",
+        np.mean(near),
+        detail,
+        least=0.9,
+    )
 
 
 def compare(name: str, room: Classroom, students: Students, rounds: int = ROUNDS) -> None:
@@ -40,7 +74,9 @@ def compare(name: str, room: Classroom, students: Students, rounds: int = ROUNDS
         student = room.newcomer()
         for _ in range(CHOSEN):
             candidates = room.candidates(student, AT, strategy="placement", item_ids=pool)
-            (item,) = placement(candidates, discriminations)
+            (item,) = placement(
+                candidates, Knowledge(student.state, room.policy(AT)), discriminations
+            )
             student = answered(student, own, item.item_id)
         predictions["chosen"] += room.predict(student, others, AT)
         student = room.newcomer()

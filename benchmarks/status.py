@@ -11,14 +11,15 @@ from numba import njit
 
 from benchmarks.classroom import Classroom, real_students
 from benchmarks.harness import report
+from tutortrace.schemas.records import SkillId
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.live.kernels.levels import Level
-from tutortrace.serving.students.state import StudentState
-from tutortrace.serving.tutoring.status import StatusPolicy, levels_in, logit, skill_easiness
+from tutortrace.serving.students.state import StudentState, advance
+from tutortrace.serving.tutoring.mastery import MasteryScorer
+from tutortrace.serving.tutoring.status import StatusPolicy, levels_in
 
 SETS = ("assist09", "dbe_kt22", "algebra05")
 NEXT = 5  # answers that show how a student did afterwards
-FEWEST = (3, 2, 1)  # right answers behind `mastered`; BKT may call after one
 BKT_THRESHOLD = 0.95
 BKT_GRID = np.array(  # known at first, learned at each answer, guess and slip
     list(
@@ -36,7 +37,7 @@ BKT_GRID = np.array(  # known at first, learned at each answer, guess and slip
 class Practice:
     """One student's answers in one skill, and their level after each."""
 
-    skill: str
+    skill: SkillId
     correct: list[bool]
     levels: list[Level]
 
@@ -49,19 +50,14 @@ def run(folder: Path) -> None:
 
 
 def compare(
-    name: str, room: Classroom, students: list[list[StoredAnswer]], bkt: dict[str, np.ndarray]
+    name: str, room: Classroom, students: list[list[StoredAnswer]], bkt: dict[SkillId, np.ndarray]
 ) -> None:
     practices = [p for answers in students for p in _practices(room, answers) if p.skill in bkt]
-    easiness = skill_easiness(room.model, room.catalogue, room.catalogue.skills)
 
-    def ours(shift: float, fewest: int) -> list[int]:
-        """Adding to every level is the same as lowering both thresholds."""
-        policy = StatusPolicy(room.settings.model_copy(update={"mastery_answers": fewest}), 0.0, 0)
+    def ours(**changes: float) -> list[int]:
+        policy = StatusPolicy(room.settings.model_copy(update=changes), room.catalogue, 0)
         return [
-            _first(
-                policy.status(t, easiness[p.skill] + shift).status == "mastered" for t in p.levels
-            )
-            for p in practices
+            _first(policy.status(p.skill, own).is_mastered for own in p.levels) for p in practices
         ]
 
     rivals = {
@@ -76,29 +72,33 @@ def compare(
     theirs = {rival: _described(practices, calls) for rival, calls in rivals.items()}
     for rival, described in theirs.items():
         report(f"{name}: right after {rival}", *described)
-    for fewest in FEWEST:
-        usual = ours(0.0, fewest)
-        report(f"  after `mastered`, with MASTERY_ANSWERS={fewest}", *_described(practices, usual))
-        for rival, calls in rivals.items():
-            gain = _gain_at_equal_attempts(practices, usual, calls)
-            report(f"    gain over {rival}, between calls at the same attempt", gain, least=0)
-            low, high = -1.0, 2.0
-            for _ in range(8):  # ends on the side where ours practises no more than theirs
-                middle = (low + high) / 2
-                longer = _practised(practices, ours(middle, fewest)) > _practised(practices, calls)
-                low, high = (middle, high) if longer else (low, middle)
-            right, detail = _described(practices, ours(high, fewest))
-            threshold = 1 / (1 + np.exp(high - logit(room.settings.mastery_threshold)))
-            words = f"    gain over {rival}, at as much practice in all"
-            report(words, right - theirs[rival][0], f"{detail}; threshold {threshold:.2f}", least=0)
+    report("  after `mastered`", *_described(practices, usual := ours()))
+    for rival, calls in rivals.items():
+        gain = _gain_at_equal_attempts(practices, usual, calls)
+        report(f"    gain over {rival}, between calls at the same attempt", gain, least=0)
+    report(
+        "  share of mastered skills with a mastery under 0.5",
+        *_contradicted(room, students),
+        most=0.03,
+    )
+
+
+def _contradicted(room: Classroom, students: list[list[StoredAnswer]]) -> tuple[float, str]:
+    """Asks just after each student's last answer."""
+    scorer, chances = MasteryScorer(room.predictor, room.catalogue, room.catalogue.skills), []
+    for answers in students:
+        state = advance(StudentState(), answers, room.model, room.predictor.state_settings)
+        found = scorer.score(state, room.policy(answers[-1].timestamp or 0))
+        chances += [s["mastery"] for s in found if s["status"] == "mastered"]
+    return np.mean(np.array(chances) < 0.5), f"of {len(chances):,}"
 
 
 def _practices(room: Classroom, answers: list[StoredAnswer]) -> list[Practice]:
-    found: dict[str, Practice] = {}
+    found: dict[SkillId, Practice] = {}
     state = StudentState()
     for answer in answers:
         state = room.advanced(state, answer)
-        for skill in set(room.catalogue[answer.item_id].skills or ()):
+        for skill in room.catalogue[answer.item_id].skill_ids:
             practice = found.setdefault(skill, Practice(skill, [], []))
             practice.correct.append(answer.correct)
             practice.levels.append(levels_in(state, [skill])[skill])
@@ -135,13 +135,13 @@ def _gain_at_equal_attempts(practices: list[Practice], ours: list[int], theirs: 
     return float(np.average(gains, weights=[min(len(a[n]), len(b[n])) for n in both]))
 
 
-def fit_bkt(room: Classroom) -> dict[str, np.ndarray]:
+def fit_bkt(room: Classroom) -> dict[SkillId, np.ndarray]:
     """Returns the likeliest parameters of each skill, on the training students."""
-    likelihoods: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(BKT_GRID)))
+    likelihoods: dict[SkillId, np.ndarray] = defaultdict(lambda: np.zeros(len(BKT_GRID)))
     for answers in room.earlier:
         outcomes = defaultdict(list)
         for answer in answers:
-            for skill in set(room.catalogue[answer.item_id].skills or ()):
+            for skill in room.catalogue[answer.item_id].skill_ids:
                 outcomes[skill].append(answer.correct)
         for skill, correct in outcomes.items():
             likelihoods[skill] += _grid_likelihoods(np.array(correct), BKT_GRID)

@@ -12,7 +12,7 @@ from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.records import Answer, Item
 from tutortrace.serving.students.cache import Student
 from tutortrace.serving.tutoring.lessons import Lessons
-from tutortrace.serving.tutoring.mastery import MasteryScorer
+from tutortrace.serving.tutoring.mastery import MasteryScorer, representatives
 from tutortrace.serving.tutoring.recommender import nearest_target
 from tutortrace.training.data import learners
 from tutortrace.training.data.learners import NAMES, Learner
@@ -45,7 +45,7 @@ class School:
         self.by_skill = [np.flatnonzero(course.skill == skill) for skill in range(len(NAMES))]
         earlier = [list(self._wander(self.learner(-1 - n))) for n in range(EARLIER_STUDENTS)]
         self.room = Classroom(items, earlier, PREREQUISITES)
-        self.layout = MasteryScorer(self.room.predictor, self.room.catalogue, None).layout
+        self.layout = representatives(self.room.catalogue, sorted(self.room.catalogue.skills))
         self.scored = [*map(int, self.room.catalogue.ids(self.layout.rows))]
 
     def learner(self, number: int) -> Learner:
@@ -102,7 +102,7 @@ class School:
     def covered(self, students: int) -> tuple[np.ndarray, np.ndarray]:
         """Returns whether each interval held the truth, and the answers in its skill."""
         room, rows = self.room, []
-        scorer = MasteryScorer(room.predictor, room.catalogue, None)
+        scorer = MasteryScorer(room.predictor, room.catalogue, room.catalogue.skills)
         for number in range(students):
             learner = self.learner(number)
             strategy = self.fixed_order if number % 2 else self.learn

@@ -109,6 +109,10 @@ class Input(StrEnum):
         "smooth_lag",
         InputSpec(Kind.VECTOR, _timed, width=11, in_paper=False, in_fixed_design=True),
     )
+    MEMORY = (
+        "memory",
+        InputSpec(Kind.VECTOR, _timed, width=17, in_paper=False, in_fixed_design=True),
+    )
 
 
 # One more second can make each of these jump, so only `inputs = "paper"` trains on them.

@@ -2,6 +2,8 @@
 
 ID_LENGTH = 512  # characters; at four bytes each, this still fits a PostgreSQL index entry
 TEXT_LENGTH = 20_000  # characters of an item's text
+RESPONSE_LENGTH = 512  # characters
+HINTS = 10_000  # before one answer
 SKILLS = 32  # of one item
 PARTS = 100  # of one item
 FEATURES = 200  # of one item, or of one part

@@ -70,6 +70,12 @@ Moment = Annotated[
     BeforeValidator(_moment, json_schema_input_type=str | int),
     PlainSerializer(clock.to_iso, return_type=str, when_used="json"),
 ]
+Response = Annotated[
+    str,
+    StringConstraints(max_length=limits.RESPONSE_LENGTH),
+    AfterValidator(_without_nul),
+    BeforeValidator(_digits, json_schema_input_type=str | int),
+]
 FeatureValue = Annotated[StrictFloat, Field(allow_inf_nan=False)] | Text | bool
 Part = Annotated[dict[Id, FeatureValue], Field(max_length=limits.FEATURES)]
 
@@ -141,6 +147,13 @@ class Interaction(Strict):
     event_id: Id | None = Field(
         None, description="The sender's key, unique per student. A resend stores nothing."
     )
+    response: Response | None = Field(None, description="The option chosen.")
+    hints: Annotated[int, Field(ge=0, le=limits.HINTS, strict=True)] | None = Field(
+        None, description="How many were shown first."
+    )
+    rating: Annotated[int, Field(ge=1, le=4, strict=True)] | None = Field(
+        None, description="A flashcard's button: 1 Again, 2 Hard, 3 Good, 4 Easy."
+    )
 
 
 class Answer(NamedTuple):
@@ -155,10 +168,20 @@ class Answer(NamedTuple):
     saw_explanation: bool | None = None
     group_id: str | None = None
     event_id: str | None = None
+    response: str | None = None
+    hints: int | None = None
+    rating: int | None = None
 
     @classmethod
     def of(cls, interaction: Interaction) -> "Answer":
         return cls(*(getattr(interaction, name) for name in cls._fields))
+
+
+class SkillId(NamedTuple):
+    """One name in two courses is two skills."""
+
+    course: str  # empty for the course that items without one share
+    name: str
 
 
 class Item(Strict):
@@ -176,6 +199,17 @@ class Item(Strict):
     features: Annotated[dict[Id, FeatureValue | None], Field(max_length=limits.FEATURES)] | None = (
         Field(None, description="Numbers and categories. They merge by name.")
     )
+    course: Id | None = Field(
+        None, description="Answers in one course say nothing about the student in another."
+    )
+
+    @property
+    def skill_ids(self) -> list[SkillId]:
+        return [SkillId(self.course or "", name) for name in dict.fromkeys(self.skills or ())]
+
+    def in_course(self, name: str) -> str:
+        """Returns a tag's name, made distinct from the same name in other courses."""
+        return f"{self.course}\0{name}" if self.course else name
 
     @property
     def retired(self) -> bool:
@@ -184,7 +218,7 @@ class Item(Strict):
     @property
     def tags(self) -> tuple[object, ...]:
         """The fields that the state of a student who has answered the item depends on."""
-        return self.skills or None, self.topic, self.bundle
+        return self.skills or None, self.topic, self.bundle, self.course
 
     def updated(self, update: "Item") -> "Item":
         """This item with the fields that `update` sets."""

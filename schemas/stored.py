@@ -36,11 +36,14 @@ class StoredAnswer(NamedTuple):
     shown_at: int | None
     saw_explanation: bool | None
     group_id: str | None
+    score: float | None
+    hints: int | None
+    rating: int | None
     estimate: bytes | None  # the live model's, from when the answer arrived
 
     @classmethod
     def of(cls, answer: Answer, estimate: bytes | None = None) -> "StoredAnswer":
-        return cls._make((*answer[:2], *answer[3:8], estimate))
+        return cls._make((*answer[:2], *answer[3:8], answer.score, *answer[-2:], estimate))
 
 
 AnyAnswer = Answer | StoredAnswer
@@ -60,3 +63,4 @@ class StoredItem(NamedTuple):
     item: Item
     revision: int  # of the catalogue, when the item last changed
     tag_revision: int  # likewise, when its `tags` last did
+    voided_at: int = 0  # when its answers were voided, unless they have been brought back

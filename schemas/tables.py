@@ -53,6 +53,9 @@ answers = Table(
     Column("received_at", BigInteger, nullable=False),
     Column("import_id", BigInteger),
     Column("estimate", LargeBinary),  # the live model's, on arrival; null only during an upgrade
+    Column("response", Text),
+    Column("hints", Integer),
+    Column("rating", Integer),
     Index("answers_by_event", "student", "event_id", unique=True),
     Index("answers_in_order", "student", "moment", "id"),
     Index("answers_by_arrival", "received_at"),
@@ -79,6 +82,7 @@ items = Table(
     Column("fields", Text, nullable=False),  # JSON, in which a cleared field is null
     Column("revision", BigInteger, nullable=False, index=True),
     Column("tag_revision", BigInteger, nullable=False),
+    Column("voided_at", BigInteger, nullable=False),
 )
 
 item_evidence = Table(
@@ -92,6 +96,7 @@ item_evidence = Table(
     Column("first_moment", BigInteger, nullable=False),
     Column("shard", BigInteger, nullable=False),  # these two say which write last changed the row
     Column("version", BigInteger, nullable=False),
+    Column("voided", BigInteger, nullable=False),  # answers, which the other columns leave out
     Index("item_evidence_by_write", "shard", "version"),
 )
 

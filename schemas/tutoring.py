@@ -6,7 +6,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from tutortrace.schemas import limits
 from tutortrace.schemas.api import Ahead, Amendment, Ids, Rejected, Shown, example
-from tutortrace.schemas.records import Id, Moment, Score, Strict, Truth
+from tutortrace.schemas.records import Id, Moment, Score, SkillId, Strict, Truth
 
 Status = Literal["unseen", "learning", "struggling", "mastered", "review"]
 Strategy = Literal["target", "learn", "review", "placement"]
@@ -18,14 +18,20 @@ Search = Annotated[Id | None, BeforeValidator(lambda text: text or None)]  # a b
 
 class SkillMastery(BaseModel):
     skill: str
+    course: str | None
+    level: float | None = Field(
+        description="What the student has shown, from 0 to 1. Null if unseen."
+    )
     mastery: float = Field(description="The mean probability over items that stand for the skill.")
     attempts: int
+    items_answered: int = Field(description="Different ones.")
     last_practice: Moment | None = Field(description="Null if there is none, or it has no time.")
     low: float = Field(description="With `high`, a 90% interval for `mastery`.")
     high: float
-    status: Status = Field(description="From the student's own answers in the skill.")
+    status: Status = Field(description="From `level`, and how many answers are behind it.")
+    presumed: bool = Field(description="Whether later skills show that this one is known.")
     review_at: Moment | None = Field(
-        description="When a mastered skill falls due. Null if the data shows no forgetting."
+        description="When a mastered skill falls due. Null without times, or if reviews are off."
     )
 
 
@@ -39,6 +45,7 @@ class MasteryBatch(Strict):
 
     student_ids: list[Id] = Field(max_length=limits.CLASS)
     skills: Ids | None = Field(None, description="Only these.")
+    course: Id | None = Field(None, description="Only skills of this one.")
     at: Ahead | None = Field(None, description="Up to a year ahead; now by default.")
     practised: bool = Field(False, description="Only skills that one of the students has answered.")
 
@@ -54,14 +61,17 @@ class ClassMastery(BaseModel):
 
 
 class MasteryPoint(BaseModel):
-    at: Moment | None = Field(description="Of the answer. Null if it has no time.")
-    mastery: float = Field(description="Just after it.")
+    at: Moment | None = Field(description="Of the answer or group. Null if it has no time.")
+    level: float = Field(description="Just after it.")
+    mastery: float = Field(description="The live model's chance of success, as known then.")
     attempts: int
 
 
 class MasteryHistory(BaseModel):
     model_version: str
-    points: list[MasteryPoint] = Field(description="The latest answers in the skill, oldest first.")
+    points: list[MasteryPoint] = Field(
+        description="The latest, oldest first. A group is one point."
+    )
 
 
 class RecommendRequest(Strict):
@@ -77,6 +87,7 @@ class RecommendRequest(Strict):
     target: Score = Field(0.7, description="The success rate to aim for.")
     skills: Ids | None = Field(None, description="Only items with one of these.")
     topics: Ids | None = Field(None, description="Only items of one of these.")
+    course: Id | None = Field(None, description="Only items of this one.")
     item_ids: Ids | None = Field(None, description="Only these items of the catalogue.")
     exclude: Ids | None = Field(None, description="Never these items.")
     similar_to: Id | None = Field(None, description="Only items like this one.")
@@ -100,6 +111,7 @@ class Recommendation(BaseModel):
         "new_item."
     )
     skill: str | None = Field(description="The skill that it is for. Null if the item has none.")
+    course: str | None
 
 
 class Recommendations(BaseModel):
@@ -109,6 +121,23 @@ class Recommendations(BaseModel):
         description="Null unless `items` is empty: no_items, no_match, all_recent, nothing_due or "
         "all_mastered."
     )
+    placed: bool | None = Field(
+        None,
+        description="For `placement`: whether more of it would not change where `learn` starts.",
+    )
+    stuck: list[str] = Field([], description="For `learn`: the skills that need a teacher.")
+
+
+class Review(BaseModel):
+    skill: str | None = Field(description="Null for a card.")
+    item_id: str | None = Field(description="Of a card, which is an item without skills.")
+    course: str | None
+    review_at: Moment
+
+
+class ReviewPage(BaseModel):
+    reviews: list[Review] = Field(description="The earliest first, future ones too.")
+    next_cursor: str | None
 
 
 class Skill(Strict):
@@ -119,6 +148,11 @@ class Skill(Strict):
     prerequisites: Annotated[list[Id], Field(max_length=limits.PREREQUISITES)] | None = Field(
         None, description="Skills to master first. A list replaces the earlier one."
     )
+    course: Id | None = Field(None, description="Of the skill and of its prerequisites.")
+
+    @property
+    def id(self) -> SkillId:
+        return SkillId(self.course or "", self.skill)
 
 
 class SkillBatch(Strict):

@@ -9,6 +9,7 @@ answers_by_item = Index("answers_by_item", *answers.c["item_id", "void", "moment
 skills = Table(
     "skills",
     metadata,
+    Column("course", Text, primary_key=True),  # empty for a skill without one
     Column("skill", Text, primary_key=True),
     Column("name", Text),
     Column("prerequisites", Text, nullable=False),  # a JSON list

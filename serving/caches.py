@@ -19,6 +19,8 @@ from tutortrace.serving.store.status import StoreStatus
 from tutortrace.serving.students.cache import StudentCache
 from tutortrace.serving.tutoring.placement import Discriminations
 
+STORED_EVIDENCE = np.dtype([*ITEM_EVIDENCE.descr, ("voided", np.int64)])
+
 
 class AddedEvidence(NamedTuple):
     """What a transaction that only adds answers does to the sums."""
@@ -35,7 +37,9 @@ class WorkerCaches:
         self, database: Database, generation: object, predictor: Predictor, capacity_bytes: int
     ) -> None:
         self.database, self.generation, self.predictor = database, generation, predictor
-        self.students = StudentCache(database, predictor.live, predictor.window, capacity_bytes)
+        self.students = StudentCache(
+            database, predictor.live, predictor.state_settings, capacity_bytes
+        )
         self.discriminations = Discriminations(self._item_sample)
         self._shards: dict[int, evidence.Shard] = {}
         self._evidence_version = -1  # the sum of the shards' versions, once they have been read
@@ -86,7 +90,7 @@ class WorkerCaches:
         since = [(shard.id, versions.get(shard.id, 0)) for shard in newer]
         for mark in [None] if self._evidence_version < 0 else since:
             rows = evidence.on_items(connection, mark)
-            sums = np.array([tuple(row[1:]) for row in rows], ITEM_EVIDENCE)
+            sums = np.array([tuple(row[1:]) for row in rows], STORED_EVIDENCE)
             live.set_item_evidence([row[0] for row in rows], sums)
         self._shards |= {shard.id: shard for shard in newer}
         parts = (

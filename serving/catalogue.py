@@ -9,15 +9,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from graphlib import TopologicalSorter
+from typing import TypeVar
 
 import numpy as np
 
-from tutortrace.schemas.records import Item
+from tutortrace.schemas.records import Item, SkillId
 from tutortrace.schemas.stored import StoredItem
 from tutortrace.schemas.tutoring import Skill
 
 UNKNOWN = 0  # the row of every item that is neither catalogued nor answered
 NO_ROWS = np.zeros(0, np.int32)
+
+Name = TypeVar("Name")
 
 
 class ItemRows:
@@ -51,12 +55,12 @@ class ItemRows:
 class SkillItems:
     """Some skills, and items of each, laid end to end."""
 
-    skills: list[str]
+    skills: list[SkillId]
     rows: np.ndarray
     counts: np.ndarray
 
     @classmethod
-    def of(cls, by_skill: dict[str, np.ndarray]) -> "SkillItems":
+    def of(cls, by_skill: dict[SkillId, np.ndarray]) -> "SkillItems":
         counts = np.array([len(rows) for rows in by_skill.values()], np.int64)
         return cls(list(by_skill), np.concatenate([NO_ROWS, *by_skill.values()]), counts)
 
@@ -84,9 +88,11 @@ class Catalogue(Mapping[str, Item]):
     last_tag_revision: int = 0
     active: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
     hashes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
-    skills: dict[str, np.ndarray] = field(default_factory=dict)  # active rows, ordered by hash
+    voided_at: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    skills: dict[SkillId, np.ndarray] = field(default_factory=dict)  # active rows, ordered by hash
+    courses: dict[str, np.ndarray] = field(default_factory=dict)  # of the items that name one
     topics: dict[str, np.ndarray] = field(default_factory=dict)
-    declared_skills: dict[str, Skill] = field(default_factory=dict)
+    declared_skills: dict[SkillId, Skill] = field(default_factory=dict)
 
     def __getitem__(self, item_id: str) -> Item:
         if item := self.item(self.rows.of(item_id)):
@@ -108,8 +114,9 @@ class Catalogue(Mapping[str, Item]):
         for item in items:
             old = self.get(item.item_id)
             retagged = item.tags != (old or Item(item_id=item.item_id)).tags
-            earlier = int(self.tag_revisions[self.rows.of(item.item_id)]) if old else 0
-            stored.append(StoredItem(item, revision, revision if retagged else earlier))
+            row = self.rows.of(item.item_id)
+            earlier, voided_at = (self.tag_revisions[row], self.voided_at[row]) if old else (0, 0)
+            stored.append(StoredItem(item, revision, revision if retagged else earlier, voided_at))
         return self.updated(revision, stored)
 
     def updated(
@@ -129,8 +136,8 @@ class Catalogue(Mapping[str, Item]):
             return new
 
         def regrouped(
-            groups: dict[str, np.ndarray], names: Callable[[Item], Iterable[str]]
-        ) -> dict[str, np.ndarray]:
+            groups: dict[Name, np.ndarray], names: Callable[[Item], Iterable[Name]]
+        ) -> dict[Name, np.ndarray]:
             groups = dict(groups)
             for name, left in _grouped(changed, self.item, names).items():
                 groups[name] = np.setdiff1d(groups[name], left, assume_unique=True)
@@ -151,9 +158,11 @@ class Catalogue(Mapping[str, Item]):
             last_tag_revision=max([self.last_tag_revision, *tag_revisions]),
             active=column(self.active, [not entry.item.retired for entry in stored]),
             hashes=hashes,
-            skills=regrouped(self.skills, lambda item: set(item.skills or ())),
+            voided_at=column(self.voided_at, [entry.voided_at for entry in stored]),
+            skills=regrouped(self.skills, lambda item: item.skill_ids),
+            courses=regrouped(self.courses, lambda item: [item.course] if item.course else []),
             topics=regrouped(self.topics, lambda item: [item.topic] if item.topic else []),
-            declared_skills=self.declared_skills | {skill.skill: skill for skill in skills},
+            declared_skills=self.declared_skills | {skill.id: skill for skill in skills},
         )
 
     def changed_since(self, revision: int) -> tuple[np.ndarray, list[Item]]:
@@ -166,10 +175,34 @@ class Catalogue(Mapping[str, Item]):
             return NO_ROWS
         return np.flatnonzero(self.tag_revisions > revision)
 
+    def declared(self, skill: SkillId) -> Skill | None:
+        """A course that declares no skill of its own takes those that were declared without one."""
+        course = skill.course if skill.course in self._declaring_courses else ""
+        return self.declared_skills.get(SkillId(course, skill.name))
+
     @cached_property
-    def prerequisites(self) -> dict[str, list[str]]:
-        """Of the skills that have any."""
-        return {n: s.prerequisites for n, s in self.declared_skills.items() if s.prerequisites}
+    def _declaring_courses(self) -> set[str]:
+        return {skill.course for skill in self.declared_skills}
+
+    @cached_property
+    def prerequisites(self) -> dict[SkillId, list[SkillId]]:
+        """Of the skills that have or are one, each after its own prerequisites."""
+        graph: dict[SkillId, list[SkillId]] = {}
+        waiting = list(self.skills) if self.declared_skills else []
+        for skill in waiting:
+            if skill not in graph and (declared := self.declared(skill)) and declared.prerequisites:
+                graph[skill] = [SkillId(skill.course, name) for name in declared.prerequisites]
+                waiting += graph[skill]
+        return {skill: graph.get(skill, []) for skill in TopologicalSorter(graph).static_order()}
+
+    def named_skills(self, names: Iterable[str] | None, course: str | None) -> list[SkillId]:
+        """Returns the skills that have an active item, narrowed by whatever is given."""
+        wanted = None if names is None else set(names)
+        return [
+            skill
+            for skill in self.skills
+            if (wanted is None or skill.name in wanted) and course in (None, skill.course)
+        ]
 
     def ids(self, rows: np.ndarray) -> list[str]:
         return [self.rows.ids[row] for row in rows.tolist()]
@@ -180,16 +213,23 @@ class Catalogue(Mapping[str, Item]):
         mask[rows[rows < len(mask)]] = True
         return mask
 
-    def among(self, skills: Sequence[str] | None, topics: Sequence[str] | None) -> np.ndarray:
-        """Marks the active rows that have one of the skills and one of the topics, where given."""
+    def among(
+        self, skills: Sequence[str] | None, topics: Sequence[str] | None, course: str | None
+    ) -> np.ndarray:
+        """Marks the active rows that have a skill, a topic and the course among those given."""
+        filters = []
+        if skills is not None:
+            filters.append([self.skills[skill] for skill in self.named_skills(skills, course)])
+        if topics is not None:
+            filters.append([self.topics[name] for name in self.topics.keys() & set(topics)])
+        if course is not None:
+            filters.append([self.courses.get(course, NO_ROWS)])
         chosen = self.active
-        for wanted, groups in ((skills, self.skills), (topics, self.topics)):
-            if wanted is not None:
-                rows = [groups[name] for name in groups.keys() & set(wanted)]
-                chosen = chosen & self.mask(np.concatenate([NO_ROWS, *rows]))
+        for rows in filters:
+            chosen = chosen & self.mask(np.concatenate([NO_ROWS, *rows]))
         return chosen
 
-    def skills_among(self, mask: np.ndarray) -> list[str]:
+    def skills_among(self, mask: np.ndarray) -> list[SkillId]:
         """Returns the skills that have one of the marked rows."""
         if mask is self.active:
             return list(self.skills)
@@ -202,8 +242,8 @@ class Catalogue(Mapping[str, Item]):
 
 
 def _grouped(
-    rows: list[int], item_at: Callable[[int], Item | None], names: Callable[[Item], Iterable[str]]
-) -> dict[str, list[int]]:
+    rows: list[int], item_at: Callable[[int], Item | None], names: Callable[[Item], Iterable[Name]]
+) -> dict[Name, list[int]]:
     groups = defaultdict(list)
     for row in rows:
         if (item := item_at(row)) and not item.retired:

@@ -38,15 +38,19 @@ class Settings(BaseSettings):
     hash_emails: bool = False
     """Store a keyed hash in place of a student id that is an email address."""
     mastery_threshold: Chance = 0.85
-    """The chance of success, from the student's own answers, at which a skill is mastered."""
+    """The level at which a skill is mastered."""
     review_threshold: Chance = 0.7
-    """A mastered skill is due for review once that chance has faded to this."""
+    """It stays mastered down to this level, and is due once its chance has faded to this."""
     struggle_threshold: Chance = 0.35
-    """A student whose recent share of right answers in a skill is below this is struggling."""
+    """A student whose level is below this is struggling."""
     mastery_answers: PositiveInt = 3
-    """The fewest right answers behind `mastered`, and the fewest answers behind `struggling`."""
+    """The fewest different items that a student must have right for `mastered`."""
+    reviews: bool = True
+    """Whether skills and cards ever fall due."""
+    retention: Chance = 0.9
+    """The chance of recall at which a card falls due."""
     longest_review_days: Annotated[int, Field(ge=1, le=36_500)] = 180
-    """Where the data shows forgetting, a mastered skill is due after this long at the latest."""
+    """A mastered skill is due after this long at the latest."""
     patience: PositiveInt = 12
     """Answers in one skill without mastery, after which `learn` turns to another for a while."""
     new_item_share: Annotated[float, Field(ge=0, le=1)] = 0.05

@@ -26,8 +26,14 @@ from tutortrace.serving.store.database import Database
 from tutortrace.serving.store.status import StoreStatus
 from tutortrace.serving.store.students import pseudonyms, rows
 from tutortrace.serving.students.cache import Student
-from tutortrace.serving.students.estimating import NO_WINDOW, estimate_request
-from tutortrace.serving.students.state import StudentState, advance, estimate
+from tutortrace.serving.students.estimating import estimate_request
+from tutortrace.serving.students.state import (
+    BELIEFS_ONLY,
+    StateSettings,
+    StudentState,
+    advance,
+    estimate,
+)
 
 READY_SECONDS = 0.1  # that a probe waits for a model that has just been promoted
 
@@ -134,13 +140,13 @@ class Worker:
         return Bundle.parse(registry.files(self.database, version))
 
     def _load(self, version: str, now: StoreStatus, catalogue: Catalogue) -> WorkerCaches:
-        settings = self.settings
+        settings, of_states = self.settings, StateSettings.of(self.settings)
         if version == BASELINE:
-            predictor = Predictor(catalogue.rows)
+            predictor = Predictor(catalogue.rows, of_states)
         else:
             options = settings.device, settings.threads, settings.batching
             loaded = LoadedBundle.load(version, self._bundle(version), *options)
-            predictor = BundlePredictor(catalogue.rows, loaded)
+            predictor = BundlePredictor(catalogue.rows, of_states, loaded)
         predictor.follow(catalogue)
         caches = WorkerCaches(self.database, now.generation, predictor, settings.cache_mb * 2**20)
         caches.catch_up(now)
@@ -151,7 +157,8 @@ def live_caches(database: Database, prior: LivePrior = NO_PRIOR) -> WorkerCaches
     """Returns a private copy of the store's live model, for work that needs no network."""
     with database.connect() as connection:
         now = status.read(connection)
-    caches = WorkerCaches(database, now.generation, Predictor(ItemRows(), prior), capacity_bytes=0)
+    predictor = Predictor(ItemRows(), StateSettings.of(Settings()), prior)
+    caches = WorkerCaches(database, now.generation, predictor, capacity_bytes=0)
     caches.catch_up(now)
     return caches
 
@@ -164,6 +171,6 @@ def warm_kernels() -> None:
     estimate_request(
         model, [[Submission(0, answer)], [Submission(1, answer)]], [StudentState()] * 2
     )
-    state = advance(StudentState(), [StoredAnswer.of(answer)], model, NO_WINDOW)
+    state = advance(StudentState(), [StoredAnswer.of(answer)], model, BELIEFS_ONLY)
     estimate(state, model.rows.find(["q"]), model, 0, "g")
     estimate_items(model.items.tables, model.rows.find(["q"]))

@@ -49,7 +49,7 @@ def sent_by_the_client():
         sent[request.method, path] |= {*request.url.params, *json.loads(request.content or "{}")}
         paged = "limit" in request.url.params and not path.endswith("history")
         if paged and "cursor" not in request.url.params:
-            page = dict.fromkeys(["interactions", "items", "skills", "students"], ())
+            page = dict.fromkeys(["interactions", "items", "skills", "students", "reviews"], ())
             return httpx.Response(200, json=page | {"next_cursor": "more"})
         return httpx.Response(418)
 

@@ -25,6 +25,12 @@ def expected(name):
     return first | own
 
 
+def history_of(api):
+    """Without the fields that came later, which are null."""
+    new = dict.fromkeys(["response", "hints", "rating"]).items()
+    return [dict(found.items() - new) for found in api.history()]
+
+
 def assert_predicts_as_it_did(api, then):
     found = api.predict("ada", *then["item_ids"], at=then["at"])
     assert found == pytest.approx(then["probabilities"], abs=1e-4)
@@ -49,7 +55,7 @@ def test_a_store_of_each_format(site, revision, bundle_name):
     (site.home / "tutortrace.db").write_bytes(stored)
     assert [key["name"] for key in site.json("keys", "list")["keys"]] == ["kept"]
     with Api(site) as api:
-        assert api.history() == then["history"]
+        assert history_of(api) == then["history"]
         assert_predicts_as_it_did(api, then)
         voided, erased = answer(event_id="voided"), answer("erased", timestamp="2024-01-01")
         receipt = api.record(voided, erased)
@@ -76,7 +82,7 @@ def test_an_upgrade_learns_the_stored_answers(store):
     engine.dispose()
     then = expected("bundle-1")
     with Api(store) as upgraded, Api(Site(Path("fresh"))) as fresh:
-        assert upgraded.history() == then["history"]
+        assert history_of(upgraded) == then["history"]
         assert_consistent(upgraded.service)
         store.run("export", "log.csv", "--items", "items.csv")
         Site(Path("fresh")).run("import", "log.csv", "--items", "items.csv")

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.special import logit
 
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.estimates import EASINESS_VARIANCE, LOGIT, SCALE
+from tutortrace.serving.features.estimates import EASINESS_VARIANCE, SCALE
+from tutortrace.serving.features.estimates import logit as live_logit
 from tutortrace.serving.features.items import MISSING
 from tutortrace.serving.inference.network import Catalogue
 from tutortrace.training.components import trained_network
@@ -67,11 +68,8 @@ def calibrate_temporally(
         columns = history.item, history.correct, history.estimates
         pieces.append([c[wanted] for c in (*columns, network.score(history, table, wanted))])
     item, correct, estimates, probability = map(np.concatenate, zip(*pieces, strict=True))
-    own, live = (
-        logit(probability.astype(np.float64).clip(1e-6, 1 - 1e-6)),
-        estimates[:, LOGIT] / SCALE,
-    )
-
+    own = logit(probability.astype(np.float64).clip(1e-6, 1 - 1e-6))
+    live = live_logit(estimates)
     lines = np.column_stack([np.ones(len(live)), live, estimates[:, EASINESS_VARIANCE] / SCALE])
     weights = detrending_weights(own, live, lines)
     correction = own + lines @ weights - live

@@ -134,9 +134,16 @@ class Client:
         return self._call(api.BatchResults, "POST", "predict/batch", body).results
 
     def mastery(
-        self, student_id: str, *, at: int | str | None = None, skill: str | list[str] | None = None
+        self,
+        student_id: str,
+        *,
+        at: int | str | None = None,
+        skill: str | list[str] | None = None,
+        course: str | None = None,
     ) -> Mastery:
-        return self._call(Mastery, "GET", "mastery", student_id=student_id, at=at, skill=skill)
+        return self._call(
+            Mastery, "GET", "mastery", student_id=student_id, at=at, skill=skill, course=course
+        )
 
     def mastery_batch(
         self,
@@ -145,16 +152,30 @@ class Client:
         skills: list[str] | None = None,
         at: int | str | None = None,
         practised: bool | None = None,
+        course: str | None = None,
     ) -> tutoring.ClassMastery:
-        given = _given(skills=skills, at=at, practised=practised)
+        given = _given(skills=skills, at=at, practised=practised, course=course)
         body = tutoring.MasteryBatch(student_ids=list(student_ids), **given)
         return self._call(tutoring.ClassMastery, "POST", "mastery/batch", body)
 
     def mastery_history(
-        self, student_id: str, skill: str, *, limit: int | None = None
+        self, student_id: str, skill: str, *, limit: int | None = None, course: str | None = None
     ) -> tutoring.MasteryHistory:
-        query = {"student_id": student_id, "skill": skill, "limit": limit}
+        query = {"student_id": student_id, "skill": skill, "limit": limit, "course": course}
         return self._call(tutoring.MasteryHistory, "GET", "mastery/history", None, **query)
+
+    def reviews(
+        self,
+        student_id: str,
+        *,
+        course: str | None = None,
+        before: int | str | None = None,
+        page_size: int | None = None,
+    ) -> Iterator[tutoring.Review]:
+        """Yields the student's skills and cards by when they fall due, future ones too."""
+        query = {"student_id": student_id, "course": course, "before": before, "limit": page_size}
+        for page in self._pages(tutoring.ReviewPage, "reviews", **query):
+            yield from page.reviews
 
     def recommend(
         self,
@@ -170,10 +191,16 @@ class Client:
         recent: int | None = None,
         at: int | str | None = None,
         strategy: tutoring.Strategy | None = None,
+        course: str | None = None,
     ) -> Recommendations:
         filters = _given(skills=skills, topics=topics, item_ids=item_ids, exclude=exclude)
         options = _given(
-            target=target, similar_to=similar_to, recent=recent, at=at, strategy=strategy
+            target=target,
+            similar_to=similar_to,
+            recent=recent,
+            at=at,
+            strategy=strategy,
+            course=course,
         )
         body = RecommendRequest(student_id=student_id, k=k, **filters, **options)
         return self._call(Recommendations, "POST", "recommend", body)
@@ -185,8 +212,9 @@ class Client:
         *,
         skill: str | list[str] | None = None,
         topic: str | list[str] | None = None,
+        course: str | None = None,
     ) -> api.Neighbours:
-        query = {"item_id": item_id, "k": k, "skill": skill, "topic": topic}
+        query = {"item_id": item_id, "k": k, "skill": skill, "topic": topic, "course": course}
         return self._call(api.Neighbours, "GET", "items/similar", None, **query)
 
     def similarity(self, pairs: Sequence[tuple[str, str]]) -> api.PairScores:
@@ -200,13 +228,14 @@ class Client:
         page_size: int | None = None,
         search: str | None = None,
         skill: str | None = None,
+        course: str | None = None,
     ) -> Iterator[Item]:
         query = {"item_id": item_id, "search": search, "skill": skill, "limit": page_size}
-        for page in self._pages(api.ItemPage, "items", **query):
+        for page in self._pages(api.ItemPage, "items", course=course, **query):
             yield from page.items
 
-    def skills(self, *, page_size: int | None = None) -> Iterator[Skill]:
-        for page in self._pages(tutoring.SkillPage, "skills", limit=page_size):
+    def skills(self, *, page_size: int | None = None, course: str | None = None) -> Iterator[Skill]:
+        for page in self._pages(tutoring.SkillPage, "skills", limit=page_size, course=course):
             yield from page.skills
 
     def update_items(self, items: Iterable[Item]) -> int:
@@ -234,8 +263,9 @@ class Client:
         item_id: str | None = None,
         flag: tutoring.Flag | None = None,
         page_size: int | None = None,
+        course: str | None = None,
     ) -> Iterator[tutoring.ItemStatistics]:
-        query = {"item_id": item_id, "flag": flag, "limit": page_size}
+        query = {"item_id": item_id, "flag": flag, "limit": page_size, "course": course}
         for page in self._pages(tutoring.ItemStatisticsPage, "items/statistics", **query):
             yield from page.items
 

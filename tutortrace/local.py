@@ -5,6 +5,8 @@ from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
+
 from tutortrace.schemas import clock
 from tutortrace.schemas.api import PredictRequest
 from tutortrace.schemas.errors import NotFoundError, TutorTraceError
@@ -13,13 +15,13 @@ from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.catalogue import Catalogue
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import History, numbered
+from tutortrace.serving.features.recent import shown_moments
 from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.serving.inference.loading import LoadedBundle
 from tutortrace.serving.inference.similarity import VectorIndex
 from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.live.replay import LearningReplay
-from tutortrace.serving.students.estimating import NO_WINDOW
-from tutortrace.serving.students.state import StudentState, advance, estimate
+from tutortrace.serving.students.state import BELIEFS_ONLY, StudentState, advance, estimate
 
 __all__ = ["Interaction", "Item", "LocalModel", "TutorTraceError"]
 
@@ -57,10 +59,23 @@ class LocalModel:
         answers = [StoredAnswer.of(Answer.of(answer)) for answer in history]
         model = self._live.private_copy([*(answer.item_id for answer in answers), *asked.item_ids])
         answers = _learn(model, answers)
-        state = advance(StudentState(), answers, model, NO_WINDOW)
+        state = advance(StudentState(), answers, model, BELIEFS_ONLY)
         live, state = estimate(state, model.rows.find(asked.item_ids), model, moment, group_id)
-        shown = answers[: state.answers]
-        return network.predict(shown, asked.item_ids, self._items, at=moment, live=live).tolist()
+        answers, found = answers[: state.answers], np.empty(len(asked.item_ids))
+        shown = zip(answers, shown_moments(answers), strict=True)
+        answers = [
+            a._replace(shown_at=None if np.isnan(at) else int(at), group_id=None) for a, at in shown
+        ]
+        courses = [self._course(item_id) for item_id in asked.item_ids]
+        for course in set(courses):
+            own = [answer for answer in answers if self._course(answer.item_id) == course]
+            places = [place for place, other in enumerate(courses) if other == course]
+            wanted = [asked.item_ids[place] for place in places]
+            found[places] = network.predict(own, wanted, self._items, at=moment, live=live[places])
+        return found.tolist()
+
+    def _course(self, item_id: str) -> str | None:
+        return self._items[item_id].course if item_id in self._items else None
 
     def similar(self, item_id: str, k: int = 10) -> list[tuple[str, float]]:
         """The nearest items and their scores."""

@@ -1,8 +1,10 @@
-"""Snapshots of a student's whole state, and one revision for items and skills.
+"""Snapshots of a student's whole state, courses, more fields of answers, and counts of voids.
 
 A worker of an earlier release may still be running, and would store answers in its own way. Each of
 its writes of answers or items uses one of the names that change here, and so fails whole.
 """
+
+import time
 
 import sqlalchemy as sa
 from alembic import op
@@ -21,11 +23,16 @@ def upgrade() -> None:
     op.drop_index("item_tallies_by_write")
     op.create_index("item_evidence_by_write", "item_evidence", ["shard", "version"])
 
-    op.add_column(
-        "items", sa.Column("tag_revision", sa.BigInteger, nullable=False, server_default="0")
-    )
-    op.execute("UPDATE state SET last_revision = last_revision + 1")
-    op.execute("UPDATE skills SET revision = (SELECT last_revision FROM state)")
+    for name, kind in (("response", sa.Text), ("hints", sa.Integer), ("rating", sa.Integer)):
+        op.add_column("answers", sa.Column(name, kind))
+    for table, name in (
+        ("items", "tag_revision"),
+        ("items", "voided_at"),
+        ("item_evidence", "voided"),
+    ):
+        op.add_column(table, sa.Column(name, sa.BigInteger, nullable=False, server_default="0"))
+    _count_voids()
+    _give_skills_a_course()
 
     op.drop_table("snapshots")
     student = sa.ForeignKey("students.id", ondelete="CASCADE")
@@ -40,3 +47,36 @@ def upgrade() -> None:
     )
     if op.get_bind().dialect.name == "postgresql":  # compressing these costs more than it saves
         op.execute("ALTER TABLE snapshots ALTER state SET STORAGE EXTERNAL")
+
+
+def _count_voids() -> None:
+    voided = "FROM answers WHERE answers.item_id = item_evidence.item_id AND void = TRUE"
+    earlier = f"(SELECT min(moment) {voided} AND moment < item_evidence.first_moment)"
+    op.execute(
+        f"UPDATE item_evidence SET voided = (SELECT count(*) {voided}), "
+        f"first_moment = coalesce({earlier}, first_moment)"
+    )
+    op.execute(
+        f"UPDATE items SET voided_at = {round(1000 * time.time())} "
+        "WHERE item_id IN (SELECT item_id FROM item_voids JOIN answers ON answers.id = answer)"
+    )
+
+
+def _give_skills_a_course() -> None:
+    """They also take their revision from the same counter as the items."""
+    op.execute("UPDATE state SET last_revision = last_revision + 1")
+    op.execute("CREATE TABLE earlier_skills AS SELECT skill, name, prerequisites FROM skills")
+    op.drop_table("skills")
+    op.create_table(
+        "skills",
+        sa.Column("course", sa.Text, primary_key=True),
+        sa.Column("skill", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text),
+        sa.Column("prerequisites", sa.Text, nullable=False),
+        sa.Column("revision", sa.BigInteger, nullable=False, index=True),
+    )
+    op.execute(
+        "INSERT INTO skills SELECT '', skill, name, prerequisites, last_revision "
+        "FROM earlier_skills CROSS JOIN state"
+    )
+    op.drop_table("earlier_skills")

@@ -1,7 +1,7 @@
 """An estimate: what the live model knew of one student and one item when the item was shown.
 
 It is a row of 16-bit fixed-point numbers. Each stored answer keeps its own, after the number of its
-version, and the network reads them as inputs. So a later version may only add columns at the end.
+version, and the network reads them as inputs. So a column never changes its meaning.
 """
 
 from collections.abc import Sequence
@@ -14,11 +14,13 @@ SCALE = 4096  # units in 1, which leaves a range of -8 to 8
 
 # The part that comes from other students. The rest follows from it and the student's own answers.
 EASINESS, EASINESS_VARIANCE, RELATIVE_EASINESS, PRACTICE_EFFECT = range(4)
-SHARED_WIDTH = 4
-LOGIT, ABILITY, ABILITY_VARIANCE = range(4, 7)
+# What memory adds to a card's logit, that logit before any pause, and the schedule's calibration.
+MEMORY_EFFECT, UNPAUSED_LOGIT, SCHEDULE_SHIFT, SCHEDULE_SLOPE = range(4, 8)
+SHARED_WIDTH = 8
+LOGIT, ABILITY, ABILITY_VARIANCE = range(8, 11)  # this logit leaves out the memory effect
 
 # Then come these columns for each scope: overall, the item, its topic, and the mean of its skills.
-PRACTICE, SCOPES, SCOPE_WIDTH = 7, 4, 11
+PRACTICE, SCOPES, SCOPE_WIDTH = 11, 4, 11
 (
     SEEN,
     LOG_WINS,
@@ -33,15 +35,38 @@ PRACTICE, SCOPES, SCOPE_WIDTH = 7, 4, 11
     LOG_ANSWERS_SINCE,
 ) = range(SCOPE_WIDTH)
 
-# The last two are plain integers.
-ATTEMPT = PRACTICE + SCOPES * SCOPE_WIDTH  # 1 for the student's first answer to the item
-BEFORE_PRIOR = ATTEMPT + 1  # 1 if the bundle that served may have been trained on this answer
-WIDTH = BEFORE_PRIOR + 1
+# The student's memory of the item, all zeros until they have answered it at a known time.
+MEMORY, MEMORY_WIDTH = PRACTICE + SCOPES * SCOPE_WIDTH, 17
+(
+    REVIEWED,
+    RECALL_LOGIT,  # by FSRS, after a day at the least, less the logit of 0.9
+    SAME_DAY,  # falls from 1 to 0 over the first day
+    LOG_STABILITY,
+    DIFFICULTY,
+    FIRST_RATING,
+    LAST_AGAIN,
+    LAST_HARD,
+    LAST_EASY,
+    LOG_REVIEWS,
+    LOG_LAPSES,
+    LAST_REVIEW_FAILED,
+    LOG_REPEATS,  # since the last spaced review
+    LAST_DURATION,  # these two are logs, less that of the student's usual duration
+    RECENT_DURATION,
+    SKILL_SPACED,  # these two are means over the item's skills
+    SKILL_RECALL_LOGIT,
+) = range(MEMORY, MEMORY + MEMORY_WIDTH)
 
-VERSION = 1
+# The last three are plain integers.
+ATTEMPT = MEMORY + MEMORY_WIDTH  # 1 for the student's first answer to the item
+BEFORE_PRIOR = ATTEMPT + 1  # 1 if the bundle that served may have been trained on this answer
+IS_CARD = ATTEMPT + 2  # 1 if the item has no skill
+WIDTH = IS_CARD + 1
+
+VERSION = 2
 DTYPE = np.dtype("<i2")
 _HEADER = np.array(VERSION, DTYPE).tobytes()
-_UNVERSIONED_BYTES = 106  # a store of format 0004 has estimates of version 1, without the header
+_VERSION_1_BYTES = 106  # it has no header, and nothing of memory
 UNLEARNED = _HEADER + bytes(WIDTH * DTYPE.itemsize)  # for an answer that was never estimated
 
 
@@ -54,13 +79,14 @@ def current(estimate: bytes | None) -> bytes:
     """Returns a stored estimate in today's version."""
     if not estimate or len(estimate) == len(UNLEARNED):
         return estimate or UNLEARNED
-    if len(estimate) != _UNVERSIONED_BYTES:
+    if len(estimate) != _VERSION_1_BYTES:
         version = np.frombuffer(estimate, DTYPE, 1)[0]
         message = (
             f"A stored estimate has version {version}, and this release reads up to {VERSION}."
         )
         raise TutorTraceError(f"{message} Upgrade TutorTrace.", code="newer_format")
-    return _HEADER + estimate
+    shared, own, counts = estimate[:8], estimate[8:-4], estimate[-4:]
+    return _HEADER + shared + bytes(8) + own + bytes(2 * MEMORY_WIDTH) + counts + bytes(2)
 
 
 def pack(estimates: np.ndarray) -> list[bytes]:
@@ -69,5 +95,9 @@ def pack(estimates: np.ndarray) -> list[bytes]:
     return rows.view(f"V{len(UNLEARNED)}").ravel().tolist()
 
 
+def logit(estimates: np.ndarray) -> np.ndarray:
+    return estimates[:, LOGIT] / SCALE + estimates[:, MEMORY_EFFECT] / SCALE
+
+
 def probability(estimates: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(estimates[:, LOGIT] / -SCALE))
+    return 1 / (1 + np.exp(-logit(estimates)))

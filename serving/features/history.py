@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 
 import numpy as np
@@ -12,7 +12,14 @@ from tutortrace.serving.features.estimates import unpack
 
 NO_GROUP = -1
 _FIELDS = attrgetter(
-    "item_id", "group_id", "correct", "timestamp", "elapsed_ms", "shown_at", "saw_explanation"
+    "item_id",
+    "group_id",
+    "correct",
+    "timestamp",
+    "elapsed_ms",
+    "shown_at",
+    "saw_explanation",
+    "rating",
 )
 
 
@@ -30,6 +37,7 @@ class History:
     elapsed: np.ndarray
     shown_at: np.ndarray
     explanation: np.ndarray
+    rating: np.ndarray
     group: np.ndarray  # a number for each group_id, or NO_GROUP
     position: np.ndarray  # in the file, or in the order of arrival
     estimates: np.ndarray  # the live model's, with no columns until it has made them
@@ -49,8 +57,8 @@ class History:
         cls, answers: Sequence[AnyAnswer], item_rows: dict[str, int], estimates: np.ndarray
     ) -> "History":
         count = len(answers)
-        columns = zip(*map(_FIELDS, answers), strict=True) if count else [()] * 7
-        item_ids, group_ids, correct, timestamp, elapsed, shown_at, explanation = columns
+        columns = zip(*map(_FIELDS, answers), strict=True) if count else [()] * 8
+        item_ids, group_ids, correct, timestamp, elapsed, shown_at, explanation, rating = columns
         named = [group_id for group_id in dict.fromkeys(group_ids) if group_id is not None]
         groups = {None: NO_GROUP} | {group_id: n for n, group_id in enumerate(named, 1)}
         return cls(
@@ -61,6 +69,7 @@ class History:
             elapsed=_numbers(elapsed),
             shown_at=_numbers(shown_at),
             explanation=_numbers(explanation),
+            rating=_numbers(rating),
             group=np.fromiter(map(groups.__getitem__, group_ids), np.int64, count),
             position=np.arange(count),
             estimates=estimates,
@@ -82,6 +91,19 @@ class History:
 
     def __getitem__(self, rows: slice | np.ndarray) -> "History":
         return History(**{f.name: getattr(self, f.name)[rows] for f in fields(self)})
+
+    def by_course(self, course: np.ndarray) -> tuple["History", np.ndarray]:
+        """Makes each of a student's courses a student, as the network sees them.
+
+        `course` has a number for each answer. Also returns the rows that the new ones came from.
+        """
+        if (course == course[:1]).all():
+            return self, np.arange(len(self))
+        order = np.lexsort((course, self.student_starts()))
+        student, course = self.student[order], course[order]
+        continues = (student[1:] == student[:-1]) & (course[1:] == course[:-1])
+        settled = replace(self, shown_at=self.shown(), group=self.cuts())
+        return replace(settled[order], student=run_starts(continues)), order
 
     def student_starts(self) -> np.ndarray:
         """For each answer, the row of its student's first."""

@@ -27,6 +27,7 @@ ITEM_ROW = np.dtype(
         ("skill_set", np.int32),
         ("skills", np.int32, limits.SKILLS),
         ("keys", np.uint64, 3 + limits.SKILLS),  # overall, item, topic, then each skill
+        ("course", np.uint64),
         ("mean", np.float32),
         ("difficulty", np.float32, Input.DIFFICULTY.spec.width),
     ]
@@ -39,13 +40,12 @@ def tags(item: Item, ordered_skills: bool = False) -> dict[Input, list[str]]:
 
     Without a topic, one skill stands in: the first by name or, with `ordered_skills`, as listed.
     """
-    skills = (
-        list(dict.fromkeys(item.skills or [])) if ordered_skills else sorted({*(item.skills or ())})
-    )
+    skills = [item.in_course(name) for name in dict.fromkeys(item.skills or ())]
+    skills = skills if ordered_skills else sorted(skills)
     return {
         Input.ITEM: [item.item_id],
-        Input.TOPIC: [item.topic] if item.topic else skills[:1],
-        Input.BUNDLE: [item.bundle] if item.bundle else [],
+        Input.TOPIC: [item.in_course(item.topic)] if item.topic else skills[:1],
+        Input.BUNDLE: [item.in_course(item.bundle)] if item.bundle else [],
         Input.SKILL_SET: ["\0".join(sorted(skills))] if skills else [],
         Input.SKILLS: sorted(skills),
     }
@@ -87,6 +87,7 @@ class Vocabulary:
         for name in (Input.ITEM, Input.TOPIC, Input.BUNDLE, Input.SKILL_SET):
             codes = self.codes[name]
             table[name] = [codes.get(t[name][0], MISSING) if t[name] else MISSING for t in tagged]
+        table["course"] = [scope_key("course", item.course or "") for item in items]
         skills, keys = table["skills"], table["keys"]
         for row, t in enumerate(tagged):
             known = [self.codes[Input.SKILLS].get(s, MISSING) for s in t[Input.SKILLS]] or [MISSING]

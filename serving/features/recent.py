@@ -14,18 +14,21 @@ from tutortrace.serving.features.history import NO_GROUP, History, numbered, sho
 from tutortrace.serving.features.summaries import Summary
 
 SPARE = 32  # answers that a window may hold beyond its length, so that few answers shorten it
+HALVING_HINTS = 2  # an answer after so many gets half of its credit
 
 ANSWER_RECORD = np.dtype(
     [
         ("item", "<i4"),  # a row of the table of items
         ("starts_group", "<i4"),
-        *((name, "<f8") for name in ("correct", "timestamp", "elapsed", "explanation", "shown")),
+        ("number", "<i8"),  # among all the student's answers, from 1
+        *((name, "<f8") for name in ("correct", "timestamp", "elapsed", "explanation", "rating")),
+        ("shown", "<f8"),
+        ("credit", "<f8"),
         ("version", estimates.DTYPE),
         ("estimate", estimates.DTYPE, estimates.WIDTH),
-    ],
-    align=True,
+    ]
 )
-_RECORD = struct.Struct(f"<2i5d{ANSWER_RECORD.itemsize - 48}s")  # packs one far sooner than numpy
+_RECORD = struct.Struct(f"<2iq7d{ANSWER_RECORD.itemsize - 72}s")  # packs one far sooner than numpy
 
 
 def shown_moments(answers: Sequence[StoredAnswer]) -> list[float]:
@@ -35,15 +38,28 @@ def shown_moments(answers: Sequence[StoredAnswer]) -> list[float]:
     return History.of(answers, numbered([answer.item_id for answer in answers])).shown().tolist()
 
 
-def to_records(answers: Sequence[StoredAnswer], item_rows: Sequence[int]) -> np.ndarray:
-    """The answers must be whole groups."""
-    packed, earlier_group = [], None
+def credit(answer: StoredAnswer) -> float:
+    """Returns how much the answer shows, from 0 to 1.
+
+    A score of 0 or 1 yields to `correct`, which may have been amended without it.
+    """
+    marks = answer.score if answer.score and answer.score < 1 else float(answer.correct)
+    return marks * HALVING_HINTS / (HALVING_HINTS + (answer.hints or 0))
+
+
+def to_records(
+    answers: Sequence[StoredAnswer], item_rows: Sequence[int], earlier: int = 0
+) -> np.ndarray:
+    """The answers must be whole groups. They follow so many `earlier` ones."""
+    packed: list[bytes] = []
+    earlier_group = None
     for a, row, shown in zip(answers, item_rows, shown_moments(answers), strict=True):
-        given = a.correct, a.timestamp, a.elapsed_ms, a.saw_explanation
-        numbers = [math.nan if value is None else value for value in given]
+        given = a.correct, a.timestamp, a.elapsed_ms, a.saw_explanation, a.rating, shown, credit(a)
+        values = [math.nan if value is None else value for value in given]
         starts_group, earlier_group = a.group_id is None or a.group_id != earlier_group, a.group_id
+        number = earlier + len(packed) + 1
         packed.append(
-            _RECORD.pack(row, starts_group, *numbers, shown, estimates.current(a.estimate))
+            _RECORD.pack(row, starts_group, number, *values, estimates.current(a.estimate))
         )
     return np.frombuffer(b"".join(packed), ANSWER_RECORD)
 
@@ -59,6 +75,7 @@ def to_history(records: np.ndarray) -> History:
         elapsed=records["elapsed"],
         shown_at=records["shown"],
         explanation=records["explanation"],
+        rating=records["rating"],
         group=np.full(len(records), NO_GROUP),
         position=places,
         estimates=records["estimate"],
@@ -81,7 +98,7 @@ class Window(NamedTuple):
 
     @property
     def answers(self) -> int:
-        """The number of all the student's answers."""
+        """The number of all the student's answers in the course."""
         return self.past.count + len(self.data) // ANSWER_RECORD.itemsize
 
     @property

@@ -24,9 +24,14 @@ LAG_KNOTS_MS = 60_000 * np.array([0, 1, 5, 30, 60, 240, 1440, 10_080, 43_200, 52
 LAG_OFFSET_MS = 30_000  # added before the logarithm, which would be too steep in the first seconds
 _LOG_KNOTS = np.log(LAG_KNOTS_MS + LAG_OFFSET_MS)
 _KNOT_GAPS = np.diff(_LOG_KNOTS)
-ESTIMATE_COLUMNS = {
-    Input.LIVE: slice(estimates.PRACTICE),
-    Input.LIVE_PRACTICE: slice(estimates.PRACTICE, estimates.ATTEMPT),
+_LIVE_COLUMNS = [*range(estimates.MEMORY_EFFECT), *range(estimates.LOGIT, estimates.PRACTICE)]
+LIVE_LOGIT, LIVE_EASINESS_VARIANCE = map(
+    _LIVE_COLUMNS.index, (estimates.LOGIT, estimates.EASINESS_VARIANCE)
+)
+ESTIMATE_COLUMNS: dict[Input, slice | list[int]] = {
+    Input.LIVE: _LIVE_COLUMNS,
+    Input.LIVE_PRACTICE: slice(estimates.PRACTICE, estimates.MEMORY),
+    Input.MEMORY: slice(estimates.MEMORY, estimates.ATTEMPT),
 }
 
 
@@ -38,12 +43,14 @@ def tokenise(
     *,
     coarse_lag: bool,
     past: Summary,
+    memory_effect: bool = True,
 ) -> Tokens:
     """One token for each question, with the given inputs only.
 
     `coarse_lag` is for logs that do not say when an item was shown. A short lag there is mostly
     the answer's own duration, so all short lags are alike, and the gap between the two previous
-    answers stands in for the elapsed time.
+    answers stands in for the elapsed time. Bundles before format 3 read the live logit without its
+    `memory_effect`.
     """
 
     last = _rows_before(history, queries, 1)
@@ -81,6 +88,8 @@ def tokenise(
             tokens[name] = trim(table[name]).take(queries.item, axis=0)
         elif name not in tokens:
             tokens[name] = table[name].take(queries.item, axis=0)
+    if memory_effect and Input.LIVE in inputs:
+        tokens[Input.LIVE][:, LIVE_LOGIT] = estimates.logit(queries.estimates)
     return {name: tokens[name] for name in inputs}
 
 

@@ -82,7 +82,13 @@ class TokenisedLog:
 
     @classmethod
     def of(
-        cls, history: History, table: np.ndarray, inputs: Collection[Input], *, coarse_lag: bool
+        cls,
+        history: History,
+        table: np.ndarray,
+        inputs: Collection[Input],
+        *,
+        coarse_lag: bool,
+        memory_effect: bool = True,
     ) -> "TokenisedLog":
         rows, cuts = np.arange(len(history)), history.cuts()
         later = np.flatnonzero(cuts != rows)
@@ -97,7 +103,15 @@ class TokenisedLog:
         candidate_token = rows.copy()
         candidate_token[later] = len(rows) + np.arange(len(later))
         return cls(
-            tokens=tokenise(inputs, history, table, queries, coarse_lag=coarse_lag, past=Summary()),
+            tokens=tokenise(
+                inputs,
+                history,
+                table,
+                queries,
+                coarse_lag=coarse_lag,
+                past=Summary(),
+                memory_effect=memory_effect,
+            ),
             history_token=rows,
             candidate_token=candidate_token,
             cut=cuts,

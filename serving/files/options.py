@@ -80,6 +80,8 @@ class ReadOptions:
     """Each question's maximum, where the file gives none."""
     quiz: str | None = None
     """Tells apart the questions of exports that only number them. By default, the file's name."""
+    course: str | None = None
+    """The course of the items and skills that the files give none."""
     stored_id: Callable[[str], str] | None = None
     """Replaces each student id, where the store keeps pseudonyms."""
     date_order: DateOrder | None = None

@@ -20,6 +20,7 @@ from tutortrace.serving.files.values.names import shortened
 ANSWER_VERBS = ("answered", "responded", "evaluated")
 QUIZZES, COURSES = ("assessment", "quiz"), ("course",)
 CONTAINERS = ("attempt", "module", *QUIZZES, *COURSES)  # activities whose parts are the answers
+WITH_OPTIONS = ("choice", "true-false")  # types of question; any other may have free text
 MOODLE_ATTEMPT = "attempt.php"  # in the id of a quiz attempt
 NAMESPACE = uuid.UUID("5b0c6f0e-6d0b-4f0e-9d55-2f6a3c1e7a41")  # of the ids that we derive
 MILLISECOND = timedelta(milliseconds=1)
@@ -93,6 +94,8 @@ class StatementReader:
         }
         fields = {name: field for name, field in fields.items() if field is not None}
         fields["event_id"] = event_id(given_id) if given_id else self._derived_id(fields, result)
+        if _text(value, "object", "definition", "interactionType") in WITH_OPTIONS:
+            fields["response"] = shortened(_text(result, "response")) or None
         answer = Interaction.model_validate(fields)
         if answer.group_id:  # a longer quiz is cut to the limit of a group
             places = self._group_items.setdefault((answer.student_id, answer.group_id), {})
@@ -273,6 +276,7 @@ def _item(value: dict[str, Any], item_id: str) -> Item:
     fields = {
         "text": text[: limits.TEXT_LENGTH],
         "topic": shortened(next(topics, "")),
+        "course": shortened(next((_text(a, "id") for a in courses), "")),
         "bundle": shortened(next((_text(a, "id") for a in quizzes + parents), "")),
     }
     return Item.model_validate({"item_id": item_id} | {k: v for k, v in fields.items() if v})

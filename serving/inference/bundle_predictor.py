@@ -9,35 +9,36 @@ from tutortrace.schemas.records import Item
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.catalogue import Catalogue, ItemRows, grown
 from tutortrace.serving.features.history import History, numbered
-from tutortrace.serving.features.items import ITEM_ROW
-from tutortrace.serving.features.recent import WindowSettings, to_history
+from tutortrace.serving.features.items import ITEM_ROW, MISSING
+from tutortrace.serving.features.recent import Window, WindowSettings, to_history
 from tutortrace.serving.features.summaries import Summary
 from tutortrace.serving.features.tokens import LOOKBACK
 from tutortrace.serving.inference.loading import LoadedBundle
-from tutortrace.serving.inference.predictor import USUAL_RECENT, Predictor
+from tutortrace.serving.inference.predictor import Predictor
 from tutortrace.serving.inference.similarity import SimilarityIndex, VectorIndex
-from tutortrace.serving.students.state import StudentState, estimate
+from tutortrace.serving.students.state import StateSettings, StudentState, estimate
 
 
 class BundlePredictor(Predictor):
     compares_content = True
 
-    def __init__(self, rows: ItemRows, model: LoadedBundle) -> None:
-        super().__init__(rows, model.live_prior)
+    def __init__(self, rows: ItemRows, settings: StateSettings, model: LoadedBundle) -> None:
+        super().__init__(rows, settings, model.live_prior)
         self.network = network = model.onnx_network
         self.version, self.device = model.version, network.session.device
         self.trained_at, self.training_answers = model.trained_at, model.training_answers
         rows.add(list(self.training_answers))
         self.reach = None if network.reads_summaries else 2 * network.window
-        length = max(network.window + LOOKBACK, USUAL_RECENT)
-        self.window = WindowSettings(length, self._summarise if network.reads_summaries else None)
+        length = max(network.window + LOOKBACK, settings.window.length)
+        window = WindowSettings(length, self._summarise if network.reads_summaries else None)
+        self.state_settings = settings._replace(window=window)
         self._index, self._indexing = VectorIndex(model.encoder, self.catalogue), threading.Lock()
         # The network's columns of the table of items. A row is encoded when it is first needed.
         self._inputs, self._encoded = np.zeros(0, ITEM_ROW), np.zeros(0, bool)
         self._encoding = threading.Lock()
 
     def follow(self, catalogue: Catalogue) -> None:
-        changed = catalogue.retagged_since(self.catalogue.revision)
+        changed, _ = catalogue.changed_since(self.catalogue.revision)
         with self._encoding:
             self._encoded[changed[changed < len(self._encoded)]] = False
             super().follow(catalogue)
@@ -46,7 +47,11 @@ class BundlePredictor(Predictor):
         self, state: StudentState, rows: np.ndarray, *, at: int, group_id: str | None = None
     ) -> np.ndarray:
         live, state = estimate(state, rows, self.live, at, group_id)
-        return self.network.run(state.window, rows, self._item_inputs, at, live)
+        courses, found = self.live.column("course_key", rows), np.empty(len(rows), np.float32)
+        for course in set(courses.tolist()):
+            own, window = courses == course, state.windows.get(course, Window())
+            found[own] = self.network.run(window, rows[own], self._item_inputs, at, live[own])
+        return found
 
     def score(self, histories: Sequence[Sequence[StoredAnswer]], wanted: np.ndarray) -> np.ndarray:
         numbers = numbered([answer.item_id for own in histories for answer in own])
@@ -71,6 +76,10 @@ class BundlePredictor(Predictor):
                 missing = np.unique(rows[~encoded])
                 items = [catalogue.item(r) or Item(item_id=ids[r] or "-") for r in missing.tolist()]
                 self._inputs[missing], self._encoded[missing] = self.network.encode(items), True
+                # What the network learned under a voided item's id is void too.
+                self._inputs["item"][missing[self.live.column("prior_is_void", missing) > 0]] = (
+                    MISSING
+                )
             return self._inputs.take(rows)
 
     def _summarise(self, past: Summary, records: np.ndarray) -> Summary:

@@ -35,6 +35,7 @@ class OnnxNetwork:
     coarse_lag: bool
     vocabulary: Vocabulary
     statistics: Statistics
+    memory_effect: bool = True  # whether the live logit that it corrects includes that
     _batcher: Batcher | None = None
 
     @classmethod
@@ -46,6 +47,7 @@ class OnnxNetwork:
             coarse_lag=bundle.manifest.coarse_lag,
             vocabulary=bundle.vocabulary,
             statistics=bundle.statistics,
+            memory_effect=bundle.manifest.format_version >= 3,
         )
 
     @cached_property
@@ -72,7 +74,7 @@ class OnnxNetwork:
         at: int,
         live: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Does as `run` for a whole history. Without `live`, the items' estimates are zeros."""
+        """Does as `run` for one course's history. Without `live`, the estimates are zeros."""
         numbers = numbered([*(answer.item_id for answer in answers), *item_ids])
         window = Window(to_records(answers, [numbers[a.item_id] for a in answers]).tobytes())
         live = estimates.unpack([None] * len(item_ids)) if live is None else live
@@ -123,6 +125,7 @@ class OnnxNetwork:
             queries,
             coarse_lag=self.coarse_lag,
             past=window.past,
+            memory_effect=self.memory_effect,
         )
         return ModelInput(tokens, candidates, cut - start)
 
@@ -130,14 +133,21 @@ class OnnxNetwork:
         self, history: History, table: np.ndarray, wanted: np.ndarray | None = None
     ) -> np.ndarray:
         """For every answer, or those `wanted`, what `predict` gives when its group is shown."""
-        log = TokenisedLog.of(history, table, self.inputs, coarse_lag=self.coarse_lag)
+        history, order = history.by_course(table["course"][history.item])
+        log = TokenisedLog.of(
+            history,
+            table,
+            self.inputs,
+            coarse_lag=self.coarse_lag,
+            memory_effect=self.memory_effect,
+        )
         probability, served = np.full(len(log), np.nan, np.float32), log.served_windows(self.window)
         if wanted is not None:
-            served = served[np.logical_or.reduceat(wanted, served.first)]
+            served = served[np.logical_or.reduceat(wanted[order], served.first)]
         for windows in served.packs(BATCH_ROWS[self.session.device]):
             batch = log.batch(windows, candidates_only=True)
             inputs = {str(name): v.take(batch.token, axis=0) for name, v in log.tokens.items()}
             rows = batch.answer[:, -batch.cut.shape[1] :]
             real = rows != NO_ANSWER
-            probability[rows[real]] = self.session.run(inputs | {"cut": batch.cut})[real]
+            probability[order[rows[real]]] = self.session.run(inputs | {"cut": batch.cut})[real]
         return probability

@@ -7,16 +7,12 @@ import numpy as np
 from tutortrace.schemas.api import BASELINE
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.stored import StoredAnswer
-from tutortrace.schemas.tutoring import RecommendRequest
 from tutortrace.serving.catalogue import Catalogue, ItemRows
 from tutortrace.serving.features import estimates
-from tutortrace.serving.features.recent import WindowSettings
 from tutortrace.serving.inference.similarity import SimilarityIndex, SkillIndex
 from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.live.prior import NO_PRIOR, LivePrior
-from tutortrace.serving.students.state import StudentState, estimate
-
-USUAL_RECENT = RecommendRequest.model_fields["recent"].default  # answers, which any window holds
+from tutortrace.serving.students.state import StateSettings, StudentState, estimate
 
 
 class Predictor:
@@ -25,19 +21,23 @@ class Predictor:
     version = BASELINE
     device = Device.CPU
     trained_at = 0
-    window = WindowSettings(USUAL_RECENT)
     compares_content = False  # whether a high similarity can rest on more than shared tags
     reach: int | None = 0
     """`score` may be given a history from any multiple of this on, if that leaves this many
     answers before the first wanted one. None: it needs the whole history."""
 
-    def __init__(self, rows: ItemRows, prior: LivePrior = NO_PRIOR) -> None:
+    def __init__(
+        self, rows: ItemRows, settings: StateSettings, prior: LivePrior = NO_PRIOR
+    ) -> None:
+        self.state_settings = settings
         self.live, self.catalogue = LiveModel(prior, rows=rows), Catalogue(rows)
         self.training_answers: dict[str, int] = {}  # by item
 
     def follow(self, catalogue: Catalogue) -> None:
         """Takes in a later revision. Only one thread at a time may call it."""
-        self.live.describe(catalogue.changed_since(self.catalogue.revision)[1])
+        rows, items = catalogue.changed_since(self.catalogue.revision)
+        self.live.describe(items)
+        self.live.set_voided_at(rows, catalogue.voided_at[rows])
         self.catalogue = catalogue
 
     def predict(
@@ -56,6 +56,4 @@ class Predictor:
 
     def support(self, item_ids: Sequence[str]) -> list[int]:
         """Returns the number of answers behind each item's similarity scores."""
-        rows = self.live.rows.find(item_ids)
-        with self.live.tables() as tables:
-            return tables.items["answers"][rows].tolist()
+        return self.live.column("answers", self.live.rows.find(item_ids)).tolist()

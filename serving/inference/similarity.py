@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from tutortrace.schemas.records import Item
+from tutortrace.schemas.records import Item, SkillId
 from tutortrace.serving.catalogue import Catalogue, grown
 from tutortrace.serving.features.content import Lexicon
 from tutortrace.serving.inference.session import OnnxSession
@@ -45,14 +45,14 @@ class SkillIndex:
         return len(first & second) / math.sqrt(len(first) * len(second))
 
     def nearest(self, item_id: str, k: int, among: np.ndarray | None) -> list[tuple[str, float]]:
-        (rows,) = self.catalogue.among(list(self._skills(item_id)), None).nonzero()
+        rows = np.unique(np.concatenate([self.catalogue.skills[s] for s in self._skills(item_id)]))
         rows = rows if among is None else np.intersect1d(rows, np.flatnonzero(among))
         others = (other for other in self.catalogue.ids(rows) if other != item_id)
         return _best(k, ((other, self.score(item_id, other)) for other in others))
 
-    def _skills(self, item_id: str) -> set[str]:
+    def _skills(self, item_id: str) -> set[SkillId]:
         item = self.catalogue.get(item_id)
-        return set(item.skills or ()) if item and not item.retired else set()
+        return set(item.skill_ids) if item and not item.retired else set()
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,8 @@ def rows_of(history: History, item_rows: np.ndarray) -> Rows:
         history.correct.astype(bool),
         np.ascontiguousarray(history.timestamp),
         history.shown(),
+        history.elapsed.astype(np.float32),
+        history.rating.astype(np.float32),
     )
 
 

@@ -1,4 +1,4 @@
-"""Sums of evidence: on each item, and on the practice weights that all students share."""
+"""Sums of evidence: on each item, and on the weights that all students share."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,33 +7,43 @@ import numpy as np
 
 from tutortrace.schemas.tables import NEVER
 from tutortrace.serving.live.kernels import evidence as kernels
-from tutortrace.serving.live.kernels.evidence import WEIGHT_VARIANCE, WEIGHTS
+from tutortrace.serving.live.kernels.evidence import COUNT, SUMS, WEIGHT_VARIANCE, WEIGHTS
 from tutortrace.serving.live.kernels.items import UNIT
+from tutortrace.serving.live.kernels.recall import RECALL_VARIANCE, RECALL_WEIGHTS
 
-_UPPER = np.triu_indices(WEIGHTS)
-_POSITIONS = np.zeros((WEIGHTS, WEIGHTS), np.int64)  # of each cell of the matrix among the sums
-_POSITIONS[_UPPER] = _POSITIONS.T[_UPPER] = np.arange(len(_UPPER[0]))
-_PRIOR_PRECISION = np.eye(WEIGHTS) / WEIGHT_VARIANCE
-_LENGTH = len(_UPPER[0]) + WEIGHTS + 1
+
+def _places(size: int, first: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns where among the sums each cell of a precision is, and each of its shift."""
+    upper, cells = np.triu_indices(size), np.zeros((size, size), np.int64)
+    cells[upper] = cells.T[upper] = first + np.arange(len(upper[0]))
+    return cells, first + len(upper[0]) + np.arange(size)
+
+
+# The practice weights, then the recall weights. Each kind is a regression of its own.
+_KINDS = [
+    (*_places(WEIGHTS, 0), np.eye(WEIGHTS) / WEIGHT_VARIANCE),
+    (*_places(RECALL_WEIGHTS, COUNT + 1), np.eye(RECALL_WEIGHTS) / RECALL_VARIANCE),
+]
 
 ITEM_EVIDENCE = np.dtype([(n, np.int64) for n in ("answers", "precision", "shift", "first_moment")])
 
 
 @dataclass(frozen=True)
 class WeightEvidence:
-    sums: np.ndarray = field(default_factory=lambda: np.zeros(_LENGTH, np.int64))
+    sums: np.ndarray = field(default_factory=lambda: np.zeros(SUMS, np.int64))
     first_moment: int = NEVER
 
     @classmethod
     def from_bytes(cls, data: bytes, first_moment: int) -> "WeightEvidence":
-        return cls(np.frombuffer(data, "<i8"), first_moment) if data else cls()
+        """Sums from before the recall weights end early."""
+        return cls(np.frombuffer(data.ljust(8 * SUMS, b"\0"), "<i8"), first_moment)
 
     def to_bytes(self) -> bytes:
         return self.sums.astype("<i8").tobytes()
 
     @property
     def answers(self) -> int:
-        return int(self.sums[-1])
+        return int(self.sums[COUNT])
 
     def __add__(self, other: "WeightEvidence") -> "WeightEvidence":
         return WeightEvidence(self.sums + other.sums, min(self.first_moment, other.first_moment))
@@ -42,12 +52,17 @@ class WeightEvidence:
         return WeightEvidence(self.sums - other.sums, self.first_moment)
 
     @cached_property
-    def precision(self) -> np.ndarray:
-        return self.sums[_POSITIONS] / UNIT + _PRIOR_PRECISION
-
-    @cached_property
     def weights(self) -> np.ndarray:
-        return np.linalg.solve(self.precision, self.sums[-WEIGHTS - 1 : -1] / UNIT)
+        sums = self.sums / UNIT
+        solved = [
+            np.linalg.solve(sums[cells] + prior, sums[shift]) for cells, shift, prior in _KINDS
+        ]
+        return np.concatenate(solved)
+
+    def covariance(self) -> np.ndarray:
+        practice, recall = (np.linalg.inv(self.sums[c] / UNIT + prior) for c, _, prior in _KINDS)
+        between = np.zeros((WEIGHTS, RECALL_WEIGHTS))
+        return np.block([[practice, between], [between.T, recall]])
 
 
 @dataclass(frozen=True)

@@ -7,22 +7,25 @@ from functools import lru_cache
 
 import numpy as np
 
-from tutortrace.schemas.records import Item
+from tutortrace.schemas.records import Item, SkillId
 from tutortrace.schemas.tables import NEVER
 from tutortrace.serving.catalogue import ItemRows, grown
 from tutortrace.serving.features.items import scope_key
-from tutortrace.serving.live.evidence import ITEM_EVIDENCE
 from tutortrace.serving.live.kernels import items as kernels
 from tutortrace.serving.live.kernels.items import ItemTables
 from tutortrace.serving.live.prior import LivePrior
 
-EVIDENCE_FIELDS = list(ITEM_EVIDENCE.fields or ())
 CATEGORY = math.nan
 
 
 @lru_cache(2**14)
-def skill_key(skill: str) -> int:
-    return scope_key("skills", skill)
+def skill_key(skill: SkillId) -> int:
+    return scope_key("skills", "\0".join(skill))
+
+
+@lru_cache(2**10)
+def course_key(course: str | None) -> int:
+    return scope_key("course", course or "")
 
 
 def item_key(item_id: str) -> int:
@@ -32,7 +35,7 @@ def item_key(item_id: str) -> int:
 def topic_key(item: Item) -> int:
     """Without a topic, items that have the same skills make one."""
     topic = item.topic or "\0".join(sorted(set(item.skills or ())))
-    return scope_key("topic", topic) if topic else 0
+    return scope_key("topic", item.in_course(topic)) if topic else 0
 
 
 class LiveItems:
@@ -42,6 +45,7 @@ class LiveItems:
         self.rows, self._text = rows, prior.text
         self._tags: dict[tuple[object, ...], int] = {("every item",): kernels.EVERY_ITEM}
         self._size = self._links = 0  # in use
+        self.row_of_key: dict[int, int] = {}
         blank = np.zeros(1, kernels.ITEM_ROW), np.zeros(1, kernels.LINK), np.zeros(1, kernels.TAG)
         self._tables = ItemTables(*blank, prior.until)
         trained = rows.add(prior.item_ids)
@@ -57,7 +61,8 @@ class LiveItems:
             self._tables = self._tables._replace(items=grown(self._tables.items, size))
             added = self._tables.items[self._size : size]
             added["key"] = [*map(item_key, self.rows.ids[self._size : size])]
-            added["first_moment"], self._size = NEVER, size
+            self.row_of_key.update(zip(added["key"].tolist(), range(self._size, size), strict=True))
+            added["course_key"], added["first_moment"], self._size = course_key(None), NEVER, size
         return self._tables
 
     def subset(self, item_ids: Sequence[str]) -> "LiveItems":
@@ -67,24 +72,25 @@ class LiveItems:
         chosen = self.rows.find(rows.ids)
         items, tags = self.tables.items.take(chosen), self.tables.tags.copy()
         items["key"] = [*map(item_key, rows.ids)]  # also of those that had no row
-        subset.rows, subset._size = rows, len(rows)
+        subset.rows, subset._size, subset.row_of_key = rows, len(rows), {}
         subset._tables = self.tables._replace(items=items, tags=tags)
         return subset
 
     def describe(self, described: Sequence[Item]) -> None:
-        """Sets the items' skills, topics and features."""
+        """Sets the items' courses, skills, topics and features."""
         rows = self.rows.add([item.item_id for item in described])
         links: list[tuple[int, float]] = []
         layout = []
         for item in described:
-            skills = [(self._tag("skill", s), CATEGORY) for s in sorted(set(item.skills or ()))]
+            skills = [(self._tag("skill", s), CATEGORY) for s in sorted(item.skill_ids)]
             features = list(self._features(item))
-            layout.append((topic_key(item), len(links), len(skills), len(features)))
+            scopes = course_key(item.course), topic_key(item)
+            layout.append((*scopes, len(links), len(skills), len(features)))
             links += skills + features
         if self._links + len(links) > len(self.tables.links):
             self._compact_links(room=len(links))
         items = self.tables.items[rows]
-        items[["topic_key", "links", "skills", "features"]] = layout
+        items[["course_key", "topic_key", "links", "skills", "features"]] = layout
         items["links"] += self._links
         self.tables.links[self._links : self._links + len(links)] = links
         self._links += len(links)
@@ -114,11 +120,12 @@ class LiveItems:
         if name not in self._tags:
             self._tags[name] = number = len(self._tags)
             self._tables = self.tables._replace(tags=grown(self.tables.tags, number + 1))
-            if name[0] == "skill":
-                self.tables.tags["key"][number] = skill_key(str(name[1]))
+            if isinstance(skill := name[-1], SkillId):
+                self.tables.tags["key"][number] = skill_key(skill)
         return self._tags[name]
 
-    def set_evidence(self, rows: np.ndarray, evidence: np.ndarray) -> None:
+    def set_columns(self, rows: np.ndarray, values: np.ndarray) -> None:
+        """`values` has a record for each row, whose fields are those to set."""
         items = self.tables.items.take(rows)
-        items[EVIDENCE_FIELDS] = evidence
+        items[list(values.dtype.names or ())] = values
         kernels.replace_items(self.tables, rows, items)

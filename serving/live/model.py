@@ -2,13 +2,13 @@
 
 import copy
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 
 from tutortrace.schemas.records import Item
-from tutortrace.serving.catalogue import ItemRows
+from tutortrace.serving.catalogue import UNKNOWN, ItemRows
 from tutortrace.serving.live.beliefs import ScopeTable, joined
 from tutortrace.serving.live.evidence import Evidence, WeightEvidence
 from tutortrace.serving.live.items import LiveItems
@@ -44,7 +44,22 @@ class LiveModel:
 
     def set_item_evidence(self, item_ids: Sequence[str], evidence: np.ndarray) -> None:
         with self._lock:
-            self.items.set_evidence(self.rows.add(item_ids), evidence)
+            self.items.set_columns(self.rows.add(item_ids), evidence)
+
+    def set_voided_at(self, rows: np.ndarray, moments: np.ndarray) -> None:
+        """An item that was voided after the prior's time loses what the prior knows of it."""
+        is_void = (moments > max(self.prior.until, 0)).astype([("prior_is_void", np.int64)])
+        with self._lock:
+            self.items.set_columns(rows, is_void)
+
+    def rows_of_keys(self, keys: Iterable[int]) -> list[int]:
+        """A key of an item that this model has not met gives `UNKNOWN`."""
+        with self.tables():
+            return [self.items.row_of_key.get(key, UNKNOWN) for key in keys]
+
+    def column(self, name: str, rows: np.ndarray) -> np.ndarray:
+        with self.tables() as tables:
+            return tables.items[name][rows]
 
     def set_weight_evidence(self, stored: WeightEvidence) -> None:
         """The prior is left out if the store has learned most of the same answers itself."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tutortrace.schemas.records import Item
-from tutortrace.schemas.tables import UNTIMED
+from tutortrace.schemas.tables import NEVER, UNTIMED
 from tutortrace.serving.features.arrays import read_arrays
 from tutortrace.serving.features.content import words
 from tutortrace.serving.live.evidence import Evidence, WeightEvidence
@@ -54,7 +54,9 @@ class LivePrior:
         fields = json.loads(arrays["fields"].tobytes())
         return cls(
             item_ids=fields["item_ids"],
-            evidence=Evidence(arrays["items"], WeightEvidence(arrays["weights"])),
+            evidence=Evidence(
+                arrays["items"], WeightEvidence.from_bytes(arrays["weights"].tobytes(), NEVER)
+            ),
             until=fields["until"],
             text=TextModel(**fields["text"]),
         )

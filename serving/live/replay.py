@@ -1,6 +1,6 @@
 """Replays a whole log through the live model.
 
-The first pass goes by time. Of a large log it keeps only the shared part of each estimate, 8 bytes
+The first pass goes by time. Of a large log it keeps only the shared part of each estimate, 16 bytes
 an answer. The rest is worked out again for a few students at a time, when their answers are read.
 """
 
@@ -90,10 +90,11 @@ class LearningReplay(Replay):
         whole = len(rows.item) * len(estimates.UNLEARNED) <= WHOLE_BYTES
         width = estimates.WIDTH if whole else estimates.SHARED_WIDTH
         found = np.zeros((len(rows.item), width), np.int16)
-        weights, precision = model.weight_evidence.weights.copy(), model.weight_evidence.precision
-        replay(
-            model.items.tables, students, rows, *groups, found, weights, np.linalg.inv(precision)
+        weights, covariance = (
+            model.weight_evidence.weights.copy(),
+            model.weight_evidence.covariance(),
         )
+        replay(model.items.tables, students, rows, *groups, found, weights, covariance)
         return cls(model, item_rows, before, numbers, first_rows, found)
 
     def shared(self, student: np.ndarray) -> np.ndarray:

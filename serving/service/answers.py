@@ -20,6 +20,7 @@ from tutortrace.serving.service.part import ServicePart
 from tutortrace.serving.store.answers import histories, voiding
 from tutortrace.serving.store.answers.deduplication import PendingAnswers
 from tutortrace.serving.store.derived.snapshots import INTERVAL
+from tutortrace.serving.store.items import catalogue
 from tutortrace.serving.store.sql import in_chunks
 from tutortrace.serving.store.students import pages
 from tutortrace.serving.worker import Worker
@@ -127,10 +128,13 @@ class AnswerService(ServicePart):
             with self.database.read() as connection:
                 found = voiding.next_answers(connection, item_id, void, request.before, last)
             if not found:
-                return VoidReceipt(changed=changed)
+                break
             with unit_of_work(self.database, {answer.student_id for answer in found}) as work:
                 changed += work.set_void(item_id, [answer.id for answer in found], void)
             last = found[-1]
+        with self.database.write() as connection:  # a bundle may hold such answers too
+            catalogue.set_voided_at(connection, item_id, clock.now() if void else 0)
+        return VoidReceipt(changed=changed)
 
     def students(self, limit: int, cursor: str | None, search: str | None = None) -> StudentPage:
         """A whole email address finds its student even where addresses are stored as hashes."""

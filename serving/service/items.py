@@ -42,21 +42,28 @@ class ItemService(ServicePart):
         item_id: str | None = None,
         search: str | None = None,
         skill: str | None = None,
+        course: str | None = None,
     ) -> api.ItemPage:
         wanted = None
-        if search or skill:
+        if search or skill or course:
             words = set(fold(search or "").split())
-            wanted = partial(_matches, self.worker.view().catalogue, words, skill)
+            wanted = partial(_matches, self.worker.view().catalogue, words, skill, course)
         with self.database.read() as connection:
             items, following = pages.page(connection, limit, cursor, item_id, wanted, search)
         return api.ItemPage(items=items, next_cursor=following)
 
     def statistics(
-        self, limit: int, cursor: str | None, item_id: str | None = None, flag: Flag | None = None
+        self,
+        limit: int,
+        cursor: str | None,
+        item_id: str | None = None,
+        flag: Flag | None = None,
+        course: str | None = None,
     ) -> ItemStatisticsPage:
         """A page ends early, with a cursor, once it has read its share of answers."""
-        reach, page = limits.PAGE if flag else limit, ItemStatisticsPage(items=[], next_cursor=None)
-        model = self.worker.view().predictor.live
+        reach = limits.PAGE if flag or course else limit
+        view, page = self.worker.view(), ItemStatisticsPage(items=[], next_cursor=None)
+        model = view.predictor.live
         with self.database.read() as connection:
             item_ids = samples.item_ids(connection, reach + 1, cursor, item_id)
             if item_id and not item_ids and not cursor:
@@ -70,7 +77,9 @@ class ItemService(ServicePart):
                     page.next_cursor = item_ids[place - 1]
                     break
                 answers, rights = counts.get(name, (0, 0))
-                if flag and answers < MIN_ANSWERS:
+                if (flag and answers < MIN_ANSWERS) or not _matches(
+                    view.catalogue, set(), None, course, name
+                ):
                     continue
                 rows = samples.of_item(connection, name, SAMPLE) if answers else ()
                 read += len(rows)
@@ -85,9 +94,11 @@ class ItemService(ServicePart):
             return catalogue.everything(connection)
 
 
-def _matches(items: Mapping[str, Item], words: set[str], skill: str | None, item_id: str) -> bool:
+def _matches(
+    items: Mapping[str, Item], words: set[str], skill: str | None, course: str | None, item_id: str
+) -> bool:
     item = items.get(item_id) or Item(item_id=item_id)
-    if skill and skill not in (item.skills or ()):
+    if (skill and skill not in (item.skills or ())) or course not in (None, item.course):
         return False
     text = fold(f"{item_id} {item.text or ''}") if words else ""
     return all(word in text for word in words)

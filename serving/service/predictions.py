@@ -22,11 +22,16 @@ class PredictionService(ServicePart):
         return [_predictions(view, request) for request in requests]
 
     def similar(
-        self, item_id: str, k: int, skills: list[str] | None = None, topics: list[str] | None = None
+        self,
+        item_id: str,
+        k: int,
+        skills: list[str] | None = None,
+        topics: list[str] | None = None,
+        course: str | None = None,
     ) -> api.Neighbours:
         view = self.worker.view()
         require_known(index := view.predictor.similarity(), item_id, "item_id")
-        among = view.catalogue.among(skills, topics) if skills or topics else None
+        among = view.catalogue.among(skills, topics, course) if skills or topics or course else None
         nearest = index.nearest(item_id, k, among)
         own, *supports = view.predictor.support([item_id, *dict(nearest)])
         items = [

@@ -5,14 +5,12 @@ from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.catalogue import Catalogue
-from tutortrace.serving.features.history import visible
-from tutortrace.serving.features.recent import Window, WindowSettings, to_records
-from tutortrace.serving.features.summaries import Summary
 from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.store.answers import histories
 from tutortrace.serving.store.database import Database
@@ -21,7 +19,8 @@ from tutortrace.serving.store.derived.snapshots import INTERVAL, Snapshot
 from tutortrace.serving.store.sql import in_chunks
 from tutortrace.serving.store.students import rows
 from tutortrace.serving.store.students.rows import StudentRow
-from tutortrace.serving.students.state import VERSION, StudentState, advance
+from tutortrace.serving.students.encoding import decode, encode
+from tutortrace.serving.students.state import StateSettings, StudentState, advance, level_history
 
 LONG_HISTORY = 1024  # answers, whose replay takes long enough for other requests to notice
 
@@ -44,9 +43,10 @@ class StudentCache:
     """Threads may share it. It only ever reads the store. The least recently used go first."""
 
     def __init__(
-        self, database: Database, model: LiveModel, window: WindowSettings, capacity_bytes: int
+        self, database: Database, model: LiveModel, settings: StateSettings, capacity_bytes: int
     ) -> None:
-        self._database, self._model, self._window = database, model, window
+        self._database, self._model, self._settings = database, model, settings
+        self._has_snapshots = not settings.window.summarise  # they hold no summary
         self._students: OrderedDict[int, Student] = OrderedDict()
         self._free_bytes, self._lock = capacity_bytes, threading.Lock()
 
@@ -64,7 +64,7 @@ class StudentCache:
             ):
                 newer = histories.latest(connection, row.id, row.answers - held.state.answers)
             else:
-                held, newer = self._resume(connection, row, catalogue)
+                held, newer = self._resume(connection, row, catalogue, row.answers)
         return self.append(held, newer)
 
     def held(self, row: StudentRow, catalogue: Catalogue) -> Student | None:
@@ -89,26 +89,39 @@ class StudentCache:
         """Replays a student from their last true snapshot, and returns those due on the way."""
         with self._database.read() as connection:
             (row,) = rows.by_number(connection, [number]) or [StudentRow()]
-            if row.answers < INTERVAL or self._window.summarise:
+            if row.answers < INTERVAL or not self._has_snapshots:
                 return []
-            student, newer = self._resume(connection, row, catalogue)
+            student, newer = self._resume(connection, row, catalogue, row.answers)
         state, first, taken = student.state, student.state.answers, []
         marks = snapshots.marks(row.answers)
         for mark in (mark for mark in marks if mark > student.snapshot_mark):
             state = self._advance(state, newer[state.answers - first : mark - first])
             whole_groups = state.before_group or state
-            if whole_groups.answers:
-                moment = newer[mark - first - 1].timestamp or UNTIMED
-                key = row.revision, whole_groups.answers, moment, catalogue.revision
-                taken.append(Snapshot(number, mark, *key, VERSION, whole_groups.to_bytes()))
+            if whole_groups.answers > first:
+                last = newer[whole_groups.answers - first - 1]
+                key = (
+                    row.revision,
+                    whole_groups.answers,
+                    last.timestamp or UNTIMED,
+                    catalogue.revision,
+                )
+                data = encode(whole_groups, last.group_id, self._model)
+                taken.append(Snapshot(number, mark, *key, self._settings.version, data))
         rest = newer[state.answers - first :]
         self.append(student._replace(state=state, snapshot_mark=marks[-1]), rest)
         return taken
 
+    def level_history(self, number: int, catalogue: Catalogue, key: int, after: int) -> np.ndarray:
+        """Returns a skill's level after each group, at least from so many answers on."""
+        with self._database.read() as connection:
+            (row,) = rows.by_number(connection, [number]) or [StudentRow()]
+            student, newer = self._resume(connection, row, catalogue, after)
+        return level_history(student.state, newer, key, self._model, self._settings)
+
     def due_for_snapshots(self, catalogue: Catalogue) -> list[int]:
         """Returns the students who have outgrown their snapshots, or whose tags have changed."""
         with self._lock:
-            held = [] if self._window.summarise else [*reversed(self._students.values())]
+            held = [*reversed(self._students.values())] if self._has_snapshots else []
         return [
             student.id
             for student in held
@@ -141,7 +154,7 @@ class StudentCache:
 
     def _advance(self, state: StudentState, answers: Sequence[StoredAnswer]) -> StudentState:
         for chunk in in_chunks(answers, LONG_HISTORY):  # other threads get the model in between
-            state = advance(state, chunk, self._model, self._window)
+            state = advance(state, chunk, self._model, self._settings)
         return state
 
     def _retagged(self, state: StudentState, since: int, catalogue: Catalogue) -> bool:
@@ -151,38 +164,17 @@ class StudentCache:
             return bool(state.beliefs.has(tables.items["key"][retagged]).any())
 
     def _resume(
-        self, connection: sa.Connection, row: StudentRow, catalogue: Catalogue
+        self, connection: sa.Connection, row: StudentRow, catalogue: Catalogue, up_to: int
     ) -> tuple[Student, list[StoredAnswer]]:
-        """Returns the student at their last true snapshot, and the answers after it."""
-        student = Student(row.id, row.revision, catalogue.revision)
-        up_to = 0 if self._window.summarise else row.answers  # snapshots hold no summary
-        while snapshot := snapshots.latest(connection, row, VERSION, up_to):
-            up_to, state = snapshot.mark - 1, StudentState.from_bytes(snapshot.state, Window())
-            if self._retagged(state, snapshot.catalogue_revision, catalogue):
+        """Returns the student at their last true snapshot within `up_to`, and the answers after."""
+        student, version = Student(row.id, row.revision, catalogue.revision), self._settings.version
+        while self._has_snapshots and (found := snapshots.latest(connection, row, version, up_to)):
+            up_to, decoded = found.mark - 1, decode(found.state, self._model)
+            if not decoded or self._retagged(decoded[0], found.catalogue_revision, catalogue):
                 continue
-            earlier, newer = self._read_around(connection, row, snapshot.answers)
+            state, last_group = decoded
+            newer = histories.latest(connection, row.id, row.answers - state.answers)
             # A void or a late answer after a snapshot can make the group before it go on.
-            if earlier[-1].group_id is None or (
-                newer and newer[0].group_id != earlier[-1].group_id
-            ):
-                item_rows = self._model.rows.add([answer.item_id for answer in earlier]).tolist()
-                window = Window(past=Summary(snapshot.answers - len(earlier)))
-                window = window.extended(to_records(earlier, item_rows), self._window)
-                state = state._replace(window=window)
-                return student._replace(state=state, snapshot_mark=snapshot.mark), newer
+            if last_group is None or (newer and newer[0].group_id != last_group):
+                return student._replace(state=state, snapshot_mark=found.mark), newer
         return student, histories.latest(connection, row.id, row.answers)
-
-    def _read_around(
-        self, connection: sa.Connection, row: StudentRow, answers: int
-    ) -> tuple[list[StoredAnswer], list[StoredAnswer]]:
-        """Returns whole groups that fill a window before so many answers, and all that follow."""
-        following, spare = row.answers - answers, 8
-        while True:
-            read = histories.latest(connection, row.id, following + self._window.length + spare)
-            earlier, newer = read[: len(read) - following], read[len(read) - following :]
-            if len(earlier) == answers:
-                return earlier, newer
-            whole = visible(earlier[::-1], earlier[0].group_id)  # the first group may be cut off
-            if whole >= self._window.length:
-                return earlier[-whole:], newer
-            spare *= 8

@@ -10,14 +10,12 @@ from tutortrace.schemas.stored import StoredAnswer, Submission
 from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import History, numbered
-from tutortrace.serving.features.recent import WindowSettings, shown_moments
+from tutortrace.serving.features.recent import shown_moments
 from tutortrace.serving.live.beliefs import ScopeTable
 from tutortrace.serving.live.kernels.students import scope_keys
 from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.live.replay import LearningReplay
-from tutortrace.serving.students.state import StudentState, advance, estimate
-
-NO_WINDOW = WindowSettings(0)
+from tutortrace.serving.students.state import BELIEFS_ONLY, StudentState, advance, estimate
 
 
 def estimate_request(
@@ -38,7 +36,7 @@ def estimate_request(
             given = _estimate_group(model, state, [StoredAnswer.of(sent.answer) for sent in group])
             found |= {sent.place: a.estimate or b"" for sent, a in zip(group, given, strict=True)}
             new = new[len(group) :]
-            state = advance(state, given, model, NO_WINDOW) if new else state
+            state = advance(state, given, model, BELIEFS_ONLY) if new else state
         if new:
             replayed.append(new)
             beliefs.append(_narrowed(model, state.beliefs, new))

@@ -1,6 +1,10 @@
-"""All that predictions and tutoring know of one student, as one value that never changes."""
+"""All that predictions and tutoring know of one student, as one value that never changes.
 
-from collections.abc import Sequence
+Each key in it belongs to one course, and each course has its own window, so courses stay apart.
+"""
+
+import zlib
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,31 +13,60 @@ from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.features.history import visible
 from tutortrace.serving.features.recent import Window, WindowSettings, to_records
 from tutortrace.serving.live.beliefs import NO_BELIEFS, ScopeTable
-from tutortrace.serving.live.kernels.levels import LEVEL, advance_levels
+from tutortrace.serving.live.kernels.levels import (
+    CARD,
+    LEVEL,
+    REPEAT,
+    Thresholds,
+    advance_cards,
+    advance_levels,
+)
 from tutortrace.serving.live.kernels.replay import advance_beliefs
 from tutortrace.serving.live.model import LiveModel
+from tutortrace.serving.settings import Settings
 
-# Raise it with any change to what `to_bytes` holds, or to how answers advance that. Snapshots of
-# another version are passed over.
+# Raise it with any change to what a state holds, or to how answers advance that.
 VERSION = 1
-ANSWER_BYTES = 500
+ANSWER_BYTES = 600
+USUAL_WINDOW = 102  # answers; any preset's network can resume from the snapshots of any other
+
+
+class StateSettings(NamedTuple):
+    window: WindowSettings
+    thresholds: Thresholds
+
+    @classmethod
+    def of(cls, settings: Settings) -> "StateSettings":
+        thresholds = Thresholds(settings.review_threshold, settings.retention)
+        return cls(WindowSettings(USUAL_WINDOW), thresholds)
+
+    @property
+    def version(self) -> int:
+        """Snapshots of another version are passed over."""
+        return zlib.crc32(repr((VERSION, self.window.length, *self.thresholds)).encode()) >> 1
+
+
+BELIEFS_ONLY = StateSettings(WindowSettings(0), Thresholds(0.5, 0.5))  # for estimating alone
 
 
 class StudentState(NamedTuple):
     beliefs: ScopeTable = NO_BELIEFS
     levels: ScopeTable = ScopeTable.empty(LEVEL)
-    window: Window = Window()
+    repeats: ScopeTable = ScopeTable.empty(REPEAT)
+    cards: ScopeTable = ScopeTable.empty(CARD)
+    windows: Mapping[int, Window] = {}  # by the course's key
+    answers: int = 0
     # The trailing answers of a group that may still go on, and the state before them.
     open_group: Sequence[StoredAnswer] = ()
     before_group: "StudentState | None" = None
 
     @property
-    def answers(self) -> int:
-        return self.window.answers
+    def tables(self) -> list[ScopeTable]:
+        return [self.beliefs, self.levels, self.repeats, self.cards]
 
     @property
     def nbytes(self) -> int:
-        own = 1500 + self.beliefs.nbytes + self.levels.nbytes + self.window.nbytes
+        own = 2500 + sum(part.nbytes for part in (*self.tables, *self.windows.values()))
         if self.before_group is None:
             return own
         return own + self.before_group.nbytes + ANSWER_BYTES * len(self.open_group)
@@ -44,44 +77,75 @@ class StudentState(NamedTuple):
             return self.before_group, self.open_group
         return self, ()
 
-    def to_bytes(self) -> bytes:
-        """The window is left out, since it is quick to read from the answers."""
-        counts = np.array([len(self.beliefs.keys), len(self.levels.keys)], "<i8")
-        return b"".join(array.tobytes() for array in (counts, *self.beliefs, *self.levels))
-
-    @classmethod
-    def from_bytes(cls, data: bytes, window: Window) -> "StudentState":
-        offset, tables = 16, []
-        for count, blank in zip(np.frombuffer(data, "<i8", 2), cls()[:2], strict=True):
-            keys = np.frombuffer(data, np.uint64, count, offset)
-            values = np.frombuffer(data, blank.values.dtype, count, offset + keys.nbytes)
-            tables.append(ScopeTable(keys.copy(), values.copy()))  # kernels take no read-only array
-            offset += tables[-1].nbytes
-        return cls(tables[0], tables[1], window)
+    def latest_items(self, count: int) -> np.ndarray:
+        """Returns the rows of the items of up to `USUAL_WINDOW` latest answers, oldest first."""
+        held = [window.records for window in self.windows.values()] or [Window().records]
+        items, numbers = (
+            np.concatenate([own[name] for own in held]) for name in ("item", "number")
+        )
+        latest = np.flatnonzero(numbers > self.answers - count)
+        return items[latest[numbers[latest].argsort()]]
 
 
 def advance(
-    state: StudentState, answers: Sequence[StoredAnswer], model: LiveModel, window: WindowSettings
+    state: StudentState, answers: Sequence[StoredAnswer], model: LiveModel, settings: StateSettings
 ) -> StudentState:
     """Returns the state after further answers, each with the estimate that it was given."""
-
-    def after(before: StudentState, groups: Sequence[StoredAnswer]) -> StudentState:
-        records = to_records(groups, model.rows.add([answer.item_id for answer in groups]).tolist())
-        with model.tables() as tables:
-            beliefs = advance_beliefs(tables, *before.beliefs, records)
-            levels = advance_levels(tables, *before.levels, records, before.answers)
-        longer = before.window.extended(records, window)
-        return StudentState(ScopeTable(*beliefs), ScopeTable(*levels), longer)
-
     if not answers:
         return state
     state, begun = state.without_group(answers[0].group_id)
     answers = [*begun, *answers]
     closed = visible(answers, answers[-1].group_id)
-    state = after(state, answers[:closed]) if closed else StudentState(*state[:3])
+    state = state._replace(open_group=(), before_group=None)
+    if closed:
+        state = _after(state, answers[:closed], model, settings)
     if open_group := answers[closed:]:
-        return after(state, open_group)._replace(open_group=open_group, before_group=state)
+        after = _after(state, open_group, model, settings)
+        return after._replace(open_group=open_group, before_group=state)
     return state
+
+
+def _after(
+    state: StudentState, groups: Sequence[StoredAnswer], model: LiveModel, settings: StateSettings
+) -> StudentState:
+    records, thresholds = _records(state, groups, model), settings.thresholds
+    with model.tables() as tables:
+        beliefs = advance_beliefs(tables, *state.beliefs, records)
+        levels = advance_levels(tables, *state.levels, *state.repeats, records, thresholds)
+        cards = advance_cards(tables, *state.cards, *beliefs, records, thresholds)
+        courses = tables.items["course_key"][records["item"]]
+    windows, met = dict(state.windows), set(courses.tolist())
+    for course in met:
+        own = records if len(met) == 1 else records[courses == course]
+        windows[course] = windows.get(course, Window()).extended(own, settings.window)
+    return StudentState(
+        beliefs=ScopeTable(*beliefs),
+        levels=ScopeTable(*levels[:2]),
+        repeats=ScopeTable(*levels[2:4]),
+        cards=ScopeTable(*cards),
+        windows=windows,
+        answers=state.answers + len(records),
+    )
+
+
+def _records(state: StudentState, groups: Sequence[StoredAnswer], model: LiveModel) -> np.ndarray:
+    rows = model.rows.add([answer.item_id for answer in groups])
+    return to_records(groups, rows.tolist(), state.answers)
+
+
+def level_history(
+    state: StudentState,
+    groups: Sequence[StoredAnswer],
+    skill_key: int,
+    model: LiveModel,
+    settings: StateSettings,
+) -> np.ndarray:
+    """Returns a skill's `LEVEL` after each further group that has an answer in it."""
+    records = _records(state, groups, model)
+    with model.tables() as tables:
+        before = *state.levels, *state.repeats
+        *_, keys, levels = advance_levels(tables, *before, records, settings.thresholds)
+    return levels[keys == skill_key]
 
 
 def estimate(
@@ -91,5 +155,4 @@ def estimate(
     state, hidden = state.without_group(group_id)
     if not hidden:
         return model.predict(state.beliefs, rows, at), state
-    records = to_records(hidden, model.rows.find(answer.item_id for answer in hidden).tolist())
-    return model.predict(state.beliefs, rows, at, records), state
+    return model.predict(state.beliefs, rows, at, _records(state, hidden, model)), state

@@ -1,10 +1,10 @@
 """The items that one request for recommendations may be given. Every strategy starts here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
-from tutortrace.schemas.records import Item
+from tutortrace.schemas.records import Item, SkillId
 from tutortrace.schemas.tutoring import Recommendation, RecommendRequest
 from tutortrace.serving.catalogue import Catalogue
 from tutortrace.serving.inference.predictor import Predictor
@@ -28,7 +28,7 @@ class Candidates:
         self.request, self.student, self.recent, self.at = request, student, recent, at
         self.predictor, self.catalogue = predictor, catalogue
         self._named_skills = set(request.skills or ())
-        allowed = catalogue.among(request.skills, request.topics)
+        allowed = catalogue.among(request.skills, request.topics, request.course)
         if request.exclude:
             allowed = allowed & ~self._mask(request.exclude)
         if request.item_ids is not None:
@@ -57,10 +57,27 @@ class Candidates:
     def predict(self, rows: np.ndarray) -> np.ndarray:
         return self.predictor.predict(self.student.state, rows, at=self.at).astype(np.float64)
 
-    def skills_of(self, item_id: str) -> Sequence[str]:
+    def skills_of(self, item_id: str) -> list[SkillId]:
         """Returns the item's skills, or those of them that the request names."""
-        skills = self.catalogue[item_id].skills or []
-        return [skill for skill in skills if skill in self._named_skills] or skills
+        skills = self.catalogue[item_id].skill_ids
+        return [skill for skill in skills if skill.name in self._named_skills] or skills
+
+    def skills(self) -> set[SkillId]:
+        """Returns those that the request allows, and that have an item to give."""
+        found, named = self.catalogue.skills_among(self.allowed), self._named_skills
+        return {skill for skill in found if not named or skill.name in named}
+
+    def recommendation(
+        self, row: int, probability: float, reason: str, skill: SkillId | None
+    ) -> Recommendation:
+        item = self.catalogue[self.catalogue.rows.ids[row]]
+        return Recommendation(
+            item_id=item.item_id,
+            probability=probability,
+            reason=reason,
+            skill=skill.name if skill else None,
+            course=item.course,
+        )
 
     def repeats(self, item_id: str, chosen: Iterable[Recommendation]) -> bool:
         return any(self._duplicates(item_id, other.item_id) for other in chosen)

@@ -1,110 +1,153 @@
 """Which skill to work on next. It follows from the student's answers, with no session to keep."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from tutortrace.serving.live.kernels.levels import Level
-from tutortrace.serving.tutoring.status import UNSEEN, SkillStatus
+from tutortrace.schemas.records import SkillId
+from tutortrace.serving.live.kernels.levels import BREAK_ANSWERS
+from tutortrace.serving.students.state import StudentState
+from tutortrace.serving.tutoring.knowledge import Knowledge
+from tutortrace.serving.tutoring.status import StatusPolicy, levels_in
 
-PAUSE = 3  # answers on mastered skills, where nothing else can break a long run on one skill
 CHECK_EVERY = 5  # answers between two checks of a prerequisite, while the student struggles
-SECURE = 2.5  # the level, in logits, of a prerequisite that needs no check
+SECURE = 0.92  # the level of a prerequisite that needs no check
 
 
 class Step(NamedTuple):
-    skill: str
+    skill: SkillId
     reason: str
 
 
-@dataclass(frozen=True)
 class LearningPath:
-    skills: set[str]  # that have an item to give
-    answers: int  # all the student's
-    levels: Mapping[str, Level]  # these two are of the skills that the student has practised
-    statuses: Mapping[str, SkillStatus]
-    prerequisites: Mapping[str, Sequence[str]]
-    patience: int
-    easiest_first: Callable[[Sequence[str]], list[str]]
+    def __init__(
+        self,
+        skills: set[SkillId],
+        state: StudentState,
+        policy: StatusPolicy,
+        easiest_first: Callable[[Sequence[SkillId]], list[SkillId]],
+    ) -> None:
+        """`skills` are those that have an item to give."""
+        self.skills, self._state, self._policy = skills, state, policy
+        self._levels, self._easiest_first = levels_in(state, skills), easiest_first
+        self._statuses = policy.statuses(self._levels)
+        self._struggling = {s for s, own in self._statuses.items() if own.status == "struggling"}
 
     def reviews(self) -> list[Step]:
-        """Returns the skills that are due, the most faded first."""
-        due = [(s.level, skill) for skill, s in self.statuses.items() if s.status == "review"]
+        """Returns the skills that are due, the most overdue for their gap first."""
+        due = [
+            (
+                (own.review_at - self._policy.at) / (own.review_at - self._levels[skill].last_time),
+                skill,
+            )
+            for skill, own in self._statuses.items()
+            if own.review_at and own.status == "review"
+        ]
         return [Step(skill, "review") for _, skill in sorted(due)]
+
+    @cached_property
+    def stuck(self) -> set[SkillId]:
+        """The skills that the student still struggles with after a whole round of answers."""
+        patience = self._policy.settings.patience
+        return {skill for skill in self._struggling if self._levels[skill].attempts >= patience}
 
     def lessons(self) -> Iterator[Step]:
         """Yields the skills to learn, the most pressing first. A skill may come twice."""
-        begun = sorted(self._open & self.statuses.keys(), key=lambda s: (self._since(s), s))
+        begun = sorted(self._open & self._levels.keys(), key=lambda s: (self._since(s), s))
         going = [skill for skill in begun if not self._resting(skill)]
-        for skill in going[:1]:
+        # A skill with only right answers, as placement leaves many, only needs confirming.
+        to_teach = [skill for skill in going if not self._is_flawless(skill)]
+        current = to_teach or [skill for skill in going if self._since(skill) < BREAK_ANSWERS]
+        for skill in current[:1]:
             yield from self._toward(skill)
-        yield from (Step(skill, "current_skill") for skill in going if not self._missing(skill))
-        unseen = sorted(self._open - self.statuses.keys())
-        ready = self.easiest_first([skill for skill in unseen if not self._missing(skill)])
+        yield from (Step(skill, "current_skill") for skill in current if not self._missing(skill))
+        unseen = sorted(self._open - self._levels.keys())
+        ready = self._easiest_first([skill for skill in unseen if not self._missing(skill)])
         yield from (Step(skill, "new_skill") for skill in ready)
+        yield from (Step(skill, "current_skill") for skill in going if not self._missing(skill))
         # All that is left is resting, or waits for a skill that is.
         for skill in [*going, *unseen]:
-            if all(map(self._resting, self._missing(skill))):
+            if all(map(self._resting, self._missing(skill))) and not self._is_blocked(skill):
                 yield Step(skill, "current_skill" if skill in going else "change_of_skill")
-        resting = [skill for skill in reversed(begun) if self._resting(skill)]
-        if len(resting) == 1 and self._since(resting[0]) < PAUSE:
-            known = sorted(self.skills - self._open, key=lambda s: (-self._since(s), s))
-            yield from (Step(skill, "change_of_skill") for skill in known)
+        resting = [s for s in reversed(begun) if self._resting(s) and not self._is_blocked(s)]
+        if len(resting) == 1 and self._since(resting[0]) < BREAK_ANSWERS:
+            yield from self.known()
         yield from (Step(skill, "change_of_skill") for skill in resting)
+        yield from (Step(skill, "change_of_skill") for skill in self._longest_ago(self._waiting))
 
-    def _toward(self, skill: str) -> Iterator[Step]:
-        """Yields the skill that was practised last, after any prerequisite that holds it up."""
-        struggling = self._status(skill).status == "struggling"
+    def known(self) -> Iterator[Step]:
+        """Yields the skills that need no teaching, for a change."""
+        return (Step(s, "change_of_skill") for s in self._longest_ago(self.skills - self._open))
+
+    def _toward(self, skill: SkillId) -> Iterator[Step]:
+        """Yields any prerequisite that holds up the skill in progress."""
+        struggling = skill in self._struggling
         reason = "weak_prerequisite" if struggling else "prerequisite"
-        waiting, seen = [skill], {skill}
-        for later in waiting:
-            missing = [earlier for earlier in self._missing(later) if earlier not in seen]
-            seen.update(missing)
-            waiting += sorted(missing, key=lambda s: (self._since(s), s))
-            if later != skill and not self._missing(later) and not self._resting(later):
-                yield Step(later, reason)
+        for earlier in self._all_missing(skill):
+            if not self._missing(earlier) and not self._resting(earlier):
+                yield Step(earlier, reason)
         if struggling and not self._missing(skill):
-            weakest = min(self._needs(skill), key=lambda s: self._status(s).level, default=None)
-            if (
-                weakest
-                and self._status(weakest).level < SECURE
-                and self._since(weakest) >= CHECK_EVERY
-            ):
+            weakest = min(self._needs(skill), key=self._level, default=None)
+            if weakest and self._level(weakest) < SECURE and self._is_due_a_check(weakest):
                 yield Step(weakest, reason)
 
-    def _needs(self, skill: str) -> list[str]:
+    def _needs(self, skill: SkillId) -> list[SkillId]:
         """Returns the prerequisites. One with no item to give stands for its own."""
-        found: list[str] = []
+        found: list[SkillId] = []
         waiting, seen = [skill], set()
         for later in waiting:
-            for earlier in self.prerequisites.get(later, ()):
+            for earlier in self._policy.catalogue.prerequisites.get(later, ()):
                 if earlier not in seen:
                     seen.add(earlier)
                     (found if earlier in self.skills else waiting).append(earlier)
         return found
 
-    def _missing(self, skill: str) -> list[str]:
-        if skill not in self.prerequisites:
-            return []
+    def _missing(self, skill: SkillId) -> list[SkillId]:
         return [earlier for earlier in self._needs(skill) if earlier in self._open]
 
+    def _all_missing(self, skill: SkillId) -> list[SkillId]:
+        """Returns the missing prerequisites, then theirs, and so on."""
+        found, seen = [skill], {skill}
+        for later in found:
+            missing = [earlier for earlier in self._missing(later) if earlier not in seen]
+            seen.update(missing)
+            found += sorted(missing, key=lambda s: (self._since(s), s))
+        return found[1:]
+
+    def _is_blocked(self, skill: SkillId) -> bool:
+        return not self._struggling.isdisjoint(self._all_missing(skill))
+
     @cached_property
-    def _open(self) -> set[str]:
-        known = {skill for skill, s in self.statuses.items() if s.status in ("mastered", "review")}
-        return self.skills - known
+    def _waiting(self) -> set[SkillId]:
+        return {s for s, own in self._levels.items() if self._policy.awaits_occasion(s, own)}
 
-    def _status(self, skill: str) -> SkillStatus:
-        return self.statuses.get(skill, UNSEEN)
+    @cached_property
+    def _open(self) -> set[SkillId]:
+        mastered = {skill for skill, own in self._statuses.items() if own.is_mastered}
+        return (
+            self.skills - mastered - self._waiting - Knowledge(self._state, self._policy).presumed
+        )
 
-    def _since(self, skill: str) -> int:
+    def _level(self, skill: SkillId) -> float:
+        return self._levels[skill].level if skill in self._levels else 0.0
+
+    def _is_flawless(self, skill: SkillId) -> bool:
+        return self._levels[skill].passes == self._levels[skill].attempts
+
+    def _is_due_a_check(self, skill: SkillId) -> bool:
+        return skill not in self._levels or self._since(skill) >= CHECK_EVERY
+
+    def _since(self, skill: SkillId) -> int:
         """Returns the number of answers since the last one in this skill."""
-        own = self.levels.get(skill)
-        return self.answers - (own.last_answer if own else 0)
+        own = self._levels.get(skill)
+        return self._state.answers - (own.last_answer if own else 0)
 
-    def _resting(self, skill: str) -> bool:
+    def _longest_ago(self, skills: set[SkillId]) -> list[SkillId]:
+        return sorted(skills, key=lambda skill: (-self._since(skill), skill))
+
+    def _resting(self, skill: SkillId) -> bool:
         """Each round of answers that ends without mastery is followed by a longer rest."""
-        own = self.levels.get(skill)
-        if own is None or own.attempts % self.patience:
+        own = self._levels.get(skill)
+        if own is None or own.run < self._policy.settings.patience:
             return False
         return self._since(skill) < own.attempts

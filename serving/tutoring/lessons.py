@@ -1,50 +1,40 @@
-"""The strategies `learn` and `review`: items for the skills that the learning path names."""
+"""The strategies `learn` and `review`: items for the path's skills, and the cards that are due."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 
+from tutortrace.schemas.records import SkillId
 from tutortrace.schemas.tutoring import Recommendation
 from tutortrace.serving.catalogue import stable_hashes
 from tutortrace.serving.tutoring.candidates import Candidates
 from tutortrace.serving.tutoring.learning_path import LearningPath, Step
-from tutortrace.serving.tutoring.population import answer_counts
-from tutortrace.serving.tutoring.status import StatusPolicy, levels_in, skill_easiness
+from tutortrace.serving.tutoring.mastery import representatives
+from tutortrace.serving.tutoring.population import answer_counts, item_estimates
+from tutortrace.serving.tutoring.recommender import nearest_target
+from tutortrace.serving.tutoring.reviews import due_cards
+from tutortrace.serving.tutoring.status import StatusPolicy
 
 SHORTLIST = 50  # items of one skill that are scored, beyond the number asked for
 COMPARED = 100  # new skills among which the easiest is taken
 REVIEW_EVERY = 3  # `learn` gives one place in so many to a review, while any is due
 MIXED_COST = 0.3  # added to the distance from the target, for an item of several skills
 NEW_ITEM_ANSWERS = 20  # an item with fewer is new
+JUST_ANSWERED = 2  # latest answers, whose items come again only if no other qualifies
 
 
 class Lessons:
     def __init__(self, candidates: Candidates, policy: StatusPolicy) -> None:
-        self._candidates, self._settings = candidates, policy.settings
-        request, catalogue = candidates.request, candidates.catalogue
-        state = candidates.student.state
-        strict = "recent" in request.model_fields_set
+        self._candidates, self._policy, self._state = candidates, policy, candidates.student.state
+        strict = "recent" in candidates.request.model_fields_set
         self._usable = candidates.fresh if strict else candidates.allowed
         # The path ignores `recent`, so that a prerequisite with no item for now still comes first.
-        skills = set(catalogue.skills_among(candidates.allowed))
-        if request.skills is not None:
-            skills &= set(request.skills)
-        levels = levels_in(state, skills)
-        easiness = self._easiness(levels)
-        self.path = LearningPath(
-            skills=skills,
-            answers=state.answers,
-            levels=levels,
-            statuses={skill: policy.status(own, easiness[skill]) for skill, own in levels.items()},
-            prerequisites=catalogue.prerequisites,
-            patience=self._settings.patience,
-            easiest_first=self._easiest_first,
-        )
+        self.path = LearningPath(candidates.skills(), self._state, policy, self._easiest_first)
 
     def learn(self) -> list[Recommendation]:
-        lessons, reviews = self._items(self.path.lessons()), self._reviews()
-        answers = self._candidates.student.state.answers
+        lessons = self._lessons() if self.path.skills else self._new_cards()
+        reviews, answers = self._reviews(), self._state.answers
         chosen: list[Recommendation] = []
         for place in range(answers, answers + self._candidates.request.k):
             sources = (lessons, reviews) if place % REVIEW_EVERY else (reviews, lessons)
@@ -60,26 +50,59 @@ class Lessons:
         return chosen
 
     def empty_reason(self) -> str:
-        if not self._candidates.allowed.any():
+        is_review = self._candidates.request.strategy == "review"
+        if not self._candidates.allowed.any() or not (is_review or self.path.skills):
             return self._candidates.empty_reason()
-        if self._candidates.request.strategy == "review":
-            return "all_recent" if self.path.reviews() else "nothing_due"
-        return "all_recent" if self.path.reviews() or any(self.path.lessons()) else "all_mastered"
+        if self.path.reviews() or (not is_review and any(self.path.lessons())):
+            return "all_recent"
+        return "nothing_due" if is_review else "all_mastered"
 
     def _distinct(
         self, offered: Iterator[Recommendation], chosen: list[Recommendation]
     ) -> Iterator[Recommendation]:
         return (item for item in offered if not self._candidates.repeats(item.item_id, chosen))
 
+    def _lessons(self) -> Iterator[Recommendation]:
+        """Puts off the items just answered, which keeps a few skills of one item going at once."""
+        latest = self._candidates.catalogue.ids(self._state.latest_items(JUST_ANSWERED))
+        put_off = []
+        for item in self._items(self.path.lessons()):
+            if item.item_id in latest:
+                put_off.append(item)
+            else:
+                yield item
+        yield from (item for item in put_off if item.item_id != latest[-1])
+        if put_off:
+            yield from islice(
+                (i for i in self._items(self.path.known()) if i.item_id != latest[-1]), 1
+            )
+        yield from put_off
+
+    def _new_cards(self) -> Iterator[Recommendation]:
+        """Yields the items that the student has not met, or else any, nearest the target first."""
+        candidates, unmet = self._candidates, self._candidates.fresh.copy()
+        rows = np.flatnonzero(unmet)
+        unmet[rows[self._state.beliefs.has(candidates.predictor.live.column("key", rows))]] = False
+        yield from nearest_target(candidates, unmet)
+        yield from nearest_target(candidates)
+
     def _reviews(self) -> Iterator[Recommendation]:
-        """Yields one item of each skill that is due, then a second of each, and so on."""
-        sources = [self._items(iter([step])) for step in self.path.reviews()]
+        """Yields an item of each skill that is due and a card in turn, round after round."""
+        sources = [self._cards(), *(self._items([step]) for step in self.path.reviews())]
         for source in sources:
             for item in islice(source, 1):
                 sources.append(source)
                 yield item
 
-    def _items(self, steps: Iterator[Step]) -> Iterator[Recommendation]:
+    def _cards(self) -> Iterator[Recommendation]:
+        candidates, usable = self._candidates, self._usable
+        due = due_cards(self._state, candidates.predictor.live, self._policy)
+        offered = (row for row in due if row < len(usable) and usable[row])
+        while rows := list(islice(offered, candidates.request.k)):
+            for row, chance in zip(rows, candidates.predict(np.array(rows, np.int32)), strict=True):
+                yield candidates.recommendation(row, chance, "review", None)
+
+    def _items(self, steps: Iterable[Step]) -> Iterator[Recommendation]:
         given = set()
         for step in steps:
             if step.skill not in given:
@@ -89,7 +112,7 @@ class Lessons:
     def _ranked(self, step: Step) -> Iterator[Recommendation]:
         """Yields a skill's items: those nearest the target, then recent ones, the oldest first."""
         candidates, request = self._candidates, self._candidates.request
-        catalogue = candidates.catalogue
+        catalogue, is_stuck = candidates.catalogue, step.skill in self.path.stuck
         rows = catalogue.skills[step.skill]
         rows = rows[self._usable[rows]]
         fresh = candidates.sample(rows[candidates.fresh[rows]], SHORTLIST + request.k)
@@ -100,39 +123,31 @@ class Lessons:
         if not len(rows):
             return
         probabilities = candidates.predict(rows)
-        distance = np.abs(probabilities[: len(fresh)] - request.target)
-        distance += MIXED_COST * self._has_several_skills(fresh)
+        distance = np.abs(probabilities[: len(fresh)] - (1.0 if is_stuck else request.target))
+        # An answer to an item of several skills says less about each of them.
+        distance += MIXED_COST * (candidates.predictor.live.column("skills", fresh) > 1)
         order = [*np.argsort(distance, kind="stable").tolist(), *range(len(fresh), len(rows))]
-        new = self._new_item(fresh, step.skill)
+        new = None if is_stuck else self._new_item(fresh, step.skill)
         for place in order if new is None else [new, *order]:
-            yield Recommendation(
-                item_id=catalogue.rows.ids[rows[place]],
-                probability=probabilities[place],
-                reason="new_item" if place == new else step.reason,
-                skill=step.skill,
-            )
+            reason = "new_item" if place == new else step.reason
+            yield candidates.recommendation(rows[place], probabilities[place], reason, step.skill)
 
-    def _has_several_skills(self, rows: np.ndarray) -> np.ndarray:
-        """An answer to such an item says less about each of them."""
-        with self._candidates.predictor.live.tables() as tables:
-            return tables.items["skills"][rows] > 1
-
-    def _new_item(self, rows: np.ndarray, skill: str) -> int | None:
+    def _new_item(self, rows: np.ndarray, skill: SkillId) -> int | None:
         """Returns the place of the least answered item, if it is new and this is a turn for one."""
-        student = self._candidates.student
-        draw = stable_hashes([f"{student.id} {student.state.answers} {skill}"])[0] / 2**64
-        if not len(rows) or not student.state.answers or draw >= self._settings.new_item_share:
+        turn = f"{self._candidates.student.id} {self._state.answers} {skill.name}"
+        is_turn = stable_hashes([turn])[0] / 2**64 < self._policy.settings.new_item_share
+        if not (len(rows) and self._state.answers and is_turn):
             return None
         answers = answer_counts(self._candidates.predictor.live, rows)
         return int(answers.argmin()) if answers.min() < NEW_ITEM_ANSWERS else None
 
-    def _easiness(self, skills: Iterable[str]) -> dict[str, float]:
-        return skill_easiness(self._candidates.predictor.live, self._candidates.catalogue, skills)
-
-    def _easiest_first(self, skills: Sequence[str]) -> list[str]:
+    def _easiest_first(self, skills: Sequence[SkillId]) -> list[SkillId]:
         """Before any answers tell skills apart, their order is arbitrary but fixed."""
         catalogue = self._candidates.catalogue
         draws = catalogue.hashes[[catalogue.skills[skill][0] for skill in skills]]
         drawn = [skills[number] for number in np.argsort(draws, kind="stable").tolist()]
-        easiness = self._easiness(drawn[:COMPARED])
-        return sorted(drawn[:COMPARED], key=lambda skill: -easiness[skill]) + drawn[COMPARED:]
+        layout = representatives(catalogue, drawn[:COMPARED])
+        easiness = layout.means(
+            item_estimates(self._candidates.predictor.live, layout.rows).easiness
+        )
+        return [drawn[number] for number in np.argsort(-easiness, kind="stable")] + drawn[COMPARED:]

@@ -10,6 +10,7 @@ import numpy as np
 from tutortrace.schemas.tutoring import Recommendation
 from tutortrace.serving.tutoring.candidates import Candidates
 from tutortrace.serving.tutoring.item_statistics import ItemSample
+from tutortrace.serving.tutoring.knowledge import Knowledge
 from tutortrace.serving.tutoring.population import answer_counts, item_estimates
 from tutortrace.serving.tutoring.status import levels_in
 
@@ -20,6 +21,9 @@ TYPICAL, TYPICAL_PAIRS = 0.3, 30  # the correlation assumed of an item, and how 
 REPEAT_COST = 0.5  # an item is worth 1 / (1 + this * the answers in its skills)
 EASIEST = 0.75  # the chance of success that the most informative item may have
 MAX_CACHED = 20_000  # items
+DOUBT_POWER = 8  # so that doubt about a skill outweighs differences between items
+SETTLED = 0.02  # a skill whose chance of being known is this near 0 or 1 is no longer in doubt
+ANSWERS_PER_SKILL, FEWEST_ANSWERS, MOST_ANSWERS = 2, 10, 40  # after which placement ends anyway
 
 
 class Discriminations:
@@ -43,7 +47,21 @@ class Discriminations:
         return known[1]
 
 
-def placement(candidates: Candidates, discriminations: Discriminations) -> list[Recommendation]:
+def is_placed(candidates: Candidates, knowledge: Knowledge) -> bool:
+    """Whether the answers leave no doubt where `learn` starts, or are as many as it is worth."""
+    skills, state = candidates.skills(), candidates.student.state
+    levels = levels_in(state, skills)
+    answers = sum(own.attempts for own in levels.values()) if skills else state.answers
+    enough = min(max(ANSWERS_PER_SKILL * len(skills), FEWEST_ANSWERS), MOST_ANSWERS)
+    if answers >= enough or not candidates.fresh.any():
+        return True
+    chances = [knowledge.chances.get(skill, 0.5) for skill in skills]
+    return bool(skills) and not any(SETTLED < chance < 1 - SETTLED for chance in chances)
+
+
+def placement(
+    candidates: Candidates, knowledge: Knowledge, discriminations: Discriminations
+) -> list[Recommendation]:
     catalogue, model, k = candidates.catalogue, candidates.predictor.live, candidates.request.k
     rows = candidates.sample(np.flatnonzero(candidates.fresh).astype(np.int32), SHORTLIST)
     rows = rows[np.argsort(catalogue.hashes[rows])]
@@ -53,7 +71,15 @@ def placement(candidates: Candidates, discriminations: Discriminations) -> list[
     information = _information(probability, item_estimates(model, rows).variance)
     skills = [candidates.skills_of(item_id) for item_id in item_ids]
     levels = levels_in(candidates.student.state, {skill for own in skills for skill in own})
-    asked = Counter({skill: own.attempts for skill, own in levels.items()})
+    # Among prerequisites, asking the skill most in doubt halves the places where a student may be.
+    chances = knowledge.chances
+    doubts = {skill: 4 * chance * (1 - chance) for skill, chance in chances.items()}
+    most = max((doubts.get(skill, 0.0) for own in skills for skill in own), default=0.0) or 1.0
+    for place, own in enumerate(skills):
+        information[place] *= (
+            min((doubts.get(s, most) for s in own), default=most) / most
+        ) ** DOUBT_POWER
+    asked = Counter({s: own.attempts for s, own in levels.items() if s not in chances})
 
     def worth(place: int) -> float:
         repeats = sum(asked[skill] for skill in skills[place]) / max(len(skills[place]), 1)
@@ -70,12 +96,7 @@ def placement(candidates: Candidates, discriminations: Discriminations) -> list[
             skill = min(skills[place], key=asked.__getitem__, default=None)
             asked.update(skills[place])
             chosen.append(
-                Recommendation(
-                    item_id=item_ids[place],
-                    probability=probability[place],
-                    reason="placement",
-                    skill=skill,
-                )
+                candidates.recommendation(rows[place], probability[place], "placement", skill)
             )
     return chosen
 

@@ -1,89 +1,77 @@
 """From a student's level in a skill to its status, and to when it is due for review."""
 
-import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from tutortrace.schemas.clock import DAY_MS
+from tutortrace.schemas.records import SkillId
 from tutortrace.schemas.tutoring import Status
-from tutortrace.serving.catalogue import Catalogue, SkillItems
+from tutortrace.serving.catalogue import NO_ROWS, Catalogue
 from tutortrace.serving.live.items import skill_key
-from tutortrace.serving.live.kernels.levels import Level
-from tutortrace.serving.live.model import LiveModel
+from tutortrace.serving.live.kernels.levels import OCCASION_MS, Level
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.students.state import StudentState
-from tutortrace.serving.tutoring.population import item_estimates
 
-HOUR_MS = DAY_MS // 24
-ALLOWANCE = 0.5  # the share of a hard skill's extra difficulty that is not held against a student
-MIN_ANSWERS_TO_STRUGGLE = 3  # even where fewer are enough for mastery
-SHORTEST_REVIEW_MS = 12 * HOUR_MS
-REPRESENTATIVES = 16  # items that stand for a skill
+MIN_ANSWERS_TO_STRUGGLE = 3
+MIN_OCCASIONS = 2  # with a right answer, in a skill that has too few items
 
 
 class SkillStatus(NamedTuple):
     status: Status
     review_at: int | None = None
-    level: float = -math.inf  # the logit that the thresholds apply to, after fading
+
+    @property
+    def is_mastered(self) -> bool:
+        return self.status in ("mastered", "review")
 
 
 UNSEEN = SkillStatus("unseen")
 
 
-def levels_in(state: StudentState, skills: Collection[str]) -> dict[str, Level]:
+def levels_in(state: StudentState, skills: Collection[SkillId]) -> dict[SkillId, Level]:
     """Returns the student's level in those of the skills that they have practised."""
     found = state.levels.of(np.fromiter(map(skill_key, skills), np.uint64, len(skills)))
-    (practised,), names = found["attempts"].nonzero(), list(skills)
+    (practised,), ids = found["attempts"].nonzero(), list(skills)
     levels = map(Level._make, found[practised].tolist())
-    return dict(zip((names[number] for number in practised.tolist()), levels, strict=True))
-
-
-def representatives(
-    catalogue: Catalogue, skills: Iterable[str], count: int = REPRESENTATIVES
-) -> SkillItems:
-    """Returns each skill's items with the lowest hashes, so that the set stays as others come."""
-    return SkillItems.of({skill: catalogue.skills[skill][:count] for skill in skills})
-
-
-def skill_easiness(
-    model: LiveModel, catalogue: Catalogue, skills: Iterable[str]
-) -> dict[str, float]:
-    """Returns the easiness at which each skill is judged."""
-    layout = representatives(catalogue, skills)
-    items = item_estimates(model, layout.rows)
-    extra = np.minimum(layout.means(items.relative), 0)
-    easiness = layout.means(items.easiness) - ALLOWANCE * extra
-    return dict(zip(layout.skills, easiness.tolist(), strict=True))
+    return dict(zip((ids[number] for number in practised.tolist()), levels, strict=True))
 
 
 class StatusPolicy:
-    def __init__(self, settings: Settings, forgetting: float, at: int) -> None:
-        self.settings, self.forgetting, self.at = settings, forgetting, at
-        self._review = logit(settings.review_threshold)
-        self._mastery = logit(settings.mastery_threshold)
+    def __init__(self, settings: Settings, catalogue: Catalogue, at: int) -> None:
+        self.settings, self.catalogue, self.at = settings, catalogue, at
 
-    def status(self, own: Level, easiness: float) -> SkillStatus:
-        settings, level = self.settings, own.level + easiness
-        margin = level - self._review
-        enough = own.attempts >= max(settings.mastery_answers, MIN_ANSWERS_TO_STRUGGLE)
-        if enough and own.recent < settings.struggle_threshold:
-            return SkillStatus("struggling", None, level)
-        if (
-            own.best + easiness < self._mastery
-            or margin < 0
-            or own.rights < settings.mastery_answers
-        ):
-            return SkillStatus("learning", None, level)
-        if not self.forgetting or not own.last_right_time:
-            return SkillStatus("mastered", None, level)
-        longest = settings.longest_review_days * DAY_MS
-        lasts = HOUR_MS * math.expm1(min(margin / self.forgetting, math.log1p(longest / HOUR_MS)))
-        review_at = own.last_right_time + round(max(lasts, SHORTEST_REVIEW_MS))
-        level -= self.forgetting * math.log1p(max(self.at - own.last_right_time, 0) / HOUR_MS)
-        return SkillStatus("review" if self.at >= review_at else "mastered", review_at, level)
+    def statuses(self, levels: Mapping[SkillId, Level]) -> dict[SkillId, SkillStatus]:
+        return {skill: self.status(skill, own) for skill, own in levels.items()}
 
+    def status(self, skill: SkillId, own: Level) -> SkillStatus:
+        settings = self.settings
+        if own.attempts >= MIN_ANSWERS_TO_STRUGGLE and own.level < settings.struggle_threshold:
+            return SkillStatus("struggling")
+        if own.best < settings.mastery_threshold or not self._has_evidence(skill, own):
+            return SkillStatus("learning")
+        if not settings.reviews or not own.last_time:
+            return SkillStatus("mastered")
+        review_at = own.last_time + min(own.gap, settings.longest_review_days * DAY_MS)
+        return SkillStatus("review" if self.at >= review_at else "mastered", review_at)
 
-def logit(probability: float) -> float:
-    return math.log(probability / (1 - probability))
+    def awaits_occasion(self, skill: SkillId, own: Level) -> bool:
+        """Whether all that the skill lacks is a right answer on another occasion."""
+        return (
+            own.best >= self.settings.mastery_threshold
+            and self._has_few_items(skill)
+            and not self._has_evidence(skill, own)
+            and self.at < own.last_occasion + OCCASION_MS
+        )
+
+    def _has_evidence(self, skill: SkillId, own: Level) -> bool:
+        needed = self.settings.mastery_answers
+        if own.items_passed >= needed:
+            return True
+        return (
+            own.passes >= needed and own.occasions >= MIN_OCCASIONS and self._has_few_items(skill)
+        )
+
+    def _has_few_items(self, skill: SkillId) -> bool:
+        return len(self.catalogue.skills.get(skill, NO_ROWS)) < self.settings.mastery_answers

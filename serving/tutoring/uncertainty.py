@@ -1,6 +1,6 @@
-"""How uncertain a student's level in a skill is, as the answers of all students show it.
+"""How uncertain a student's ability in a skill is, as the answers of all students show it.
 
-By Bayes' rule, the variance of a level is about how far one more answer would move it: the logit
+By Bayes' rule, the variance of an ability is about how far one more answer would move it: the logit
 after a right answer, less that after a wrong one. The live model has learned that step from the
 data. It stays large where students learn in leaps, and shrinks quickly where they never change.
 """
@@ -12,7 +12,7 @@ from tutortrace.serving.catalogue import SkillItems
 from tutortrace.serving.features import estimates as column
 from tutortrace.serving.live.items import skill_key
 from tutortrace.serving.live.kernels import students as kernels
-from tutortrace.serving.live.kernels.evidence import FIRST_PRACTICE_WEIGHT
+from tutortrace.serving.live.kernels.evidence import FIRST_PRACTICE_WEIGHT, WEIGHTS
 from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.students.state import StudentState
 
@@ -31,20 +31,20 @@ STEPS = {
 }
 
 
-class LevelVariance:
+class AbilityVariance:
     """Of some skills. It holds what does not depend on the student."""
 
     def __init__(self, model: LiveModel, layout: SkillItems) -> None:
         with model.tables() as tables:
             items = tables.items.take(layout.rows)
-        weights = model.weight_evidence.weights[FIRST_PRACTICE_WEIGHT:]
+        weights = model.weight_evidence.weights[FIRST_PRACTICE_WEIGHT:WEIGHTS]
         # (columns, scopes, 1)
         self._weights = weights.reshape(column.SCOPES, column.SCOPE_WIDTH)[SCOPES].T[:, :, None]
         self._moving_averages = sum(step * self._weights[place] for place, step in STEPS.items())
         # The topic of a skill's first item stands for all of them.
         topics, ones = items["topic_key"][layout.starts], np.ones(len(layout.skills))
         skills = np.array([*map(skill_key, layout.skills)], np.uint64)
-        self._keys = np.concatenate([np.full_like(skills, kernels.OVERALL_KEY), topics, skills])
+        self._keys = np.concatenate([items["course_key"][layout.starts], topics, skills])
         in_topic = layout.means(1.0 * (items["topic_key"] == np.repeat(topics, layout.counts)))
         in_skill = layout.means(1 / np.maximum(items["skills"], 1))
         self._shares = np.stack([ones, in_topic, in_skill])  # (scopes, skills)

@@ -43,7 +43,10 @@ def relearn(
     and their evidence together, so a kill or a concurrent write leaves the store consistent.
     """
     with database.read() as connection:
-        model = LiveModel(prior, list(catalogue.everything(connection).values()))
+        items = catalogue.changed_since(connection, 0)
+        model = LiveModel(prior, [entry.item for entry in items])
+        catalogued = model.rows.find(entry.item.item_id for entry in items)
+        model.set_voided_at(catalogued, np.array([entry.voided_at for entry in items]))
         item_ids = [row[0] for row in evidence.on_items(connection)]
         numbers, students = numbered(item_ids), rows.with_answers(connection)
         parts = list(_parts(students))

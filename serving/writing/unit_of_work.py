@@ -1,5 +1,6 @@
 """The one way to change answers: a transaction that keeps all that follows from them in step."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -43,6 +44,7 @@ class UnitOfWork:
             self.status = status.read(connection)._replace(students=locked)
         self._added: list[Outcome] = []
         self._removed: list[Outcome] = []
+        self._voided = Counter[str]()
         self._emptied: set[int] = set()
         self.revised: dict[int, int] = {}  # students, each with the moment of their first change
         self.added_evidence: AddedEvidence | None = None
@@ -85,6 +87,7 @@ class UnitOfWork:
         student = self.status.students[student_id].id
         removed = recording.delete(self.connection, student, import_id)
         self._revise(Change(removed=recording.outcomes(removed)))
+        self._voided.subtract(answer.item_id for answer in removed if answer.void)
         if not recording.exist(self.connection, student):
             self._emptied.add(student)
         return removed
@@ -108,6 +111,7 @@ class UnitOfWork:
     def _revise(self, change: Change) -> None:
         self._added += change.added
         self._removed += change.removed
+        self._voided.update(change.voided)
         for outcome in (*change.added, *change.removed):
             self.revised[outcome.student] = min(
                 outcome.moment, self.revised.get(outcome.student, NEVER)
@@ -115,7 +119,7 @@ class UnitOfWork:
 
     def finish(self) -> None:
         self._save_students()
-        if self._added or self._removed:
+        if self._added or self._removed or any(self._voided.values()):
             self._save_evidence()
         self.is_committing = True
 
@@ -141,7 +145,8 @@ class UnitOfWork:
         snapshots.carry_over(self.connection, list(self.revised.items()))
 
     def _save_evidence(self) -> None:
-        numbers = numbered([outcome.item_id for outcome in (*self._added, *self._removed)])
+        counted = (outcome.item_id for outcome in (*self._added, *self._removed))
+        numbers = numbered([*counted, *self._voided])
         net, rights = _sums(self._added, numbers)
         if self._removed:
             taken_back, fewer_rights = _sums(self._removed, numbers)
@@ -151,7 +156,8 @@ class UnitOfWork:
         shard = shard._replace(weights=total.to_bytes(), first_moment=total.first_moment)
         changes = zip(numbers, rights.tolist(), net.items.tolist(), strict=True)
         items = [
-            evidence.ItemChange(i, count, right, *rest) for i, right, (count, *rest) in changes
+            evidence.ItemChange(i, count, right, *rest, self._voided[i])
+            for i, right, (count, *rest) in changes
         ]
         evidence.save(self.connection, shard, items)
         if not self._removed:

@@ -1,6 +1,9 @@
 """Checks the live model's stored sums against the stored answers."""
 
+from collections import Counter
+
 import numpy as np
+import sqlalchemy as sa
 
 from tutortrace.schemas.tables import answers
 from tutortrace.serving.features.estimates import unpack
@@ -11,6 +14,7 @@ from tutortrace.serving.store.derived import evidence
 def assert_consistent(service):
     with service.worker.database.read() as connection:
         rows = connection.execute(answers.select().where(~answers.c.void)).all()
+        voided = connection.scalars(sa.select(answers.c.item_id).where(answers.c.void)).all()
         items, shards = evidence.on_items(connection), evidence.newer_shards(connection, {})
     assert all(row.estimate for row in rows)
     numbers = {item[0]: number for number, item in enumerate(items)}
@@ -22,5 +26,6 @@ def assert_consistent(service):
         unpack([row.estimate for row in rows]),
     )
     assert [tuple(item[1:4]) for item in items] == [e[:3] for e in expected.items.tolist()]
+    assert Counter({item[0]: item[-1] for item in items}) == Counter(voided)
     weights = sum(WeightEvidence.from_bytes(shard.weights, 0).sums for shard in shards)
     assert (weights == expected.weights.sums).all()

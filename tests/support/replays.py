@@ -7,9 +7,9 @@ from pathlib import Path
 NUMBERS = ("correct", "timestamp", "elapsed_ms", "saw_explanation")
 
 
-def read_log(path):
+def read_log(path, numbers=NUMBERS):
     rows = csv.DictReader(Path(path).read_text().splitlines())
-    return [{k: int(v) if k in NUMBERS else v for k, v in row.items() if v} for row in rows]
+    return [{k: int(v) if k in numbers else v for k, v in row.items() if v} for row in rows]
 
 
 def write_log(answers, path="log.csv"):

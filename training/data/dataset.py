@@ -73,7 +73,12 @@ class Dataset:
                 else ((history, table) for history in cohort.histories())
             )
             logs = (
-                TokenisedLog.of(history, items, inputs, coarse_lag=stats.coarse_lag)
+                TokenisedLog.of(
+                    history.by_course(items["course"][history.item])[0],
+                    items,
+                    inputs,
+                    coarse_lag=stats.coarse_lag,
+                )
                 for history, items in pieces
             )
             return _store(logs, folder / name, trim(stats.table["skills"]).shape[1], digest)

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 
 from tutortrace.schemas.architecture import Architecture, Block, GlobalOp, LocalOp
 from tutortrace.schemas.inputs import Input, Kind
-from tutortrace.serving.features.estimates import EASINESS_VARIANCE, LOGIT
 from tutortrace.serving.features.items import MISSING, PAD
+from tutortrace.serving.features.tokens import LIVE_EASINESS_VARIANCE, LIVE_LOGIT
 from tutortrace.training.enas.calibration import UNCALIBRATED, Calibration
 from tutortrace.training.enas.cost import reads_history
 from tutortrace.training.enas.extensions import DirectPath, PlainFusion, ShortLagNoise, Standardise
@@ -120,13 +120,16 @@ class TokenGraph(Graph):
         """Returns the live logit plus its share of the correction."""
         op, width = self.op, Input.LIVE.spec.width
         live, slopes = self.flat(self.tokens[Input.LIVE].candidates, width), np.zeros((width, 1))
-        slopes[[LOGIT, EASINESS_VARIANCE], 0] = calibration.logit_slope, calibration.variance_slope
+        slopes[[LIVE_LOGIT, LIVE_EASINESS_VARIANCE], 0] = (
+            calibration.logit_slope,
+            calibration.variance_slope,
+        )
         share: float | str = calibration.share_without_id
         if calibration.share_with_id != share:
             item = op("Cast", self.flat(self.tokens[Input.ITEM].candidates, 1), to=7)
             share = op("Where", op("Greater", item, MISSING), calibration.share_with_id, share)
         correction = op("Mul", op("Gemm", live, slopes, output), share)
-        return op("Add", op("Slice", live, [LOGIT], [LOGIT + 1], [1]), correction)
+        return op("Add", op("Slice", live, [LIVE_LOGIT], [LIVE_LOGIT + 1], [1]), correction)
 
     def probability(self, logit: str) -> bytes:
         shaped = self.unflat(self.op("Sigmoid", logit), self.lengths.candidates)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.estimates import LOGIT
 from tutortrace.serving.features.items import MISSING
+from tutortrace.serving.features.tokens import LIVE_LOGIT
 from tutortrace.training.enas.config import ModelConfig
 
 DIRECT_DROPOUT = 0.2
@@ -46,7 +46,7 @@ def attend_from_candidates(q: Tensor, k: Tensor, v: Tensor, history: int, hidden
 
 def live_logit(tokens: dict[Input, Tensor]) -> Tensor:
     """A skip connection: the network learns only how the live model's prediction should change."""
-    return tokens[Input.LIVE][..., LOGIT]
+    return tokens[Input.LIVE][..., LIVE_LOGIT]
 
 
 class IdDropout(nn.Module):

@@ -48,6 +48,9 @@ def _read_options(
     blanks: Annotated[
         Blanks | None, _reading("--blanks", "Skip unanswered questions, or count them as wrong.")
     ] = None,
+    course: Annotated[
+        str | None, _reading("--course", "Of the items and skills that name none.", metavar="NAME")
+    ] = None,
     encoding: Annotated[str, _reading("--encoding", "Such as cp1252 or utf-16.")] = "utf-8",
     sheet: Annotated[str | None, _reading("--sheet", "Of a workbook.")] = None,
     skill_model: Annotated[
@@ -85,11 +88,14 @@ def _read_options(
     ] = False,
     bad_rows: Annotated[Path, _reading("--bad-rows", "Where they go.")] = Path("bad-rows.csv"),
 ) -> ReadOptions:
-    from tutortrace.schemas import clock
+    from tutortrace.schemas import clock, limits
 
     pairs = [[side.strip() for side in pair.split("=", 1)] for pair in column or []]
     if not all(len(pair) == 2 and all(pair) for pair in pairs):
         raise typer.BadParameter("write it as OURS=THEIRS.", param_hint="--column")
+    if course is not None and not 0 < len(course) <= limits.ID_LENGTH:
+        message = f"give a name of up to {limits.ID_LENGTH} characters."
+        raise typer.BadParameter(message, param_hint="--course")
     conditions: dict[str, list[str]] = {}
     for name, equals, value in (pair.partition("=") for pair in where or []):
         if not (name.strip() and equals):
@@ -116,6 +122,7 @@ def _read_options(
         where=conditions,
         ignore=tuple(name.strip() for name in ignore or []),
         blanks=blanks,
+        course=course,
         encoding=encoding,
         sheet=sheet,
         skill_model=skill_model,

@@ -20,6 +20,7 @@ from tutortrace.serving.files.formats.layout import Layout, add_path_columns
 from tutortrace.serving.files.opening import open_sheet
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.files.tables.columns import (
+    is_own_export,
     match_columns,
     missing_column_error,
     normalized,
@@ -38,7 +39,7 @@ from tutortrace.serving.files.values.skill_lists import (
     skills_in,
 )
 
-ITEM_FIELDS = ("item_id", "skills", "topic", "bundle", "text", "parts", "active", "features")
+ITEM_FIELDS = tuple(Item.model_fields)
 ONES = {*RIGHT, "1.0", "1,0", "x"}  # in a Q-matrix
 ZEROS = {*WRONG, *MISSING, "0.0", "0,0", ""}
 
@@ -84,8 +85,13 @@ def read_item_file(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptio
         return item.item_id, item
 
     items = read_listing(db, sheet, layout.cells, parse, noun="item", list_field="skills")
+    items = with_course(items, options.course)
     unused += sheet.ignored_columns
     return ItemFile(path, merge_unicode_variants(items), columns, unused, notes)
+
+
+def with_course(items: list[Item], course: str | None) -> list[Item]:
+    return [i if i.course or not course else i.model_copy(update={"course": course}) for i in items]
 
 
 def _generic_cells(
@@ -101,7 +107,9 @@ def _generic_cells(
     if "item_id" not in columns:
         raise missing_column_error("item_id", sheet.header, chosen, str(sheet.path))
     cells = {field: f"cell_text(c{i})" for field, i in columns.items()}
-    if sheet.header != list(Item.model_fields):  # in our own export, NA was given as a name
+    if not is_own_export(
+        sheet.header, ITEM_FIELDS, "features"
+    ):  # in our own export, NA was given as a name
         cells |= {field: f"cell_name(c{i})" for field, i in columns.items() if field != "item_id"}
     if active := cells.get("active"):
         cells["active"] = f"if({active} IS NULL, NULL, coalesce(truth({active}), -1))"
@@ -186,6 +194,7 @@ def _tags(items: Collection[Item]) -> dict[str, list[str]]:
     return {
         "skills": [skill for item in items for skill in item.skills or ()],
         "topics": [item.topic for item in items if item.topic],
+        "courses": [item.course for item in items if item.course],
         "bundles": [item.bundle for item in items if item.bundle],
     }
 

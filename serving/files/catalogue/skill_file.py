@@ -1,6 +1,7 @@
 """Reads a file of skills, with their names and prerequisites."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ COLUMNS = {
     "skill": ["skill", "skillid"],
     "name": ["name", "skillname"],
     "prerequisites": ["prerequisites", "prerequisite"],
+    "course": ["course"],
 }
 
 
@@ -45,16 +47,19 @@ def read_skill_file(db: duckdb.DuckDBPyConnection, path: Path, options: ReadOpti
     }
     if "skill" not in cells:
         raise TutorTraceError(f"{path} has no skill column. Head it {', '.join(COLUMNS)}.")
-    skills = read_listing(db, sheet, cells, _skill, noun="skill", list_field="prerequisites")
+    skills = read_listing(
+        db, sheet, cells, partial(_skill, options.course), noun="skill", list_field="prerequisites"
+    )
     merged({}, skills)  # so that a dry run also names a cycle
     layout = Layout(sheet=sheet, cells=cells)
     return SkillFile(path, skills, layout.columns(), layout.unused_columns())
 
 
-def _skill(_position: int, fields: dict[str, Any]) -> tuple[str, Skill]:
+def _skill(course: str | None, _position: int, fields: dict[str, Any]) -> tuple[str, Skill]:
     if fields["skill"] is None:
         raise TutorTraceError("skill is empty")
     fields["skill"] = shortened(fields["skill"])
     if fields.get("prerequisites"):
         fields["prerequisites"] = skills_in(fields["prerequisites"]) or None
-    return fields["skill"], Skill.model_validate(fields)
+    skill = Skill.model_validate(fields | {"course": fields.get("course") or course})
+    return " / ".join(filter(None, skill.id)), skill

@@ -23,6 +23,7 @@ class AnswerRow(NamedTuple):
     group_id: str = ""
     event_id: str = ""
     skills: str = ""
+    response: str = ""
     problem: str = ""  # why it cannot be read
 
 

@@ -35,6 +35,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
             "timestamp": column("timestamp"),
             "elapsed_ms": f"cell_value({column('elapsed_time')})",
             "group_id": column("solving_id"),
+            "response": given,
         },
         problem="NULL::VARCHAR"
         if "correct" in options.columns

@@ -75,7 +75,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         notes=notes,
     )
     layout = generic.with_column_overrides(layout, options)
-    outcome = {"correct": f"({rating} > 1)::VARCHAR"}
+    outcome = {"correct": f"({rating} > 1)::VARCHAR", "rating": f"({rating})::VARCHAR"}
     return replace(layout, cells=layout.cells | outcome, origins=origins)
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import duckdb
 
+from tutortrace.schemas import limits
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Interaction
 from tutortrace.serving.files.formats.event_rows import where_advice
@@ -18,6 +19,7 @@ from tutortrace.serving.files.formats.layout import (
 )
 from tutortrace.serving.files.options import ReadOptions, TimeUnit
 from tutortrace.serving.files.tables.columns import (
+    is_own_export,
     match_columns,
     missing_column_error,
     normalized,
@@ -30,6 +32,13 @@ NAMES = {name for field in LOG_FIELDS + POINT_FIELDS for name in spellings(field
 CALIPER = [{"actor", "action", "eventtime"}, {"sensor", "dataversion"}]  # events, or an envelope
 DURATIONS = {"elapsed", "elapsedtime", "timeelapsed", "duration", "latency", "rt"}
 DURATIONS |= {"timetaken", "timespent", "responsetime", "timeontask"}
+# Columns of these names often hold something else, such as a student's own words or stars for the
+# question. They are read unasked only if every value fits.
+OPTIONAL = {
+    "response": r"regexp_full_match(x, '\w{1,2}([,;| ] ?\w{1,2})*|(?i)true|false')",
+    "hints": f"number(x) % 1 = 0 AND number(x) BETWEEN 0 AND {limits.HINTS}",
+    "rating": "number(x) IN (1, 2, 3, 4)",
+}
 UNIT_WORDS = {
     TimeUnit.MILLISECONDS: "ms|msecs?|millis|millisecond[se]?",
     TimeUnit.SECONDS: "s|secs?|seconds?|secondes|sek|sekunden|segundos",
@@ -62,6 +71,13 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
             f"{source} holds Caliper events, which are not read. Export xAPI statements or a CSV."
         )
     columns = match_columns(sheet.header, LOG_FIELDS, chosen, source)
+    for field in (columns.keys() & OPTIONAL.keys()) - chosen.keys():
+        unlike = (
+            f"SELECT 1 FROM (SELECT cell_value(c{columns[field]}) AS x FROM sheet WHERE NOT blank)"
+        )
+        unlike += f" WHERE x IS NOT NULL AND NOT coalesce({OPTIONAL[field]}, false) LIMIT 1"
+        if not _is_own_export(sheet) and db.execute(unlike).fetchall():
+            del columns[field]
     if "elapsed_ms" not in columns and "elapsed_ms" not in chosen:
         timed = [i for i, name in enumerate(sheet.header) if _is_duration(name)]
         timed = [i for i in timed if i not in columns.values()]
@@ -92,9 +108,9 @@ def _with_columns(layout: Layout, columns: dict[str, int], options: ReadOptions)
         if field in Interaction.model_fields and field not in columns:
             raise missing_column_error(field, sheet.header, chosen, str(sheet.path))
     # In an id, NA is a value. In a tag it is R's gap, unless the file is our own export.
-    tags = "cell_text" if sheet.header == list(Interaction.model_fields) else "cell_name"
+    tags = "cell_text" if _is_own_export(sheet) else "cell_name"
     readers = dict.fromkeys(("student_id", "item_id", "correct"), "cell_text")
-    readers |= dict.fromkeys((*ITEM_TAGS, "group_id", "event_id"), tags)
+    readers |= dict.fromkeys((*ITEM_TAGS, "group_id", "event_id", "response"), tags)
     cells = {field: f"{readers.get(field, 'cell_value')}(c{i})" for field, i in columns.items()}
     for field, i in columns.items():
         if (name := sheet.header[i]) in sheet.objects:
@@ -108,6 +124,10 @@ def _with_columns(layout: Layout, columns: dict[str, int], options: ReadOptions)
         unit = options.duration_unit or named or TimeUnit.MILLISECONDS
     origins = {name: origin for name, origin in layout.origins.items() if name not in columns}
     return replace(layout, cells=layout.cells | cells, duration_unit=unit, origins=origins)
+
+
+def _is_own_export(sheet: Sheet) -> bool:
+    return is_own_export(sheet.header, list(Interaction.model_fields), "event_id")
 
 
 def _split_unit(name: str) -> tuple[str, TimeUnit | None]:

@@ -13,7 +13,7 @@ from tutortrace.serving.files.options import Format, TimeUnit
 from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.tables.sheet import Sheet
 
-ITEM_TAGS = ("skills", "topic", "bundle")
+ITEM_TAGS = ("skills", "topic", "bundle", "course")
 LOG_FIELDS = (*Interaction.model_fields, *ITEM_TAGS)
 POINT_FIELDS = ("points", "max_points")
 

@@ -26,6 +26,7 @@ ORIGINS = {
     "elapsed_ms": "the result's duration",
     "group_id": "the attempt or the whole problem",
     "event_id": "the statement's id, or else a hash of its answer",
+    "response": "the result's response, where the question has options",
 }
 
 

@@ -23,6 +23,8 @@ SQL_TYPES = {
     "elapsed_ms": "BIGINT",
     "shown_at": "BIGINT",
     "saw_explanation": "BOOLEAN",
+    "hints": "INTEGER",
+    "rating": "INTEGER",
 }  # the other fields are text
 
 
@@ -124,7 +126,7 @@ class AnswerTable:
 
     def history(self, students: np.ndarray) -> History:
         numbers = {"correct": "correct", "timestamp": "timestamp", "elapsed": "elapsed_ms"}
-        numbers |= {"shown_at": "shown_at", "explanation": "saw_explanation"}
+        numbers |= {"shown_at": "shown_at", "explanation": "saw_explanation", "rating": "rating"}
         doubles = ", ".join(f"coalesce({c}::DOUBLE, 'nan') AS {n}" for n, c in numbers.items())
         columns = self.db.execute(
             f"""SELECT student, item, position, {doubles},

@@ -16,6 +16,7 @@ from tutortrace.serving.files.catalogue.item_file import (
     item_from_cells,
     item_warnings,
     read_item_file,
+    with_course,
 )
 from tutortrace.serving.files.formats.layout import ITEM_TAGS, LOG_FIELDS, POINT_FIELDS
 from tutortrace.serving.files.logs.answer_table import AnswerTable
@@ -87,7 +88,9 @@ class Log(AnswerTable):
         self.skipped, self._bad_rows = 0, options.bad_rows
         self._drop_bad_rows()
         listed = [item for file in self.item_files for item in file.items]
-        self.item_updates = merge_unicode_variants(self._answered_items() + listed)
+        self.item_updates = merge_unicode_variants(
+            with_course(self._answered_items(), options.course) + listed
+        )
         # Flashcards are shown one at a time, however coarse their times.
         self._index(options.group_ties, warn_of_ties=self.format is not Format.FLASHCARDS)
         self._refuse_long_groups()

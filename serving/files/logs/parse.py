@@ -93,6 +93,8 @@ def _type_cells(
         f"if(elapsed_ms_text IS NULL, timestamp - {STARTED}, NULL))",
         "elapsed_ms": "if(duration >= 0, try_cast(duration AS BIGINT), NULL)",
         "saw_explanation": "yes_or_no(saw_explanation_text)",
+        "response": "response_text",
+        **{name: f"try_cast(number({name}_text) AS INTEGER)" for name in ("hints", "rating")},
     }
     typed = ", ".join(f"{sql} AS {field}" for field, sql in values.items())
     db.execute(
@@ -170,7 +172,7 @@ def _checks(layout: Layout) -> list[str]:
         "WHEN correct_text IS NULL THEN 'correct is empty. If that is a question left blank, "
         "give --blanks skip or --blanks wrong'"
     )
-    for field in (*IDS, "topic", "bundle"):
+    for field in (*IDS, "topic", "bundle", "course", "response"):
         too_long = f"length({field}) > {limits.ID_LENGTH}"
         checks.append(bad(field, too_long, f"is over {limits.ID_LENGTH} characters long"))
         checks.append(bad(field, f"contains({field}, chr(0))", "holds a NUL character"))
@@ -183,6 +185,12 @@ def _checks(layout: Layout) -> list[str]:
             f"is not a number of {layout.duration_unit.name.lower()}, or a time such as 0:01:30",
         ),
         bad("saw_explanation", "saw_explanation IS NULL", "is not true or false"),
+        bad(
+            "hints",
+            f"hints != number(hints_text) OR hints NOT BETWEEN 0 AND {limits.HINTS}",
+            "is not a count",
+        ),
+        bad("rating", "number(rating_text) NOT IN (1, 2, 3, 4)", "is not 1, 2, 3 or 4"),
     ]
     # Where decimal commas are usual, points group thousands. Milliseconds are whole as a rule.
     separator = layout.sheet.saved_separator

@@ -11,6 +11,7 @@ ALIASES = {
     "correct": ["is_correct", "answered_correctly", "correctness"],
     "timestamp": ["submitted_at", "answered_at", "datetime"],
     "skills": ["skill", "skill_id", "skill_ids"],
+    "hints": ["hint_count", "hints_used", "num_hints"],
     "points": ["points_earned", "earned_points", "marks", "mark", "raw_score"],
     "max_points": [
         *("points_possible", "possible_points", "points_max", "out_of"),
@@ -34,6 +35,11 @@ def find_heading(header: Sequence[str], name: str) -> list[int]:
     exact = [i for i, heading in enumerate(header) if heading.strip() == name]
     key = normalized(name)
     return exact or [i for i, heading in enumerate(header) if key and normalized(heading) == key]
+
+
+def is_own_export(header: Sequence[str], fields: Sequence[str], oldest_last: str) -> bool:
+    """Whether these are our fields in order, up to the last of the first release or a later one."""
+    return oldest_last in header and list(header) == list(fields)[: len(header)]
 
 
 def quoted_list(names: Sequence[str], limit: int = 30) -> str:

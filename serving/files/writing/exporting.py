@@ -28,7 +28,7 @@ PARQUET_TYPES = {  # the rest are text
     **dict.fromkeys(["correct", "saw_explanation", "active"], "BOOLEAN"),
     **dict.fromkeys(["timestamp", "shown_at"], "TIMESTAMPTZ"),
     "score": "DOUBLE",
-    "elapsed_ms": "BIGINT",
+    **dict.fromkeys(["elapsed_ms", "hints", "rating"], "BIGINT"),
 }
 
 

@@ -10,6 +10,7 @@ from tutortrace.schemas.roles import Role
 from tutortrace.serving.http.problems import DOCUMENTED
 
 Limit = Annotated[int, Query(ge=1, le=limits.PAGE)]
+Course = Annotated[Id | None, Query(description="Only those of this one.")]
 StudentId = Annotated[Id, Query(openapi_examples={"student": {"value": "ada"}})]
 
 

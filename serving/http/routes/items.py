@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from tutortrace.schemas import api, limits
 from tutortrace.schemas.records import Id
 from tutortrace.schemas.tutoring import Flag, ItemStatisticsPage, ItemVoid, Search, VoidReceipt
-from tutortrace.serving.http.routes.common import ADMIN, APP, Limit, v1_router
+from tutortrace.serving.http.routes.common import ADMIN, APP, Course, Limit, v1_router
 from tutortrace.serving.service import Service
 
 
@@ -24,8 +24,9 @@ def routes(service: Service) -> APIRouter:
             Query(description="Words of the id or the text, whatever their case and accents."),
         ] = None,
         skill: Annotated[Id | None, Query(description="Only items with this one.")] = None,
+        course: Course = None,
     ) -> api.ItemPage:
-        return service.items.page(limit, cursor, item_id, search, skill)
+        return service.items.page(limit, cursor, item_id, search, skill, course)
 
     @router.get("/items/statistics", **ADMIN)
     def item_statistics(
@@ -33,8 +34,9 @@ def routes(service: Service) -> APIRouter:
         cursor: Id | None = None,
         item_id: Annotated[Id | None, Query(description="Only this one.")] = None,
         flag: Annotated[Flag | None, Query(description="Only items with this one.")] = None,
+        course: Course = None,
     ) -> ItemStatisticsPage:
-        return service.items.statistics(limit, cursor, item_id, flag)
+        return service.items.statistics(limit, cursor, item_id, flag, course)
 
     @router.post("/items/void", **ADMIN)
     def void_item(body: ItemVoid) -> VoidReceipt:

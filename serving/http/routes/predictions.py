@@ -9,7 +9,7 @@ from tutortrace.schemas import api, limits
 from tutortrace.schemas.quality import Quality
 from tutortrace.schemas.records import Id
 from tutortrace.serving.http.monitoring import Monitor
-from tutortrace.serving.http.routes.common import ADMIN, APP, v1_router
+from tutortrace.serving.http.routes.common import ADMIN, APP, Course, v1_router
 from tutortrace.serving.service import Service
 
 Filter = Annotated[list[Id] | None, Query(description="Only items with one of these.")]
@@ -31,8 +31,9 @@ def routes(service: Service, monitor: Monitor) -> APIRouter:
         k: Annotated[int, Query(ge=1, le=limits.NEIGHBOURS)] = 10,
         skill: Filter = None,
         topic: Filter = None,
+        course: Course = None,
     ) -> api.Neighbours:
-        return service.predictions.similar(item_id, k, skill, topic)
+        return service.predictions.similar(item_id, k, skill, topic, course)
 
     @router.post("/items/similarity", **APP)
     def score_pairs(body: api.PairBatch) -> api.PairScores:

@@ -1,4 +1,4 @@
-"""Routes of mastery and skills."""
+"""Routes of mastery, reviews and skills."""
 
 from typing import Annotated
 
@@ -6,8 +6,8 @@ from fastapi import APIRouter, Query
 
 from tutortrace.schemas import limits
 from tutortrace.schemas import tutoring as api
-from tutortrace.schemas.records import Id
-from tutortrace.serving.http.routes.common import ADMIN, APP, Limit, StudentId, v1_router
+from tutortrace.schemas.records import Id, Moment
+from tutortrace.serving.http.routes.common import ADMIN, APP, Course, Limit, StudentId, v1_router
 from tutortrace.serving.service import Service
 
 
@@ -19,8 +19,9 @@ def routes(service: Service) -> APIRouter:
         student_id: StudentId,
         at: Annotated[api.Ahead | None, Query(description="Up to a year ahead.")] = None,
         skill: Annotated[list[Id] | None, Query(description="Only these.")] = None,
+        course: Course = None,
     ) -> api.Mastery:
-        return service.tutoring.mastery(student_id, at, skill)
+        return service.tutoring.mastery(student_id, at, skill, course)
 
     @router.post("/mastery/batch", **APP)
     def class_mastery(body: api.MasteryBatch) -> api.ClassMastery:
@@ -31,12 +32,25 @@ def routes(service: Service) -> APIRouter:
         student_id: StudentId,
         skill: Annotated[Id, Query(openapi_examples={"skill": {"value": "addition"}})],
         limit: Annotated[int, Query(ge=1, le=limits.HISTORY_POINTS)] = 100,
+        course: Course = None,
     ) -> api.MasteryHistory:
-        return service.tutoring.history(student_id, skill, limit)
+        return service.tutoring.history(student_id, skill, limit, course)
+
+    @router.get("/reviews", **APP)
+    def list_reviews(
+        student_id: StudentId,
+        course: Course = None,
+        before: Annotated[Moment | None, Query(description="Only earlier ones.")] = None,
+        limit: Limit = 100,
+        cursor: str | None = None,
+    ) -> api.ReviewPage:
+        return service.tutoring.reviews(student_id, course, before, limit, cursor)
 
     @router.get("/skills", **APP)
-    def list_skills(limit: Limit = 1000, cursor: Id | None = None) -> api.SkillPage:
-        return service.tutoring.skill_page(limit, cursor)
+    def list_skills(
+        limit: Limit = 1000, cursor: str | None = None, course: Course = None
+    ) -> api.SkillPage:
+        return service.tutoring.skill_page(limit, cursor, course)
 
     @router.post("/skills", **ADMIN)
     def update_skills(body: api.SkillBatch) -> api.SkillReceipt:

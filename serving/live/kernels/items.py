@@ -18,15 +18,18 @@ EVERY_ITEM = 0  # the tag that all items have
 
 ITEM_ROW = np.dtype(
     [
-        ("key", np.uint64),  # these two name scopes in a student's beliefs
+        ("key", np.uint64),  # these three name scopes in a student's beliefs
+        ("course_key", np.uint64),
         ("topic_key", np.uint64),
         ("links", np.int64),  # where its skills begin in the table of links; its features follow
         ("skills", np.int64),
         ("features", np.int64),
-        ("answers", np.int64),  # these four are as in the store
+        ("answers", np.int64),  # these five are as in the store
         ("precision", np.int64),
         ("shift", np.int64),
         ("first_moment", np.int64),
+        ("voided", np.int64),
+        ("prior_is_void", np.int64),  # 1 if the item's answers were voided after the bundle's time
         ("prior_answers", np.int64),  # these three come from a bundle
         ("prior_precision", np.int64),
         ("prior_shift", np.int64),
@@ -52,11 +55,13 @@ def _pooled_evidence(tables: ItemTables, row: int) -> tuple[float, float]:
     """Returns the store's evidence on an item, with what the bundle's prior adds to it.
 
     If the store has answers from the prior's time, they may be the same ones, and the prior only
-    makes up for those that the store lacks.
+    makes up for those that the store lacks. It does not lack those that it has voided.
     """
     item, share = tables.items[row], 1.0
     if item["prior_answers"] and item["first_moment"] <= tables.prior_until:
-        share = max(0.0, 1 - item["answers"] / item["prior_answers"])
+        share = max(0.0, 1 - (item["answers"] + item["voided"]) / item["prior_answers"])
+    if item["prior_is_void"]:
+        share = 0.0
     precision = item["precision"] + share * item["prior_precision"]
     return precision / UNIT, (item["shift"] + share * item["prior_shift"]) / UNIT
 

@@ -9,11 +9,12 @@ from tutortrace.serving.features.estimates import SCALE
 from tutortrace.serving.live.kernels.compiling import compiled, compiled_without_gil
 from tutortrace.serving.live.kernels.evidence import WEIGHTS, learn_shared, regressors
 from tutortrace.serving.live.kernels.items import ItemTables, estimate_item, to_fixed
+from tutortrace.serving.live.kernels.learning import learn_group
+from tutortrace.serving.live.kernels.recall import RECALL_WEIGHTS, apply_memory
 from tutortrace.serving.live.kernels.students import (
     Rows,
     Students,
     estimate_student,
-    learn_student,
     scope_keys,
     widen,
 )
@@ -33,16 +34,39 @@ def _combine(estimate: np.ndarray, weights: np.ndarray, x: np.ndarray) -> None:
 
 
 @compiled
+def _complete(
+    tables: ItemTables,
+    students: Students,
+    student: int,
+    row: int,
+    shown: float,
+    weights: np.ndarray,
+    space: np.ndarray,
+    estimate: np.ndarray,
+) -> None:
+    """Fills in all but the item's part. Without weights, the rest of the shared part stays too."""
+    if len(weights) and not tables.items[row]["skills"]:
+        estimate_student(tables, students, student, row, math.nan, space, estimate)
+        _combine(estimate, weights, space)
+        estimate[column.UNPAUSED_LOGIT] = estimate[column.LOGIT]
+    elif len(weights):
+        estimate[column.UNPAUSED_LOGIT] = 0
+    estimate_student(tables, students, student, row, shown, space, estimate)
+    _combine(estimate, weights, space)
+    if len(weights):
+        apply_memory(estimate, weights[WEIGHTS:], space[:RECALL_WEIGHTS])
+
+
+@compiled
 def predict(
     tables: ItemTables, student: Students, items: np.ndarray, shown: float, weights: np.ndarray
 ) -> np.ndarray:
     """Returns the estimate of one student for each item."""
     estimates = np.zeros((len(items), column.WIDTH), np.int16)
-    values, x = np.empty(column.WIDTH), np.empty(WEIGHTS)
+    space = np.empty(column.WIDTH)
     for number, row in enumerate(items):
         estimate_item(tables, row, estimates[number])
-        estimate_student(tables, student, 0, row, shown, values, estimates[number])
-        _combine(estimates[number], weights, x)
+        _complete(tables, student, np.int32(0), row, shown, weights, space, estimates[number])
     return estimates
 
 
@@ -60,12 +84,12 @@ def replay(
     """Predicts each group whole, then learns it. Fills in as many columns as `estimates` has.
 
     With a covariance, the items and the weights learn too. Without one, only the students do, and
-    the shared part of each estimate is taken as given; weights then replace its practice effect.
+    the shared part of each estimate is taken as given; weights then replace their own effects.
     """
     if not len(group_starts):
         return
     group = np.zeros(((group_ends - group_starts).max(), column.WIDTH), np.int16)
-    values, x, gain = np.empty(column.WIDTH), np.empty(WEIGHTS), np.empty(WEIGHTS)
+    space, gain = np.empty(column.WIDTH), np.empty(WEIGHTS)
     for number, start in enumerate(group_starts):
         for row in range(start, group_ends[number]):
             estimate, item = group[row - start], rows.item[row]
@@ -75,15 +99,14 @@ def replay(
                 for place in range(column.SHARED_WIDTH):
                     estimate[place] = estimates[row, place]
             student, shown = rows.student[row], rows.shown[row]
-            estimate_student(tables, students, student, item, shown, values, estimate)
-            _combine(estimate, weights, x)
+            _complete(tables, students, student, item, shown, weights, space, estimate)
             moment = -1 if math.isnan(rows.timestamp[row]) else rows.timestamp[row]
             estimate[column.BEFORE_PRIOR] = moment <= tables.prior_until
+        learn_group(tables, students, rows, start, group[: group_ends[number] - start])
         for row in range(start, group_ends[number]):
             estimate = group[row - start]
-            learn_student(tables, students, rows, row, estimate)
             if len(covariance):
-                learn_shared(tables, rows, row, estimate, weights, covariance, x, gain)
+                learn_shared(tables, rows, row, estimate, weights, covariance, space, gain)
             for place in range(estimates.shape[1]):
                 estimates[row, place] = estimate[place]
 
@@ -96,7 +119,8 @@ def advance_beliefs(
     items, count = answers["item"].copy(), len(answers)
     keys, beliefs = widen(keys, beliefs, scope_keys(tables, items))
     times = answers["timestamp"].copy(), answers["shown"].copy()
-    rows = Rows(np.zeros(count, np.int32), items, answers["correct"] > 0, *times)
+    details = answers["elapsed"].astype(np.float32), answers["rating"].astype(np.float32)
+    rows = Rows(np.zeros(count, np.int32), items, answers["correct"] > 0, *times, *details)
     starts = np.flatnonzero(answers["starts_group"])
     estimates = np.empty((count, column.SHARED_WIDTH), np.int16)
     ends = np.full(len(starts), count)

@@ -1,4 +1,4 @@
-"""A student's ability and practice in each scope: overall, an item, a topic and a skill."""
+"""A student's ability and practice in each scope: a course, an item, a topic and a skill."""
 
 import math
 from typing import NamedTuple
@@ -7,13 +7,15 @@ import numpy as np
 
 from tutortrace.serving.features import estimates as column
 from tutortrace.serving.features.estimates import SCALE
+from tutortrace.serving.live.kernels import memory
 from tutortrace.serving.live.kernels.compiling import compiled
 from tutortrace.serving.live.kernels.items import ItemTables, to_fixed
 
 # By scope: the prior variance of an ability, and what each answer adds, as students change.
 OVERALL, ITEM, TOPIC, SKILL = range(4)
 ABILITY_PRIOR, ABILITY_DRIFT = (0.4, 0.3, 0.05, 0.3), (5e-4, 1e-2, 5e-4, 4e-3)
-OVERALL_KEY, NO_KEY = np.uint64(1), np.uint64(0)
+NO_KEY = np.uint64(0)
+# A short pause may be mostly the answer's own duration. It counts in full once it is twice as long.
 SHORT_PAUSE_MS = 30 * 60_000
 
 # The weight of the latest answer in each of the three moving averages.
@@ -25,9 +27,13 @@ COUNT_SCALE, SECONDS_SCALE, HOURS_SCALE, ANSWERS_SCALE = 2, 6, 2, 3
 BELIEF = np.dtype(
     [
         ("last_time", np.float64),  # 0 if unknown
-        ("last_answer", np.int32),  # its number among all the student's answers
+        ("last_answer", np.int32),  # its number among the student's answers in the course
         *((name, np.float32) for name in ("wins", "losses", "ability", "variance", "outcome")),
         *((name, np.float32) for name in ("surprise", "lasting_surprise", "last_surprise")),
+        # The rest is memory. In a course's scope, `duration` is the student's usual one.
+        *((name, np.float32) for name in ("stability", "difficulty", "duration", "last_duration")),
+        *((name, np.int16) for name in ("reviews", "lapses", "repeats")),
+        *((name, np.int8) for name in ("first_rating", "last_rating", "last_review_failed")),
     ]
 )
 
@@ -48,6 +54,8 @@ class Rows(NamedTuple):
     correct: np.ndarray
     timestamp: np.ndarray
     shown: np.ndarray
+    elapsed: np.ndarray
+    rating: np.ndarray
 
 
 @compiled
@@ -64,12 +72,11 @@ def scope_of(tables: ItemTables, row: int, number: int) -> tuple[int, np.uint64,
     if number >= SKILL:
         link = tables.links[item["links"] + number - SKILL]
         return SKILL, tables.tags[link["tag"]]["key"], 1 / item["skills"]
-    key = OVERALL_KEY if number == OVERALL else item["key"] if number == ITEM else item["topic_key"]
-    return number, key, 1.0
+    return number, (item["course_key"], item["key"], item["topic_key"])[number], 1.0
 
 
 @compiled
-def _find(students: Students, student: int, key: np.uint64) -> int:
+def find_belief(students: Students, student: int, key: np.uint64) -> int:
     """Returns the position of a belief, or -1."""
     start, end = students.starts[student], students.starts[student + 1]
     position = start + np.searchsorted(students.keys[start:end], key)
@@ -109,6 +116,41 @@ def widen(keys: np.ndarray, beliefs: np.ndarray, more: np.ndarray) -> tuple[np.n
 
 
 @compiled
+def _add_time_away(values: np.ndarray, kind: int, share: float, seconds: float) -> None:
+    if share:
+        own = values[column.PRACTICE + kind * column.SCOPE_WIDTH :]
+        own[column.LOG_SECONDS_AWAY] += share * math.log1p(seconds) / SECONDS_SCALE
+        own[column.LOG_HOURS_AWAY] += share * math.log1p(seconds / 3600) / HOURS_SCALE
+
+
+@compiled
+def _add_memory(values: np.ndarray, kind: int, share: float, belief: np.void, days: float) -> None:
+    """The columns are centred on what is typical of flashcards, with a spread near 1."""
+    if kind != ITEM and kind != SKILL:
+        return
+    recall = memory.recall_logit(max(days, 1.0), belief["stability"])
+    if kind == SKILL:
+        values[column.SKILL_SPACED] += share * min(days, 1.0)
+        values[column.SKILL_RECALL_LOGIT] += share * min(days, 1.0) * recall
+        return
+    values[column.REVIEWED] = 1
+    values[column.RECALL_LOGIT] = recall
+    values[column.SAME_DAY] = max(1 - days, 0.0)
+    values[column.LOG_STABILITY] = (math.log(belief["stability"]) - 3) / 2
+    values[column.DIFFICULTY] = (belief["difficulty"] - 5) / 4
+    values[column.FIRST_RATING] = belief["first_rating"] - memory.GOOD
+    values[column.LAST_AGAIN] = belief["last_rating"] == memory.AGAIN
+    values[column.LAST_HARD] = belief["last_rating"] == memory.HARD
+    values[column.LAST_EASY] = belief["last_rating"] == memory.EASY
+    values[column.LOG_REVIEWS] = math.log1p(belief["reviews"]) - 1
+    values[column.LOG_LAPSES] = math.log1p(belief["lapses"])
+    values[column.LAST_REVIEW_FAILED] = belief["last_review_failed"]
+    values[column.LOG_REPEATS] = math.log1p(belief["repeats"])
+    values[column.LAST_DURATION] = belief["last_duration"]
+    values[column.RECENT_DURATION] = belief["duration"]
+
+
+@compiled
 def estimate_student(
     tables: ItemTables,
     students: Students,
@@ -120,10 +162,10 @@ def estimate_student(
 ) -> None:
     """Fills in the student's columns of an estimate. `values` is working space."""
     values[:] = 0
-    now, answers, attempt = 0.0, 0.0, 1.0
+    now, pause, counted, answers, attempt = 0.0, 0.0, 0.0, 0.0, 1.0
     for number in range(SKILL + tables.items[row]["skills"]):
         kind, key, share = scope_of(tables, row, number)
-        position = _find(students, student, key)
+        position = find_belief(students, student, key)
         tries = 0.0
         if position >= 0:
             tries = students.beliefs[position]["wins"] + students.beliefs[position]["losses"]
@@ -133,13 +175,16 @@ def estimate_student(
             continue
         belief = students.beliefs[position]
         if kind == OVERALL:
-            # A short pause may be mostly this answer's own duration, so it does not count.
             answers, now = tries, belief["last_time"]
-            if shown - now >= SHORT_PAUSE_MS:
-                now = shown
+            if shown - now > SHORT_PAUSE_MS:
+                pause, counted = (shown - now) / 1000, min((shown - now) / SHORT_PAUSE_MS - 1, 1.0)
         if kind == ITEM:
             attempt += tries
-        away = max(now - belief["last_time"], 0.0) / 1000 if belief["last_time"] else 0.0
+        if belief["last_time"]:
+            away = max(now - belief["last_time"], 0.0) / 1000
+            _add_time_away(values, kind, share * (1 - counted), away)
+            _add_time_away(values, kind, share * counted, away + pause)
+            _add_memory(values, kind, share, belief, (away + counted * pause) / 86_400)
         values[column.ABILITY] += share * belief["ability"]
         values[column.ABILITY_VARIANCE] += share**2 * belief["variance"]
         own = values[column.PRACTICE + kind * column.SCOPE_WIDTH :]
@@ -151,44 +196,9 @@ def estimate_student(
         own[column.LASTING_SURPRISE] += share * LASTING_SCALE * belief["lasting_surprise"]
         own[column.LAST_SURPRISE] += share * belief["last_surprise"]
         own[column.SCOPE_ABILITY] += share * belief["ability"]
-        own[column.LOG_SECONDS_AWAY] += share * math.log1p(away) / SECONDS_SCALE
-        own[column.LOG_HOURS_AWAY] += share * math.log1p(away / 3600) / HOURS_SCALE
         since = answers - belief["last_answer"]
         own[column.LOG_ANSWERS_SINCE] += share * math.log1p(since) / ANSWERS_SCALE
     for place in range(column.ABILITY, column.ATTEMPT):
         estimate[place] = to_fixed(values[place])
     estimate[column.ATTEMPT] = min(attempt, 32767.0)
-
-
-@compiled
-def learn_student(
-    tables: ItemTables, students: Students, rows: Rows, row: int, estimate: np.ndarray
-) -> None:
-    surprise, curvature = surprise_of(estimate, rows.correct[row])
-    variance = (
-        float(estimate[column.ABILITY_VARIANCE]) + estimate[column.EASINESS_VARIANCE]
-    ) / SCALE
-    item, answers = rows.item[row], 0
-    for number in range(SKILL + tables.items[item]["skills"]):
-        kind, key, share = scope_of(tables, item, number)
-        if key == NO_KEY:
-            continue
-        belief = students.beliefs[_find(students, rows.student[row], key)]
-        if not belief["wins"] + belief["losses"]:
-            belief["variance"] = ABILITY_PRIOR[kind]
-        gain = belief["variance"] * share / (1 + curvature * variance)
-        belief["ability"] += gain * surprise
-        belief["variance"] += ABILITY_DRIFT[kind] - gain * belief["variance"] * share * curvature
-        if rows.correct[row]:
-            belief["wins"] += 1
-        else:
-            belief["losses"] += 1
-        belief["outcome"] += OUTCOME_RATE * ((1 if rows.correct[row] else -1) - belief["outcome"])
-        belief["surprise"] += SURPRISE_RATE * (surprise - belief["surprise"])
-        belief["lasting_surprise"] += LASTING_RATE * (surprise - belief["lasting_surprise"])
-        belief["last_surprise"] = surprise
-        if kind == OVERALL:
-            answers = int(belief["wins"] + belief["losses"])
-        belief["last_answer"] = answers
-        if rows.timestamp[row] > belief["last_time"]:
-            belief["last_time"] = rows.timestamp[row]
+    estimate[column.IS_CARD] = tables.items[row]["skills"] == 0

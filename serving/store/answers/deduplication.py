@@ -46,7 +46,8 @@ class _Match(NamedTuple):
 
 _MATCHES = (
     "SELECT student, moment, id, stamped, sent_correct, sent_score, item_id, correct, score, "
-    f"nullif(moment, {UNTIMED}), elapsed_ms, shown_at, saw_explanation, group_id, event_id "
+    f"nullif(moment, {UNTIMED}), elapsed_ms, shown_at, saw_explanation, group_id, event_id, "
+    "response, hints, rating "
     "FROM (VALUES {rows}) AS wanted CROSS JOIN answers WHERE student = column1 AND "
 )
 _LAST_GROUPS = (

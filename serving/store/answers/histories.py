@@ -20,7 +20,7 @@ STORED_COLUMNS = [TIMESTAMP if n == "timestamp" else answers.c[n] for n in Store
 
 _LATEST = (
     f"SELECT item_id, correct, nullif(moment, {UNTIMED}), elapsed_ms, shown_at, saw_explanation, "
-    "group_id, estimate FROM answers WHERE student = ? AND NOT void "
+    "group_id, score, hints, rating, estimate FROM answers WHERE student = ? AND NOT void "
     "ORDER BY moment DESC, id DESC LIMIT ?"
 )
 

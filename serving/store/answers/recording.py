@@ -21,7 +21,7 @@ OUTCOME_COLUMNS = answers.c[Outcome._fields]
 
 _INSERTED = (
     "student, item_id, correct, score, moment, elapsed_ms, shown_at, saw_explanation, group_id, "
-    "event_id, stamped, void, received_at, import_id, estimate"
+    "event_id, response, hints, rating, stamped, void, received_at, import_id, estimate"
 )
 
 
@@ -30,6 +30,7 @@ class Change(NamedTuple):
 
     added: Sequence[Outcome] = ()
     removed: Sequence[Outcome] = ()
+    voided: Mapping[str, int] = {}  # by item, how many more void answers it has
 
 
 def insert(
@@ -45,8 +46,8 @@ def insert(
         for (place, a, stamped), estimate in zip(own.new, remaining, strict=False):
             moment = UNTIMED if a.timestamp is None else a.timestamp
             event_id = a.event_id or f"{token}-{place}"
-            fields = *a[:3], moment, *a[4:8], event_id, stamped, False, now, import_id, estimate
-            rows.append((own.student.id, *fields))
+            fields = *a[:3], moment, *a[4:8], event_id, *a[9:]
+            rows.append((own.student.id, *fields, stamped, False, now, import_id, estimate))
     if len(rows) <= FEW_ROWS:
         sql.execute_for(connection, f"INSERT INTO answers ({_INSERTED}) VALUES {{rows}}", rows)
     else:
@@ -70,7 +71,7 @@ def amend(
     new = connection.execute(update.returning(*returned)).one()
     if "void" in changes:  # an answer that is voided or restored alone no longer follows its item
         connection.execute(item_voids.delete().filter_by(answer=old.id))
-    change = Change(outcomes([new]), outcomes([old]))
+    change = Change(outcomes([new]), outcomes([old]), {old.item_id: new.void - old.void})
     return Answer._make(new[: len(ANSWER_COLUMNS)]), new.void, change
 
 

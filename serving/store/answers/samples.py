@@ -1,13 +1,12 @@
-"""Bounded samples of the answers: an item's latest, and a student's up to a moment."""
+"""Bounded samples of an item's answers."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
-from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.schemas.tables import answers, item_evidence, items, students
-from tutortrace.serving.store.answers.histories import LATEST_FIRST, STORED_COLUMNS
+from tutortrace.serving.store.answers.histories import LATEST_FIRST
 
 _OF_ITEM = (
     sa.select(*answers.c["correct", "elapsed_ms", "estimate"], *students.c["answers", "rights"])
@@ -21,16 +20,6 @@ _OF_ITEM = (
 def of_item(connection: sa.Connection, item_id: str, count: int) -> Sequence[Any]:
     """Returns the latest answers, newest first, each with its student's answers and rights."""
     return connection.execute(_OF_ITEM, {"item_id": item_id, "count": count}).all()
-
-
-def of_student(
-    connection: sa.Connection, student: int, until: int | None, count: int
-) -> list[StoredAnswer]:
-    """Returns the last answers up to a moment, oldest first."""
-    query = sa.select(*STORED_COLUMNS).where(answers.c.student == student, ~answers.c.void)
-    query = query if until is None else query.where(answers.c.moment <= until)
-    rows = connection.execute(query.order_by(*LATEST_FIRST).limit(count)).all()
-    return [StoredAnswer._make(row) for row in reversed(rows)]
 
 
 def item_ids(

@@ -50,4 +50,5 @@ def set_void(connection: sa.Connection, item_id: str, numbers: Sequence[int], vo
     rows = sql.execute_for(connection, _SET_VOID, [(n,) for n in numbers], [void, item_id, void])
     sql.execute_for(connection, _MARK if void else _UNMARK, [row[:1] for row in rows])
     outcomes = [Outcome._make(row[1:]) for row in rows]
-    return Change(removed=outcomes) if void else Change(added=outcomes)
+    voided = {item_id: len(rows) if void else -len(rows)}
+    return Change([], outcomes, voided) if void else Change(outcomes, [], voided)

@@ -23,15 +23,17 @@ class ItemChange(NamedTuple):
     precision: int
     shift: int
     first_moment: int
+    voided: int
 
 
 _ADD = (
     "INSERT INTO item_evidence AS old "
-    '(item_id, answers, rights, "precision", shift, first_moment, shard, version) '
+    '(item_id, answers, rights, "precision", shift, first_moment, voided, shard, version) '
     "VALUES {rows} ON CONFLICT (item_id) DO UPDATE SET "
     "answers = old.answers + excluded.answers, rights = old.rights + excluded.rights, "
     '"precision" = old."precision" + excluded."precision", shift = old.shift + excluded.shift, '
-    f"first_moment = CASE WHEN old.answers + excluded.answers = 0 THEN {NEVER} "
+    "voided = old.voided + excluded.voided, first_moment = CASE "
+    f"WHEN old.answers + excluded.answers + old.voided + excluded.voided = 0 THEN {NEVER} "
     "WHEN excluded.first_moment < old.first_moment THEN excluded.first_moment "
     "ELSE old.first_moment END, shard = excluded.shard, version = excluded.version"
 )
@@ -71,7 +73,7 @@ def set_first_moments(connection: sa.Connection, by_item: Mapping[str, int], ove
 def first_moments_too_early(connection: sa.Connection) -> dict[str, int]:
     """Returns the true first moment of the items whose stored one differs. Reads every answer."""
     first = sa.func.min(answers.c.moment).label("moment")
-    true = sa.select(answers.c.item_id, first).where(~answers.c.void).group_by("item_id").subquery()
+    true = sa.select(answers.c.item_id, first).group_by("item_id").subquery()
     query = sa.select(true).join(item_evidence, item_evidence.c.item_id == true.c.item_id)
     rows = connection.execute(query.where(item_evidence.c.first_moment != true.c.moment))
     return {row.item_id: row.moment for row in rows}
@@ -87,7 +89,7 @@ def newer_shards(connection: sa.Connection, known: Mapping[int, int]) -> list[Sh
 
 def on_items(connection: sa.Connection, since: tuple[int, int] | None = None) -> Sequence[Any]:
     """Returns each item's id and evidence, or only of those written since a shard's version."""
-    query = 'SELECT item_id, answers, "precision", shift, first_moment FROM item_evidence'
+    query = 'SELECT item_id, answers, "precision", shift, first_moment, voided FROM item_evidence'
     if since is None:
         return sql.execute(connection, query)
     return sql.execute(connection, f"{query} WHERE shard = ? AND version > ?", since)

@@ -11,7 +11,7 @@ from tutortrace.schemas.stored import StoredItem
 from tutortrace.schemas.tables import items, state
 from tutortrace.serving.store import sql
 
-_ITEMS = "SELECT fields, revision, tag_revision FROM items WHERE "
+_ITEMS = "SELECT fields, revision, tag_revision, voided_at FROM items WHERE "
 
 
 def changed_since(connection: sa.Connection, revision: int) -> list[StoredItem]:
@@ -39,6 +39,14 @@ def fill(connection: sa.Connection, defaults: Sequence[Item]) -> None:
     _write(connection, defaults, filled)
 
 
+def set_voided_at(connection: sa.Connection, item_id: str, moment: int) -> None:
+    raised = state.update().values(last_revision=state.c.last_revision + 1)
+    revision = connection.scalar(raised.returning(state.c.last_revision))
+    connection.execute(
+        items.update().filter_by(item_id=item_id).values(voided_at=moment, revision=revision)
+    )
+
+
 def _write(
     connection: sa.Connection, given: Sequence[Item], merge: Callable[[Item, Item], Item]
 ) -> None:
@@ -61,7 +69,7 @@ def _write(
         old = stored[item_id]
         if not old.revision or _json(item) != _json(old.item):
             tagged = old.tag_revision if item.tags == old.item.tags else revision
-            row = item_id, _json(item), revision, tagged
+            row = item_id, _json(item), revision, tagged, old.voided_at
             rows.append(dict(zip(items.c.keys(), row, strict=True)))
     if rows:  # a new revision makes work for every worker
         insert = sql.upsert(connection, items)

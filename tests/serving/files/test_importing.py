@@ -82,12 +82,15 @@ def test_an_import_can_be_undone(store):
 def test_export_then_import_is_lossless(site, tmp_path, kind):
     names = [*AWKWARD_IDS, "=1+1", "'=x", "-5", "@a", 'a,"b"\nc', "#x", "2024-01-02", "1e3", "[1]"]
     full = {"score": 0.1, "elapsed_ms": 0, "shown_at": T0 - 1, "saw_explanation": False}
+    full |= {"response": "=the second, NA", "hints": 2, "rating": 4}
     with Api(site) as api, Api(Site(tmp_path / "copy")) as copy:
         for name in names:
             api.record(answer(name, name, timestamp=T0 + 1, group_id=name, event_id=name, **full))
             api.record(answer(name, "b", False, timestamp=None), answer(name, "a", timestamp=None))
             described = {"skills": [name, "x"], "text": name, "features": {"Size": 1.5, "K": name}}
-            api.catalogue({"item_id": name, "parts": [{"n": 2}], "active": False, **described})
+            api.catalogue(
+                {"item_id": name, "parts": [{"n": 2}], "active": False, "course": name, **described}
+            )
         api.catalogue({"item_id": "a"}, {"item_id": "b", "skills": ["x;y"]})
         site.run("export", f"log.{kind}", "--items", f"items.{kind}")
         Site(tmp_path / "copy").run("import", f"log.{kind}", "--items", f"items.{kind}")

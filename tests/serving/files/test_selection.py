@@ -6,7 +6,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from tests.serving.files.conftest import CASES, outcomes, skills_of
+from tests.serving.files.conftest import CASES, answers_of, outcomes, skills_of
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.options import Blanks, Format
 
@@ -90,3 +90,16 @@ def test_an_empty_outcome_is_a_bad_row_until_a_flag_says_what_it_is(load):
         load(text)
     assert len(load(text, blanks=Blanks.SKIP)) == 3
     assert outcomes(load(text, blanks=Blanks.WRONG))[1] == ("s", "b", False)
+
+
+def test_options_hints_and_ratings_are_read_but_free_text_only_when_asked(load):
+    def read(cells, **options):
+        log = load(f"student,item,correct,response,hint_count,rating\ns,q,1,{cells}", **options)
+        return answers_of(log)[0][1][-3:]
+
+    assert read("b,2,3") == ("b", 2, 3)
+    assert read("my dog Rex ate it,some,5") == (None, None, None)
+    assert read("a third,,", columns={"response": "response"}) == ("a third", None, None)
+    with pytest.raises(TutorTraceError, match=r'rating "5" is not 1, 2, 3 or 4'):
+        read(",,5", columns={"rating": "rating"})
+    assert [a.rating for _, a in answers_of(load(CASES / "ratings_0_to_3.csv"))] == [1, 2, 1, 3, 4]

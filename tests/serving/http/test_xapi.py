@@ -357,3 +357,13 @@ def test_the_manuals_key_and_origins_work(site, monkeypatch):
     with Api(site, auth=True) as api:
         sent = api.post(URL, json=statement(), auth=("any", key), headers={"Origin": origin})
     assert (sent.status_code, sent.headers["Access-Control-Allow-Origin"]) == (200, origin)
+
+
+def test_a_statement_gives_its_course_and_a_chosen_option_but_no_free_text(local):
+    course = {"id": "https://lms.example.org/course/7", "definition": {"type": "x/course"}}
+    for kind in ("choice", "long-fill-in"):
+        sent = statement(kind, result={"success": True, "response": "a third"})
+        sent["object"]["definition"] = {"interactionType": kind}
+        send(local, sent | {"context": {"contextActivities": {"grouping": [course]}}})
+    assert [a["response"] for a in local.history(ADDRESS)] == ["a third", None]
+    assert {item["course"] for item in local.read("items")["items"]} == {course["id"]}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.api import T0, Api, answer
-from tutortrace.schemas.records import Item
+from tutortrace.schemas.records import Item, SkillId
 from tutortrace.serving.features import estimates
 from tutortrace.serving.live.beliefs import NO_BELIEFS
 from tutortrace.serving.live.evidence import Evidence
@@ -117,4 +117,4 @@ def test_describing_an_item_again_and_again_takes_no_more_memory():
     assert len(model.items.tables.links) < 20
     item = model.items.tables.items[model.rows.of("other")]
     tag = model.items.tables.links[item["links"]]["tag"]
-    assert model.items.tables.tags[tag]["key"] == skill_key("c")
+    assert model.items.tables.tags[tag]["key"] == skill_key(SkillId("", "c"))

@@ -110,7 +110,7 @@ def test_a_large_batch_notices_what_came_before_it_had_the_lock(api, monkeypatch
     states = [
         s.worker.view(["s1"]).load_student("s1").state for s in (api.service, Service(api.settings))
     ]
-    assert states[0].answers == 4 and states[0].to_bytes() == states[1].to_bytes()
+    assert states[0].answers == 4 and (states[0].beliefs.values == states[1].beliefs.values).all()
 
 
 COMPILES_NOTHING = """

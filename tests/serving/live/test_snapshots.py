@@ -11,7 +11,7 @@ from tutortrace.serving.service import Service
 from tutortrace.serving.store.answers import histories
 from tutortrace.serving.store.derived import snapshots
 from tutortrace.serving.students.cache import LONG_HISTORY
-from tutortrace.serving.students.state import StudentState, advance
+from tutortrace.serving.students.state import USUAL_WINDOW, StudentState, advance
 from tutortrace.serving.writing.unit_of_work import UnitOfWork
 
 LENGTH = 1100
@@ -46,19 +46,25 @@ def rows_read(monkeypatch):
     return counts
 
 
-def contents(state):
-    return state.to_bytes(), (state.before_group or state).to_bytes(), len(state.open_group)
+def contents(state, view):
+    parts = [
+        ([array.tobytes() for table in own.tables for array in table], own.answers)
+        for own in (state, state.before_group or state)
+    ]
+    return parts, view.catalogue.ids(state.latest_items(USUAL_WINDOW)), len(state.open_group)
 
 
 def beliefs(service):
-    return contents(service.worker.view(["ada"]).load_student("ada").state)
+    view = service.worker.view(["ada"])
+    return contents(view.load_student("ada").state, view)
 
 
 def replayed(service):
     view = service.worker.view(["ada"])
     with service.worker.database.read() as connection:
         everything = histories.latest(connection, view.status.students["ada"].id, 10**6)
-    return contents(advance(StudentState(), everything, view.predictor.live, view.predictor.window))
+    model, settings = view.predictor.live, view.predictor.state_settings
+    return contents(advance(StudentState(), everything, model, settings), view)
 
 
 def stored_marks(service):
@@ -85,6 +91,9 @@ def test_warm_and_new_workers_equal_a_replay_after_every_kind_of_change(api):
         lambda: amend(api, 5, void=True),
         lambda: api.catalogue({"item_id": "q0", "skills": ["other"]}),
         lambda: api.catalogue({"item_id": "q7", "topic": "fractions"}),
+        lambda: api.catalogue(
+            {"item_id": "q8", "course": "other"}, {"item_id": "q6", "skills": None}
+        ),
         lambda: api.submit("items/void", item_id="q9"),
         lambda: warm.answers.relearn(),
     ):
@@ -125,7 +134,7 @@ def test_no_worker_reads_a_lifetime_after_ordinary_events(api, rows_read):
     ):
         event()
         beliefs(Service(api.settings))
-    assert 0 < max(rows_read) <= 3 * snapshots.INTERVAL
+    assert 0 < max(rows_read) <= 2 * snapshots.INTERVAL
 
 
 def test_posting_new_skills_replays_a_long_history_so_that_no_reader_has_to(api, rows_read):
@@ -136,7 +145,7 @@ def test_posting_new_skills_replays_a_long_history_so_that_no_reader_has_to(api,
     rows_read.clear()
     found = beliefs(poster)
     assert rows_read == [] and found != before
-    assert beliefs(Service(api.settings)) == found and max(rows_read) <= 3 * snapshots.INTERVAL
+    assert beliefs(Service(api.settings)) == found and max(rows_read) <= 2 * snapshots.INTERVAL
     assert found == replayed(poster)
 
 
@@ -176,7 +185,7 @@ def test_an_import_its_undoing_and_relearning_leave_snapshots(site, rows_read):
         event()
         rows_read.clear()
         found = beliefs(Service(service.settings))
-        assert sum(rows_read) <= 3 * snapshots.INTERVAL and found == replayed(service)
+        assert sum(rows_read) <= 2 * snapshots.INTERVAL and found == replayed(service)
 
 
 def test_after_a_void_a_post_replays_nothing_under_the_write_lock(api, monkeypatch):
@@ -194,7 +203,7 @@ def test_a_rejected_amendment_discards_no_snapshot(api, rows_read):
     marks = stored_marks(api.service)
     batch = [{"student_id": "ada", "event_id": e, "correct": True} for e in ("none", "1095")]
     assert api.submit("interactions/amend/batch", amendments=batch)["amended"] == 1
-    assert stored_marks(api.service) == marks and max(rows_read) <= 3 * snapshots.INTERVAL
+    assert stored_marks(api.service) == marks and max(rows_read) <= 2 * snapshots.INTERVAL
 
 
 def test_reading_a_state_never_writes(api, monkeypatch):

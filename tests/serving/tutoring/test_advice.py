@@ -8,7 +8,7 @@ from tests.support.api import T0, answer
 from tutortrace.schemas.records import Item
 from tutortrace.serving.catalogue import Catalogue
 from tutortrace.serving.tutoring import recommender
-from tutortrace.serving.tutoring.status import REPRESENTATIVES, representatives
+from tutortrace.serving.tutoring.mastery import REPRESENTATIVES, representatives
 
 AT = T0 + 400_000
 
@@ -101,7 +101,7 @@ def test_mastery_is_the_mean_over_a_skills_items_and_rises_with_right_answers(se
 def test_a_skills_items_stay_as_the_catalogue_grows():
     def standing_for_it(numbers):
         catalogue = Catalogue().with_items(Item(item_id=f"q{n}", skills=["s"]) for n in numbers)
-        return set(catalogue.ids(representatives(catalogue, ["s"]).rows))
+        return set(catalogue.ids(representatives(catalogue, catalogue.skills).rows))
 
     chosen = standing_for_it(range(500))
     assert len(chosen) == REPRESENTATIVES and chosen == standing_for_it(range(499, -1, -1))

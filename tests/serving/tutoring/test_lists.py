@@ -5,6 +5,7 @@ from itertools import chain, product
 
 from tests.support.api import T0, answer
 from tutortrace.schemas import clock, limits
+from tutortrace.schemas.records import SkillId
 from tutortrace.serving.catalogue import Catalogue
 from tutortrace.serving.tutoring import mastery
 
@@ -27,7 +28,7 @@ def test_skills_merge_and_a_cycle_is_named(api):
     refused = api.post("/v1/skills", json={"skills": closing})
     assert (refused.status_code, refused.json()["code"]) == (422, "cycle")
     assert all(f"{x!r} needs {y!r}" in refused.json()["detail"] for x, y in ("ac", "cb", "ba"))
-    assert [tuple(skill.values()) for skill in api.read("skills")["skills"]] == [
+    assert [tuple(skill.values())[:3] for skill in api.read("skills")["skills"]] == [
         ("a", "Ay", []),
         ("b", None, ["a"]),
         ("c", None, ["b"]),
@@ -131,9 +132,10 @@ def test_an_updated_catalogue_equals_a_new_one_and_leaves_the_old_as_it_was(api)
 def test_fewer_items_stand_for_each_of_many_skills(api, monkeypatch):
     monkeypatch.setattr(mastery, "MAX_SCORED", 12)
     api.catalogue(*({"item_id": f"q{n}", "skills": ["abc"[n % 3]]} for n in range(30)))
-    view = api.service.worker.view()
+    view, b = api.service.worker.view(), SkillId("", "b")
     everything, one = (
-        mastery.MasteryScorer(view.predictor, view.catalogue, skills) for skills in (None, ["b"])
+        mastery.MasteryScorer(view.predictor, view.catalogue, skills)
+        for skills in (view.catalogue.skills, [b])
     )
     assert everything.layout.counts.tolist() == [4, 4, 4]
-    assert one.layout.rows.tolist() == view.catalogue.skills["b"][:4].tolist()
+    assert one.layout.rows.tolist() == view.catalogue.skills[b][:4].tolist()

@@ -14,8 +14,7 @@ def test_a_status_rests_on_the_students_own_answers(school):
     assert arrival["mastery"] > 0.85 and arrival["status"] == "unseen"
     assert ada.practise("easy", "11")["status"] == "learning"
     assert ada.practise("easy", "1")["status"] == "mastered"
-    assert ada.practise("hard", "111")["status"] == "learning"
-    assert ada.practise("hard", "1" * 12)["status"] == "mastered"
+    assert ada.practise("hard", "111")["status"] == "mastered"
     assert ada.practise("a", "0" * 20)["status"] == "struggling"
     assert ada.skill("hard")["status"] == "mastered"
     assert Pupil(school, "bob").practise("easy", "0000")["status"] == "struggling"
@@ -37,7 +36,7 @@ def test_the_thresholds_are_settings(site, school):
 
 
 def test_two_answers_can_be_enough_to_master_but_not_to_struggle(site, school):
-    with Api(site, mastery_answers=2) as api:
+    with Api(site, mastery_answers=2, mastery_threshold=0.8) as api:
         assert Pupil(api).practise("easy", "11")["status"] == "mastered"
         assert Pupil(api, "bob").practise("a", "00")["status"] == "learning"
 
@@ -56,15 +55,13 @@ def test_a_skill_falls_due_when_review_at_says(forgetful_school):
     assert [ada.skill("a", at)["status"] for at in (due - 1, due)] == ["mastered", "review"]
     assert ada.skill("a", due)["mastery"] < ada.skill("a")["mastery"]
     ada.at = due
-    assert ada.practise("a", "0")["status"] != "mastered"
-    assert clock.from_iso(ada.practise("a", "1" * 6)["review_at"]) > ada.at
+    assert clock.from_iso(ada.practise("a", "1")["review_at"]) > ada.at
 
 
-def test_nothing_falls_due_where_the_data_shows_no_forgetting(school):
+def test_mastery_is_asked_for_up_to_a_year_ahead(school):
     ada = Pupil(school)
     ada.practise("a", "1" * 10)
-    later = ada.skill("a", clock.now() + 360 * DAY_MS)
-    assert (later["status"], later["review_at"]) == ("mastered", None)
+    assert ada.skill("a", clock.now() + 360 * DAY_MS)["status"] == "review"
     refused = school.get("/v1/mastery", params={"student_id": "a", "at": "2999-01-01"})
     assert refused.status_code == 422 and "a year" in refused.json()["detail"]
 
@@ -102,11 +99,10 @@ def test_history_follows_what_mastery_was_after_each_answer(school):
     for outcome in "0001111110":
         seen.append(ada.practise("a", outcome))
     points = school.read("mastery/history", student_id="ada", skill="a")["points"]
-    assert [(p["at"], p["attempts"]) for p in points] == [
-        (s["last_practice"], s["attempts"]) for s in seen
+    assert [(p["at"], p["attempts"], p["level"]) for p in points] == [
+        (s["last_practice"], s["attempts"], s["level"]) for s in seen
     ]
-    assert [p["mastery"] for p in points] == pytest.approx([s["mastery"] for s in seen], abs=0.07)
-    assert points[-1]["mastery"] == pytest.approx(seen[-1]["mastery"])
+    assert [p["mastery"] for p in points] == pytest.approx([s["mastery"] for s in seen], abs=0.1)
     last = school.read("mastery/history", student_id="ada", skill="a", limit=2)["points"]
     assert last == [pytest.approx(point) for point in points[-2:]]
     assert school.read("mastery/history", student_id="ada", skill="b")["points"] == []
@@ -116,7 +112,7 @@ def test_history_follows_what_mastery_was_after_each_answer(school):
 def test_a_status_outlasts_any_number_of_answers_in_other_skills(site, school, timed):
     def statuses(api):
         skills = api.read("mastery", student_id="ada", at=T0, skill=["a", "b", "hard"])["skills"]
-        return {s["skill"]: (s["status"], s["attempts"], s["last_practice"]) for s in skills}
+        return {s["skill"]: (s["status"], s["level"], s["last_practice"]) for s in skills}
 
     outcomes = [("a", True)] * 12 + [("b", False)] * 6
     outcomes += [("hard", n >= 14) for n in range(20)] + [("c", n % 3 > 0) for n in range(1200)]
@@ -131,3 +127,47 @@ def test_a_status_outlasts_any_number_of_answers_in_other_skills(site, school, t
     school.record(*rows[38:])
     with Api(site) as cold:
         assert statuses(cold) == statuses(school) == before
+
+
+def quiz(api, student, marks, at=T0, **fields):
+    rows = [
+        answer(student, f"a-{n}", mark == 1, score=mark, timestamp=at)
+        for n, mark in enumerate(marks)
+    ]
+    api.record(*(row | {"group_id": f"quiz {at}"} | fields for row in rows))
+    return Pupil(api, student).skill("a", at)
+
+
+def test_one_attempt_at_a_quiz_reads_as_its_marks_do(school):
+    found = [quiz(school, f"p{right}", [1] * right + [0] * (5 - right)) for right in range(6)]
+    assert [s["status"] for s in found] == ["struggling"] * 2 + ["learning"] * 3 + ["mastered"]
+    assert [s["level"] for s in found] == pytest.approx(
+        [0.19, 0.33, 0.47, 0.62, 0.76, 0.9], abs=0.01
+    )
+    assert quiz(school, "p4", [1, 1, 1, 1, 0], T0 + DAY_MS)["status"] == "learning"
+    assert found[4]["level"] < quiz(school, "nearly", [0.9] * 5)["level"] < found[5]["level"]
+    assert quiz(school, "helped", [1] * 5, hints=1)["status"] == "learning"
+    assert Pupil(school).skill("a")["level"] is None
+
+
+def test_one_item_masters_a_skill_only_if_it_has_few_and_on_separate_occasions(school):
+    school.catalogue({"item_id": "only", "skills": ["tiny"]})
+    ada = Pupil(school)
+    for item, skill in (("a-0", "a"), ("only", "tiny")):
+        for _ in range(40):
+            ada.answer(item, True)
+        assert (ada.skill(skill)["status"], ada.skill(skill)["items_answered"]) == ("learning", 1)
+    ada.at += DAY_MS
+    for item in ("a-0", "only"):
+        ada.answer(item, True)
+    assert [ada.skill(skill)["status"] for skill in ("a", "tiny")] == ["learning", "mastered"]
+
+
+def test_a_history_of_wrong_answers_only_falls_and_a_group_is_one_point(school):
+    Pupil(school).practise("a", "0" * 6)
+    quiz(school, "ada", [0] * 5, T0 + 401 * DAY_MS)
+    points = school.read("mastery/history", student_id="ada", skill="a")["points"]
+    assert [point["attempts"] for point in points] == [1, 2, 3, 4, 5, 6, 11]
+    for name in ("level", "mastery"):
+        values = [point[name] for point in points]
+        assert values == sorted(values, reverse=True) and values[-1] < 0.3

@@ -1,6 +1,6 @@
 """The strategies `learn`, `review` and `placement`."""
 
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import pytest
 
@@ -52,7 +52,7 @@ def test_learn_never_loops_on_one_skill(school, prerequisites):
     school.submit("skills", skills=prerequisites)
     stuck = Pupil(school).follow("learn", 100, lambda skill: False)
     assert len(stuck) == 100 and max(length for _, length in runs(stuck)) <= 12
-    assert len({item["skill"] for item in stuck}) >= 4
+    assert len({item["skill"] for item in stuck}) == (3 if prerequisites else 5)
     one = Pupil(school, "bob").follow("learn", 90, lambda skill: skill != "a")
     assert len(one) == 90 and max(length for _, length in runs(one)) <= 12
 
@@ -117,3 +117,72 @@ def test_every_strategy_works_with_a_bundle(served):
         expected = served.predict("ada", *item_ids, at=Pupil(served).at)
         assert len(set(item_ids)) == 8
         assert [item["probability"] for item in items] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.fixture
+def chain(site):
+    """Ten skills of eight items, each the prerequisite of the next."""
+    with Api(site, new_item_share=0) as api:
+        api.catalogue(
+            *({"item_id": f"{s}-{n}", "skills": [s]} for s in range(10) for n in range(8))
+        )
+        api.submit("skills", skills=[{"skill": s, "prerequisites": [s - 1]} for s in range(1, 10)])
+        yield api
+
+
+def place(pupil, right):
+    while not pupil.advice("placement")["placed"]:
+        pupil.follow("placement", 1, right)
+    return pupil.turn
+
+
+@pytest.mark.parametrize("known", [0, 3, 7, 10])
+def test_placement_ends_and_learn_starts_where_the_student_is(chain, known):
+    ada = Pupil(chain)
+    assert 2 <= place(ada, lambda skill: int(skill) < known) <= 20
+    given = ada.follow("learn", 100)
+    assert all(int(item["skill"]) >= known - 1 for item in given)
+    assert len(given) <= 8 * (10 - known) + 3
+    assert ada.advice("learn")["empty_reason"] == "all_mastered"
+    assert all(s["presumed"] != (s["status"] == "mastered") for s in map(ada.skill, range(10)))
+
+
+def test_a_presumed_skill_is_checked_when_the_student_struggles_later(chain):
+    ada = Pupil(chain)
+    ada.practise(5, "111")
+    assert [ada.skill(skill)["presumed"] for skill in (0, 4, 5, 6)] == [True, True, False, False]
+    ada.practise(5, "0" * 7)
+    given = ada.follow("learn", 12, lambda skill: False)
+    assert any(int(item["skill"]) < 5 for item in given) and not ada.skill(4)["presumed"]
+
+
+def test_without_prerequisites_learn_starts_with_what_placement_found_missing(school):
+    ada = Pupil(school)
+    assert place(ada, lambda skill: skill != "b") <= 10
+    ada.practise("b", "0")
+    ada.practise("c", "1")
+    assert {item["skill"] for item in ada.follow("learn", 3)} == {"b"}
+
+
+def test_learn_starts_nothing_that_needs_a_skill_the_student_is_stuck_on(chain):
+    ada = Pupil(chain)
+    assert ada.advice("learn")["stuck"] == []
+    assert {item["skill"] for item in ada.follow("learn", 50, lambda skill: False)} == {"0"}
+    assert ada.turn == 50 and ada.advice("learn")["stuck"] == ["0"]
+
+
+@pytest.mark.parametrize("right", [False, True])
+def test_skills_of_one_item_go_a_few_at_a_time(api, right):
+    api.catalogue(*({"item_id": f"q{n}", "skills": [f"s{n}"]} for n in range(8)))
+    given = [item["item_id"] for item in Pupil(api).follow("learn", 60, lambda skill: right)]
+    assert len(set(given[:12])) == 3 < len(set(given)) and len(given) == 60
+    assert all(one != other for one, other in pairwise(given))
+
+
+def test_a_skill_rests_also_when_items_come_five_at_a_time(school):
+    ada, given = Pupil(school), []
+    for _ in range(5):
+        given += (items := ada.advice("learn", k=5)["items"])
+        for item in items:
+            ada.answer(item["item_id"], False)
+    assert runs(given)[0][1] == 15

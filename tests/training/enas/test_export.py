@@ -21,8 +21,8 @@ from tests.support.networks import (
 )
 from tutortrace.schemas.architecture import Block
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.estimates import EASINESS_VARIANCE, LOGIT
 from tutortrace.serving.features.recent import Window, to_records
+from tutortrace.serving.features.tokens import LIVE_EASINESS_VARIANCE, LIVE_LOGIT
 from tutortrace.serving.features.windows import TokenisedLog
 from tutortrace.serving.inference.session import OnnxSession
 from tutortrace.training.data.batches import ValidationSet
@@ -94,7 +94,9 @@ def test_the_graph_is_the_calibrated_mean_of_the_members_and_the_perceptron():
     found = OnnxSession(export(members, architecture, perceptron, CALIBRATION)).run(inputs)
     mean = np.mean([in_torch(member, architecture, inputs) for member in members], axis=0)
     mean = (mean + in_torch(perceptron, architecture, inputs)) / 2
-    live, variance = (inputs["live"][:, -len(ITEMS) :, c] for c in (LOGIT, EASINESS_VARIANCE))
+    live, variance = (
+        inputs["live"][:, -len(ITEMS) :, c] for c in (LIVE_LOGIT, LIVE_EASINESS_VARIANCE)
+    )
     correction = mean - live + 0.3 - 0.1 * live + 0.4 * variance
     share = np.array([0.9] * 10 + [0.2] * 2)  # the last two items are new
     np.testing.assert_allclose(found, sigmoid(live + share * correction), atol=1e-5)

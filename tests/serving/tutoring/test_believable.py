@@ -1,0 +1,181 @@
+"""What every single reply must satisfy, on generated courses and histories."""
+
+from itertools import count
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.api import T0, Api, answer
+from tests.support.commands import Site
+from tests.support.replays import read_log
+
+LATER = 1_750_000_000_000
+RANK = {"unseen": 1, "struggling": 0, "learning": 1, "mastered": 2, "review": 2}
+NUMBERS = count()
+# Each answer is an item's number, a score and a count of hints. A list of them is a group.
+ANSWERS = st.tuples(
+    st.integers(0, 5), st.sampled_from([0, 0, 0.5, 0.9, 1, 1, 1]), st.sampled_from([0, 0, 0, 2])
+)
+GAPS = st.sampled_from([3000, 60_000, 7_200_000, 10**9])
+HISTORIES = st.lists(
+    st.tuples(GAPS, st.lists(ANSWERS, min_size=1, max_size=5)), min_size=1, max_size=8
+)
+SIZES = st.integers(1, 6)  # of the skill, in items
+few = settings(max_examples=15)
+
+
+@pytest.fixture(scope="module", params=["baseline", "bundle"])
+def api(request, tmp_path_factory, course):
+    site = Site(tmp_path_factory.mktemp("believable"))
+    site.run("import", course / "answers.csv", "--items", course / "items.csv")
+    if request.param == "bundle":
+        site.run("models", "add", course / "model", "--promote")
+    with Api(site) as client:
+        yield client
+
+
+class Skill:
+    """A new skill, and students who each have a history in it."""
+
+    def __init__(self, api, size, **fields):
+        self.api, self.name = api, f"skill-{next(NUMBERS)}"
+        self.items = [f"{self.name}/{number}" for number in range(size)]
+        api.catalogue(*({"item_id": item, "skills": [self.name], **fields} for item in self.items))
+
+    def practise(self, history, student=None, at=LATER):
+        student, rows = student or f"student-{next(NUMBERS)}", []
+        for gap, group in history:
+            at += gap
+            for item, score, hints in group:
+                fields = {"score": score, "hints": hints, "timestamp": at, "group_id": str(at)}
+                rows.append(
+                    answer(student, self.items[item % len(self.items)], score == 1, **fields)
+                )
+        self.api.record(*rows)
+        self.at = at
+        return student
+
+    def of(self, student):
+        (found,) = self.api.read("mastery", student_id=student, skill=self.name, at=self.at)[
+            "skills"
+        ]
+        return found
+
+    def points(self, student):
+        return self.api.read("mastery/history", student_id=student, skill=self.name)["points"]
+
+
+@few
+@given(SIZES, HISTORIES, st.randoms())
+def test_the_order_within_groups_changes_no_level_or_status(api, size, history, random):
+    skill = Skill(api, size)
+    shuffled = [(gap, random.sample(group, len(group))) for gap, group in history]
+    one, other = (skill.of(skill.practise(own)) for own in (history, shuffled))
+    assert (one["level"], RANK[one["status"]]) == (other["level"], RANK[other["status"]])
+
+
+@few
+@given(SIZES, HISTORIES, st.randoms())
+def test_more_marks_never_give_a_lower_level_or_status(api, size, history, random):
+    skill = Skill(api, size)
+    better = [
+        (gap, [(item, random.choice([score, 1]), hints) for item, score, hints in group])
+        for gap, group in history
+    ]
+    low, high = (skill.of(skill.practise(own)) for own in (history, better))
+    assert low["level"] <= high["level"] and RANK[low["status"]] <= RANK[high["status"]]
+    for found in (low, high):
+        assert RANK[found["status"]] < 2 or found["level"] >= 0.7
+        assert (found["status"] == "struggling") == (
+            found["level"] < 0.35 and found["attempts"] > 2
+        )
+
+
+@few
+@given(SIZES, HISTORIES, GAPS, st.integers(0, 5))
+def test_full_marks_never_lower_either(api, size, history, gap, item):
+    skill = Skill(api, size)
+    before = skill.of(student := skill.practise(history))
+    after = skill.of(skill.practise([(gap, [(item, 1, 0)])], student, skill.at))
+    assert before["level"] <= after["level"] and RANK[before["status"]] <= RANK[after["status"]]
+
+
+@few
+@given(SIZES, HISTORIES, HISTORIES)
+def test_other_skills_move_no_level_and_later_answers_no_past_point(api, size, history, later):
+    skill, other = Skill(api, size), Skill(api, 4)
+    student = skill.practise(history)
+    level, points = skill.of(student)["level"], skill.points(student)
+    other.practise(later, student, skill.at)
+    assert (skill.of(student)["level"], len(points)) == (level, len(history))
+    skill.practise(later, student, other.at)
+    assert skill.points(student)[: len(points)] == points
+
+
+@few
+@given(HISTORIES, st.sampled_from([0, 1, 59, 119, 1799, 1800, 3599, 86_399, 10**6]))
+def test_one_more_second_moves_a_prediction_little(api, history, seconds):
+    skill = Skill(api, 6)
+    student = skill.practise(history)
+    one, other = (
+        api.predict(student, *skill.items, at=skill.at + 1000 * s) for s in (seconds, seconds + 1)
+    )
+    assert np.mean(one) == pytest.approx(np.mean(other), abs=0.02)
+
+
+@few
+@given(HISTORIES, HISTORIES)
+def test_answers_in_another_course_say_nothing_of_the_student(api, history, elsewhere):
+    fractions, spanish = Skill(api, 4, course="maths"), Skill(api, 4, course="spanish")
+    student = fractions.practise(history)
+    before = fractions.of(student)
+    spanish.practise(elsewhere, student, fractions.at)
+    # Like anyone's answers, they still teach the weights that all students share.
+    assert fractions.of(student) == pytest.approx(before, abs=0.02)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.9])
+def test_a_group_teaches_about_what_its_answers_would_one_by_one(api, share):
+    marks = (np.arange(1, 101) * share).astype(int) - (np.arange(100) * share).astype(int)
+    answers, found = [(item, int(mark), 0) for item, mark in enumerate(marks)], []
+    for history in ([(1000, answers)], [(1000, [one]) for one in answers]):
+        skill = Skill(api, 100)
+        student = skill.practise(history)
+        found.append(skill.of(student)["mastery"])
+        api.delete("/v1/students", params={"student_id": student})
+    assert found[0] == pytest.approx(found[1], abs=0.12) and found[0] == pytest.approx(
+        share, abs=0.15
+    )
+
+
+@pytest.mark.parametrize("how", ["the item", "each answer", "the item, in a store without them"])
+def test_voided_answers_leave_a_bundles_prior_too(site, course, how):
+    log = read_log(course / "answers.csv")
+    items = sorted({row["item_id"] for row in log})
+    hardest = min(
+        items, key=lambda i: np.mean([row["correct"] for row in log if row["item_id"] == i])
+    )
+    site.run("models", "add", course / "model", "--promote")
+    if "without" not in how:
+        site.run("import", course / "answers.csv")
+    with Api(site) as api:
+        (item,) = api.read("items", item_id=hardest)["items"]
+        api.catalogue(item | {"item_id": "twin"})
+        before, twin = api.predict("newcomer", hardest, "twin", at=T0)
+        if how == "each answer":
+            site.run("export", "all.csv")
+            rows = [row for row in read_log("all.csv", numbers=()) if row["item_id"] == hardest]
+            voids = [
+                {"student_id": r["student_id"], "event_id": r["event_id"], "void": True}
+                for r in rows
+            ]
+            api.submit("interactions/amend/batch", amendments=voids)
+        else:
+            api.submit("items/void", item_id=hardest)
+        assert twin - before > 0.1
+        assert np.ptp(api.predict("newcomer", hardest, "twin", at=T0)) < 0.04
+        if how != "each answer":
+            api.submit("items/void", item_id=hardest, void=False)
+            assert api.predict("newcomer", hardest, at=T0) == pytest.approx([before], abs=1e-4)
