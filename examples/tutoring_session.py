@@ -44,6 +44,9 @@ class Tutor:
             if not advice.items:
                 print(f"  Nothing to ask: {advice.empty_reason}.")
                 return
+            if advice.placed:
+                print("  Placed.")
+                return
             item = advice.items[0]
             correct = pupil.answer(item)
             self.record(item, correct)
@@ -66,17 +69,17 @@ class Tutor:
         print("\nProgress")
         for s in self.client.mastery(self.student_id, at=self.now).skills:
             if s.status != "unseen":
-                chance = f"mastery {s.mastery:.0%} ({s.low:.0%} to {s.high:.0%})"
+                figures = f"level {s.level:.0%}, chance of success {s.mastery:.0%}"
                 days = s.review_at and max(s.review_at - self.now, 0) / DAY_MS
                 due = f", review in {days:.0f} days" if days else ""
-                print(f"  {s.skill:<16} {s.status:<11} {chance}{due}")
+                print(f"  {s.skill:<16} {s.status:<11} {figures}{due}")
 
 
 def play(client: Client) -> None:
     # The story begins in the past, so that the break is over by today.
     began = int(time.time() * 1000) - (BREAK_DAYS + 1) * DAY_MS
     tutor, pupil = Tutor(client, f"example-{uuid.uuid4().hex[:8]}", began), Pupil()
-    tutor.session(pupil, "placement", turns=8)
+    tutor.session(pupil, "placement", turns=40)
     tutor.session(pupil, "learn", turns=30)
     tutor.show_progress()
     print(f"\n{BREAK_DAYS} days pass.")

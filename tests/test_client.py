@@ -1,10 +1,12 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import httpx
 import pytest
 
-from tests.support.api import T0, answer
+from tests.support.api import T0, Api, answer
 from tests.support.commands import Server
 from tests.support.programs import ROOT
 from tutortrace import client as module
@@ -85,6 +87,25 @@ def test_the_example_plays_a_session(site, course):
     stages = run.stdout.split("days pass")
     assert "placement" in stages[0] and "mastered" in stages[0] and "Review" in stages[1]
     assert "Not stored" not in run.stdout
+
+
+def test_the_flashcard_app_gives_what_is_due_and_then_what_is_new(site):
+    Path("french.csv").write_text("front,back\nchien,dog\nchat,cat\nvache,cow\n")
+    with Api(site) as api:
+        api.catalogue({"item_id": "french/vache", "course": "french"})
+        api.record(answer("ada", "french/vache", timestamp=T0))
+    with Server(site, "--no-auth") as server:
+        example = [sys.executable, ROOT / "examples" / "flashcards.py", "french.csv", "ada"]
+        typed = "\n3\n" + "\n1\n\nx\n3\n" + "\n4\n"
+        run = subprocess.run([*example, server.url], input=typed, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    assert re.findall("cow|dog|cat|Come back", run.stdout) == [
+        "cow",
+        "dog",
+        "dog",
+        "cat",
+        "Come back",
+    ]
 
 
 def test_a_timed_answer_is_stored_once_however_it_is_rebuilt_and_a_wrong_clock_costs_only_itself(

@@ -16,11 +16,12 @@ SCALE = 4096  # units in 1, which leaves a range of -8 to 8
 EASINESS, EASINESS_VARIANCE, RELATIVE_EASINESS, PRACTICE_EFFECT = range(4)
 # What memory adds to a card's logit, that logit before any pause, and the schedule's calibration.
 MEMORY_EFFECT, UNPAUSED_LOGIT, SCHEDULE_SHIFT, SCHEDULE_SLOPE = range(4, 8)
-SHARED_WIDTH = 8
-LOGIT, ABILITY, ABILITY_VARIANCE = range(8, 11)  # this logit leaves out the memory effect
+SKILL_EASINESS = 8  # how much easier than this item its skills' items are on average
+SHARED_WIDTH = 9
+LOGIT, ABILITY, ABILITY_VARIANCE = range(9, 12)  # this logit leaves out the memory effect
 
 # Then come these columns for each scope: overall, the item, its topic, and the mean of its skills.
-PRACTICE, SCOPES, SCOPE_WIDTH = 11, 4, 11
+PRACTICE, SCOPES, SCOPE_WIDTH = 12, 4, 11
 (
     SEEN,
     LOG_WINS,
@@ -86,7 +87,7 @@ def current(estimate: bytes | None) -> bytes:
         )
         raise TutorTraceError(f"{message} Upgrade TutorTrace.", code="newer_format")
     shared, own, counts = estimate[:8], estimate[8:-4], estimate[-4:]
-    return _HEADER + shared + bytes(8) + own + bytes(2 * MEMORY_WIDTH) + counts + bytes(2)
+    return _HEADER + shared + bytes(10) + own + bytes(2 * MEMORY_WIDTH) + counts + bytes(2)
 
 
 def pack(estimates: np.ndarray) -> list[bytes]:

@@ -1,6 +1,6 @@
 """Replays a whole log through the live model.
 
-The first pass goes by time. Of a large log it keeps only the shared part of each estimate, 16 bytes
+The first pass goes by time. Of a large log it keeps only the shared part of each estimate, 18 bytes
 an answer. The rest is worked out again for a few students at a time, when their answers are read.
 """
 

@@ -97,10 +97,10 @@ def test_the_service_refuses_writes_goes_on_predicting_and_recovers(site):
 
 
 def test_a_request_that_finds_no_room_for_another_file_gets_a_503(site, monkeypatch):
-    def record(*_):
+    def submit(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(AnswerService, "record", record)
+    monkeypatch.setattr(AnswerService, "submit", submit)
     with Api(site) as api:
         refused = api.post("/v1/interactions", json={"interactions": []})
     assert (refused.status_code, refused.json()["detail"]) == (503, "The disk is full.")

@@ -1,6 +1,7 @@
 """No command writes over its input or the store, however the path is spelt."""
 
 import shutil
+import sqlite3
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,8 @@ def test_the_stores_files(site, course, tmp_path, suffix, by_url):
     store = tmp_path / "elsewhere.db" if by_url else site.home / "tutortrace.db"
     site.database_url = f"sqlite:///{store}" if by_url else ""
     site.run("import", "log.csv")
+    reader = sqlite3.connect(store)  # the side files last as long as a connection does
+    reader.execute("SELECT count(*) FROM answers")
     for target in spellings(Path(f"{store}{suffix}")):
         for command in (
             ["export", target],
@@ -35,6 +38,7 @@ def test_the_stores_files(site, course, tmp_path, suffix, by_url):
             ["evaluate", "log.csv", "--model", course / "model", "--predictions", target],
         ):
             assert "a file of the store" in site.refusal(*command)
+    reader.close()
     assert site.json("export", "out.csv") == {"count": 3}
 
 

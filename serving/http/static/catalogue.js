@@ -27,9 +27,20 @@ export function itemPages(query) {
   };
 }
 
+// A name in two courses is two skills, so a skill's id here has its course in front, if it has one.
+const COURSE_END = "\u001f";
+export const skillId = (skill, course) => (course ? `${course}${COURSE_END}${skill}` : skill);
+export const skillsOf = (item) => item.skills?.map((skill) => skillId(skill, item.course));
+export const withIds = (rows) => rows.map((row) => ({ ...row, skill: row.skill && skillId(row.skill, row.course) }));
+
+export function skillAndCourse(id) {
+  const [skill, course] = id.split(COURSE_END).reverse();
+  return { skill, course };
+}
+
 export async function loadSkills() {
   const { rows } = await pages("skills", "skills", {})(MOST_SKILLS);
-  skills = new Map(rows.map((skill) => [skill.skill, skill]));
+  skills = new Map(withIds(rows).map((row) => [row.skill, { ...row, prerequisites: row.prerequisites?.map((skill) => skillId(skill, row.course)) }]));
   depths = new Map();
   return skills;
 }
@@ -40,8 +51,12 @@ function depth(id) {
   return depths.get(id);
 }
 
+export function skillName(id) {
+  const { skill, course } = skillAndCourse(id), name = skills.get(id)?.name || skill;
+  return course ? `${name} (${course})` : name;
+}
+
 export const knownItem = (id) => items.get(id) ?? { item_id: id };
-export const skillName = (id) => skills.get(id)?.name || id;
 export const byName = (a, b) => naturalOrder(skillName(a), skillName(b));
 export const inCourseOrder = (a, b) => depth(a) - depth(b) || byName(a, b);
 export const skillMatches = (text) => (id) => matcher(text)(`${id} ${skillName(id)}`);

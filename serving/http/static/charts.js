@@ -98,10 +98,10 @@ export function progress(history, skill) {
   const ticks = labels.map((text, index) => [place(index), text]).filter(([, text], index) => text !== labels[index - 1]);
   const points = history.map((point, index) => ({
     x: place(index),
-    y: point.mastery,
-    text: `${percent(point.mastery)} after ${plural(point.attempts, "answer")}${point.at ? `, ${time(point.at)}` : ""}`,
+    y: point.level,
+    text: `${percent(point.level)} after ${plural(point.attempts, "answer")}${point.at ? `, ${time(point.at)}` : ""}`,
   }));
-  const label = `Mastery of ${skill}, from ${percent(history[0].mastery)} to ${percent(history.at(-1).mastery)}`;
+  const label = `Level in ${skill}, from ${percent(history[0].level)} to ${percent(history.at(-1).level)}`;
   return chart(label, FIFTHS, percent, ticks, (x, y) => {
     const outline = [[points[0].x, 0], ...points.map((point) => [point.x, point.y]), [points.at(-1).x, 0]];
     return [svg("polygon", { class: "area", points: outline.map(([a, b]) => `${x(a)},${y(b)}`).join(" ") }), line(points, x, y)];

@@ -2,7 +2,7 @@
 
 import { go, remember } from "./address.js";
 import { ask, callForEach } from "./api.js";
-import { inCourseOrder, loadSkills, skillMatches, skillName } from "./catalogue.js";
+import { inCourseOrder, loadSkills, skillAndCourse, skillMatches, skillName, withIds } from "./catalogue.js";
 import { downloadCsv } from "./csv.js";
 import { count, plural } from "./format.js";
 import { heatmap } from "./heatmap.js";
@@ -19,10 +19,14 @@ const BATCH_CELLS = 5000; // students times skills in one call, so that it is an
 // Without `skills`, every skill is asked for. Of a large course, those that nobody has begun are left out.
 async function withMastery(ids, skills, skillCount) {
   const students = [], size = Math.min(STUDENTS, Math.ceil(BATCH_CELLS / skillCount));
+  const names = skills && [...new Set(skills.map((id) => skillAndCourse(id).skill))], wanted = new Set(skills);
   for (let start = 0; start < ids.length; start += size) {
-    students.push(...(await ask("mastery/batch", { student_ids: ids.slice(start, start + size), skills, practised: skillCount > COLUMNS })).students);
+    students.push(...(await ask("mastery/batch", { student_ids: ids.slice(start, start + size), skills: names, practised: skillCount > COLUMNS })).students);
   }
-  return students.map(({ student_id: id, skills }) => ({ id, skills, bySkill: new Map(skills.map((s) => [s.skill, s])) }));
+  return students.map(({ student_id: id, skills: found }) => {
+    const own = withIds(found).filter((s) => !skills || wanted.has(s.skill));
+    return { id, skills: own, bySkill: new Map(own.map((s) => [s.skill, s])) };
+  });
 }
 
 const struggling = (students, id) => students.filter((student) => student.bySkill.get(id)?.status === "struggling").length;
@@ -36,8 +40,8 @@ function ranked(students) {
 }
 
 function download(students, skills) {
-  const header = ["student_id", ...skills.flatMap((id) => [`${skillName(id)}: status`, `${skillName(id)}: mastery`])];
-  const values = (s) => [STATUSES[s?.status ?? "unseen"].text, s?.attempts ? Number(s.mastery.toFixed(3)) : null];
+  const header = ["student_id", ...skills.flatMap((id) => ["status", "level", "mastery"].map((name) => `${skillName(id)}: ${name}`))];
+  const values = (s) => [STATUSES[s?.status ?? "unseen"].text, ...[s?.level, s?.mastery].map((share) => (s?.attempts ? Number(share.toFixed(3)) : null))];
   downloadCsv("class.csv", [header, ...students.map((student) => [student.id, ...skills.flatMap((id) => values(student.bySkill.get(id)))])]);
 }
 
@@ -83,7 +87,7 @@ async function sheet({ search = "", ids, skill = "", only, sort = "help", order 
       more && notice(`These are the first ${count(students.length)} students by id, and the order and the download cover only them. Search for your class, or add more below.`),
       statusLegend(),
       grid.node,
-      note("The sign and colour follow the student's own answers in the skill. A figure is their predicted chance of a right answer."),
+      note("A figure is the student's level: a mean of their own marks in the skill, in which recent ones count most. The sign and colour follow from it."),
       skills.length > COLUMNS && note(`These are ${COLUMNS} of the ${count(skills.length)} skills that were begun: those that students struggle with, and the most practised. Filter to see others. The download has them all.`),
     );
   }

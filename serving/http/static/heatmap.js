@@ -10,7 +10,7 @@ const SKILL = "skill:"; // keeps a skill's column apart from the two others, wha
 
 function need(student, skills) {
   const started = skills.map((id) => student.bySkill.get(id)).filter((s) => s?.attempts);
-  const mean = started.reduce((sum, s) => sum + s.mastery, 0) / started.length;
+  const mean = started.reduce((sum, s) => sum + s.level, 0) / started.length;
   return { struggling: withStatus(started, "struggling").length, review: withStatus(started, "review").length, mean: started.length ? mean : 1 };
 }
 
@@ -20,7 +20,7 @@ function comparison(sort, direction, needs) {
     // Students who have not started the skill come last in either direction.
     const rank = (student) => {
       const s = student.bySkill.get(sort.slice(SKILL.length));
-      return s?.attempts ? direction * s.mastery : 2;
+      return s?.attempts ? direction * s.level : 2;
     };
     return (a, b) => rank(a) - rank(b);
   }
@@ -31,9 +31,9 @@ function comparison(sort, direction, needs) {
 }
 
 function cell(student, skill) {
-  const { status = "unseen", mastery, attempts = 0 } = student.bySkill.get(skill) ?? {};
-  const title = `${skillName(skill)}: ${STATUSES[status].text}${attempts ? `, ${percent(mastery)} after ${plural(attempts, "answer")}` : ""}`;
-  const anchor = link("student", { id: student.id, skill }, sign(status), attempts > 0 && ` ${percent(mastery)}`);
+  const { status = "unseen", level, attempts = 0 } = student.bySkill.get(skill) ?? {};
+  const title = `${skillName(skill)}: ${STATUSES[status].text}${attempts ? `, level ${percent(level)} after ${plural(attempts, "answer")}` : ""}`;
+  const anchor = link("student", { id: student.id, skill }, sign(status), attempts > 0 && ` ${percent(level)}`);
   return h("td", {}, Object.assign(anchor, { className: `status ${status}`, title, ariaLabel: title, tabIndex: -1 }));
 }
 

@@ -2,7 +2,7 @@
 
 import { go } from "./address.js";
 import { get } from "./api.js";
-import { isRetired, itemLabel, knownItem, loadItems, loadSkills, skillTags } from "./catalogue.js";
+import { isRetired, itemLabel, knownItem, loadItems, loadSkills, skillTags, skillsOf } from "./catalogue.js";
 import { difficulty, findings, itemActions, restoreButton, statisticsOf } from "./flags.js";
 import { count, figure, percent, seconds } from "./format.js";
 import { addItems } from "./guidance.js";
@@ -17,7 +17,8 @@ function description(item) {
     item.text && h("blockquote", {}, item.text),
     facts([
       ["Status", isRetired(item) ? badge("retired", "bad") : badge("active", "good")],
-      ["Skills", item.skills && skillTags(item.skills)],
+      ["Course", item.course],
+      ["Skills", item.skills && skillTags(skillsOf(item))],
       ["Topic", item.topic],
       ["Bundle", item.bundle],
       ["Parts", item.parts?.map(pairs).join("\n")],

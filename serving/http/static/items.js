@@ -1,14 +1,14 @@
 // The catalogue, by search, by skill and by page.
 
 import { go } from "./address.js";
-import { byName, itemLabel, itemPages, loadSkills, skillName, skillTags } from "./catalogue.js";
+import { byName, itemLabel, itemPages, loadSkills, skillAndCourse, skillName, skillTags, skillsOf } from "./catalogue.js";
 import { addItems } from "./guidance.js";
 import { pagedTable } from "./loading.js";
 import { card, field, form, heading, select } from "./parts.js";
 
 export function itemList({ search, skill, student }, whenEmpty) {
-  const cells = (rows) => rows.map((item) => [itemLabel(item), skillTags(item.skills, student), item.topic]);
-  return pagedTable(["Item", "Skills", "Topic"], itemPages({ search: search?.trim(), skill }), cells, whenEmpty);
+  const cells = (rows) => rows.map((item) => [itemLabel(item), skillTags(skillsOf(item), student), item.topic]);
+  return pagedTable(["Item", "Skills", "Topic"], itemPages({ search: search?.trim(), ...skillAndCourse(skill) }), cells, whenEmpty);
 }
 
 export async function items({ search = "", skill = "" }) {

@@ -13,7 +13,7 @@ const NODE_WIDTH = 104, GAP = 28, PHONE_WIDTH = 600;
 // `course` has each skill's `links`, and perhaps a `student` and their `mastery` by skill.
 export function skillNode(id, { links, student, mastery }, chosen) {
   const state = mastery?.get(id), status = STATUSES[state?.status], { before } = links.get(id);
-  const node = link("skills", { id, student }, skillName(id), state?.attempts > 0 && small(`${status.sign} ${percent(state.mastery)}`));
+  const node = link("skills", { id, student }, skillName(id), state?.attempts > 0 && small(`${status.sign} ${percent(state.level)}`));
   const title = [status?.text, before.length && `Builds on ${before.map(skillName).join(", ")}`].filter(Boolean).join(". ");
   return Object.assign(node, { className: `node ${state?.status ?? ""} ${id === chosen ? "chosen" : ""}`, title });
 }

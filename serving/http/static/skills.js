@@ -2,7 +2,7 @@
 
 import { go } from "./address.js";
 import { get } from "./api.js";
-import { byName, loadSkills, skillMatches, skillName, skillTags } from "./catalogue.js";
+import { byName, loadSkills, skillMatches, skillName, skillTags, withIds } from "./catalogue.js";
 import { count } from "./format.js";
 import { addSkills, noSkills } from "./guidance.js";
 import { itemList } from "./items.js";
@@ -10,7 +10,7 @@ import { pagedTable, panel, slices } from "./loading.js";
 import { findStudent, noAnswers } from "./lookup.js";
 import { box, card, empty, facts, field, form, h, heading, link, note } from "./parts.js";
 import { skillMap, skillNode } from "./skillmap.js";
-import { statusBadge, statusLegend, urgency } from "./status.js";
+import { standing, statusLegend, urgency } from "./status.js";
 
 const MOST_DRAWN = 200;
 
@@ -61,7 +61,7 @@ function skillCards(id, course) {
   const tags = (ids) => (ids.length ? skillTags(ids, student) : "Nothing");
   const details = card(
     skillName(id),
-    facts([["Status", mastery?.has(id) ? statusBadge(mastery.get(id).status) : null], ["Builds on", tags(before)], ["Leads to", tags(after)]]),
+    facts([["Status", mastery?.has(id) ? standing(mastery.get(id)) : null], ["Builds on", tags(before)], ["Leads to", tags(after)]]),
     box("legend", link("skills", { student }, "← Every skill"), links.has(id) && link("class", { only: id, sort: `skill:${id}` }, "See the class on this skill")),
     panel(() => itemList({ skill: id, student }, "No item has this skill.")),
   );
@@ -78,7 +78,7 @@ async function listCard({ links, student }, search) {
 
 export async function skills({ id, student: typed, search = "" }) {
   const [links, [student, last, remark]] = await Promise.all([loadSkills().then(linksOf), typed ? findStudent(typed) : []]);
-  const mastery = last && new Map((await get("mastery", { student_id: student })).skills.map((s) => [s.skill, s]));
+  const mastery = last && new Map(withIds((await get("mastery", { student_id: student })).skills).map((s) => [s.skill, s]));
   const finder = form("Search", (values) => go("skills", { ...values, student }), field("Name of a skill", "search", search, { type: "search" }));
   const top = [
     heading("Skills", last && ["Coloured for ", link("student", { id: student, skill: id }, student)], !id && finder),

@@ -2,14 +2,14 @@
 
 import { go, remember } from "./address.js";
 import { ask, get, pages } from "./api.js";
-import { itemLabel, knownItem, loadItems, loadSkills, skillName, skillTags } from "./catalogue.js";
+import { itemLabel, knownItem, loadItems, loadSkills, skillAndCourse, skillName, skillTags, withIds } from "./catalogue.js";
 import * as charts from "./charts.js";
 import { count, percent, plural, seconds, time, words } from "./format.js";
 import { addItems, noSkills } from "./guidance.js";
 import { pagedTable, panel, slices } from "./loading.js";
 import { findStudent, noAnswers } from "./lookup.js";
-import { badge, box, button, card, empty, field, form, h, heading, link, meter, note, select, table, when } from "./parts.js";
-import { STATUSES, statusBadge, urgency, withStatus } from "./status.js";
+import { badge, box, button, card, empty, field, form, h, heading, link, meter, note, notice, select, table, when } from "./parts.js";
+import { STATUSES, standing, statusBadge, urgency, withStatus } from "./status.js";
 import { students } from "./students.js";
 
 const STRATEGIES = [["learn", "To learn"], ["review", "To review"], ["target", "At a 70% chance"], ["placement", "To find their level"]];
@@ -22,7 +22,7 @@ const REASONS = {
   prerequisite: "Comes before the skill that they are working on",
   weak_prerequisite: "Shores up what a troublesome skill builds on",
   change_of_skill: "A change, after a long run on one skill",
-  review: "They mastered this, and it may be fading",
+  review: "They learned this, and it may be fading",
   placement: "Tells the most about their level",
   new_item: "A new item, whose difficulty is still to be found",
 };
@@ -35,9 +35,9 @@ const EMPTY_REASONS = {
 function progress(id, skills, chosen) {
   const options = skills.map(({ skill }) => [skill, skillName(skill)]);
   const body = panel(async () => {
-    const skill = chosen, { points } = await get("mastery/history", { student_id: id, skill, limit: 100 });
+    const skill = chosen, { points } = await get("mastery/history", { student_id: id, ...skillAndCourse(skill), limit: 100 });
     if (!points.length) return empty(`No answers on ${skillName(skill)} yet.`);
-    return [charts.progress(points, skillName(skill)), note(`Mastery after each answer, up to the latest. It now stands at ${percent(skills.find((s) => s.skill === skill).mastery)}.`)];
+    return [charts.progress(points, skillName(skill)), note(`Their level after each answer, or each quiz. It now stands at ${percent(points.at(-1).level)}.`)];
   });
   const picker = select("Skill", options, chosen, choose);
   function choose(skill) {
@@ -48,21 +48,29 @@ function progress(id, skills, chosen) {
   return { node, choose };
 }
 
-function reviews(skills) {
-  const dated = skills.filter((s) => s.status === "review" || s.review_at).toSorted((a, b) => urgency(a.status) - urgency(b.status) || Date.parse(a.review_at) - Date.parse(b.review_at));
-  const rows = dated.slice(0, 5).map((s) => [skillName(s.skill), s.status === "review" ? statusBadge("review", "Now") : when(s.review_at), when(s.last_practice)]);
-  const why = withStatus(skills, "mastered").length ? "The answers so far show no forgetting." : "A skill comes here once it is mastered.";
-  const body = rows.length ? table(["Skill", "Due", "Last practice"], rows) : empty(`Nothing is due. ${why}`);
-  return card("Due for review", body, dated.length > rows.length && note(`And ${count(dated.length - rows.length)} more.`));
+function reviews(id) {
+  async function cells(rows) {
+    await loadItems(rows.map((review) => review.item_id).filter(Boolean));
+    return withIds(rows).map(({ skill, item_id: card, review_at: at }) => [
+      skill ? skillName(skill) : itemLabel(knownItem(card)),
+      Date.parse(at) <= Date.now() ? statusBadge("review", "Now") : when(at),
+    ]);
+  }
+  const none = "Nothing is due. A skill comes here once it is mastered, and an item without skills once it is answered.";
+  return card("Due for review", panel(() => pagedTable(["Skill or card", "Due"], pages("reviews", "reviews", { student_id: id }), cells, none, 5)));
 }
 
 function nextItems(id, strategy) {
   const body = panel(async () => {
-    const { items, empty_reason: reason } = await ask("recommend", { student_id: id, k: 5, strategy });
+    const { items, empty_reason: reason, placed, stuck } = await ask("recommend", { student_id: id, k: 5, strategy });
     if (!items.length) return empty(EMPTY_REASONS[reason] ?? ["There is no item to recommend. ", addItems()]);
     await loadItems(items.map((item) => item.item_id));
-    const rows = items.map((item) => [itemLabel(knownItem(item.item_id)), item.skill && skillTags([item.skill], id), meter(item.probability), REASONS[item.reason] ?? words(item.reason)]);
-    return table(["Item", "Skill", "Chance of success", "Why"], rows);
+    const rows = withIds(items).map((item) => [itemLabel(knownItem(item.item_id)), item.skill && skillTags([item.skill], id), meter(item.probability), REASONS[item.reason] ?? words(item.reason)]);
+    return [
+      stuck.length > 0 && notice(`Practice alone is not helping with ${stuck.map(skillName).join(", ")}. They need a teacher.`),
+      placed && note("Their answers already show where to start."),
+      table(["Item", "Skill", "Chance of success", "Why"], rows),
+    ];
   });
   const picker = select("Aim", STRATEGIES, strategy, (chosen) => {
     remember({ strategy: (strategy = chosen) });
@@ -98,24 +106,24 @@ function answers(id, order) {
 }
 
 async function skillCards(id, skills, wanted) {
-  if (!skills.length) return card("Mastery", empty(noSkills()));
+  if (!skills.length) return box("columns", card("Mastery", empty(noSkills())), reviews(id));
   const mostPractised = skills.reduce((a, b) => (b.attempts > a.attempts ? b : a));
   const first = skills.find((s) => s.skill === wanted) ?? withStatus(skills, "struggling")[0] ?? mostPractised, chart = progress(id, skills, first.skill);
   const show = (skill) => () => {
     chart.choose(skill);
     chart.node.scrollIntoView({ block: "nearest" });
   };
-  const cells = (rows) => rows.map((s) => [button(skillName(s.skill), show(s.skill), "plain"), statusBadge(s.status), meter(s.mastery, s.low, s.high), count(s.attempts)]);
-  const list = await pagedTable(["Skill", "Status", "Mastery", "Answers"], slices(skills), cells, null, 15);
-  const meaning = note("Status follows the student's own answers in the skill. Mastery is the predicted chance of a right answer, and the line under it a 90% interval. ", link("skills", { student: id }, "See it on the skill map"));
-  return box("columns", card("Mastery", list, meaning), box("stack stretched", chart.node, reviews(skills)));
+  const cells = (rows) => rows.map((s) => [button(skillName(s.skill), show(s.skill), "plain"), h("span", {}, standing(s)), meter(s.mastery, s.low, s.high), count(s.attempts)]);
+  const list = await pagedTable(["Skill", "Status and level", "Chance of success", "Answers"], slices(skills), cells, null, 15);
+  const meaning = note("The level is a mean of the student's own marks in the skill, and decides the status. The chance also allows for how hard its items are, and the line under it is a 90% interval. ", link("skills", { student: id }, "See it on the skill map"));
+  return box("columns", card("Mastery", list, meaning), box("stack stretched", chart.node, reviews(id)));
 }
 
 export async function student({ id: typed, skill, strategy = "learn", order }) {
   if (!typed) return students({});
   const [[id, last, remark]] = await Promise.all([findStudent(typed), loadSkills()]);
   const mastery = panel(async () => {
-    const skills = (await get("mastery", { student_id: id })).skills.toSorted((a, b) => urgency(a.status) - urgency(b.status) || a.mastery - b.mastery);
+    const skills = withIds((await get("mastery", { student_id: id })).skills).sort((a, b) => urgency(a.status) - urgency(b.status) || a.level - b.level);
     const counts = Object.entries(STATUSES).map(([status, { text }]) => [status, text, withStatus(skills, status).length]).filter(([, , number]) => number);
     return [box("legend", counts.map(([status, text, number]) => statusBadge(status, `${text}: ${plural(number, "skill")}`))), await skillCards(id, skills, skill)];
   });

@@ -129,7 +129,7 @@ def estimate_item(tables: ItemTables, row: int, estimate: np.ndarray) -> None:
     overall_precision = 1 / OVERALL_VARIANCE + discount * (everyone["w"] - w)
     overall = discount * (everyone["we"] - we) / overall_precision
     mean, variance = overall, ITEM_VARIANCE + 1 / overall_precision
-    skills, features = item["skills"], item["features"]
+    skills, features, others = item["skills"], item["features"], 0.0
     for number in range(skills + features):
         link = tables.links[item["links"] + number]
         tag = tables.tags[link["tag"]]
@@ -137,6 +137,7 @@ def estimate_item(tables: ItemTables, row: int, estimate: np.ndarray) -> None:
             precision = tag["w"] - w + 1 / SKILL_VARIANCE
             mean += (tag["we"] - we - (tag["w"] - w) * overall) / precision / skills
             variance += 1 / precision / skills**2
+            others += ITEM_VARIANCE * (tag["w"] - w) / skills  # about so many are well known
         else:  # features tend to say the same thing, so their effects do not simply add up
             mean += _feature_effect(tag, link["value"], w, we, overall) / math.sqrt(features)
     precision, shift = _pooled_evidence(tables, row)
@@ -145,6 +146,7 @@ def estimate_item(tables: ItemTables, row: int, estimate: np.ndarray) -> None:
     estimate[column.EASINESS] = to_fixed(easiness)
     estimate[column.EASINESS_VARIANCE] = to_fixed(posterior_variance)
     estimate[column.RELATIVE_EASINESS] = to_fixed(easiness - overall)
+    estimate[column.SKILL_EASINESS] = to_fixed((mean - easiness) * others / (others + 1))
 
 
 @compiled

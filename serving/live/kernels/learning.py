@@ -8,7 +8,7 @@ from tutortrace.serving.features import estimates as column
 from tutortrace.serving.features.estimates import SCALE
 from tutortrace.serving.live.kernels import memory
 from tutortrace.serving.live.kernels.compiling import compiled
-from tutortrace.serving.live.kernels.items import ItemTables
+from tutortrace.serving.live.kernels.items import ITEM_VARIANCE, ItemTables
 from tutortrace.serving.live.kernels.students import (
     ABILITY_DRIFT,
     ABILITY_PRIOR,
@@ -22,10 +22,12 @@ from tutortrace.serving.live.kernels.students import (
     Students,
     find_belief,
     scope_of,
+    surprise_of,
 )
 
 USUAL_DURATION_RATE, DURATION_RATE = 0.02, 0.4  # the latest answer's weight in a moving average
 LONGEST_SECONDS = 120.0  # a longer answer was interrupted
+MOST_PRACTICE = 3  # answers that a group counts as, since no feedback comes between them
 MOST_COUNTED = 30_000  # reviews, lapses or repeats
 
 
@@ -36,7 +38,7 @@ def learn_group(
     """Learns the rows from `start` on, one for each estimate.
 
     Abilities take them one by one, each surprising only as far as those before it leave room.
-    The moving averages take the group's mean, once for each answer.
+    Counts and moving averages take the group's mean.
     """
     count, skills = len(estimates), 0
     for row in range(start, start + count):
@@ -52,16 +54,41 @@ def learn_group(
             if position >= 0 and not students.beliefs[position]["variance"]:
                 students.beliefs[position]["variance"] = ABILITY_PRIOR[kind]
         before[place, 0], before[place, 1] = _ability(tables, students, item, positions[place])
-    for place in _mixed_order(tables, rows, start, count):
+    order = _mixed_order(tables, rows, start, count)
+    for turn, place in enumerate(order):
         row, estimate = start + place, estimates[place]
         ability, variance = _ability(tables, students, rows.item[row], positions[place])
         logit = estimate[column.LOGIT] / SCALE + (ability - before[place, 0])
+        logit += _easiness_learned(rows.correct[start:], estimates, positions, order[:turn], place)
         stated = float(estimate[column.ABILITY_VARIANCE]) + estimate[column.EASINESS_VARIANCE]
         variance = stated / SCALE + (variance - before[place, 1])
         surprises[place] = _learn_answer(
             tables, students, rows, row, positions[place], logit, variance
         )
-    _move_averages(students, positions, rows.correct[start : start + count], surprises)
+    _add_practice(students, positions, rows.correct[start : start + count], surprises)
+
+
+@compiled
+def _easiness_learned(
+    correct: np.ndarray,
+    estimates: np.ndarray,
+    positions: np.ndarray,
+    earlier: np.ndarray,
+    place: int,
+) -> float:
+    """Returns how far the `earlier` answers move a new item's easiness, through its first skill.
+
+    The student's ability must not explain the same surprise a second time.
+    """
+    variance = estimates[place, column.EASINESS_VARIANCE] / SCALE - ITEM_VARIANCE
+    if variance <= 0:
+        return 0.0
+    shift = precision = 0.0
+    for other in earlier:
+        if positions.shape[1] == SKILL or positions[other, SKILL] == positions[place, SKILL]:
+            surprise, curvature = surprise_of(estimates[other], correct[other])
+            shift, precision = shift + surprise, precision + curvature
+    return shift / (1 / variance + precision)
 
 
 @compiled
@@ -116,7 +143,7 @@ def _learn_answer(
     logit: float,
     variance: float,
 ) -> float:
-    """Updates all but the moving averages. Returns the answer's surprise."""
+    """Updates all but the counts and the moving averages. Returns the answer's surprise."""
     chance = 1 / (1 + math.exp(-logit))
     surprise, curvature = (1.0 if rows.correct[row] else 0.0) - chance, chance * (1 - chance)
     course, moment = students.beliefs[positions[OVERALL]], rows.timestamp[row]
@@ -129,11 +156,6 @@ def _learn_answer(
         gain = belief["variance"] * share / (1 + curvature * variance)
         belief["ability"] += gain * surprise
         belief["variance"] += ABILITY_DRIFT[kind] - gain * belief["variance"] * share * curvature
-        if rows.correct[row]:
-            belief["wins"] += 1
-        else:
-            belief["losses"] += 1
-        belief["last_answer"] = course["wins"] + course["losses"]
         if moment > 0 and kind in (ITEM, SKILL):
             _remember(belief, kind, moment, rating)
         if moment > belief["last_time"]:
@@ -175,28 +197,29 @@ def _learn_duration(course: np.void, item: np.void, milliseconds: float) -> None
 
 
 @compiled
-def _move_averages(
+def _add_practice(
     students: Students, positions: np.ndarray, correct: np.ndarray, surprises: np.ndarray
 ) -> None:
-    """`positions` is used up."""
+    """Counts the answers in each scope. `positions` is used up, each course before its parts."""
+    courses = positions[:, OVERALL].copy()
     for first in range(len(positions)):
         for position in positions[first]:
             if position < 0:
                 continue
-            count, outcome, surprise = 0, 0.0, 0.0
+            count, wins, surprise = 0, 0.0, 0.0
             for place in range(first, len(positions)):
                 for number in range(positions.shape[1]):
                     if positions[place, number] == position:
                         positions[place, number] = -1
                         count, surprise = count + 1, surprise + surprises[place]
-                        outcome += 1 if correct[place] else -1
-            belief, outcome, surprise = (
-                students.beliefs[position],
-                outcome / count,
-                surprise / count,
-            )
+                        wins += correct[place]
+            belief, course = students.beliefs[position], students.beliefs[courses[first]]
+            share, surprise, practice = wins / count, surprise / count, min(count, MOST_PRACTICE)
+            belief["wins"] += practice * share
+            belief["losses"] += practice * (1 - share)
+            belief["last_answer"] = round(course["wins"] + course["losses"])
             belief["last_surprise"] = surprise
-            for _ in range(count):
-                belief["outcome"] += OUTCOME_RATE * (outcome - belief["outcome"])
+            for _ in range(practice):
+                belief["outcome"] += OUTCOME_RATE * (2 * share - 1 - belief["outcome"])
                 belief["surprise"] += SURPRISE_RATE * (surprise - belief["surprise"])
                 belief["lasting_surprise"] += LASTING_RATE * (surprise - belief["lasting_surprise"])

@@ -54,8 +54,7 @@ class Level(NamedTuple):
     stability: float
     difficulty: float
     gap: int  # milliseconds from `last_time` to the next review
-    easiness: float  # the mean over the answers, as the live model had it at each
-    chance: float  # of success on such an item, as known just after the last answer
+    chance: float  # of success on the skill's typical item, as known just after the last answer
 
 
 LEVEL = np.dtype([*Level.__annotations__.items()])
@@ -211,11 +210,11 @@ def _estimate_chance(own: np.void, answers: np.ndarray, group: list[int]) -> Non
     A group without marks never raises the chance, and one with full marks never lowers it.
     """
     count = len(group)
-    easiness = skill_logit = variance = marks = step = 0.0
+    skill_logit = variance = marks = step = 0.0
     for row in group:
         estimate = answers[row]["estimate"]
-        easiness += estimate[column.EASINESS] / SCALE / count
-        skill_logit += (float(estimate[column.LOGIT]) - estimate[_ITEM_ABILITY]) / SCALE / count
+        typical = float(estimate[column.LOGIT]) + estimate[column.SKILL_EASINESS]
+        skill_logit += (typical - estimate[_ITEM_ABILITY]) / SCALE / count
         variance += max(estimate[column.ABILITY_VARIANCE], 1) / SCALE / count
         marks += answers[row]["correct"]
     for _ in range(8):  # Newton's method, with steps short enough not to overshoot
@@ -224,8 +223,7 @@ def _estimate_chance(own: np.void, answers: np.ndarray, group: list[int]) -> Non
             expected = 1 / (1 + math.exp(-answers[row]["estimate"][column.LOGIT] / SCALE - step))
             slope, curvature = slope - expected, curvature + expected * (1 - expected)
         step += min(max(slope / curvature, -1.0), 1.0)
-    own["easiness"] += (easiness - own["easiness"]) * count / own["attempts"]
-    chance = 1 / (1 + math.exp(easiness - own["easiness"] - skill_logit - step))
+    chance = 1 / (1 + math.exp(-skill_logit - step))
     if own["attempts"] > count and marks == 0:
         chance = min(chance, own["chance"])
     elif own["attempts"] > count and marks == count:

@@ -168,7 +168,7 @@ def estimate_student(
         position = find_belief(students, student, key)
         tries = 0.0
         if position >= 0:
-            tries = students.beliefs[position]["wins"] + students.beliefs[position]["losses"]
+            tries = round(students.beliefs[position]["wins"] + students.beliefs[position]["losses"])
         if not tries:
             if key != NO_KEY:
                 values[column.ABILITY_VARIANCE] += share**2 * ABILITY_PRIOR[kind]

@@ -3,13 +3,13 @@
 import csv
 import random
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.api import Api, answer
+from tests.support.api import T0, Api, answer
 from tests.support.commands import Server, Site
 from tests.support.console import HOSTILE, PHONE, TABLET, console_at
 from tutortrace.schemas import clock
@@ -146,14 +146,10 @@ def test_spaces_are_dropped_only_where_they_are_no_part_of_the_id(console):
 
 
 def test_a_students_progress_review_and_next_items(console, server):
-    # An hour of answers shows no forgetting, so the reply is given a skill that has faded.
-    mastery = server.http.get("/v1/mastery", params={"student_id": "c-able"}).json()
-    (mastered,) = (skill for skill in mastery["skills"] if skill["status"] == "mastered")
-    mastered |= {"status": "review", "review_at": mastered["last_practice"]}
-    console.page.route(re.compile(r"/v1/mastery\?"), lambda call: call.fulfill(json=mastery))
+    console.page.clock.set_fixed_time(datetime.now() + timedelta(days=200))
     console.open("student?id=c-able&skill=add")
     chart = console.card("Progress").get_by_role("img")
-    expect(chart).to_have_accessible_name(re.compile("Mastery of Adding"))
+    expect(chart).to_have_accessible_name(re.compile("Level in Adding"))
     assert chart.locator("circle").count() >= 30
     expect(console.card("Due for review")).to_contain_text(re.compile("Adding.*Now"))
     console.button("=Times").click()
@@ -167,6 +163,32 @@ def test_a_students_progress_review_and_next_items(console, server):
         expect(first).to_contain_text(best["item_id"])
         why = first.get_by_role("cell").last.inner_text()
         assert len(why.split()) > len(best["reason"].split("_")), "a sentence, not the code"
+
+
+def test_a_skill_of_one_name_in_two_courses_and_a_card(browser, site):
+    marks = {"french": True, "german": False}
+    with Api(site) as api:
+        for course, correct in marks.items():
+            ids = [f"{course}-{n}" for n in range(5)]
+            api.catalogue(*({"item_id": i, "skills": ["verbs"], "course": course} for i in ids))
+            api.record(*(answer("ada", item_id, correct, timestamp=T0) for item_id in ids))
+        api.catalogue({"item_id": "card", "text": "le chien"})
+        api.record(answer("ada", "card", timestamp=T0 + 1))
+    with Server(site, "--no-auth") as server, console_at(browser, server.url) as console:
+        console.open("student?id=ada")
+        expect(console.rows("Mastery")).to_contain_text(
+            [re.compile(r"german\).*Struggling 19%"), re.compile(r"french\).*review 90%")]
+        )
+        expect(console.card("Due for review")).to_contain_text(re.compile("le chien.*Now"))
+        console.button("verbs (french)").click()
+        expect(console.card("Progress")).to_contain_text("stands at 90%")
+        console.open("class")
+        expect(console.main.locator("td a.status")).to_have_text(["↻ 90%", "! 19%"])
+        console.open("skills")
+        console.main.get_by_role("link", name="verbs (german)").first.click()
+        expect(console.main.locator("tbody tr")).to_have_count(5)
+        console.main.get_by_role("link", name="See the class on this skill").click()
+        expect(console.main.locator("td a.status")).to_have_text(["! 19%"])
 
 
 def test_a_class_has_who_needs_help_first_and_sorts(console):
@@ -223,7 +245,8 @@ def test_no_cell_of_the_download_is_a_formula(console):
     assert len(rows) == 134 and next(iter(rows)) == "c-weak"
     assert rows["c-weak"]["'=Times: status"] == "Struggling"
     assert rows["c-weak"]["MIN: status"] == "Not started"
-    assert float(rows["c-able"]["Adding: mastery"]) > float(rows["c-weak"]["Adding: mastery"])
+    for figure in ("Adding: level", "Adding: mastery"):
+        assert float(rows["c-able"][figure]) > float(rows["c-weak"][figure])
     assert {"'=1+1", "'@cmd", "' =1", 'a;\'=1,"b"', HOSTILE} <= set(rows)
     pieces = [piece for student in rows for piece in re.split("[;\t]", student)]
     assert not [piece for piece in pieces if piece.strip().startswith(tuple("=+-@"))]

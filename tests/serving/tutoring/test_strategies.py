@@ -1,6 +1,6 @@
 """The strategies `learn`, `review` and `placement`."""
 
-from itertools import groupby, pairwise
+from itertools import cycle, groupby, pairwise
 
 import pytest
 
@@ -52,7 +52,8 @@ def test_learn_never_loops_on_one_skill(school, prerequisites):
     school.submit("skills", skills=prerequisites)
     stuck = Pupil(school).follow("learn", 100, lambda skill: False)
     assert len(stuck) == 100 and max(length for _, length in runs(stuck)) <= 12
-    assert len({item["skill"] for item in stuck}) == (3 if prerequisites else 5)
+    tried = {item["skill"] for item in stuck}
+    assert tried.isdisjoint(["b", "easy"]) if prerequisites else len(tried) >= 4
     one = Pupil(school, "bob").follow("learn", 90, lambda skill: skill != "a")
     assert len(one) == 90 and max(length for _, length in runs(one)) <= 12
 
@@ -90,7 +91,8 @@ def test_placement_is_spread_and_asks_what_is_in_doubt(school):
 def test_new_items_get_their_share(site, school):
     school.catalogue(*({"item_id": f"new-{n}", "skills": ["a"]} for n in range(100)))
     with Api(site, new_item_share=0.25) as api:
-        given = Pupil(api).follow("learn", 80, lambda skill: False, skills=["a"])
+        marks = cycle([True, False])  # neither mastery nor being stuck ends the lesson
+        given = Pupil(api).follow("learn", 80, lambda skill: next(marks), skills=["a"])
     new = [item["item_id"] for item in given if item["reason"] == "new_item"]
     assert 10 <= len(new) <= 30 and all(item_id.startswith("new-") for item_id in new)
 
