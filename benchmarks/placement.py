@@ -22,15 +22,16 @@ GUESSES_AND_SLIPS = (0.2, 0.1), (0.25, 0.15), (0.33, 0.1)
 
 def run(folder: Path) -> None:
     for guess, slip in GUESSES_AND_SLIPS:
-        on_a_chain(guess, slip)
+        on_a_chain(guess, slip, 12)
+    on_a_chain(*GUESSES_AND_SLIPS[0], 1)
     for name in ("forget_se", "statics"):
         items, training, held_out = real_students(name)
         compare(name, Classroom(items, training), held_out)
 
 
-def on_a_chain(guess: float, slip: float) -> None:
-    """Each student knows the first so many skills, from none to all."""
-    items = [Item(item_id=f"{s}-{n}", skills=[str(s)]) for s in range(CHAIN) for n in range(12)]
+def on_a_chain(guess: float, slip: float, size: int) -> None:
+    """Each student knows the first so many skills, from none to all. Each has `size` items."""
+    items = [Item(item_id=f"{s}-{n}", skills=[str(s)]) for s in range(CHAIN) for n in range(size)]
     needs = {str(skill): [str(skill - 1)] for skill in range(1, CHAIN)}
     room, random = Classroom(items, [[Answer("0-0", True)]], needs), np.random.default_rng(1)
     discriminations, lengths, near = Discriminations(lambda *_: ()), [], []
@@ -49,7 +50,7 @@ def on_a_chain(guess: float, slip: float) -> None:
         lengths.append(student.state.answers)
     detail = f"placed after {np.mean(lengths):.1f} answers, and {max(lengths)} at most"
     report(
-        f"guess {guess}, slip {slip}: `learn` starts within one skill",
+        f"{size} items, guess {guess}, slip {slip}: starts within one skill",
         np.mean(near),
         detail,
         least=0.9,

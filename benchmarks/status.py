@@ -76,21 +76,21 @@ def compare(
     for rival, calls in rivals.items():
         gain = _gain_at_equal_attempts(practices, usual, calls)
         report(f"    gain over {rival}, between calls at the same attempt", gain, least=0)
-    report(
-        "  share of mastered skills with a mastery under 0.5",
-        *_contradicted(room, students),
-        most=0.03,
-    )
+    low = _has_low_mastery(room, students)
+    mastered, either = low["mastered"], low["mastered"] + low["review"]
+    detail = f"of {len(mastered):,}; with those in `review`, {np.mean(either):.3f}"
+    report("  `mastered` with a mastery under 0.5", np.mean(mastered), detail, most=0.03)
 
 
-def _contradicted(room: Classroom, students: list[list[StoredAnswer]]) -> tuple[float, str]:
-    """Asks just after each student's last answer."""
-    scorer, chances = MasteryScorer(room.predictor, room.catalogue, room.catalogue.skills), []
+def _has_low_mastery(room: Classroom, students: list[list[StoredAnswer]]) -> dict[str, list[bool]]:
+    """Asks just after each student's last answer. Returns the skills' results by their status."""
+    scorer = MasteryScorer(room.predictor, room.catalogue, room.catalogue.skills)
+    low = defaultdict(list)
     for answers in students:
         state = advance(StudentState(), answers, room.model, room.predictor.state_settings)
-        found = scorer.score(state, room.policy(answers[-1].timestamp or 0))
-        chances += [s["mastery"] for s in found if s["status"] == "mastered"]
-    return np.mean(np.array(chances) < 0.5), f"of {len(chances):,}"
+        for skill in scorer.score(state, room.policy(answers[-1].timestamp or 0)):
+            low[skill["status"]].append(skill["mastery"] < 0.5)
+    return low
 
 
 def _practices(room: Classroom, answers: list[StoredAnswer]) -> list[Practice]:

@@ -32,6 +32,11 @@ def _at_most_a_year_ahead(moment: int) -> int:
     return moment
 
 
+def _not_too_early(moment: int) -> int:
+    return moment if moment >= clock.EARLIEST else _plausible(moment)
+
+
+Dated = Annotated[Moment, AfterValidator(_not_too_early)]  # which catches epoch seconds
 Ahead = Annotated[Moment, AfterValidator(_at_most_a_year_ahead)]
 Shown = Annotated[Moment, AfterValidator(_plausible)]
 Ids = Annotated[list[Id], Field(max_length=limits.CANDIDATES)]

@@ -15,6 +15,7 @@ from tests.support.commands import Site
 from tests.support.ledger import assert_consistent
 from tutortrace import migrations
 from tutortrace.local import Interaction, LocalModel
+from tutortrace.serving.inference.bundle import Bundle
 
 FORMATS = Path(__file__).parent / "formats"
 
@@ -39,7 +40,7 @@ def assert_predicts_as_it_did(api, then):
     assert api.similar("sim-item-1", k=3) == pytest.approx(then["neighbours"], abs=1e-4)
 
 
-@pytest.mark.parametrize("name", ["bundle-1", "bundle-2"])
+@pytest.mark.parametrize("name", ["bundle-1", "bundle-2", "bundle-3"])
 def test_a_bundle_of_each_format(store, name):
     then = expected(name)
     shutil.unpack_archive(FORMATS / f"{name}.zip", "bundle")
@@ -49,9 +50,24 @@ def test_a_bundle_of_each_format(store, name):
         assert_predicts_as_it_did(api, then)
 
 
-@pytest.mark.parametrize(("revision", "bundle_name"), [("0001", "bundle-1"), ("0004", "bundle-2")])
-def test_a_store_of_each_format(site, revision, bundle_name):
-    then = expected(bundle_name)
+def test_a_bundle_with_a_step_graph_serves_and_is_exported_whole(site):
+    then = expected("bundle-2")
+    shutil.unpack_archive(FORMATS / "bundle-2.zip", "bundle")
+    bundle = Bundle.read(Path("bundle"))
+    Bundle.of(bundle.manifest, bundle.contents | {"step.onnx": b"never run"}).write(Path("bundle"))
+    site.run("models", "add", "bundle", "--promote")
+    site.run("models", "export", "1", "copy")
+    assert Path("copy/step.onnx").read_bytes() == b"never run"
+    with Api(site) as api:
+        api.record(*then["history"])
+        assert_predicts_as_it_did(api, then)
+
+
+@pytest.mark.parametrize(
+    ("revision", "name"), [("0001", "bundle-1"), ("0004", "bundle-2"), ("0005", "store-0005")]
+)
+def test_a_store_of_each_format(site, revision, name):
+    then = expected(name)
     site.home.mkdir()
     stored = gzip.decompress((FORMATS / f"store-{revision}.db.gz").read_bytes())
     (site.home / "tutortrace.db").write_bytes(stored)
@@ -59,6 +75,9 @@ def test_a_store_of_each_format(site, revision, bundle_name):
     with Api(site) as api:
         assert history_of(api) == then["history"]
         assert_predicts_as_it_did(api, then)
+        if lin := then.get("lin"):  # who has a course, a card, hints and snapshots
+            assert api.read("reviews", student_id="lin")["reviews"] == lin["reviews"]
+            assert api.read("interactions", student_id="lin")["interactions"][0] == lin["first"]
         voided, erased = answer(event_id="voided"), answer("erased", timestamp="2024-01-01")
         receipt = api.record(voided, erased)
         assert receipt["duplicates"] == 1 and receipt["rejected"][0]["code"] == "erased_student"

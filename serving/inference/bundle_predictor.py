@@ -76,11 +76,9 @@ class BundlePredictor(Predictor):
                 missing = np.unique(rows[~encoded])
                 items = [catalogue.item(r) or Item(item_id=ids[r] or "-") for r in missing.tolist()]
                 self._inputs[missing], self._encoded[missing] = self.network.encode(items), True
-                # What the network learned under a voided item's id is void too.
-                self._inputs["item"][missing[self.live.column("prior_is_void", missing) > 0]] = (
-                    MISSING
-                )
-            return self._inputs.take(rows)
+            inputs = self._inputs.take(rows)
+        inputs["item"][self.live.is_mostly_void(rows)] = MISSING  # so is what its id has learned
+        return inputs
 
     def _summarise(self, past: Summary, records: np.ndarray) -> Summary:
         return past.advanced(to_history(records), self._item_inputs(records["item"]))

@@ -52,6 +52,14 @@ class LiveModel:
         with self._lock:
             self.items.set_columns(rows, is_void)
 
+    def is_mostly_void(self, rows: np.ndarray) -> np.ndarray:
+        """Marks the items for which most of the answers behind the prior have been voided."""
+        with self.tables() as tables:
+            items = tables.items.take(rows)
+        held = items["first_moment"] <= self.prior.until
+        most = held & (2 * items["voided"] > items["prior_answers"])
+        return most | (items["prior_is_void"] > 0)
+
     def rows_of_keys(self, keys: Iterable[int]) -> list[int]:
         """A key of an item that this model has not met gives `UNKNOWN`."""
         with self.tables():

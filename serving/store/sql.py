@@ -36,7 +36,7 @@ def execute(connection: sa.Connection, sql: str, values: Row = ()) -> list[Any]:
         raise _translated(connection, error) from error
 
 
-def _translated(connection: sa.Connection, error: Exception) -> sa.exc.DBAPIError:
+def _translated(connection: sa.Connection, error: Any) -> sa.exc.DBAPIError:
     """Does what SQLAlchemy does with a driver's error."""
     dbapi = connection.dialect.loaded_dbapi
     if getattr(error, "sqlstate", None) in CONNECTION_LOST or connection.dialect.is_disconnect(

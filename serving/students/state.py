@@ -11,7 +11,7 @@ import numpy as np
 
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.features.history import visible
-from tutortrace.serving.features.recent import Window, WindowSettings, to_records
+from tutortrace.serving.features.recent import ANSWER_RECORD, Window, WindowSettings, to_records
 from tutortrace.serving.live.beliefs import NO_BELIEFS, ScopeTable
 from tutortrace.serving.live.kernels.levels import (
     CARD,
@@ -22,11 +22,13 @@ from tutortrace.serving.live.kernels.levels import (
     advance_levels,
 )
 from tutortrace.serving.live.kernels.replay import advance_beliefs
+from tutortrace.serving.live.kernels.students import BELIEF
 from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.settings import Settings
 
-# Raise it with any change to what a state holds, or to how answers advance that.
+# Raise it with any change to how answers advance a state.
 VERSION = 1
+_LAYOUT = zlib.crc32(repr([t.descr for t in (BELIEF, LEVEL, REPEAT, CARD, ANSWER_RECORD)]).encode())
 ANSWER_BYTES = 600
 USUAL_WINDOW = 102  # answers; any preset's network can resume from the snapshots of any other
 
@@ -43,7 +45,9 @@ class StateSettings(NamedTuple):
     @property
     def version(self) -> int:
         """Snapshots of another version are passed over."""
-        return zlib.crc32(repr((VERSION, self.window.length, *self.thresholds)).encode()) >> 1
+        return (
+            zlib.crc32(repr((VERSION, _LAYOUT, self.window.length, *self.thresholds)).encode()) >> 1
+        )
 
 
 BELIEFS_ONLY = StateSettings(WindowSettings(0), Thresholds(0.5, 0.5))  # for estimating alone
@@ -66,7 +70,8 @@ class StudentState(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        own = 2500 + sum(part.nbytes for part in (*self.tables, *self.windows.values()))
+        own = 2500 + sum(table.nbytes for table in self.tables)
+        own += sum(window.nbytes for window in self.windows.values())
         if self.before_group is None:
             return own
         return own + self.before_group.nbytes + ANSWER_BYTES * len(self.open_group)

@@ -41,6 +41,28 @@ class Candidates:
     def _mask(self, item_ids: Iterable[str]) -> np.ndarray:
         return self.catalogue.mask(self.catalogue.rows.find(item_ids))
 
+    def met(self) -> np.ndarray:
+        """Marks the allowed rows that the student has ever answered."""
+        rows = np.flatnonzero(self.allowed)
+        keys = self.predictor.live.column("key", rows)
+        return self.catalogue.mask(rows[self.student.state.beliefs.has(keys)])
+
+    def allows_card(self, row: int) -> bool:
+        """`review` also gives a card that was answered and never catalogued."""
+        if self.catalogue.item(row):
+            return bool(self.allowed[row])
+        request, item_id = self.request, self.catalogue.rows.ids[row]
+        filters = request.skills, request.topics, request.course, request.similar_to
+        return (
+            request.strategy == "review"
+            and all(wanted is None for wanted in filters)
+            and item_id not in (request.exclude or ())
+            and (request.item_ids is None or item_id in request.item_ids)
+        )
+
+    def _item(self, item_id: str) -> Item:
+        return self.catalogue.get(item_id) or Item(item_id=item_id)
+
     def neighbours(self, among: np.ndarray) -> dict[str, float]:
         assert self.request.similar_to
         count = NEIGHBOURS + self.request.k
@@ -70,7 +92,7 @@ class Candidates:
     def recommendation(
         self, row: int, probability: float, reason: str, skill: SkillId | None
     ) -> Recommendation:
-        item = self.catalogue[self.catalogue.rows.ids[row]]
+        item = self._item(self.catalogue.rows.ids[row])
         return Recommendation(
             item_id=item.item_id,
             probability=probability,
@@ -84,7 +106,7 @@ class Candidates:
 
     def _duplicates(self, a: str, b: str) -> bool:
         """Shared tags alone make a high score, but no duplicate: that takes content or answers."""
-        first, second, predictor = self.catalogue[a], self.catalogue[b], self.predictor
+        first, second, predictor = self._item(a), self._item(b), self.predictor
         described = all(item.text or item.parts for item in (first, second))
         if a == b or (described and _content(first) == _content(second)):
             return True

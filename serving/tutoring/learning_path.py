@@ -73,7 +73,9 @@ class LearningPath:
         if len(resting) == 1 and self._since(resting[0]) < BREAK_ANSWERS:
             yield from self.known()
         yield from (Step(skill, "change_of_skill") for skill in resting)
-        yield from (Step(skill, "change_of_skill") for skill in self._longest_ago(self._waiting))
+        if self._waiting:  # the time can go to confirming what is only presumed
+            unconfirmed = self._longest_ago(self._waiting | self._presumed)
+            yield from (Step(skill, "change_of_skill") for skill in unconfirmed)
 
     def known(self) -> Iterator[Step]:
         """Yields the skills that need no teaching, for a change."""
@@ -122,11 +124,13 @@ class LearningPath:
         return {s for s, own in self._levels.items() if self._policy.awaits_occasion(s, own)}
 
     @cached_property
+    def _presumed(self) -> set[SkillId]:
+        return self.skills & Knowledge(self._state, self._policy).presumed
+
+    @cached_property
     def _open(self) -> set[SkillId]:
         mastered = {skill for skill, own in self._statuses.items() if own.is_mastered}
-        return (
-            self.skills - mastered - self._waiting - Knowledge(self._state, self._policy).presumed
-        )
+        return self.skills - mastered - self._waiting - self._presumed
 
     def _level(self, skill: SkillId) -> float:
         return self._levels[skill].level if skill in self._levels else 0.0

@@ -29,6 +29,7 @@ class Lessons:
         self._candidates, self._policy, self._state = candidates, policy, candidates.student.state
         strict = "recent" in candidates.request.model_fields_set
         self._usable = candidates.fresh if strict else candidates.allowed
+        self._passed_over = set(candidates.recent.tolist() if strict else ())
         # The path ignores `recent`, so that a prerequisite with no item for now still comes first.
         self.path = LearningPath(candidates.skills(), self._state, policy, self._easiest_first)
 
@@ -51,6 +52,8 @@ class Lessons:
 
     def empty_reason(self) -> str:
         is_review = self._candidates.request.strategy == "review"
+        if next(self._due_cards(), None) is not None:
+            return "all_recent"
         if not self._candidates.allowed.any() or not (is_review or self.path.skills):
             return self._candidates.empty_reason()
         if self.path.reviews() or (not is_review and any(self.path.lessons())):
@@ -80,10 +83,8 @@ class Lessons:
 
     def _new_cards(self) -> Iterator[Recommendation]:
         """Yields the items that the student has not met, or else any, nearest the target first."""
-        candidates, unmet = self._candidates, self._candidates.fresh.copy()
-        rows = np.flatnonzero(unmet)
-        unmet[rows[self._state.beliefs.has(candidates.predictor.live.column("key", rows))]] = False
-        yield from nearest_target(candidates, unmet)
+        candidates = self._candidates
+        yield from nearest_target(candidates, candidates.fresh & ~candidates.met())
         yield from nearest_target(candidates)
 
     def _reviews(self) -> Iterator[Recommendation]:
@@ -94,10 +95,13 @@ class Lessons:
                 sources.append(source)
                 yield item
 
+    def _due_cards(self) -> Iterator[int]:
+        due = due_cards(self._state, self._candidates.predictor.live, self._policy)
+        return filter(self._candidates.allows_card, due)
+
     def _cards(self) -> Iterator[Recommendation]:
-        candidates, usable = self._candidates, self._usable
-        due = due_cards(self._state, candidates.predictor.live, self._policy)
-        offered = (row for row in due if row < len(usable) and usable[row])
+        candidates = self._candidates
+        offered = (row for row in self._due_cards() if row not in self._passed_over)
         while rows := list(islice(offered, candidates.request.k)):
             for row, chance in zip(rows, candidates.predict(np.array(rows, np.int32)), strict=True):
                 yield candidates.recommendation(row, chance, "review", None)

@@ -51,7 +51,7 @@ def is_placed(candidates: Candidates, knowledge: Knowledge) -> bool:
     """Whether the answers leave no doubt where `learn` starts, or are as many as it is worth."""
     skills, state = candidates.skills(), candidates.student.state
     levels = levels_in(state, skills)
-    answers = sum(own.attempts for own in levels.values()) if skills else state.answers
+    answers = sum(own.attempts for own in levels.values()) if skills else candidates.met().sum()
     enough = min(max(ANSWERS_PER_SKILL * len(skills), FEWEST_ANSWERS), MOST_ANSWERS)
     if answers >= enough or not candidates.fresh.any():
         return True

@@ -16,6 +16,7 @@ from tutortrace.serving.students.state import StudentState
 
 MIN_ANSWERS_TO_STRUGGLE = 3
 MIN_OCCASIONS = 2  # with a right answer, in a skill that has too few items
+LEVEL_TO_GO_ON = 0.5  # from such a skill, until the next occasion
 
 
 class SkillStatus(NamedTuple):
@@ -57,12 +58,13 @@ class StatusPolicy:
         return SkillStatus("review" if self.at >= review_at else "mastered", review_at)
 
     def awaits_occasion(self, skill: SkillId, own: Level) -> bool:
-        """Whether all that the skill lacks is a right answer on another occasion."""
+        """Whether a skill of few items has had them right just now, so that more would be drill."""
         return (
-            own.best >= self.settings.mastery_threshold
-            and self._has_few_items(skill)
-            and not self._has_evidence(skill, own)
-            and self.at < own.last_occasion + OCCASION_MS
+            self._has_few_items(skill)
+            and own.streak >= len(self.catalogue.skills[skill])
+            and own.level >= LEVEL_TO_GO_ON
+            and (not own.last_time or self.at < own.last_time + OCCASION_MS)
+            and not self.status(skill, own).is_mastered
         )
 
     def _has_evidence(self, skill: SkillId, own: Level) -> bool:

@@ -156,8 +156,8 @@ class UnitOfWork:
         shard = shard._replace(weights=total.to_bytes(), first_moment=total.first_moment)
         changes = zip(numbers, rights.tolist(), net.items.tolist(), strict=True)
         items = [
-            evidence.ItemChange(i, count, right, *rest, self._voided[i])
-            for i, right, (count, *rest) in changes
+            evidence.ItemChange(i, count, right, precision, shift, first, self._voided[i])
+            for i, right, (count, precision, shift, first) in changes
         ]
         evidence.save(self.connection, shard, items)
         if not self._removed:

@@ -6,7 +6,8 @@ from fastapi import APIRouter, Query
 
 from tutortrace.schemas import limits
 from tutortrace.schemas import tutoring as api
-from tutortrace.schemas.records import Id, Moment
+from tutortrace.schemas.api import Dated
+from tutortrace.schemas.records import Id
 from tutortrace.serving.http.routes.common import ADMIN, APP, Course, Limit, StudentId, v1_router
 from tutortrace.serving.service import Service
 
@@ -40,7 +41,7 @@ def routes(service: Service) -> APIRouter:
     def list_reviews(
         student_id: StudentId,
         course: Course = None,
-        before: Annotated[Moment | None, Query(description="Only earlier ones.")] = None,
+        before: Annotated[Dated | None, Query(description="Only earlier ones.")] = None,
         limit: Limit = 100,
         cursor: str | None = None,
     ) -> api.ReviewPage:

@@ -44,6 +44,7 @@ class Level(NamedTuple):
     log_odds: float  # that the answers give for the skill being known
     attempts: int
     passes: int
+    streak: int  # passes since the last answer or group that had a failure
     items: int
     items_passed: int
     occasions: int  # with a pass
@@ -174,6 +175,7 @@ def _add_marks(
     log_odds = own["log_odds"] + marks * RIGHT_LOG_ODDS + (weight - marks) * WRONG_LOG_ODDS
     own["log_odds"] = min(max(log_odds, -MOST_LOG_ODDS), MOST_LOG_ODDS)
     own["attempts"] += len(group)
+    own["streak"] = own["streak"] + len(group) if own["passes"] - passes == len(group) else 0
     if own["passes"] > passes and (not moment or moment - own["last_occasion"] >= OCCASION_MS):
         own["occasions"] += 1
         own["last_occasion"] = moment

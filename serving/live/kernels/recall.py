@@ -14,22 +14,21 @@ from tutortrace.serving.features.estimates import SCALE
 from tutortrace.serving.live.kernels.compiling import compiled
 from tutortrace.serving.live.kernels.items import to_fixed
 from tutortrace.serving.live.kernels.memory import LOGIT_AT_STABILITY, SPACED_DAYS
-from tutortrace.serving.live.kernels.students import OVERALL, SKILL
+from tutortrace.serving.live.kernels.students import SKILL
 
 # Places among the weights. The first ones multiply the item's memory columns, in their order.
 CARD_COLUMNS = column.SKILL_SPACED - column.MEMORY
 INTERCEPT, RECALL, SAME_DAY = range(3)
-UNPAUSED, CARD_SCHEDULE, SKILL_SCHEDULE = CARD_COLUMNS, CARD_COLUMNS + 1, CARD_COLUMNS + 4
-RECALL_WEIGHTS = SKILL_SCHEDULE + 3  # a schedule has a shift, a slope and the student's own shift
+UNPAUSED, CARD_SCHEDULE, SKILL_SCHEDULE = CARD_COLUMNS, CARD_COLUMNS + 1, CARD_COLUMNS + 3
+RECALL_WEIGHTS = SKILL_SCHEDULE + 2  # a schedule has a shift and a slope
 RECALL_VARIANCE = 0.1  # of the prior
-INTERCEPT_SCALE, SHIFT_SCALE, SLOPE_SCALE = 2.0, 1.5, 1.2  # these widen it for some weights
+INTERCEPT_SCALE, SHIFT_SCALE, SLOPE_SCALE = 2.0, 1.5, 0.3  # of some weights' prior spread
 
 # By default: FSRS's share of a card's logit, and what a last answer that was wrong adds to it.
 FSRS_SHARE, AFTER_FAILURE = 0.45, -0.4
 LEAST_RECALL_WEIGHT = 0.02  # keeps the chance falling with time
 SKILL_LOGIT = math.log(0.7 / 0.3)  # of a known skill once its stability has passed, by default
 KNOWN = 0.7  # the recent outcome, from -1 to 1, of a skill whose forgetting is of interest
-_COURSE_ABILITY = column.PRACTICE + OVERALL * column.SCOPE_WIDTH + column.SCOPE_ABILITY
 _SKILL_OUTCOME = column.PRACTICE + SKILL * column.SCOPE_WIDTH + column.RECENT_OUTCOME
 
 
@@ -49,8 +48,7 @@ def _card_regressors(estimate: np.ndarray, x: np.ndarray) -> float:
 def apply_memory(estimate: np.ndarray, weights: np.ndarray, x: np.ndarray) -> None:
     """Sets the memory effect and the schedule's calibration. Time only lowers a card's chance."""
     first = CARD_SCHEDULE if estimate[column.IS_CARD] else SKILL_SCHEDULE
-    own = weights[first + 2] * estimate[_COURSE_ABILITY] / SCALE
-    estimate[column.SCHEDULE_SHIFT] = to_fixed(SHIFT_SCALE * weights[first] + own)
+    estimate[column.SCHEDULE_SHIFT] = to_fixed(SHIFT_SCALE * weights[first])
     estimate[column.SCHEDULE_SLOPE] = to_fixed(SLOPE_SCALE * weights[first + 1])
     estimate[column.MEMORY_EFFECT] = 0
     if estimate[column.IS_CARD] and estimate[column.REVIEWED]:
@@ -77,24 +75,15 @@ def schedule_observation(estimate: np.ndarray, x: np.ndarray) -> tuple[bool, flo
     """Does as `card_observation`. Only a spaced review of a card or of a known skill teaches."""
     if estimate[column.IS_CARD]:
         teaches = estimate[column.REVIEWED] and estimate[column.SAME_DAY] / SCALE <= 1 - SPACED_DAYS
-        first, recall, usual = (
-            CARD_SCHEDULE,
-            estimate[column.RECALL_LOGIT] / SCALE,
-            LOGIT_AT_STABILITY,
-        )
+        first, place, usual = CARD_SCHEDULE, column.RECALL_LOGIT, LOGIT_AT_STABILITY
     else:
-        teaches = (
-            estimate[column.SKILL_SPACED] == SCALE and estimate[_SKILL_OUTCOME] / SCALE >= KNOWN
-        )
-        first, recall, usual = (
-            SKILL_SCHEDULE,
-            estimate[column.SKILL_RECALL_LOGIT] / SCALE,
-            SKILL_LOGIT,
-        )
+        is_known = estimate[_SKILL_OUTCOME] / SCALE >= KNOWN
+        teaches = is_known and estimate[column.SKILL_SPACED] == SCALE
+        first, place, usual = SKILL_SCHEDULE, column.SKILL_RECALL_LOGIT, SKILL_LOGIT
+    recall = estimate[place] / SCALE
     if not teaches:
         return False, 0.0, 0.0
     x[:] = 0
     x[first], x[first + 1] = SHIFT_SCALE, SLOPE_SCALE * recall
-    x[first + 2] = estimate[_COURSE_ABILITY] / SCALE
     effect = (estimate[column.SCHEDULE_SHIFT] + estimate[column.SCHEDULE_SLOPE] * recall) / SCALE
     return True, usual + recall, usual + recall + effect

@@ -1,6 +1,7 @@
 """Predicting for a student, and learning answers group by group."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def _combine(estimate: np.ndarray, weights: np.ndarray, x: np.ndarray) -> None:
 def _complete(
     tables: ItemTables,
     students: Students,
-    student: int,
+    student: Any,
     row: int,
     shown: float,
     weights: np.ndarray,
@@ -64,9 +65,10 @@ def predict(
     """Returns the estimate of one student for each item."""
     estimates = np.zeros((len(items), column.WIDTH), np.int16)
     space = np.empty(column.WIDTH)
+    first = np.int32(0)  # as in a replay, or `_complete` would be compiled twice
     for number, row in enumerate(items):
         estimate_item(tables, row, estimates[number])
-        _complete(tables, student, np.int32(0), row, shown, weights, space, estimates[number])
+        _complete(tables, student, first, row, shown, weights, space, estimates[number])
     return estimates
 
 

@@ -38,9 +38,9 @@ def test_ednet(load, ednet, given):
     shutil.make_archive("ednet", "zip", ednet)
     log = load(Path(given))
     assert answers_of(log) == [
-        ("u1", Answer("q1", True, None, T0, 9000, group_id="1")),
-        ("u1", Answer("q2", False, None, T0 + 9, None, group_id="2")),
-        ("u20", Answer("q2", True, None, T0, 700, group_id="1")),
+        ("u1", Answer("q1", True, None, T0, 9000, group_id="1", response="a")),
+        ("u1", Answer("q2", False, None, T0 + 9, None, group_id="2", response="c")),
+        ("u20", Answer("q2", True, None, T0, 700, group_id="1", response="d")),
     ]
     first, second = log.catalogue({}).values()
     assert (first.skills, first.topic, first.bundle, second.skills) == (

@@ -17,6 +17,23 @@ JSON = {"Content-Type": "application/json"}
 
 
 @pytest.mark.parametrize(
+    ("method", "path", "field"),
+    [
+        ("DELETE", "students?student_id=ada&student_id=bob", "student_id"),
+        ("DELETE", "students?student_id=ada&dry_run=true", "dry_run"),
+        ("GET", "mastery?student_id=ada&skill=a&skill=b&course=x&course=y", "course"),
+        ("POST", "models/rollback?serving=1&serving=2", "serving"),
+    ],
+)
+def test_a_repeated_parameter_or_an_unknown_one_of_an_erasure(site, method, path, field):
+    with Api(site) as api:
+        api.record(answer("ada"), answer("bob"))
+        response = api.request(method, f"/v1/{path}")
+        assert (response.status_code, response.json()["field"]) == (422, field)
+        assert len(api.read("students", unknown="is passed over")["students"]) == 2
+
+
+@pytest.mark.parametrize(
     ("bad", "field"),
     [
         ({"correct": 0.5}, "correct"),

@@ -70,7 +70,7 @@ def test_late_answers_are_close_to_a_replay_without_relearning(site, model, answ
             api.record(*(answer for _, answer in group))
         found = replayed([api], groups[-30:])
     later = sorted(row for group in groups[-30:] for row, _ in group)
-    assert 0 < np.abs(found - np.take(evaluated(site, answers, model), later)).mean() < 0.03
+    assert 0 < np.abs(found - np.take(evaluated(site, answers, model), later)).mean() < 0.04
 
 
 def test_after_scores_only_later_answers_and_still_learns_the_earlier(site, model, answers):

@@ -145,9 +145,8 @@ def test_a_group_teaches_about_what_its_answers_would_one_by_one(api, share):
         student = skill.practise(history)
         found.append(skill.of(student)["mastery"])
         api.delete("/v1/students", params={"student_id": student})
-    assert found[0] == pytest.approx(found[1], abs=0.12) and found[0] == pytest.approx(
-        share, abs=0.15
-    )
+    assert found[0] == pytest.approx(found[1], abs=0.12)
+    assert found[1] == pytest.approx(share, abs=0.15)
 
 
 @pytest.mark.parametrize("how", ["the item", "each answer", "the item, in a store without them"])

@@ -101,3 +101,13 @@ def test_with_courses_the_api_equals_evaluate_and_a_local_model(site, course):
             [Interaction(**a) for a in answers], asked, at=at
         )
         assert local == pytest.approx(api.predict("sim-student-1", *asked, at=at), abs=1e-4)
+
+
+def test_answers_in_one_course_place_nobody_in_another(site):
+    with Api(site) as api:
+        api.catalogue(*({"item_id": f"{c}{n}", "course": c} for c in "ab" for n in range(20)))
+        api.record(*(answer("ada", f"a{n}") for n in range(12)))
+        replies = [
+            api.submit("recommend", student_id="ada", strategy="placement", course=c) for c in "ab"
+        ]
+    assert [reply["placed"] for reply in replies] == [True, False]

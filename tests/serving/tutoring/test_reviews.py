@@ -127,3 +127,14 @@ def test_after_a_break_reviews_come_and_do_not_bury_what_is_new(site, api):
         assert (
             without.submit("recommend", **asked, strategy="review")["empty_reason"] == "nothing_due"
         )
+
+
+def test_review_agrees_with_the_list_on_a_card_that_was_never_catalogued(api):
+    def review(**options):
+        reply = api.submit("recommend", student_id="ada", strategy="review", **options)
+        return [item["item_id"] for item in reply["items"]] or reply["empty_reason"]
+
+    api.record(answer("ada", "stray", timestamp=T0), answer("ada", "other", timestamp=T0 + 1))
+    assert review(exclude=["other"]) == ["stray"] and len(review()) == 2
+    assert (review(recent=5), review(course="french")) == ("all_recent", "no_match")
+    assert api.get("/v1/reviews?student_id=ada&before=1700000000").status_code == 422

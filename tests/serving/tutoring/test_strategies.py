@@ -177,8 +177,21 @@ def test_learn_starts_nothing_that_needs_a_skill_the_student_is_stuck_on(chain):
 def test_skills_of_one_item_go_a_few_at_a_time(api, right):
     api.catalogue(*({"item_id": f"q{n}", "skills": [f"s{n}"]} for n in range(8)))
     given = [item["item_id"] for item in Pupil(api).follow("learn", 60, lambda skill: right)]
-    assert len(set(given[:12])) == 3 < len(set(given)) and len(given) == 60
+    assert len(set(given[:12])) == (8 if right else 3) and len(set(given)) > 3 and len(given) == 60
     assert all(one != other for one, other in pairwise(given))
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_chain_of_tiny_skills_is_not_drilled_and_is_mastered_over_days(api, size):
+    items = [{"item_id": f"{s}-{n}", "skills": [str(s)]} for s in range(5) for n in range(size)]
+    api.catalogue(*items)
+    api.submit("skills", skills=[{"skill": s + 1, "prerequisites": [s]} for s in range(4)])
+    ada = Pupil(api)
+    assert [item["skill"] for item in ada.follow("learn", 5 * size)] == sorted("01234" * size)
+    for _ in range(3):
+        ada.at += DAY_MS // 12
+        ada.follow("learn", 10)
+    assert ada.advice("learn")["empty_reason"] == "all_mastered"
 
 
 def test_a_skill_rests_also_when_items_come_five_at_a_time(school):
