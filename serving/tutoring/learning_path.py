@@ -94,14 +94,15 @@ class LearningPath:
                 yield Step(weakest, reason)
 
     def _needs(self, skill: SkillId) -> list[SkillId]:
-        """Returns the prerequisites. One with no item to give stands for its own."""
+        """Returns the prerequisites. One with no item to give for now stands for its own."""
         found: list[SkillId] = []
-        waiting, seen = [skill], set()
-        for later in waiting:
+        passed, seen = [skill], set()
+        for later in passed:
             for earlier in self._policy.catalogue.prerequisites.get(later, ()):
                 if earlier not in seen:
                     seen.add(earlier)
-                    (found if earlier in self.skills else waiting).append(earlier)
+                    has_item = earlier in self.skills and earlier not in self._waiting
+                    (found if has_item else passed).append(earlier)
         return found
 
     def _missing(self, skill: SkillId) -> list[SkillId]:
