@@ -127,7 +127,7 @@ class Lessons:
         if not len(rows):
             return
         probabilities = candidates.predict(rows)
-        distance = np.abs(probabilities[: len(fresh)] - (1.0 if is_stuck else request.target))
+        distance = np.abs(probabilities[: len(fresh)] - self._aim(step, probabilities))
         # An answer to an item of several skills says less about each of them.
         distance += MIXED_COST * (candidates.predictor.live.column("skills", fresh) > 1)
         order = [*np.argsort(distance, kind="stable").tolist(), *range(len(fresh), len(rows))]
@@ -135,6 +135,15 @@ class Lessons:
         for place in order if new is None else [new, *order]:
             reason = "new_item" if place == new else step.reason
             yield candidates.recommendation(rows[place], probabilities[place], reason, step.skill)
+
+    def _aim(self, step: Step, probabilities: np.ndarray) -> float:
+        """Ever harder items would hold a good student's level down at the target."""
+        request = self._candidates.request
+        if step.skill in self.path.stuck:
+            return 1.0
+        if "target" in request.model_fields_set:
+            return request.target
+        return max(request.target, float(np.median(probabilities)))
 
     def _new_item(self, rows: np.ndarray, skill: SkillId) -> int | None:
         """Returns the place of the least answered item, if it is new and this is a turn for one."""
