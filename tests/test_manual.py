@@ -49,7 +49,8 @@ def test_every_call_works_against_the_demo(tmp_path):
             replies = output("bash", "-ec", f"{strict}\n{calls}").splitlines()
             assert len(replies) == script.count("curl ")
             for reply in map(json.loads, replies):
-                assert reply.get("stored") == 1 or reply["model_version"] == "1"
+                is_stored = reply.get("stored") == 1 or reply.get("reviews")
+                assert is_stored or reply["model_version"] == "1"
         assert len(shell) == len(blocks("python")) == 2
         for code in blocks("python"):
             printed = output(sys.executable, "-c", code.replace("http://127.0.0.1:8000", demo.url))

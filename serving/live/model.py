@@ -58,7 +58,7 @@ class LiveModel:
             items = tables.items.take(rows)
         held = items["first_moment"] <= self.prior.until
         most = held & (2 * items["voided"] > items["prior_answers"])
-        return most | (items["prior_is_void"] > 0)
+        return (items["prior_answers"] > 0) & (most | (items["prior_is_void"] > 0))
 
     def rows_of_keys(self, keys: Iterable[int]) -> list[int]:
         """A key of an item that this model has not met gives `UNKNOWN`."""

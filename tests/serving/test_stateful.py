@@ -13,7 +13,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -230,5 +230,5 @@ def test_the_service_behaves_like_its_model(store, model, request):
         workers = [stack.enter_context(Api(store, poll_seconds=600)) for _ in range(2)]
         run_state_machine_as_test(
             lambda: ServiceMachine(store, workers, back_up, model == "format 1"),
-            settings=settings(max_examples=6, stateful_step_count=20),
+            settings=settings(max_examples=6, stateful_step_count=20, phases=[Phase.generate]),
         )

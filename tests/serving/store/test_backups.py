@@ -13,7 +13,7 @@ from tests.serving.http.test_server import load
 from tests.support.api import T0, Api, answer
 from tests.support.commands import Site
 from tests.support.programs import eventually
-from tests.test_formats import FORMATS, assert_predicts_as_it_did, expected
+from tests.test_formats import FORMATS, assert_predicts_as_it_did, expected, history_of
 from tutortrace.serving.store.database import _alembic_config, backend_of
 
 
@@ -117,7 +117,7 @@ def test_an_older_sqlite_backup_is_upgraded_and_not_changed(site):
         api.record(answer())
         site.run("db", "restore", "old.db")
         api.get("/readyz").raise_for_status()
-        assert api.history() == expected("bundle-1")["history"]
+        assert history_of(api) == expected("bundle-1")["history"]
         assert_predicts_as_it_did(api, expected("bundle-1"))
     assert [file.name for file in Path().glob("old.db*")] == ["old.db"]
     assert Path("old.db").read_bytes() == stored

@@ -21,6 +21,7 @@ def counts(receipt):
 
 def test_an_answer_comes_back_as_sent(api):
     sent = answer(score=0.5, elapsed_ms=900, saw_explanation=False, group_id="g", event_id="e")
+    sent |= {"response": "B", "hints": 1, "rating": 2}
     api.record(sent | {"timestamp": "2024-01-02T04:04:05+01:00", "shown_at": 1704164644100})
     times = {"timestamp": "2024-01-02T03:04:05.000Z", "shown_at": "2024-01-02T03:04:04.100Z"}
     assert api.history() == [sent | times]
