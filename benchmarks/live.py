@@ -48,7 +48,7 @@ def _second_dose(log: Log) -> float:
 
 def _changes(service: Service, log: Log) -> None:
     service.imports.store(log)
-    random, rows = np.random.default_rng(0), [row[1:] for row in service.answers.all_rows()]
+    random, rows = np.random.default_rng(0), [row[1:] for row in service.maintenance.all_answers()]
     students, items = (
         random.choice(ids, SAMPLE).tolist() for ids in (log.student_ids, log.item_ids)
     )
@@ -80,7 +80,7 @@ def _changes(service: Service, log: Log) -> None:
 
     def erase() -> None:
         for student in log.student_ids[::10]:
-            service.answers.erase(student)
+            service.students.erase(student)
 
     changes: dict[str, Callable[[], None]] = {
         f"{len(some())} corrected answers": correct,
@@ -90,6 +90,6 @@ def _changes(service: Service, log: Log) -> None:
     for name, change in changes.items():
         change()
         approximate = predicted()
-        service.answers.relearn()
+        service.maintenance.relearn()
         gaps = np.abs(predicted() - approximate)
         report(f"  {name}: mean gap to a replay", gaps.mean(), f"largest {gaps.max():.3f}")

@@ -15,6 +15,11 @@ def example(**body: Any) -> ConfigDict:
     return ConfigDict(json_schema_extra={"examples": [body]})
 
 
+def optional(default: Any, description: str) -> Any:
+    """A field that a reply leaves out while it has its default."""
+    return Field(default, exclude_if=lambda value: value is default, description=description)
+
+
 def _plausible(moment: int) -> int:
     if reason := clock.implausibility(moment):
         raise ValueError(reason)
@@ -48,8 +53,12 @@ class Rejected(BaseModel):
     detail: str
 
 
+class ListedInteraction(Interaction):
+    void: bool | None = optional(None, "Present if voided answers were asked for.")
+
+
 class InteractionPage(BaseModel):
-    interactions: list[Interaction]
+    interactions: list[ListedInteraction]
     next_cursor: str | None
 
 
@@ -68,12 +77,13 @@ class AmendedInteraction(Interaction):
 
 class Erased(BaseModel):
     deleted: int = Field(description="Answers removed.")
-    pending: bool = Field(
+    pending: bool = optional(
         False,
-        exclude_if=lambda pending: not pending,
-        description="Present if a long read keeps the removed rows in SQLite's files for now. "
+        "Present if a long read keeps the removed rows in SQLite's files for now. "
         "The service clears them by itself when that read ends.",
     )
+    students: int | None = optional(None, "Present for a prefix, and in a dry run.")
+    examples: list[str] | None = optional(None, "In a dry run, some of their ids.")
 
 
 class PredictRequest(Strict):

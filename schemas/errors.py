@@ -20,6 +20,17 @@ class NotFoundError(TutorTraceError):
     """The thing asked for does not exist."""
 
 
+class ForbiddenError(TutorTraceError):
+    """The caller's key does not reach it. The message must not say whether it exists."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, code="forbidden")
+
+
+class BusyError(TutorTraceError):
+    """The same request may succeed later."""
+
+
 class ConflictError(TutorTraceError):
     """The request contradicts what is stored."""
 

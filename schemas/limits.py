@@ -11,6 +11,9 @@ GROUP = 200  # consecutive answers asked together
 ELAPSED_MS = 2**53  # the largest whole number that JSON readers keep exactly
 
 BODY_BYTES = 16 * 2**20
+UNPACKED_BYTES = 128 * 2**20  # of an upload that is compressed, as workbooks are
+UPLOAD_SECONDS = 600
+MEMBERS = 100_000  # students that one request adds to classes or removes
 BATCH = 10_000  # answers, items or pairs in one request
 CANDIDATES = 10_000  # items to predict in one request, a batch's all together
 BATCH_REQUESTS = 1_000

@@ -137,6 +137,7 @@ imports = Table(
     Column("file", Text, nullable=False),
     Column("started_at", BigInteger, nullable=False),
     Column("stored", BigInteger),  # null until it has finished
+    Column("class_number", BigInteger),  # of a teacher's upload
     sqlite_autoincrement=True,
 )
 
@@ -178,4 +179,5 @@ api_keys = Table(
     Column("name", Text),
     Column("created_at", BigInteger, nullable=False),
     Column("revoked_at", BigInteger),
+    Column("bound", Boolean, nullable=False),  # it reaches only the students of its classes
 )

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, Field
 
 from tutortrace.schemas import limits
-from tutortrace.schemas.api import Rejected, example
+from tutortrace.schemas.api import Rejected, example, optional
 from tutortrace.schemas.records import Interaction, Strict
 from tutortrace.schemas.tutoring import Recommendations, RecommendRequest
 
@@ -24,8 +24,6 @@ class InteractionReceipt(BaseModel):
     stored: int
     duplicates: int
     rejected: list[Rejected]
-    recommendation: Recommendations | None = Field(
-        None,
-        exclude_if=lambda value: value is None,
-        description="Present if asked for, unless the store failed after taking the answers.",
+    recommendation: Recommendations | None = optional(
+        None, "Present if asked for, unless the store failed after taking the answers."
     )

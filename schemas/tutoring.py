@@ -1,11 +1,11 @@
 """Bodies of the tutoring routes."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from tutortrace.schemas import limits
-from tutortrace.schemas.api import Ahead, Amendment, Ids, Rejected, Shown, example
+from tutortrace.schemas.api import Ahead, Amendment, Ids, Rejected, Shown, example, optional
 from tutortrace.schemas.records import Id, Moment, Score, SkillId, Strict, Truth
 
 Status = Literal["unseen", "learning", "struggling", "mastered", "review"]
@@ -43,21 +43,37 @@ class Mastery(BaseModel):
 class MasteryBatch(Strict):
     model_config = example(student_ids=["ada", "grace"], skills=["addition", "fractions"])
 
-    student_ids: list[Id] = Field(max_length=limits.CLASS)
+    student_ids: Annotated[list[Id], Field(max_length=limits.CLASS)] | None = None
+    class_id: Id | None = Field(None, description="Its students by id, in place of `student_ids`.")
+    limit: int = Field(100, ge=1, le=limits.CLASS, strict=True, description="Of a class's page.")
+    cursor: Id | None = None
     skills: Ids | None = Field(None, description="Only these.")
     course: Id | None = Field(None, description="Only skills of this one.")
     at: Ahead | None = Field(None, description="Up to a year ahead; now by default.")
     practised: bool = Field(False, description="Only skills that one of the students has answered.")
 
+    @model_validator(mode="after")
+    def _names_students_once(self) -> Self:
+        if (self.student_ids is None) == (self.class_id is None):
+            raise ValueError("give either student_ids or class_id")
+        if self.class_id is None and {"limit", "cursor"} & self.model_fields_set:
+            raise ValueError("limit and cursor need a class_id")
+        return self
+
+
+NAME = "From a roster. Present only for teachers and admins."
+
 
 class StudentMastery(BaseModel):
     student_id: str
+    name: str | None = optional(None, NAME)
     skills: list[SkillMastery]
 
 
 class ClassMastery(BaseModel):
     model_version: str
     students: list[StudentMastery] = Field(description="In the order asked for.")
+    next_cursor: str | None = Field(None, description="Of a class.")
 
 
 class MasteryPoint(BaseModel):
@@ -173,6 +189,7 @@ class SkillPage(BaseModel):
 
 class StudentSummary(BaseModel):
     student_id: str
+    name: str | None = optional(None, NAME)
     answers: int
     last_answer: Moment | None = Field(description="Null if no answer has a time.")
 

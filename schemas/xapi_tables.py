@@ -15,4 +15,9 @@ answers_by_statement = Index(
 )
 
 # A voiding statement may arrive before the one that it voids, and waits here.
-pending_voids = Table("pending_voids", metadata, Column("statement_id", Text, primary_key=True))
+pending_voids = Table(
+    "pending_voids",
+    metadata,
+    Column("statement_id", Text, primary_key=True),
+    Column("key_id", Text, primary_key=True),  # of a bound key that sent it, or else empty
+)

@@ -16,6 +16,7 @@ from tutortrace.serving.store.database import Database
 from tutortrace.serving.store.derived import evidence
 from tutortrace.serving.store.items import catalogue, skills
 from tutortrace.serving.store.status import StoreStatus
+from tutortrace.serving.store.students import classes
 from tutortrace.serving.students.cache import StudentCache
 from tutortrace.serving.tutoring.placement import Discriminations
 
@@ -82,7 +83,8 @@ class WorkerCaches:
         if revision > held.revision:
             items = catalogue.changed_since(connection, held.revision)
             declared = skills.changed_since(connection, held.revision)
-            self.predictor.follow(held.updated(revision, items, declared))
+            owners = classes.course_owners(connection)
+            self.predictor.follow(held.updated(revision, items, declared, owners))
 
     def _read_evidence(self, connection: sa.Connection) -> None:
         versions = {shard.id: shard.version for shard in self._shards.values()}

@@ -6,7 +6,7 @@ Every item has a row. What a model derives from items is kept in arrays that fol
 import hashlib
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import TopologicalSorter
@@ -20,8 +20,10 @@ from tutortrace.schemas.tutoring import Skill
 
 UNKNOWN = 0  # the row of every item that is neither catalogued nor answered
 NO_ROWS = np.zeros(0, np.int32)
+VIEWS_KEPT = 64  # of one revision, each for the keys of one set of classes
 
 Name = TypeVar("Name")
+Value = TypeVar("Value")
 
 
 class ItemRows:
@@ -49,6 +51,26 @@ class ItemRows:
                     self.ids.append(item_id)
                     self._rows[item_id] = len(self.ids) - 1
         return self.find(item_ids)
+
+    def hides(self, item_id: str) -> bool:
+        return False
+
+
+class VisibleRows(ItemRows):
+    """The rows as a bound key sees them: it finds the marked ones no more than unknown items."""
+
+    def __init__(self, rows: ItemRows, hidden: np.ndarray) -> None:
+        self.ids, self._rows, self._lock, self._hidden = rows.ids, rows._rows, rows._lock, hidden
+
+    def of(self, item_id: str) -> int:
+        return UNKNOWN if self.hides(item_id) else super().of(item_id)
+
+    def find(self, item_ids: Iterable[str]) -> np.ndarray:
+        return np.array([self.of(item_id) for item_id in item_ids], np.int32)
+
+    def hides(self, item_id: str) -> bool:
+        row = super().of(item_id)
+        return row < len(self._hidden) and bool(self._hidden[row])
 
 
 @dataclass(frozen=True)
@@ -93,6 +115,8 @@ class Catalogue(Mapping[str, Item]):
     courses: dict[str, np.ndarray] = field(default_factory=dict)  # of the items that name one
     topics: dict[str, np.ndarray] = field(default_factory=dict)
     declared_skills: dict[SkillId, Skill] = field(default_factory=dict)
+    course_owners: Mapping[str, int] = field(default_factory=dict)  # the numbers of classes
+    owners: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # 0 for no class
 
     def __getitem__(self, item_id: str) -> Item:
         if item := self.item(self.rows.of(item_id)):
@@ -100,7 +124,7 @@ class Catalogue(Mapping[str, Item]):
         raise KeyError(item_id)
 
     def __iter__(self) -> Iterator[str]:
-        return (item.item_id for item in self.by_row if item)
+        return (item.item_id for item in self.by_row if item and item.item_id in self)
 
     def __len__(self) -> int:
         return int(np.count_nonzero(self.revisions))
@@ -120,9 +144,14 @@ class Catalogue(Mapping[str, Item]):
         return self.updated(revision, stored)
 
     def updated(
-        self, revision: int, stored: Sequence[StoredItem], skills: Sequence[Skill] = ()
+        self,
+        revision: int,
+        stored: Sequence[StoredItem],
+        skills: Sequence[Skill] = (),
+        course_owners: Mapping[str, int] | None = None,
     ) -> "Catalogue":
         """Returns a later revision, given all that has changed since this one."""
+        owned = course_owners or self.course_owners
         changed = self.rows.add([entry.item.item_id for entry in stored]).tolist()
         known, size = len(self.by_row), len(self.rows)
         by_row = self.by_row + [None] * (size - known)
@@ -163,7 +192,42 @@ class Catalogue(Mapping[str, Item]):
             courses=regrouped(self.courses, lambda item: [item.course] if item.course else []),
             topics=regrouped(self.topics, lambda item: [item.topic] if item.topic else []),
             declared_skills=self.declared_skills | {skill.id: skill for skill in skills},
+            course_owners=owned,
+            owners=column(self.owners, [owned.get(e.item.course or "", 0) for e in stored]),
         )
+
+    def owned_by(self, classes: Collection[int]) -> np.ndarray:
+        """Marks the rows of these classes' own courses."""
+        return np.isin(self.owners, list(classes))
+
+    def seen_by(self, classes: frozenset[int]) -> "Catalogue":
+        """Returns it without the courses that other classes own.
+
+        Their items are unknown by id, and retired where a student's state names their rows.
+        """
+        if not self.course_owners:
+            return self
+        if (seen := self._seen_by.get(classes)) is None:
+            hidden = (self.owners != 0) & ~self.owned_by(classes)
+            others = {name for name, owner in self.course_owners.items() if owner not in classes}
+
+            def visible(by_skill: dict[SkillId, Value]) -> dict[SkillId, Value]:
+                return {s: value for s, value in by_skill.items() if s.course not in others}
+
+            if len(self._seen_by) >= VIEWS_KEPT:
+                self._seen_by.clear()
+            seen = self._seen_by[classes] = replace(
+                self,
+                rows=VisibleRows(self.rows, hidden),
+                active=self.active & ~hidden,
+                skills=visible(self.skills),
+                declared_skills=visible(self.declared_skills),
+            )
+        return seen
+
+    @cached_property
+    def _seen_by(self) -> dict[frozenset[int], "Catalogue"]:
+        return {}
 
     def changed_since(self, revision: int) -> tuple[np.ndarray, list[Item]]:
         """Returns the rows, and their items."""

@@ -13,6 +13,7 @@ from tests.support.api import T0, Api
 from tutortrace.client import (
     Amendment,
     ApiError,
+    ClassUpdate,
     Client,
     Interaction,
     Item,
@@ -20,6 +21,7 @@ from tutortrace.client import (
     RecommendRequest,
     Skill,
 )
+from tutortrace.serving.files.flags import UploadFlags
 
 # A value for each parameter of the client's methods. Those not listed take text.
 ARGUMENTS = {
@@ -28,15 +30,18 @@ ARGUMENTS = {
     "items": [Item(item_id="q")],
     "pairs": [("a", "b")],
     **dict.fromkeys(["item_ids", "skills", "topics", "exclude", "student_ids"], ("x",)),
-    **dict.fromkeys(["k", "recent", "days", "page_size", "limit"], 3),
-    **dict.fromkeys(["correct", "void", "newest_first", "practised"], True),
+    **dict.fromkeys(["k", "recent", "days", "page_size", "limit", "expected", "import_id"], 3),
+    **dict.fromkeys(["correct", "void", "newest_first", "practised", "voided"], True),
     **dict.fromkeys(["score", "target"], 0.5),
     "clear_score": False,
     **dict.fromkeys(["at", "before"], T0),
     "amendments": [Amendment(student_id="s", event_id="e", void=True)],
     "strategy": "learn",
+    "updates": [ClassUpdate(class_id="7b")],
+    "path": __file__,
     "recommend": RecommendRequest(student_id="s"),
 }
+LISTS = ["interactions", "items", "skills", "students", "reviews", "classes", "imports", "groups"]
 OWN_ARGUMENTS = {"update_skills": {"skills": [Skill(skill="x")]}}
 
 
@@ -44,12 +49,15 @@ def sent_by_the_client():
     """The names in the query or the body, for each method and path."""
     sent = defaultdict(set)
 
+    def body(request):
+        return {} if request.url.path == "/v1/imports" else json.loads(request.content or "{}")
+
     def handle(request):
         path = re.sub(r"models/x/", "models/{version}/", request.url.path)
-        sent[request.method, path] |= {*request.url.params, *json.loads(request.content or "{}")}
+        sent[request.method, path] |= {*request.url.params, *body(request)}
         paged = "limit" in request.url.params and not path.endswith("history")
         if paged and "cursor" not in request.url.params:
-            page = dict.fromkeys(["interactions", "items", "skills", "students", "reviews"], ())
+            page = dict.fromkeys(LISTS, ())
             return httpx.Response(200, json=page | {"next_cursor": "more"})
         return httpx.Response(418)
 
@@ -58,6 +66,8 @@ def sent_by_the_client():
         if not name.startswith("_") and name != "close":
             arguments = {p: ARGUMENTS.get(p, "x") for p in inspect.signature(method).parameters}
             arguments |= OWN_ARGUMENTS.get(name, {})
+            if arguments.pop("flags", None):
+                arguments |= dict.fromkeys(UploadFlags.model_fields, "x")
             with suppress(ApiError):
                 if isinstance(reply := method(**arguments), Iterator):
                     list(reply)
@@ -71,8 +81,8 @@ def test_the_client_sends_all_that_the_spec_takes(site):
     for path, operations in spec["paths"].items():
         for method, operation in operations.items() if path.startswith("/v1/") else ():
             names = {p["name"] for p in operation.get("parameters", []) if p["in"] == "query"}
-            if body := operation.get("requestBody"):
-                model = body["content"]["application/json"]["schema"]["$ref"].split("/")[-1]
+            if body := operation.get("requestBody", {}).get("content", {}).get("application/json"):
+                model = body["schema"]["$ref"].split("/")[-1]
                 names |= set(spec["components"]["schemas"][model]["properties"])
             taken[method.upper(), path] = names
     assert sent_by_the_client() == taken

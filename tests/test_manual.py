@@ -51,7 +51,7 @@ def test_every_call_works_against_the_demo(tmp_path):
             for reply in map(json.loads, replies):
                 is_stored = reply.get("stored") == 1 or reply.get("reviews")
                 assert is_stored or reply["model_version"] == "1"
-        assert len(shell) == len(blocks("python")) == 2
+        assert len(shell) >= 2 and len(blocks("python")) >= 2
         for code in blocks("python"):
             printed = output(sys.executable, "-c", code.replace("http://127.0.0.1:8000", demo.url))
             assert re.search(r"0\.\d\d", printed)

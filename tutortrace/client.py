@@ -5,6 +5,8 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
@@ -13,6 +15,18 @@ from pydantic import BaseModel
 
 from tutortrace.schemas import api, tutoring
 from tutortrace.schemas.api import Amendment, PredictRequest
+from tutortrace.schemas.classes import (
+    Caller,
+    ClassBatch,
+    ClassDeleted,
+    ClassPage,
+    ClassReceipt,
+    ClassSummary,
+    ClassUpdate,
+    Merge,
+    Merged,
+)
+from tutortrace.schemas.imports import ImportPage, ImportReport, ImportUndone, StoredImport
 from tutortrace.schemas.quality import Quality
 from tutortrace.schemas.records import Interaction, Item
 from tutortrace.schemas.turns import InteractionBatch, InteractionReceipt
@@ -21,6 +35,7 @@ from tutortrace.schemas.tutoring import Mastery, Recommendations, RecommendReque
 __all__ = [
     "Amendment",
     "ApiError",
+    "ClassUpdate",
     "Client",
     "Interaction",
     "Item",
@@ -40,6 +55,11 @@ class ApiError(Exception):
     def __init__(self, status: int, code: str, detail: str, field: str | None = None) -> None:
         super().__init__(detail)
         self.status, self.code, self.field = status, code, field
+
+
+class _HistoryPage(BaseModel):
+    interactions: list[Interaction]
+    next_cursor: str | None
 
 
 class Client:
@@ -87,10 +107,21 @@ class Client:
         return self._call(InteractionReceipt, "POST", "interactions", batch)
 
     def history(
-        self, student_id: str, *, newest_first: bool = False, page_size: int | None = None
+        self,
+        student_id: str,
+        *,
+        newest_first: bool = False,
+        page_size: int | None = None,
+        voided: bool = False,
     ) -> Iterator[Interaction]:
+        """With `voided`, those come too, and each answer has a `void`."""
         query = {"student_id": student_id, "newest_first": newest_first, "limit": page_size}
-        for page in self._pages(api.InteractionPage, "interactions", **query):
+        for page in self._pages(
+            api.InteractionPage if voided else _HistoryPage,
+            "interactions",
+            voided=voided or None,
+            **query,
+        ):
             yield from page.interactions
 
     def amend(
@@ -157,6 +188,26 @@ class Client:
         given = _given(skills=skills, at=at, practised=practised, course=course)
         body = tutoring.MasteryBatch(student_ids=list(student_ids), **given)
         return self._call(tutoring.ClassMastery, "POST", "mastery/batch", body)
+
+    def class_mastery(
+        self,
+        class_id: str,
+        *,
+        skills: list[str] | None = None,
+        at: int | str | None = None,
+        practised: bool | None = None,
+        course: str | None = None,
+        page_size: int | None = None,
+    ) -> Iterator[tutoring.StudentMastery]:
+        """Yields each member's, by id."""
+        given = _given(skills=skills, at=at, practised=practised, course=course, limit=page_size)
+        body = tutoring.MasteryBatch(class_id=class_id, cursor=None, **given)
+        while True:
+            page = self._call(tutoring.ClassMastery, "POST", "mastery/batch", body)
+            yield from page.students
+            if (cursor := page.next_cursor) is None:
+                return
+            body.cursor = cursor
 
     def mastery_history(
         self, student_id: str, skill: str, *, limit: int | None = None, course: str | None = None
@@ -238,13 +289,74 @@ class Client:
         for page in self._pages(tutoring.SkillPage, "skills", limit=page_size, course=course):
             yield from page.skills
 
+    def me(self) -> Caller:
+        return self._call(Caller, "GET", "me")
+
     def update_items(self, items: Iterable[Item]) -> int:
-        """Needs an admin key. A field that was not set stays, and None clears it."""
+        """Needs an admin's or a teacher's key, as do the rest.
+
+        A field that was not set stays, and None clears it.
+        """
         return self._call(api.ItemReceipt, "POST", "items", api.ItemBatch(items=list(items))).stored
 
     def erase(self, student_id: str) -> int:
-        """Needs an admin key, as do the rest. Gives the number of answers removed."""
+        """Gives the number of answers removed."""
         return self._call(api.Erased, "DELETE", "students", student_id=student_id).deleted
+
+    def erase_by_prefix(self, prefix: str, *, expected: int | None = None) -> api.Erased:
+        """It is a dry run, unless `expected` is the number of `students` that one gave."""
+        query = {"prefix": prefix, "expected": expected, "dry_run": expected is None}
+        return _parsed(api.Erased, self._send("DELETE", "students", None, True, **query))
+
+    def merge(self, student_id: str, *, into: str) -> int:
+        """Gives the number of answers moved."""
+        body = Merge(student_id=student_id, into=into)
+        return self._call(Merged, "POST", "students/merge", body).moved
+
+    def update_classes(self, updates: Iterable[ClassUpdate]) -> int:
+        body = ClassBatch(classes=list(updates))
+        return _parsed(ClassReceipt, self._send("POST", "classes", body, True)).stored
+
+    def delete_class(self, class_id: str, *, erase: bool = False, dry_run: bool = False) -> int:
+        """Gives the number of students erased. It waits for as long as they take."""
+        query = {"class_id": class_id, "erase": erase, "dry_run": dry_run}
+        response = self._send("DELETE", "classes", None, True, **query)
+        return _parsed(ClassDeleted, response).erased
+
+    def upload(
+        self,
+        path: str | PathLike[str],
+        *,
+        class_id: str | None = None,
+        dry_run: bool = False,
+        **flags: Any,
+    ) -> ImportReport:
+        """Takes the flags of `tutortrace import`, such as `time_zone="Europe/London"`.
+
+        It is never retried, since a file with `append` would be stored twice.
+        """
+        response = self._http.post(
+            "/v1/imports",
+            content=Path(path).read_bytes(),
+            params=_given(class_id=class_id, dry_run=dry_run, **{"name": Path(path).name} | flags),
+            timeout=httpx.Timeout(self._http.timeout.connect, read=None),
+        )
+        return _parsed(ImportReport, response)
+
+    def undo_import(self, import_id: int) -> int:
+        """Gives the number of answers removed."""
+        response = self._send("DELETE", "imports", None, True, import_id=import_id)
+        return _parsed(ImportUndone, response).removed
+
+    def imports(
+        self, *, class_id: str | None = None, page_size: int | None = None
+    ) -> Iterator[StoredImport]:
+        for page in self._pages(ImportPage, "imports", class_id=class_id, limit=page_size):
+            yield from page.imports
+
+    def classes(self, *, page_size: int | None = None) -> Iterator[ClassSummary]:
+        for page in self._pages(ClassPage, "classes", limit=page_size):
+            yield from page.classes
 
     def update_skills(self, skills: Iterable[Skill]) -> int:
         """A field that was not set stays, and None clears it."""
@@ -252,9 +364,14 @@ class Client:
         return self._call(tutoring.SkillReceipt, "POST", "skills", body).stored
 
     def students(
-        self, *, search: str | None = None, page_size: int | None = None
+        self,
+        *,
+        search: str | None = None,
+        page_size: int | None = None,
+        class_id: str | None = None,
     ) -> Iterator[tutoring.StudentSummary]:
-        for page in self._pages(tutoring.StudentPage, "students", search=search, limit=page_size):
+        query = {"search": search, "class_id": class_id, "limit": page_size}
+        for page in self._pages(tutoring.StudentPage, "students", **query):
             yield from page.students
 
     def item_statistics(
@@ -291,8 +408,8 @@ class Client:
         response = self._http.post("/v1/models/rollback", params=_given(serving=serving))
         return _parsed(api.ModelList, response)
 
-    def quality(self, days: int = 30) -> Quality:
-        return self._call(Quality, "GET", "quality", days=days)
+    def quality(self, days: int = 30, *, class_id: str | None = None) -> Quality:
+        return self._call(Quality, "GET", "quality", days=days, class_id=class_id)
 
     def _pages(self, page_type: type[Any], route: str, **query: Any) -> Iterator[Any]:
         page = self._call(page_type, "GET", route, **query)

@@ -83,7 +83,9 @@ class ReadOptions:
     course: str | None = None
     """The course of the items and skills that the files give none."""
     stored_id: Callable[[str], str] | None = None
-    """Replaces each student id, where the store keeps pseudonyms."""
+    """Replaces each student id, where the store keeps pseudonyms or a teacher uploads."""
+    own_course: str | None = None
+    """Of a teacher's upload: every item's course, which also begins each item_id and event_id."""
     date_order: DateOrder | None = None
     bad_rows: Path | None = None
     """Where to write rows that cannot be read. By default, the first one stops the reading."""

@@ -1,8 +1,9 @@
 """Reads all the files of one import before any is stored, so that a bad one stores nothing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tutoring import Skill
@@ -12,6 +13,7 @@ from tutortrace.serving.files.catalogue.item_file import (
     read_item_file,
     tag_warnings,
 )
+from tutortrace.serving.files.catalogue.roster_file import RosterFile, read_roster_file
 from tutortrace.serving.files.catalogue.skill_file import read_skill_file
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
@@ -19,11 +21,14 @@ from tutortrace.serving.files.summary import (
     FileSummary,
     summarise_items,
     summarise_log,
+    summarise_roster,
     summarise_skills,
 )
 from tutortrace.serving.files.tables.selection import check_ignored
 from tutortrace.serving.files.values import cells
 from tutortrace.serving.files.writing.outputs import require_safe
+
+SUMMED = ("stored", "duplicates", "skipped", "ignored")  # over the logs of one import
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class ReadFiles:
     skills: list[Skill]
     summaries: list[FileSummary]
     stored: dict[str, Item]
+    roster: RosterFile | None
 
     @property
     def items(self) -> list[Item]:
@@ -43,6 +49,22 @@ class ReadFiles:
     @property
     def students(self) -> int:
         return len({student_id for log in self.logs for student_id in log.student_ids})
+
+    def report(self, imports: list[dict[str, int]] | None) -> dict[str, Any]:
+        """Returns what `import --json` prints, given each log's counts, or None for a dry run."""
+        fields = {"files": [asdict(summary) for summary in self.summaries], "notes": self.notes}
+        if imports is None:
+            return fields | {"dry_run": True, "stored": 0}
+        return {
+            **{name: sum(each[name] for each in imports) for name in SUMMED},
+            "students": self.students,
+            "items": len({item.item_id for item in self.items}),
+            "import_id": imports[-1]["import_id"] if imports else None,
+            "imports": imports,
+            **fields,
+            "skills": len(self.skills),
+            "members": len(self.roster.members) if self.roster else 0,
+        }
 
     @property
     def notes(self) -> list[str]:
@@ -65,14 +87,16 @@ def read_files(
     folder: Path,
     options: ReadOptions,
     stored: dict[str, Item],
+    roster_file: Path | None = None,
+    class_id: str | None = None,
 ) -> ReadFiles:
-    """`stored` is the catalogue as it stands."""
+    """`stored` is the catalogue as it stands. `class_id` is for a roster that names none."""
     first = options.bad_rows
     bad_rows = [
         first,
         *(first and first.with_stem(f"{first.stem}-{n}") for n in range(2, len(paths) + 1)),
     ]
-    require_safe(bad_rows, [*paths, item_file, skill_file])
+    require_safe(bad_rows, [*paths, item_file, skill_file, roster_file])
     logs = [
         Log(path, folder / str(number), replace(options, bad_rows=bad_rows[number]), item_file)
         for number, path in enumerate(paths)
@@ -85,7 +109,11 @@ def read_files(
     if skill_file:
         skill_files = [read_skill_file(cells.connect(folder / "skills"), skill_file, options)]
     summaries: list[FileSummary] = [*map(summarise_skills, skill_files)]
+    roster = None
+    if roster_file:
+        roster = read_roster_file(cells.connect(folder / "roster"), roster_file, options, class_id)
+        summaries.append(summarise_roster(roster))
     summaries += [summarise_items(file, stored) for file in item_files]
     summaries += [summarise_log(log, stored) for log in logs]
     skills = [skill for file in skill_files for skill in file.skills]
-    return ReadFiles(logs, item_files, skills, summaries, stored)
+    return ReadFiles(logs, item_files, skills, summaries, stored, roster)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tutortrace.schemas import clock
 from tutortrace.schemas.records import Item, merge_items
 from tutortrace.serving.files.catalogue.item_file import ItemFile
+from tutortrace.serving.files.catalogue.roster_file import RosterFile
 from tutortrace.serving.files.catalogue.skill_file import SkillFile
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import Blanks
@@ -44,6 +45,19 @@ class SkillSummary(FileSummary):
 
     def totals(self) -> dict[str, str]:
         return {"skills": f"{self.skills:,}"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RosterSummary(FileSummary):
+    classes: int
+    students: int
+    names: int
+
+    def totals(self) -> dict[str, str]:
+        return {
+            "classes": f"{self.classes:,}",
+            "students": f"{self.students:,}; {self.names:,} with a name",
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,6 +161,18 @@ def summarise_skills(file: SkillFile) -> SkillSummary:
         columns=file.columns,
         unused_columns=file.unused,
         skills=len(file.skills),
+    )
+
+
+def summarise_roster(file: RosterFile) -> RosterSummary:
+    return RosterSummary(
+        file=str(file.path),
+        format="roster",
+        columns=file.columns,
+        unused_columns=file.unused,
+        classes=len({member.class_id for member in file.members}),
+        students=len({member.student_id for member in file.members}),
+        names=len({member.student_id for member in file.members if member.name}),
     )
 
 

@@ -21,11 +21,11 @@ XAPI_VERSION = "X-Experience-API-Version"
 
 
 class AuthMiddleware:
-    """Leaves the caller's role in `scope["role"]`."""
+    """Leaves in `scope["service"]` the service as it acts for the caller's key."""
 
     def __init__(self, app: ASGIApp, service: Service) -> None:
-        self.app, self.keys, self.settings = app, service.keys, service.settings
-        self._trusted: dict[str, tuple[Role | None, float]] = {}  # until when
+        self.app, self.service, self.settings = app, service, service.settings
+        self._trusted: dict[str, tuple[Service | None, float]] = {}  # until when
         self._origins = [origin.lower().rstrip("/") for origin in self.settings.xapi_origins]
         # Outside the check of the key, which a browser's preflight request does not carry.
         self._xapi_for_pages = CORSMiddleware(
@@ -39,7 +39,7 @@ class AuthMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         handler = self.app
         if scope["type"] == "http" and GUARDED in scope["path"]:
-            handler = await self._refusal(scope) or _beyond_role(scope) or self.app
+            handler = await self._refusal(scope) or self.app
         elif scope["type"] == "http" and XAPI in scope["path"]:
             handler = self._xapi_for_pages
         await handler(scope, receive, send)
@@ -55,30 +55,37 @@ class AuthMiddleware:
 
         is_public = _route(scope) == "/xapi/about"
         refusal = None if is_public else await self._refusal(scope, xapi=True)
+        if not (is_public or refusal) and scope["service"].key.role is Role.TEACHER:
+            refusal = problem(403, "forbidden", "A teacher's key may not send statements.")
         await (refusal or self.app)(scope, receive, versioned)
 
     async def _refusal(self, scope: Scope, xapi: bool = False) -> Response | None:
         headers, settings = Headers(scope=scope), self.settings
-        if not settings.auth:
-            scope["role"] = Role.ADMIN
-            if xapi and (headers.get("origin") in self._origins or "*" in self._origins):
-                return None
-            return _from_elsewhere(headers, settings.allowed_hosts)
         scheme, _, key = headers.get("authorization", "").partition(" ")
         if xapi and scheme.lower() == "basic":
             key = _password(key)
-        elif scheme.lower() != "bearer":
+        elif scheme.lower() != "bearer" and settings.auth:
             how = "the Basic password, or as " if xapi else ""
             return problem(401, "missing_key", f"Send a key as {how}`Authorization: Bearer KEY`.")
-        scope["role"], until = self._trusted.get(key, (None, 0.0))
+        try:
+            scope["service"] = found = await self._service_for(key.strip()) if key else None
+        except OUTAGES as error:
+            return outage(error)
+        if settings.auth:
+            return None if found else problem(401, "bad_key", "The key is unknown or revoked.")
+        # Without keys, a bound one still counts, so that its view can be tried.
+        scope["service"] = found if found and found.key.is_bound else self.service
+        if xapi and (headers.get("origin") in self._origins or "*" in self._origins):
+            return None
+        return _from_elsewhere(headers, settings.allowed_hosts)
+
+    async def _service_for(self, secret: str) -> Service | None:
+        service, until = self._trusted.get(secret, (None, 0.0))
         if (now := time.monotonic()) >= until:
-            try:
-                scope["role"] = await run_in_threadpool(self.keys.role_of, key.strip())
-            except OUTAGES as error:
-                return outage(error)
-            if scope["role"] and key == key.strip():
-                self._trusted[key] = scope["role"], now + TRUST_SECONDS
-        return None if scope["role"] else problem(401, "bad_key", "The key is unknown or revoked.")
+            key = await run_in_threadpool(self.service.keys.find, secret)
+            if service := key and self.service.for_key(key):
+                self._trusted[secret] = service, now + TRUST_SECONDS
+        return service
 
 
 def _route(scope: Scope) -> str:
@@ -90,16 +97,6 @@ def _password(credentials: str) -> str:
         return base64.b64decode(credentials).decode().rpartition(":")[2]
     except ValueError:
         return ""
-
-
-def _beyond_role(scope: Scope) -> Response | None:
-    """Checked here and not by each route, so that a new route is closed to ingest keys."""
-    if scope["role"] is Role.INGEST and (scope["method"], _route(scope)) != (
-        "POST",
-        "/v1/interactions",
-    ):
-        return problem(403, "forbidden", "An ingest key may only send answers and statements.")
-    return None
 
 
 def document_keys(schema: dict[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from fastapi.routing import APIRoute
 from starlette.routing import Match, Route
 from starlette.types import Receive, Scope, Send
 
+from tutortrace.serving.http.routes.common import roles_of
+
 PATHS = ("/v1/interactions", "/v1/recommend", "/v1/predict")
 JSON = b"content-type", b"application/json"
 SMALL_BYTES = 2**16  # a larger body gains nothing here, and would be parsed twice if it is refused
@@ -23,7 +25,7 @@ class DirectRoute(Route):
     def __init__(self, route: APIRoute) -> None:
         assert not route.dependant.dependencies, "they would not be run"
         super().__init__(route.path, route.endpoint, methods=["POST"], include_in_schema=False)
-        self._route = route
+        self._route, self._roles = route, roles_of(route)
         self._body_model: Any = route.dependant.body_params[0].field_info.annotation
 
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
@@ -35,6 +37,8 @@ class DirectRoute(Route):
         return Match.NONE, {}
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["service"].key.role not in self._roles:
+            return await self._route.app(scope, receive, send)
         message = await receive()  # `AdmissionMiddleware` has put the whole body into one
         if (body := self._parse(scope, message.get("body", b""))) is None:
 

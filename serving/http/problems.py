@@ -10,11 +10,24 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from tutortrace.schemas.api import Problem
-from tutortrace.schemas.errors import ConflictError, NotFoundError, TutorTraceError, is_disk_full
+from tutortrace.schemas.errors import (
+    BusyError,
+    ConflictError,
+    ForbiddenError,
+    NotFoundError,
+    TutorTraceError,
+    is_disk_full,
+)
 
 MEDIA_TYPE = "application/problem+json"
 OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+STATUSES: dict[type, int] = {
+    ForbiddenError: 403,
+    NotFoundError: 404,
+    ConflictError: 409,
+    BusyError: 503,
+}
 CODES = {
     403: "forbidden",
     404: "not_found",
@@ -67,8 +80,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(TutorTraceError)
     async def refused(request: Request, error: TutorTraceError) -> Response:
-        status = {NotFoundError: 404, ConflictError: 409}.get(type(error), 422)
-        return problem(status, error.code, str(error))
+        return problem(STATUSES.get(type(error), 422), error.code, str(error))
 
     @app.exception_handler(HTTPException)
     async def http(request: Request, error: HTTPException) -> Response:

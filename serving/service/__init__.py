@@ -1,23 +1,28 @@
 """What the product does, with no word of HTTP. Routes and commands call only this."""
 
-from functools import cached_property
+from copy import copy
 from typing import TYPE_CHECKING
 
+from tutortrace.schemas.roles import OPERATOR, Key
 from tutortrace.serving.service.answers import AnswerService
+from tutortrace.serving.service.classes import ClassService
+from tutortrace.serving.service.imports import ImportService
 from tutortrace.serving.service.items import ItemService
 from tutortrace.serving.service.keys import KeyService
 from tutortrace.serving.service.maintenance import MaintenanceService, finish_upgrade
 from tutortrace.serving.service.models import ModelService
 from tutortrace.serving.service.predictions import PredictionService
+from tutortrace.serving.service.scope import Scope
+from tutortrace.serving.service.students import StudentService
 from tutortrace.serving.service.tutoring import TutoringService
 from tutortrace.serving.service.xapi import StatementService
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.store.database import Database
 from tutortrace.serving.worker import Worker
+from tutortrace.serving.writing.posting import Writer
 
 if TYPE_CHECKING:
     from tutortrace.serving.service.files import FileService
-    from tutortrace.serving.service.imports import ImportService
 
 
 class Service:
@@ -27,24 +32,33 @@ class Service:
         self.settings = settings
         self.worker = Worker(Database.open(settings), settings)
         finish_upgrade(self.worker)
-        self.answers = AnswerService(self.worker)
-        self.statements = StatementService(self.worker, self.answers)
-        self.items = ItemService(self.worker)
-        self.predictions = PredictionService(self.worker)
-        self.tutoring = TutoringService(self.worker)
         self.models = ModelService(self.worker)
         self.keys = KeyService(self.worker)
         self.maintenance = MaintenanceService(self.worker)
+        self._writer = Writer(self.worker)
+        self._act_for(OPERATOR)
 
-    @cached_property
+    def for_key(self, key: Key) -> "Service":
+        """Returns the same service, reaching only what this key does."""
+        service = copy(self)
+        service._act_for(key)
+        return service
+
+    def _act_for(self, key: Key) -> None:
+        self.key = key
+        self.scope = scope = Scope(self.worker, key)
+        self.answers = AnswerService(scope, self._writer)
+        self.statements = StatementService(scope, self.answers)
+        self.imports = ImportService(scope, self.statements)
+        self.students = StudentService(scope)
+        self.classes = ClassService(scope, self.students)
+        self.items = ItemService(scope)
+        self.predictions = PredictionService(scope)
+        self.tutoring = TutoringService(scope)
+
+    @property
     def files(self) -> "FileService":
         """Imported on first use, so that a serving worker does not hold DuckDB in memory."""
         from tutortrace.serving.service.files import FileService
 
-        return FileService(self.worker)
-
-    @cached_property
-    def imports(self) -> "ImportService":
-        from tutortrace.serving.service.imports import ImportService
-
-        return ImportService(self.worker)
+        return FileService(self.scope)

@@ -1,53 +1,47 @@
-"""Recording, reading, amending and erasing answers."""
+"""Recording, reading, amending and voiding answers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
-from typing import Any
 
 from tutortrace.schemas import api, clock
-from tutortrace.schemas.errors import NotFoundError
+from tutortrace.schemas.errors import ForbiddenError, NotFoundError, TutorTraceError
 from tutortrace.schemas.records import Answer, Interaction
 from tutortrace.schemas.stored import Rejection, Submission
 from tutortrace.schemas.turns import InteractionReceipt
-from tutortrace.schemas.tutoring import (
-    AmendmentReceipt,
-    ItemVoid,
-    StudentPage,
-    StudentSummary,
-    VoidReceipt,
-)
-from tutortrace.serving.service.part import ServicePart
+from tutortrace.schemas.tutoring import AmendmentReceipt, ItemVoid, VoidReceipt
+from tutortrace.serving.catalogue import ItemRows
+from tutortrace.serving.service.part import ScopedPart
+from tutortrace.serving.service.scope import FOREIGN_ITEM, FOREIGN_STUDENT, Scope
 from tutortrace.serving.store.answers import histories, voiding
 from tutortrace.serving.store.answers.deduplication import PendingAnswers
 from tutortrace.serving.store.derived.snapshots import INTERVAL
 from tutortrace.serving.store.items import catalogue
 from tutortrace.serving.store.sql import in_chunks
-from tutortrace.serving.store.students import pages
-from tutortrace.serving.worker import Worker
-from tutortrace.serving.writing import relearning
 from tutortrace.serving.writing.posting import Writer
 from tutortrace.serving.writing.snapshots import renew_snapshots
-from tutortrace.serving.writing.unit_of_work import unit_of_work
+from tutortrace.serving.writing.unit_of_work import UnitOfWork, unit_of_work
 
 TRANSACTION_AMENDMENTS = 50  # few, since other writers may have to wait for them
 
 
-class AnswerService(ServicePart):
-    def __init__(self, worker: Worker) -> None:
-        super().__init__(worker)
-        self._writer = Writer(worker)
+class AnswerService(ScopedPart):
+    def __init__(self, scope: Scope, writer: Writer) -> None:
+        super().__init__(scope)
+        self._writer = writer
 
     def record(self, interactions: Sequence[Interaction]) -> InteractionReceipt:
         return self.submit(interactions).result()
 
     def submit(self, interactions: Sequence[Interaction]) -> Future[InteractionReceipt]:
-        """Does not wait. The receipt comes once the answers are on the disk."""
+        """The receipt comes once the answers are on the disk. Only a bound key waits at all."""
         taken: dict[str, list[Submission]] = {}
-        refused, now = [], clock.now()
+        refused, now, foreign = [], clock.now(), self.beyond_scope(interactions)
         for place, interaction in enumerate(interactions):
             answer = Answer.of(interaction)
             stamped = "timestamp" not in interaction.model_fields_set
-            if reason := _wrong_clock(answer):
+            if place in foreign:
+                refused.append(Rejection(place, "forbidden", foreign[place]))
+            elif reason := _wrong_clock(answer):
                 refused.append(Rejection(place, "bad_timestamp", reason))
             else:
                 sent = Submission(
@@ -67,23 +61,48 @@ class AnswerService(ServicePart):
 
         return self._writer.submit(taken, receipt)
 
-    def history(
-        self, student_id: str, limit: int, cursor: str | None, newest_first: bool = False
-    ) -> api.InteractionPage:
-        stored_id = self.stored_id(student_id)
-        with self.database.read() as connection:
-            answers, following = histories.page(connection, stored_id, limit, cursor, newest_first)
-        interactions = [Interaction(student_id=student_id, **a._asdict()) for a in answers]
-        return api.InteractionPage(interactions=interactions, next_cursor=following)
+    def beyond_scope(self, interactions: Sequence[Interaction]) -> dict[int, str]:
+        """Returns why the key may not send an answer, by its place."""
+        if not self.scope.key.is_bound:
+            return {}
+        reached = self.scope.reachable({answer.student_id for answer in interactions})
+        hidden = self.scope.hidden_items(answer.item_id for answer in interactions)
+        return {
+            place: FOREIGN_ITEM if answer.student_id in reached else FOREIGN_STUDENT
+            for place, answer in enumerate(interactions)
+            if answer.student_id not in reached or answer.item_id in hidden
+        }
 
-    def all_rows(self) -> Iterator[Sequence[Any]]:
-        """Yields each answer's place in the order of arrival, its student's id and its fields."""
-        with self.database.read() as connection:
-            yield from histories.everything(connection, None, numbered=True)
+    def history(
+        self,
+        student_id: str,
+        limit: int,
+        cursor: str | None,
+        newest_first: bool = False,
+        voided: bool = False,
+    ) -> api.InteractionPage:
+        """Answers to other classes' items are left out, so a bound key's page may be short."""
+        stored_id = self.scope.stored_id(student_id)
+        interactions: list[api.ListedInteraction] = []
+        while True:
+            with self.database.read() as connection:
+                found, cursor = histories.page(
+                    connection, stored_id, limit, cursor, newest_first, voided
+                )
+            hidden = self.scope.hidden_items(answer.item_id for answer, _ in found)
+            interactions += [
+                api.ListedInteraction(
+                    student_id=student_id, void=void if voided else None, **answer._asdict()
+                )
+                for answer, void in found
+                if answer.item_id not in hidden
+            ]
+            if interactions or cursor is None:
+                return api.InteractionPage(interactions=interactions, next_cursor=cursor)
 
     def amend(self, amendment: api.Amendment) -> api.AmendedInteraction:
         (outcome,) = self._amend([amendment])
-        if isinstance(outcome, NotFoundError):
+        if isinstance(outcome, TutorTraceError):
             raise outcome
         return outcome
 
@@ -91,38 +110,34 @@ class AnswerService(ServicePart):
         rejected = [
             api.Rejected(index=place, code=outcome.code, detail=str(outcome))
             for place, outcome in enumerate(self._amend(amendments))
-            if isinstance(outcome, NotFoundError)
+            if isinstance(outcome, TutorTraceError)
         ]
         return AmendmentReceipt(amended=len(amendments) - len(rejected), rejected=rejected)
 
     def _amend(
         self, amendments: Sequence[api.Amendment]
-    ) -> list[api.AmendedInteraction | NotFoundError]:
-        stored_ids = self.worker.stored_ids([amendment.student_id for amendment in amendments])
-        outcomes: list[api.AmendedInteraction | NotFoundError] = []
+    ) -> list[api.AmendedInteraction | TutorTraceError]:
+        stored_ids = self.scope.reachable({amendment.student_id for amendment in amendments})
+        rows = self.scope.view().catalogue.rows if self.scope.key.is_bound else ItemRows()
+        outcomes: list[api.AmendedInteraction | TutorTraceError] = []
         to_replay: set[int] = set()
         for chunk in in_chunks(amendments, TRANSACTION_AMENDMENTS):
-            with unit_of_work(self.database, {stored_ids[a.student_id] for a in chunk}) as work:
+            locked = {stored_ids[a.student_id] for a in chunk if a.student_id in stored_ids}
+            with unit_of_work(self.database, locked) as work:
                 for given in chunk:
-                    changes = given.model_dump(include={"correct", "void"}, exclude_none=True)
-                    changes |= given.model_dump(include={"score"}, exclude_unset=True)
-                    try:
-                        answer, void = work.amend(
-                            stored_ids[given.student_id], given.event_id, changes
-                        )
-                    except NotFoundError as error:
-                        outcomes.append(error)
+                    if given.student_id in stored_ids:
+                        outcomes.append(_amended(work, stored_ids[given.student_id], given, rows))
                     else:
-                        fields = {"student_id": given.student_id, "void": void, **answer._asdict()}
-                        outcomes.append(api.AmendedInteraction(**fields))
+                        outcomes.append(ForbiddenError(f"student_id: {FOREIGN_STUDENT}."))
             students = work.status.students.values()
             to_replay |= {s.id for s in students if s.id in work.revised and s.answers >= INTERVAL}
         if to_replay:
-            renew_snapshots(self.worker.view().caches, list(to_replay))
+            renew_snapshots(self.scope.view().caches, list(to_replay))
         return outcomes
 
     def void_item(self, request: ItemVoid) -> VoidReceipt:
         """Works in short transactions. If it is cut off, the same request does the rest."""
+        self.scope.require_editable([request.item_id])
         item_id, void, changed, last = request.item_id, request.void, 0, None
         while True:
             with self.database.read() as connection:
@@ -136,24 +151,17 @@ class AnswerService(ServicePart):
             catalogue.set_voided_at(connection, item_id, clock.now() if void else 0)
         return VoidReceipt(changed=changed)
 
-    def students(self, limit: int, cursor: str | None, search: str | None = None) -> StudentPage:
-        """A whole email address finds its student even where addresses are stored as hashes."""
-        search = search and self.stored_id(search)
-        with self.database.read() as connection:
-            rows, following = pages.page(connection, limit, cursor, search)
-        students = [StudentSummary(**row._asdict()) for row in rows]
-        return StudentPage(students=students, next_cursor=following)
 
-    def relearn(self, show: Callable[[float, str], None] = lambda done, note: None) -> int:
-        """Makes the live model exactly that of a replay. Returns the number of answers."""
-        return relearning.relearn(self.database, self.worker.promoted_prior(), show)
-
-    def erase(self, student_id: str) -> api.Erased:
-        stored_id = self.stored_id(student_id)
-        with unit_of_work(self.database, [stored_id]) as work:
-            deleted = work.erase(stored_id)
-        self.worker.forget_erased()
-        return api.Erased(deleted=deleted, pending=not self.database.empty_log())
+def _amended(
+    work: UnitOfWork, stored_id: str, given: api.Amendment, rows: ItemRows
+) -> api.AmendedInteraction | NotFoundError:
+    changes = given.model_dump(include={"correct", "void"}, exclude_none=True)
+    changes |= given.model_dump(include={"score"}, exclude_unset=True)
+    try:
+        answer, void = work.amend(stored_id, given.event_id, changes, rows.hides)
+    except NotFoundError as error:
+        return error
+    return api.AmendedInteraction(student_id=given.student_id, void=void, **answer._asdict())
 
 
 def _wrong_clock(answer: Answer) -> str | None:

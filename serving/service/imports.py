@@ -1,30 +1,90 @@
-"""Storing a log of answers, and taking it out again."""
+"""Storing what was read from files, and taking an import out again."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING
 
-from tutortrace.serving.files.logs.log import Log
-from tutortrace.serving.service.part import ServicePart
-from tutortrace.serving.writing import importing
+from tutortrace.schemas.errors import NotFoundError
+from tutortrace.schemas.imports import ImportPage, ImportUndone
+from tutortrace.schemas.records import Item
+from tutortrace.serving.files.options import Format
+from tutortrace.serving.service.part import ScopedPart
+from tutortrace.serving.service.scope import Scope
+from tutortrace.serving.service.xapi import StatementService
+from tutortrace.serving.store.answers import imports
+from tutortrace.serving.store.items import catalogue
+from tutortrace.serving.store.sql import in_chunks
+from tutortrace.serving.store.students import classes
+from tutortrace.serving.writing.undoing import undo_import
+
+if TYPE_CHECKING:
+    from tutortrace.serving.files.logs.log import Log
+
+TRANSACTION = 5000  # items; few enough that a live service's writes hardly wait
 
 
-class ImportService(ServicePart):
+class ImportService(ScopedPart):
+    def __init__(self, scope: Scope, statements: StatementService) -> None:
+        super().__init__(scope)
+        self._statements = statements
+
     def store(
         self,
-        log: Log,
+        log: "Log",
         *,
         append: bool = False,
+        class_id: str | None = None,
         show: Callable[[float, str], None] = lambda done, note: None,
-    ) -> importing.Imported:
-        stored_ids = self.worker.stored_ids(log.student_ids)
-        student_ids = [stored_ids[student_id] for student_id in log.student_ids]
-        prior = self.worker.promoted_prior()
-        return importing.import_log(
-            self.database, log, student_ids, prior, append=append, show=show
+    ) -> dict[str, int]:
+        """Returns the counts. A teacher's log must have been read with their class's own ids."""
+        from tutortrace.serving.writing.importing import ImportClass, import_log  # needs DuckDB
+
+        into, is_teacher = None, self.scope.key.is_bound
+        if class_id or is_teacher:
+            with self.database.write() as connection:
+                find = self.scope.class_number if is_teacher else classes.save
+                into = ImportClass(find(connection, class_id or ""), is_teacher)
+        student_ids = log.student_ids
+        if not is_teacher:
+            stored_ids = self.scope.stored_ids(student_ids)
+            student_ids = [stored_ids[student_id] for student_id in student_ids]
+        prior = self.scope.promoted_prior()
+        done = import_log(
+            self.database, log, student_ids, prior, append=append, into=into, show=show
+        )
+        self.store_items(defaults=log.item_defaults)
+        if log.format is Format.XAPI and not is_teacher:
+            self._statements.void(log.voided)
+        return asdict(done)
+
+    def store_items(self, updates: Sequence[Item] = (), defaults: Sequence[Item] = ()) -> None:
+        """`defaults` fill only the fields that the catalogue was never told about."""
+        for write, items in ((catalogue.update, updates), (catalogue.fill, defaults)):
+            for chunk in in_chunks(items, TRANSACTION):
+                with self.database.write() as connection:
+                    write(connection, chunk)
+
+    def twin_warning(self, counts: dict[str, int]) -> str | None:
+        """Names an earlier import that may have stored the same answers."""
+        own, *earlier = self.page(None, counts["import_id"]).imports
+        same = [e.id for e in earlier if (e.file, e.stored) == (own.file, own.stored)]
+        if not (same and own.stored) or counts["duplicates"]:
+            return None
+        return (
+            f"Warning: import {same[0]} stored as many answers from a file of this name. If these "
+            "are the same ones, read another way, undo it."
         )
 
-    def listed(self) -> list[dict[str, Any]]:
-        return importing.listed(self.database)
+    def page(
+        self, limit: int | None, up_to: int | None = None, class_id: str | None = None
+    ) -> ImportPage:
+        with self.database.read() as connection:
+            among = self.scope.class_numbers(connection, class_id)
+            found = imports.latest(connection, limit and limit + 1, up_to, among)
+        following = str(found.pop().id) if limit and len(found) > limit else None
+        return ImportPage(imports=found, next_cursor=following)
 
-    def undo(self, import_id: int) -> int:
-        return importing.undo_import(self.database, import_id)
+    def undo(self, import_id: int) -> ImportUndone:
+        if [entry.id for entry in self.page(1, import_id).imports] != [import_id]:
+            raise NotFoundError(f"There is no import {import_id}.", code="unknown_import")
+        return ImportUndone(removed=undo_import(self.database, import_id))

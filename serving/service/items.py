@@ -1,13 +1,14 @@
 """The item catalogue, and what the answers say of its items."""
 
+import heapq
 from collections.abc import Mapping, Sequence
 from functools import partial
 
 from tutortrace.schemas import api, limits
-from tutortrace.schemas.errors import NotFoundError
+from tutortrace.schemas.errors import ForbiddenError, NotFoundError
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tutoring import Flag, ItemStatisticsPage
-from tutortrace.serving.service.part import ServicePart
+from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.store.answers import samples
 from tutortrace.serving.store.derived import evidence
 from tutortrace.serving.store.items import catalogue, pages
@@ -25,11 +26,17 @@ from tutortrace.serving.writing.snapshots import renew_snapshots
 RENEWING_SECONDS = 1.0  # that posting items spends on the histories that their new tags outdate
 
 
-class ItemService(ServicePart):
+class ItemService(ScopedPart):
     def update(self, items: Sequence[Item]) -> api.ItemReceipt:
+        if self.scope.key.is_bound:
+            self.scope.require_editable([item.item_id for item in items])
+            known = self.scope.view().catalogue
+            moved = (item for item in items if "course" in item.model_fields_set)
+            if any(item.course != known[item.item_id].course for item in moved):
+                raise ForbiddenError("course: only an admin may move an item to another.")
         with self.database.write() as connection:
             catalogue.update(connection, items)
-        caches = self.worker.view().caches
+        caches = self.scope.view().caches
         renew_snapshots(
             caches, caches.students.due_for_snapshots(caches.catalogue), RENEWING_SECONDS
         )
@@ -44,12 +51,16 @@ class ItemService(ServicePart):
         skill: str | None = None,
         course: str | None = None,
     ) -> api.ItemPage:
-        wanted = None
+        wanted, visible = None, None
         if search or skill or course:
             words = set(fold(search or "").split())
-            wanted = partial(_matches, self.worker.view().catalogue, words, skill, course)
+            wanted = partial(_matches, self.scope.view().catalogue, words, skill, course)
+        if self.scope.key.is_bound:  # an item that is newer than the view may be anyone's
+            visible = self.scope.view().catalogue.__contains__
         with self.database.read() as connection:
-            items, following = pages.page(connection, limit, cursor, item_id, wanted, search)
+            items, following = pages.page(
+                connection, limit, cursor, item_id, wanted, search, visible
+            )
         return api.ItemPage(items=items, next_cursor=following)
 
     def statistics(
@@ -62,10 +73,15 @@ class ItemService(ServicePart):
     ) -> ItemStatisticsPage:
         """A page ends early, with a cursor, once it has read its share of answers."""
         reach = limits.PAGE if flag or course else limit
-        view, page = self.worker.view(), ItemStatisticsPage(items=[], next_cursor=None)
-        model = view.predictor.live
+        view, page = self.scope.view(), ItemStatisticsPage(items=[], next_cursor=None)
+        model, own = view.predictor.live, self.scope.editable(view.catalogue)
+        self.scope.require_editable([item_id] if item_id else [])
         with self.database.read() as connection:
-            item_ids = samples.item_ids(connection, reach + 1, cursor, item_id)
+            if own is None or item_id:
+                item_ids = samples.item_ids(connection, reach + 1, cursor, item_id)
+            else:
+                later = (i for i in view.catalogue.ids(own.nonzero()[0]) if i > (cursor or ""))
+                item_ids = heapq.nsmallest(reach + 1, later)
             if item_id and not item_ids and not cursor:
                 message = "item_id: the item is neither catalogued nor answered."
                 raise NotFoundError(message, code="unknown_item")

@@ -1,11 +1,14 @@
 """Looking after the store."""
 
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from tutortrace.serving.files.scratch import scratch
-from tutortrace.serving.service.part import ServicePart
+from tutortrace.serving.service.part import OperatorPart
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.store import status
+from tutortrace.serving.store.answers import histories
 from tutortrace.serving.store.backends import backups
 from tutortrace.serving.store.database import Database, url_of
 from tutortrace.serving.worker import Worker
@@ -13,7 +16,7 @@ from tutortrace.serving.writing import relearning
 from tutortrace.serving.writing.snapshots import renew_snapshots
 
 
-class MaintenanceService(ServicePart):
+class MaintenanceService(OperatorPart):
     _cleared: tuple[object, int] | None = None  # the generation and erasures last cleared
 
     def format_version(self) -> str:
@@ -21,6 +24,15 @@ class MaintenanceService(ServicePart):
 
     def backup(self, target: Path) -> None:
         backups.backup(self.database, target)
+
+    def all_answers(self) -> Iterator[Sequence[Any]]:
+        """Yields each answer's place in the order of arrival, its student's id and its fields."""
+        with self.database.read() as connection:
+            yield from histories.everything(connection, None, numbered=True)
+
+    def relearn(self, show: Callable[[float, str], None] = lambda done, note: None) -> int:
+        """Makes the live model exactly that of a replay. Returns the number of answers."""
+        return relearning.relearn(self.database, self.worker.promoted_prior(), show)
 
     def renew_snapshots(self) -> None:
         """Every worker calls this as it polls, for the students in its memory."""

@@ -3,11 +3,11 @@
 from tutortrace.schemas import api
 from tutortrace.serving.inference.bundle import REPORT, Bundle
 from tutortrace.serving.inference.loading import LoadedBundle
-from tutortrace.serving.service.part import ServicePart
+from tutortrace.serving.service.part import OperatorPart
 from tutortrace.serving.store import registry
 
 
-class ModelService(ServicePart):
+class ModelService(OperatorPart):
     def add(self, bundle: Bundle) -> str:
         LoadedBundle.load("", bundle)
         return registry.add(self.database, bundle.files, list(bundle.items().values()))
@@ -21,6 +21,11 @@ class ModelService(ServicePart):
     def promoted(self) -> str:
         with self.database.read() as connection:
             return registry.current(connection)
+
+    def readiness(self) -> api.Readiness:
+        """Raises if the promoted model cannot be loaded."""
+        predictor = self.worker.ready()
+        return api.Readiness(model_version=predictor.version, device=predictor.device)
 
     def listed(self) -> api.ModelList:
         with self.database.read() as connection:

@@ -5,20 +5,16 @@ from collections.abc import Sequence
 from tutortrace.schemas import api, clock
 from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.quality import Quality
-from tutortrace.serving.inference.similarity import SimilarityIndex
-from tutortrace.serving.service.part import ServicePart
+from tutortrace.serving.catalogue import UNKNOWN
+from tutortrace.serving.service.part import ScopedPart
+from tutortrace.serving.store.students import classes
 from tutortrace.serving.tutoring.quality import live_quality
 from tutortrace.serving.worker import View
 
 
-class PredictionService(ServicePart):
-    def readiness(self) -> api.Readiness:
-        """Raises if the promoted model cannot be loaded."""
-        predictor = self.worker.ready()
-        return api.Readiness(model_version=predictor.version, device=predictor.device)
-
+class PredictionService(ScopedPart):
     def predict(self, requests: Sequence[api.PredictRequest]) -> list[api.Predictions]:
-        view = self.worker.view([request.student_id for request in requests])
+        view = self.scope.view([request.student_id for request in requests])
         return [_predictions(view, request) for request in requests]
 
     def similar(
@@ -29,10 +25,10 @@ class PredictionService(ServicePart):
         topics: list[str] | None = None,
         course: str | None = None,
     ) -> api.Neighbours:
-        view = self.worker.view()
-        require_known(index := view.predictor.similarity(), item_id, "item_id")
-        among = view.catalogue.among(skills, topics, course) if skills or topics or course else None
-        nearest = index.nearest(item_id, k, among)
+        view = self.scope.view()
+        require_known(view, item_id, "item_id")
+        among = view.catalogue.among(skills or None, topics or None, course)
+        nearest = view.predictor.similarity().nearest(item_id, k, among)
         own, *supports = view.predictor.support([item_id, *dict(nearest)])
         items = [
             api.Neighbour(item_id=other, score=score, support=min(own, support))
@@ -42,26 +38,29 @@ class PredictionService(ServicePart):
 
     def similarity(self, pairs: Sequence[tuple[str, str]]) -> api.PairScores:
         item_ids = list({item_id for pair in pairs for item_id in pair})
-        predictor = self.worker.view().predictor
-        index = predictor.similarity()
+        view = self.scope.view()
+        predictor, index = view.predictor, view.predictor.similarity()
+        known = {i for i in item_ids if index.knows(i) and not view.catalogue.rows.hides(i)}
         support = dict(zip(item_ids, predictor.support(item_ids), strict=True))
         scores = [
             api.PairScore(a=a, b=b, score=index.score(a, b), support=min(support[a], support[b]))
-            if index.knows(a) and index.knows(b)
+            if a in known and b in known
             else api.PairScore(a=a, b=b, score=None, support=0)
             for a, b in pairs
         ]
         return api.PairScores(model_version=predictor.version, pairs=scores)
 
-    def quality(self, days: int) -> Quality:
-        predictor = self.worker.view().predictor
+    def quality(self, days: int, class_id: str | None = None) -> Quality:
+        predictor = self.scope.view().predictor
         with self.database.read() as connection:
-            return live_quality(connection, predictor, days)
+            number = class_id and self.scope.class_number(connection, class_id)
+            of_class = classes.by_number(connection, number) if number else None
+            return live_quality(connection, predictor, days, of_class)
 
 
 def _predictions(view: View, request: api.PredictRequest) -> api.Predictions:
     def status(item_id: str, row: int) -> str:
-        if item_id in predictor.training_answers:
+        if row != UNKNOWN and item_id in predictor.training_answers:
             return "trained"
         return "catalogued" if view.catalogue.item(row) else "unknown"
 
@@ -80,8 +79,8 @@ def _predictions(view: View, request: api.PredictRequest) -> api.Predictions:
     )
 
 
-def require_known(index: SimilarityIndex, item_id: str, field: str) -> None:
-    if not index.knows(item_id):
+def require_known(view: View, item_id: str, field: str) -> None:
+    if view.catalogue.rows.hides(item_id) or not view.predictor.similarity().knows(item_id):
         raise NotFoundError(
             f"{field}: the item is retired, or nothing is known of it to compare by.",
             code="unknown_item",

@@ -16,10 +16,11 @@ from tutortrace.schemas.records import SkillId
 from tutortrace.serving.files.values.json_values import json_or_none
 from tutortrace.serving.live.items import skill_key
 from tutortrace.serving.live.kernels.levels import Level
-from tutortrace.serving.service.part import ServicePart
+from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.service.predictions import require_known
 from tutortrace.serving.store.answers import histories
 from tutortrace.serving.store.items import skills
+from tutortrace.serving.store.students import classes
 from tutortrace.serving.students.cache import Student
 from tutortrace.serving.students.state import USUAL_WINDOW
 from tutortrace.serving.tutoring import reviews
@@ -35,7 +36,7 @@ from tutortrace.serving.worker import View
 HISTORY_REACH = 2000  # answers in any skill, back from the last in the one asked for
 
 
-class TutoringService(ServicePart):
+class TutoringService(ScopedPart):
     def mastery(
         self,
         student_id: str,
@@ -43,41 +44,63 @@ class TutoringService(ServicePart):
         skills: list[str] | None = None,
         course: str | None = None,
     ) -> api.Mastery:
-        request = api.MasteryBatch.model_construct(
-            student_ids=[student_id], skills=skills, course=course, at=at
+        view = self.scope.view([student_id])
+        named = view.catalogue.named_skills(skills, course)
+        (found,) = self._score(view, [student_id], named, at)
+        return api.Mastery.model_validate(
+            {"model_version": view.predictor.version, "skills": found}
         )
-        version, (found,) = self._mastery(request)
-        return api.Mastery.model_validate({"model_version": version, "skills": found})
 
     def class_mastery(self, request: api.MasteryBatch) -> api.ClassMastery:
-        version, found = self._mastery(request)
-        students = [
-            {"student_id": student_id, "skills": own}
-            for student_id, own in zip(request.student_ids, found, strict=True)
-        ]
-        return api.ClassMastery.model_validate({"model_version": version, "students": students})
-
-    def _mastery(self, request: api.MasteryBatch) -> tuple[str, list[list[dict[str, Any]]]]:
-        student_ids = request.student_ids
-        view = self.worker.view(student_ids)
+        student_ids, following = request.student_ids or [], None
+        with self.database.read() as connection:
+            numbers = self.scope.class_numbers(connection, request.class_id) or ()
+            if request.class_id:
+                (number,) = numbers
+                members = classes.member_ids(connection, number, request.limit + 1, request.cursor)
+                student_ids = members[: request.limit]
+        view = self.scope.view(student_ids)
         skills = view.catalogue.named_skills(request.skills, request.course)
         if request.practised:
             own = (levels_in(view.load_student(name).state, skills) for name in student_ids)
             skills = list({skill for levels in own for skill in levels})
-        if len(student_ids) > 1 and len(student_ids) * len(skills) > limits.CLASS_CELLS:
+        most = max(1, limits.CLASS_CELLS // max(1, len(skills)))
+        if request.class_id:
+            student_ids = student_ids[:most]
+            following = student_ids[-1] if len(members) > len(student_ids) else None
+        elif len(student_ids) > most:
             raise TutorTraceError(
                 f"{len(student_ids):,} students by {len(skills):,} skills is more than "
                 f"{limits.CLASS_CELLS:,} in all. Name fewer student_ids or skills.",
                 code="too_many",
             )
-        scorer = MasteryScorer(view.predictor, view.catalogue, skills)
-        policy, students = self._policy(view, request.at), map(view.load_student, student_ids)
-        return view.predictor.version, [scorer.score(student.state, policy) for student in students]
+        names = self.scope.names([view.stored_ids[one] for one in student_ids], numbers)
+        found = self._score(view, student_ids, skills, request.at)
+        students = [
+            {"student_id": one, "name": names.get(view.stored_ids[one]), "skills": own}
+            for one, own in zip(student_ids, found, strict=True)
+        ]
+        return api.ClassMastery.model_validate(
+            {
+                "model_version": view.predictor.version,
+                "students": students,
+                "next_cursor": following,
+            }
+        )
+
+    def _score(
+        self, view: View, student_ids: list[str], skills: list[SkillId], at: int | None
+    ) -> list[list[dict[str, Any]]]:
+        scorer, policy = (
+            MasteryScorer(view.predictor, view.catalogue, skills),
+            self._policy(view, at),
+        )
+        return [scorer.score(view.load_student(one).state, policy) for one in student_ids]
 
     def history(
         self, student_id: str, skill: str, limit: int, course: str | None = None
     ) -> api.MasteryHistory:
-        view = self.worker.view([student_id])
+        view = self.scope.view([student_id])
         student, points = view.load_student(student_id), []
         levels = levels_in(student.state, view.catalogue.named_skills([skill], course))
         if len(levels) > 1 and SkillId("", skill) not in levels:
@@ -95,10 +118,10 @@ class TutoringService(ServicePart):
         return api.MasteryHistory(model_version=view.predictor.version, points=points)
 
     def recommend(self, request: api.RecommendRequest) -> api.Recommendations:
-        view = self.worker.view([request.student_id])
+        view = self.scope.view([request.student_id])
         student, policy = view.load_student(request.student_id), self._policy(view, request.at)
         if request.similar_to:
-            require_known(view.predictor.similarity(), request.similar_to, "similar_to")
+            require_known(view, request.similar_to, "similar_to")
         recent = self._recent_items(view, student, request.recent)
         candidates = Candidates(request, student, recent, policy.at, view.predictor, view.catalogue)
         reply = api.Recommendations(
@@ -119,10 +142,11 @@ class TutoringService(ServicePart):
         reply.empty_reason = None if reply.items else empty_reason()
         return reply
 
-    def require_similar_to(self, request: api.RecommendRequest) -> None:
-        """Raises as `recommend` would for an item that cannot be compared."""
-        similarity = self.worker.view().predictor.similarity()
-        require_known(similarity, request.similar_to or "", "recommend.similar_to")
+    def check(self, request: api.RecommendRequest) -> None:
+        """Raises as `recommend` would for a foreign student, or an item that cannot be compared."""
+        self.scope.stored_id(request.student_id)
+        if request.similar_to:
+            require_known(self.scope.view(), request.similar_to, "recommend.similar_to")
 
     def _recent_items(self, view: View, student: Student, count: int) -> np.ndarray:
         """Returns the rows of the items of the latest answers, oldest first."""
@@ -142,7 +166,7 @@ class TutoringService(ServicePart):
     ) -> api.ReviewPage:
         if not (mark := re.fullmatch(r"(\d{1,18})\.(\d{1,20})", cursor or "0.0")):
             raise TutorTraceError("cursor: not one that this route gave out.", code="bad_cursor")
-        view = self.worker.view([student_id])
+        view = self.scope.view([student_id])
         state, after = view.load_student(student_id).state, (int(mark[1]), int(mark[2]))
         policy, catalogue = self._policy(view, None), view.catalogue
         upcoming = reviews.upcoming(state, view.predictor.live, policy, course, after, before)
@@ -166,7 +190,7 @@ class TutoringService(ServicePart):
         self, limit: int, cursor: str | None, course: str | None = None
     ) -> api.SkillPage:
         """Lists the skills that were declared, and those of active items."""
-        catalogue, after = self.worker.view().catalogue, _skill_of_cursor(cursor)
+        catalogue, after = self.scope.view().catalogue, _skill_of_cursor(cursor)
         known = catalogue.declared_skills.keys() | catalogue.skills.keys()
         ids = heapq.nsmallest(
             limit + 1, (s for s in known if s > after and course in (None, s.course))

@@ -8,15 +8,15 @@ from functools import cache
 from typing import Any
 
 from tutortrace.schemas import api, clock, limits
-from tutortrace.schemas.errors import NotFoundError, TutorTraceError
+from tutortrace.schemas.errors import ForbiddenError, NotFoundError, TutorTraceError
 from tutortrace.schemas.records import Item
 from tutortrace.serving.files.statements import Statement, StatementReader, event_id
 from tutortrace.serving.files.values.json_values import parse_json
 from tutortrace.serving.service.answers import AnswerService
-from tutortrace.serving.service.part import ServicePart
+from tutortrace.serving.service.part import ScopedPart
+from tutortrace.serving.service.scope import Scope
 from tutortrace.serving.store.answers import statements
 from tutortrace.serving.store.items import catalogue
-from tutortrace.serving.worker import Worker
 
 RESEND_MS = 3_600_000  # within this, the twin of a statement without an id or a time is a resend
 
@@ -32,9 +32,9 @@ class StatementReceipt:
     problem: str | None  # of the first that was invalid or rejected
 
 
-class StatementService(ServicePart):
-    def __init__(self, worker: Worker, answers: AnswerService) -> None:
-        super().__init__(worker)
+class StatementService(ScopedPart):
+    def __init__(self, scope: Scope, answers: AnswerService) -> None:
+        super().__init__(scope)
         self._answers = answers
 
     def receive(self, body: bytes, statement_id: str | None = None) -> StatementReceipt:
@@ -43,22 +43,24 @@ class StatementService(ServicePart):
         Only a malformed body raises. Senders retry a refused request for ever, so a statement that
         cannot be taken is counted and dropped.
         """
-        reader = StatementReader(cache(self.stored_id))
+        reader = StatementReader(cache(self.scope.pseudonym))
         read = [reader.read(value) for value in _parse_body(body, statement_id)]
         if self.settings.xapi_blanks == "skip":
             read = [Statement(s.id) if s.is_blank else s for s in read]
+        read, foreign = self._within_scope(read)
         if any(statement.is_bare for statement in read):
             read = self._with_arrival_ids(read)
         answers = [statement.answer for statement in read if statement.answer]
         voids = [statement.voids for statement in read if statement.voids]
         problems = [statement.problem for statement in read if statement.problem]
         outcomes = Counter(voiding=len(voids), invalid=len(problems))
-        outcomes["ignored"] = len(read) - len(answers) - len(voids) - len(problems)
+        outcomes["ignored"] = len(read) - len(answers) - len(voids) - len(problems) - len(foreign)
+        outcomes["rejected"], problems = len(foreign), problems + foreign
         if answers:
             self._fill_catalogue([statement.item for statement in read if statement.item])
             receipt = self._answers.record(answers)
             outcomes.update(stored=receipt.stored, duplicate=receipt.duplicates)
-            outcomes["rejected"] = len(receipt.rejected)
+            outcomes["rejected"] += len(receipt.rejected)
             problems += [rejected.detail for rejected in receipt.rejected]
         self.void(voids, among=voids + [statement.id for statement in read if statement.answer])
         return StatementReceipt([s.id for s in read], +outcomes, next(iter(problems), None))
@@ -71,12 +73,15 @@ class StatementService(ServicePart):
         """
         if statement_ids:
             with self.database.write() as connection:
-                statements.add_voids(connection, statement_ids)
+                key = self.scope.key
+                statements.add_voids(connection, statement_ids, key.id if key.is_bound else "")
         with self.database.read() as connection:
             due = statements.due_voids(connection, among)
+        reached = self.scope.reachable({answer.student_id for answer in due}) if due else {}
+        due = [answer for answer in due if answer.student_id in reached]
         for answer in due:
             if not answer.void:
-                with suppress(NotFoundError):  # the student has just been erased
+                with suppress(NotFoundError, ForbiddenError):  # the student has just left
                     self._answers.amend(
                         api.Amendment(
                             student_id=answer.student_id, event_id=answer.event_id, void=True
@@ -84,7 +89,18 @@ class StatementService(ServicePart):
                     )
         if due:
             with self.database.write() as connection:
-                statements.remove_voids(connection, [answer.event_id for answer in due])
+                statements.remove_voids(connection, due)
+
+    def _within_scope(self, read: list[Statement]) -> tuple[list[Statement], list[str]]:
+        """Leaves only the id of each statement that the key may not send, and gives the reasons."""
+        places, answers = [], []
+        for place, statement in enumerate(read):
+            if statement.answer:
+                places.append(place)
+                answers.append(statement.answer)
+        foreign = {places[n]: why for n, why in self._answers.beyond_scope(answers).items()}
+        kept = [Statement(s.id) if place in foreign else s for place, s in enumerate(read)]
+        return kept, list(foreign.values())
 
     def _with_arrival_ids(self, read: list[Statement]) -> list[Statement]:
         """Gives a bare statement the id of a recent twin, or else one that no older twin has.
@@ -113,7 +129,7 @@ class StatementService(ServicePart):
 
     def _fill_catalogue(self, items: list[Item]) -> None:
         """Most requests say nothing new, and so need not wait for the catalogue's lock."""
-        known = self.worker.view().catalogue
+        known = self.scope.view().catalogue
         new = [
             item
             for item in items

@@ -30,21 +30,25 @@ def fold(text: str) -> str:
 
 def page_of_ids(
     connection: sa.Connection,
-    query: sa.Select[Any, int],
+    query: sa.Select[*tuple[Any, ...]],
     limit: int,
     cursor: str | None,
-    wanted: Callable[[str], bool] | None,
+    wanted: Callable[..., bool] | None,
     first: str | None,
+    visible: Callable[[str], bool] | None = None,
 ) -> tuple[list[str], str | None]:
     """Returns a page's ids and the next cursor. `query` selects an id and its bytes in a reply.
 
+    `wanted` is given an id and any further columns. A row that is not `visible` is never a cursor.
     Ids ascend, except that `first` comes before all. A row larger than a page comes alone.
     """
     chosen: list[str] = []
     room = limits.PAGE_BYTES
-    rows = _rows(connection, query, cursor, first, AT_ONCE if wanted else min(limit + 1, AT_ONCE))
-    for row_id, size in islice(rows, limits.SEARCHED):
-        if wanted is None or wanted(row_id):
+    step = AT_ONCE if wanted or visible else min(limit + 1, AT_ONCE)
+    rows = _rows(connection, query, cursor, first, step)
+    rows = (row for row in rows if visible(row[0])) if visible else rows
+    for row_id, size, *further in islice(rows, limits.SEARCHED):
+        if wanted is None or wanted(row_id, *further):
             room -= size
             if chosen and (len(chosen) == limit or room < 0):
                 return chosen, chosen[-1]
@@ -55,7 +59,7 @@ def page_of_ids(
 
 def _rows(
     connection: sa.Connection,
-    query: sa.Select[Any, int],
+    query: sa.Select[*tuple[Any, ...]],
     cursor: str | None,
     first: str | None,
     step: int,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain, compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
@@ -43,9 +43,12 @@ class Stretch(NamedTuple):
     wanted: np.ndarray
 
 
-def live_quality(connection: sa.Connection, predictor: Predictor, days: int) -> Quality:
+def live_quality(
+    connection: sa.Connection, predictor: Predictor, days: int, of_class: Any = None
+) -> Quality:
     trained, until = predictor.trained_at, predictor.live.prior.until
-    period = recent.Period(trained, min(trained, until) if until > UNTIMED else trained, days)
+    until = min(trained, until) if until > UNTIMED else trained
+    period = recent.Period(trained, until, days, of_class)
     counts = recent.answers_by_day(connection, period)
     sample = _score(predictor, [*_stretches(connection, predictor, period, counts)])
 

@@ -1,16 +1,15 @@
-"""Puts a log into the store, and takes it out again."""
+"""Puts a log into the store."""
 
 import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
 from tutortrace.schemas import clock, tables
-from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.records import Answer, Item
 from tutortrace.schemas.stored import Batches, Submission
 from tutortrace.serving.files.logs.log import Log
@@ -20,9 +19,11 @@ from tutortrace.serving.store.answers.deduplication import deduplicate
 from tutortrace.serving.store.database import Database
 from tutortrace.serving.store.items import catalogue
 from tutortrace.serving.store.sql import in_chunks
+from tutortrace.serving.store.students import classes
 from tutortrace.serving.store.students.tombstones import ERASED
 from tutortrace.serving.writing.import_replay import ImportReplay
 from tutortrace.serving.writing.snapshots import renew_long_histories
+from tutortrace.serving.writing.undoing import undo_import
 from tutortrace.serving.writing.unit_of_work import unit_of_work
 
 TRANSACTION = 5000  # answers; few enough that a live service's writes hardly wait
@@ -39,6 +40,13 @@ class Imported:
     students: int
     items: int
     import_id: int
+
+
+class ImportClass(NamedTuple):
+    """The class that an import's students join."""
+
+    number: int
+    by_teacher: bool = False  # its teachers may then list the import, and undo it
 
 
 @contextmanager
@@ -61,6 +69,7 @@ def import_log(
     prior: LivePrior = NO_PRIOR,
     *,
     append: bool = False,
+    into: ImportClass | None = None,
     show: Callable[[float, str], None] = lambda done, note: None,
 ) -> Imported:
     """Conflicts are looked for first, and a failure on the way removes what was stored.
@@ -87,7 +96,11 @@ def import_log(
     )
 
     with database.write() as connection:
-        entry = tables.imports.insert().values(file=log.sheet.path.name, started_at=clock.now())
+        entry = tables.imports.insert().values(
+            file=log.sheet.path.name,
+            started_at=clock.now(),
+            class_number=into.number if into and into.by_teacher else None,
+        )
         import_id = connection.execute(entry.returning(tables.imports.c.id)).scalar_one()
     stored = duplicates = erased = done = 0
     changed: list[int] = []
@@ -99,6 +112,9 @@ def import_log(
                 if database.file:
                     work.connection.exec_driver_sql(f"PRAGMA cache_size = -{SQLITE_CACHE_KB}")
                 found = work.record(batches, estimates, not append, import_id)
+                if into:
+                    taken = [name for name, own in found.items() if own.new or own.duplicates]
+                    classes.add(work.connection, into.number, taken, imported=True)
             changed += [own.student.id for own in found.values() if own.new]
             stored += sum(len(own.new) for own in found.values())
             duplicates += sum(own.duplicates for own in found.values())
@@ -151,28 +167,3 @@ def _batches(log: Log, student_ids: list[str], size: int) -> Iterator[tuple[np.n
                 ]
             )
         yield students, batches
-
-
-def undo_import(database: Database, import_id: int) -> int:
-    """Removes the answers that an import stored, and gives their number. Items stay."""
-    answers, imports = tables.answers, tables.imports
-    with database.read() as connection:
-        if not connection.execute(imports.select().filter_by(id=import_id)).first():
-            raise NotFoundError(f"There is no import {import_id}.")
-        touched = sa.select(answers.c.student).filter_by(import_id=import_id)
-        query = sa.select(*tables.students.c["id", "student_id"])
-        students = connection.execute(query.where(tables.students.c.id.in_(touched))).all()
-    removed = 0
-    for _, student_id in students:
-        with unit_of_work(database, [student_id]) as work:
-            removed += len(work.remove(student_id, import_id))
-    with database.write() as connection:
-        connection.execute(imports.delete().filter_by(id=import_id))
-    renew_long_histories(database, [number for number, _ in students])
-    return removed
-
-
-def listed(database: Database) -> list[dict[str, Any]]:
-    with database.read() as connection:
-        rows = connection.execute(tables.imports.select().order_by("id"))
-        return [row._asdict() | {"started_at": clock.to_iso(row.started_at)} for row in rows]

@@ -1,7 +1,7 @@
 """The one way to change answers: a transaction that keeps all that follows from them in step."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,7 +22,7 @@ from tutortrace.serving.store.answers.recording import Change
 from tutortrace.serving.store.database import Database
 from tutortrace.serving.store.derived import evidence, snapshots
 from tutortrace.serving.store.derived.snapshots import Snapshot
-from tutortrace.serving.store.students import rows, tombstones
+from tutortrace.serving.store.students import classes, rows, tombstones
 from tutortrace.serving.store.students.rows import StudentRow
 
 
@@ -68,11 +68,20 @@ class UnitOfWork:
         return found
 
     def amend(
-        self, student_id: str, event_id: str, changes: Mapping[str, Any]
+        self,
+        student_id: str,
+        event_id: str,
+        changes: Mapping[str, Any],
+        is_hidden: Callable[[str], bool],
     ) -> tuple[Answer, bool]:
-        """Returns the answer as it now stands, and whether it is void."""
-        student = self.status.students[student_id].id
-        answer, void, change = recording.amend(self.connection, student, event_id, changes)
+        """Returns the answer as it now stands, and whether it is void.
+
+        An answer to an item that `is_hidden` is not found.
+        """
+        number = self.status.students[student_id].id
+        answer, void, change = recording.amend(
+            self.connection, number, event_id, changes, is_hidden
+        )
         self._revise(change)
         return answer, void
 
@@ -90,7 +99,20 @@ class UnitOfWork:
         self._voided.subtract(answer.item_id for answer in removed if answer.void)
         if not recording.exist(self.connection, student):
             self._emptied.add(student)
+            classes.remove_student(self.connection, student_id, only_imported=import_id is not None)
         return removed
+
+    def merge(self, student_id: str, into: str) -> int:
+        """Returns the number of answers that moved, void ones included."""
+        student, other = self.status.students[student_id].id, self.status.students[into].id
+        moved = recording.move(self.connection, student, other)
+        added = recording.outcomes(moved)
+        self._revise(Change(added, [outcome._replace(student=student) for outcome in added]))
+        if moved:  # even if all are void, since a student who was never revised is taken for new
+            self.revised.setdefault(other, NEVER)
+        self._emptied.add(student)
+        classes.move_student(self.connection, student_id, into)
+        return len(moved)
 
     def erase(self, student_id: str) -> int:
         """Returns the number of answers that went, void ones included."""

@@ -2,8 +2,10 @@
 
 from functools import cached_property
 
+import httpx
 from starlette.testclient import TestClient
 
+from tutortrace.client import Client
 from tutortrace.serving.http.app import create_app
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
@@ -25,6 +27,35 @@ class Api(TestClient):
     def service(self):
         """Another worker on the same store, without HTTP."""
         return Service(self.settings)
+
+    @property
+    def typed(self):
+        """The Python client, with this one's key."""
+
+        def handle(request):
+            reply = self.request(
+                request.method,
+                str(request.url),
+                content=request.content,
+                headers=dict(request.headers),
+            )
+            return httpx.Response(
+                reply.status_code, headers=dict(reply.headers), content=reply.content
+            )
+
+        return Client("http://localhost", transport=httpx.MockTransport(handle))
+
+    def use(self, key):
+        self.headers["Authorization"] = f"Bearer {key}"
+        return self
+
+    def upload(self, content, name="quiz.csv", status=200, **query):
+        response = self.post("/v1/imports", content=content, params={"name": name, **query})
+        assert response.status_code == status, response.text
+        return response.json()
+
+    def members(self, **query):
+        return [row["student_id"] for row in self.read("students", **query)["students"]]
 
     def read(self, route, **query):
         response = self.get(f"/v1/{route}", params=query)

@@ -55,8 +55,9 @@ class Site:
     def refusal(self, *arguments):
         return self.run(*arguments, code=1).err
 
-    def key(self, role):
-        return self.run("keys", "create", "--role", role).out.strip()
+    def key(self, role, *classes):
+        bindings = [f"--class={class_id}" for class_id in classes]
+        return self.run("keys", "create", "--role", role, *bindings).out.strip()
 
     def back_up(self, file, postgres=None):
         if self.database_url:

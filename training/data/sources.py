@@ -21,7 +21,7 @@ def training_log(
 ) -> AnswerTable:
     if isinstance(source, Path):
         return Log(source, folder / "log", options, item_file)
-    rows, items = source.answers.all_rows(), source.items.catalogue().values()
+    rows, items = source.maintenance.all_answers(), source.items.catalogue().values()
     log = StoredAnswers(rows, items, folder / "log", options.group_ties)
     if not len(log):
         raise TutorTraceError("The store has no answers. Name a LOG file, or import one first.")
@@ -36,7 +36,7 @@ def gate_log(
     """Returns the answers on which to judge a promotion: the store's, if it has enough."""
     if isinstance(trained_on, StoredAnswers):
         return trained_on
-    stored = StoredAnswers(service.answers.all_rows(), [], folder / "gate", group_ties)
+    stored = StoredAnswers(service.maintenance.all_answers(), [], folder / "gate", group_ties)
     return stored if len(stored) >= min(MIN_STORED_ANSWERS, len(trained_on)) else trained_on
 
 

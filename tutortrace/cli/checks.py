@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tutortrace.cli.options import PROMOTED, open_bundle, open_service
+from tutortrace.cli.options import PROMOTED, id_option, open_bundle, open_service
 from tutortrace.cli.output import Json, result, say, table
 from tutortrace.cli.train import MODEL, DeviceOption
 from tutortrace.schemas import limits
@@ -14,12 +14,14 @@ FEW_ANSWERS = 500
 
 
 def quality(
-    days: Annotated[int, typer.Option(min=1, max=limits.DAYS)] = 30, as_json: Json = False
+    days: Annotated[int, typer.Option(min=1, max=limits.DAYS)] = 30,
+    as_json: Json = False,
+    class_id: Annotated[str | None, id_option("--class", "Only its students' answers.")] = None,
 ) -> None:
     """Score the serving model on newer answers, by day, and say whether to retrain."""
     service = open_service()
     service.worker.refresh()
-    found = service.predictions.quality(days)
+    found = service.predictions.quality(days, class_id)
     periods = [(day.day, day.answers, day.metrics, day.baseline) for day in found.days]
     periods.append(("all", sum(day.answers for day in found.days), found.overall, found.baseline))
     rows = [

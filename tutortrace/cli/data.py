@@ -1,21 +1,20 @@
 """Commands that move answers in and out."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tutortrace.cli.options import ItemFile, home, open_service
+from tutortrace.cli.options import ItemFile, home, id_option, open_service
 from tutortrace.cli.output import Json, bar, result, say, table
-from tutortrace.serving.files.options import Format, ReadOptions
+from tutortrace.serving.files.options import ReadOptions
 
 if TYPE_CHECKING:
     from tutortrace.serving.files.logs.log import Log
     from tutortrace.serving.service import Service
 
-SUMMED = ("stored", "duplicates", "skipped", "ignored")  # over the files of one command
 IMPORTED = (
     "Import {import_id}: {stored:,} answers stored, {duplicates:,} repeated, {skipped:,} skipped; "
     "{students:,} students, {items:,} items."
@@ -60,69 +59,63 @@ def import_(
     more: Annotated[
         list[Path] | None, typer.Argument(metavar="[MORE]...", help="Each is its own import.")
     ] = None,
+    class_id: Annotated[str | None, id_option("--class", "Its students join this class.")] = None,
+    roster: Annotated[
+        Path | None, typer.Option("--roster", help="A file of class_id, student_id and name.")
+    ] = None,
 ) -> None:
-    """Store answers, items and skills. Answers that are already stored are not stored again."""
+    """Store answers, items, skills and classes. No answer is stored twice."""
     from tutortrace.serving.files.reading import read_files
     from tutortrace.serving.files.scratch import scratch
     from tutortrace.serving.settings import Settings
 
     paths = [path, *(more or [])] if path else []
-    if not (paths or items or skills):
+    if not (paths or items or skills or roster):
         raise typer.BadParameter(
-            "name a file of answers, or give --items or --skills.", param_hint="LOG"
+            "name a file of answers, or give --items, --skills or --roster.", param_hint="LOG"
         )
+    if class_id and not (paths or roster):
+        raise typer.BadParameter("it needs a file of answers or a --roster.", param_hint="--class")
     settings, service = Settings(), cache(open_service)  # a mistake or a dry run makes no store
     has_store = bool(settings.database_url) or settings.store_file.exists()
     if settings.hash_emails and (has_store or not dry_run):
-        options = replace(options, stored_id=lambda given: service().files.stored_id(given))
+        options = replace(options, stored_id=lambda given: service().scope.pseudonym(given))
     with scratch(home()) as folder:
         stored = service().items.catalogue() if has_store else {}
-        files = read_files(paths, items, skills, folder, options, stored)
+        files = read_files(paths, items, skills, folder, options, stored, roster, class_id)
         if files.skills and not dry_run:  # first, since the stored skills may close a cycle
             service().tutoring.update_skills(files.skills)
-        done = [] if dry_run else _store_all(service(), files.logs, append)
+        done = [] if dry_run else _store_all(service(), files.logs, append, class_id)
         if not dry_run and not files.logs:
-            service().files.store_items(files.items)
+            service().imports.store_items(files.items)
+        if not dry_run and files.roster:
+            service().classes.update(files.roster.updates())
     reading = [line for summary in files.summaries for line in summary.lines()] + files.notes
-    fields = {"files": [asdict(summary) for summary in files.summaries], "notes": files.notes}
     if dry_run:
         text = "\n".join([*reading, "Dry run: nothing was stored."])
-        return result(as_json, fields | {"dry_run": True, "stored": 0}, text)
+        return result(as_json, files.report(None), text)
     say(*reading)
-    counts = {name: sum(each[name] for each in done) for name in SUMMED}
-    counts |= {"students": files.students, "items": len({item.item_id for item in files.items})}
-    ids = {"import_id": done[-1]["import_id"] if done else None, "imports": done}
-    lines = [*map(IMPORTED.format_map, done)]
-    lines += [f"Stored {counts['items']:,} items."] if items and not done else []
-    lines += [f"Stored {len(files.skills):,} skills."] if skills else []
-    result(as_json, counts | ids | fields | {"skills": len(files.skills)}, "\n".join(lines))
+    report, lines = files.report(done), [*map(IMPORTED.format_map, done)]
+    lines += [f"Stored {report['items']:,} items."] if items and not done else []
+    lines += [f"Stored {report['skills']:,} skills."] if skills else []
+    lines += [f"Stored {report['members']:,} members of classes."] if roster else []
+    result(as_json, report, "\n".join(lines))
 
 
-def _store_all(service: "Service", logs: list["Log"], append: bool) -> list[dict[str, Any]]:
-    done: list[dict[str, Any]] = []
+def _store_all(
+    service: "Service", logs: list["Log"], append: bool, class_id: str | None
+) -> list[dict[str, int]]:
+    done: list[dict[str, int]] = []
     try:
         for log in logs:
-            done.append(_store(service, log, append))
+            with bar("import") as show:
+                done.append(service.imports.store(log, append=append, class_id=class_id, show=show))
+            if warning := service.imports.twin_warning(done[-1]):
+                say(f"{warning} The command is `tutortrace imports undo`.")
     except BaseException:
         say(*map(IMPORTED.format_map, done))  # the earlier files stay stored
         raise
     return done
-
-
-def _store(service: "Service", log: "Log", append: bool) -> dict[str, Any]:
-    earlier = {(row["file"], row["stored"]): row["id"] for row in service.imports.listed()}
-    with bar("import") as show:
-        done = service.imports.store(log, append=append, show=show)
-    service.files.store_items(defaults=log.item_defaults)
-    if log.format is Format.XAPI:
-        service.statements.void(log.voided)
-    twin = earlier.get((log.sheet.path.name, done.stored))
-    if twin and done.stored and not done.duplicates:
-        say(
-            f"Warning: import {twin} stored as many answers from a file of this name. If these are "
-            f"the same ones, read another way, run `tutortrace imports undo {twin}`."
-        )
-    return asdict(done)
 
 
 def export(
@@ -132,6 +125,9 @@ def export(
     student: Annotated[str | None, typer.Option(metavar="ID", help="Only this one.")] = None,
     items: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the items too.")] = None,
     as_json: Json = False,
+    voided: Annotated[
+        bool, typer.Option("--voided", help="Voided ones too, and a --student's name and classes.")
+    ] = False,
 ) -> None:
     """Write the stored answers."""
     from tutortrace.serving.files.writing.outputs import require_safe
@@ -140,7 +136,7 @@ def export(
         raise typer.BadParameter("it must not be the file of answers.", param_hint="--items")
     require_safe([path, items])
     files = open_service().files
-    count = files.export_answers(path, student)
+    count = files.export_answers(path, student, voided)
     if items:
         say(f"Wrote {files.export_items(items):,} items to {items}.")
     result(as_json, {"count": count}, f"Wrote {count:,} answers to {path}.")
@@ -150,8 +146,9 @@ def export(
 def list_imports(as_json: Json = False) -> None:
     """Show each import's number, file and stored answers. One that was killed has no count."""
 
-    rows = open_service().imports.listed()
-    text = table(["import", "file", "started", "stored"], [list(row.values()) for row in rows])
+    rows = [entry.model_dump() for entry in reversed(open_service().imports.page(None).imports)]
+    header = ["import", "file", "started", "stored", "uploaded for"]
+    text = table(header, [list(row.values()) for row in rows])
     result(as_json, {"imports": rows}, text)
 
 
@@ -160,6 +157,6 @@ def undo(import_id: Annotated[int, typer.Argument(metavar="IMPORT", max=2**31)])
     """Remove the answers that an import stored. Its items stay."""
 
     service = open_service()
-    print(f"Removed {service.imports.undo(import_id):,} answers.")
-    if any(row["id"] > import_id for row in service.imports.listed()):
+    print(f"Removed {service.imports.undo(import_id).removed:,} answers.")
+    if any(entry.id > import_id for entry in service.imports.page(1).imports):
         say("If a later import repeated some of them, run that one again.")

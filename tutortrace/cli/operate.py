@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tutortrace.cli import train
-from tutortrace.cli.options import open_service
+from tutortrace.cli.options import id_option, open_service
 from tutortrace.cli.output import Json, bar, result, say, table
 from tutortrace.schemas.roles import Role
 
@@ -40,12 +40,18 @@ def serve(
 
 @keys.command()
 def create(
-    role: Annotated[Role, typer.Option(help="An admin may do all that an app may.")],
+    role: Annotated[Role, typer.Option(help="An admin may do all that the others may.")],
     name: Annotated[str | None, typer.Option(help="What it is for.")] = None,
+    class_ids: Annotated[
+        list[str] | None, id_option("--class", "It reaches only this class. Repeat it for more.")
+    ] = None,
 ) -> None:
     """Print a new key. It cannot be shown again."""
 
-    print(open_service().keys.create(role, name))
+    service = open_service()
+    new = [class_id for class_id in class_ids or () if not service.classes.exists(class_id)]
+    print(service.keys.create(role, name, class_ids or ()))
+    say(*(f"Made the class {class_id!r}, which has no students yet." for class_id in new))
 
 
 @keys.command("list")
@@ -53,7 +59,11 @@ def list_keys(as_json: Json = False) -> None:
     """Show the keys' ids, never the keys."""
 
     rows = open_service().keys.listed()
-    text = table(["id", "role", "name", "created", "revoked"], [list(r.values()) for r in rows])
+    cells = [
+        [*fields, "all" if classes is None else ", ".join(classes) or "none left"]
+        for *fields, classes in (row.values() for row in rows)
+    ]
+    text = table(["id", "role", "name", "created", "revoked", "classes"], cells)
     result(as_json, {"keys": rows}, text)
 
 
@@ -75,7 +85,7 @@ def upgrade() -> None:
 def relearn(as_json: Json = False) -> None:
     """Make the live model exactly that of a replay of the stored answers, even while it serves."""
     with bar("relearn") as show:
-        count = open_service().answers.relearn(show)
+        count = open_service().maintenance.relearn(show)
     result(as_json, {"answers": count}, f"Relearned from {count:,} answers.")
 
 

@@ -2,9 +2,7 @@
 
 import functools
 import inspect
-import math
 import re
-import zoneinfo
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -24,6 +22,29 @@ ItemFile = Annotated[Path | None, typer.Option("--items", help="A file of items.
 
 def _reading(name: str, text: str, metavar: str | None = None) -> Any:
     return typer.Option(name, help=text, metavar=metavar)
+
+
+def checked_id(text: Any) -> Any:
+    """The callback of an option or argument that is an id, or a list of them."""
+    from tutortrace.schemas.limits import ID_LENGTH
+
+    for one in text if isinstance(text, list) else [text]:
+        if one is not None and not (0 < len(one) <= ID_LENGTH and _is_text(one)):
+            raise typer.BadParameter(f"give text of up to {ID_LENGTH} characters.")
+    return text
+
+
+def _is_text(argument: str) -> bool:
+    """A system passes on bytes that are no text."""
+    return argument == argument.encode(errors="replace").decode()
+
+
+def id_option(name: str, text: str, metavar: str = "ID") -> Any:
+    return typer.Option(name, help=text, metavar=metavar, callback=checked_id)
+
+
+def id_argument(metavar: str = "ID") -> Any:
+    return typer.Argument(metavar=metavar, callback=checked_id)
 
 
 def _read_options(
@@ -49,7 +70,7 @@ def _read_options(
         Blanks | None, _reading("--blanks", "Skip unanswered questions, or count them as wrong.")
     ] = None,
     course: Annotated[
-        str | None, _reading("--course", "Of the items and skills that name none.", metavar="NAME")
+        str | None, id_option("--course", "Of the items and skills that name none.", "NAME")
     ] = None,
     encoding: Annotated[str, _reading("--encoding", "Such as cp1252 or utf-16.")] = "utf-8",
     sheet: Annotated[str | None, _reading("--sheet", "Of a workbook.")] = None,
@@ -88,55 +109,19 @@ def _read_options(
     ] = False,
     bad_rows: Annotated[Path, _reading("--bad-rows", "Where they go.")] = Path("bad-rows.csv"),
 ) -> ReadOptions:
-    from tutortrace.schemas import clock, limits
+    given = {name: value for name, value in locals().items() if value is not None}
+    from pydantic import ValidationError
 
-    pairs = [[side.strip() for side in pair.split("=", 1)] for pair in column or []]
-    if not all(len(pair) == 2 and all(pair) for pair in pairs):
-        raise typer.BadParameter("write it as OURS=THEIRS.", param_hint="--column")
-    if course is not None and not 0 < len(course) <= limits.ID_LENGTH:
-        message = f"give a name of up to {limits.ID_LENGTH} characters."
-        raise typer.BadParameter(message, param_hint="--course")
-    conditions: dict[str, list[str]] = {}
-    for name, equals, value in (pair.partition("=") for pair in where or []):
-        if not (name.strip() and equals):
-            raise typer.BadParameter("write it as COLUMN=VALUE.", param_hint="--where")
-        conditions.setdefault(name.strip(), []).append(value)
+    from tutortrace.schemas.errors import explain
+    from tutortrace.serving.files.flags import ReadFlags
+
     try:
-        origin = clock.from_iso(time_origin) if time_origin else None
-    except ValueError:
-        raise typer.BadParameter("write it like 2024-09-01.", param_hint="--time-origin") from None
-    if not 0 < pass_mark <= 1:
-        raise typer.BadParameter("it must be above 0 and at most 1.", param_hint="--pass-mark")
-    if max_points is not None and not 0 < max_points < math.inf:
-        raise typer.BadParameter("it must be a number above 0.", param_hint="--max-points")
-    if time_zone is not None and time_zone not in zoneinfo.available_timezones() - {
-        "localtime",
-        "Factory",
-    }:
-        raise typer.BadParameter("write it like Europe/London or UTC.", param_hint="--time-zone")
-    if quiz is not None and not (quiz.strip() and quiz.isprintable()):
-        raise typer.BadParameter("it must be printable text.", param_hint="--quiz")
-    return ReadOptions(
-        format=format,
-        columns={pair[0]: pair[1] for pair in pairs},
-        where=conditions,
-        ignore=tuple(name.strip() for name in ignore or []),
-        blanks=blanks,
-        course=course,
-        encoding=encoding,
-        sheet=sheet,
-        skill_model=skill_model,
-        group_ties=group_ties,
-        pass_mark=pass_mark,
-        time_unit=time_unit,
-        time_origin=origin,
-        time_zone=time_zone,
-        duration_unit=duration_unit,
-        max_points=max_points,
-        quiz=quiz and quiz.strip(),
-        date_order=date_order,
-        bad_rows=bad_rows if skip_bad_rows else None,
-    )
+        flags = ReadFlags(**{name: given[name] for name in given.keys() - {"bad_rows", "course"}})
+    except ValidationError as error:
+        field, _, reason = explain(error).partition(": ")
+        flag = "--" + field.partition(".")[0].replace("_", "-")
+        raise typer.BadParameter(f"{reason}.", param_hint=flag) from None
+    return flags.options(bad_rows, course)
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,4 +1,4 @@
-"""Tables that describe one thing in each row: items, or skills."""
+"""Tables that describe one thing in each row: items, skills or students."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -19,7 +19,7 @@ def read_listing(
     parse: Callable[[int, dict[str, Any]], tuple[str, Entry]],
     *,
     noun: str,
-    list_field: str,
+    list_field: str | None = None,
 ) -> list[Entry]:
     """Returns each entry once, in the file's order. A bad row raises, with its line.
 
@@ -38,10 +38,10 @@ def read_listing(
         except TutorTraceError as error:
             raise sheet.error(position, f"{error}.") from None
         if entries.setdefault(name, entry) != entry:
+            lists = f", with ; between its {list_field}" if list_field else ""
             raise sheet.error(
                 position,
-                f"{noun} {name!r} is listed again, differently. "
-                f"Give each {noun} one row, with ; between its {list_field}.",
+                f"{noun} {name!r} is listed again, differently. Give each {noun} one row{lists}.",
             )
     if not entries:
         raise TutorTraceError(f"{sheet.path} has a header and no {noun}s.")

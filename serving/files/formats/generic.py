@@ -90,6 +90,9 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
             raise missing_column_error(field, sheet.header, chosen, source, _advice(sheet, columns))
     layout = _with_columns(Layout(sheet=sheet, cells={}, materialize=False), columns, options)
     layout = replace(layout, cells=layout.cells | marks)
+    if "void" in sheet.header and _is_own_export(sheet):
+        kept = f"NOT coalesce(yes_or_no(cell_text(c{sheet.header.index('void')})), false)"
+        layout = replace(layout, is_answer=kept, non_answers="voided answers")
     return replace(layout, notes=_unused_column_notes(layout), advice=where_advice(db, layout))
 
 
@@ -127,7 +130,8 @@ def _with_columns(layout: Layout, columns: dict[str, int], options: ReadOptions)
 
 
 def _is_own_export(sheet: Sheet) -> bool:
-    return is_own_export(sheet.header, list(Interaction.model_fields), "event_id")
+    fields = [*Interaction.model_fields, "void", "name", "classes"]
+    return is_own_export(sheet.header, fields, "event_id")
 
 
 def _split_unit(name: str) -> tuple[str, TimeUnit | None]:

@@ -31,7 +31,7 @@ from tutortrace.serving.files.opening import open_log
 from tutortrace.serving.files.options import Blanks, Format, ReadOptions
 from tutortrace.serving.files.tables.selection import check_ignored
 from tutortrace.serving.files.values import cells
-from tutortrace.serving.files.values.names import check_float_ids, lookalike_warnings
+from tutortrace.serving.files.values.names import check_float_ids, lookalike_warnings, shortened
 from tutortrace.serving.files.values.skill_lists import merge_unicode_variants
 from tutortrace.serving.files.writing.outputs import require_safe
 
@@ -76,6 +76,12 @@ class Log(AnswerTable):
         self.blanks_are_wrong = options.blanks is Blanks.WRONG
         if options.stored_id:
             self._rename_students(options.stored_id)
+        if options.own_course:
+            self.db.execute(
+                "UPDATE parsed SET item_id = shortened($1 || item_id), "
+                "event_id = shortened($1 || event_id), course = $2",
+                [f"{options.own_course}/", options.own_course],
+            )
         if self.format is Format.TUTORTRACE:
             if merged := merge_skill_rows(self.db):
                 self.passed_over["rows that are further skills of an answer"] = merged
@@ -88,6 +94,9 @@ class Log(AnswerTable):
         self.skipped, self._bad_rows = 0, options.bad_rows
         self._drop_bad_rows()
         listed = [item for file in self.item_files for item in file.items]
+        if options.own_course:
+            listed = _moved(listed, options.own_course)
+            self.item_defaults = _moved(self.item_defaults, options.own_course)
         self.item_updates = merge_unicode_variants(
             with_course(self._answered_items(), options.course) + listed
         )
@@ -209,3 +218,10 @@ class Log(AnswerTable):
                 f"group_id {group_id!r} holds over {limits.GROUP} answers in a row. It is for "
                 "questions asked together, such as a quiz page, and not for a class or a course.",
             )
+
+
+def _moved(items: list[Item], course: str) -> list[Item]:
+    return [
+        item.model_copy(update={"item_id": shortened(f"{course}/{item.item_id}"), "course": course})
+        for item in items
+    ]

@@ -74,3 +74,14 @@ def undecodable(file: File, encoding: str) -> TutorTraceError:
         f"{file} is not {encoding} text. Save it as UTF-8 CSV, or name its encoding, "
         "such as --encoding cp1252 or --encoding utf-16."
     )
+
+
+def unpacks_to_more(path: Path, size: int) -> bool:
+    """Whether a zip, a workbook or a gzipped file holds more than so many bytes."""
+    with _reading(path):
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                return sum(member.file_size for member in archive.infolist()) > size
+    with binary(path) as content:
+        content.seek(size)
+        return bool(content.read(1))

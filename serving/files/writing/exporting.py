@@ -20,29 +20,37 @@ from tutortrace.serving.files.writing.outputs import replacing
 from tutortrace.serving.store.answers import histories
 from tutortrace.serving.store.database import Database
 from tutortrace.serving.store.items import catalogue
+from tutortrace.serving.store.students import classes
 
 Rows = Iterable[Sequence[Any]]
 WORKBOOK_ROWS = 2**20 - 1  # below the header
 NOT_WRITTEN = (".xls", ".xlsm", ".ods", ".pq", ".zip")  # which `import` would not read as CSV
 PARQUET_TYPES = {  # the rest are text
-    **dict.fromkeys(["correct", "saw_explanation", "active"], "BOOLEAN"),
+    **dict.fromkeys(["correct", "saw_explanation", "active", "void"], "BOOLEAN"),
     **dict.fromkeys(["timestamp", "shown_at"], "TIMESTAMPTZ"),
     "score": "DOUBLE",
     **dict.fromkeys(["elapsed_ms", "hints", "rating"], "BIGINT"),
 }
 
 
-def export_answers(database: Database, path: Path, student_id: str | None = None) -> int:
-    """Gives the number of answers."""
+def export_answers(
+    database: Database, path: Path, student_id: str | None = None, voided: bool = False
+) -> int:
+    """Gives the number of answers. For one student, `voided` also adds their name and classes."""
 
     def row(student: str, *fields: Any) -> list[Any]:
-        a = Answer(*fields)
+        a, void = Answer(*fields[: len(Answer._fields)]), fields[len(Answer._fields) :]
         timestamp, shown_at = (m and clock.to_iso(m) for m in (a.timestamp, a.shown_at))
-        return [student, *a[:3], timestamp, a.elapsed_ms, shown_at, *a[6:]]
+        return [student, *a[:3], timestamp, a.elapsed_ms, shown_at, *a[6:], *void, *held.values()]
 
     with database.read() as connection:
-        rows = (row(*fields) for fields in histories.everything(connection, student_id))
-        return _write(path, list(Interaction.model_fields), rows)
+        held = {}
+        if voided and student_id:
+            held["name"] = classes.names(connection, [student_id]).get(student_id)
+            held["classes"] = "; ".join(classes.of_student(connection, student_id)) or None
+        found = histories.everything(connection, student_id, voided=voided)
+        header = [*Interaction.model_fields, *(["void"] if voided else []), *held]
+        return _write(path, header, (row(*fields) for fields in found))
 
 
 def export_items(database: Database, path: Path) -> int:

@@ -6,9 +6,11 @@ from tutortrace.serving.http.monitoring import Monitor
 from tutortrace.serving.http.routes import (
     answers,
     health,
+    imports,
     items,
     models,
     predictions,
+    students,
     turns,
     tutoring,
     xapi,
@@ -17,13 +19,16 @@ from tutortrace.serving.service import Service
 
 
 def routers(service: Service, monitor: Monitor) -> list[APIRouter]:
+    """Only the routes that ask for no key are given a service. The others get their caller's."""
     return [
-        items.routes(service),
-        turns.routes(service, monitor),
-        answers.routes(service),
-        predictions.routes(service, monitor),
-        tutoring.routes(service),
-        models.routes(service),
-        xapi.routes(service, monitor),
+        items.routes(),
+        turns.routes(service.settings, monitor),
+        answers.routes(),
+        students.routes(),
+        imports.routes(),
+        predictions.routes(monitor),
+        tutoring.routes(),
+        models.routes(),
+        xapi.routes(monitor),
         health.routes(service, monitor),
     ]

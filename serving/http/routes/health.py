@@ -20,7 +20,7 @@ def routes(service: Service, monitor: Monitor) -> APIRouter:
     @router.get("/readyz", response_model=api.Readiness, responses=DOCUMENTED)
     def ready() -> api.Readiness | Response:
         try:
-            return service.predictions.readiness()
+            return service.models.readiness()
         except TutorTraceError as error:
             return problem(503, error.code, f"The promoted model is not loaded. {error}")
 

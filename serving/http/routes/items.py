@@ -7,15 +7,23 @@ from fastapi import APIRouter, Query
 from tutortrace.schemas import api, limits
 from tutortrace.schemas.records import Id
 from tutortrace.schemas.tutoring import Flag, ItemStatisticsPage, ItemVoid, Search, VoidReceipt
-from tutortrace.serving.http.routes.common import ADMIN, APP, Course, Limit, v1_router
-from tutortrace.serving.service import Service
+from tutortrace.serving.http.routes.common import (
+    READER,
+    TEACHER,
+    Course,
+    Limit,
+    Scoped,
+    destructive,
+    v1_router,
+)
 
 
-def routes(service: Service) -> APIRouter:
+def routes() -> APIRouter:
     router = v1_router()
 
-    @router.get("/items", **APP)
+    @router.get("/items", **READER)
     def list_items(
+        service: Scoped,
         limit: Limit = 1000,
         cursor: Id | None = None,
         item_id: Annotated[Id | None, Query(description="Only this one.")] = None,
@@ -28,8 +36,9 @@ def routes(service: Service) -> APIRouter:
     ) -> api.ItemPage:
         return service.items.page(limit, cursor, item_id, search, skill, course)
 
-    @router.get("/items/statistics", **ADMIN)
+    @router.get("/items/statistics", **TEACHER)
     def item_statistics(
+        service: Scoped,
         limit: Annotated[int, Query(ge=1, le=limits.STATISTICS_PAGE)] = 100,
         cursor: Id | None = None,
         item_id: Annotated[Id | None, Query(description="Only this one.")] = None,
@@ -38,12 +47,12 @@ def routes(service: Service) -> APIRouter:
     ) -> ItemStatisticsPage:
         return service.items.statistics(limit, cursor, item_id, flag, course)
 
-    @router.post("/items/void", **ADMIN)
-    def void_item(body: ItemVoid) -> VoidReceipt:
+    @router.post("/items/void", **destructive(TEACHER))
+    def void_item(service: Scoped, body: ItemVoid) -> VoidReceipt:
         return service.answers.void_item(body)
 
-    @router.post("/items", **ADMIN)
-    def update_items(body: api.ItemBatch) -> api.ItemReceipt:
+    @router.post("/items", **TEACHER)
+    def update_items(service: Scoped, body: api.ItemBatch) -> api.ItemReceipt:
         return service.items.update(body.items)
 
     return router

@@ -7,33 +7,38 @@ from fastapi.responses import HTMLResponse
 
 from tutortrace.schemas import api
 from tutortrace.schemas.records import Id
-from tutortrace.serving.http.routes.common import ADMIN, v1_router
-from tutortrace.serving.service import Service
+from tutortrace.serving.http.routes.common import (
+    ADMIN,
+    Scoped,
+    v1_router,
+)
 
 Version = Annotated[str, Path(openapi_examples={"first": {"value": "1"}})]
 Serving = Annotated[Id | None, Query(description="A 409 unless this version serves now.")]
 
 
-def routes(service: Service) -> APIRouter:
+def routes() -> APIRouter:
     router = v1_router()
 
     @router.get("/models", **ADMIN)
-    def list_models() -> api.ModelList:
+    def list_models(
+        service: Scoped,
+    ) -> api.ModelList:
         return service.models.listed()
 
     @router.get("/models/{version}/report", response_class=HTMLResponse, **ADMIN)
-    def model_report(version: Version) -> HTMLResponse:
+    def model_report(service: Scoped, version: Version) -> HTMLResponse:
         page = service.models.report(version)
         return HTMLResponse(page, headers={"Content-Security-Policy": "sandbox"})
 
     @router.post("/models/{version}/promote", **ADMIN)
-    def promote_model(version: Version, serving: Serving = None) -> api.ModelList:
+    def promote_model(service: Scoped, version: Version, serving: Serving = None) -> api.ModelList:
         service.models.promote(version, serving=serving)
         service.worker.refresh()
         return service.models.listed()
 
     @router.post("/models/rollback", **ADMIN)
-    def roll_back(serving: Serving = None) -> api.ModelList:
+    def roll_back(service: Scoped, serving: Serving = None) -> api.ModelList:
         service.models.rollback(serving)
         service.worker.refresh()
         return service.models.listed()

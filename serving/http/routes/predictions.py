@@ -9,24 +9,31 @@ from tutortrace.schemas import api, limits
 from tutortrace.schemas.quality import Quality
 from tutortrace.schemas.records import Id
 from tutortrace.serving.http.monitoring import Monitor
-from tutortrace.serving.http.routes.common import ADMIN, APP, Course, v1_router
-from tutortrace.serving.service import Service
+from tutortrace.serving.http.routes.common import (
+    ADMIN,
+    READER,
+    ClassId,
+    Course,
+    Scoped,
+    v1_router,
+)
 
 Filter = Annotated[list[Id] | None, Query(description="Only items with one of these.")]
 
 
-def routes(service: Service, monitor: Monitor) -> APIRouter:
+def routes(monitor: Monitor) -> APIRouter:
     router = v1_router()
 
     # This one hands over to a thread itself: FastAPI would do so twice for each request.
-    @router.post("/predict/batch", **APP)
-    async def predict_batch(body: api.PredictBatch) -> api.BatchResults:
+    @router.post("/predict/batch", **READER)
+    async def predict_batch(service: Scoped, body: api.PredictBatch) -> api.BatchResults:
         results = await run_in_threadpool(service.predictions.predict, body.requests)
         monitor.predicted(results)
         return api.BatchResults(results=results)
 
-    @router.get("/items/similar", **APP)
+    @router.get("/items/similar", **READER)
     def similar_items(
+        service: Scoped,
         item_id: Annotated[Id, Query(openapi_examples={"item": {"value": "sim-item-1"}})],
         k: Annotated[int, Query(ge=1, le=limits.NEIGHBOURS)] = 10,
         skill: Filter = None,
@@ -35,12 +42,16 @@ def routes(service: Service, monitor: Monitor) -> APIRouter:
     ) -> api.Neighbours:
         return service.predictions.similar(item_id, k, skill, topic, course)
 
-    @router.post("/items/similarity", **APP)
-    def score_pairs(body: api.PairBatch) -> api.PairScores:
+    @router.post("/items/similarity", **READER)
+    def score_pairs(service: Scoped, body: api.PairBatch) -> api.PairScores:
         return service.predictions.similarity(body.pairs)
 
     @router.get("/quality", **ADMIN)
-    def live_quality(days: Annotated[int, Query(ge=1, le=limits.DAYS)] = 30) -> Quality:
-        return service.predictions.quality(days)
+    def live_quality(
+        service: Scoped,
+        days: Annotated[int, Query(ge=1, le=limits.DAYS)] = 30,
+        class_id: ClassId = None,
+    ) -> Quality:
+        return service.predictions.quality(days, class_id)
 
     return router

@@ -9,15 +9,16 @@ from typing import Any, TypeVar
 from fastapi import APIRouter, HTTPException, Request
 
 from tutortrace.schemas import api
-from tutortrace.schemas.errors import NotFoundError
+from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.roles import Role
 from tutortrace.schemas.turns import InteractionBatch, InteractionReceipt
 from tutortrace.schemas.tutoring import Recommendations, RecommendRequest
 from tutortrace.serving.http.monitoring import Monitor
 from tutortrace.serving.http.problems import OUTAGES
-from tutortrace.serving.http.routes.common import APP, v1_router
+from tutortrace.serving.http.routes.common import READER, SENDER, v1_router
 from tutortrace.serving.inference import session
 from tutortrace.serving.service import Service
+from tutortrace.serving.settings import Settings
 
 # Python runs one thread at a time, and more than a few spend their time handing over.
 READERS = 2
@@ -26,8 +27,8 @@ T = TypeVar("T")
 log = logging.getLogger("tutortrace")
 
 
-def routes(service: Service, monitor: Monitor) -> APIRouter:
-    router, settings = v1_router(), service.settings
+def routes(settings: Settings, monitor: Monitor) -> APIRouter:
+    router = v1_router()
     # Predictions share a call to the GPU only if each has a thread.
     batching = settings.batching or session.may_use_gpu(settings.device)
     readers = ThreadPoolExecutor(
@@ -37,27 +38,30 @@ def routes(service: Service, monitor: Monitor) -> APIRouter:
     def read(function: Callable[[Any], T], argument: Any) -> Awaitable[T]:
         return asyncio.wrap_future(readers.submit(function, argument))
 
-    @router.post("/interactions", **APP)
+    @router.post("/interactions", **SENDER)
     async def record_answers(body: InteractionBatch, request: Request) -> InteractionReceipt:
-        if body.recommend and request.scope["role"] is Role.INGEST:
+        service: Service = request.scope["service"]
+        submit, is_bound = service.answers.submit, service.key.is_bound
+        if body.recommend and service.key.role is Role.INGEST:
             raise HTTPException(403, "An ingest key may not ask for recommendations.")
-        if body.recommend and body.recommend.similar_to:  # so that a refusal stores nothing
-            await read(service.tutoring.require_similar_to, body.recommend)
-        receipt = await asyncio.wrap_future(service.answers.submit(body.interactions))
+        if body.recommend and (is_bound or body.recommend.similar_to):
+            await read(service.tutoring.check, body.recommend)  # so that a refusal stores nothing
+        stored = await read(submit, body.interactions) if is_bound else submit(body.interactions)
+        receipt = await asyncio.wrap_future(stored)
         if body.recommend:
             try:
                 receipt.recommendation = await read(service.tutoring.recommend, body.recommend)
-            except (*OUTAGES, NotFoundError) as error:  # the sender must learn that they are stored
+            except (*OUTAGES, TutorTraceError) as error:  # the sender must get the receipt
                 log.warning("Answers were stored, but not followed by a recommendation: %s", error)
         return receipt
 
-    @router.post("/recommend", **APP)
+    @router.post("/recommend", **READER)
     async def recommend(body: RecommendRequest, request: Request) -> Recommendations:
-        return await read(service.tutoring.recommend, body)
+        return await read(request.scope["service"].tutoring.recommend, body)
 
-    @router.post("/predict", **APP)
+    @router.post("/predict", **READER)
     async def predict(body: api.PredictRequest, request: Request) -> api.Predictions:
-        results = await read(service.predictions.predict, [body])
+        results = await read(request.scope["service"].predictions.predict, [body])
         monitor.predicted(results)
         return results[0]
 

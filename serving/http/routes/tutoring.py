@@ -8,15 +8,23 @@ from tutortrace.schemas import limits
 from tutortrace.schemas import tutoring as api
 from tutortrace.schemas.api import Dated
 from tutortrace.schemas.records import Id
-from tutortrace.serving.http.routes.common import ADMIN, APP, Course, Limit, StudentId, v1_router
-from tutortrace.serving.service import Service
+from tutortrace.serving.http.routes.common import (
+    ADMIN,
+    READER,
+    Course,
+    Limit,
+    Scoped,
+    StudentId,
+    v1_router,
+)
 
 
-def routes(service: Service) -> APIRouter:
+def routes() -> APIRouter:
     router = v1_router()
 
-    @router.get("/mastery", **APP)
+    @router.get("/mastery", **READER)
     def mastery(
+        service: Scoped,
         student_id: StudentId,
         at: Annotated[api.Ahead | None, Query(description="Up to a year ahead.")] = None,
         skill: Annotated[list[Id] | None, Query(description="Only these.")] = None,
@@ -24,12 +32,13 @@ def routes(service: Service) -> APIRouter:
     ) -> api.Mastery:
         return service.tutoring.mastery(student_id, at, skill, course)
 
-    @router.post("/mastery/batch", **APP)
-    def class_mastery(body: api.MasteryBatch) -> api.ClassMastery:
+    @router.post("/mastery/batch", **READER)
+    def class_mastery(service: Scoped, body: api.MasteryBatch) -> api.ClassMastery:
         return service.tutoring.class_mastery(body)
 
-    @router.get("/mastery/history", **APP)
+    @router.get("/mastery/history", **READER)
     def mastery_history(
+        service: Scoped,
         student_id: StudentId,
         skill: Annotated[Id, Query(openapi_examples={"skill": {"value": "addition"}})],
         limit: Annotated[int, Query(ge=1, le=limits.HISTORY_POINTS)] = 100,
@@ -37,8 +46,9 @@ def routes(service: Service) -> APIRouter:
     ) -> api.MasteryHistory:
         return service.tutoring.history(student_id, skill, limit, course)
 
-    @router.get("/reviews", **APP)
+    @router.get("/reviews", **READER)
     def list_reviews(
+        service: Scoped,
         student_id: StudentId,
         course: Course = None,
         before: Annotated[Dated | None, Query(description="Only earlier ones.")] = None,
@@ -47,14 +57,14 @@ def routes(service: Service) -> APIRouter:
     ) -> api.ReviewPage:
         return service.tutoring.reviews(student_id, course, before, limit, cursor)
 
-    @router.get("/skills", **APP)
+    @router.get("/skills", **READER)
     def list_skills(
-        limit: Limit = 1000, cursor: str | None = None, course: Course = None
+        service: Scoped, limit: Limit = 1000, cursor: str | None = None, course: Course = None
     ) -> api.SkillPage:
         return service.tutoring.skill_page(limit, cursor, course)
 
     @router.post("/skills", **ADMIN)
-    def update_skills(body: api.SkillBatch) -> api.SkillReceipt:
+    def update_skills(service: Scoped, body: api.SkillBatch) -> api.SkillReceipt:
         return service.tutoring.update_skills(body.skills)
 
     return router

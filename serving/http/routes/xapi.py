@@ -9,7 +9,6 @@ from starlette.concurrency import run_in_threadpool
 
 from tutortrace.serving.http.monitoring import Monitor
 from tutortrace.serving.http.problems import problem
-from tutortrace.serving.service import Service
 from tutortrace.serving.service.xapi import MalformedBodyError
 
 VERSIONS = ["1.0.3", "1.0.2", "1.0.1", "1.0.0"]
@@ -17,11 +16,11 @@ VERSIONS = ["1.0.3", "1.0.2", "1.0.1", "1.0.0"]
 log = logging.getLogger("tutortrace")
 
 
-def routes(service: Service, monitor: Monitor) -> APIRouter:
+def routes(monitor: Monitor) -> APIRouter:
     router = APIRouter(prefix="/xapi", include_in_schema=False)  # xAPI has its own specification
 
     async def receive(request: Request, statement_id: str | None = None) -> Response:
-        body = await request.body()
+        body, service = await request.body(), request.scope["service"]
         try:
             receipt = await run_in_threadpool(service.statements.receive, body, statement_id)
         except MalformedBodyError as error:  # xAPI asks for a 400, on which Moodle splits its batch

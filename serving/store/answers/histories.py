@@ -40,13 +40,18 @@ def of_students(connection: sa.Connection, first: int, last: int) -> Sequence[An
 
 
 def page(
-    connection: sa.Connection, student_id: str, limit: int, cursor: str | None, newest_first: bool
-) -> tuple[list[Answer], str | None]:
-    """Answers after a cursor, and the cursor for the next ones."""
+    connection: sa.Connection,
+    student_id: str,
+    limit: int,
+    cursor: str | None,
+    newest_first: bool,
+    voided: bool = False,
+) -> tuple[list[tuple[Answer, bool]], str | None]:
+    """Returns the answers after a cursor, each with whether it is void, and the next cursor."""
     query = (
-        sa.select(*HISTORY_ORDER, *ANSWER_COLUMNS)
+        sa.select(*HISTORY_ORDER, *ANSWER_COLUMNS, answers.c.void)
         .join(students)
-        .where(students.c.student_id == student_id, ~answers.c.void)
+        .where(students.c.student_id == student_id, sa.true() if voided else ~answers.c.void)
         .order_by(*(LATEST_FIRST if newest_first else HISTORY_ORDER))
         .limit(limit + 1)
     )
@@ -58,22 +63,27 @@ def page(
         query = query.where(place < mark if newest_first else place > mark)
     rows = connection.execute(query).all()
     following = "{}.{}".format(*rows[limit - 1][:2]) if len(rows) > limit else None
-    return [Answer._make(row[2:]) for row in rows[:limit]], following
+    return [(Answer._make(row[2:-1]), row.void) for row in rows[:limit]], following
 
 
 def everything(
-    connection: sa.Connection, student_id: str | None, *, numbered: bool = False
+    connection: sa.Connection,
+    student_id: str | None,
+    *,
+    numbered: bool = False,
+    voided: bool = False,
 ) -> Iterator[Sequence[Any]]:
     """Yields a student id and an answer's fields, student by student, in history order.
 
-    If `numbered`, each row begins with the answer's place in the order of arrival.
+    If `numbered`, each row begins with the answer's place in the order of arrival. If `voided`,
+    void answers are included, and each row ends with whether it is one.
     """
     query = (
         sa.select(*([answers.c.id] if numbered else []), students.c.student_id, *ANSWER_COLUMNS)
         .join_from(answers, students)
-        .where(~answers.c.void)
         .order_by(answers.c.student, *HISTORY_ORDER)
     )
+    query = query.add_columns(answers.c.void) if voided else query.where(~answers.c.void)
     if student_id is not None:
         query = query.where(students.c.student_id == student_id)
     yield from connection.execute(query, execution_options={"yield_per": 10_000})

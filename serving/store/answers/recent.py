@@ -5,7 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tutortrace.schemas import clock
+from tutortrace.schemas import clock, limits
+from tutortrace.schemas.class_tables import members
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.schemas.tables import answers, item_evidence, students
 from tutortrace.serving.store.answers.histories import LATEST_FIRST, STORED_COLUMNS
@@ -18,15 +19,23 @@ class Period:
     """The last so many days, less what a model may have been trained on.
 
     The model was `trained` at one moment, on answers whose timestamps end at `until`.
+    `of_class` is the row of a class, whose students' answers alone count.
     """
 
-    def __init__(self, trained: int, until: int, days: int) -> None:
+    def __init__(self, trained: int, until: int, days: int, of_class: Any = None) -> None:
         first = (clock.now() // clock.DAY_MS - days + 1) * clock.DAY_MS
         self.after = max(until, first - 1)  # a timestamp later than this is in the period
         later = answers.c.moment > until
         moment = sa.case((later, answers.c.moment), else_=answers.c.received_at)
         self.day = moment // clock.DAY_MS
         self.arrived = answers.c.received_at > max(until, first - clock.DAY_MS)
+        self.students, in_class = sa.select(students.c.id), []
+        self.is_small_class = bool(of_class and of_class.students <= limits.CLASS)
+        if of_class:
+            joined = members.c.student_id == students.c.student_id
+            self.students = self.students.where(joined, members.c.class_number == of_class.id)
+            in_class.append(answers.c.student.in_(self.students))
+        self.of_class = of_class
         self.holds = sa.and_(
             self.arrived,
             # An import of older answers may be the very file that the model was trained on.
@@ -34,6 +43,7 @@ class Period:
             moment >= first,
             ~answers.c.void,
         )
+        self.counts = sa.and_(self.holds, *in_class)
         self.latest = (
             sa.select(sa.case((self.holds, self.day), else_=OUTSIDE), *STORED_COLUMNS)
             .where(answers.c.student == sa.bindparam("student"), ~answers.c.void)
@@ -50,12 +60,12 @@ def _counted(connection: sa.Connection, period: Period) -> tuple[sa.Subquery, in
     # Adding 0 keeps SQLite from walking every student's answers in place of the latest arrivals.
     student = (answers.c.student + sa.literal_column("0")).label("student")
     rows, step = sa.select(student, period.day.label("day")), 1 + (last - first) // COUNTED
-    if step == 1:
-        return rows.where(period.holds).subquery(), 1
+    if step == 1 or period.is_small_class:
+        return rows.where(period.counts).subquery(), 1
     numbers = sa.select(sa.cast(first, sa.BigInteger).label("id")).cte(recursive=True)
     numbers = numbers.union_all(sa.select(numbers.c.id + step).where(numbers.c.id + step <= last))
     # As a filter of its own, the period would lead the database to its index, and so to every row.
-    chosen = answers.c.id.in_(sa.select(numbers)), sa.case((period.holds, 1), else_=0) == 1
+    chosen = answers.c.id.in_(sa.select(numbers)), sa.case((period.counts, 1), else_=0) == 1
     return rows.where(*chosen).subquery(), step
 
 
@@ -88,6 +98,8 @@ def some_active_students(connection: sa.Connection, period: Period, one_in: int)
         sa.select(sa.func.count()).where(*timed).scalar_subquery(),
     )
     chosen = students.c.last_moment > period.after, students.c.id % one_in == 0
+    if period.of_class:
+        query = query.where(students.c.id.in_(period.students.correlate(None)))
     return connection.execute(query.where(*chosen, students.c.answers > 0).order_by("id")).all()
 
 

@@ -1,12 +1,12 @@
 """Inserts, amends and deletes rows of answers. `UnitOfWork` keeps all that follows from them."""
 
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tutortrace.schemas import clock
+from tutortrace.schemas import clock, limits
 from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.records import Answer
 from tutortrace.schemas.stored import Outcome
@@ -56,12 +56,16 @@ def insert(
 
 
 def amend(
-    connection: sa.Connection, student: int, event_id: str, changes: Mapping[str, Any]
+    connection: sa.Connection,
+    student: int,
+    event_id: str,
+    changes: Mapping[str, Any],
+    is_hidden: Callable[[str], bool],
 ) -> tuple[Answer, bool, Change]:
     """Sets `correct`, `score` or `void`. Returns the answer as it now stands, and if it is void."""
     which = (answers.c.student == student) & (answers.c.event_id == event_id)
     old = connection.execute(answers.select().where(which)).first()
-    if old is None:
+    if old is None or is_hidden(old.item_id):
         raise NotFoundError("This student has no answer with this event_id.", code="unknown_answer")
     values = {"void": old.void, **changes}
     if old.sent_correct is None:  # so that a resend of the original is still known as one
@@ -81,6 +85,20 @@ def delete(connection: sa.Connection, student: int, import_id: int | None) -> Se
     query = query if import_id is None else query.filter_by(import_id=import_id)
     returned = *OUTCOME_COLUMNS, answers.c.void, answers.c.event_id
     return connection.execute(query.returning(*returned)).all()
+
+
+def move(connection: sa.Connection, student: int, into: int) -> Sequence[Any]:
+    """Gives another student the answers, and returns their rows.
+
+    An event_id that the other has too gains a tilde and the answer's number.
+    """
+    theirs = answers.alias()
+    taken = sa.exists().where(theirs.c.student == into, theirs.c.event_id == answers.c.event_id)
+    start = sa.func.substr(answers.c.event_id, 1, limits.ID_LENGTH - 20, type_=sa.Text)
+    own = answers.update().where(answers.c.student == student)
+    connection.execute(own.where(taken).values(event_id=start + "~" + answers.c.id.cast(sa.Text)))
+    moved = own.values(student=into).returning(*OUTCOME_COLUMNS, answers.c.void)
+    return connection.execute(moved).all()
 
 
 def exist(connection: sa.Connection, student: int) -> bool:

@@ -5,24 +5,35 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from tutortrace.schemas.class_tables import key_classes, members
 from tutortrace.schemas.tables import answers, students
 from tutortrace.schemas.xapi_tables import HAS_UUID, pending_voids
-from tutortrace.serving.store.sql import in_chunks, upsert
+from tutortrace.serving.store.sql import execute_many, in_chunks, upsert
+
+_WAITING = pending_voids.alias().c.statement_id
 
 
-def add_voids(connection: sa.Connection, statement_ids: Sequence[str]) -> None:
-    rows = [{"statement_id": statement_id} for statement_id in sorted(set(statement_ids))]
+def add_voids(connection: sa.Connection, statement_ids: Sequence[str], key_id: str) -> None:
+    rows = [{"statement_id": one, "key_id": key_id} for one in sorted(set(statement_ids))]
     connection.execute(upsert(connection, pending_voids).on_conflict_do_nothing(), rows)
 
 
 def due_voids(connection: sa.Connection, among: Sequence[str] | None) -> list[Any]:
-    """The `student_id`, `event_id` and `void` of the stored answers that a void waits for."""
-    waiting = pending_voids.c.statement_id
-    pending = [sa.select(waiting)]
+    """Returns `student_id`, `event_id`, `void` and the void's `key_id` for the stored answers that
+    a void waits for. That of a bound key waits only for an answer of one of its own students.
+    """
+    waiting, key_id = pending_voids.c.statement_id, pending_voids.c.key_id
+    reaches = sa.exists().where(
+        key_classes.c.key_id == key_id,
+        key_classes.c.class_number == members.c.class_number,
+        members.c.student_id == students.c.student_id,
+    )
+    found = sa.select(students.c.student_id, answers.c.event_id, answers.c.void, key_id)
+    found = found.join_from(answers, students).join(pending_voids, waiting == answers.c.event_id)
+    found = found.where(sa.text(HAS_UUID), (key_id == "") | reaches)
+    pending = [sa.select(_WAITING)]
     if among is not None:
-        pending = [sa.select(waiting).where(waiting.in_(chunk)) for chunk in in_chunks(among)]
-    found = sa.select(students.c.student_id, answers.c.event_id, answers.c.void)
-    found = found.join_from(answers, students).where(sa.text(HAS_UUID))
+        pending = [sa.select(_WAITING).where(_WAITING.in_(chunk)) for chunk in in_chunks(among)]
     return [
         row
         for query in pending
@@ -30,9 +41,9 @@ def due_voids(connection: sa.Connection, among: Sequence[str] | None) -> list[An
     ]
 
 
-def remove_voids(connection: sa.Connection, statement_ids: Sequence[str]) -> None:
-    for chunk in in_chunks(statement_ids):
-        connection.execute(pending_voids.delete().where(pending_voids.c.statement_id.in_(chunk)))
+def remove_voids(connection: sa.Connection, due: Sequence[Any]) -> None:
+    delete = "DELETE FROM pending_voids WHERE statement_id = ? AND key_id = ?"
+    execute_many(connection, delete, [(void.event_id, void.key_id) for void in due])
 
 
 def stored_moments(connection: sa.Connection, statement_ids: Sequence[str]) -> dict[str, int]:

@@ -19,6 +19,7 @@ def page(
     only: str | None = None,
     wanted: Callable[[str], bool] | None = None,
     first: str | None = None,
+    visible: Callable[[str], bool] | None = None,
 ) -> tuple[list[Item], str | None]:
     """Returns items by id, with the item `first` before all, and the next cursor."""
     if connection.dialect.name == "sqlite":
@@ -27,7 +28,7 @@ def page(
         size = sa.func.octet_length(items.c.fields)
     sizes = sa.select(items.c.item_id, size + UNSET_BYTES)
     sizes = sizes if only is None else sizes.where(items.c.item_id == only)
-    chosen, following = page_of_ids(connection, sizes, limit, cursor, wanted, first)
+    chosen, following = page_of_ids(connection, sizes, limit, cursor, wanted, first, visible)
     query = sa.select(items.c.item_id, items.c.fields)
     fields = {
         row.item_id: row.fields

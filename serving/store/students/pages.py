@@ -1,14 +1,20 @@
 """Pages of the students."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
 
+from tutortrace.schemas.class_tables import members
 from tutortrace.schemas.tables import answers, students
+from tutortrace.schemas.tutoring import StudentSummary
 from tutortrace.serving.store.answers.histories import LATEST_FIRST, TIMESTAMP
 from tutortrace.serving.store.search import fold, page_of_ids
 from tutortrace.serving.store.sql import in_chunks
+from tutortrace.serving.store.students import classes
+
+_NO_ANSWERS: dict[str, Any] = {"answers": 0, "last_answer": None}
 
 # The students' own `last_moment` stays where it is when their last answer is voided.
 _LAST_ANSWER = (
@@ -21,20 +27,42 @@ _LAST_ANSWER = (
 
 
 def page(
-    connection: sa.Connection, limit: int, cursor: str | None, search: str | None
-) -> tuple[Sequence[Any], str | None]:
-    """Returns rows of `student_id`, `answers` and `last_answer` by id, and the next cursor.
+    connection: sa.Connection,
+    limit: int,
+    cursor: str | None,
+    search: str | None,
+    class_numbers: Collection[int] | None = None,
+) -> tuple[list[StudentSummary], str | None]:
+    """Returns the students who have answers, or else the classes' members, by id.
 
-    `search` is a part of the id, spaces included. The student with exactly that id comes first.
+    `search` is a part of the id, spaces included, or words of the name. The student with exactly
+    that id comes first.
     """
-    name, part = students.c.student_id, fold(search or "")
-    wanted = (lambda student_id: part in fold(student_id)) if search else None
-    sizes = sa.select(name, sa.literal(0))  # `limit` alone bounds a page's bytes
-    chosen, following = page_of_ids(connection, sizes, limit, cursor, wanted, search)
-    query = sa.select(name, students.c.answers, _LAST_ANSWER.label("last_answer"))
-    rows = {
-        row.student_id: row
+    student_id = students.c.student_id if class_numbers is None else members.c.student_id
+    query: Any = sa.select(student_id, sa.literal(0))  # `limit` bounds a page's bytes
+    if class_numbers is not None:
+        query = query.where(members.c.class_number.in_(class_numbers)).distinct()
+    if search:
+        named = members.alias()
+        spellings = sa.select(sa.func.aggregate_strings(named.c.name, " "))
+        query = query.add_columns(spellings.where(named.c.student_id == student_id).label("names"))
+    wanted = partial(_matches, fold(search)) if search else None
+    chosen, following = page_of_ids(connection, query, limit, cursor, wanted, search)
+    counts = sa.select(students.c.student_id, students.c.answers, _LAST_ANSWER)
+    found = {
+        row[0]: {"answers": row[1], "last_answer": row[2]}
         for chunk in in_chunks(chosen)
-        for row in connection.execute(query.where(name.in_(chunk)))
+        for row in connection.execute(counts.where(students.c.student_id.in_(chunk)))
     }
-    return [rows[student_id] for student_id in chosen], following
+    names = classes.names(connection, chosen, class_numbers or ())
+    return [
+        StudentSummary(student_id=one, name=names.get(one), **found.get(one, _NO_ANSWERS))
+        for one in chosen
+    ], following
+
+
+def _matches(search: str, student_id: str, names: str | None) -> bool:
+    words = search.split()
+    return search in fold(student_id) or bool(
+        names and words and all(word in fold(names) for word in words)
+    )

@@ -62,3 +62,10 @@ def with_answers(connection: sa.Connection) -> Sequence[tuple[int, str, int]]:
     """Returns each student's number, id and count of answers, by number."""
     query = sa.select(*students.c["id", "student_id", "answers"]).where(students.c.answers > 0)
     return connection.execute(query.order_by(students.c.id)).all()
+
+
+def count_answers(connection: sa.Connection, student_ids: Sequence[str]) -> int:
+    """Void ones included."""
+    query = "SELECT count(*) FROM students JOIN answers ON student = students.id "
+    query += "WHERE student_id IN (VALUES {rows})"
+    return sum(row[0] for row in sql.execute_for(connection, query, [(s,) for s in student_ids]))

@@ -9,13 +9,12 @@ from tutortrace.schemas.tables import api_keys
 
 
 def documented_roles():
-    """Each route in the manual's table, with its role."""
-    rows = re.findall(
-        r"^\| (`.*?) \| (app|admin) \|", (ROOT / "docs/integrating.md").read_text(), re.M
-    )
+    """Each route in the manual's table, with the roles that may call it besides an admin."""
+    roles = "(?:ingest|app|teacher|admin)"
+    page = (ROOT / "docs/integrating.md").read_text()
     return {
-        (method, re.sub(r"\{\w+\}", "1", path)): role
-        for names, role in rows
+        (method, re.sub(r"\{\w+\}", "1", path)): set(allowed.split(", ")) - {"admin"}
+        for names, allowed in re.findall(rf"^\| (`.*?) \| ({roles}(?:, {roles})*) \|", page, re.M)
         for method, path in re.findall(r"`(\w+) (/v1/[^`]+)`", names)
     }
 
@@ -31,21 +30,23 @@ def routes(api):
 
 
 def test_every_route_refuses_a_missing_revoked_or_wrong_role_key(store):
-    app, admin, revoked = store.key("app"), store.key("admin"), store.key("admin")
+    revoked, admin = store.key("admin"), store.key("admin")
+    keys = {"app": store.key("app"), "ingest": store.key("ingest")}
+    keys["teacher"] = store.key("teacher", "7b")
     with Api(store, auth=True) as api:
 
         def status(method, path, key):
             return api.request(method, path, headers={"Authorization": f"Bearer {key}"}).status_code
 
         assert status("GET", "/v1/models", revoked) == 200
-        store.run("keys", "revoke", store.json("keys", "list")["keys"][2]["id"])
+        store.run("keys", "revoke", store.json("keys", "list")["keys"][0]["id"])
         roles = documented_roles()
         assert set(routes(api)) == set(roles)
         for method, path in routes(api):
             assert api.request(method, path).json()["code"] == "missing_key"
             assert status(method, path, revoked) == status(method, path, "guess") == 401
-            admin_only = roles[method, path] == "admin"
-            assert (status(method, path, app) == 403) == admin_only, path
+            allowed = {role for role, key in keys.items() if status(method, path, key) != 403}
+            assert allowed == roles[method, path], path
             assert status(method, path, admin) not in (401, 403)
         assert all(api.get(path).is_success for path in ("/healthz", "/readyz", "/metrics"))
     with opened(store).read() as connection:

@@ -308,7 +308,7 @@ def test_a_request_for_an_address_needs_one_connection(site, monkeypatch):
         asked = PredictRequest(student_id=ADDRESS, item_ids=["r"])
         assert len(service.predictions.predict([asked])[0].predictions) == 1
         assert service.answers.history(ADDRESS, 10, None).interactions == []
-        assert service.answers.erase(ADDRESS).deleted == 0
+        assert service.students.erase(ADDRESS).deleted == 0
 
 
 def test_two_spellings_of_an_address_in_a_file_are_one_student(site, monkeypatch):

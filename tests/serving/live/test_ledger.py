@@ -46,7 +46,7 @@ def test_every_change_keeps_the_sums_and_stays_near_a_relearned_model(store, cou
             change()
             assert_consistent(api.service)
             approximate = view(api)
-            api.service.answers.relearn()
+            api.service.maintenance.relearn()
             assert_consistent(api.service)
             assert (approximate != before).any()
             # Each change touches a large share of so small a store.
@@ -87,8 +87,8 @@ def test_relearning_beside_writes_and_after_an_interruption(api, answers, monkey
 
     interruptions = [KeyboardInterrupt()]
     with pytest.raises(KeyboardInterrupt):
-        api.service.answers.relearn(meanwhile)
-    assert api.service.answers.relearn(meanwhile) > 100
+        api.service.maintenance.relearn(meanwhile)
+    assert api.service.maintenance.relearn(meanwhile) > 100
     assert_consistent(api.service)
 
 

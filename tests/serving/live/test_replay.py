@@ -51,7 +51,7 @@ def test_however_the_past_arrives_the_future_equals_evaluate(site, model, answer
         elif how == "late, then relearn":
             for group in [*past[40:], *past[:40]]:
                 api.record(*(answer for _, answer in group))
-            api.service.answers.relearn()
+            api.service.maintenance.relearn()
         else:
             if how == "two imports":
                 site.run("import", write_log([a for group in past[:90] for _, a in group]))

@@ -95,7 +95,7 @@ def test_warm_and_new_workers_equal_a_replay_after_every_kind_of_change(api):
             {"item_id": "q8", "course": "other"}, {"item_id": "q6", "skills": None}
         ),
         lambda: api.submit("items/void", item_id="q9"),
-        lambda: warm.answers.relearn(),
+        lambda: warm.maintenance.relearn(),
     ):
         before = beliefs(warm)
         warm.maintenance.renew_snapshots()
@@ -180,7 +180,7 @@ def test_an_import_its_undoing_and_relearning_leave_snapshots(site, rows_read):
     for event in (
         lambda: site.run("import", write_log(practice(LONG_HISTORY, 1500))),
         lambda: site.run("imports", "undo", 2),
-        service.answers.relearn,
+        service.maintenance.relearn,
     ):
         event()
         rows_read.clear()

@@ -120,7 +120,7 @@ def test_an_erasure_that_a_reader_holds_up_finishes_by_itself(site, restart):
             running.enter_context(Api(site))
         with opened(site).read() as reader:
             reader.execute(metadata.tables["students"].select()).all()
-            assert service.answers.erase(name).model_dump() == {"deleted": 1, "pending": True}
+            assert service.students.erase(name).model_dump() == {"deleted": 1, "pending": True}
             assert not service.maintenance.finish_erasures() and in_a_file(site, name)
         if restart:
             running.enter_context(Api(site))

@@ -1,0 +1,40 @@
+"""What the store needs for classes, and for the keys and courses that belong to them."""
+
+from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Table, Text
+
+from tutortrace.schemas.tables import Serial, metadata
+
+classes = Table(
+    "classes",
+    metadata,
+    Column("id", Serial, primary_key=True),  # never reused, so a new class inherits nothing
+    Column("class_id", Text, nullable=False, unique=True),
+    Column("name", Text),
+    Column("students", BigInteger, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+members = Table(
+    "members",
+    metadata,
+    Column("class_number", Serial, ForeignKey("classes.id"), primary_key=True),
+    Column("student_id", Text, primary_key=True),  # as it is stored; they may have no answers yet
+    Column("name", Text),
+    Column("imported", Boolean, nullable=False),  # only their imported answers made them one
+    Index("members_by_student", "student_id", "class_number"),
+)
+
+key_classes = Table(
+    "key_classes",
+    metadata,
+    Column("key_id", Text, ForeignKey("api_keys.id"), primary_key=True),
+    Column("class_number", Serial, ForeignKey("classes.id", ondelete="CASCADE"), primary_key=True),
+)
+
+# A row outlives its class, whose questions then stay hidden from every bound key.
+owned_courses = Table(
+    "owned_courses",
+    metadata,
+    Column("course", Text, primary_key=True),
+    Column("class_number", BigInteger, nullable=False, unique=True),
+)

@@ -1,0 +1,46 @@
+"""Replies of the routes that take files."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+
+class BadRow(BaseModel):
+    line: str
+    problem: str
+
+
+class ImportReport(BaseModel):
+    """What `tutortrace import --json` prints. A dry run has none of the later counts."""
+
+    files: list[dict[str, Any]] = Field(description="How each was read.")
+    notes: list[str]
+    stored: int
+    dry_run: bool | None = None
+    duplicates: int | None = None
+    skipped: int | None = None
+    ignored: int | None = None
+    students: int | None = None
+    items: int | None = None
+    skills: int | None = None
+    members: int | None = Field(None, description="Of a roster.")
+    import_id: int | None = None
+    imports: list[dict[str, int]] | None = None
+    bad_rows: list[BadRow] | None = Field(None, description="The first that were skipped.")
+
+
+class StoredImport(BaseModel):
+    id: int
+    file: str
+    started_at: str
+    stored: int | None = Field(description="Null while it runs, or if it was cut off.")
+    class_id: str | None = Field(description="Of a teacher's upload.")
+
+
+class ImportPage(BaseModel):
+    imports: list[StoredImport] = Field(description="The latest first.")
+    next_cursor: str | None
+
+
+class ImportUndone(BaseModel):
+    removed: int = Field(description="Answers.")

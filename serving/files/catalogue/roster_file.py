@@ -1,0 +1,88 @@
+"""Reads a roster: which students are in which class, and their names."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from tutortrace.schemas.classes import ClassUpdate
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.records import Id, Strict
+from tutortrace.serving.files.catalogue.listings import read_listing
+from tutortrace.serving.files.formats.layout import Layout
+from tutortrace.serving.files.opening import open_sheet
+from tutortrace.serving.files.options import ReadOptions
+from tutortrace.serving.files.tables.columns import normalized
+
+# Of several that a file has, the first counts.
+COLUMNS = {
+    "class_id": ["classid", "class"],
+    "student_id": ["studentid", "userid", "id", "emailaddress", "email", "username"],
+    "name": ["name", "studentname", "fullname"],
+    "first_name": ["firstname", "givenname"],
+    "last_name": ["lastname", "surname", "familyname"],
+}
+
+
+class Member(Strict):
+    class_id: Id
+    student_id: Id
+    name: Id | None
+
+
+@dataclass(frozen=True)
+class RosterFile:
+    path: Path
+    members: list[Member]
+    columns: dict[str, str]  # where each field comes from
+    unused: list[str]
+
+    def updates(self) -> list[ClassUpdate]:
+        """An empty cell leaves a stored name as it is."""
+        by_class: dict[str, list[Member]] = {}
+        for member in self.members:
+            by_class.setdefault(member.class_id, []).append(member)
+        return [
+            ClassUpdate(
+                class_id=class_id,
+                add=[member.student_id for member in own if not member.name],
+                names={member.student_id: member.name for member in own if member.name},
+            )
+            for class_id, own in by_class.items()
+        ]
+
+
+def read_roster_file(
+    db: duckdb.DuckDBPyConnection, path: Path, options: ReadOptions, class_id: str | None
+) -> RosterFile:
+    """`class_id` is for the rows that name none. In a teacher's upload, it is for all."""
+    known = {name: 1 for names in COLUMNS.values() for name in names}
+    sheet = open_sheet(db, path, known, options.encoding, options.sheet)
+    sheet.load(db)
+    header = [normalized(name) for name in sheet.header]
+    cells = {
+        field: f"{'cell_text' if field.endswith('_id') else 'cell_name'}(c{header.index(name)})"
+        for field, names in COLUMNS.items()
+        for name in reversed(names)
+        if name in header and not (field == "class_id" and options.own_course)
+    }
+    if "student_id" not in cells:
+        raise TutorTraceError(f"{path} has no student_id column. Head it student_id and name.")
+    if "class_id" not in cells and not class_id:
+        raise TutorTraceError(f"{path} has no class_id column. Add one, or give --class ID.")
+    members = read_listing(db, sheet, cells, partial(_member, class_id), noun="student")
+    layout = Layout(sheet=sheet, cells=cells)
+    return RosterFile(path, members, layout.columns(), layout.unused_columns())
+
+
+def _member(class_id: str | None, _position: int, fields: dict[str, Any]) -> tuple[str, Member]:
+    fields["class_id"] = fields.get("class_id") or class_id
+    for field in ("student_id", "class_id"):
+        if fields[field] is None:
+            raise TutorTraceError(f"{field} is empty")
+    parts = " ".join(filter(None, (fields.get("first_name"), fields.get("last_name"))))
+    name = fields.get("name") or parts or None
+    member = Member(class_id=fields["class_id"], student_id=fields["student_id"], name=name)
+    return f"{member.student_id} in {member.class_id}", member

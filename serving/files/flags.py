@@ -1,0 +1,118 @@
+"""The reading flags as users write them, on the command line or in an upload's query."""
+
+import math
+import zoneinfo
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
+
+from tutortrace.schemas import clock
+from tutortrace.schemas.records import Id, Strict, Text
+from tutortrace.serving.files.options import Blanks, DateOrder, Format, ReadOptions, TimeUnit
+
+NAME_BYTES = 240  # of an uploaded file's name; file systems take 255
+
+
+def _checked(is_right: Callable[[Any], object], advice: str) -> AfterValidator:
+    def check(value: Any) -> Any:
+        if not is_right(value):
+            raise ValueError(advice)
+        return value
+
+    return AfterValidator(check)
+
+
+def _sides(pair: str) -> list[str]:
+    return [side.strip() for side in pair.partition("=")]
+
+
+def _is_date(text: str) -> bool:
+    with suppress(ValueError):
+        clock.from_iso(text)
+        return True
+    return False
+
+
+def _is_zone(name: str) -> bool:
+    return name in zoneinfo.available_timezones() - {"localtime", "Factory"}
+
+
+Column = Annotated[Text, _checked(lambda pair: all(_sides(pair)), "write it as OURS=THEIRS")]
+Where = Annotated[Text, _checked(lambda pair: all(_sides(pair)[:2]), "write it as COLUMN=VALUE")]
+Origin = Annotated[str, _checked(_is_date, "write it like 2024-09-01")]
+Zone = Annotated[str, _checked(_is_zone, "write it like Europe/London or UTC")]
+Mark = Annotated[float, _checked(lambda mark: 0 < mark <= 1, "it must be above 0 and at most 1")]
+Points = Annotated[float, _checked(lambda p: 0 < p < math.inf, "it must be a number above 0")]
+Quiz = Annotated[
+    str, _checked(lambda name: name.strip() and name.isprintable(), "it must be printable text")
+]
+
+
+class ReadFlags(Strict):
+    """docs/data.md says what each means."""
+
+    format: Format = Format.AUTO
+    column: list[Column] = Field([], description="OURS=THEIRS")
+    where: list[Where] = Field([], description="COLUMN=VALUE")
+    ignore: list[Text] = Field([])
+    blanks: Blanks | None = None
+    encoding: Id = "utf-8"
+    sheet: Text | None = None
+    skill_model: Text | None = None
+    group_ties: bool = False
+    pass_mark: Mark = 1.0
+    time_unit: TimeUnit | None = None
+    time_origin: Origin | None = None
+    time_zone: Zone | None = None
+    duration_unit: TimeUnit | None = None
+    max_points: Points | None = None
+    quiz: Quiz | None = None
+    date_order: DateOrder | None = None
+    skip_bad_rows: bool = False
+
+    def options(self, bad_rows: Path, course: str | None = None) -> ReadOptions:
+        conditions: dict[str, list[str]] = {}
+        for name, _, value in (pair.partition("=") for pair in self.where):
+            conditions.setdefault(name.strip(), []).append(value)
+        return ReadOptions(
+            format=self.format,
+            columns={ours: theirs for ours, _, theirs in map(_sides, self.column)},
+            where=conditions,
+            ignore=tuple(name.strip() for name in self.ignore),
+            blanks=self.blanks,
+            course=course,
+            encoding=self.encoding,
+            sheet=self.sheet,
+            skill_model=self.skill_model,
+            group_ties=self.group_ties,
+            pass_mark=self.pass_mark,
+            time_unit=self.time_unit,
+            time_origin=clock.from_iso(self.time_origin) if self.time_origin else None,
+            time_zone=self.time_zone,
+            duration_unit=self.duration_unit,
+            max_points=self.max_points,
+            quiz=self.quiz and self.quiz.strip(),
+            date_order=self.date_order,
+            bad_rows=bad_rows if self.skip_bad_rows else None,
+        )
+
+
+def _is_file_name(name: str) -> bool:
+    is_path = "/" in name or "\\" in name or name in (".", "..")
+    return len(name.encode()) <= NAME_BYTES and not is_path
+
+
+class UploadFlags(ReadFlags):
+    name: Annotated[Id, _checked(_is_file_name, "give the file's own name, and no path")] = Field(
+        description="The file's name, whose ending says what kind it is."
+    )
+    class_id: Id | None = Field(
+        None, description="Its students join it. A teacher of one need not name it."
+    )
+    dry_run: bool = Field(False, description="Say how it is read, and store nothing.")
+    append: bool = Field(False, description="A file without timestamps holds only new answers.")
+    roster: bool = Field(False, description="The file holds students' ids and names, not answers.")
+    blanks: Blanks | None = Blanks.WRONG

@@ -1,0 +1,109 @@
+"""Making, listing and deleting classes."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from tutortrace.schemas.classes import (
+    ClassDeleted,
+    ClassPage,
+    ClassReceipt,
+    ClassSummary,
+    ClassUpdate,
+)
+from tutortrace.serving.service.part import ScopedPart
+from tutortrace.serving.service.scope import Scope
+from tutortrace.serving.service.students import StudentService
+from tutortrace.serving.store.keys import TRUST_SECONDS
+from tutortrace.serving.store.sql import in_chunks
+from tutortrace.serving.store.students import classes
+
+TRANSACTION_MEMBERS = 2000  # few enough that a live service's writes hardly wait
+CLASS_COST = 40  # a class takes as long to write as so many members
+
+
+class ClassService(ScopedPart):
+    def __init__(self, scope: Scope, students: StudentService) -> None:
+        super().__init__(scope)
+        self._students = students
+
+    def update(self, updates: Sequence[ClassUpdate]) -> ClassReceipt:
+        self.enrol(updates)
+        return ClassReceipt(stored=len(updates))
+
+    def enrol(
+        self, updates: Sequence[ClassUpdate], stored_id: Callable[[str], str] | None = None
+    ) -> None:
+        """Works in short transactions. If it is cut off, the same request does the rest.
+
+        A teacher's roster needs the `stored_id` of their class's namespace.
+        """
+        for pieces in _transactions(updates):
+            given = {one for piece in pieces for one in _students(piece)}
+            stored = {s: stored_id(s) for s in given} if stored_id else self.scope.stored_ids(given)
+            with self.database.write() as connection:
+                for piece in pieces:
+                    changes = piece.model_dump(include={"name"}, exclude_unset=True)
+                    number = classes.save(connection, piece.class_id, changes)
+                    names = {stored[one]: name for one, name in (piece.names or {}).items()}
+                    classes.add(connection, number, [*names, *(stored[s] for s in piece.add or ())])
+                    classes.set_names(connection, number, names)
+                    classes.remove(connection, number, [stored[s] for s in piece.remove or ()])
+
+    def exists(self, class_id: str) -> bool:
+        with self.database.read() as connection:
+            return classes.number_of(connection, class_id) is not None
+
+    def page(self, limit: int, cursor: str | None) -> ClassPage:
+        with self.database.read() as connection:
+            rows = classes.page(connection, limit + 1, cursor, self.scope.key.classes)
+        return ClassPage(
+            classes=[ClassSummary(**row._asdict()) for row in rows[:limit]],
+            next_cursor=rows[limit - 1].class_id if len(rows) > limit else None,
+        )
+
+    def delete(self, class_id: str, erase: bool, dry_run: bool) -> ClassDeleted:
+        """The class goes last, so if this is cut off, the same request does the rest."""
+        with self.database.read() as connection:
+            number = self.scope.class_number(connection, class_id)
+            if dry_run:
+                return ClassDeleted(erased=erase * classes.by_number(connection, number).students)
+        erased, is_deleted = 0, False
+        while not is_deleted:
+            with self.database.read() as connection:
+                stored_ids = classes.member_ids(connection, number, TRANSACTION_MEMBERS)
+            if erase:
+                self._students.erase_stored(stored_ids)
+                erased += len(stored_ids)
+            with self.database.write() as connection:
+                classes.remove(connection, number, stored_ids)
+                is_deleted = classes.delete_if_empty(connection, number)
+        time.sleep(TRUST_SECONDS)  # until no worker takes its course for that of a key
+        return ClassDeleted(erased=erased, pending=not self._students.clear_traces())
+
+
+def _students(update: ClassUpdate) -> list[str]:
+    return [*(update.add or ()), *(update.names or ()), *(update.remove or ())]
+
+
+def _transactions(updates: Sequence[ClassUpdate]) -> Iterator[list[ClassUpdate]]:
+    pieces, size = [], 0
+    for piece in (piece for update in updates for piece in _pieces(update)):
+        pieces.append(piece)
+        if (size := size + CLASS_COST + len(_students(piece))) >= TRANSACTION_MEMBERS:
+            yield pieces
+            pieces, size = [], 0
+    if pieces:
+        yield pieces
+
+
+def _pieces(update: ClassUpdate) -> Iterator[ClassUpdate]:
+    """Cuts up an update of many students."""
+    if len(_students(update)) <= TRANSACTION_MEMBERS:
+        yield update
+        return
+    bare = update.model_copy(update={"add": None, "names": None, "remove": None})
+    for field in ("add", "remove"):
+        for chunk in in_chunks(getattr(update, field) or (), TRANSACTION_MEMBERS):
+            yield bare.model_copy(update={field: chunk})
+    for pairs in in_chunks([*(update.names or {}).items()], TRANSACTION_MEMBERS):
+        yield bare.model_copy(update={"names": dict(pairs)})

@@ -1,0 +1,113 @@
+"""Imports an uploaded file in a process of its own, where it can hold up no other request."""
+
+import csv
+import faulthandler
+import multiprocessing
+import os
+import threading
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from tutortrace.schemas import limits
+from tutortrace.schemas.errors import BusyError, TutorTraceError
+from tutortrace.schemas.imports import ImportReport
+from tutortrace.schemas.roles import Key
+from tutortrace.serving.files.flags import UploadFlags
+from tutortrace.serving.files.scratch import scratch
+from tutortrace.serving.files.tables.containers import unpacks_to_more
+from tutortrace.serving.service import Service
+from tutortrace.serving.service.namespace import ClassNamespace
+from tutortrace.serving.settings import Settings
+
+AT_ONCE, WAIT_SECONDS = 2, 30  # in one worker, and how long a further one waits for its turn
+BAD_ROWS = "bad_rows"  # the reply's field, and so the file that a note names
+BAD_ROWS_LISTED = 100
+
+_turns = threading.Semaphore(AT_ONCE)
+
+
+def upload(service: Service, flags: UploadFlags, content: bytes) -> ImportReport:
+    if service.key.is_bound:  # a refusal needs no process
+        flags = flags.model_copy(
+            update={"class_id": ClassNamespace(service.scope, flags.class_id).class_id}
+        )
+    if not content:
+        raise TutorTraceError("The body is empty. Send the file as the body.")
+    if not _turns.acquire(timeout=WAIT_SECONDS):
+        raise BusyError("Other uploads are being read. Try again soon.", code="overloaded")
+    try:
+        with (
+            scratch(service.settings.home) as folder,
+            ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
+        ):
+            (folder / "upload").mkdir()
+            (folder / "upload" / flags.name).write_bytes(content)
+            return process.submit(_run, service.settings, service.key, flags, folder).result()
+    except BrokenExecutor:
+        raise TutorTraceError(
+            f"Reading {flags.name} took too much memory, or over {limits.UPLOAD_SECONDS} seconds. "
+            "Undo any import of it that is listed, and upload it in parts.",
+            code="upload_too_large",
+        ) from None
+    finally:
+        _turns.release()
+
+
+def _run(settings: Settings, key: Key, flags: UploadFlags, folder: Path) -> ImportReport:
+    """Runs in the new process. Its reply and its errors name the file, but not its folder."""
+
+    def without_folder(text: str) -> str:
+        return text.replace(f"{folder / 'upload'}{os.sep}", "").replace(f"{folder}{os.sep}", "")
+
+    faulthandler.dump_traceback_later(limits.UPLOAD_SECONDS, exit=True)
+    try:
+        report = _import(Service(settings).for_key(key), flags, folder)
+    except TutorTraceError as error:
+        error.args = (without_folder(str(error)),)
+        raise
+    report["notes"] = [*map(without_folder, report["notes"])]
+    for summary in report["files"]:
+        summary["file"] = without_folder(summary["file"])
+    return ImportReport(**report)
+
+
+def _import(service: Service, flags: UploadFlags, folder: Path) -> dict[str, Any]:
+    from tutortrace.serving.files.reading import read_files  # and so DuckDB, which a worker lacks
+
+    path, class_id = folder / "upload" / flags.name, flags.class_id
+    if unpacks_to_more(path, limits.UNPACKED_BYTES):
+        raise TutorTraceError(
+            f"{path} unpacks to more than {limits.UNPACKED_BYTES // 2**20} MB. Upload it in parts.",
+            code="upload_too_large",
+        )
+    options, stored = flags.options(folder / BAD_ROWS), service.items.catalogue()
+    if service.key.is_bound:
+        namespace = ClassNamespace(service.scope, class_id)
+        course = namespace.course(stored, claim=not (flags.dry_run or flags.roster))
+        options = replace(options, stored_id=namespace.stored_id, own_course=course)
+        stored = {item_id: item for item_id, item in stored.items() if item.course == course}
+    elif service.settings.hash_emails:
+        options = replace(options, stored_id=service.scope.pseudonym)
+    logs, roster = ([], path) if flags.roster else ([path], None)
+    files = read_files(logs, None, None, folder / "tables", options, stored, roster, class_id)
+    if flags.dry_run:
+        return files.report(None) | _bad_rows(folder)
+    if files.roster:
+        service.classes.enrol(files.roster.updates(), options.stored_id)
+    done = [
+        service.imports.store(log, append=flags.append, class_id=class_id) for log in files.logs
+    ]
+    report = files.report(done) | _bad_rows(folder)
+    report["notes"] += filter(None, map(service.imports.twin_warning, done))
+    return report
+
+
+def _bad_rows(folder: Path) -> dict[str, Any]:
+    if not (folder / BAD_ROWS).exists():
+        return {}
+    with (folder / BAD_ROWS).open(newline="", encoding="utf-8") as file:
+        rows = islice(csv.reader(file), 1, 1 + BAD_ROWS_LISTED)
+        return {BAD_ROWS: [{"line": line, "problem": problem} for line, problem, *_ in rows]}

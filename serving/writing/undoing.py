@@ -1,0 +1,25 @@
+"""Takes an import out of the store again."""
+
+import sqlalchemy as sa
+
+from tutortrace.schemas import tables
+from tutortrace.serving.store.database import Database
+from tutortrace.serving.writing.snapshots import renew_long_histories
+from tutortrace.serving.writing.unit_of_work import unit_of_work
+
+
+def undo_import(database: Database, import_id: int) -> int:
+    """Removes the answers that an import stored, and gives their number. Items stay."""
+    answers, imports = tables.answers, tables.imports
+    with database.read() as connection:
+        touched = sa.select(answers.c.student).filter_by(import_id=import_id)
+        query = sa.select(*tables.students.c["id", "student_id"])
+        students = connection.execute(query.where(tables.students.c.id.in_(touched))).all()
+    removed = 0
+    for _, student_id in students:
+        with unit_of_work(database, [student_id]) as work:
+            removed += len(work.remove(student_id, import_id))
+    with database.write() as connection:
+        connection.execute(imports.delete().filter_by(id=import_id))
+    renew_long_histories(database, [number for number, _ in students])
+    return removed

@@ -1,0 +1,99 @@
+"""Files that are uploaded. Each upload starts a process, so a test makes several points."""
+
+import gzip
+from pathlib import Path
+
+import pytest
+
+from tests.serving.classes.conftest import OURS, SECRET
+from tests.support.api import Api, answer
+from tests.support.ledger import assert_consistent
+from tutortrace.schemas import limits
+
+QUIZ = b"""student_id,item_id,correct,timestamp,event_id,course
+ada,shared0,1,2025-03-01 10:00,shared0,class secret
+secret-eve,shared0,0,2025-03-01 10:00,e2,
+93992,Q2,,2025-03-01 10:00,e3,
+"""
+
+
+def test_a_teacher_can_neither_claim_nor_touch_what_is_anothers(school):
+    key = school.site.key("teacher", "7b")
+    api = school.api.use(key)
+    done = api.upload(QUIZ, time_zone="Europe/Paris")
+    assert (done["stored"], done["files"][0]["file"]) == (3, "quiz.csv")
+    assert api.members() == ["7b/93992", "7b/secret-eve", "ada", "sam"]
+    last = api.history("ada")[-1]
+    assert (last["item_id"], last["timestamp"]) == (f"{OURS}/shared0", "2025-03-01T09:00:00.000Z")
+    assert api.history("7b/93992")[0]["correct"] is False  # a blank is wrong
+    assert api.read("items", item_id=f"{OURS}/shared0")["items"][0]["course"] == OURS
+
+    api.catalogue({"item_id": f"{OURS}/Q2", "skills": ["ratios"]})
+    (skill,) = api.read("mastery", student_id="7b/93992", skill="ratios")["skills"]
+    assert skill["attempts"] == 1 and skill["course"] == OURS
+
+    undo = f"/v1/imports?import_id={done['import_id']}"
+    other = school.acting_as("teacher", SECRET)
+    assert other.read("imports")["imports"] == [] and other.delete(undo).status_code == 404
+    assert len(other.history("secret-eve")) == 8
+    assert [entry["class_id"] for entry in api.use(key).read("imports")["imports"]] == ["7b"]
+    assert api.delete(undo).json() == {"removed": 3}
+    assert api.members() == ["ada", "sam"] and len(api.history("ada")) == 8
+    assert_consistent(api.service)
+
+
+def test_a_first_upload_gets_a_course_and_ids_that_nothing_else_has(site):
+    with Api(site, auth=True) as api:
+        api.use(site.key("admin")).catalogue({"item_id": "class a-b/Q2"})
+        api.record(answer("a/b/93992"))
+        api.use(site.key("teacher", "a/b", "other"))
+        assert "name one" in api.upload(QUIZ, status=422)["detail"]
+        assert api.upload(QUIZ, class_id="a/b")["stored"] == 3
+        assert api.history("a/b/93992~2")[0]["item_id"] == "class a-b (2)/Q2"
+        assert api.upload(QUIZ, class_id="a/b")["duplicates"] == 3
+        roster = b"name,id,section,class\nGrace Lee,93992,A,other\nNew Pupil,5,A,other\n"
+        assert api.upload(roster, class_id="a/b", roster=True)["members"] == 2
+        named = {
+            s["student_id"]: s.get("name") for s in api.read("students", class_id="a/b")["students"]
+        }
+        assert (named["a/b/93992~2"], named["a/b/5"], len(named)) == ("Grace Lee", "New Pupil", 4)
+        assert api.members(class_id="other") == []
+
+
+def test_an_admins_upload_is_what_the_command_would_do(site):
+    Path("quiz.csv").write_bytes(QUIZ + b"zoe,Q2,perhaps,2025-03-01 10:00,e4,\n")
+    flags = "--blanks", "wrong", "--skip-bad-rows", "--bad-rows", "bad_rows"
+    with Api(site) as api:
+        refusal = api.upload(Path("quiz.csv").read_bytes(), status=422)
+        assert refusal["detail"].startswith("quiz.csv, line 5")
+        client = api.typed
+        foreseen = client.upload("quiz.csv", dry_run=True, skip_bad_rows=True)
+        printed = site.json("import", "quiz.csv", "--dry-run", *flags)
+        assert foreseen.model_dump(exclude_unset=True, exclude={"bad_rows"}) == printed
+        assert [row.line for row in foreseen.bad_rows] == ["5"] and api.members() == []
+        done = api.upload(gzip.compress(QUIZ), "quiz.csv.gz", class_id="7b", blanks="skip")
+        assert api.members(class_id="7b") == ["ada", "secret-eve"]
+        assert done.keys() == site.json("import", "quiz.csv", *flags).keys()
+        assert client.undo_import(done["import_id"]) == 2
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        *({"name": name} for name in ("../x.csv", "a\\b.csv", "..", "", "x" * 300, "a\0.csv")),
+        *({flag: "x"} for flag in ("bad_rows", "items", "course", "dryrun", "time_zone", "column")),
+        {"pass_mark": "nan"},
+        {"blanks": ["skip", "wrong"]},
+    ],
+)
+def test_a_bad_name_or_flag_is_refused(site, query):
+    with Api(site) as api:
+        assert api.upload(QUIZ, status=422, **query)["field"].startswith(next(iter(query)))
+
+
+def test_an_upload_past_its_limits_is_refused(site):
+    with Api(site) as api:
+        api.upload(b"x" * (limits.BODY_BYTES + 1), status=413)
+        bomb = gzip.compress(bytes(limits.UNPACKED_BYTES + 1), compresslevel=1)
+        assert api.upload(bomb, "quiz.csv.gz", status=422)["code"] == "upload_too_large"
+    assert list((site.home / "scratch").glob("*/")) == []
