@@ -128,5 +128,5 @@ def samples_of(students: list[list[StoredAnswer]]) -> dict[str, list[tuple[objec
     for answers in reversed(students):
         counts = len(answers), sum(answer.correct for answer in answers)
         for answer in reversed(answers):
-            found[answer.item_id].append((answer.correct, None, answer.estimate, *counts))
+            found[answer.item_id].append((answer.correct, None, answer.estimate, *counts, None))
     return found

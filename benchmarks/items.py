@@ -1,4 +1,4 @@
-"""Finding flipped keys on real answers, and what statistics and voiding cost in a large store."""
+"""What item statistics and voiding cost in a large store."""
 
 import threading
 import time
@@ -7,12 +7,9 @@ from pathlib import Path
 import numpy as np
 import sqlalchemy as sa
 
-from benchmarks.classroom import real_students
 from benchmarks.harness import duration, report
 from tests.support.api import T0
 from tests.support.commands import Site
-from tests.support.replays import write_log
-from tutortrace.schemas import limits
 from tutortrace.schemas.records import Interaction
 from tutortrace.schemas.tables import answers
 from tutortrace.schemas.tutoring import ItemVoid
@@ -21,41 +18,12 @@ from tutortrace.serving.settings import Settings
 from tutortrace.serving.store.answers.recording import Change, outcomes
 from tutortrace.serving.writing.unit_of_work import unit_of_work
 
-FLIPPED, ENOUGH, DRAWS = 0.05, 100, 3
 VOIDED, STUDENTS = 1_000_000, 20_000
-
-
-def run(folder: Path) -> None:
-    _flipped_keys(folder)
-    _large_item(folder)
 
 
 def _imported(folder: Path, log: Path) -> Service:
     Site(folder).run("import", log)
     return Service(Settings(home=folder))
-
-
-def _flipped_keys(folder: Path) -> None:
-    items, training, held_out = real_students("dbe_kt22")
-    item_ids, found, others = [item.item_id for item in items], [], []
-    for draw in range(DRAWS):
-        count = round(FLIPPED * len(item_ids))
-        flipped = set(np.random.default_rng(draw).choice(item_ids, count, replace=False))
-        rows = [
-            {"student_id": n, "item_id": a.item_id, "correct": a.correct != (a.item_id in flipped)}
-            for n, own in enumerate(training + held_out)
-            for a in own
-        ]
-        service = _imported(folder / f"keys-{draw}", write_log(rows, folder / "flipped.csv"))
-        page = service.items.statistics(limits.STATISTICS_PAGE, None)
-        assert page.next_cursor is None
-        for item in page.items:
-            if item.item_id not in flipped:
-                others.append("suspect_key" in item.flags)
-            elif item.answers >= ENOUGH:
-                found.append("suspect_key" in item.flags)
-    report("share of flipped keys found", np.mean(found), f"of {len(found)}", least=0.8)
-    report("share of other items flagged", np.mean(others), f"of {len(others)}", most=0.02)
 
 
 def _large_store(folder: Path) -> Service:
@@ -84,7 +52,7 @@ def _large_store(folder: Path) -> Service:
     return service
 
 
-def _large_item(folder: Path) -> None:
+def run(folder: Path) -> None:
     service = _large_store(folder)
     assert service.items.statistics(1, None, "large").items[0].answers == VOIDED
 

@@ -10,9 +10,12 @@ from benchmarks.data import real
 from benchmarks.harness import report
 from tests.support.concepts import learn_concepts
 from tutortrace.schemas.records import Item
+from tutortrace.serving.catalogue import Catalogue
+from tutortrace.serving.features.history import numbered
 from tutortrace.serving.files.logs.answer_table import AnswerTable
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
+from tutortrace.serving.inference.similarity import SimilarityIndex, VectorIndex
 from tutortrace.training.data.split import Split, split_students
 from tutortrace.training.data.stats import TrainingStats
 from tutortrace.training.runtime.stage import Stage
@@ -69,17 +72,28 @@ def _measure(name: str, split: Split, known: dict[str, Item], truth: dict[str, I
     skills = [set(truth[item.item_id].skills or ()) for item in items]
     shared = np.array([[a is not b and bool(a & b) for b in skills] for a in skills])
 
-    def neighbours(vectors: np.ndarray) -> float:
-        unit = normalize(vectors)
-        nearest = np.argsort(3 * np.eye(len(unit)) - unit @ unit.T)[:, :NEAREST]
+    def share(nearest: np.ndarray) -> float:
         return float(np.take_along_axis(shared, nearest, axis=1).mean())
 
-    encoder, inputs = trained.model.encoder, trained.model.lexicon.encode(items)
-    parts = encoder.parts({key: torch.from_numpy(x) for key, x in inputs.items()})
-    alone = (
-        f"{key} {neighbours(x.detach().numpy()):.3f} (share {encoder.shares[key]:.2f})"
-        for key, x in parts.items()
-        if x.any()
-    )
-    detail = f"AUC {aucs['Similarity network']:.3f}; alone: {', '.join(alone)}"
-    report(f"{name}: neighbours", neighbours(trained.encoder(items)), detail)
+    def served(index: SimilarityIndex) -> float:
+        index, places = index.updated(catalogue), numbered([item.item_id for item in items])
+        found = (dict(index.nearest(item.item_id, NEAREST, None)) for item in items)
+        hits = [shared[n, places[other]] for n, own in enumerate(found) for other in own]
+        return sum(hits) / (NEAREST * len(items))
+
+    def alone(vectors: np.ndarray) -> float:
+        unit = normalize(vectors)
+        return share(np.argsort(3 * np.eye(len(unit)) - unit @ unit.T)[:, :NEAREST])
+
+    model, catalogue = trained.model, Catalogue().with_items(items)
+    inputs = {key: torch.from_numpy(x) for key, x in model.lexicon.encode(items).items()}
+    parts = {key: x.detach().numpy() for key, x in model.encoder.parts(inputs).items()}
+    signals = {key: alone(x) for key, x in parts.items() if x.any()}
+    if any(item.text or item.skills for item in items):
+        signals["baseline"] = served(SimilarityIndex())
+    whole = served(SimilarityIndex(VectorIndex(trained.encoder), model.text_share))
+    listed = ", ".join(f"{key} {value:.3f}" for key, value in signals.items())
+    shares = ", ".join(f"{key} {value:.2f}" for key, value in model.shares.items())
+    report(f"{name}: neighbours", whole, f"AUC {aucs['Similarity network']:.3f}; shares: {shares}")
+    goal = 0.02 if name.endswith("withheld") else None
+    report("  above the best single signal", whole - max(signals.values()), listed, least=goal)

@@ -60,6 +60,13 @@ class Manifest(BaseModel):
         description="The largest that training found. It needs timestamps.",
         exclude_if=lambda value: value is None,
     )
+    text_share: float = Field(
+        0.0,
+        ge=0,
+        le=1,
+        description="Of the similarity of untagged items. Without it, the encoder reads the text.",
+        exclude_if=lambda value: not value,
+    )
     checksums: dict[str, str] = Field({}, description="SHA-256 of every other file.")
 
 

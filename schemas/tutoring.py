@@ -6,7 +6,7 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from tutortrace.schemas import limits
 from tutortrace.schemas.api import Ahead, Amendment, Ids, Rejected, Shown, example, optional
-from tutortrace.schemas.records import Id, Moment, Score, SkillId, Strict, Truth
+from tutortrace.schemas.records import Id, Moment, Response, Score, SkillId, Strict, Truth
 
 Status = Literal["unseen", "learning", "struggling", "mastered", "review"]
 Strategy = Literal["target", "learn", "review", "placement"]
@@ -165,6 +165,7 @@ class Skill(Strict):
         None, description="Skills to master first. A list replaces the earlier one."
     )
     course: Id | None = Field(None, description="Of the skill and of its prerequisites.")
+    items: int | None = Field(None, description="Its active ones. An update ignores this.")
 
     @property
     def id(self) -> SkillId:
@@ -180,6 +181,11 @@ class SkillBatch(Strict):
 
 class SkillReceipt(BaseModel):
     stored: int
+    warnings: list[str] = Field([], exclude_if=lambda warnings: not warnings)
+
+
+class SkillRemoved(BaseModel):
+    removed: int
 
 
 class SkillPage(BaseModel):
@@ -199,6 +205,20 @@ class StudentPage(BaseModel):
     next_cursor: str | None
 
 
+class ResponseStatistics(BaseModel):
+    response: str
+    answers: int
+    share_correct: float = Field(description="As they were marked.")
+    ability: float = Field(description="Of its choosers, in logits above all who took the item.")
+
+
+class Drift(BaseModel):
+    logits: float = Field(description="By which it has become harder, or if negative, easier.")
+    recent_answers: int
+    recent_share_correct: float
+    expected_share_correct: float = Field(description="Of them, had the item stayed as it was.")
+
+
 class ItemStatistics(BaseModel):
     item_id: str
     answers: int
@@ -206,10 +226,19 @@ class ItemStatistics(BaseModel):
     difficulty: float = Field(description="In logits; higher is harder.")
     difficulty_error: float = Field(description="Its standard error.")
     discrimination: float | None = Field(
-        description="The correlation of first attempts with the same students' other answers."
+        description="The correlation of first attempts with what else is known of the students."
     )
     median_elapsed_ms: int | None
     flags: list[Flag]
+    key_evidence: float = Field(
+        0.0, description="The log likelihood ratio of a wrong key to a sound one."
+    )
+    responses: list[ResponseStatistics] = Field(
+        [], description="The most chosen first, among the latest 1,000 answers."
+    )
+    likely_key: str | None = Field(None, description="Null without responses that tell.")
+    voided: int = Field(0, description="Answers, which the other figures leave out.")
+    drift: Drift | None = Field(None, description="Of an item that has the flag `drifted`.")
 
 
 class ItemStatisticsPage(BaseModel):
@@ -223,6 +252,14 @@ class ItemVoid(Strict):
     item_id: Id
     before: Shown | None = Field(None, description="Only earlier answers, and untimed ones.")
     void: Truth = Field(True, description="False brings back what this route voided.")
+
+
+class Regrade(Strict):
+    model_config = example(item_id="sim-item-9", keys=["b"])
+
+    item_id: Id
+    keys: list[Response] = Field(min_length=1, max_length=100, description="The right responses.")
+    before: Shown | None = Field(None, description="Only earlier answers, and untimed ones.")
 
 
 class VoidReceipt(BaseModel):

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,6 +84,9 @@ class WorkerCaches:
         if revision > held.revision:
             items = catalogue.changed_since(connection, held.revision)
             declared = skills.changed_since(connection, held.revision)
+            if len({*held.declared_skills, *(s.id for s in declared)}) > skills.count(connection):
+                held = replace(held, declared_skills={})  # one has been removed
+                declared = skills.changed_since(connection, 0)
             owners = classes.course_owners(connection)
             self.predictor.follow(held.updated(revision, items, declared, owners))
 

@@ -112,6 +112,8 @@ class Catalogue(Mapping[str, Item]):
     hashes: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint64))
     voided_at: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     skills: dict[SkillId, np.ndarray] = field(default_factory=dict)  # active rows, ordered by hash
+    retired_skills: dict[SkillId, np.ndarray] = field(default_factory=dict)  # likewise
+    skill_counts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))  # 0 if retired
     courses: dict[str, np.ndarray] = field(default_factory=dict)  # of the items that name one
     topics: dict[str, np.ndarray] = field(default_factory=dict)
     declared_skills: dict[SkillId, Skill] = field(default_factory=dict)
@@ -188,9 +190,11 @@ class Catalogue(Mapping[str, Item]):
             active=column(self.active, [not entry.item.retired for entry in stored]),
             hashes=hashes,
             voided_at=column(self.voided_at, [entry.voided_at for entry in stored]),
-            skills=regrouped(self.skills, lambda item: item.skill_ids),
-            courses=regrouped(self.courses, lambda item: [item.course] if item.course else []),
-            topics=regrouped(self.topics, lambda item: [item.topic] if item.topic else []),
+            skills=regrouped(self.skills, _active_skills),
+            retired_skills=regrouped(self.retired_skills, lambda i: i.skill_ids * i.retired),
+            skill_counts=column(self.skill_counts, [len(_active_skills(e.item)) for e in stored]),
+            courses=regrouped(self.courses, lambda item: _if_active(item, item.course)),
+            topics=regrouped(self.topics, lambda item: _if_active(item, item.topic)),
             declared_skills=self.declared_skills | {skill.id: skill for skill in skills},
             course_owners=owned,
             owners=column(self.owners, [owned.get(e.item.course or "", 0) for e in stored]),
@@ -221,6 +225,7 @@ class Catalogue(Mapping[str, Item]):
                 rows=VisibleRows(self.rows, hidden),
                 active=self.active & ~hidden,
                 skills=visible(self.skills),
+                retired_skills=visible(self.retired_skills),
                 declared_skills=visible(self.declared_skills),
             )
         return seen
@@ -259,12 +264,19 @@ class Catalogue(Mapping[str, Item]):
                 waiting += graph[skill]
         return {skill: graph.get(skill, []) for skill in TopologicalSorter(graph).static_order()}
 
-    def named_skills(self, names: Iterable[str] | None, course: str | None) -> list[SkillId]:
-        """Returns the skills that have an active item, narrowed by whatever is given."""
+    def named_skills(
+        self, names: Iterable[str] | None, course: str | None, retired: bool = False
+    ) -> list[SkillId]:
+        """Returns the skills that have an active item, narrowed by whatever is given.
+
+        With `retired`, it returns those that have only retired ones instead.
+        """
         wanted = None if names is None else set(names)
         return [
             skill
-            for skill in self.skills
+            for skill in (
+                self.retired_skills.keys() - self.skills.keys() if retired else self.skills
+            )
             if (wanted is None or skill.name in wanted) and course in (None, skill.course)
         ]
 
@@ -305,12 +317,20 @@ class Catalogue(Mapping[str, Item]):
         return SkillItems.of(self.skills)
 
 
+def _active_skills(item: Item) -> list[SkillId]:
+    return [] if item.retired else item.skill_ids
+
+
+def _if_active(item: Item, name: str | None) -> list[str]:
+    return [name] if name and not item.retired else []
+
+
 def _grouped(
     rows: list[int], item_at: Callable[[int], Item | None], names: Callable[[Item], Iterable[Name]]
 ) -> dict[Name, list[int]]:
     groups = defaultdict(list)
     for row in rows:
-        if (item := item_at(row)) and not item.retired:
+        if item := item_at(row):
             for name in names(item):
                 groups[name].append(row)
     return groups

@@ -6,6 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
 from tutortrace.schemas.api import BASELINE
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Answer, Item
@@ -17,6 +19,7 @@ from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.serving.inference.bundle_predictor import BundlePredictor
 from tutortrace.serving.inference.loading import LoadedBundle
 from tutortrace.serving.inference.predictor import Predictor
+from tutortrace.serving.inference.text_index import TextIndex
 from tutortrace.serving.live.kernels.items import estimate_items
 from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.live.prior import NO_PRIOR, LivePrior
@@ -102,7 +105,7 @@ class Worker:
                 except TutorTraceError as error:
                     self._unloadable = version, error
                     raise
-            caches.predictor.similarity()
+            caches.predictor.similarity(renew=True)
             self._caches = caches
 
     def ready(self) -> Predictor:
@@ -174,3 +177,4 @@ def warm_kernels() -> None:
     state = advance(StudentState(), [StoredAnswer.of(answer)], model, BELIEFS_ONLY)
     estimate(state, model.rows.find(["q"]), model, 0, "g")
     estimate_items(model.items.tables, model.rows.find(["q"]))
+    TextIndex().rough("q", np.zeros(0, np.intp))

@@ -29,7 +29,7 @@ ARGUMENTS = {
     "requests": [PredictRequest(student_id="s", item_ids=["q"])],
     "items": [Item(item_id="q")],
     "pairs": [("a", "b")],
-    **dict.fromkeys(["item_ids", "skills", "topics", "exclude", "student_ids"], ("x",)),
+    **dict.fromkeys(["item_ids", "skills", "topics", "exclude", "student_ids", "keys"], ("x",)),
     **dict.fromkeys(["k", "recent", "days", "page_size", "limit", "expected", "import_id"], 3),
     **dict.fromkeys(["correct", "void", "newest_first", "practised", "voided"], True),
     **dict.fromkeys(["score", "target"], 0.5),
@@ -56,6 +56,7 @@ def sent_by_the_client():
         path = re.sub(r"models/x/", "models/{version}/", request.url.path)
         sent[request.method, path] |= {*request.url.params, *body(request)}
         paged = "limit" in request.url.params and not path.endswith("history")
+        paged |= path.endswith("groups")
         if paged and "cursor" not in request.url.params:
             page = dict.fromkeys(LISTS, ())
             return httpx.Response(200, json=page | {"next_cursor": "more"})

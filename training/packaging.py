@@ -83,6 +83,7 @@ def package(
         window=window,
         coarse_lag=network.coarse_lag,
         trained_until=until,
+        text_share=similarity.model.text_share,
         parameters=ensemble.parameters,
         fingerprint=dataset.fingerprint,
         settings=deep_merge(settings.model_dump(mode="json"), steps),

@@ -13,7 +13,7 @@ from urllib.parse import quote
 import httpx
 from pydantic import BaseModel
 
-from tutortrace.schemas import api, tutoring
+from tutortrace.schemas import api, bank, tutoring
 from tutortrace.schemas.api import Amendment, PredictRequest
 from tutortrace.schemas.classes import (
     Caller,
@@ -272,6 +272,11 @@ class Client:
         body = api.PairBatch(pairs=list(pairs))
         return self._call(api.PairScores, "POST", "items/similarity", body)
 
+    def match(self, text: str, k: int = 10, *, course: str | None = None) -> bank.Matches:
+        """Finds the items and skills that fit a draft, and stores nothing."""
+        body = bank.MatchRequest(text=text, k=k, **_given(course=course))
+        return self._call(bank.Matches, "POST", "items/match", body)
+
     def items(
         self,
         *,
@@ -390,6 +395,35 @@ class Client:
         """Returns the number of answers changed. It waits for as long as they take."""
         body = tutoring.ItemVoid(item_id=item_id, void=void, **_given(before=before))
         return _parsed(tutoring.VoidReceipt, self._send("POST", "items/void", body, True)).changed
+
+    def regrade(self, item_id: str, keys: list[str], *, before: int | str | None = None) -> int:
+        """Marks right the answers with one of these responses. Returns the number changed."""
+        body = tutoring.Regrade(item_id=item_id, keys=keys, **_given(before=before))
+        return _parsed(
+            tutoring.VoidReceipt, self._send("POST", "items/regrade", body, True)
+        ).changed
+
+    def suggestions(
+        self, *, course: str | None = None, page_size: int | None = None
+    ) -> Iterator[bank.Suggestion]:
+        """Yields skills for the items that have none."""
+        query = {"course": course, "limit": page_size}
+        for page in self._pages(bank.SuggestionPage, "items/suggestions", **query):
+            yield from page.items
+
+    def groups(self, *, course: str | None = None) -> Iterator[bank.ItemGroup]:
+        """Yields groups of like items that have no skills."""
+        for page in self._pages(bank.GroupPage, "items/groups", course=course):
+            yield from page.groups
+
+    def duplicates(
+        self, *, course: str | None = None, page_size: int | None = None
+    ) -> Iterator[bank.ItemGroup]:
+        for page in self._pages(bank.GroupPage, "items/duplicates", course=course, limit=page_size):
+            yield from page.groups
+
+    def remove_skill(self, skill: str, *, course: str | None = None) -> None:
+        self._call(tutoring.SkillRemoved, "DELETE", "skills", skill=skill, course=course)
 
     def models(self) -> api.ModelList:
         return self._call(api.ModelList, "GET", "models")

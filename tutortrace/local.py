@@ -18,7 +18,7 @@ from tutortrace.serving.features.history import History, numbered
 from tutortrace.serving.features.recent import shown_moments
 from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.serving.inference.loading import LoadedBundle
-from tutortrace.serving.inference.similarity import VectorIndex
+from tutortrace.serving.inference.similarity import SimilarityIndex
 from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.live.replay import LearningReplay
 from tutortrace.serving.students.state import BELIEFS_ONLY, StudentState, advance, estimate
@@ -84,10 +84,8 @@ class LocalModel:
         return self._index.nearest(item_id, k, None)[:k]
 
     @cached_property
-    def _index(self) -> VectorIndex:
-        return VectorIndex(self._model.encoder).updated(
-            Catalogue().with_items(self._items.values())
-        )
+    def _index(self) -> SimilarityIndex:
+        return self._model.empty_index().updated(Catalogue().with_items(self._items.values()))
 
 
 def _learn(model: LiveModel, answers: list[StoredAnswer]) -> list[StoredAnswer]:

@@ -14,7 +14,6 @@ from tutortrace.schemas.records import Item
 
 SKETCH_WIDTH = 128
 SPARE_WORDS = 256  # rows shared, by hash, among words that training never met
-MAX_WORDS = 20_000
 TOPIC_WEIGHT = 0.5  # beside all of an item's skills together
 
 Bag = dict[int, float]  # a weight for each code; code 0 pads
@@ -51,7 +50,7 @@ class Lexicon:
 
     items: list[str]  # those with a learned vector of their own
     terms: dict[str, tuple[float, float]]  # the centre and spread of each one's numbers
-    words: dict[str, float]  # inverse document frequency
+    words: dict[str, float]  # inverse document frequency; only earlier encoders read words
 
     @classmethod
     def of(cls, items: Sequence[Item], learned: list[str]) -> "Lexicon":
@@ -59,17 +58,13 @@ class Lexicon:
         for item in items:
             for term, value in side_terms(item) + part_terms(item):
                 numbers.setdefault(term, []).extend([] if value is None else [_bounded(value)])
-        counts = Counter(word for item in items for word in words(item))
         return cls(
             items=learned,
             terms={
                 term: (float(np.mean(values)), float(np.std(values)) or 1.0) if values else (0, 1)
                 for term, values in sorted(numbers.items())
             },
-            words={
-                word: 1 + math.log((1 + len(items)) / (1 + count))
-                for word, count in sorted(counts.most_common(MAX_WORDS))
-            },
+            words={},
         )
 
     @cached_property
@@ -89,7 +84,7 @@ class Lexicon:
         for name, bags in {
             "side": [self._term_bag(side_terms(item)) for item in items],
             "part": [self._term_bag(part_terms(item)) for item in items],
-            "word": [self._word_bag(item) for item in items],
+            "word": [self._word_bag(item) if self.words else {} for item in items],
         }.items():
             inputs[f"{name}_codes"], inputs[f"{name}_weights"] = _padded(bags)
         return inputs

@@ -15,13 +15,10 @@ from tutortrace.serving.features.summaries import Summary
 from tutortrace.serving.features.tokens import LOOKBACK
 from tutortrace.serving.inference.loading import LoadedBundle
 from tutortrace.serving.inference.predictor import Predictor
-from tutortrace.serving.inference.similarity import SimilarityIndex, VectorIndex
 from tutortrace.serving.students.state import StateSettings, StudentState, estimate
 
 
 class BundlePredictor(Predictor):
-    compares_content = True
-
     def __init__(self, rows: ItemRows, settings: StateSettings, model: LoadedBundle) -> None:
         super().__init__(rows, settings, model.live_prior)
         self.network = network = model.onnx_network
@@ -32,7 +29,7 @@ class BundlePredictor(Predictor):
         length = max(network.window + LOOKBACK, settings.window.length)
         window = WindowSettings(length, self._summarise if network.reads_summaries else None)
         self.state_settings = settings._replace(window=window)
-        self._index, self._indexing = VectorIndex(model.encoder, self.catalogue), threading.Lock()
+        self._index = model.empty_index()
         # The network's columns of the table of items. A row is encoded when it is first needed.
         self._inputs, self._encoded = np.zeros(0, ITEM_ROW), np.zeros(0, bool)
         self._encoding = threading.Lock()
@@ -57,12 +54,6 @@ class BundlePredictor(Predictor):
         numbers = numbered([answer.item_id for own in histories for answer in own])
         history = History.joined([History.of_stored(own, numbers) for own in histories])
         return self.network.score(history, self._item_inputs(self.live.rows.find(numbers)), wanted)
-
-    def similarity(self) -> SimilarityIndex:
-        if self._index.catalogue is not self.catalogue:
-            with self._indexing:
-                self._index = self._index.updated(self.catalogue)
-        return self._index
 
     def support(self, item_ids: Sequence[str]) -> list[int]:
         return [self.training_answers.get(item_id, 0) for item_id in item_ids]

@@ -15,7 +15,7 @@ from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.inference.bundle import SIMILARITY, Bundle
 from tutortrace.serving.inference.network import OnnxNetwork
 from tutortrace.serving.inference.session import OnnxSession, on_working_device
-from tutortrace.serving.inference.similarity import ItemEmbedder
+from tutortrace.serving.inference.similarity import ItemEmbedder, SimilarityIndex, VectorIndex
 from tutortrace.serving.live.prior import LivePrior
 
 
@@ -26,6 +26,7 @@ class LoadedBundle:
     encoder: ItemEmbedder
     trained_at: int
     live_prior: LivePrior
+    text_share: float
 
     @classmethod
     def load(
@@ -64,7 +65,12 @@ class LoadedBundle:
         if not all(np.isfinite(output).all() for output in outputs):
             raise damaged("it gives values that are not numbers")
         trained_at = clock.from_iso(bundle.manifest.created_at)
-        return cls(version, onnx_network, encoder, trained_at, live_prior)
+        return cls(
+            version, onnx_network, encoder, trained_at, live_prior, bundle.manifest.text_share
+        )
+
+    def empty_index(self) -> SimilarityIndex:
+        return SimilarityIndex(VectorIndex(self.encoder), self.text_share)
 
     @cached_property
     def training_answers(self) -> dict[str, int]:

@@ -1,6 +1,7 @@
-"""What serves before any bundle is promoted: the live model, and similarity from shared skills."""
+"""The baseline: the live model, and similarity from skills and text."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from tutortrace.schemas.device import Device
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.catalogue import Catalogue, ItemRows
 from tutortrace.serving.features import estimates
-from tutortrace.serving.inference.similarity import SimilarityIndex, SkillIndex
+from tutortrace.serving.inference.similarity import SimilarityIndex
 from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.live.prior import NO_PRIOR, LivePrior
 from tutortrace.serving.students.state import StateSettings, StudentState, estimate
@@ -21,7 +22,6 @@ class Predictor:
     version = BASELINE
     device = Device.CPU
     trained_at = 0
-    compares_content = False  # whether a high similarity can rest on more than shared tags
     reach: int | None = 0
     """`score` may be given a history from any multiple of this on, if that leaves this many
     answers before the first wanted one. None: it needs the whole history."""
@@ -32,6 +32,7 @@ class Predictor:
         self.state_settings = settings
         self.live, self.catalogue = LiveModel(prior, rows=rows), Catalogue(rows)
         self.training_answers: dict[str, int] = {}  # by item
+        self._index, self._indexer = SimilarityIndex(), ThreadPoolExecutor(1, "tutortrace indexer")
 
     def follow(self, catalogue: Catalogue) -> None:
         """Takes in a later revision. Only one thread at a time may call it."""
@@ -50,9 +51,21 @@ class Predictor:
         stored = [answer.estimate for own in histories for answer in own]
         return estimates.probability(estimates.unpack(stored))
 
-    def similarity(self) -> SimilarityIndex:
-        """Returns the index of the latest catalogue."""
-        return SkillIndex(self.catalogue)
+    def similarity(self, renew: bool = False) -> SimilarityIndex:
+        """Returns the index of the latest catalogue. One thread does all the encoding.
+
+        A worker's poll calls it with `renew`, so a request waits only for what has just changed.
+        """
+        if self._is_behind(renew):
+            self._indexer.submit(self._update_index, renew).result()
+        return self._index
+
+    def _is_behind(self, renew: bool) -> bool:
+        return self._index.catalogue is not self.catalogue or (renew and self._index.texts.is_stale)
+
+    def _update_index(self, renew: bool) -> None:
+        if self._is_behind(renew):
+            self._index = self._index.updated(self.catalogue, renew)
 
     def support(self, item_ids: Sequence[str]) -> list[int]:
         """Returns the number of answers behind each item's similarity scores."""

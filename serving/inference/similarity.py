@@ -1,58 +1,49 @@
-"""Item similarity: from shared skills, or from the vectors of a trained encoder."""
+"""Item similarity: from text, and from shared skills or the vectors of a trained encoder."""
 
 import heapq
-import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tutortrace.schemas.records import Item, SkillId
+from tutortrace.schemas.records import Item
 from tutortrace.serving.catalogue import Catalogue, grown
 from tutortrace.serving.features.content import Lexicon
+from tutortrace.serving.features.ngrams import plain
 from tutortrace.serving.inference.session import OnnxSession
+from tutortrace.serving.inference.text_index import TextIndex
 
 BATCH_ITEMS = 256
 ROUNDING = 1e-5  # more than a float32 cosine and its six decimals can be off by
-
-
-class SimilarityIndex(Protocol):
-    """The items of one catalogue revision."""
-
-    def knows(self, item_id: str) -> bool: ...
-
-    def score(self, a: str, b: str) -> float: ...
-
-    def nearest(self, item_id: str, k: int, among: np.ndarray | None) -> list[tuple[str, float]]:
-        """Returns up to `k` other items with a score above 0, the most similar first.
-
-        `among` marks the rows that may be returned, and ends early if its revision is older.
-        """
+TAGS_SHARE = 0.6  # more than the rest together, so that items with the same skills come first
+SHORTLIST = 100  # items whose texts are compared exactly, beyond the number asked for
 
 
 @dataclass(frozen=True)
 class SkillIndex:
     """The cosine of two items' sets of skills."""
 
-    catalogue: Catalogue
+    catalogue: Catalogue = field(default_factory=Catalogue)
 
-    def knows(self, item_id: str) -> bool:
-        return bool(self._skills(item_id))
+    def updated(self, catalogue: Catalogue) -> "SkillIndex":
+        return SkillIndex(catalogue)
 
-    def score(self, a: str, b: str) -> float:
-        first, second = self._skills(a), self._skills(b)
-        return len(first & second) / math.sqrt(len(first) * len(second))
+    @property
+    def known(self) -> np.ndarray:
+        return self.catalogue.skill_counts > 0
 
-    def nearest(self, item_id: str, k: int, among: np.ndarray | None) -> list[tuple[str, float]]:
-        rows = np.unique(np.concatenate([self.catalogue.skills[s] for s in self._skills(item_id)]))
-        rows = rows if among is None else np.intersect1d(rows, np.flatnonzero(among))
-        others = (other for other in self.catalogue.ids(rows) if other != item_id)
-        return _best(k, ((other, self.score(item_id, other)) for other in others))
+    def rough(self, row: int) -> np.ndarray:
+        counts, item = self.catalogue.skill_counts, self.catalogue.item(row)
+        shared = np.zeros(len(counts))
+        for skill in item.skill_ids if item and counts[row] else ():
+            shared[self.catalogue.skills[skill]] += 1
+        return shared / np.sqrt(counts * counts[row]).clip(1)
 
-    def _skills(self, item_id: str) -> set[SkillId]:
-        item = self.catalogue.get(item_id)
-        return set(item.skill_ids) if item and not item.retired else set()
+    def cosines(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        pairs = zip(map(self.catalogue.item, first), map(self.catalogue.item, second), strict=True)
+        shared = [len({*a.skill_ids} & {*b.skill_ids}) if a and b else 0 for a, b in pairs]
+        counts = self.catalogue.skill_counts
+        return shared / np.sqrt(counts[first] * counts[second]).clip(1)
 
 
 @dataclass(frozen=True)
@@ -74,46 +65,111 @@ class VectorIndex:
     encode: Callable[[Sequence[Item]], np.ndarray]
     catalogue: Catalogue = field(default_factory=Catalogue)
     vectors: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))  # by row
+    known: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
 
     def updated(self, catalogue: Catalogue) -> "VectorIndex":
         """Encodes only what has changed, and in place, so this index sees those vectors too."""
         rows, changed = catalogue.changed_since(self.catalogue.revision)
-        if not changed:
-            return VectorIndex(self.encode, catalogue, self.vectors)
-        encoded, size = self.encode(changed), len(catalogue.active)
-        encoded[[item.retired for item in changed]] = 0
-        room = grown(encoded[:0] if self.vectors.base is None else self.vectors.base, size)
-        room[rows] = encoded
-        return VectorIndex(self.encode, catalogue, room[:size])
+        size, vectors = len(catalogue.active), self.vectors
+        known = grown(self.known, size)[:size].copy()
+        for start in range(0, len(rows), BATCH_ITEMS):
+            batch = slice(start, start + BATCH_ITEMS)
+            encoded = self.encode(changed[batch]) * catalogue.active[rows[batch], None]
+            vectors = grown(vectors if vectors.size else encoded[:0], size)
+            vectors[rows[batch]], known[rows[batch]] = encoded, encoded.any(axis=1)
+        return VectorIndex(self.encode, catalogue, grown(vectors, size), known)
+
+    def rough(self, row: int) -> np.ndarray:
+        return (self.vectors[: len(self.known)] @ self.vectors[row]).clip(0)
+
+    def cosines(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        vectors = self.vectors[first], self.vectors[second]
+        return np.einsum("rw,rw->r", *vectors, dtype=np.float64).clip(0, 1)
+
+
+@dataclass(frozen=True)
+class SimilarityIndex:
+    """The items of one revision of the catalogue. Two are compared by what is known of both."""
+
+    tags: SkillIndex | VectorIndex = field(default_factory=SkillIndex)
+    text_share: float = 1.0  # of what the skills leave; 0 where the vectors hold the text already
+    texts: TextIndex = field(default_factory=TextIndex)
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self.texts.catalogue
+
+    def updated(self, catalogue: Catalogue, renew: bool = False) -> "SimilarityIndex":
+        texts = self.texts.updated(catalogue, renew)
+        return replace(self, tags=self.tags.updated(catalogue), texts=texts)
 
     def knows(self, item_id: str) -> bool:
         row = self.catalogue.rows.of(item_id)
-        return bool(self.vectors[row : row + 1].any())
+        return row < len(self.catalogue.active) and bool(
+            self._has_text(row) or self.tags.known[row]
+        )
 
-    def score(self, a: str, b: str) -> float:
-        return self._scores(a, self.catalogue.rows.find([b]))[0]
+    def scores(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        """It must know all the items."""
+        first, second = (self.catalogue.rows.find(pair[side] for pair in pairs) for side in (0, 1))
+        text = self.texts.paired_cosines(first, second) if self.text_share else 0
+        return _rounded(self._blend(first, second, self.tags.cosines(first, second), text))
 
     def nearest(self, item_id: str, k: int, among: np.ndarray | None) -> list[tuple[str, float]]:
-        """Workers hold the rows in different orders, and a matrix product's last bits depend on
-        the row. So it only makes a shortlist, which takes in all that may tie for the last place.
+        """Returns up to `k` other items with a score above 0, the most similar first.
+
+        `among` marks the rows that may be returned, and ends early if its revision is older.
+        Workers hold the rows in different orders, and a matrix product's last bits depend on the
+        row. So it only makes a shortlist, which takes in all that may tie for the last place.
         """
         own = self.catalogue.rows.of(item_id)
-        rough = self.vectors @ self.vectors[own]
-        rough[own] = 0
-        rows = None if among is None else np.flatnonzero(among[: len(rough)])
-        rough = rough if rows is None else rough[rows]
-        last = np.partition(rough, -k)[-k] if k < len(rough) else 0
-        shortlist = np.flatnonzero(rough > max(last - ROUNDING, 0))
-        shortlist = shortlist if rows is None else rows[shortlist]
-        scored = zip(self.catalogue.ids(shortlist), self._scores(item_id, shortlist), strict=True)
-        return _best(k, (pair for pair in scored if pair[1] > 0))
+        rows, text = self._rows(among), self.texts.text(own) if self.text_share else ""
+        rows = rows[rows != own]
+        cosines = self.texts.rough(text, rows) if text else 0
+        rough = self._blend(own, rows, self.tags.rough(own)[rows], cosines)
+        if text:
+            rows = self._shortlist(rows, rough, k)
+        else:
+            last = np.partition(rough, -k)[-k] if k < len(rough) else 0
+            rows = rows[rough > max(last - ROUNDING, 0)]
+        tags = self.tags.cosines(np.full(len(rows), own), rows)
+        return self._best(k, rows, self._blend(own, rows, tags, self.texts.cosines(text, rows)))
 
-    def _scores(self, item_id: str, rows: np.ndarray) -> list[float]:
-        own = self.vectors[self.catalogue.rows.of(item_id)]
-        cosines = np.einsum("rw,w->r", self.vectors[rows], own, dtype=np.float64)
-        return cosines.clip(0, 1).round(6).tolist()
+    def match(self, text: str, k: int, among: np.ndarray) -> list[tuple[str, float]]:
+        """Does as `nearest` for a text, by the items' texts alone."""
+        rows, text = self._rows(among), plain(text)
+        rows = rows[self.texts.has_text[rows]]
+        rows = self._shortlist(rows, self.texts.rough(text, rows), k)
+        return self._best(k, rows, self.texts.cosines(text, rows))
+
+    def _rows(self, among: np.ndarray | None) -> np.ndarray:
+        active = self.catalogue.active
+        rows = np.flatnonzero(active if among is None else among[: len(active)])
+        return rows[active[rows]]
+
+    def _has_text(self, rows: np.ndarray | int) -> np.ndarray:
+        return np.asarray((self.texts.rows["length"][rows] > 0) & (self.text_share > 0))
+
+    def _blend(
+        self, first: np.ndarray | int, second: np.ndarray, tags: np.ndarray, text: np.ndarray | int
+    ) -> np.ndarray:
+        counts, known = self.catalogue.skill_counts, self.tags.known
+        share = np.where((counts[first] > 0) & (counts[second] > 0), 1 - TAGS_SHARE, 1)
+        share = share * self.text_share * (self._has_text(first) | self._has_text(second))
+        return np.where(known[first] & known[second], (1 - share) * tags + share * text, text)
+
+    def _shortlist(self, rows: np.ndarray, rough: np.ndarray, k: int) -> np.ndarray:
+        """Every worker breaks ties alike."""
+        if len(rows) <= k + SHORTLIST:
+            return rows
+        rough = rough + ROUNDING * self.catalogue.hashes[rows] / 2.0**64
+        return rows[np.argpartition(-rough, k + SHORTLIST)[: k + SHORTLIST]]
+
+    def _best(self, k: int, rows: np.ndarray, scores: np.ndarray) -> list[tuple[str, float]]:
+        """Ties go to the lower id."""
+        scored = zip(self.catalogue.ids(rows), _rounded(scores), strict=True)
+        return heapq.nsmallest(k, (p for p in scored if p[1] > 0), key=lambda p: (-p[1], p[0]))
 
 
-def _best(k: int, scored: Iterable[tuple[str, float]]) -> list[tuple[str, float]]:
-    """Ties go to the lower id."""
-    return heapq.nsmallest(k, scored, key=lambda pair: (-pair[1], pair[0]))
+def _rounded(scores: np.ndarray) -> list[float]:
+    return scores.astype(np.float64).clip(0, 1).round(6).tolist()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from tutortrace.schemas.roles import OPERATOR, Key
 from tutortrace.serving.service.answers import AnswerService
+from tutortrace.serving.service.bank import BankService
 from tutortrace.serving.service.classes import ClassService
 from tutortrace.serving.service.imports import ImportService
 from tutortrace.serving.service.items import ItemService
@@ -13,6 +14,7 @@ from tutortrace.serving.service.maintenance import MaintenanceService, finish_up
 from tutortrace.serving.service.models import ModelService
 from tutortrace.serving.service.predictions import PredictionService
 from tutortrace.serving.service.scope import Scope
+from tutortrace.serving.service.skills import SkillService
 from tutortrace.serving.service.students import StudentService
 from tutortrace.serving.service.tutoring import TutoringService
 from tutortrace.serving.service.xapi import StatementService
@@ -53,6 +55,8 @@ class Service:
         self.students = StudentService(scope)
         self.classes = ClassService(scope, self.students)
         self.items = ItemService(scope)
+        self.skills = SkillService(scope)
+        self.bank = BankService(scope)
         self.predictions = PredictionService(scope)
         self.tutoring = TutoringService(scope)
 

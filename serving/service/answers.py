@@ -8,11 +8,11 @@ from tutortrace.schemas.errors import ForbiddenError, NotFoundError, TutorTraceE
 from tutortrace.schemas.records import Answer, Interaction
 from tutortrace.schemas.stored import Rejection, Submission
 from tutortrace.schemas.turns import InteractionReceipt
-from tutortrace.schemas.tutoring import AmendmentReceipt, ItemVoid, VoidReceipt
+from tutortrace.schemas.tutoring import AmendmentReceipt, ItemVoid, Regrade, VoidReceipt
 from tutortrace.serving.catalogue import ItemRows
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.service.scope import FOREIGN_ITEM, FOREIGN_STUDENT, Scope
-from tutortrace.serving.store.answers import histories, voiding
+from tutortrace.serving.store.answers import histories, samples, voiding
 from tutortrace.serving.store.answers.deduplication import PendingAnswers
 from tutortrace.serving.store.derived.snapshots import INTERVAL
 from tutortrace.serving.store.items import catalogue
@@ -115,9 +115,9 @@ class AnswerService(ScopedPart):
         return AmendmentReceipt(amended=len(amendments) - len(rejected), rejected=rejected)
 
     def _amend(
-        self, amendments: Sequence[api.Amendment]
+        self, amendments: Sequence[api.Amendment], stored_ids: dict[str, str] | None = None
     ) -> list[api.AmendedInteraction | TutorTraceError]:
-        stored_ids = self.scope.reachable({amendment.student_id for amendment in amendments})
+        stored_ids = stored_ids or self.scope.reachable({a.student_id for a in amendments})
         rows = self.scope.view().catalogue.rows if self.scope.key.is_bound else ItemRows()
         outcomes: list[api.AmendedInteraction | TutorTraceError] = []
         to_replay: set[int] = set()
@@ -134,6 +134,23 @@ class AnswerService(ScopedPart):
         if to_replay:
             renew_snapshots(self.scope.view().caches, list(to_replay))
         return outcomes
+
+    def regrade(self, request: Regrade) -> VoidReceipt:
+        """Marks answers by their responses. If it is cut off, the same request does the rest."""
+        self.scope.require_editable([request.item_id])
+        amendments, unchosen = [], set(request.keys)
+        with self.database.read() as connection:
+            for row in samples.with_responses(connection, request.item_id, request.before):
+                unchosen.discard(row.response)
+                if (correct := row.response in request.keys) != row.correct:
+                    score = None if row.score is None else float(correct)
+                    fields = {"student_id": row.student_id, "event_id": row.event_id}
+                    amendments.append(api.Amendment(**fields, correct=correct, score=score))
+        if unchosen == set(request.keys):  # a slip of the keyboard would mark every answer wrong
+            raise TutorTraceError("keys: no answer to this item has such a response.")
+        # The item is the key's own, so its answers are, even those of a student who has left.
+        outcomes = self._amend(amendments, {a.student_id: a.student_id for a in amendments})
+        return VoidReceipt(changed=sum(isinstance(o, api.AmendedInteraction) for o in outcomes))
 
     def void_item(self, request: ItemVoid) -> VoidReceipt:
         """Works in short transactions. If it is cut off, the same request does the rest."""

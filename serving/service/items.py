@@ -16,6 +16,7 @@ from tutortrace.serving.store.search import fold
 from tutortrace.serving.tutoring.item_statistics import (
     MIN_ANSWERS,
     SAMPLE,
+    Counts,
     Difficulty,
     ItemSample,
     statistics,
@@ -92,17 +93,19 @@ class ItemService(ScopedPart):
                 if len(page.items) == limit or place == reach or read >= limits.STATISTICS_ANSWERS:
                     page.next_cursor = item_ids[place - 1]
                     break
-                answers, rights = counts.get(name, (0, 0))
-                if (flag and answers < MIN_ANSWERS) or not _matches(
+                own_counts = Counts(*counts.get(name, ()))
+                if (flag and own_counts.answers < MIN_ANSWERS) or not _matches(
                     view.catalogue, set(), None, course, name
                 ):
                     continue
-                rows = samples.of_item(connection, name, SAMPLE) if answers else ()
+                rows = samples.of_item(connection, name, SAMPLE) if own_counts.answers else ()
                 read += len(rows)
                 estimate = Difficulty(difficulty[place], variance[place], easiness[place])
-                found = statistics(name, answers, rights, estimate, ItemSample.of(rows))
+                found = statistics(name, own_counts, estimate, ItemSample.of(rows))
                 if flag is None or flag in found.flags:
                     page.items.append(found)
+        if flag == "suspect_key":
+            page.items.sort(key=lambda item: -item.key_evidence)
         return page
 
     def catalogue(self) -> dict[str, Item]:

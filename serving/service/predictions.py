@@ -42,8 +42,9 @@ class PredictionService(ScopedPart):
         predictor, index = view.predictor, view.predictor.similarity()
         known = {i for i in item_ids if index.knows(i) and not view.catalogue.rows.hides(i)}
         support = dict(zip(item_ids, predictor.support(item_ids), strict=True))
+        scored = iter(index.scores([(a, b) for a, b in pairs if a in known and b in known]))
         scores = [
-            api.PairScore(a=a, b=b, score=index.score(a, b), support=min(support[a], support[b]))
+            api.PairScore(a=a, b=b, score=next(scored), support=min(support[a], support[b]))
             if a in known and b in known
             else api.PairScore(a=a, b=b, score=None, support=0)
             for a, b in pairs

@@ -1,10 +1,7 @@
-"""Mastery, recommendations, reviews and skills."""
+"""Mastery, recommendations and reviews."""
 
-import heapq
-import json
 import re
-from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -13,13 +10,11 @@ from tutortrace.schemas import clock, limits
 from tutortrace.schemas import tutoring as api
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import SkillId
-from tutortrace.serving.files.values.json_values import json_or_none
 from tutortrace.serving.live.items import skill_key
 from tutortrace.serving.live.kernels.levels import Level
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.service.predictions import require_known
 from tutortrace.serving.store.answers import histories
-from tutortrace.serving.store.items import skills
 from tutortrace.serving.store.students import classes
 from tutortrace.serving.students.cache import Student
 from tutortrace.serving.students.state import USUAL_WINDOW
@@ -46,6 +41,7 @@ class TutoringService(ScopedPart):
     ) -> api.Mastery:
         view = self.scope.view([student_id])
         named = view.catalogue.named_skills(skills, course)
+        named += _practised(view, [student_id], view.catalogue.named_skills(skills, course, True))
         (found,) = self._score(view, [student_id], named, at)
         return api.Mastery.model_validate(
             {"model_version": view.predictor.version, "skills": found}
@@ -61,9 +57,9 @@ class TutoringService(ScopedPart):
                 student_ids = members[: request.limit]
         view = self.scope.view(student_ids)
         skills = view.catalogue.named_skills(request.skills, request.course)
-        if request.practised:
-            own = (levels_in(view.load_student(name).state, skills) for name in student_ids)
-            skills = list({skill for levels in own for skill in levels})
+        skills = _practised(view, student_ids, skills) if request.practised else skills
+        retired = view.catalogue.named_skills(request.skills, request.course, retired=True)
+        skills += _practised(view, student_ids, retired)
         most = max(1, limits.CLASS_CELLS // max(1, len(skills)))
         if request.class_id:
             student_ids = student_ids[:most]
@@ -102,7 +98,8 @@ class TutoringService(ScopedPart):
     ) -> api.MasteryHistory:
         view = self.scope.view([student_id])
         student, points = view.load_student(student_id), []
-        levels = levels_in(student.state, view.catalogue.named_skills([skill], course))
+        named = (view.catalogue.named_skills([skill], course, retired) for retired in (False, True))
+        levels = levels_in(student.state, [*chain(*named)])
         if len(levels) > 1 and SkillId("", skill) not in levels:
             message = "course: the student has practised a skill of this name in several. Name one."
             raise TutorTraceError(message, code="ambiguous_skill")
@@ -181,36 +178,10 @@ class TutoringService(ScopedPart):
         following = "{}.{}".format(*found[limit - 1][:2]) if len(found) > limit else None
         return api.ReviewPage(reviews=page, next_cursor=following)
 
-    def update_skills(self, updates: Sequence[api.Skill]) -> api.SkillReceipt:
-        with self.database.write() as connection:
-            skills.update(connection, updates)
-        return api.SkillReceipt(stored=len(updates))
-
-    def skill_page(
-        self, limit: int, cursor: str | None, course: str | None = None
-    ) -> api.SkillPage:
-        """Lists the skills that were declared, and those of active items."""
-        catalogue, after = self.scope.view().catalogue, _skill_of_cursor(cursor)
-        known = catalogue.declared_skills.keys() | catalogue.skills.keys()
-        ids = heapq.nsmallest(
-            limit + 1, (s for s in known if s > after and course in (None, s.course))
-        )
-        found = [
-            (catalogue.declared(s) or api.Skill(skill=s.name, prerequisites=[])).model_copy(
-                update={"course": s.course or None}
-            )
-            for s in ids[:limit]
-        ]
-        following = json.dumps(ids[limit - 1], ensure_ascii=False) if len(ids) > limit else None
-        return api.SkillPage(skills=found, next_cursor=following)
-
     def _policy(self, view: View, at: int | None) -> StatusPolicy:
         return StatusPolicy(self.settings, view.catalogue, at or clock.now())
 
 
-def _skill_of_cursor(cursor: str | None) -> SkillId:
-    """A cursor is a course and a name in JSON, or else the name of a skill without a course."""
-    match json_or_none(cursor or ""):
-        case [str(course), str(name)]:
-            return SkillId(course, name)
-    return SkillId("", cursor or "")
+def _practised(view: View, student_ids: list[str], skills: list[SkillId]) -> list[SkillId]:
+    own = (levels_in(view.load_student(one).state, skills) for one in student_ids if skills)
+    return list({skill for levels in own for skill in levels})

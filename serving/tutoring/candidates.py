@@ -7,11 +7,11 @@ import numpy as np
 from tutortrace.schemas.records import Item, SkillId
 from tutortrace.schemas.tutoring import Recommendation, RecommendRequest
 from tutortrace.serving.catalogue import Catalogue
+from tutortrace.serving.features.ngrams import plain, wording
 from tutortrace.serving.inference.predictor import Predictor
 from tutortrace.serving.students.cache import Student
 
 NEIGHBOURS = 50  # scored for `similar_to`
-NEAR_DUPLICATE = 0.98  # similarity
 
 
 class Candidates:
@@ -105,15 +105,10 @@ class Candidates:
         return any(self._duplicates(item_id, other.item_id) for other in chosen)
 
     def _duplicates(self, a: str, b: str) -> bool:
-        """Shared tags alone make a high score, but no duplicate: that takes content or answers."""
-        first, second, predictor = self._item(a), self._item(b), self.predictor
+        """Similarity cannot tell: different questions with one stem score as high as copies."""
+        first, second = self._item(a), self._item(b)
         described = all(item.text or item.parts for item in (first, second))
-        if a == b or (described and _content(first) == _content(second)):
-            return True
-        trained = a in predictor.training_answers and b in predictor.training_answers
-        if not predictor.compares_content or not (described or trained):
-            return False
-        return predictor.similarity().score(a, b) >= NEAR_DUPLICATE
+        return a == b or (described and _content(first) == _content(second))
 
     def empty_reason(self) -> str:
         """Returns the reason for an empty reply, where the strategy has none of its own."""
@@ -124,4 +119,4 @@ class Candidates:
 
 
 def _content(item: Item) -> tuple[object, ...]:
-    return (item.text or "").casefold().split(), item.parts, item.features, set(item.skills or ())
+    return wording(plain(item.text or "")), item.parts, item.features, set(item.skills or ())

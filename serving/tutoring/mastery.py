@@ -23,7 +23,8 @@ def representatives(
     catalogue: Catalogue, skills: Iterable[SkillId], count: int = REPRESENTATIVES
 ) -> SkillItems:
     """Returns each skill's items with the lowest hashes, so that the set stays as others come."""
-    return SkillItems.of({skill: catalogue.skills[skill][:count] for skill in skills})
+    active, retired = catalogue.skills, catalogue.retired_skills
+    return SkillItems.of({s: (active if s in active else retired)[s][:count] for s in skills})
 
 
 class MasteryScorer:
@@ -32,7 +33,7 @@ class MasteryScorer:
     def __init__(
         self, predictor: Predictor, catalogue: Catalogue, skills: Iterable[SkillId]
     ) -> None:
-        """Each skill must have an active item."""
+        """Each skill must have an item, if only a retired one."""
         self.skills, self._predictor, count = sorted(skills), predictor, REPRESENTATIVES
         while count > 2 and count * len(catalogue.skills) > MAX_SCORED:
             count //= 2

@@ -9,7 +9,7 @@ import numpy as np
 
 from tutortrace.schemas.tutoring import Recommendation
 from tutortrace.serving.tutoring.candidates import Candidates
-from tutortrace.serving.tutoring.item_statistics import ItemSample
+from tutortrace.serving.tutoring.item_statistics import SLOPE, ItemSample
 from tutortrace.serving.tutoring.knowledge import Knowledge
 from tutortrace.serving.tutoring.population import answer_counts, item_estimates
 from tutortrace.serving.tutoring.status import levels_in
@@ -17,7 +17,6 @@ from tutortrace.serving.tutoring.status import levels_in
 SHORTLIST = 500  # items that are scored
 FINALISTS = 60  # of them, whose discrimination is looked up
 SAMPLE = 300  # answers behind a discrimination
-TYPICAL, TYPICAL_PAIRS = 0.3, 30  # the correlation assumed of an item, and how firmly
 REPEAT_COST = 0.5  # an item is worth 1 / (1 + this * the answers in its skills)
 EASIEST = 0.75  # the chance of success that the most informative item may have
 MAX_CACHED = 20_000  # items
@@ -27,7 +26,7 @@ ANSWERS_PER_SKILL, FEWEST_ANSWERS, MOST_ANSWERS = 2, 10, 40  # after which place
 
 
 class Discriminations:
-    """Items' correlations with their students' other answers, read again as their answers grow."""
+    """How steeply items' right answers rise with ability, read again as their answers grow."""
 
     def __init__(self, read_sample: Callable[[str, int], Sequence[Any]]) -> None:
         """`read_sample` does as `samples.of_item`."""
@@ -39,11 +38,9 @@ class Discriminations:
         known = self._known.get(item_id)
         if known is None or known[0] != stage:
             rows = self._read_sample(item_id, SAMPLE) if answers else ()
-            correlation, pairs = ItemSample.of(rows).correlation()
-            total = (correlation or 0) * pairs + TYPICAL * TYPICAL_PAIRS
             if len(self._known) >= MAX_CACHED:
                 self._known.clear()
-            known = self._known[item_id] = stage, total / (pairs + TYPICAL_PAIRS)
+            known = self._known[item_id] = stage, ItemSample.of(rows).slope().estimate
         return known[1]
 
 
@@ -87,8 +84,8 @@ def placement(
 
     waiting = sorted(range(len(item_ids)), key=worth, reverse=True)
     for place in waiting[: FINALISTS + k]:
-        correlation = discriminations.of(item_ids[place], answers[place])
-        information[place] *= (max(correlation, 0.01) / TYPICAL) ** 2
+        slope = discriminations.of(item_ids[place], answers[place])
+        information[place] *= (max(slope, 0.01) / SLOPE) ** 2
     chosen: list[Recommendation] = []
     while waiting and len(chosen) < k:
         waiting.remove(place := max(waiting, key=worth))

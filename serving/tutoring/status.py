@@ -52,7 +52,7 @@ class StatusPolicy:
             return SkillStatus("struggling")
         if own.best < settings.mastery_threshold or not self._has_evidence(skill, own):
             return SkillStatus("learning")
-        if not settings.reviews or not own.last_time:
+        if not settings.reviews or not own.last_time or skill not in self.catalogue.skills:
             return SkillStatus("mastered")
         review_at = own.last_time + min(own.gap, settings.longest_review_days * DAY_MS)
         return SkillStatus("review" if self.at >= review_at else "mastered", review_at)

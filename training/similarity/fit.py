@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -13,12 +13,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tutortrace.schemas.records import Item, Strict
+from tutortrace.serving.catalogue import Catalogue
 from tutortrace.serving.features.content import Lexicon, part_terms, side_terms
 from tutortrace.serving.inference.metrics import measure
+from tutortrace.serving.inference.text_index import TextIndex
 from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.similarity.attempts import Attempts, padded
 from tutortrace.training.similarity.network import ItemEncoder, PaperVote, ResidualVote
-from tutortrace.training.similarity.priors import cooccurrence_vectors, word_vectors
+from tutortrace.training.similarity.priors import cooccurrence_vectors
 from tutortrace.training.similarity.shares import MAX_ITEMS, choose_shares
 
 MIN_ATTEMPTS = 5  # for an item to get a vector of its own
@@ -44,6 +46,14 @@ class Similarity:
     width: int
     loss: float = math.inf
     steps: int = 0
+    shares: dict[str, float] = field(
+        default_factory=dict
+    )  # of a score; `text` is not the encoder's
+
+    @property
+    def text_share(self) -> float:
+        """Of what the tags leave."""
+        return self.shares.get("text", 0.0) / (1 - self.shares.get("tags", 0.0))
 
 
 def fit_similarity(
@@ -62,12 +72,8 @@ def fit_similarity(
         learned = [item for item in learned if not side_terms(item) + part_terms(item)]
     lexicon = Lexicon.of(met, [item.item_id for item in learned])
     arrays = lexicon.encode(items)
-    words = cooccurrence = None
-    if settings.form == "residual":
-        cooccurrence = cooccurrence_vectors(training, arrays["item"])
-        if lexicon.words:
-            bags = (arrays[f"word_{kind}"][counts > 0] for kind in ("codes", "weights"))
-            words = word_vectors(lexicon, *bags)
+    is_residual = settings.form == "residual"
+    cooccurrence = cooccurrence_vectors(training, arrays["item"]) if is_residual else None
     inputs = {name: torch.from_numpy(array) for name, array in arrays.items()}
 
     saved, fitted = stage.restore(), []
@@ -75,7 +81,7 @@ def fit_similarity(
     for number, width in enumerate(settings.widths):
         torch.manual_seed(seed)
         vote = ResidualVote() if settings.form == "residual" else PaperVote()
-        model = Similarity(lexicon, ItemEncoder(lexicon, width, words, cooccurrence), vote, width)
+        model = Similarity(lexicon, ItemEncoder(lexicon, width, cooccurrence), vote, width)
         both = nn.ModuleList([model.encoder, vote])
         if str(width) not in saved:
             fitting = _SimilarityTrainer(
@@ -95,11 +101,16 @@ def fit_similarity(
         model.steps = steps
         fitted.append(model)
     best = min(fitted, key=lambda model: model.loss)
-    if settings.form == "residual":
+    best.shares = best.encoder.shares
+    if is_residual:
         busiest = np.argsort(-counts, kind="stable")[: min(MAX_ITEMS, len(met))]
         with torch.no_grad():
             parts = best.encoder.parts({name: x[busiest] for name, x in inputs.items()})
-        best.encoder.shares = choose_shares({name: x.numpy() for name, x in parts.items()})
+        texts = TextIndex().updated(Catalogue().with_items(items))
+        rows = texts.catalogue.rows.find(items[place].item_id for place in busiest)
+        vectors = {name: x.numpy() for name, x in parts.items()}
+        best.shares = choose_shares(vectors | {"text": texts.unit_sketches(rows)})
+        best.encoder.shares = {name: best.shares[name] for name in parts}
     return best
 
 

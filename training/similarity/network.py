@@ -18,7 +18,7 @@ def _unit(x: Tensor) -> Tensor:
 
 
 class ItemEncoder(nn.Module):
-    """The paper's network is the `learned` block. The full encoder has three more.
+    """The paper's network is the `learned` block. The full encoder has two more.
 
     It has no biases, so an item that nothing is known about is the zero vector.
     """
@@ -27,7 +27,6 @@ class ItemEncoder(nn.Module):
         self,
         lexicon: Lexicon,
         width: int,
-        words: np.ndarray | None = None,
         cooccurrence: np.ndarray | None = None,
     ) -> None:
         super().__init__()
@@ -39,12 +38,9 @@ class ItemEncoder(nn.Module):
         self.offset = nn.Parameter(
             torch.where(torch.arange(items)[:, None] > 0, 0.03 * torch.randn(items, width), 0)
         )
-        self.words = None if words is None else torch.from_numpy(words)
         self.cooccurrence = None if cooccurrence is None else torch.from_numpy(cooccurrence)
         self.shares = default_shares(
-            ["learned"]
-            + ([] if cooccurrence is None else ["cooccurrence", "tags"])
-            + ([] if words is None else ["text"])
+            ["learned"] + ([] if cooccurrence is None else ["cooccurrence", "tags"])
         )
         """Of a cosine, between items that have every part."""
 
@@ -63,8 +59,6 @@ class ItemEncoder(nn.Module):
         if self.cooccurrence is not None:
             blocks["cooccurrence"] = self.cooccurrence[inputs["item"]]
             blocks["tags"] = inputs["tags"]
-        if self.words is not None:
-            blocks["text"] = bag("word", self.words)
         return blocks
 
     @torch.no_grad()
@@ -74,7 +68,7 @@ class ItemEncoder(nn.Module):
         op = graph.op
         item = graph.input("item", np.int64, "items")
         tags = graph.input("tags", np.float32, "items", SKETCH_WIDTH)
-        for name in ("side", "part", "word"):
+        for name in ("side", "part", "word"):  # it takes the words of earlier encoders, unread
             graph.input(f"{name}_codes", np.int64, "items", name)
             graph.input(f"{name}_weights", np.float32, "items", name)
 
@@ -91,8 +85,6 @@ class ItemEncoder(nn.Module):
         if self.cooccurrence is not None:
             blocks["cooccurrence"] = op("Gather", self.cooccurrence, item)
             blocks["tags"] = tags
-        if self.words is not None:
-            blocks["text"] = bag("word", self.words)
         weighed = [op("Mul", unit(x), self.shares[name] ** 0.5) for name, x in blocks.items()]
         return graph.finish("vector", unit(op("Concat", *weighed, axis=1)), "items", "width")
 

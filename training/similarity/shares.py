@@ -8,10 +8,11 @@ from itertools import combinations
 
 import numpy as np
 
+from tutortrace.serving.inference.similarity import TAGS_SHARE
+
 # What each part is worth if all are equally well confirmed. What an author wrote is more precise
 # than what students did, since items also come together for reasons other than their content.
 PRIOR_WEIGHTS = {"text": 4.0, "cooccurrence": 1.0, "learned": 0.3}
-TAGS_SHARE = 0.6  # more than the rest together, so that items with the same skills come first
 MIN_SHARE = 1e-3  # an item that has only an unconfirmed part can still be compared by it
 NEAREST, MAX_ITEMS = 5, 1500
 STANDARD_ERRORS = 3.0
@@ -33,6 +34,8 @@ def choose_shares(parts: dict[str, np.ndarray]) -> dict[str, float]:
         confirmed = {name: 0.0 if name == "learned" else 1.0 for name in parts}
     if not np.any(parts.get("tags", 0)):  # items may be given skills later
         confirmed["tags"] = 1.0
+    if "text" in parts and not parts["text"].any():  # and text
+        confirmed["text"] = max(confirmed.values())
     return _normalised({name: PRIOR_WEIGHTS.get(name, 1.0) * confirmed[name] for name in parts})
 
 

@@ -84,7 +84,7 @@ def import_(
         stored = service().items.catalogue() if has_store else {}
         files = read_files(paths, items, skills, folder, options, stored, roster, class_id)
         if files.skills and not dry_run:  # first, since the stored skills may close a cycle
-            service().tutoring.update_skills(files.skills)
+            service().skills.update(files.skills)
         done = [] if dry_run else _store_all(service(), files.logs, append, class_id)
         if not dry_run and not files.logs:
             service().imports.store_items(files.items)
@@ -94,7 +94,8 @@ def import_(
     if dry_run:
         text = "\n".join([*reading, "Dry run: nothing was stored."])
         return result(as_json, files.report(None), text)
-    say(*reading)
+    warnings = service().skills.warnings(files.skills) if files.skills else []
+    say(*reading, *(f"Warning: {warning}" for warning in warnings))
     report, lines = files.report(done), [*map(IMPORTED.format_map, done)]
     lines += [f"Stored {report['items']:,} items."] if items and not done else []
     lines += [f"Stored {report['skills']:,} skills."] if skills else []

@@ -8,7 +8,10 @@ from tutortrace.cli import data, train
 from tutortrace.cli.operate import LOOPBACK, Port, serve
 from tutortrace.cli.options import home, open_service
 from tutortrace.schemas import clock, limits
+from tutortrace.schemas.roles import Role
 from tutortrace.training.presets import Preset
+
+TEACHERS_CLASS = "7b"
 
 
 def demo(port: Port = 8000) -> None:
@@ -21,7 +24,8 @@ def demo(port: Port = 8000) -> None:
     os.environ.pop("TUTORTRACE_DATABASE_URL", None)
     if not open_service().models.listed().models:
         _build(folder)
-    print(_invitation(f"http://{LOOPBACK}:{port}", folder), flush=True)
+    teacher = open_service().keys.create(Role.TEACHER, "demo", [TEACHERS_CLASS])
+    print(_invitation(f"http://{LOOPBACK}:{port}", folder, teacher), flush=True)
     serve(port=port, no_auth=True)
 
 
@@ -41,6 +45,7 @@ def _build(folder: Path) -> None:
         os.environ["TUTORTRACE_HOME"] = str(folder)
     data.import_(ReadOptions(), school.earlier, school.items, school.skills)
     service = open_service()
+    service.classes.update(school.classes)
     # Live quality leaves out imports, since they may be what the model was trained on.
     for start in range(0, len(school.recent), limits.BATCH):
         service.answers.record(school.recent[start : start + limits.BATCH])
@@ -48,7 +53,7 @@ def _build(folder: Path) -> None:
     service.models.promote(service.models.add(Bundle.read(model)))
 
 
-def _invitation(address: str, folder: Path) -> str:
+def _invitation(address: str, folder: Path, teacher: str) -> str:
     def post(route: str, body: object) -> str:
         header = "-H 'Content-Type: application/json'"
         return f"  curl -s {address}/v1/{route} {header} \\\n    -d '{json.dumps(body)}'"
@@ -63,6 +68,7 @@ def _invitation(address: str, folder: Path) -> str:
             post("recommend", {"student_id": "ada", "k": 3}),
             f"\nOther commands reach this demo with TUTORTRACE_HOME={folder}",
             f"Every route: {address}/docs",
-            f"Console: {address}/console\n",
+            f"Console: {address}/console",
+            f"As the teacher of {TEACHERS_CLASS}: {address}/console#key?value={teacher}\n",
         ]
     )

@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from string import ascii_lowercase
 
+from tutortrace.schemas.classes import ClassUpdate
 from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.records import Interaction
 from tutortrace.serving.files.scratch import scratch
@@ -27,6 +28,7 @@ class School:
     earlier: Path
     items: Path
     skills: Path
+    classes: list[ClassUpdate]
     recent: list[Interaction]  # oldest first
 
 
@@ -44,7 +46,22 @@ def write_school(folder: Path, now: int) -> School:
     rows.sort(key=lambda row: int(row["timestamp"]))
     cut = sum(int(row["timestamp"]) <= today - RECENT_DAYS * DAY_MS for row in rows)
     _write(folder / simulation.ANSWERS_FILE, rows[:cut])
-    return School(folder / simulation.ANSWERS_FILE, items, skills, [*map(_sent, rows[cut:])])
+    recent = [*map(_sent, rows[cut:])]
+    return School(folder / simulation.ANSWERS_FILE, items, skills, _classes(), recent)
+
+
+def _student_id(group: int, seat: int) -> str:
+    return f"sim-student-{ascii_lowercase[group]}{seat + 1:02}"
+
+
+def _classes() -> list[ClassUpdate]:
+    return [
+        ClassUpdate(
+            class_id=f"7{ascii_lowercase[group]}",
+            add=[_student_id(group, seat) for seat in range(CLASS_SIZE)],
+        )
+        for group in range(CLASSES)
+    ]
 
 
 def _enrol(rows: list[Row], today: int) -> list[Row]:
@@ -55,7 +72,7 @@ def _enrol(rows: list[Row], today: int) -> list[Row]:
         shift = today - chance.randrange(5 * DAY_MS) - int(history[-1]["timestamp"])
         _add_guessing(history, chance)
         for row in history:
-            row["student_id"] = f"sim-student-{ascii_lowercase[group]}{seat + 1:02}"
+            row["student_id"] = _student_id(group, seat)
             row["timestamp"] = str(int(row["timestamp"]) + shift)
             if row["item_id"] == WRONG_KEY:
                 row["correct"] = str(1 - int(row["correct"]))

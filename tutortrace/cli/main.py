@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tutortrace import __version__
-from tutortrace.cli import checks, compare, data, demo, models, operate, people, train, tutoring
+from tutortrace.cli import checks, compare, data, demo, items, models, operate, people, train
 from tutortrace.cli.options import reads_files
 from tutortrace.cli.output import say
 
@@ -30,7 +30,7 @@ app.command()(checks.quality)
 app.command()(checks.doctor)
 app.add_typer(models.app, name="models")
 app.add_typer(data.imports, name="imports")
-app.add_typer(tutoring.app, name="items")
+app.add_typer(items.app, name="items")
 app.add_typer(people.classes, name="classes")
 app.add_typer(people.students, name="students")
 app.add_typer(operate.keys, name="keys")

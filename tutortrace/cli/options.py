@@ -165,6 +165,14 @@ def open_service() -> "Service":
     return Service(Settings())
 
 
+def all_pages(page_at: Callable[[Any], Any]) -> list[Any]:
+    """`page_at` is given a cursor."""
+    pages = [page_at(None)]
+    while cursor := pages[-1].next_cursor:
+        pages.append(page_at(cursor))
+    return pages
+
+
 def is_version(model: str) -> bool:
     return (model.isdecimal() or model == PROMOTED) and not Path(model, "manifest.json").exists()
 

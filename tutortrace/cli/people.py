@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from tutortrace.cli.options import id_argument, id_option, open_service
+from tutortrace.cli.options import all_pages, id_argument, id_option, open_service
 from tutortrace.cli.output import Json, result, say, table
 from tutortrace.schemas import limits
 
@@ -19,9 +19,7 @@ PENDING = "A long read keeps the erased rows in SQLite's files. A running servic
 def list_classes(as_json: Json = False) -> None:
     """Show each class, and how many students it has."""
     service = open_service().classes
-    pages = [service.page(limits.PAGE, None)]
-    while cursor := pages[-1].next_cursor:
-        pages.append(service.page(limits.PAGE, cursor))
+    pages = all_pages(lambda cursor: service.page(limits.PAGE, cursor))
     rows = [entry.model_dump() for page in pages for entry in page.classes]
     text = table(["class", "name", "students"], [list(row.values()) for row in rows])
     result(as_json, {"classes": rows}, text)
@@ -70,9 +68,7 @@ def list_students(
 ) -> None:
     """Show the students who have answers, or a class's members."""
     service = open_service().students
-    pages = [service.page(limits.PAGE, None, search, class_id)]
-    while cursor := pages[-1].next_cursor:
-        pages.append(service.page(limits.PAGE, cursor, search, class_id))
+    pages = all_pages(lambda cursor: service.page(limits.PAGE, cursor, search, class_id))
     rows = [student.model_dump(mode="json") for page in pages for student in page.students]
     columns = ["student_id", "name", "answers", "last_answer"]
     result(as_json, {"students": rows}, table(columns, [[*map(row.get, columns)] for row in rows]))

@@ -4,9 +4,16 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from tutortrace.schemas import api, limits
+from tutortrace.schemas import api, bank, limits
 from tutortrace.schemas.records import Id
-from tutortrace.schemas.tutoring import Flag, ItemStatisticsPage, ItemVoid, Search, VoidReceipt
+from tutortrace.schemas.tutoring import (
+    Flag,
+    ItemStatisticsPage,
+    ItemVoid,
+    Regrade,
+    Search,
+    VoidReceipt,
+)
 from tutortrace.serving.http.routes.common import (
     READER,
     TEACHER,
@@ -50,6 +57,35 @@ def routes() -> APIRouter:
     @router.post("/items/void", **destructive(TEACHER))
     def void_item(service: Scoped, body: ItemVoid) -> VoidReceipt:
         return service.answers.void_item(body)
+
+    @router.post("/items/regrade", **destructive(TEACHER))
+    def regrade_item(service: Scoped, body: Regrade) -> VoidReceipt:
+        return service.answers.regrade(body)
+
+    @router.post("/items/match", **READER)
+    def match_text(service: Scoped, body: bank.MatchRequest) -> bank.Matches:
+        return service.bank.match(body)
+
+    @router.get("/items/suggestions", **TEACHER)
+    def suggest_skills(
+        service: Scoped,
+        limit: Limit = 100,
+        cursor: Id | None = None,
+        course: Course = None,
+    ) -> bank.SuggestionPage:
+        return service.bank.suggestions(min(limit, limits.SUGGESTIONS_PAGE), cursor, course)
+
+    @router.get("/items/groups", **TEACHER)
+    def group_untagged_items(
+        service: Scoped, cursor: Id | None = None, course: Course = None
+    ) -> bank.GroupPage:
+        return service.bank.groups(cursor, course)
+
+    @router.get("/items/duplicates", **TEACHER)
+    def find_duplicates(
+        service: Scoped, limit: Limit = 100, cursor: Id | None = None, course: Course = None
+    ) -> bank.GroupPage:
+        return service.bank.duplicates(limit, cursor, course)
 
     @router.post("/items", **TEACHER)
     def update_items(service: Scoped, body: api.ItemBatch) -> api.ItemReceipt:

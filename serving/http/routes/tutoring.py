@@ -61,10 +61,14 @@ def routes() -> APIRouter:
     def list_skills(
         service: Scoped, limit: Limit = 1000, cursor: str | None = None, course: Course = None
     ) -> api.SkillPage:
-        return service.tutoring.skill_page(limit, cursor, course)
+        return service.skills.page(limit, cursor, course)
 
     @router.post("/skills", **ADMIN)
     def update_skills(service: Scoped, body: api.SkillBatch) -> api.SkillReceipt:
-        return service.tutoring.update_skills(body.skills)
+        return service.skills.update(body.skills)
+
+    @router.delete("/skills", **ADMIN)
+    def remove_skill(service: Scoped, skill: Id, course: Course = None) -> api.SkillRemoved:
+        return service.skills.remove(skill, course)
 
     return router

@@ -1,11 +1,13 @@
 // Calls to the service. The key lasts as long as the tab.
 
-const READ_SECONDS = 30, CHANGE_SECONDS = 120, SEARCH_SECONDS = 3, AT_ONCE = 4;
+const READ_SECONDS = 30, CHANGE_SECONDS = 120, UPLOAD_SECONDS = 660, SEARCH_SECONDS = 3, AT_ONCE = 4;
 export const KEY_PROBLEMS = {
   missing_key: null,
   bad_key: "This key is unknown or revoked.",
-  forbidden: "This is an app key or an ingest key.",
 };
+// Whose key it is. It is asked again for each view.
+export const caller = { role: null };
+export const isTeacher = () => caller.role === "teacher";
 
 export const key = {
   get: () => sessionStorage.getItem("tutortrace-key"),
@@ -61,6 +63,11 @@ export const getHtml = (route) => call(route, {}, READ_SECONDS, [reads.signal], 
 // This is for the routes that take a body and change nothing.
 export const ask = (route, body) => call(route, posting(body), READ_SECONDS, [reads.signal]);
 export const change = (route, body) => call(route, posting(body), CHANGE_SECONDS, []);
+export const remove = (route, query) => call(`${route}?${queryString(query)}`, { method: "DELETE" }, UPLOAD_SECONDS, []);
+export const sendFile = (file, query) => call(`imports?${queryString({ ...query, name: file.name })}`, { method: "POST", body: file }, UPLOAD_SECONDS, []);
+
+// Gives `value` in place of a refusal that has one of these codes.
+export const orIf = (codes, value) => (error) => (codes.includes(error.code) ? value : Promise.reject(error));
 
 // Returns what `work` gives for each value. A few calls run at once.
 export async function callForEach(values, work) {

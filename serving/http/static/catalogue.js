@@ -2,10 +2,10 @@
 
 import { callForEach, get, pages } from "./api.js";
 import { matcher, naturalOrder, shorten } from "./format.js";
-import { badge, box, h, link, small } from "./parts.js";
+import { badge, box, field, h, link, small } from "./parts.js";
 
 const MOST_SKILLS = 20_000, LABEL = 140, OPENING = 40;
-let items = new Map(), skills = new Map(), depths = new Map();
+let items = new Map(), skills = new Map(), depths = new Map(), severalCourses = false;
 
 export function forgetCatalogue() {
   items = new Map();
@@ -42,6 +42,7 @@ export async function loadSkills() {
   const { rows } = await pages("skills", "skills", {})(MOST_SKILLS);
   skills = new Map(withIds(rows).map((row) => [row.skill, { ...row, prerequisites: row.prerequisites?.map((skill) => skillId(skill, row.course)) }]));
   depths = new Map();
+  severalCourses = new Set(rows.map((row) => row.course)).size > 1;
   return skills;
 }
 
@@ -53,7 +54,17 @@ function depth(id) {
 
 export function skillName(id) {
   const { skill, course } = skillAndCourse(id), name = skills.get(id)?.name || skill;
-  return course ? `${name} (${course})` : name;
+  return course && severalCourses ? `${name} (${course})` : name;
+}
+
+// Skills are typed with semicolons between them, since a name may hold a comma.
+export const typedSkills = (text) => text.split(";").map((name) => name.trim()).filter(Boolean);
+export const skillChoices = () => h("datalist", { id: "skill-names" }, [...new Set([...skills.values()].map((row) => skillAndCourse(row.skill).skill))].map((value) => h("option", { value })));
+
+export function skillField(label, value, properties) {
+  const input = field(label, "skills", value, properties);
+  input.setAttribute("list", "skill-names");
+  return input;
 }
 
 export const knownItem = (id) => items.get(id) ?? { item_id: id };

@@ -1,8 +1,9 @@
-// A class at a glance: students by skills. A class is a search of ids, or a list of them.
+// A class at a glance: students by skills. A search or a pasted list can stand in for a class.
 
 import { go, remember } from "./address.js";
-import { ask, callForEach } from "./api.js";
+import { ask, callForEach, isTeacher } from "./api.js";
 import { inCourseOrder, loadSkills, skillAndCourse, skillMatches, skillName, withIds } from "./catalogue.js";
+import { className, classPicker, loadClasses } from "./classes.js";
 import { downloadCsv } from "./csv.js";
 import { count, plural } from "./format.js";
 import { heatmap } from "./heatmap.js";
@@ -23,9 +24,9 @@ async function withMastery(ids, skills, skillCount) {
   for (let start = 0; start < ids.length; start += size) {
     students.push(...(await ask("mastery/batch", { student_ids: ids.slice(start, start + size), skills: names, practised: skillCount > COLUMNS })).students);
   }
-  return students.map(({ student_id: id, skills: found }) => {
+  return students.map(({ student_id: id, name, skills: found }) => {
     const own = withIds(found).filter((s) => !skills || wanted.has(s.skill));
-    return { id, skills: own, bySkill: new Map(own.map((s) => [s.skill, s])) };
+    return { id, name, skills: own, bySkill: new Map(own.map((s) => [s.skill, s])) };
   });
 }
 
@@ -40,9 +41,9 @@ function ranked(students) {
 }
 
 function download(students, skills) {
-  const header = ["student_id", ...skills.flatMap((id) => ["status", "level", "mastery"].map((name) => `${skillName(id)}: ${name}`))];
+  const named = students.some((student) => student.name), header = ["student_id", ...(named ? ["name"] : []), ...skills.flatMap((id) => ["status", "level", "mastery"].map((name) => `${skillName(id)}: ${name}`))];
   const values = (s) => [STATUSES[s?.status ?? "unseen"].text, ...[s?.level, s?.mastery].map((share) => (s?.attempts ? Number(share.toFixed(3)) : null))];
-  downloadCsv("class.csv", [header, ...students.map((student) => [student.id, ...skills.flatMap((id) => values(student.bySkill.get(id)))])]);
+  downloadCsv("class.csv", [header, ...students.map((student) => [student.id, ...(named ? [student.name] : []), ...skills.flatMap((id) => values(student.bySkill.get(id)))])]);
 }
 
 function summary(students, [hardest]) {
@@ -71,12 +72,12 @@ async function roster(text) {
 }
 
 // `only` is one skill's id, and `skill` a search of their names.
-async function sheet({ search = "", ids, skill = "", only, sort = "help", order }) {
-  const [[next, remark], known] = await Promise.all([ids ? roster(ids) : studentPages(search), loadSkills()]);
+async function sheet({ class_id, search = "", ids, skill = "", only, sort = "help", order }) {
+  const [[next, remark], known] = await Promise.all([ids ? roster(ids) : studentPages(search, class_id), loadSkills()]);
   const wanted = only ? [only] : [...known.keys()].filter(skillMatches(skill)), filter = only || skill;
   const students = [], body = box("stack"), sorting = { sort, reversed: order === "reversed" };
   function draw(more) {
-    if (!students.length) return fill(body, empty(ids ? "No student of this list has answered." : search ? "No student's id matches this search." : noStudents()));
+    if (!students.length) return fill(body, empty(ids ? "No student of this list has answered." : search ? "No student matches this search." : noStudents()));
     const skills = ranked(students);
     if (!skills.length) return fill(body, empty(wanted.length > COLUMNS ? "These students have not begun any of these skills." : filter ? "No skill matches this filter." : noSkills()));
     const shown = skills.slice(0, COLUMNS).sort(inCourseOrder);
@@ -84,7 +85,7 @@ async function sheet({ search = "", ids, skill = "", only, sort = "help", order 
     fill(
       body,
       box("heading", h("h2", {}, summary(students, skills)), button("Download CSV", () => download(grid.ordered(), skills.toSorted(inCourseOrder)))),
-      more && notice(`These are the first ${count(students.length)} students by id, and the order and the download cover only them. Search for your class, or add more below.`),
+      more && notice(`These are the first ${count(students.length)} students by id, and the order and the download cover only them. Choose a class, or add more below.`),
       statusLegend(),
       grid.node,
       note("A figure is the student's level: a mean of their own marks in the skill, in which recent ones count most. The sign and colour follow from it."),
@@ -95,21 +96,23 @@ async function sheet({ search = "", ids, skill = "", only, sort = "help", order 
     students.push(...(await withMastery(rows.map((row) => row.student_id), filter ? wanted : null, wanted.length)));
     draw(more);
   });
-  return [remark, only && note(`Only the skill ${skillName(only)}. `, link("class", { search, ids }, "Show every skill")), card(null, body, addMore && box("more", addMore))];
+  return [remark, only && note(`Only the skill ${skillName(only)}. `, link("class", { class_id, search, ids }, "Show every skill")), card(null, body, addMore && box("more", addMore))];
 }
 
-export function classView(parameters) {
-  const { search, ids, skill, only } = parameters;
+export async function classView(parameters) {
+  const { search, ids, skill, only } = parameters, known = await loadClasses();
+  const class_id = parameters.class_id ?? (isTeacher() && !search ? known[0]?.class_id : undefined), row = known.find((each) => each.class_id === class_id);
+  const picker = classPicker(known, class_id, (chosen) => go("class", { class_id: chosen, skill, only }), !(isTeacher() && row) && "Every student");
   const list = h("textarea", { name: "ids", value: ids ?? "", rows: 5, ariaLabel: "Student ids", placeholder: "Student ids, one a line or with commas between", required: true });
   return [
-    heading("Class", "Who needs help, and with what. Bookmark the page to keep a class."),
+    heading(row ? className(row) : "Class", "Who needs help, and with what.", picker),
     form(
       "Show",
-      (values) => go("class", { ...values, ids: values.search ? null : ids, only: values.skill ? null : only }),
-      field("Students whose id has…", "search", search, { type: "search" }),
+      (values) => go("class", { ...values, class_id, ids: values.search ? null : ids, only: values.skill ? null : only }),
+      field("Students whose id or name has…", "search", search, { type: "search" }),
       field("Skills whose name has…", "skill", skill, { type: "search" }),
     ),
-    h("details", { open: Boolean(ids) }, h("summary", {}, "Or paste a class list"), form("Show the list", (values) => go("class", { ...values, skill, only }), list)),
-    panel(() => sheet(parameters), "Working out the class's mastery…"),
+    !isTeacher() && h("details", { open: Boolean(ids) }, h("summary", {}, "Or paste a class list"), form("Show the list", (values) => go("class", { ...values, skill, only }), list)),
+    panel(() => sheet({ ...parameters, class_id }), "Working out the class's mastery…"),
   ];
 }

@@ -8,14 +8,21 @@ import { badge, box, button, h, note } from "./parts.js";
 
 const right = (s) => `${percent(s.share_correct)} of ${plural(s.answers, "answer")} are marked right`;
 
+const otherKey = (s) => s.responses.some((option) => option.response === s.likely_key && option.share_correct <= 0.5);
+
+function drifted({ drift: { logits, recent_answers: answers, recent_share_correct: share, expected_share_correct: expected } }) {
+  const cause = logits > 0 ? "Check whether it or its key was edited." : "Check whether it was edited, or its answer got out.";
+  return `It has become ${logits > 0 ? "harder" : "easier"}: ${percent(share)} of its latest ${plural(answers, "answer")} are right, where ${percent(expected)} were expected. ${cause}`;
+}
+
 // The most serious comes first.
 export const FLAGS = {
   suspect_key: {
     text: "Suspect key",
     tone: "bad",
-    evidence: (s) => `Stronger students do worse on it than weaker ones (discrimination ${figure(s.discrimination, 2)}), and ${right(s)}. Check its answer key.`,
+    evidence: (s) => `${otherKey(s) ? `The ablest students choose “${s.likely_key}”, which is marked wrong,` : `Stronger students do worse on it than weaker ones (discrimination ${figure(s.discrimination, 2)}),`} and ${right(s)}. Check its answer key.`,
   },
-  drifted: { text: "Drifted", tone: "warn", evidence: (s) => `Its recent answers differ from its earlier ones, and ${right(s)} overall. Check whether it was edited, or its answer got out.` },
+  drifted: { text: "Drifted", tone: "warn", evidence: drifted },
   too_hard: { text: "Too hard", tone: "warn", evidence: (s) => `Only ${right(s)}. Check its answer key. If that is right, the item says little about who knows the skill.` },
   too_easy: { text: "Too easy", tone: "warn", evidence: (s) => `${right(s)}, so it says little about who knows the skill.` },
 };
@@ -57,14 +64,27 @@ function voidButton(item) {
   return ask(item, "Void answers", meaning, () => setVoid(item, true, mended.value ? new Date(mended.value) : undefined), true);
 }
 
+function regradeButton(item, { responses, likely_key: likely }) {
+  const ticks = responses.map(({ response }) => h("input", { type: "checkbox", value: response, checked: response === likely }));
+  const meaning = () => [
+    h("p", {}, "Answers with a ticked response will be right, and those with another wrong. Correct the key where the question is asked, too."),
+    ticks.map((tick, place) => h("label", { className: "tick" }, tick, `${tick.value} (${plural(responses[place].answers, "answer")})`)),
+  ];
+  async function run() {
+    const { changed } = await change("items/regrade", { item_id: item.item_id, keys: ticks.filter((tick) => tick.checked).map((tick) => tick.value) });
+    return `Regraded ${plural(changed, "answer")} to ${item.item_id}.`;
+  }
+  return ask(item, "Regrade", meaning, run);
+}
+
+export const retireButton = (item) => ask(item, "Retire", saying("It will no longer be recommended. Its answers still count, and you can reinstate it."), setActive(item, false), true);
 export const restoreButton = (item) => ask(item, "Restore answers", saying("The answers that were voided for the whole item will count again."), () => setVoid(item, false));
 
 export function itemActions(item, statistics, ...others) {
   return box(
     "actions",
-    isRetired(item)
-      ? ask(item, "Reinstate", saying("It can be recommended again."), setActive(item, true))
-      : ask(item, "Retire", saying("It will no longer be recommended. Its answers still count, and you can reinstate it."), setActive(item, false), true),
+    isRetired(item) ? ask(item, "Reinstate", saying("It can be recommended again."), setActive(item, true)) : retireButton(item),
+    statistics.responses.length > 1 && regradeButton(item, statistics),
     statistics.answers > 0 && voidButton(item),
     others,
   );

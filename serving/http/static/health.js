@@ -32,7 +32,8 @@ const withItems = (cells) => async (rows) => {
 };
 
 function flaggedTable(statistics, flag, more) {
-  const flagged = new Set(Object.keys(FLAGS).flatMap((name) => statistics.filter((s) => s.flags.includes(name))));
+  const strongest = statistics.toSorted(by("key_evidence", -1));
+  const flagged = new Set(Object.keys(FLAGS).flatMap((name) => strongest.filter((s) => s.flags.includes(name))));
   const none = flag ? [`No item has the flag “${FLAGS[flag].text}”. `, link("health", {}, "See every flag")] : "No item is flagged. A flag needs enough answers to be sure of.";
   return pagedTable(
     ["Item", "Evidence", "Actions"],
@@ -53,7 +54,7 @@ async function everyItemTable(statistics, { search, sort }) {
     slices([...shown.filter((s) => s.item_id === search), ...shown.filter((s) => s.item_id !== search)]),
     withItems((item, s) => [
       itemLabel(item), count(s.answers), percent(s.share_correct), difficulty(s), figure(s.discrimination, 2), seconds(s.median_elapsed_ms),
-      s.flags.map((name) => badge(FLAGS[name].text, FLAGS[name].tone)),
+      [s.flags.map((name) => badge(FLAGS[name].text, FLAGS[name].tone)), s.voided > 0 && badge(`${count(s.voided)} voided`)],
     ]),
     search ? "No item matches this search." : ["No item has been answered yet. ", addAnswers()],
     PAGE,
@@ -69,7 +70,7 @@ function everyItemCard(statistics, choices) {
   }
   const order = select("Order", [...ORDERS].map(([name, [text]]) => [name, text]), choices.sort, (sort) => choose({ sort }));
   const finder = form("Search", ({ search }) => choose({ search: search.trim() }), order, field("Text or id of an item", "search", choices.search, { type: "search" }));
-  return card("Every item", finder, note("Difficulty is in logits, and higher is harder. Discrimination is the correlation with the same students' other answers."), body);
+  return card("Every item", finder, note("Difficulty is in logits, and higher is harder. Discrimination is the correlation with what else is known of the students."), body);
 }
 
 // The service lists statistics by id only, so they are read once, and sorted and searched here.

@@ -15,7 +15,7 @@ function need(student, skills) {
 }
 
 function comparison(sort, direction, needs) {
-  if (sort === "student") return (a, b) => direction * naturalOrder(a.id, b.id);
+  if (sort === "student") return (a, b) => direction * naturalOrder(a.name ?? a.id, b.name ?? b.id);
   if (sort.startsWith(SKILL)) {
     // Students who have not started the skill come last in either direction.
     const rank = (student) => {
@@ -55,7 +55,7 @@ export function heatmap(students, shown, counted, sorting, onSort) {
     const { struggling, review } = needs.get(student);
     const counts = [["struggling", struggling], ["review", review]].filter(([, number]) => number);
     const badges = counts.map(([status, number]) => Object.assign(statusBadge(status, number), { title: `${STATUSES[status].text}: ${plural(number, "skill")}` }));
-    const name = h("th", { scope: "row" }, link("student", { id: student.id }, student.id));
+    const name = h("th", { scope: "row", title: student.id }, link("student", { id: student.id }, student.name ?? student.id));
     return [student, h("tr", {}, name, h("td", { className: "needs" }, badges), shown.map((skill) => cell(student, skill)))];
   }));
   const columns = [["student", "Student"], ["help", "Needs help"], ...shown.map((id) => [SKILL + id, skillName(id)])];

@@ -1,15 +1,16 @@
 // One item: what it is, how it has been answered, and the items most like it.
 
 import { go } from "./address.js";
-import { get } from "./api.js";
-import { isRetired, itemLabel, knownItem, loadItems, loadSkills, skillTags, skillsOf } from "./catalogue.js";
+import { change, get, orIf } from "./api.js";
+import { isRetired, itemLabel, knownItem, loadItems, loadSkills, skillChoices, skillField, skillTags, skillsOf, typedSkills } from "./catalogue.js";
+import { confirmChange } from "./dialog.js";
 import { difficulty, findings, itemActions, restoreButton, statisticsOf } from "./flags.js";
 import { count, figure, percent, seconds } from "./format.js";
 import { addItems } from "./guidance.js";
 import { items } from "./items.js";
 import { panel } from "./loading.js";
 import { lookUp } from "./lookup.js";
-import { badge, box, card, empty, facts, field, form, h, heading, link, meter, table } from "./parts.js";
+import { badge, box, button, card, empty, facts, field, form, h, heading, labelled, link, meter, note, table } from "./parts.js";
 
 function description(item) {
   const pairs = (features) => Object.entries(features).map(([name, value]) => `${name}: ${value}`).join(", ");
@@ -27,10 +28,23 @@ function description(item) {
   ];
 }
 
-const orIfUnknown = (value) => (error) => (error.code === "unknown_item" ? value : Promise.reject(error));
+const orIfUnknown = (value) => orIf(["unknown_item", "forbidden"], value);
+
+function retagButton(item) {
+  const input = skillField("Skills", item.skills?.join("; "));
+  const run = () => change("items", { items: [{ item_id: item.item_id, skills: typedSkills(input.value) }] }).then(() => "Saved.");
+  return button("Change skills", () => confirmChange({ title: "Change its skills", action: "Save", explain: () => [labelled("With ; between several", input), skillChoices()], run }));
+}
+
+function options({ responses, likely_key: likely }) {
+  const marks = (option) => [option.share_correct > 0.5 && badge("marked right", "good"), " ", option.response === likely && badge("likely key")];
+  const rows = responses.map((option) => [option.response, count(option.answers), figure(option.ability, 2), marks(option)]);
+  return rows.length > 0 && [table(["Response", "Chosen by", "Their ability", "Key"], rows), note("Ability is in logits above all who took the item.")];
+}
 
 async function answered(item) {
-  const s = await statisticsOf(item.item_id);
+  const s = await statisticsOf(item.item_id).catch(orIf(["forbidden"], null));
+  if (!s) return empty("This item is not your class's own, so only an admin can check or change it.");
   const figures = s.answers > 0 && facts([
     ["Answers", count(s.answers)],
     ["Right", percent(s.share_correct)],
@@ -38,7 +52,8 @@ async function answered(item) {
     ["Discrimination", figure(s.discrimination, 2)],
     ["Median time", seconds(s.median_elapsed_ms)],
   ]);
-  return [findings(s), figures || empty("No answers count for this item."), itemActions(item, s, restoreButton(item))];
+  const voided = s.voided > 0 && h("p", { className: "notice" }, `Voided answers: ${count(s.voided)}. They count nowhere.`);
+  return [findings(s), voided, figures || empty("No answers count for this item."), options(s), itemActions(item, s, s.voided > 0 && restoreButton(item), retagButton(item))];
 }
 
 async function nearest(id) {

@@ -1,9 +1,11 @@
 // Draws the view that the address names, or asks for a key.
 
 import { current } from "./address.js";
-import { KEY_PROBLEMS, cancelReads, explanation, get, key } from "./api.js";
+import { KEY_PROBLEMS, caller, cancelReads, explanation, get, isTeacher, key, orIf } from "./api.js";
+import { bank } from "./bank.js";
 import { forgetCatalogue } from "./catalogue.js";
 import { classView } from "./class.js";
+import { classes } from "./classes.js";
 import { health } from "./health.js";
 import { item } from "./item.js";
 import { items } from "./items.js";
@@ -15,14 +17,17 @@ import { quality } from "./quality.js";
 import { skills } from "./skills.js";
 import { student } from "./student.js";
 import { students } from "./students.js";
+import { tagging } from "./tagging.js";
+import { upload } from "./upload.js";
 
-// A view is given the address's parameters and a promise of the model registry, and returns its nodes.
-const VIEWS = { overview, class: classView, students, student, skills, items, item, health, models, report, quality };
+// A view is given the address's parameters, and returns its nodes. A role's first view is its front page.
+const TEACHERS_VIEWS = { class: classView, upload, tagging, students, student, skills, items, item, bank, health };
+const ADMINS_VIEWS = { overview, ...TEACHERS_VIEWS, classes, models, report, quality };
 const TABS = { student: "students", item: "items", report: "models" };
 const main = document.querySelector("main"), signOut = document.querySelector("#sign-out");
 let latest = 0;
 
-const unknown = () => heading("There is no such view", link("overview", {}, "Go to the overview"));
+const unknown = () => heading("There is no such view", link("", {}, "Go to the front page"));
 
 function show(...parts) {
   fill(main, parts);
@@ -35,32 +40,44 @@ function signIn(problem) {
   cancelReads();
   key.forget();
   document.querySelector("dialog")?.remove();
-  const input = field("Admin key", "key", "", { type: "password", required: true });
+  showTabs({});
+  const input = field("Key", "key", "", { type: "password", required: true });
   const submit = (values) => {
     key.set(values.key.trim());
     draw();
   };
-  const help = note("Make one with ", command("tutortrace keys create --role admin"));
-  show(heading("The console needs an admin key"), problem && failure(problem), card(null, form("Open", submit, input), help));
+  const help = note("Whoever runs this service makes one with ", command("tutortrace keys create --role teacher --class ID"), ", or with ", command("--role admin"));
+  show(heading("The console needs a teacher's or an admin's key"), problem && failure(problem), card(null, form("Open", submit, input), help));
   input.focus();
 }
 
-async function draw() {
-  const { view, parameters } = current(), name = view || "overview", turn = ++latest;
-  const focused = document.activeElement, wasInside = main.contains(focused);
+function showTabs(views, name) {
   for (const tab of document.querySelectorAll("nav a")) {
+    tab.hidden = !Object.hasOwn(views, tab.hash.slice(1));
     tab.ariaCurrent = tab.hash === `#${TABS[name] ?? name}` ? "page" : null;
+  }
+}
+
+async function draw() {
+  const { view, parameters } = current(), turn = ++latest;
+  const focused = document.activeElement, wasInside = main.contains(focused);
+  if (view === "key") {
+    // A link can carry a key, since a browser sends no part after the #.
+    key.set(parameters.value ?? "");
+    return location.replace("#");
   }
   cancelReads();
   forgetCatalogue();
   arrive(loading());
-  // This call makes every view ask for an admin key. Any other failure concerns only the views of models.
-  const registry = get("models");
-  await Promise.allSettled([registry]);
-  if (turn !== latest) return;
   let parts;
   try {
-    parts = await (Object.hasOwn(VIEWS, name) ? VIEWS[name] : unknown)(parameters, registry);
+    const { role } = await get("me").catch(orIf(["forbidden"], {}));
+    if (turn !== latest) return;
+    if (!["teacher", "admin"].includes(role)) return signIn("This is an app key or an ingest key.");
+    caller.role = role;
+    const views = isTeacher() ? TEACHERS_VIEWS : ADMINS_VIEWS, name = view || Object.keys(views)[0];
+    showTabs(views, name);
+    parts = await (Object.hasOwn(views, name) ? views[name] : unknown)(parameters);
   } catch (error) {
     parts = [heading("That did not work"), box("retry", failure(explanation(error)), button("Try again", draw))];
   }
@@ -71,7 +88,10 @@ async function draw() {
   if (wasInside) (same ?? main).focus({ preventScroll: true });
 }
 
-signOut.onclick = () => signIn(null);
+signOut.onclick = () => {
+  key.forget();
+  draw();
+};
 document.querySelector("#refresh").onclick = draw;
 document.querySelector("#skip").onclick = () => main.focus();
 addEventListener("keyrefused", (event) => signIn(KEY_PROBLEMS[event.detail]));

@@ -1,6 +1,6 @@
 // The model registry: promoting, rolling back, and each model's report.
 
-import { change, getHtml, queryString } from "./api.js";
+import { change, get, getHtml, queryString } from "./api.js";
 import { confirmChange } from "./dialog.js";
 import { count, figure, time } from "./format.js";
 import { train } from "./guidance.js";
@@ -32,8 +32,8 @@ function switchButton(action, title, route, serving, next, remark) {
 
 const rival = (name, metrics) => (metrics ? `${name}: ${figure(metrics.auc)}` : null);
 
-export async function models(_, registry) {
-  const { promoted, previous, pinned, models: all } = await registry;
+export async function models() {
+  const { promoted, previous, pinned, models: all } = await get("models");
   const serving = all.find((model) => model.promoted)?.metrics;
   const rows = all.toReversed().map(({ version, metrics, ...model }) => [
     box("actions", h("b", {}, `Version ${version}`), model.promoted && badge(pinned ? "serving, pinned" : "serving", "good")),
@@ -66,7 +66,7 @@ export async function models(_, registry) {
   ];
 }
 
-export async function report({ id }, registry) {
-  const version = id ?? (await registry).promoted, top = heading(`Report of ${modelName(version)}`, link("models", {}, "← Models"));
+export async function report({ id }) {
+  const version = id ?? (await get("models")).promoted, top = heading(`Report of ${modelName(version)}`, link("models", {}, "← Models"));
   return [top, version === BASELINE ? await warnings(version) : h("iframe", { sandbox: "", title: "Model report", srcdoc: await reportOf(version) })];
 }

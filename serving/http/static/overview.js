@@ -84,8 +84,8 @@ async function suspectsInUse() {
 }
 
 // Each check fails by itself, so that the others are still shown.
-async function summary(registry) {
-  const scoring = get("quality");
+async function summary() {
+  const registry = get("models"), scoring = get("quality");
   const checks = [["Serving", registry, serving], ["Last 30 days", scoring, accuracy], ["Training", scoring, training], ["Last answer", scoring, lastAnswer], ["Answer keys", suspectsInUse(), answerKeys]];
   const all = await Promise.all(checks.map(async ([name, reply, check]) => ({ name, ...(await reply.then(check).catch(failed)) })));
   const quality = await scoring.catch(() => null), problems = all.filter((check) => check.problem);
@@ -103,4 +103,4 @@ async function summary(registry) {
   ];
 }
 
-export const overview = (_, registry) => [heading("Overview"), panel(() => summary(registry), SCORING)];
+export const overview = () => [heading("Overview"), panel(summary, SCORING)];

@@ -69,6 +69,8 @@ export function table(header, rows) {
 export const field = (label, name, value, properties = {}) =>
   h("input", { name, value: value ?? "", placeholder: label, ariaLabel: label, autocomplete: "off", ...properties });
 
+export const labelled = (text, control) => h("label", { className: "labelled" }, h("span", {}, text), control);
+
 // `submit` is given the fields' values by name.
 export function form(action, submit, ...fields) {
   const onsubmit = (event) => {

@@ -7,7 +7,7 @@ import { count } from "./format.js";
 import { addSkills, noSkills } from "./guidance.js";
 import { itemList } from "./items.js";
 import { pagedTable, panel, slices } from "./loading.js";
-import { findStudent, noAnswers } from "./lookup.js";
+import { findStudent, nameOf, noAnswers } from "./lookup.js";
 import { box, card, empty, facts, field, form, h, heading, link, note } from "./parts.js";
 import { skillMap, skillNode } from "./skillmap.js";
 import { standing, statusLegend, urgency } from "./status.js";
@@ -81,11 +81,11 @@ export async function skills({ id, student: typed, search = "" }) {
   const mastery = last && new Map(withIds((await get("mastery", { student_id: student })).skills).map((s) => [s.skill, s]));
   const finder = form("Search", (values) => go("skills", { ...values, student }), field("Name of a skill", "search", search, { type: "search" }));
   const top = [
-    heading("Skills", last && ["Coloured for ", link("student", { id: student, skill: id }, student)], !id && finder),
+    heading("Skills", last && ["Coloured for ", link("student", { id: student, skill: id }, (await nameOf(student)) ?? student)], !id && finder),
     remark,
     student && !last && noAnswers(student, "the map is not coloured"),
   ];
-  if (!links.size && !id) return [top, card(null, empty(noSkills()), empty(addSkills()))];
+  if (!links.size && !id) return [top, card(null, empty(noSkills()), addSkills() && empty(addSkills()))];
   const course = { links, student, mastery };
   return [top, id ? skillCards(id, course) : [!search && mapCard(course), await listCard(course, search)]];
 }

@@ -7,7 +7,7 @@ import * as charts from "./charts.js";
 import { count, percent, plural, seconds, time, words } from "./format.js";
 import { addItems, noSkills } from "./guidance.js";
 import { pagedTable, panel, slices } from "./loading.js";
-import { findStudent, noAnswers } from "./lookup.js";
+import { findStudent, nameOf, noAnswers } from "./lookup.js";
 import { badge, box, button, card, empty, field, form, h, heading, link, meter, note, notice, select, table, when } from "./parts.js";
 import { STATUSES, standing, statusBadge, urgency, withStatus } from "./status.js";
 import { students } from "./students.js";
@@ -122,6 +122,7 @@ async function skillCards(id, skills, wanted) {
 export async function student({ id: typed, skill, strategy = "learn", order }) {
   if (!typed) return students({});
   const [[id, last, remark]] = await Promise.all([findStudent(typed), loadSkills()]);
+  const name = await nameOf(id);
   const mastery = panel(async () => {
     const skills = withIds((await get("mastery", { student_id: id })).skills).sort((a, b) => urgency(a.status) - urgency(b.status) || a.level - b.level);
     const counts = Object.entries(STATUSES).map(([status, { text }]) => [status, text, withStatus(skills, status).length]).filter(([, , number]) => number);
@@ -129,7 +130,7 @@ export async function student({ id: typed, skill, strategy = "learn", order }) {
   });
   const finder = form("Show", (values) => go("student", values), field("Student id", "id", id, { required: true }));
   return [
-    heading(id, last?.timestamp && ["Last answered ", when(last.timestamp)], finder),
+    heading(name ?? id, [name && `${id}. `, last?.timestamp && ["Last answered ", when(last.timestamp)]], finder),
     remark,
     !last && noAnswers(id, "these are the figures of any newcomer"),
     mastery,

@@ -95,13 +95,11 @@ def on_items(connection: sa.Connection, since: tuple[int, int] | None = None) ->
     return sql.execute(connection, f"{query} WHERE shard = ? AND version > ?", since)
 
 
-def counts(connection: sa.Connection, item_ids: Sequence[str]) -> dict[str, tuple[int, int]]:
-    """Returns the answers and the right answers of the items that have any."""
-    query = sa.select(*item_evidence.c["item_id", "answers", "rights"])
+def counts(connection: sa.Connection, item_ids: Sequence[str]) -> dict[str, Sequence[int]]:
+    """Returns the answers, the right answers and the voided answers of the items that have any."""
+    query = sa.select(*item_evidence.c["item_id", "answers", "rights", "voided"])
     return {
-        item_id: (count, rights)
+        item_id: numbers
         for chunk in sql.in_chunks(item_ids)
-        for item_id, count, rights in connection.execute(
-            query.where(item_evidence.c.item_id.in_(chunk))
-        )
+        for item_id, *numbers in connection.execute(query.where(item_evidence.c.item_id.in_(chunk)))
     }

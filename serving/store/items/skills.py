@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 import sqlalchemy as sa
 
-from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.errors import ConflictError, TutorTraceError
 from tutortrace.schemas.records import SkillId
 from tutortrace.schemas.tables import state
 from tutortrace.schemas.tutoring import Skill
@@ -42,9 +42,7 @@ def merged(stored: Mapping[SkillId, Skill], updates: Sequence[Skill]) -> dict[Sk
 
 
 def update(connection: sa.Connection, updates: Sequence[Skill]) -> None:
-    # This is also a lock, without which two writers could each add half of a cycle.
-    raised = state.update().values(last_revision=state.c.last_revision + 1)
-    revision = connection.scalar(raised.returning(state.c.last_revision))
+    revision = _raise_revision(connection)
     graph = merged({skill.id: skill for skill in changed_since(connection, 0)}, updates)
     rows = [
         {
@@ -62,6 +60,24 @@ def update(connection: sa.Connection, updates: Sequence[Skill]) -> None:
         connection.execute(
             insert.on_conflict_do_update(index_elements=["course", "skill"], set_=values), rows
         )
+
+
+def remove(connection: sa.Connection, skill: SkillId) -> None:
+    _raise_revision(connection)
+    for other in changed_since(connection, 0):
+        if other.id.course == skill.course and skill.name in (other.prerequisites or ()):
+            raise ConflictError(f"The skill {other.skill!r} needs it.", code="skill_in_use")
+    connection.execute(skills.delete().filter_by(course=skill.course, skill=skill.name))
+
+
+def count(connection: sa.Connection) -> int:
+    return int(sql.execute(connection, "SELECT count(*) FROM skills")[0][0])
+
+
+def _raise_revision(connection: sa.Connection) -> int:
+    """This is also a lock, without which two writers could each add half of a cycle."""
+    raised = state.update().values(last_revision=state.c.last_revision + 1)
+    return int(connection.execute(raised.returning(state.c.last_revision)).scalar_one())
 
 
 def _cycle_message(cycle: list[SkillId]) -> str:

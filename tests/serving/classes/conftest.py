@@ -30,7 +30,7 @@ class School:
                     "item_id": f"{stem}{n}",
                     "course": course,
                     "skills": [f"{stem} skill"] if n < 2 else None,
-                    "text": f"Add the fractions in {stem}" if n else "The same words",
+                    "text": f"Add the fractions in {stem}" if n % 2 else "The same words",
                 }
                 for stem, course in self.items.items()
                 for n in range(4)

@@ -8,6 +8,7 @@ from tests.serving.classes.conftest import OURS, SECRET, THEIRS, School
 from tests.support.api import T0, Api, answer
 
 STRATEGIES = "target", "learn", "review", "placement"
+BANK_LISTS = "suggestions", "groups", "duplicates"
 
 
 def calls(student, item, class_id):
@@ -42,6 +43,9 @@ def calls(student, item, class_id):
         "GET /v1/items/statistics": [{}, {"item_id": item}, {"course": course}],
         "POST /v1/items": [{"items": [{"item_id": item, "active": True}]}],
         "POST /v1/items/void": [{"item_id": item, "void": False}],
+        "POST /v1/items/regrade": [{"item_id": item, "keys": ["a"]}],
+        "POST /v1/items/match": [{"text": "Add the fractions", "k": 99, "course": course}],
+        **{f"GET /v1/items/{name}": [{}, {"course": course}] for name in BANK_LISTS},
         "GET /v1/students": [{}, {"search": student}, {"class_id": class_id}],
         "GET /v1/classes": [{}],
         "GET /v1/imports": [{}, {"class_id": class_id}],
@@ -53,7 +57,13 @@ def calls(student, item, class_id):
 # No bound key may call these, whatever it names.
 ADMINS = {
     *("GET /v1/quality", "POST /v1/skills", "POST /v1/students/merge", "DELETE /v1/students"),
-    *("POST /v1/classes", "DELETE /v1/classes", "GET /v1/models", "POST /v1/models/rollback"),
+    *(
+        "DELETE /v1/skills",
+        "POST /v1/classes",
+        "DELETE /v1/classes",
+        "GET /v1/models",
+        "POST /v1/models/rollback",
+    ),
     *("GET /v1/models/{version}/report", "POST /v1/models/{version}/promote"),
 }
 
@@ -104,7 +114,7 @@ def test_a_bound_key_learns_nothing_of_another_class(school, role):
         own = replies(api, *about)
         assert [row for row in own if SECRET in row[2].lower() or row[1] >= 500] == []
     served = {route for route, status, _ in own if status == 200}
-    assert len(served) >= {"teacher": 19, "app": 16, "ingest": 1}[role]
+    assert len(served) >= {"teacher": 23, "app": 17, "ingest": 1}[role]
 
     foreign = replies(api, "secret-eve", "shared0", SECRET)
     unknown = replies(api, "nobody", "shared0", "nothing")

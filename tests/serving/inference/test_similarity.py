@@ -4,11 +4,12 @@ import pytest
 from tests.support.api import Api
 from tutortrace.schemas.records import Item
 from tutortrace.serving.catalogue import Catalogue
-from tutortrace.serving.inference.similarity import VectorIndex
+from tutortrace.serving.inference.similarity import SimilarityIndex, VectorIndex
 
 
 def index_of(vectors, order):
-    index = VectorIndex(lambda items: np.array([vectors[item.item_id] for item in items]))
+    encoded = VectorIndex(lambda items: np.array([vectors[item.item_id] for item in items]))
+    index = SimilarityIndex(encoded, text_share=0)
     return index.updated(Catalogue().with_items(Item(item_id=item_id) for item_id in order))
 
 
@@ -19,7 +20,7 @@ def test_neighbours_do_not_depend_on_the_order_of_the_rows(k):
     kinds /= np.linalg.norm(kinds, axis=1, keepdims=True)
     vectors = {f"q{n:03}": kinds[n % 5] for n in range(103)}
     first = index_of(vectors, vectors)
-    ranked = sorted((-first.score("q000", other), other) for other in list(vectors)[1:])
+    ranked = sorted((-first.scores([("q000", other)])[0], other) for other in list(vectors)[1:])
     for _ in range(5):
         shuffled = index_of(vectors, random.permutation(list(vectors)).tolist())
         assert shuffled.nearest("q000", k, None) == [(q, -score) for score, q in ranked[:k]]

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
-from tests.support.api import T0, answer
+from tests.support.api import T0, Api, answer
 from tests.support.ledger import assert_consistent
 from tutortrace.schemas import limits
+from tutortrace.serving.features import estimates
 from tutortrace.serving.store.answers import voiding
+from tutortrace.serving.tutoring import item_statistics as health
 
 
 def test_statistics_flag_what_is_wrong_and_nothing_else(api, monkeypatch):
@@ -29,6 +31,10 @@ def test_statistics_flag_what_is_wrong_and_nothing_else(api, monkeypatch):
         "hard": ["too_hard"],
         "leaked": ["drifted"],
     }
+    drift = found["leaked"]["drift"]
+    assert (
+        drift["logits"] < -1.5 and drift["recent_share_correct"] > drift["expected_share_correct"]
+    )
     harder, easier, blank = found["plain-0"], found["plain-11"], found["unanswered"]
     assert harder["difficulty"] - easier["difficulty"] == pytest.approx(2.2, abs=0.6)
     assert harder["share_correct"] == pytest.approx(
@@ -92,3 +98,55 @@ def test_one_bad_amendment_blocks_no_other(api):
     (bobs,) = api.history("bob")
     assert (bobs["correct"], bobs["score"], api.history("ada")) == (False, 0.2, [])
     assert_consistent(api.service)
+
+
+def test_a_wrong_key_is_named_by_its_options_and_regraded(store):
+    """One quiz, so that only the students' other marks say who is able."""
+    random, answers = np.random.default_rng(0), []
+    for student, ability in enumerate(random.normal(0.5, 1.3, 120)):
+        for item in range(12):
+            chosen = "a" if random.logistic() < ability else str(random.choice(list("bcd")))
+            fields = {"response": chosen, "group_id": "quiz", "timestamp": T0}
+            answers.append(answer(f"s{student}", f"q{item}", chosen == "ab"[item == 3], **fields))
+    with Api(store) as api:
+        api.record(*answers)
+        found = {item.item_id: item for item in api.typed.item_statistics()}
+        assert [name for name, item in found.items() if "suspect_key" in item.flags] == ["q3"]
+        assert {item.likely_key for item in found.values()} == {"a"}
+        popular, *others = found["q3"].responses
+        assert (popular.response, popular.share_correct) == ("a", 0)
+        assert popular.ability > 0 > max(other.ability for other in others)
+        assert sum(option.answers for option in found["q3"].responses) == 120
+        assert store.run("items", "statistics", "--flagged").out.splitlines()[1].startswith("q3")
+        assert "no answer" in store.refusal("items", "regrade", "q3", "--key", "A")
+        marked_right = round(120 * found["q3"].share_correct)
+        assert api.typed.regrade("q3", ["a"]) == popular.answers + marked_right
+        assert api.typed.regrade("q3", ["a"]) == 0 and api.typed.void_item("q4") == 120
+        mended, voided = (next(api.typed.item_statistics(item_id=i)) for i in ("q3", "q4"))
+        assert (mended.flags, mended.voided, voided.answers, voided.voided) == ([], 0, 0, 120)
+        assert_consistent(api.service)
+
+
+def sample_rows(correct, levels, shares):
+    stored = np.zeros((len(correct), estimates.WIDTH), estimates.unpack([]).dtype)
+    stored[:, estimates.LOGIT], stored[:, estimates.ATTEMPT] = levels * estimates.SCALE, 1
+    columns = correct, estimates.pack(stored), (100 * shares).round() + correct
+    return [
+        (c, None, packed, 101, rights, None) for c, packed, rights in zip(*columns, strict=True)
+    ]
+
+
+def is_suspect(rows):
+    counts, sample = health.Counts(len(rows)), health.ItemSample.of(rows)
+    return "suspect_key" in health.statistics("q", counts, health.Difficulty(0, 0, 0), sample).flags
+
+
+def test_chance_alone_makes_no_key_suspect():
+    random, flagged = np.random.default_rng(0), 0
+    for _ in range(200):  # adaptive practice: students of one level, with equal shares right
+        levels, shares = random.normal(0.8, 0.1, 80), random.binomial(100, 0.7, 80) / 100
+        flagged += is_suspect(sample_rows(random.logistic(size=80) < levels, levels, shares))
+    assert flagged <= 2
+    levels = np.linspace(2, -1, 106)  # the one wrong answer is the best student's
+    assert not is_suspect(sample_rows(np.arange(106) > 0, levels, 0.6 + levels / 10))
+    assert is_suspect(sample_rows(random.logistic(size=106) > levels, levels, 0.6 + levels / 10))

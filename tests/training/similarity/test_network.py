@@ -5,7 +5,6 @@ from torch.nn import functional
 
 from tests.support.concepts import learn_concepts
 from tutortrace.schemas.records import Item
-from tutortrace.serving.features.content import SPARE_WORDS
 from tutortrace.serving.inference.session import OnnxSession
 from tutortrace.training.similarity.network import ItemEncoder, PaperVote, ResidualVote
 
@@ -21,11 +20,10 @@ def test_the_graph_equals_torch(bundle, form):
     torch.manual_seed(0)
     random, lexicon = np.random.default_rng(0), bundle.lexicon
     items = [*bundle.items().values(), Item(item_id="bare"), Item(item_id="new", text="Unheard of")]
-    words = cooccurrence = None
+    cooccurrence = None
     if form == "residual":
-        words = random.normal(size=(1 + len(lexicon.words) + SPARE_WORDS, 9)).astype(np.float32)
         cooccurrence = random.normal(size=(1 + len(lexicon.items), 5)).astype(np.float32)
-    encoder, inputs = ItemEncoder(lexicon, 7, words, cooccurrence), lexicon.encode(items)
+    encoder, inputs = ItemEncoder(lexicon, 7, cooccurrence), lexicon.encode(items)
     with torch.no_grad():
         expected = encoder({name: torch.from_numpy(x) for name, x in inputs.items()}).numpy()
     np.testing.assert_allclose(OnnxSession(encoder.export()).run(inputs), expected, atol=1e-5)

@@ -77,7 +77,7 @@ class ReportData:
             scored={LIVE: live, BOOSTING: boosting.score(split.test, catalogue)}
             | Baselines.fit(split.training, stats).score(split.test, catalogue),
             similarity=similarity.score(split.test, stats, catalogue),
-            shares=similarity.model.encoder.shares,
+            shares=similarity.model.shares,
             item_map=_item_map(stats.items, similarity),
         )
 

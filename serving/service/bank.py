@@ -1,0 +1,92 @@
+"""What an item bank can tell its author with no answers and no training."""
+
+import heapq
+
+import numpy as np
+
+from tutortrace.schemas import bank as api
+from tutortrace.schemas import limits
+from tutortrace.serving.catalogue import NO_ROWS, Catalogue
+from tutortrace.serving.inference.similarity import SimilarityIndex
+from tutortrace.serving.service.part import ScopedPart
+from tutortrace.serving.tutoring import bank
+
+
+class BankService(ScopedPart):
+    def match(self, request: api.MatchRequest) -> api.Matches:
+        view = self.scope.view()
+        catalogue, index = view.catalogue, view.predictor.similarity()
+        among = catalogue.among(None, None, request.course)
+        voters = index.match(request.text, bank.VOTERS, among & (catalogue.skill_counts > 0))
+        return api.Matches(
+            items=[
+                api.MatchedItem(item_id=item_id, score=score)
+                for item_id, score in index.match(request.text, request.k, among)
+            ],
+            skills=bank.voted_skills(catalogue, voters),
+        )
+
+    def suggestions(self, limit: int, cursor: str | None, course: str | None) -> api.SuggestionPage:
+        """A page of a large bank ends early, with a cursor."""
+        catalogue, index, own = self._bank(course)
+        tagged = catalogue.active & (catalogue.skill_counts > 0)
+        limit = min(limit, max(1, limits.COMPARISONS // max(1, int(tagged.sum()))))
+        item_ids = _following(catalogue, own & ~tagged, cursor, limit + 1)
+        page = api.SuggestionPage(items=[], next_cursor=_next_cursor(item_ids, limit))
+        for item in map(catalogue.__getitem__, item_ids[:limit]):
+            # Other courses lend their skills' names only while this one has none.
+            among = tagged & _in_course(catalogue, item.course)
+            among, voters = among if among.any() else tagged, []
+            if item.text:
+                voters = index.match(item.text, bank.VOTERS, among)
+            if not voters and index.knows(item.item_id):
+                voters = index.nearest(item.item_id, bank.VOTERS, among)
+            skills = bank.voted_skills(catalogue, voters)
+            page.items.append(api.Suggestion(item_id=item.item_id, skills=skills))
+        return page
+
+    def groups(self, cursor: str | None, course: str | None) -> api.GroupPage:
+        """Groups the next items that have text and no skills."""
+        catalogue, index, own = self._bank(course)
+        own = own & (catalogue.skill_counts == 0) & index.texts.has_text[: len(own)]
+        item_ids = _following(catalogue, own, cursor, limits.GROUPED + 1)
+        rows = catalogue.rows.find(item_ids[: limits.GROUPED])
+        found = bank.alike_groups(index.texts, rows) if item_ids else ()
+        return api.GroupPage(
+            groups=[api.ItemGroup(item_ids=catalogue.ids(group)) for group in found],
+            next_cursor=_next_cursor(item_ids, limits.GROUPED),
+        )
+
+    def duplicates(self, limit: int, cursor: str | None, course: str | None) -> api.GroupPage:
+        """The groups are in the order of their first ids."""
+        catalogue, index, own = self._bank(course)
+        rows = np.flatnonzero(own & index.texts.has_text[: len(own)])
+        groups = (sorted(catalogue.ids(g)) for g in bank.duplicate_groups(index.texts, rows))
+        found = heapq.nsmallest(limit + 1, (ids for ids in groups if ids[0] > (cursor or "")))
+        return api.GroupPage(
+            groups=[api.ItemGroup(item_ids=item_ids) for item_ids in found[:limit]],
+            next_cursor=_next_cursor([item_ids[0] for item_ids in found], limit),
+        )
+
+    def _bank(self, course: str | None) -> tuple[Catalogue, SimilarityIndex, np.ndarray]:
+        """The last marks the active items that the key may change."""
+        view = self.scope.view()
+        among, own = view.catalogue.among(None, None, course), self.scope.editable(view.catalogue)
+        return view.catalogue, view.predictor.similarity(), among if own is None else among & own
+
+
+def _in_course(catalogue: Catalogue, course: str | None) -> np.ndarray:
+    if course:
+        return catalogue.among(None, None, course)
+    return ~catalogue.mask(np.concatenate([NO_ROWS, *catalogue.courses.values()]))
+
+
+def _following(
+    catalogue: Catalogue, among: np.ndarray, cursor: str | None, count: int
+) -> list[str]:
+    item_ids = catalogue.ids(np.flatnonzero(among))
+    return heapq.nsmallest(count, (item_id for item_id in item_ids if item_id > (cursor or "")))
+
+
+def _next_cursor(item_ids: list[str], limit: int) -> str | None:
+    return item_ids[limit - 1] if len(item_ids) > limit else None

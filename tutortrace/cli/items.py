@@ -1,0 +1,157 @@
+"""Commands for the author of an item bank."""
+
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from tutortrace.cli.options import all_pages, id_argument, id_option, open_service
+from tutortrace.cli.output import Json, result, table
+from tutortrace.schemas import limits
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+    from tutortrace.schemas.bank import SuggestedSkill
+
+app = typer.Typer(no_args_is_help=True, help="Tag, compare and check items, and mend a wrong key.")
+
+Body = TypeVar("Body", bound="BaseModel")
+Course = Annotated[str | None, id_option("--course", "Only its items.", "NAME")]
+Count = Annotated[int, typer.Option("-k", min=1, max=limits.NEIGHBOURS, help="Items to show.")]
+Before = Annotated[str | None, typer.Option(metavar="TIME", help="Only earlier answers; ISO 8601.")]
+
+
+def _request(model: type[Body], **fields: Any) -> Body:
+    from pydantic import ValidationError
+
+    from tutortrace.schemas.errors import TutorTraceError, explain
+
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise TutorTraceError(f"{explain(error)}.") from None
+
+
+def _listed(skills: "list[SuggestedSkill]") -> str:
+    return ", ".join(f"{each.skill} ({each.score:.0%})" for each in skills) or "-"
+
+
+@app.command()
+def similar(
+    item: Annotated[str, id_argument()], k: Count = 10, course: Course = None, as_json: Json = False
+) -> None:
+    """Show the items most like one."""
+    found = open_service().predictions.similar(item, k, course=course)
+    rows = [[other.item_id, other.score] for other in found.items]
+    result(as_json, found.model_dump(), table(["item", "score"], rows))
+
+
+@app.command()
+def match(text: str, k: Count = 10, course: Course = None, as_json: Json = False) -> None:
+    """Show the items and skills that fit a draft's text. Nothing is stored."""
+    from tutortrace.schemas.bank import MatchRequest
+
+    found = open_service().bank.match(_request(MatchRequest, text=text, k=k, course=course))
+    items = table(["item", "score"], [[other.item_id, other.score] for other in found.items])
+    result(as_json, found.model_dump(), f"{items}\nSkills: {_listed(found.skills)}")
+
+
+@app.command()
+def suggestions(
+    accept: Annotated[
+        float | None,
+        typer.Option(min=0, max=1, metavar="SCORE", help="Store first suggestions this sure."),
+    ] = None,
+    course: Course = None,
+    as_json: Json = False,
+) -> None:
+    """Suggest skills for the items that have none, the surest first."""
+    from tutortrace.schemas.records import Item
+
+    service = open_service()
+    pages = all_pages(lambda at: service.bank.suggestions(limits.SUGGESTIONS_PAGE, at, course))
+    found = [item for page in pages for item in page.items]
+    found.sort(key=lambda item: -item.skills[0].score if item.skills else 0)
+    sure = [i for i in found if accept is not None and i.skills and i.skills[0].score >= accept]
+    service.imports.store_items([Item(item_id=i.item_id, skills=[i.skills[0].skill]) for i in sure])
+    text = table(["item", "skills"], [[item.item_id, _listed(item.skills)] for item in found])
+    text += "" if accept is None else f"\nTagged {len(sure):,} items."
+    result(as_json, {"items": [item.model_dump() for item in found], "accepted": len(sure)}, text)
+
+
+def _show_groups(pages: list[Any], as_json: bool) -> None:
+    found = [group for page in pages for group in page.groups]
+    text = "\n".join(", ".join(group.item_ids) for group in found) or "There are none."
+    result(as_json, {"groups": [group.model_dump() for group in found]}, text)
+
+
+@app.command()
+def groups(course: Course = None, as_json: Json = False) -> None:
+    """Show groups of like items that have no skills, a line each."""
+    bank = open_service().bank
+    _show_groups(all_pages(lambda cursor: bank.groups(cursor, course)), as_json)
+
+
+@app.command()
+def duplicates(course: Course = None, as_json: Json = False) -> None:
+    """Show the items whose texts differ only in markup, case and spacing, a line each."""
+    bank = open_service().bank
+    _show_groups(all_pages(lambda cursor: bank.duplicates(limits.PAGE, cursor, course)), as_json)
+
+
+@app.command()
+def remove_skill(skill: Annotated[str, id_argument("SKILL")], course: Course = None) -> None:
+    """Remove a skill that no item has and no other skill needs."""
+    open_service().skills.remove(skill, course)
+    print("Removed.")
+
+
+@app.command()
+def statistics(
+    item: Annotated[str | None, typer.Option(metavar="ID", help="Only this one.")] = None,
+    flagged: Annotated[bool, typer.Option("--flagged", help="Only items with a flag.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show each item's difficulty, discrimination, time and flags."""
+    items = open_service().items
+    pages = all_pages(lambda cursor: items.statistics(limits.STATISTICS_PAGE, cursor, item))
+    found = [each for page in pages for each in page.items if each.flags or not flagged]
+    if flagged:
+        found.sort(key=lambda each: -each.key_evidence if "suspect_key" in each.flags else 0)
+    header = ["item", "answers", "right", "difficulty", "error", "discrimination", "ms", "flags"]
+    rows = [
+        [*list(dict(each).values())[:7], " ".join(each.flags), each.likely_key, each.voided]
+        for each in found
+    ]
+    text = table([*header, "likely key", "voided"], rows)
+    result(as_json, {"items": [each.model_dump() for each in found]}, text)
+
+
+@app.command()
+def regrade(
+    item: Annotated[str, id_argument()],
+    key: Annotated[list[str], typer.Option(metavar="RESPONSE", help="Repeat it for more.")],
+    before: Before = None,
+    as_json: Json = False,
+) -> None:
+    """Mark an item's answers again, by the option that each chose."""
+    from tutortrace.schemas.tutoring import Regrade
+
+    done = open_service().answers.regrade(_request(Regrade, item_id=item, keys=key, before=before))
+    result(as_json, done.model_dump(), f"Changed {done.changed:,} answers.")
+
+
+@app.command()
+def void(
+    item: Annotated[str, typer.Argument(metavar="ID")],
+    before: Before = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Bring the answers back.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Leave an item's answers out of every history and model. The item stays active."""
+    from tutortrace.schemas.tutoring import ItemVoid
+
+    request = _request(ItemVoid, item_id=item, before=before, void=not undo)
+    changed = open_service().answers.void_item(request).changed
+    text = f"{'Brought back' if undo else 'Voided'} {changed:,} answers."
+    result(as_json, {"changed": changed}, text)
