@@ -12,7 +12,7 @@ from tutortrace.serving.inference.similarity import TAGS_SHARE
 
 # What each part is worth if all are equally well confirmed. What an author wrote is more precise
 # than what students did, since items also come together for reasons other than their content.
-PRIOR_WEIGHTS = {"text": 4.0, "cooccurrence": 1.0, "learned": 0.3}
+PRIOR_WEIGHTS = {"text": 4.0, "cooccurrence": 1.0, "learned": 0.05}
 MIN_SHARE = 1e-3  # an item that has only an unconfirmed part can still be compared by it
 NEAREST, MAX_ITEMS = 5, 1500
 STANDARD_ERRORS = 3.0

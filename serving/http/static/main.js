@@ -61,8 +61,8 @@ function showTabs(views, name) {
 async function draw() {
   const { view, parameters } = current(), turn = ++latest;
   const focused = document.activeElement, wasInside = main.contains(focused);
-  if (view === "key") {
-    // A link can carry a key, since a browser sends no part after the #.
+  // The demo's link carries a key. Elsewhere, such a link could have a teacher upload into another's class.
+  if (view === "key" && location.hostname === "127.0.0.1") {
     key.set(parameters.value ?? "");
     return location.replace("#");
   }

@@ -38,7 +38,7 @@ def console(browser, server):
         server.http.post(f"/v1/models/{version}/promote").raise_for_status()
     with console_at(browser, server.url) as opened:
         opened.open("models")
-        opened.submit("Admin key", server.key)
+        opened.submit("Key", server.key)
         expect(opened.main).to_contain_text("Version 3")
         yield opened
 
@@ -54,13 +54,13 @@ def hold(console, route):
     return held
 
 
-def test_only_an_admin_key_opens_it(console, server):
+def test_only_an_admins_or_a_teachers_key_opens_it(console, server):
     console.page.get_by_role("button", name="Forget key").click()
-    console.submit("Admin key", "guess")
+    console.submit("Key", "guess")
     expect(console.main).to_contain_text("unknown or revoked")
-    console.submit("Admin key", server.site.key("app"))
+    console.submit("Key", server.site.key("app"))
     expect(console.main).to_contain_text("This is an app key")
-    console.submit("Admin key", f" {server.key} ")
+    console.submit("Key", f" {server.key} ")
     expect(console.main).to_contain_text("Version 3")
 
 
