@@ -7,20 +7,33 @@ COPY . .
 ENV PIP_NO_CACHE_DIR=1
 RUN python3 -m venv /opt/tutortrace \
     && /opt/tutortrace/bin/pip install -c constraints.txt '.[postgres]'
+# Compiled here and for any processor, the kernels spare each new container a minute. Each install
+# gives the sources new times, and so needs its own.
+ENV NUMBA_CPU_NAME=generic NUMBA_CACHE_DIR=/opt/tutortrace/kernels \
+    COMPILE="from tutortrace.serving.worker import warm_kernels; warm_kernels()"
+
+FROM source AS cpu-packages
+RUN /opt/tutortrace/bin/python -P -c "$COMPILE"
 
 FROM source AS gpu-packages
-RUN /opt/tutortrace/bin/pip install -c constraints.txt '.[postgres,cuda]'
+RUN /opt/tutortrace/bin/pip install -c constraints.txt '.[postgres,cuda]' \
+    && /opt/tutortrace/bin/python -P -c "$COMPILE"
 
 FROM source AS train-packages
-RUN /opt/tutortrace/bin/pip install -c constraints.txt '.[postgres,train]'
+RUN /opt/tutortrace/bin/pip install -c constraints.txt '.[postgres,train]' \
+    && /opt/tutortrace/bin/python -P -c "$COMPILE"
 
 FROM ${BASE_IMAGE} AS runtime
+# `db restore` needs PostgreSQL's tools.
+RUN apt-get update && apt-get install -y --no-install-recommends postgresql-client \
+    && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --create-home --home-dir /data tutortrace
-ENV PATH=/opt/tutortrace/bin:$PATH TUTORTRACE_HOME=/data
+ENV PATH=/opt/tutortrace/bin:$PATH TUTORTRACE_HOME=/data NUMBA_CPU_NAME=generic NUMBA_CACHE_DIR=/tmp/kernels
 USER 10001
 WORKDIR /data
 VOLUME /data
-ENTRYPOINT ["tutortrace"]
+# numba reads only a cache that it may also write.
+ENTRYPOINT ["sh", "-c", "cp -r /opt/tutortrace/kernels /tmp; exec tutortrace \"$@\"", "tutortrace"]
 
 FROM runtime AS train
 COPY --from=train-packages /opt/tutortrace /opt/tutortrace
@@ -38,5 +51,5 @@ COPY --from=gpu-packages /opt/tutortrace /opt/tutortrace
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility TUTORTRACE_DEVICE=cuda
 
 FROM server AS cpu
-COPY --from=source /opt/tutortrace /opt/tutortrace
+COPY --from=cpu-packages /opt/tutortrace /opt/tutortrace
 ENV TUTORTRACE_DEVICE=cpu

@@ -56,7 +56,7 @@ def by_time(name: str, seed: int, folder: Path) -> None:
     files = [str(past), str(data / "future.csv.gz")]
     duckdb.read_csv(files, all_varchar=True).write_csv(str(whole))
     ((last,),) = duckdb.read_csv(str(past), all_varchar=True).max("timestamp").fetchall()
-    for label, which in (("TutorTrace", model), ("the live model alone", "baseline")):
+    for label, which in (("TutorTrace", model), ("the baseline", "baseline")):
         found = _command(folder, "evaluate", whole, *items, "--model", which, "--after", last)
         detail = (
             f"ECE {found['ece']:.4f}, log loss {found['log_loss']:.4f}; {found['count']:,} answers"

@@ -185,6 +185,15 @@ class ModelInfo(BaseModel):
     created_at: str
     parameters: int
     metrics: dict[str, Metrics]
+    trained_until: Moment | None = Field(None, description="Its `later` figures begin then.")
+
+
+class TrainingRun(BaseModel):
+    started_at: Moment
+    ended_at: Moment | None = Field(description="Null while it runs, or if it was killed.")
+    outcome: str = Field(description="started, promoted, not_promoted, registered or failed.")
+    version: str | None
+    detail: str | None = Field(description="Why it failed, or was not promoted.")
 
 
 class ModelList(BaseModel):
@@ -192,6 +201,7 @@ class ModelList(BaseModel):
     previous: str = Field(description="What a rollback would serve.")
     pinned: bool = Field(description="Whether `train --promote` must leave the promoted model.")
     models: list[ModelInfo]
+    trainings: list[TrainingRun] = Field([], description="The latest runs, newest first.")
 
 
 class Health(BaseModel):

@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 
 from tutortrace.schemas.manifest import Metrics
 
-BASELINE_FIGURES = "Of the live model alone, on the same answers."
+BASELINE_FIGURES = "Of the baseline, on the same answers."
 
 
 class QualityDay(BaseModel):
@@ -20,6 +20,11 @@ class CalibrationBin(BaseModel):
     observed: float
 
 
+class Alert(BaseModel):
+    code: str = Field(description="accuracy, calibration, share_correct or unknown_items.")
+    detail: str
+
+
 class Quality(BaseModel):
     model_version: str
     overall: Metrics | None = None
@@ -30,3 +35,4 @@ class Quality(BaseModel):
     retrain: bool = Field(False, description="Whether it is time to train a model.")
     advice: str = Field("", description="Why or why not, for people.")
     last_answer: str | None = Field(None, description="When the latest answer arrived.")
+    alerts: list[Alert] = Field([], description="Of the whole store, from its latest answers.")

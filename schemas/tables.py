@@ -170,6 +170,17 @@ promotions = Table(
     Column("promoted_at", BigInteger, nullable=False),
 )
 
+trainings = Table(
+    "trainings",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("started_at", BigInteger, nullable=False),
+    Column("ended_at", BigInteger),
+    Column("outcome", Text, nullable=False),
+    Column("version", BigInteger),
+    Column("detail", Text),
+)
+
 api_keys = Table(
     "api_keys",
     metadata,

@@ -437,9 +437,9 @@ class Client:
         route = f"models/{quote(version, safe='')}/promote"
         return self._call(api.ModelList, "POST", route, serving=serving)
 
-    def rollback(self, *, serving: str | None = None) -> api.ModelList:
+    def rollback(self, *, serving: str | None = None, to: str | None = None) -> api.ModelList:
         """Never retried: a second one would go back a further version."""
-        response = self._http.post("/v1/models/rollback", params=_given(serving=serving))
+        response = self._http.post("/v1/models/rollback", params=_given(serving=serving, to=to))
         return _parsed(api.ModelList, response)
 
     def quality(self, days: int = 30, *, class_id: str | None = None) -> Quality:

@@ -89,6 +89,8 @@ class AdmissionMiddleware:
                     raise HTTPException(503, "Too many uploads are in progress.")
         finally:
             self.load.upload_bytes -= size
+        if message["type"] == "http.disconnect":
+            raise HTTPException(408, "The sender left before the body had arrived.")
         chunks.append(chunk := message.get("body", b""))
         _require_within_limit(size + len(chunk))
         return {**message, "body": b"".join(chunks)}

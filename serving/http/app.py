@@ -16,6 +16,7 @@ from tutortrace.serving.http.admission import AdmissionMiddleware
 from tutortrace.serving.http.auth import AuthMiddleware, document_keys
 from tutortrace.serving.http.direct import PATHS, DirectRoute
 from tutortrace.serving.http.monitoring import MetricsMiddleware, Monitor
+from tutortrace.serving.http.upgrading import UpgradeMiddleware
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
 
@@ -29,7 +30,7 @@ class _Application(FastAPI):
 
 def create_app(settings: Settings | None = None) -> FastAPI:
     settings = settings or Settings()
-    service, monitor = Service(settings), Monitor()
+    service, monitor = Service(settings, finish_upgrade=False), Monitor()
 
     def follow_promotions() -> None:
         service.worker.refresh()
@@ -75,6 +76,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     ]
     problems.install(app)
     app.add_middleware(AuthMiddleware, service=service)
+    if service.maintenance.is_upgrading():
+        app.add_middleware(UpgradeMiddleware, maintenance=service.maintenance)
     app.add_middleware(AdmissionMiddleware, settings=settings)
     app.add_middleware(MetricsMiddleware, monitor=monitor)
     return app

@@ -9,13 +9,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 from http import HTTPMethod
 from pathlib import Path
+from types import SimpleNamespace
 
 from filelock import FileLock, Timeout
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector, mark_process_dead
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tutortrace.schemas.api import Predictions
+from tutortrace.serving.service.models import SignsOfLife
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # where several workers pool their metrics
 BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -91,6 +94,22 @@ class Monitor:
         pooled = CollectorRegistry()
         MultiProcessCollector(pooled)
         return generate_latest(pooled)
+
+
+def store_metrics(signs: SignsOfLife) -> bytes:
+    """They are the same for every worker, and so are not pooled."""
+    runs = GaugeMetricFamily(
+        "tutortrace_training_timestamp_seconds", "When a run last ended so.", labels=["outcome"]
+    )
+    for outcome, moment in signs.trainings.items():
+        runs.add_metric([outcome], moment / 1000)
+    gauges = {
+        "last_answer_timestamp_seconds": ("When an answer last arrived.", signs.last_answer / 1000),
+        "model_trained_timestamp_seconds": ("Of the serving model.", signs.model_trained / 1000),
+        "quality_alerts": ("That /v1/quality lists.", signs.alerts),
+    }
+    families = [GaugeMetricFamily(f"tutortrace_{name}", *gauge) for name, gauge in gauges.items()]
+    return generate_latest(SimpleNamespace(collect=lambda: [runs, *families]))
 
 
 def _life_lock(pid: str) -> FileLock:

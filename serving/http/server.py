@@ -23,6 +23,7 @@ from tutortrace.serving.inference import session
 from tutortrace.serving.settings import Settings
 
 DRAIN_SECONDS = 20
+IDLE_SECONDS = 620  # longer than proxies keep a connection, or they would send on a closed one
 SWITCH_SECONDS = 0.001
 M_ARENA_MAX = -8  # from malloc.h
 IN_MEMORY = "/dev/shm"
@@ -98,5 +99,6 @@ def serve(settings: Settings, host: str, port: int, workers: int = 1) -> None:
             workers=workers,
             log_config=logging,
             access_log=False,
+            timeout_keep_alive=IDLE_SECONDS,
             timeout_graceful_shutdown=DRAIN_SECONDS,
         )

@@ -24,6 +24,7 @@ class BundlePredictor(Predictor):
         self.network = network = model.onnx_network
         self.version, self.device = model.version, network.session.device
         self.trained_at, self.training_answers = model.trained_at, model.training_answers
+        self.expected_auc = model.expected_auc
         rows.add(list(self.training_answers))
         self.reach = None if network.reads_summaries else 2 * network.window
         length = max(network.window + LOOKBACK, settings.window.length)

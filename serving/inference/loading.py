@@ -27,6 +27,7 @@ class LoadedBundle:
     trained_at: int
     live_prior: LivePrior
     text_share: float
+    expected_auc: float | None
 
     @classmethod
     def load(
@@ -65,9 +66,9 @@ class LoadedBundle:
         if not all(np.isfinite(output).all() for output in outputs):
             raise damaged("it gives values that are not numbers")
         trained_at = clock.from_iso(bundle.manifest.created_at)
-        return cls(
-            version, onnx_network, encoder, trained_at, live_prior, bundle.manifest.text_share
-        )
+        metrics, text_share = bundle.manifest.metrics, bundle.manifest.text_share
+        auc = next((metrics[k].auc for k in ("later_live", "test_live") if k in metrics), None)
+        return cls(version, onnx_network, encoder, trained_at, live_prior, text_share, auc)
 
     def empty_index(self) -> SimilarityIndex:
         return SimilarityIndex(VectorIndex(self.encoder), self.text_share)

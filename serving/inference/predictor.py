@@ -22,6 +22,7 @@ class Predictor:
     version = BASELINE
     device = Device.CPU
     trained_at = 0
+    expected_auc: float | None = None  # of the live model, as training measured it
     reach: int | None = 0
     """`score` may be given a history from any multiple of this on, if that leaves this many
     answers before the first wanted one. None: it needs the whole history."""

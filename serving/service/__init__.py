@@ -10,7 +10,7 @@ from tutortrace.serving.service.classes import ClassService
 from tutortrace.serving.service.imports import ImportService
 from tutortrace.serving.service.items import ItemService
 from tutortrace.serving.service.keys import KeyService
-from tutortrace.serving.service.maintenance import MaintenanceService, finish_upgrade
+from tutortrace.serving.service.maintenance import MaintenanceService
 from tutortrace.serving.service.models import ModelService
 from tutortrace.serving.service.predictions import PredictionService
 from tutortrace.serving.service.scope import Scope
@@ -30,15 +30,16 @@ if TYPE_CHECKING:
 class Service:
     """Opening it loads no model. Call `worker.refresh()` before asking for predictions."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, finish_upgrade: bool = True) -> None:
         self.settings = settings
         self.worker = Worker(Database.open(settings), settings)
-        finish_upgrade(self.worker)
         self.models = ModelService(self.worker)
         self.keys = KeyService(self.worker)
         self.maintenance = MaintenanceService(self.worker)
         self._writer = Writer(self.worker)
         self._act_for(OPERATOR)
+        if finish_upgrade:
+            self.maintenance.finish_upgrade()
 
     def for_key(self, key: Key) -> "Service":
         """Returns the same service, reaching only what this key does."""

@@ -13,6 +13,7 @@ from tutortrace.serving.store.backends import backups
 from tutortrace.serving.store.database import Database, url_of
 from tutortrace.serving.worker import Worker
 from tutortrace.serving.writing import relearning
+from tutortrace.serving.writing.audit import audit
 from tutortrace.serving.writing.snapshots import renew_snapshots
 
 
@@ -33,6 +34,19 @@ class MaintenanceService(OperatorPart):
     def relearn(self, show: Callable[[float, str], None] = lambda done, note: None) -> int:
         """Makes the live model exactly that of a replay. Returns the number of answers."""
         return relearning.relearn(self.database, self.worker.promoted_prior(), show)
+
+    def check(self) -> tuple[int, list[str]]:
+        """Returns the number of answers, and how what is derived from them disagrees with them."""
+        found = audit(self.database)
+        return found.answers, found.problems
+
+    def is_upgrading(self) -> bool:
+        """Whether the answers of a store from before the live model are still to be learned."""
+        return relearning.is_pending(self.database)
+
+    def finish_upgrade(self) -> None:
+        if self.is_upgrading():
+            self.relearn()
 
     def renew_snapshots(self) -> None:
         """Every worker calls this as it polls, for the students in its memory."""
@@ -59,18 +73,12 @@ class MaintenanceService(OperatorPart):
         self.database.close()
 
 
-def finish_upgrade(worker: Worker) -> None:
-    """Learns the answers of a store from before the live model."""
-    if relearning.is_pending(worker.database):
-        relearning.relearn(worker.database, worker.promoted_prior())
-
-
 def restore(settings: Settings, source: Path) -> Path | None:
     """Needs no `Service`, which a damaged store would not open. See `backups.restore`."""
     with scratch(settings.home) as folder:
         moved = backups.restore(url_of(settings), source, folder)
     # Opening the store finishes an upgrade: its tables, and then its live model.
-    worker = Worker(Database.open(settings), settings)
-    finish_upgrade(worker)
-    worker.database.close()
+    restored = MaintenanceService(Worker(Database.open(settings), settings))
+    restored.finish_upgrade()
+    restored.close()
     return moved

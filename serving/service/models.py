@@ -1,10 +1,28 @@
 """The model registry. A bundle is loaded and run before it is registered or allowed to serve."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
 from tutortrace.schemas import api
+from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.inference.bundle import REPORT, Bundle
 from tutortrace.serving.inference.loading import LoadedBundle
 from tutortrace.serving.service.part import OperatorPart
-from tutortrace.serving.store import registry
+from tutortrace.serving.store import registry, trainings
+from tutortrace.serving.store.answers import recent
+from tutortrace.serving.tutoring.quality import current_alerts
+
+
+class SignsOfLife(NamedTuple):
+    """A moment is 0 where there has been none."""
+
+    last_answer: int
+    model_trained: int
+    trainings: dict[str, int]  # the last moment of each outcome
+    alerts: int
 
 
 class ModelService(OperatorPart):
@@ -38,9 +56,40 @@ class ModelService(OperatorPart):
         self._verify(version)
         registry.promote(self.database, version, replacing=replacing, expected=serving)
 
-    def rollback(self, serving: str | None = None) -> str:
+    def rollback(self, serving: str | None = None, to: str | None = None) -> str:
         """Returns the version that serves now."""
-        return registry.rollback(self.database, self._verify, serving)
+        return registry.rollback(self.database, self._verify, serving, to)
+
+    @contextmanager
+    def recorded_training(self) -> Iterator[Callable[..., None]]:
+        """Yields the function that records the run's outcome, version and detail.
+
+        An error is recorded as a failure. A run that is killed stays `started`.
+        """
+        with self.database.write() as connection:
+            number = trainings.begin(connection)
+
+        def end(outcome: str, version: str | None = None, detail: str | None = None) -> None:
+            with self.database.write() as connection:
+                trainings.end(connection, number, outcome, version, detail)
+
+        try:
+            yield end
+        except BaseException as error:
+            with suppress(sa.exc.SQLAlchemyError, OSError):  # the first error is the one to tell
+                is_told = isinstance(error, TutorTraceError)
+                end("failed", detail=str(error) if is_told else type(error).__name__)
+            raise
+
+    def signs_of_life(self) -> SignsOfLife:
+        predictor = self.worker.view().predictor
+        with self.database.read() as connection:
+            return SignsOfLife(
+                last_answer=recent.last_arrival(connection) or 0,
+                model_trained=predictor.trained_at,
+                trainings=trainings.last_moments(connection),
+                alerts=len(current_alerts(connection, predictor)),
+            )
 
     def unpin(self) -> None:
         registry.unpin(self.database)

@@ -12,6 +12,7 @@ from tutortrace.schemas.errors import ConflictError, NotFoundError
 from tutortrace.schemas.manifest import MANIFEST, parse_manifest
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tables import model_chunks, models, promotions, state
+from tutortrace.serving.store import trainings
 from tutortrace.serving.store.database import Database
 from tutortrace.serving.store.items import catalogue
 from tutortrace.serving.store.sql import in_chunks
@@ -83,11 +84,18 @@ def listed(connection: sa.Connection) -> ModelList:
                 created_at=manifest.created_at,
                 parameters=manifest.parameters,
                 metrics=manifest.metrics,
+                trained_until=manifest.trained_until,
             )
         )
     below = connection.execute(_STACK.offset(1).limit(1)).first()
     previous = str(below.version) if below else BASELINE
-    return ModelList(promoted=serving, previous=previous, pinned=pinned(connection), models=infos)
+    return ModelList(
+        promoted=serving,
+        previous=previous,
+        pinned=pinned(connection),
+        models=infos,
+        trainings=trainings.latest(connection),
+    )
 
 
 def require_serving(connection: sa.Connection, expected: str | None) -> None:
@@ -118,7 +126,10 @@ def promote(
 
 
 def rollback(
-    database: Database, verify: Callable[[str], object], expected: str | None = None
+    database: Database,
+    verify: Callable[[str], object],
+    expected: str | None = None,
+    to: str | None = None,
 ) -> str:
     """Undoes the last promotion and pins the version before it, unless `verify` raises for that."""
     with database.read() as connection:
@@ -127,6 +138,8 @@ def rollback(
     if not stack:
         raise ConflictError("No model is promoted, so there is none to undo.", code="no_promotion")
     earlier = str(stack[1].version) if len(stack) > 1 else BASELINE
+    if to is not None and to != earlier:
+        raise ConflictError(f"A rollback would serve {earlier}, not {to!r}.", code="superseded")
     if earlier != BASELINE:
         verify(earlier)
     with database.write() as connection:

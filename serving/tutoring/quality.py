@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from tutortrace.schemas import clock
 from tutortrace.schemas.api import BASELINE
 from tutortrace.schemas.manifest import Metrics
-from tutortrace.schemas.quality import CalibrationBin, Quality, QualityDay
+from tutortrace.schemas.quality import Alert, CalibrationBin, Quality, QualityDay
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.features import estimates
@@ -18,11 +18,12 @@ from tutortrace.serving.inference.comparison import is_worse
 from tutortrace.serving.inference.metrics import MetricsCalculator, measure
 from tutortrace.serving.inference.predictor import Predictor
 from tutortrace.serving.store.answers import recent
+from tutortrace.serving.tutoring import alerts
 
 SCORED = 12_000  # answers read at most; past that, a sample of the students is scored
 DRAWN_FROM = 50_000  # answers of a long period, about, whose students the sample is drawn from
 STRETCH = 1000  # of one student's latest answers, so that a few cannot fill the sample
-LEAST_COST = 50  # a short history costs as much as one of this many answers
+LEAST_COST = 8  # a short history costs as much as one of this many answers
 ENOUGH_TO_JUDGE, ENOUGH_TO_TRAIN = 500, 10_000
 NEW_ITEM_SHARE = 0.3  # of the answers, from which a bundle knows too few of the items in use
 
@@ -73,6 +74,7 @@ def live_quality(
         sampled=len(sample.day) < sum(counts.values()),
         retrain=retrain,
         advice=advice,
+        alerts=current_alerts(connection, predictor),
         last_answer=clock.to_iso(arrived) if arrived else None,
     )
     if len(sample.day):
@@ -82,6 +84,11 @@ def live_quality(
             for count, predicted, observed in bins
         ]
     return report
+
+
+def current_alerts(connection: sa.Connection, predictor: Predictor) -> list[Alert]:
+    arrivals = alerts.Arrivals.of(recent.arrivals(connection, alerts.READ), predictor.catalogue)
+    return alerts.alerts(arrivals, predictor.expected_auc)
 
 
 def _stretches(

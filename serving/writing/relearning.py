@@ -19,9 +19,10 @@ from tutortrace.serving.live.prior import LivePrior
 from tutortrace.serving.live.replay import LearningReplay
 from tutortrace.serving.store.answers import histories
 from tutortrace.serving.store.database import Database
-from tutortrace.serving.store.derived import evidence
+from tutortrace.serving.store.derived import evidence, snapshots
 from tutortrace.serving.store.items import catalogue
 from tutortrace.serving.store.students import rows
+from tutortrace.serving.writing.audit import repair
 from tutortrace.serving.writing.snapshots import renew_long_histories
 from tutortrace.serving.writing.unit_of_work import UnitOfWork, unit_of_work
 
@@ -39,9 +40,11 @@ def relearn(
 ) -> int:
     """Returns the number of answers replayed.
 
-    One snapshot is replayed in memory. Then each transaction replaces a few students' estimates
-    and their evidence together, so a kill or a concurrent write leaves the store consistent.
+    Wrong sums are mended, and one snapshot is replayed in memory. Then each transaction replaces a
+    few students' estimates and their evidence together, so a kill or a concurrent write leaves the
+    store consistent, and a second run writes only what the first did not.
     """
+    repair(database)
     with database.read() as connection:
         items = catalogue.changed_since(connection, 0)
         model = LiveModel(prior, [entry.item for entry in items])
@@ -65,8 +68,10 @@ def relearn(
         with database.read() as connection:
             stored = histories.of_students(connection, min(part), max(part))
         stored = [row for row in stored if row.student in part]
-        if new := _new_estimates(model, stored, position, replay.shared(student)):
-            with unit_of_work(database, part.values()) as work:
+        new = _new_estimates(model, stored, position, replay.shared(student))
+        with unit_of_work(database, part.values()) as work:
+            snapshots.discard(work.connection, list(part))
+            if new:
                 _replace(work, min(part), max(part), new)
         show(done / len(parts), "")
     _correct_first_moments(database, prior)

@@ -169,9 +169,9 @@ class UnitOfWork:
     def _save_evidence(self) -> None:
         counted = (outcome.item_id for outcome in (*self._added, *self._removed))
         numbers = numbered([*counted, *self._voided])
-        net, rights = _sums(self._added, numbers)
+        net, rights = sums_of(self._added, numbers)
         if self._removed:
-            taken_back, fewer_rights = _sums(self._removed, numbers)
+            taken_back, fewer_rights = sums_of(self._removed, numbers)
             net, rights = net - taken_back, rights - fewer_rights
         shard = evidence.take_shard(self.connection)
         total = WeightEvidence.from_bytes(shard.weights, shard.first_moment) + net.weights
@@ -196,7 +196,7 @@ def unit_of_work(
         work.finish()
 
 
-def _sums(outcomes: Sequence[Outcome], numbers: dict[str, int]) -> tuple[Evidence, np.ndarray]:
+def sums_of(outcomes: Sequence[Outcome], numbers: dict[str, int]) -> tuple[Evidence, np.ndarray]:
     """Returns the answers' evidence, and each item's right answers."""
     item = np.array([numbers[outcome.item_id] for outcome in outcomes], np.int64)
     correct = np.array([outcome.correct for outcome in outcomes], bool)

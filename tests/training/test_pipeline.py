@@ -106,7 +106,7 @@ def test_a_poor_model_is_warned_of_and_does_not_replace_the_baseline(site, files
     metrics, page = poor.manifest.metrics, poor.contents[REPORT].decode()
     assert metrics["test"].auc < metrics["test_best_lr"].auc
     assert "does not beat Best-LR" in result.err and "does not beat Best-LR" in page
-    assert "beats Best-LR" not in page and "is worse than the live model alone" in page
+    assert "beats Best-LR" not in page and "is worse than the baseline" in page
     assert "worse than version baseline" not in result.err and "beyond noise" in result.err
     assert all(f"\n{name} " in result.out for name in ("candidate", "serving", "baseline"))
     assert site.json("models", "list")["promoted"] == "baseline"

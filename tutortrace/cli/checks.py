@@ -39,6 +39,7 @@ def quality(
     elif found.overall.count < FEW_ANSWERS:
         say(f"Warning: figures from under {FEW_ANSWERS:,} answers are mostly chance.")
     text = f"Model {found.model_version}\n{text}\n{found.advice}".rstrip()
+    text += "".join(f"\nAlert: {alert.detail}" for alert in found.alerts)
     result(as_json, found.model_dump(), text)
 
 

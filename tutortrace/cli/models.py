@@ -32,9 +32,11 @@ def list_models(as_json: Json = False) -> None:
         for m in listed.models
     ]
     text = table(["version", "trained", "validation AUC", "test AUC", ""], rows)
+    if run := next(iter(listed.model_dump(mode="json")["trainings"]), None):
+        text += f"\nThe last training run, of {run['started_at']}: {run['outcome']}."
     result(
         as_json,
-        listed.model_dump(),
+        listed.model_dump(mode="json"),
         f"{text}\nServing: {listed.promoted}{', pinned' if listed.pinned else ''}",
     )
 
@@ -65,11 +67,16 @@ def promote(version: Version, serving: Serving = None) -> None:
 
 
 @app.command()
-def rollback(serving: Serving = None) -> None:
+def rollback(
+    serving: Serving = None,
+    to: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="Only if this one would serve.")
+    ] = None,
+) -> None:
     """Undo the last promotion, and pin what served before against `train --promote`."""
     from tutortrace.schemas.api import BASELINE
 
-    version = open_service().models.rollback(serving)
+    version = open_service().models.rollback(serving, to)
     print(f"Rolled back to version {version}, which is now pinned.")
     if version == BASELINE:
         say(

@@ -12,7 +12,7 @@ from tutortrace.schemas.roles import Role
 
 keys = typer.Typer(no_args_is_help=True, help="Create, list and revoke API keys.")
 db = typer.Typer(
-    no_args_is_help=True, help="Upgrade, back up and restore the store, and relearn from it."
+    no_args_is_help=True, help="Upgrade, check, back up and restore the store, and relearn."
 )
 
 LOOPBACK = "127.0.0.1"
@@ -28,12 +28,13 @@ def serve(
 ) -> None:
     """Serve the promoted model, or the baseline until there is one."""
     from tutortrace.serving.http import server
+    from tutortrace.serving.service import Service
     from tutortrace.serving.settings import Settings
 
     settings = Settings()
     settings.auth &= not no_auth
     settings.device = device or settings.device
-    if settings.auth and not open_service().keys.listed():
+    if settings.auth and not Service(settings, finish_upgrade=False).keys.listed():
         say("There is no key yet. Make one with `tutortrace keys create --role admin`.")
     server.serve(settings, host, port, workers)
 
@@ -87,6 +88,17 @@ def relearn(as_json: Json = False) -> None:
     with bar("relearn") as show:
         count = open_service().maintenance.relearn(show)
     result(as_json, {"answers": count}, f"Relearned from {count:,} answers.")
+
+
+@db.command()
+def check(as_json: Json = False) -> None:
+    """Say whether the stored sums and counts agree with the answers. If not, exit with 1."""
+    count, problems = open_service().maintenance.check()
+    text = "\n".join([*problems, "`tutortrace db relearn` mends this."])
+    fields = {"ok": not problems, "answers": count, "problems": problems}
+    result(as_json, fields, text if problems else f"All agrees with the {count:,} answers.")
+    if problems:
+        raise typer.Exit(1)
 
 
 @db.command()

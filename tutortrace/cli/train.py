@@ -1,6 +1,7 @@
 """Commands that train and score models."""
 
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -100,8 +101,10 @@ def train(
         require_safe([out / name for name in FILES], [path, items, test, config])
         require_writable(out)
     service = shared.open_service()
-    with process_group(where) as ranks, scratch(shared.home()) as folder:
+    with process_group(where) as ranks, scratch(shared.home()) as folder, ExitStack() as stack:
         run = Run(began=began)
+        if ranks.is_main and stage is None:
+            record = stack.enter_context(service.models.recorded_training())
         if ranks.is_main:
             run.checkpoints, run.bar = shared.home() / "checkpoints", bar
         with run.bar("read"):
@@ -121,6 +124,8 @@ def train(
             with run.bar("gate"):
                 answers = gate_log(service, split.training.log, folder, options.group_ties)
                 verdict = promote_if_no_worse(service, version, answers)
+        outcome = "not_promoted" if verdict.refusal else "promoted" if promote else "registered"
+        record(outcome, version, verdict.refusal)
 
     refusal = verdict.refusal
     promoted = promote and refusal is None
@@ -146,10 +151,10 @@ def _figures(manifest: "Manifest") -> list[str]:
     def named(**names: str) -> dict[str, "Metrics"]:
         return {name: manifest.metrics[k] for k, name in names.items() if k in manifest.metrics}
 
-    later = named(later="this model", later_live="the live model alone")
+    later = named(later="this model", later_live="the baseline")
     tested = named(
         test="this model",
-        test_live="the live model alone",
+        test_live="the baseline",
         test_boosting="boosting",
         test_best_lr="Best-LR",
         test_item_mean="item mean",

@@ -76,13 +76,13 @@ def connect(folder: Path) -> duckdb.DuckDBPyConnection:
     """A scratch database that spills into `folder`, with the macros above."""
     folder.mkdir(parents=True, exist_ok=True)
     connection = duckdb.connect(
-        folder / "scratch.duckdb",
-        config={
-            "memory_limit": f"{MEMORY_MB}MB",
-            "threads": min(os.cpu_count() or 1, MEMORY_MB // THREAD_MB),
-            "autoinstall_known_extensions": False,
-        },
+        folder / "scratch.duckdb", config={"autoinstall_known_extensions": False}
     )
+    # DuckDB's own limit is most of the machine's or the container's memory, which it must share.
+    own_limit = "SELECT parse_formatted_bytes(current_setting('memory_limit'))"
+    megabytes = min(MEMORY_MB, connection.execute(own_limit).fetchall()[0][0] // 2_000_000)
+    threads = max(1, min(os.cpu_count() or 1, megabytes // THREAD_MB))
+    connection.execute(f"SET memory_limit = '{megabytes}MB'; SET threads = {threads}")
     pattern = NEEDS_GUARD.replace("'", "''")
     connection.execute(
         "SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false;"

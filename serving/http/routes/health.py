@@ -1,23 +1,36 @@
 """Routes for probes and for Prometheus. They ask for no key."""
 
+import time
+from functools import lru_cache
+
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from tutortrace.schemas import api
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.http.monitoring import Monitor
-from tutortrace.serving.http.problems import DOCUMENTED, problem
+from tutortrace.serving.http.monitoring import Monitor, store_metrics
+from tutortrace.serving.http.problems import DOCUMENTED, OUTAGES, problem
 from tutortrace.serving.service import Service
 
 
 def routes(service: Service, monitor: Monitor) -> APIRouter:
     router = APIRouter(tags=["health"])
 
+    @lru_cache(1)
+    def signs_of_life(_period: int) -> bytes:
+        """Anyone may ask, so the store is read once a poll at most. An outage hides only these."""
+        try:
+            return store_metrics(service.models.signs_of_life())
+        except OUTAGES:
+            return b""
+
     @router.get("/healthz")
+    @router.head("/healthz", include_in_schema=False)
     async def alive() -> api.Health:
         return api.Health()
 
     @router.get("/readyz", response_model=api.Readiness, responses=DOCUMENTED)
+    @router.head("/readyz", response_model=api.Readiness, include_in_schema=False)
     def ready() -> api.Readiness | Response:
         try:
             return service.models.readiness()
@@ -25,7 +38,9 @@ def routes(service: Service, monitor: Monitor) -> APIRouter:
             return problem(503, error.code, f"The promoted model is not loaded. {error}")
 
     @router.get("/metrics", response_class=Response)
+    @router.head("/metrics", include_in_schema=False)
     def metrics() -> Response:
-        return Response(monitor.exposition(), media_type=CONTENT_TYPE_LATEST)
+        of_store = signs_of_life(int(time.monotonic() / service.settings.poll_seconds))
+        return Response(monitor.exposition() + of_store, media_type=CONTENT_TYPE_LATEST)
 
     return router

@@ -15,6 +15,7 @@ from tutortrace.serving.http.routes.common import (
 
 Version = Annotated[str, Path(openapi_examples={"first": {"value": "1"}})]
 Serving = Annotated[Id | None, Query(description="A 409 unless this version serves now.")]
+To = Annotated[Id | None, Query(description="A 409 unless this version would serve next.")]
 
 
 def routes() -> APIRouter:
@@ -38,8 +39,8 @@ def routes() -> APIRouter:
         return service.models.listed()
 
     @router.post("/models/rollback", **ADMIN)
-    def roll_back(service: Scoped, serving: Serving = None) -> api.ModelList:
-        service.models.rollback(serving)
+    def roll_back(service: Scoped, serving: Serving = None, to: To = None) -> api.ModelList:
+        service.models.rollback(serving, to)
         service.worker.refresh()
         return service.models.listed()
 

@@ -51,7 +51,7 @@ export async function classes() {
   const cells = (rows) => rows.map((row) => [
     box("label", link("class", { class_id: row.class_id }, row.name ?? row.class_id), row.name && small(row.class_id)),
     link("students", { class_id: row.class_id }, count(row.students)),
-    box("actions", button("Change", () => edit(row)), button("Delete", () => drop(row))),
+    box("actions", link("quality", { class_id: row.class_id }, "Quality"), button("Change", () => edit(row)), button("Delete", () => drop(row))),
   ]);
   return [
     heading("Classes", "A student may be in several, so a school is a class too.", button("New class", () => edit(null), "primary")),

@@ -8,7 +8,7 @@ import { DAY_MS, figure, plural, time, words } from "./format.js";
 import { addAnswers, addItems, addSkills, train } from "./guidance.js";
 import { statisticsPages } from "./health.js";
 import { panel } from "./loading.js";
-import { BASELINE, modelName } from "./models.js";
+import { BASELINE, modelName, outcomeOf } from "./models.js";
 import { box, button, card, command, h, heading, link, note, small, when } from "./parts.js";
 import { AUC_MEANS, SCORING, coverage } from "./quality.js";
 
@@ -74,6 +74,20 @@ function answerKeys({ rows: { length: number }, more }) {
   };
 }
 
+const alerts = ({ alerts: found }) => ({ value: found.length ? plural(found.length, "alert") : "None", remark: found.map((alert) => `${alert.detail} `), problem: found.length > 0 });
+
+// A run is overdue once the gap since it is twice the one before it.
+function lastRun({ trainings: [last, earlier] }) {
+  if (!last) return { value: "None yet" };
+  const age = Date.now() - Date.parse(last.started_at), overdue = earlier && age > Math.max(2 * DAY_MS, 2 * (Date.parse(last.started_at) - Date.parse(earlier.started_at)));
+  return {
+    value: outcomeOf(last)[0],
+    remark: ["It began ", when(last.started_at), ". ", overdue && "None has run since. ", last.detail],
+    more: link("models", {}, "Every run"),
+    problem: overdue || last.outcome === "failed" || (last.outcome === "started" && age > DAY_MS),
+  };
+}
+
 const failed = (error) => ({ value: "Could not be checked", remark: explanation(error), more: button("Try again", refresh, "plain"), problem: true });
 
 // A retired item has been dealt with, so it no longer asks for attention.
@@ -86,7 +100,7 @@ async function suspectsInUse() {
 // Each check fails by itself, so that the others are still shown.
 async function summary() {
   const registry = get("models"), scoring = get("quality");
-  const checks = [["Serving", registry, serving], ["Last 30 days", scoring, accuracy], ["Training", scoring, training], ["Last answer", scoring, lastAnswer], ["Answer keys", suspectsInUse(), answerKeys]];
+  const checks = [["Serving", registry, serving], ["Last 30 days", scoring, accuracy], ["Alerts", scoring, alerts], ["Training", scoring, training], ["Last run", registry, lastRun], ["Last answer", scoring, lastAnswer], ["Answer keys", suspectsInUse(), answerKeys]];
   const all = await Promise.all(checks.map(async ([name, reply, check]) => ({ name, ...(await reply.then(check).catch(failed)) })));
   const quality = await scoring.catch(() => null), problems = all.filter((check) => check.problem);
   if (quality?.last_answer === null) return gettingStarted();

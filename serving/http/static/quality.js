@@ -3,10 +3,10 @@
 import { remember } from "./address.js";
 import { get } from "./api.js";
 import * as charts from "./charts.js";
-import { count, figure, plural, words } from "./format.js";
+import { count, figure, plural, time, words } from "./format.js";
 import { panel } from "./loading.js";
 import { BASELINE, modelName } from "./models.js";
-import { box, card, command, empty, h, heading, note, notice, select, table, tiles } from "./parts.js";
+import { box, card, command, empty, failure, h, heading, note, notice, select, table, tiles } from "./parts.js";
 
 export const SCORING = "Scoring recent answers…";
 export const AUC_MEANS = "AUC is how often a right answer was given a higher chance than a wrong one: 0.5 is guessing, and 1 is perfect.";
@@ -24,7 +24,8 @@ function findings(report, period) {
   if (!days.length) {
     const since = trained ? `, since version ${version} was trained` : "";
     return card(null, empty(
-      `No answers have arrived in the last ${period} days${since}. Have your app send them to `, command("POST /v1/interactions"),
+      report.last_answer && `The latest answer arrived on ${time(report.last_answer)}, but `,
+      `${report.last_answer ? "none was given" : "No answers have arrived"} in the last ${period} days${since}. Have your app send them to `, command("POST /v1/interactions"),
       ", or import recent ones with ", command("tutortrace import FILE"),
     ));
   }
@@ -34,6 +35,7 @@ function findings(report, period) {
     day, count(answers), count(metrics?.count ?? 0), ...[metrics?.auc, rival?.auc, metrics?.log_loss, metrics?.ece].map((n) => figure(n)),
   ]);
   return [
+    report.alerts.map((alert) => failure(alert.detail)),
     report.retrain ? notice(`Time to train. ${report.advice}`) : h("p", {}, report.advice),
     tiles(["Serving", words(modelName(version))], ["Answers", count(total(days)), coverage(report)], tile("AUC", "auc"), tile("Log loss", "log_loss"), tile("Calibration error", "ece")),
     box(
@@ -46,12 +48,12 @@ function findings(report, period) {
   ];
 }
 
-export function quality({ days = "30" }) {
-  const body = panel(async () => findings(await get("quality", { days }), days), SCORING);
+export function quality({ days = "30", class_id }) {
+  const body = panel(async () => findings(await get("quality", { days, class_id }), days), SCORING);
   const options = [...new Set([...PERIODS, days])].map((period) => [period, `Last ${period} days`]);
   const period = select("Period", options, days, (chosen) => {
     remember({ days: (days = chosen) });
     body.reload();
   });
-  return [heading("Live quality", "How well the serving model predicts the answers that came after its training.", period), body];
+  return [heading("Live quality", `How well the serving model predicts the answers that came after its training${class_id ? `, in the class ${class_id}` : ""}.`, period), body];
 }

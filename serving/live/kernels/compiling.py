@@ -19,7 +19,10 @@ _DIGEST = hashlib.sha256(b"".join(file.read_bytes() for file in SOURCES)).hexdig
 def compiled(function: Kernel, nogil: bool = False) -> Kernel:
     # numba watches only a function's own file, but names the cached code after the function.
     function.__qualname__ += f"_{_DIGEST}"
-    return cast(Kernel, njit(cache=True, nogil=nogil, error_model="numpy")(function))
+    try:
+        return cast(Kernel, njit(cache=True, nogil=nogil, error_model="numpy")(function))
+    except RuntimeError:  # no folder for the cache is writable, so each process compiles anew
+        return cast(Kernel, njit(nogil=nogil, error_model="numpy")(function))
 
 
 def compiled_without_gil(function: Kernel) -> Kernel:

@@ -9,6 +9,7 @@ from tutortrace.schemas import clock, limits
 from tutortrace.schemas.class_tables import members
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.schemas.tables import answers, item_evidence, students
+from tutortrace.serving.store import sql
 from tutortrace.serving.store.answers.histories import LATEST_FIRST, STORED_COLUMNS
 
 COUNTED = 50_000  # arrivals of a period that are read; of more, only every so many are
@@ -117,3 +118,10 @@ def last_arrival(connection: sa.Connection) -> int | None:
 
 def stored_answers(connection: sa.Connection) -> int:
     return int(connection.scalar(sa.select(sa.func.sum(item_evidence.c.answers))) or 0)
+
+
+def arrivals(connection: sa.Connection, count: int) -> Sequence[Any]:
+    """Returns the student, item, outcome and estimate of the latest to arrive, newest first."""
+    query = "SELECT student, item_id, correct, estimate, NOT void FROM answers"
+    rows = sql.execute(connection, f"{query} ORDER BY id DESC LIMIT ?", [count])
+    return [row[:4] for row in rows if row[4]]

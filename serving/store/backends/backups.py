@@ -131,6 +131,12 @@ def _replace_postgres(engine: sa.Engine, source: Path, script: Path) -> None:
 
     dump = str(source.absolute())
     _run("pg_restore", "--no-owner", f"--file={script}", dump)
+    with script.open("r+b") as file:  # from version 17 it has a setting that older servers refuse
+        opening = file.read(4096).replace(
+            b"\nSET transaction_timeout", b"\n--  transaction_timeout"
+        )
+        file.seek(0)
+        file.write(opening)
     known = _run("pg_restore", "--data-only", "-t", "alembic_version", "--file=-", dump)
     revision = re.search(r"^COPY .*alembic_version .*\n(\w+)$", known, re.MULTILINE)
     ours = re.search(r" TABLE \S+ tombstones ", _run("pg_restore", "--list", dump))

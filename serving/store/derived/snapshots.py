@@ -68,6 +68,11 @@ def save(connection: sa.Connection, taken: Sequence[Snapshot]) -> None:
         sql.execute_for(connection, f"INSERT INTO snapshots ({_COLUMNS}) VALUES {{rows}}", taken)
 
 
+def discard(connection: sa.Connection, students: Sequence[int]) -> None:
+    delete = "DELETE FROM snapshots WHERE student IN (VALUES {rows})"
+    sql.execute_for(connection, delete, [(student,) for student in students])
+
+
 def carry_over(connection: sa.Connection, changed_from: Sequence[tuple[int, int]]) -> None:
     """Moves to students' next revision the snapshots that their change leaves true.
 

@@ -19,7 +19,7 @@ from tutortrace.training.evaluation.later import LaterPeriod
 from tutortrace.training.evaluation.scoring import Scored, evaluate
 from tutortrace.training.similarity.stage import ExportedSimilarity
 
-MODEL, LIVE, BOOSTING = "This model", "Live model alone", "Boosting"
+MODEL, LIVE, BOOSTING = "This model", "Baseline", "Boosting"
 MEASURES = {
     "auc": "AUC",
     "accuracy": "Accuracy",
@@ -97,10 +97,13 @@ class ReportData:
             weights = np.bincount(random.integers(students, size=students), minlength=students)
             for name, card in cards.items():
                 draws[name].append(card.measure(weights[student]))
-        return {
+        figures = {
             name: {key: np.array([getattr(m, key) for m in found], float) for key in MEASURES}
             for name, found in draws.items()
         }
+        for name, own in figures.items():  # resampling adds noise, which inflates this one figure
+            own["ece"] = (own["ece"] - np.median(own["ece"]) + cards[name].measure().ece).clip(0)
+        return figures
 
     def slices(self) -> dict[str, list[Slice]]:
         model = self.scored[MODEL]

@@ -14,6 +14,7 @@ from tutortrace.training.enas.search import SearchResult
 from tutortrace.training.evaluation.later import LaterPeriod
 from tutortrace.training.evaluation.report import plots
 from tutortrace.training.evaluation.report.data import (
+    LIVE,
     MEASURES,
     METRIC_KEYS,
     MODEL,
@@ -82,10 +83,8 @@ def _later_verdicts(later: LaterPeriod | None) -> list[tuple[bool, str]]:
         return []
     figures = f"AUC {own:.4f} against {live:.4f}"
     if is_worse(later.model.correct, later.model.probability, later.live.probability):
-        return [
-            (False, f"On later answers the model is worse than the live model alone: {figures}.")
-        ]
-    return [(True, f"On later answers the model is no worse than the live model alone: {figures}.")]
+        return [(False, f"On later answers the model is worse than the baseline: {figures}.")]
+    return [(True, f"On later answers the model is no worse than the baseline: {figures}.")]
 
 
 def _verdicts(
@@ -100,13 +99,16 @@ def _verdicts(
     verdicts = []
     for name, auc in aucs.items():
         lead, span = own - (auc or 0), interval(resampled[MODEL]["auc"] - resampled[name]["auc"])
+        name = "the baseline" if name == LIVE else name
         figures = f"AUC {lead:+.4f}" + (f" (95%: {span[0]:+.4f} to {span[1]:+.4f})" if span else "")
         if lead <= 0:
-            verdicts.append((False, f"The model does not beat {name}: {figures}."))
+            verdicts.append((False, f"On test students the model does not beat {name}: {figures}."))
         elif span is None or span[0] <= 0:
-            verdicts.append((False, f"The model's lead over {name} may be chance: {figures}."))
+            verdicts.append(
+                (False, f"On test students its lead over {name} may be chance: {figures}.")
+            )
         else:
-            verdicts.append((True, f"The model beats {name}: {figures}."))
+            verdicts.append((True, f"On test students the model beats {name}: {figures}."))
     counts = np.bincount(report_data.scored[MODEL].student).astype(np.float64)
     effective = counts.sum() ** 2 / (counts**2).sum()
     if effective < FEW_STUDENTS:

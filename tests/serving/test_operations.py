@@ -1,0 +1,155 @@
+"""Checking a store, upgrading it while it is probed, and noticing that something is wrong."""
+
+import gzip
+import os
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.conftest import TINY
+from tests.support.api import T0, Api, answer
+from tests.support.commands import Server
+from tests.support.ledger import assert_consistent
+from tests.support.programs import eventually
+from tests.test_formats import FORMATS
+from tutortrace.serving.http import upgrading
+from tutortrace.serving.store import sql
+from tutortrace.serving.writing import audit, relearning
+
+DAMAGE = [
+    "UPDATE answers SET estimate = NULL WHERE id < 25",
+    "UPDATE item_evidence SET shift = shift + 99999, rights = 0 WHERE item_id = 'q1'",
+    "DELETE FROM item_evidence WHERE item_id = 'q2'",
+    "UPDATE students SET answers = answers - 2, last_moment = 0 WHERE student_id = 's1'",
+]
+
+
+def lessons(random, students, each, inverted=False, item="q"):
+    ability = random.normal(0.5, 1, students)
+    return [
+        answer(f"s{s}", f"{item}{q}", bool(random.logistic() < ability[s] + q / 3 - 1) != inverted)
+        for _ in range(each)
+        for s, q in enumerate(random.integers(10, size=students).tolist())
+    ]
+
+
+def test_check_finds_wrong_sums_and_relearn_rebuilds_them_from_the_answers(store):
+    sent = lessons(np.random.default_rng(0), 4, 20)
+    with Api(store) as api:
+        api.record(*(a | {"timestamp": T0 + 1000 * n} for n, a in enumerate(sent)))
+        api.submit("items/void", item_id="q3")
+        store.run("db", "relearn")
+        assert store.json("db", "check") == {"ok": True, "answers": 80, "problems": []}
+        before = api.predict("s1", "q1", "q2", at=T0 + 10**6)
+        with api.service.worker.database.write() as connection:
+            for statement in DAMAGE:
+                sql.execute(connection, statement)
+        assert len(store.json("db", "check", code=1)["problems"]) == 4
+        store.run("db", "relearn")
+        assert store.json("db", "check")["ok"]
+        assert_consistent(api.service)
+        assert api.predict("s1", "q1", "q2", at=T0 + 10**6) == pytest.approx(before, abs=1e-6)
+
+
+def test_two_repairs_make_up_a_difference_once(api, monkeypatch):
+    api.record(*lessons(np.random.default_rng(0), 4, 5))
+    database, real = api.service.worker.database, audit.audit
+    with database.write() as connection:
+        sql.execute(connection, DAMAGE[-1])
+
+    def overtaken(database):
+        found = real(database)
+        monkeypatch.setattr(audit, "audit", real)
+        audit.repair(database)
+        return found
+
+    monkeypatch.setattr(audit, "audit", overtaken)
+    audit.repair(database)
+    assert real(database).problems == []
+
+
+def test_a_worker_is_alive_but_not_ready_while_it_learns_an_upgraded_store(site, monkeypatch):
+    site.home.mkdir()
+    stored = gzip.decompress((FORMATS / "store-0001.db.gz").read_bytes())
+    (site.home / "tutortrace.db").write_bytes(stored)
+    go, relearn = threading.Event(), relearning.relearn
+    monkeypatch.setattr(relearning, "relearn", lambda *given: go.wait(20) and relearn(*given))
+    monkeypatch.setattr(upgrading, "WAIT_SECONDS", 0.1)
+    with Api(site) as api:
+        assert [api.head(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
+        assert api.get("/v1/items").json()["code"] == "upgrading"
+        go.set()
+        eventually(lambda: api.head("/readyz").is_success)
+        assert_consistent(api.service)
+
+
+def gauges(api):
+    families = text_string_to_metric_families(api.get("/metrics").text)
+    return {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
+
+
+@pytest.mark.parametrize(
+    ("fault", "codes"),
+    [
+        ({}, set()),
+        ({"inverted": True}, {"accuracy", "calibration", "share_correct"}),
+        ({"item": "new"}, {"unknown_items"}),
+    ],
+)
+def test_a_fault_of_the_sender_raises_its_alerts(site, fault, codes):
+    with Api(site, poll_seconds=0.001) as api:
+        api.catalogue(*({"item_id": f"q{n}"} for n in range(10)))
+        api.record(*lessons(np.random.default_rng(0), 100, 20))
+        api.record(*lessons(np.random.default_rng(0), 100, 3, **fault))
+        found = {alert["code"] for alert in api.read("quality")["alerts"]}
+        assert found == codes
+        assert gauges(api)["tutortrace_quality_alerts",] == len(codes)
+        assert gauges(api)["tutortrace_last_answer_timestamp_seconds",] > T0 / 1000
+
+
+def test_many_short_histories_are_enough_to_judge_by(site):
+    with Api(site) as api:
+        api.record(*lessons(np.random.default_rng(0), 2000, 2))
+        assert api.read("quality")["overall"]["count"] >= 2000
+
+
+def test_each_training_run_is_recorded_and_a_rollback_says_where_it_goes(site, course, other_model):
+    site.refusal("train", "--promote")
+    Path("quick.toml").write_text(TINY.read_text().replace("steps = 120", "steps = 1"))
+    site.run("train", course / "answers.csv", "--config", "quick.toml", "--promote")
+    with Api(site) as api:
+        promoted, failed = api.read("models")["trainings"]
+        assert (promoted["outcome"], promoted["version"]) == ("promoted", "1")
+        assert failed["outcome"] == "failed" and "no answers" in failed["detail"]
+        found, name = gauges(api), "tutortrace_training_timestamp_seconds"
+        trained = found["tutortrace_model_trained_timestamp_seconds",]
+        assert found[name, "failed"] < trained < found[name, "promoted"]
+        site.run("models", "add", other_model, "--promote")
+        assert api.post("/v1/models/rollback?to=baseline").status_code == 409
+        assert api.typed.rollback(to="1").promoted == "1"
+
+
+def test_a_sender_who_leaves_in_mid_body_stores_nothing_and_leaves_no_traceback(site):
+    body = b'{"interactions": [{"student_id": "a", "item_id": "q", "correct": true}]}'
+    with Server(site, "--no-auth") as server:
+        for path in (b"/xapi/statements", b"/v1/interactions", b"/v1/imports?name=a.csv"):
+            with socket.create_connection(("127.0.0.1", server.port)) as sender:
+                head = b"POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999\r\n" % path
+                sender.sendall(head + b"Content-Type: application/json\r\n\r\n" + body)
+                assert server.http.get("/healthz").is_success
+        eventually(lambda: server.log.read_text().count("POST") == 3)
+        assert server.http.get("/v1/students").json()["students"] == []
+    assert "Traceback" not in server.log.read_text()
+
+
+def test_commands_run_without_a_folder_for_numbas_cache(site):
+    nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
+    command = sys.executable, "-m", "tutortrace", "keys", "create", "--role", "app"
+    printed = subprocess.check_output(command, env=os.environ | site.environment | nowhere)
+    assert printed.startswith(b"tt_")
