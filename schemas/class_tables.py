@@ -20,8 +20,17 @@ members = Table(
     Column("class_number", Serial, ForeignKey("classes.id"), primary_key=True),
     Column("student_id", Text, primary_key=True),  # as it is stored; they may have no answers yet
     Column("name", Text),
-    Column("imported", Boolean, nullable=False),  # only their imported answers made them one
+    Column("named_by_teacher", Boolean),  # which other classes' teachers then do not see
+    Column("import_id", BigInteger),  # if only that made them one, so that its undoing ends it
     Index("members_by_student", "student_id", "class_number"),
+)
+
+# A teacher's next export will have the id of an account that was merged into another.
+merged_ids = Table(
+    "merged_ids",
+    metadata,
+    Column("former_id", Text, primary_key=True),
+    Column("student_id", Text, nullable=False, index=True),
 )
 
 key_classes = Table(

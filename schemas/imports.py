@@ -34,7 +34,7 @@ class StoredImport(BaseModel):
     file: str
     started_at: str
     stored: int | None = Field(description="Null while it runs, or if it was cut off.")
-    class_id: str | None = Field(description="Of a teacher's upload.")
+    class_id: str | None = Field(description="That its students joined.")
 
 
 class ImportPage(BaseModel):

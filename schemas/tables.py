@@ -137,7 +137,8 @@ imports = Table(
     Column("file", Text, nullable=False),
     Column("started_at", BigInteger, nullable=False),
     Column("stored", BigInteger),  # null until it has finished
-    Column("class_number", BigInteger),  # of a teacher's upload
+    Column("class_number", BigInteger),  # that its students joined
+    Column("by_teacher", Boolean),  # the class's teachers may then list it, and undo it
     sqlite_autoincrement=True,
 )
 

@@ -57,10 +57,12 @@ class ItemRows:
 
 
 class VisibleRows(ItemRows):
-    """The rows as a bound key sees them: it finds the marked ones no more than unknown items."""
+    """The rows as a bound key sees them. Other classes' items are like unknown ones."""
 
-    def __init__(self, rows: ItemRows, hidden: np.ndarray) -> None:
-        self.ids, self._rows, self._lock, self._hidden = rows.ids, rows._rows, rows._lock, hidden
+    def __init__(self, catalogue: "Catalogue", hidden: np.ndarray, courses: set[str]) -> None:
+        rows, self._revisions = catalogue.rows, catalogue.revisions
+        self.ids, self._rows, self._lock = rows.ids, rows._rows, rows._lock
+        self._hidden, self._courses = hidden, courses
 
     def of(self, item_id: str) -> int:
         return UNKNOWN if self.hides(item_id) else super().of(item_id)
@@ -69,8 +71,10 @@ class VisibleRows(ItemRows):
         return np.array([self.of(item_id) for item_id in item_ids], np.int32)
 
     def hides(self, item_id: str) -> bool:
-        row = super().of(item_id)
-        return row < len(self._hidden) and bool(self._hidden[row])
+        """An id that is not catalogued yet goes by its start, where an upload puts its course."""
+        if (row := super().of(item_id)) < len(self._hidden) and self._revisions[row]:
+            return bool(self._hidden[row])
+        return item_id.partition("/")[0] in self._courses
 
 
 @dataclass(frozen=True)
@@ -222,7 +226,7 @@ class Catalogue(Mapping[str, Item]):
                 self._seen_by.clear()
             seen = self._seen_by[classes] = replace(
                 self,
-                rows=VisibleRows(self.rows, hidden),
+                rows=VisibleRows(self, hidden, others),
                 active=self.active & ~hidden,
                 skills=visible(self.skills),
                 retired_skills=visible(self.retired_skills),

@@ -23,7 +23,13 @@ def upgrade() -> None:
         sa.Column("class_number", Serial, sa.ForeignKey("classes.id"), primary_key=True),
         sa.Column("student_id", sa.Text, primary_key=True),
         sa.Column("name", sa.Text),
-        sa.Column("imported", sa.Boolean, nullable=False),
+        sa.Column("named_by_teacher", sa.Boolean),
+        sa.Column("import_id", sa.BigInteger),
+    )
+    op.create_table(
+        "merged_ids",
+        sa.Column("former_id", sa.Text, primary_key=True),
+        sa.Column("student_id", sa.Text, nullable=False, index=True),
     )
     op.create_index("members_by_student", "members", ["student_id", "class_number"])
     with_its_class = sa.ForeignKey("classes.id", ondelete="CASCADE")
@@ -41,6 +47,7 @@ def upgrade() -> None:
         "api_keys", sa.Column("bound", sa.Boolean, nullable=False, server_default=sa.false())
     )
     op.add_column("imports", sa.Column("class_number", sa.BigInteger))
+    op.add_column("imports", sa.Column("by_teacher", sa.Boolean))
 
     op.execute("CREATE TABLE earlier_voids AS SELECT statement_id FROM pending_voids")
     op.drop_table("pending_voids")

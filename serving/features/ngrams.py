@@ -14,9 +14,14 @@ FIRST_WIDE = 0x2E80
 ENDS = 400  # characters at each end that stand for a long text
 _MIXER, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
-_TAG = re.compile(
-    r"""</?([a-z][a-z0-9]*)((?:\s+[\w:-]+=(?:"[^"<]*"|'[^'<]*'|[^\s<>"']+))*)\s*/?>""", re.I
+# Only these are markup, so that List<String> is text.
+_ELEMENTS = (
+    "a|b|big|blockquote|br|center|code|div|em|figcaption|figure|font|h[1-6]|hr|i|img|li|mark|o:p|ol|"
+    "p|pre|s|small|span|strong|sub|sup|table|tbody|td|th|thead|tr|tt|u|ul"
 )
+_ATTRIBUTE = r"""\s+[\w:-]+=(?:"[^"<]*"|'[^'<]*'|[^\s<>"']+)"""
+_TAG = re.compile(rf"</?({_ELEMENTS})((?:{_ATTRIBUTE})*)\s*/?>", re.I)
+_NO_CHARACTER = re.compile(r"&#\d{8,};?")  # `html.unescape` raises for a long enough number
 _SOURCE = re.compile(r"""\bsrc=["']?([^\s"']+)""", re.I)
 _MATHS = re.compile(r"\$\$|\\[()\[\]]")
 _SPACE = re.compile(r"(?<!\d) | (?!\d)")  # 1 1/2 is not 11/2
@@ -38,7 +43,7 @@ def plain(text: str) -> str:
             return f" {source[1]} "
         return {"<sup>": "^", "<sub>": "_"}.get(tag[0].lower(), " ")
 
-    text = _MATHS.sub(" ", html.unescape(_TAG.sub(meaning, text)))
+    text = _MATHS.sub(" ", html.unescape(_NO_CHARACTER.sub(" ", _TAG.sub(meaning, text))))
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 

@@ -86,6 +86,8 @@ class ReadOptions:
     """Replaces each student id, where the store keeps pseudonyms or a teacher uploads."""
     own_course: str | None = None
     """Of a teacher's upload: every item's course, which also begins each item_id and event_id."""
+    number_untimed: bool = False
+    """Whether answers without a time or an event_id get one from their item and attempt."""
     date_order: DateOrder | None = None
     bad_rows: Path | None = None
     """Where to write rows that cannot be read. By default, the first one stops the reading."""

@@ -77,7 +77,7 @@ class ReadFiles:
             notes = [f"{log.sheet.path.name}: {note}" for log in self.logs for note in log.notes]
         updated = {item.item_id for item in items if item.skills or item.topic or item.bundle}
         others = [item for item_id, item in self.stored.items() if item_id not in updated]
-        return notes + tag_warnings(items, others)
+        return notes + tag_warnings(items, others) + (self.roster.notes if self.roster else [])
 
 
 def read_files(
@@ -111,6 +111,7 @@ def read_files(
     summaries: list[FileSummary] = [*map(summarise_skills, skill_files)]
     roster = None
     if roster_file:
+        options = replace(options, where={}) if paths else options  # --where is for a log's rows
         roster = read_roster_file(cells.connect(folder / "roster"), roster_file, options, class_id)
         summaries.append(summarise_roster(roster))
     summaries += [summarise_items(file, stored) for file in item_files]

@@ -46,7 +46,7 @@ class ClassService(ScopedPart):
                     number = classes.save(connection, piece.class_id, changes)
                     names = {stored[one]: name for one, name in (piece.names or {}).items()}
                     classes.add(connection, number, [*names, *(stored[s] for s in piece.add or ())])
-                    classes.set_names(connection, number, names)
+                    classes.set_names(connection, number, names, self.scope.key.is_bound)
                     classes.remove(connection, number, [stored[s] for s in piece.remove or ()])
 
     def exists(self, class_id: str) -> bool:

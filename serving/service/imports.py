@@ -80,7 +80,9 @@ class ImportService(ScopedPart):
     ) -> ImportPage:
         with self.database.read() as connection:
             among = self.scope.class_numbers(connection, class_id)
-            found = imports.latest(connection, limit and limit + 1, up_to, among)
+            found = imports.latest(
+                connection, limit and limit + 1, up_to, among, self.scope.key.is_bound
+            )
         following = str(found.pop().id) if limit and len(found) > limit else None
         return ImportPage(imports=found, next_cursor=following)
 

@@ -22,14 +22,15 @@ class ClassNamespace:
             if len(found) > 1:
                 raise TutorTraceError("class_id: name one of this key's classes.")
             self.number, self.class_id = found[0].id, found[0].class_id
-            self._members = set(classes.member_ids(connection, self.number))
+            members = classes.member_ids(connection, self.number)
+            self._members = classes.former_ids(connection, self.number) | {m: m for m in members}
         self._stored_ids: dict[str, str] = {}
 
     def stored_id(self, student_id: str) -> str:
         """Returns a member's own id, and for any other one that only this class has."""
         if student_id not in self._stored_ids:
             stored = self._scope.pseudonym(student_id)
-            stored = stored if stored in self._members else self._own_id(student_id)
+            stored = self._members.get(stored) or self._own_id(stored)
             self._stored_ids |= {student_id: stored, stored: stored}
         return self._stored_ids[student_id]
 
@@ -41,7 +42,7 @@ class ClassNamespace:
             with self._scope.database.connect() as connection:
                 if stored in self._members or not classes.is_known(connection, stored):
                     break
-        return stored
+        return self._members.get(stored, stored)
 
     def course(self, items: dict[str, Item], claim: bool) -> str:
         """Returns the class's course, or else a name that nothing uses, which it may claim.

@@ -80,7 +80,7 @@ class Scope:
         if self.key.role not in (Role.TEACHER, Role.ADMIN):
             return {}
         with self.database.connect() as connection:
-            return classes.names(connection, stored_ids, class_numbers)
+            return classes.names(connection, stored_ids, class_numbers, self.key.classes)
 
     def editable(self, catalogue: Catalogue) -> np.ndarray | None:
         """Marks the rows that the key may change and have statistics of. None stands for all."""

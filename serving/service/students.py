@@ -24,7 +24,9 @@ class StudentService(ScopedPart):
         search = search and self.scope.pseudonym(search)
         with self.database.read() as connection:
             among = self.scope.class_numbers(connection, class_id)
-            students, following = pages.page(connection, limit, cursor, search, among)
+            students, following = pages.page(
+                connection, limit, cursor, search, among, self.scope.key.classes
+            )
         return StudentPage(students=students, next_cursor=following)
 
     def merge(self, request: Merge) -> Merged:

@@ -88,6 +88,8 @@ def _import(service: Service, flags: UploadFlags, folder: Path) -> dict[str, Any
         namespace = ClassNamespace(service.scope, class_id)
         course = namespace.course(stored, claim=not (flags.dry_run or flags.roster))
         options = replace(options, stored_id=namespace.stored_id, own_course=course)
+        # A student's stored sequence may have other classes' answers, and so cannot tell repeats.
+        options = replace(options, number_untimed=not flags.append)
         stored = {item_id: item for item_id, item in stored.items() if item.course == course}
     elif service.settings.hash_emails:
         options = replace(options, stored_id=service.scope.pseudonym)

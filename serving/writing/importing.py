@@ -46,7 +46,7 @@ class ImportClass(NamedTuple):
     """The class that an import's students join."""
 
     number: int
-    by_teacher: bool = False  # its teachers may then list the import, and undo it
+    by_teacher: bool
 
 
 @contextmanager
@@ -99,7 +99,8 @@ def import_log(
         entry = tables.imports.insert().values(
             file=log.sheet.path.name,
             started_at=clock.now(),
-            class_number=into.number if into and into.by_teacher else None,
+            class_number=into and into.number,
+            by_teacher=into and into.by_teacher,
         )
         import_id = connection.execute(entry.returning(tables.imports.c.id)).scalar_one()
     stored = duplicates = erased = done = 0
@@ -114,7 +115,7 @@ def import_log(
                 found = work.record(batches, estimates, not append, import_id)
                 if into:
                     taken = [name for name, own in found.items() if own.new or own.duplicates]
-                    classes.add(work.connection, into.number, taken, imported=True)
+                    classes.add(work.connection, into.number, taken, import_id)
             changed += [own.student.id for own in found.values() if own.new]
             stored += sum(len(own.new) for own in found.values())
             duplicates += sum(own.duplicates for own in found.values())

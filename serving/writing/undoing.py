@@ -4,6 +4,8 @@ import sqlalchemy as sa
 
 from tutortrace.schemas import tables
 from tutortrace.serving.store.database import Database
+from tutortrace.serving.store.sql import in_chunks
+from tutortrace.serving.store.students import classes
 from tutortrace.serving.writing.snapshots import renew_long_histories
 from tutortrace.serving.writing.unit_of_work import unit_of_work
 
@@ -19,6 +21,11 @@ def undo_import(database: Database, import_id: int) -> int:
     for _, student_id in students:
         with unit_of_work(database, [student_id]) as work:
             removed += len(work.remove(student_id, import_id))
+    with database.read() as connection:
+        joined = classes.joined_by(connection, import_id)
+    for chunk in in_chunks(joined):
+        with database.write() as connection:
+            classes.undo_joining(connection, chunk)
     with database.write() as connection:
         connection.execute(imports.delete().filter_by(id=import_id))
     renew_long_histories(database, [number for number, _ in students])

@@ -99,7 +99,6 @@ class UnitOfWork:
         self._voided.subtract(answer.item_id for answer in removed if answer.void)
         if not recording.exist(self.connection, student):
             self._emptied.add(student)
-            classes.remove_student(self.connection, student_id, only_imported=import_id is not None)
         return removed
 
     def merge(self, student_id: str, into: str) -> int:
@@ -117,7 +116,8 @@ class UnitOfWork:
     def erase(self, student_id: str) -> int:
         """Returns the number of answers that went, void ones included."""
         removed = self.remove(student_id)
-        tombstones.add(self.connection, student_id, removed)
+        other_ids = classes.forget_student(self.connection, student_id)
+        tombstones.add(self.connection, student_id, removed, other_ids)
         return len(removed)
 
     def replace_estimates(self, answers: Mapping[int, Outcome], new: list[bytes]) -> None:

@@ -148,7 +148,7 @@ def list_imports(as_json: Json = False) -> None:
     """Show each import's number, file and stored answers. One that was killed has no count."""
 
     rows = [entry.model_dump() for entry in reversed(open_service().imports.page(None).imports)]
-    header = ["import", "file", "started", "stored", "uploaded for"]
+    header = ["import", "file", "started", "stored", "class"]
     text = table(header, [list(row.values()) for row in rows])
     result(as_json, {"imports": rows}, text)
 

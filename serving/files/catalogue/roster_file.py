@@ -15,15 +15,21 @@ from tutortrace.serving.files.formats.layout import Layout
 from tutortrace.serving.files.opening import open_sheet
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.files.tables.columns import normalized
+from tutortrace.serving.files.tables.selection import select
 
 # Of several that a file has, the first counts.
 COLUMNS = {
     "class_id": ["classid", "class"],
     "student_id": ["studentid", "userid", "id", "emailaddress", "email", "username"],
-    "name": ["name", "studentname", "fullname"],
+    "name": ["name", "studentname", "fullname", "student"],
     "first_name": ["firstname", "givenname"],
     "last_name": ["lastname", "surname", "familyname"],
 }
+NO_NAMES = "The roster has no column headed name, so it gives no names."
+SEVERAL_CLASSES = (
+    "Warning: the file names several classes, and all its students join yours. "
+    "To keep one class, give --where COLUMN=VALUE."
+)
 
 
 class Member(Strict):
@@ -38,6 +44,7 @@ class RosterFile:
     members: list[Member]
     columns: dict[str, str]  # where each field comes from
     unused: list[str]
+    notes: list[str]
 
     def updates(self) -> list[ClassUpdate]:
         """An empty cell leaves a stored name as it is."""
@@ -59,22 +66,30 @@ def read_roster_file(
 ) -> RosterFile:
     """`class_id` is for the rows that name none. In a teacher's upload, it is for all."""
     known = {name: 1 for names in COLUMNS.values() for name in names}
-    sheet = open_sheet(db, path, known, options.encoding, options.sheet)
+    sheet = select(open_sheet(db, path, known, options.encoding, options.sheet), options.where, ())
     sheet.load(db)
     header = [normalized(name) for name in sheet.header]
     cells = {
         field: f"{'cell_text' if field.endswith('_id') else 'cell_name'}(c{header.index(name)})"
         for field, names in COLUMNS.items()
         for name in reversed(names)
-        if name in header and not (field == "class_id" and options.own_course)
+        if name in header
     }
     if "student_id" not in cells:
         raise TutorTraceError(f"{path} has no student_id column. Head it student_id and name.")
     if "class_id" not in cells and not class_id:
         raise TutorTraceError(f"{path} has no class_id column. Add one, or give --class ID.")
+    # Canvas's gradebook has such rows below its header.
+    labels = "('Points Possible', 'Manual Posting')"
+    is_label = f"{cells['student_id']} IS NULL AND {cells.get('name', 'NULL')} IN {labels}"
+    db.execute(f"UPDATE sheet SET blank = true WHERE {is_label}")
+    notes = [] if cells.keys() & {"name", "first_name", "last_name"} else [NO_NAMES]
+    if options.own_course and (column := cells.pop("class_id", None)):
+        kinds = db.execute(f"SELECT count(DISTINCT {column}) FROM sheet").fetchall()[0][0]
+        notes += [SEVERAL_CLASSES] if kinds > 1 else []
     members = read_listing(db, sheet, cells, partial(_member, class_id), noun="student")
     layout = Layout(sheet=sheet, cells=cells)
-    return RosterFile(path, members, layout.columns(), layout.unused_columns())
+    return RosterFile(path, members, layout.columns(), layout.unused_columns(), notes)
 
 
 def _member(class_id: str | None, _position: int, fields: dict[str, Any]) -> tuple[str, Member]:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from tutortrace.serving.files.formats.quiz import (
 )
 from tutortrace.serving.files.options import Format, ReadOptions
 from tutortrace.serving.files.tables.columns import ALIASES, normalized, quoted_list
+from tutortrace.serving.files.tables.containers import stem
 from tutortrace.serving.files.tables.sheet import Sheet
 from tutortrace.serving.files.values.marks import is_blank, read_mark
 from tutortrace.serving.files.values.names import is_summary, shortened
@@ -69,6 +71,8 @@ def matches(sheet: Sheet, options: ReadOptions) -> bool:
 
 
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
+    if options.own_course and not options.quiz:  # a teacher's next grid has the same headings
+        options = replace(options, quiz=stem(sheet.path))
     sample = [cells for _, cells in islice(table_rows(sheet), SAMPLE_ROWS)]
     student = _student(sheet, options, sample)
     submitted = _submitted(sheet, options)

@@ -76,12 +76,6 @@ class Log(AnswerTable):
         self.blanks_are_wrong = options.blanks is Blanks.WRONG
         if options.stored_id:
             self._rename_students(options.stored_id)
-        if options.own_course:
-            self.db.execute(
-                "UPDATE parsed SET item_id = shortened($1 || item_id), "
-                "event_id = shortened($1 || event_id), course = $2",
-                [f"{options.own_course}/", options.own_course],
-            )
         if self.format is Format.TUTORTRACE:
             if merged := merge_skill_rows(self.db):
                 self.passed_over["rows that are further skills of an answer"] = merged
@@ -89,6 +83,7 @@ class Log(AnswerTable):
                 self.passed_over["rows that repeat an answer"] = merged
                 self._notes.append(OPTION_ROWS_WARNING)
             self._notes += repeat_warnings(self.db)
+        self._qualify_ids(options)
         self.ignored = sum(self.passed_over.values())
         self.duplicates = parsed.repeats + self._drop_resends()
         self.skipped, self._bad_rows = 0, options.bad_rows
@@ -140,6 +135,23 @@ class Log(AnswerTable):
         blanks, self.blanks = self.blanks, Counter()
         for given, count in blanks.items():
             self.blanks[stored_id(given)] += count
+
+    def _qualify_ids(self, options: ReadOptions) -> None:
+        """After rows are merged, which goes by the ids that the file gives."""
+        if options.number_untimed:
+            self.db.execute(
+                """UPDATE parsed SET event_id = numbered.event_id FROM (
+                    SELECT rowid AS place, item_id || ' #' || row_number() OVER (
+                        PARTITION BY student_id, item_id ORDER BY sequence, position) AS event_id
+                    FROM parsed WHERE event_id IS NULL AND timestamp IS NULL) AS numbered
+                WHERE parsed.rowid = numbered.place"""
+            )
+        if options.own_course:
+            self.db.execute(
+                "UPDATE parsed SET item_id = shortened($1 || item_id), "
+                "event_id = shortened($1 || event_id), course = $2",
+                [f"{options.own_course}/", options.own_course],
+            )
 
     def _drop_resends(self) -> int:
         """Of rows that share a student and an event_id, the first counts."""

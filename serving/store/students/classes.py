@@ -8,8 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tutortrace.schemas.class_tables import classes, members, owned_courses
-from tutortrace.schemas.tables import state, students
+from tutortrace.schemas.class_tables import classes, members, merged_ids, owned_courses
+from tutortrace.schemas.tables import answers, imports, state, students
 from tutortrace.serving.store import sql
 
 _REACHED = (
@@ -18,7 +18,7 @@ _REACHED = (
     "AND key_classes.class_number = members.class_number)"
 )
 _ADD = (
-    "INSERT INTO members (class_number, student_id, imported) VALUES {rows} "
+    "INSERT INTO members (class_number, student_id, import_id) VALUES {rows} "
     "ON CONFLICT DO NOTHING RETURNING student_id"
 )
 _OF_CLASS = "class_number = ? AND student_id IN (VALUES {rows})"
@@ -56,13 +56,27 @@ def member_ids(
 
 
 def names(
-    connection: sa.Connection, student_ids: Sequence[str], preferred: Collection[int] = ()
+    connection: sa.Connection,
+    student_ids: Sequence[str],
+    preferred: Collection[int] = (),
+    own: Collection[int] | None = None,
 ) -> dict[str, str]:
     """Each roster may spell a name its own way. That of a `preferred` class wins."""
-    query = "SELECT student_id, name, class_number FROM members WHERE name IS NOT NULL "
-    query += "AND student_id IN (VALUES {rows})"
-    rows = sql.execute_for(connection, query, [(student_id,) for student_id in student_ids])
-    return {row[0]: row[1] for row in sorted(rows, key=lambda row: (row[2] in preferred, row[2]))}
+    query = sa.select(members).where(members.c.name.is_not(None), names_seen_by(members, own))
+    rows = [
+        row
+        for chunk in sql.in_chunks(student_ids)
+        for row in connection.execute(query.where(members.c.student_id.in_(chunk)))
+    ]
+    rows.sort(key=lambda row: (row.class_number in preferred, row.class_number))
+    return {row.student_id: row.name for row in rows}
+
+
+def names_seen_by(table: sa.FromClause, own: Collection[int] | None) -> sa.ColumnElement[bool]:
+    """A key that is bound to its `own` classes sees no name that another's teacher gave."""
+    if own is None:
+        return sa.true()
+    return table.c.class_number.in_(own) | table.c.named_by_teacher.is_not(True)
 
 
 def of_student(connection: sa.Connection, student_id: str) -> list[str]:
@@ -98,21 +112,25 @@ def save(connection: sa.Connection, class_id: str, changes: Mapping[str, Any] = 
 
 
 def add(
-    connection: sa.Connection, number: int, student_ids: Sequence[str], imported: bool = False
+    connection: sa.Connection, number: int, student_ids: Sequence[str], import_id: int | None = None
 ) -> None:
     """Adds nobody to a class that has been deleted meanwhile."""
     _lock(connection)
     if by_number(connection, number):
-        rows = [(number, student_id, imported) for student_id in student_ids]
+        rows = [(number, student_id, import_id) for student_id in student_ids]
         _count(connection, number, len(sql.execute_for(connection, _ADD, rows)))
-    if not imported:
-        lasting = f"UPDATE members SET imported = FALSE WHERE imported AND {_OF_CLASS}"
+    if import_id is None:
+        lasting = f"UPDATE members SET import_id = NULL WHERE import_id IS NOT NULL AND {_OF_CLASS}"
         sql.execute_for(connection, lasting, [(name,) for name in student_ids], [number])
 
 
-def set_names(connection: sa.Connection, number: int, by_id: Mapping[str, str | None]) -> None:
-    update = "UPDATE members SET name = ? WHERE class_number = ? AND student_id = ?"
-    sql.execute_many(connection, update, [(name, number, key) for key, name in by_id.items()])
+def set_names(
+    connection: sa.Connection, number: int, by_id: Mapping[str, str | None], by_teacher: bool
+) -> None:
+    update = "UPDATE members SET name = ?, named_by_teacher = ? "
+    update += "WHERE class_number = ? AND student_id = ?"
+    rows = [(name, by_teacher, number, student_id) for student_id, name in by_id.items()]
+    sql.execute_many(connection, update, rows)
 
 
 def remove(connection: sa.Connection, number: int, student_ids: Sequence[str]) -> None:
@@ -122,24 +140,66 @@ def remove(connection: sa.Connection, number: int, student_ids: Sequence[str]) -
     _count(connection, number, -len(gone))
 
 
-def remove_student(
-    connection: sa.Connection, student_id: str, only_imported: bool = False
-) -> list[tuple[int, str | None]]:
-    """Returns the number of each class that they have left, and their name in it."""
-    _lock(connection)
-    delete = "DELETE FROM members WHERE student_id = ?" + (" AND imported" if only_imported else "")
-    left = sql.execute(connection, f"{delete} RETURNING class_number, name", [student_id])
-    for number, _ in left:
-        _count(connection, number, -1)
-    return left
+def joined_by(connection: sa.Connection, import_id: int) -> Sequence[Any]:
+    """Returns the members that an import made, each with any other that would have made them."""
+    number = sa.select(imports.c.class_number).filter_by(id=import_id).scalar_subquery()
+    others = sa.select(imports.c.id).where(imports.c.class_number == number).correlate(None)
+    other = (
+        sa.select(sa.func.min(answers.c.import_id))
+        .join(students)
+        .where(students.c.student_id == members.c.student_id, answers.c.import_id.in_(others))
+    )
+    query = sa.select(members.c.class_number, members.c.student_id, other.label("other"))
+    own = members.c.class_number == number, members.c.import_id == import_id
+    return connection.execute(query.where(*own)).all()
+
+
+def undo_joining(connection: sa.Connection, joined: Sequence[Any]) -> None:
+    """The rows are those of `joined_by`, once the import's own answers are gone."""
+    remove(connection, joined[0].class_number, [row.student_id for row in joined if not row.other])
+    update = "UPDATE members SET import_id = ? WHERE class_number = ? AND student_id = ?"
+    sql.execute_many(connection, update, [(row.other, *row[:2]) for row in joined if row.other])
+
+
+def forget_student(connection: sa.Connection, student_id: str) -> list[str]:
+    """Returns the other ids under which a teacher's upload could bring their answers back."""
+    in_uploads = [f"{class_id}/{student_id}" for class_id in of_student(connection, student_id)]
+    _leave_all(connection, student_id)
+    delete = "DELETE FROM merged_ids WHERE student_id = ? RETURNING former_id"
+    former_ids = [row[0] for row in sql.execute(connection, delete, [student_id])]
+    sql.execute(connection, "DELETE FROM merged_ids WHERE former_id = ?", [student_id])
+    return in_uploads + former_ids
 
 
 def move_student(connection: sa.Connection, student_id: str, into: str) -> None:
     """The other account keeps any name that it has."""
-    for number, name in remove_student(connection, student_id):
+    left = _leave_all(connection, student_id)
+    for number, name, by_teacher in left:
         add(connection, number, [into])
         unnamed = members.update().filter_by(class_number=number, student_id=into, name=None)
-        connection.execute(unnamed.values(name=name))
+        connection.execute(unnamed.values(name=name, named_by_teacher=bool(by_teacher)))
+    connection.execute(merged_ids.update().filter_by(student_id=student_id).values(student_id=into))
+    if left:
+        connection.execute(merged_ids.delete().filter_by(former_id=student_id))
+        connection.execute(merged_ids.insert().values(former_id=student_id, student_id=into))
+
+
+def former_ids(connection: sa.Connection, number: int) -> dict[str, str]:
+    """Returns the member that each merged account has become."""
+    query = sa.select(merged_ids).join(members, members.c.student_id == merged_ids.c.student_id)
+    rows = connection.execute(query.where(members.c.class_number == number))
+    return {row.former_id: row.student_id for row in rows}
+
+
+def _leave_all(connection: sa.Connection, student_id: str) -> list[Any]:
+    _lock(connection)
+    delete = (
+        "DELETE FROM members WHERE student_id = ? RETURNING class_number, name, named_by_teacher"
+    )
+    left = sql.execute(connection, delete, [student_id])
+    for number, *_ in left:
+        _count(connection, number, -1)
+    return left
 
 
 def delete_if_empty(connection: sa.Connection, number: int) -> bool:
@@ -156,6 +216,7 @@ def course_owners(connection: sa.Connection) -> dict[str, int]:
 
 def claim_course(connection: sa.Connection, number: int, course: str) -> None:
     """It does nothing if the class has a course by now, or another class has this one."""
+    connection.execute(state.update().values(last_revision=state.c.last_revision + 1))
     row = {"course": course, "class_number": number}
     connection.execute(sql.upsert(connection, owned_courses).on_conflict_do_nothing(), row)
 

@@ -31,7 +31,8 @@ def page(
     limit: int,
     cursor: str | None,
     search: str | None,
-    class_numbers: Collection[int] | None = None,
+    class_numbers: Collection[int] | None,
+    own_classes: Collection[int] | None,
 ) -> tuple[list[StudentSummary], str | None]:
     """Returns the students who have answers, or else the classes' members, by id.
 
@@ -45,6 +46,7 @@ def page(
     if search:
         named = members.alias()
         spellings = sa.select(sa.func.aggregate_strings(named.c.name, " "))
+        spellings = spellings.where(classes.names_seen_by(named, own_classes))
         query = query.add_columns(spellings.where(named.c.student_id == student_id).label("names"))
     wanted = partial(_matches, fold(search)) if search else None
     chosen, following = page_of_ids(connection, query, limit, cursor, wanted, search)
@@ -54,7 +56,7 @@ def page(
         for chunk in in_chunks(chosen)
         for row in connection.execute(counts.where(students.c.student_id.in_(chunk)))
     }
-    names = classes.names(connection, chosen, class_numbers or ())
+    names = classes.names(connection, chosen, class_numbers or (), own_classes)
     return [
         StudentSummary(student_id=one, name=names.get(one), **found.get(one, _NO_ANSWERS))
         for one in chosen

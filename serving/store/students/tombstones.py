@@ -28,7 +28,12 @@ def _slot(key: bytes, student_id: str, item_id: str, moment: int) -> bytes:
     return _digest(key, student_id, item_id, str(moment))
 
 
-def add(connection: sa.Connection, student_id: str, removed: Sequence[Any]) -> None:
+def add(
+    connection: sa.Connection,
+    student_id: str,
+    removed: Sequence[Any],
+    other_ids: Sequence[str] = (),
+) -> None:
     """The erasure's time tells most resends. It cannot tell those sent without a time, or dated
     ahead by a wrong clock, so these get tombstones of their own.
     """
@@ -36,6 +41,7 @@ def add(connection: sa.Connection, student_id: str, removed: Sequence[Any]) -> N
     count = state.update().values(erasures=state.c.erasures + 1)
     key = connection.execute(count.returning(state.c.tombstone_key)).scalar_one()
     digests = {_digest(key, student_id), *(_event(key, student_id, a.event_id) for a in removed)}
+    digests |= {_digest(key, other_id) for other_id in other_ids}
     digests |= {_slot(key, student_id, a.item_id, a.moment) for a in removed if a.moment > now}
     connection.execute(
         sql.upsert(connection, tombstones).on_conflict_do_update(

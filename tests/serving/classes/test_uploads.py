@@ -97,3 +97,47 @@ def test_an_upload_past_its_limits_is_refused(site):
         bomb = gzip.compress(bytes(limits.UNPACKED_BYTES + 1), compresslevel=1)
         assert api.upload(bomb, "quiz.csv.gz", status=422)["code"] == "upload_too_large"
     assert list((site.home / "scratch").glob("*/")) == []
+
+
+GRID = b"student_id,q1,q2\nsam,1,0\n9001,0,0\ns1@example.org,1,1\n"
+
+
+def test_a_merge_and_an_erasure_last_through_later_uploads(store):
+    with Api(store, auth=True, hash_emails=True) as api:
+        admin, teacher = store.key("admin"), store.key("teacher", "Year 7")
+        api.use(admin).submit("classes", classes=[{"class_id": "Year 7", "add": ["sam"]}])
+        assert api.use(teacher).upload(GRID, "week1.csv", format="matrix")["stored"] == 6
+        (hashed,) = api.members(search="s1@example.org")
+        assert hashed.startswith("Year 7/hmac:")
+        api.use(admin).submit("students/merge", student_id="Year 7/9001", into="ada")
+        api.delete("/v1/students?student_id=sam")
+        again = api.use(teacher).upload(GRID, "week1.csv", format="matrix")
+        assert (again["stored"], again["duplicates"], again["skipped"]) == (0, 4, 2)
+        assert api.upload(GRID.replace(b",0", b",1"), "week2.csv", format="matrix")["stored"] == 4
+        assert api.members() == [hashed, "ada"] and len(api.history("ada")) == 4
+
+
+def test_a_shared_students_other_class_neither_shows_nor_blocks(school):
+    api, log = school.api, b"student_id,item_id,correct\nsam,q,1\nsam,q,0\n"
+    api.record(answer("sam", "untimed", timestamp=None))
+    roster = b"Student,ID,Class\n Points Possible,,\nSam (a secret note),sam,a\nEve,secret-eve,b\n"
+    notes = school.acting_as("teacher", SECRET).upload(roster, roster=True)["notes"]
+    assert "several classes" in notes[0] and api.members(search="note") == ["sam"]
+    school.acting_as("teacher", "7b")
+    assert api.members(search="note") == [] and SECRET not in api.get("/v1/students").text
+    assert [api.upload(content)["stored"] for content in (log, log + b"sam,q,1\n")] == [2, 1]
+    planted = school.acting_as("app", SECRET).record(answer("sam", f"{OURS}/still to come"))
+    assert planted["rejected"][0]["code"] == "forbidden"
+
+
+def test_undoing_an_import_into_the_wrong_class_ends_the_memberships_that_it_made(school):
+    for number, students in enumerate((["secret-eve", "new", "ada"], ["new"])):
+        rows = "".join(f"{name},q{number},1,2025-01-01\n" for name in students)
+        Path("log.csv").write_text(f"student_id,item_id,correct,timestamp\n{rows}")
+        school.site.run("import", "log.csv", "--class", "7b")
+    api = school.acting_as("teacher", "7b")
+    assert "secret-eve" in api.members() and api.read("imports")["imports"] == []
+    school.site.run("imports", "undo", 1)
+    assert api.members() == ["ada", "new", "sam"]
+    school.site.run("imports", "undo", 2)
+    assert api.members() == ["ada", "sam"]

@@ -83,6 +83,7 @@ def test_suggestions_follow_the_tags_at_once_and_a_draft_is_not_stored(site, mon
 def test_duplicates_differ_only_in_markup_case_and_spacing(site):
     same = ["What is $$x+1$$?", "<p>what is <b>x + 1</b>?</p>", "What&nbsp;is \\(X+1\\) ?"]
     apart = ["What is x+2?", "1 1/2", "11/2", "2<sup>3</sup>", "23", "2³", "a<b and c>d", "ad"]
+    apart += ["List<String>", "List<Integer>", "&#" + "1" * 5000]
     apart += [f'Name it: <img src="{name}.png">' for name in "ab"]
     with Api(site) as api:
         api.catalogue(
