@@ -107,7 +107,7 @@ def _is_file_name(name: str) -> bool:
 
 class UploadFlags(ReadFlags):
     name: Annotated[Id, _checked(_is_file_name, "give the file's own name, and no path")] = Field(
-        description="The file's name, whose ending says what kind it is."
+        description="The file's name, whose ending says what kind it is.", examples=["answers.csv"]
     )
     class_id: Id | None = Field(
         None, description="Its students join it. A teacher of one need not name it."

@@ -1,9 +1,11 @@
 """The items that one request for recommendations may be given. Every strategy starts here."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
 
+from tutortrace.schemas.api import BASELINE
 from tutortrace.schemas.records import Item, SkillId
 from tutortrace.schemas.tutoring import Recommendation, RecommendRequest
 from tutortrace.serving.catalogue import Catalogue
@@ -12,6 +14,8 @@ from tutortrace.serving.inference.predictor import Predictor
 from tutortrace.serving.students.cache import Student
 
 NEIGHBOURS = 50  # scored for `similar_to`
+NEAR_COPY = 0.95  # the likeness of two texts, which must also have the same numbers
+NUMBER = re.compile(r"\d+")
 
 
 class Candidates:
@@ -105,10 +109,18 @@ class Candidates:
         return any(self._duplicates(item_id, other.item_id) for other in chosen)
 
     def _duplicates(self, a: str, b: str) -> bool:
-        """Similarity cannot tell: different questions with one stem score as high as copies."""
+        """With a trained model, a near copy of the text counts too."""
         first, second = self._item(a), self._item(b)
         described = all(item.text or item.parts for item in (first, second))
-        return a == b or (described and _content(first) == _content(second))
+        if a == b or (described and _content(first) == _content(second)):
+            return True
+        if self.predictor.version == BASELINE or not (first.text and second.text):
+            return False
+        if {*NUMBER.findall(first.text)} != {*NUMBER.findall(second.text)}:
+            return False
+        index, rows = self.predictor.similarity(), self.catalogue.rows.find([a, b])
+        one, other = index.texts.unit_sketches(rows)
+        return bool(one @ other >= NEAR_COPY)
 
     def empty_reason(self) -> str:
         """Returns the reason for an empty reply, where the strategy has none of its own."""

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support.api import T0, Api, answer
-from tutortrace.cli.tutoring import app
+from tutortrace.cli.items import app
 from tutortrace.schemas.errors import TutorTraceError
 
 

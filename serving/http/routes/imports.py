@@ -17,7 +17,6 @@ from tutortrace.serving.http.routes.common import (
 )
 from tutortrace.serving.service.uploads import upload
 
-Number = Query(ge=1, lt=2**31)
 FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
@@ -35,13 +34,16 @@ def routes() -> APIRouter:
     def list_imports(
         service: Scoped,
         limit: Limit = 100,
-        cursor: Annotated[int | None, Number] = None,
+        cursor: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
         class_id: ClassId = None,
     ) -> ImportPage:
         return service.imports.page(limit, cursor, class_id)
 
     @router.delete("/imports", **TEACHER)
-    def undo_import(service: Scoped, import_id: Annotated[int, Number]) -> ImportUndone:
+    def undo_import(
+        service: Scoped,
+        import_id: Annotated[int, Query(ge=1, lt=2**31, openapi_examples={"first": {"value": 1}})],
+    ) -> ImportUndone:
         return service.imports.undo(import_id)
 
     return router

@@ -68,7 +68,11 @@ def routes() -> APIRouter:
         return service.skills.update(body.skills)
 
     @router.delete("/skills", **ADMIN)
-    def remove_skill(service: Scoped, skill: Id, course: Course = None) -> api.SkillRemoved:
+    def remove_skill(
+        service: Scoped,
+        skill: Annotated[Id, Query(openapi_examples={"skill": {"value": "unused"}})],
+        course: Course = None,
+    ) -> api.SkillRemoved:
         return service.skills.remove(skill, course)
 
     return router

@@ -11,7 +11,7 @@ from tests.serving.http.test_access import routes
 from tests.support.api import Api, answer
 from tests.support.commands import Server
 from tutortrace.schemas import limits
-from tutortrace.serving.service.answers import AnswerService
+from tutortrace.serving.service.students import StudentService
 
 JSON = {"Content-Type": "application/json"}
 
@@ -20,7 +20,7 @@ JSON = {"Content-Type": "application/json"}
     ("method", "path", "field"),
     [
         ("DELETE", "students?student_id=ada&student_id=bob", "student_id"),
-        ("DELETE", "students?student_id=ada&dry_run=true", "dry_run"),
+        ("DELETE", "students?student_id=ada&dryrun=true", "dryrun"),
         ("GET", "mastery?student_id=ada&skill=a&skill=b&course=x&course=y", "course"),
         ("POST", "models/rollback?serving=1&serving=2", "serving"),
     ],
@@ -80,7 +80,7 @@ def test_input_past_a_limit_is_refused(site):
 def test_overload_is_a_503_that_passes(site, monkeypatch):
     entered, release = threading.Event(), threading.Event()
     monkeypatch.setattr(
-        AnswerService, "erase", lambda *_: entered.set() or {"deleted": int(release.wait(60))}
+        StudentService, "erase", lambda *_: entered.set() or {"deleted": int(release.wait(60))}
     )
     with Api(site, max_requests=1) as api, ThreadPoolExecutor(1) as pool:
         slow = pool.submit(api.delete, "/v1/students", params={"student_id": "a"})
@@ -91,19 +91,29 @@ def test_overload_is_a_503_that_passes(site, monkeypatch):
         assert health.is_success and slow.result().is_success and api.get("/v1/items").is_success
 
 
+def first_example(parameter):
+    named = [example["value"] for example in parameter.get("examples", {}).values()]
+    return (named or parameter["schema"]["examples"])[0]
+
+
 def test_every_route_has_an_example_that_works(served):
     paths = served.get("/openapi.json").json()
     schemas, tried = paths["components"]["schemas"], 0
+    served.record(answer("bob", "sim-item-9", response="b"))
+    served.submit("skills", skills=[{"skill": "unused"}])
     for path, methods in paths["paths"].items():
         for method, operation in methods.items():
             values = {
-                p["name"]: next(iter(p["examples"].values()))["value"]
+                p["name"]: first_example(p)
                 for p in operation.get("parameters", [])
-                if p["required"]
+                if p["required"] or "examples" in p
             }
             body = operation.get("requestBody", {}).get("content", {}).get("application/json")
             example = body and schemas[body["schema"]["$ref"].split("/")[-1]]["examples"][0]
-            response = served.request(method, path.format(**values), params=values, json=example)
+            content = json.dumps(example) if example else "student_id,item_id,correct\nada,q,1"
+            response = served.request(
+                method, path.format(**values), params=values, content=content, headers=JSON
+            )
             assert response.status_code == 200, (path, response.text)
             assert ("security" in operation) == path.startswith("/v1/")
             tried += path.startswith("/v1/")
@@ -120,6 +130,7 @@ def test_schemathesis_finds_no_server_error(store, course):
         ]
         command += ["--checks", "not_a_server_error", "--seed", "1", "--max-examples", "12"]
         command += ["--phases", "examples,fuzzing", "--exclude-path", "/v1/models/rollback"]
+        command += ["--exclude-operation-id", "upload_file_v1_imports_post"]  # a process each
         run = subprocess.run(command, capture_output=True, text=True, timeout=400)
     assert run.returncode == 0, run.stdout[-4000:]
     assert server.log.read_text().count(" 200 ") > 50
