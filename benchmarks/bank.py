@@ -13,6 +13,7 @@ from benchmarks.harness import duration, report
 from tutortrace.schemas import limits
 from tutortrace.schemas.bank import MatchRequest
 from tutortrace.schemas.records import Item
+from tutortrace.serving.inference.similarity import SimilarityIndex
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
 
@@ -77,11 +78,13 @@ def _large(home: Path, bank: list[Item]) -> None:
     ]
     service.imports.store_items(items)
     predictor = service.worker.view().predictor
-    tracemalloc.start()
     seconds = duration(predictor.similarity)
+    tracemalloc.start()
+    index = SimilarityIndex().updated(predictor.catalogue)
     kept, peak = (size / 1e6 for size in tracemalloc.get_traced_memory())
     tracemalloc.stop()
-    detail = f"{kept:.0f} kept; built in {seconds:.0f} s while traced"
+    del index
+    detail = f"{kept:.0f} kept; built in {seconds:.0f} s"
     report(f"{LARGE:,} items: peak MB of the index", peak, detail, most=200)
 
     def post_and_find(item: Item) -> None:

@@ -110,10 +110,14 @@ def _options(folder: Path) -> None:
         items, cursor = items + page.items, page.next_cursor
     judged = [item for item in items if item.answers >= health.MIN_ANSWERS and item.likely_key]
     flagged = np.mean(["suspect_key" in item.flags for item in judged])
-    report("ednet with options: sound items flagged", flagged, f"of {len(judged):,}", most=0.01)
+    keys = {i.item_id: [o.response for o in i.responses if o.share_correct > 0.5] for i in judged}
+    kept = np.mean([item.likely_key in keys[item.item_id] for item in judged])
+    detail = f"of {len(judged):,}; their own key named for {kept:.3f}"
+    report("ednet with options: sound items flagged", flagged, detail, most=0.01)
     found = []
-    for item in sorted(judged, key=lambda item: -item.answers)[:WITH_OPTIONS]:
-        key = next(option.response for option in item.responses if option.share_correct > 0.5)
+    divided = (item for item in judged if 0 < (item.share_correct or 0) < 1)
+    for item in sorted(divided, key=lambda item: -item.answers)[:WITH_OPTIONS]:
+        key = keys[item.item_id][0]
         wrong = next(option.response for option in item.responses if option.response != key)
         with service.worker.database.read() as connection:
             rows = samples.of_item(connection, item.item_id, health.SAMPLE)

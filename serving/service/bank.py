@@ -17,12 +17,12 @@ class BankService(ScopedPart):
         view = self.scope.view()
         catalogue, index = view.catalogue, view.predictor.similarity()
         among = catalogue.among(None, None, request.course)
-        voters = index.match(request.text, bank.VOTERS, among & (catalogue.skill_counts > 0))
+        found = index.match(request.text, request.k + bank.VOTERS, among)
+        voters = [pair for pair in found if catalogue[pair[0]].skills][: bank.VOTERS]
+        if len(voters) < bank.VOTERS:
+            voters = index.match(request.text, bank.VOTERS, among & (catalogue.skill_counts > 0))
         return api.Matches(
-            items=[
-                api.MatchedItem(item_id=item_id, score=score)
-                for item_id, score in index.match(request.text, request.k, among)
-            ],
+            items=[api.MatchedItem(item_id=i, score=score) for i, score in found[: request.k]],
             skills=bank.voted_skills(catalogue, voters),
         )
 

@@ -23,6 +23,7 @@ DRIFT_LOGITS, DRIFT_ERRORS = 1.0, 4.0  # a change must be this large, and this c
 SLOPE, SLOPE_SPREAD = 0.8, 0.45
 SUSPECT = 2.0  # the log likelihood ratio from which a key is suspect
 MOST_FROM_SHARE = 1.5  # of that ratio, since a sound item may be hard
+POPULARITY = 2.0  # an option's odds of being the key grow with this power of its choosers
 LISTED_RESPONSES = 20
 
 
@@ -173,23 +174,27 @@ def statistics(
 
 
 def _judge_key(sample: ItemSample, choosers: dict[str, np.ndarray]) -> tuple[float, str | None]:
-    """Returns the evidence against the key, and the response that is most likely right.
-
-    The marked key stays the likely one unless the answers speak against it.
-    """
+    """Returns the evidence against the key, and the response that is most likely right."""
     own, first = sample.slope().evidence, sample.correct[sample.is_first]
-    marked = [name for name, chose in choosers.items() if sample.correct[chose].mean() > 0.5]
-    rivals = {n: sample.slope(1.0 * c).evidence for n, c in choosers.items() if n not in marked}
-    best, evidence = max(rivals, key=rivals.__getitem__, default=None), -own
+    marked = {name for name, chose in choosers.items() if sample.correct[chose].mean() > 0.5}
+    support = {name: sample.slope(1.0 * chose).evidence for name, chose in choosers.items()}
+    rivals, evidence = [support[name] for name in choosers.keys() - marked], -own
     if own <= 0:
         # Most sound items are mostly answered right, and so most wrong keys mostly wrong.
         odds = math.log((len(first) - first.sum() + 1) / (first.sum() + 1))
         evidence += min(max(odds, -MOST_FROM_SHARE), MOST_FROM_SHARE)
-        if best:  # any of the rivals might stand out by chance
-            evidence += max(rivals[best] - math.log(len(rivals)), 0)
+        if rivals:  # any of them might stand out by chance
+            evidence += max(max(rivals) - math.log(len(rivals)), 0)
     if sum(chose.sum() for chose in choosers.values()) < MIN_PAIRS:
         return evidence, None
-    return evidence, best if best and (evidence >= SUSPECT or not marked) else marked[0]
+
+    def likelihood(name: str) -> float:
+        """A key tends to have able choosers, to have many, and to be the marked one."""
+        return (
+            support[name] + POPULARITY * math.log(choosers[name].sum()) + SUSPECT * (name in marked)
+        )
+
+    return evidence, max(choosers, key=likelihood)
 
 
 def _abilities(

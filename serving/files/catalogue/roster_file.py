@@ -98,6 +98,6 @@ def _member(class_id: str | None, _position: int, fields: dict[str, Any]) -> tup
         if fields[field] is None:
             raise TutorTraceError(f"{field} is empty")
     parts = " ".join(filter(None, (fields.get("first_name"), fields.get("last_name"))))
-    name = fields.get("name") or parts or None
+    name = " ".join((fields.get("name") or parts).split()) or None
     member = Member(class_id=fields["class_id"], student_id=fields["student_id"], name=name)
     return f"{member.student_id} in {member.class_id}", member
