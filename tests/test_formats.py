@@ -64,15 +64,20 @@ def test_a_bundle_with_a_step_graph_serves_and_is_exported_whole(site):
 
 
 @pytest.mark.parametrize(
-    ("revision", "name"), [("0001", "bundle-1"), ("0004", "bundle-2"), ("0005", "store-0005")]
+    ("revision", "name"),
+    [("0001", "bundle-1"), ("0004", "bundle-2"), *((n, "store-0005") for n in ("0005", "0007"))],
 )
 def test_a_store_of_each_format(site, revision, name):
     then = expected(name)
     site.home.mkdir()
     stored = gzip.decompress((FORMATS / f"store-{revision}.db.gz").read_bytes())
     (site.home / "tutortrace.db").write_bytes(stored)
-    assert [key["name"] for key in site.json("keys", "list")["keys"]] == ["kept"]
+    first, *bound = site.json("keys", "list")["keys"]
+    assert (first["name"], first["classes"]) == ("kept", None)
+    assert [key["classes"] for key in bound] == [["7b"]] * (revision >= "0007")
     with Api(site) as api:
+        if bound:
+            assert [s.name for s in api.typed.students(class_id="7b")] == ["Ada Lee", None]
         assert history_of(api) == then["history"]
         assert_predicts_as_it_did(api, then)
         if lin := then.get("lin"):  # who has a course, a card, hints and snapshots

@@ -9,7 +9,7 @@ import { statisticsPages } from "./health.js";
 import { pagedTable, panel, slices } from "./loading.js";
 import { box, button, card, empty, failure, fill, form, h, heading, link, note, notice, small, toast } from "./parts.js";
 
-const AT_ONCE = 5000, SURE = 0.8, GROUPS = 10, SHOWN_OF_GROUP = 3;
+const AT_ONCE = 5000, SURE = 0.8, LIKELY = 0.3, POSSIBLE = 0.02, GROUPS = 10, SHOWN_OF_GROUP = 3;
 const sureness = (row) => row.skills[0]?.score ?? 0;
 
 // `entries` are pairs of an item's id and its skills as typed. A failure is shown in `problem`, and keeps what was typed.
@@ -29,12 +29,13 @@ async function listCard(rows) {
   const shown = new Map(), problem = box(""), ticked = () => [...shown].filter(([, { tick }]) => tick.checked);
   async function cells(page) {
     await loadItems(page.map((row) => row.item_id));
-    return page.map(({ item_id: id, skills }) => {
+    return page.map(({ item_id: id, skills: found }) => {
+      const skills = found.filter(({ score }) => score >= POSSIBLE), first = skills[0]?.score >= LIKELY ? skills[0].skill : "";
       const tick = h("input", { type: "checkbox", ariaLabel: `Tick ${id}`, checked: skills[0]?.score >= SURE });
-      const input = skillField(`Skills of ${id}`, skills[0]?.skill, { placeholder: "Skill", oninput: () => (tick.checked = true) });
-      const others = skills.slice(1).map(({ skill }) => button(skill, () => ([input.value, tick.checked] = [skill, true]), "plain"));
+      const input = skillField(`Skills of ${id}`, first, { placeholder: "Skill", oninput: () => (tick.checked = true) });
+      const others = skills.slice(first ? 1 : 0).map(({ skill }) => button(skill, () => ([input.value, tick.checked] = [skill, true]), "plain"));
       shown.set(id, { tick, input });
-      return [box("ticked", tick, itemLabel(knownItem(id))), box("label", input, others.length > 0 && small("Or: ", others.map((other) => [other, " "]))), skills.length > 0 && percent(skills[0].score)];
+      return [box("ticked", tick, itemLabel(knownItem(id))), box("label", input, others.length > 0 && small(first ? "Or: " : "Perhaps: ", others.map((other) => [other, " "]))), skills.length > 0 && percent(skills[0].score)];
     });
   }
   const tickAll = (checked) => () => shown.forEach(({ tick }) => (tick.checked = checked));

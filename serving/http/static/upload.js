@@ -79,7 +79,7 @@ function stored(done, class_id) {
 
 function uploader(class_id, isRoster, onStored) {
   const choices = controls(), fields = Object.values(choices).map(([label, input]) => labelled(label, input)), outcome = box("stack");
-  const chooser = h("input", { type: "file", ariaLabel: "File" }), more = h("details", {}, h("summary", {}, "More choices"), box("choices", isRoster ? [choices.encoding, choices.sheet].map(([, input]) => input.parentNode) : fields.slice(3)));
+  const chooser = h("input", { type: "file", ariaLabel: "File" }), more = h("details", {}, h("summary", {}, "More choices"), box("choices", isRoster ? [choices.encoding, choices.sheet, choices.where].map(([, input]) => input.parentNode) : fields.slice(3)));
   const settings = h("div", { className: "stack", hidden: true }, !isRoster && box("choices", fields.slice(0, 3)), more);
   let latest = 0;
   function mark(input) {
