@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from tutortrace.serving.files.logs.log import Log
 
 TRANSACTION = 5000  # items; few enough that a live service's writes hardly wait
+TWIN_WARNING = (
+    "Warning: import {} stored as many answers from a file of this name. If these are the same "
+    "ones, read another way, {}."
+)
 
 
 class ImportService(ScopedPart):
@@ -64,16 +68,11 @@ class ImportService(ScopedPart):
                 with self.database.write() as connection:
                     write(connection, chunk)
 
-    def twin_warning(self, counts: dict[str, int]) -> str | None:
-        """Names an earlier import that may have stored the same answers."""
+    def twin(self, counts: dict[str, int]) -> int | None:
+        """Returns an earlier import that may have stored the same answers."""
         own, *earlier = self.page(None, counts["import_id"]).imports
-        same = [e.id for e in earlier if (e.file, e.stored) == (own.file, own.stored)]
-        if not (same and own.stored) or counts["duplicates"]:
-            return None
-        return (
-            f"Warning: import {same[0]} stored as many answers from a file of this name. If these "
-            "are the same ones, read another way, undo it."
-        )
+        same = (e.id for e in earlier if (e.file, e.stored) == (own.file, own.stored))
+        return next(same, None) if own.stored and not counts["duplicates"] else None
 
     def page(
         self, limit: int | None, up_to: int | None = None, class_id: str | None = None

@@ -19,6 +19,7 @@ from tutortrace.serving.files.flags import UploadFlags
 from tutortrace.serving.files.scratch import scratch
 from tutortrace.serving.files.tables.containers import unpacks_to_more
 from tutortrace.serving.service import Service
+from tutortrace.serving.service.imports import TWIN_WARNING
 from tutortrace.serving.service.namespace import ClassNamespace
 from tutortrace.serving.settings import Settings
 
@@ -103,7 +104,8 @@ def _import(service: Service, flags: UploadFlags, folder: Path) -> dict[str, Any
         service.imports.store(log, append=flags.append, class_id=class_id) for log in files.logs
     ]
     report = files.report(done) | _bad_rows(folder)
-    report["notes"] += filter(None, map(service.imports.twin_warning, done))
+    twins = filter(None, map(service.imports.twin, done))
+    report["notes"] += [TWIN_WARNING.format(twin, "undo it") for twin in twins]
     return report
 
 

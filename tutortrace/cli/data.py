@@ -106,13 +106,15 @@ def import_(
 def _store_all(
     service: "Service", logs: list["Log"], append: bool, class_id: str | None
 ) -> list[dict[str, int]]:
+    from tutortrace.serving.service.imports import TWIN_WARNING
+
     done: list[dict[str, int]] = []
     try:
         for log in logs:
             with bar("import") as show:
                 done.append(service.imports.store(log, append=append, class_id=class_id, show=show))
-            if warning := service.imports.twin_warning(done[-1]):
-                say(f"{warning} The command is `tutortrace imports undo`.")
+            if twin := service.imports.twin(done[-1]):
+                say(TWIN_WARNING.format(twin, f"run `tutortrace imports undo {twin}`"))
     except BaseException:
         say(*map(IMPORTED.format_map, done))  # the earlier files stay stored
         raise

@@ -1,6 +1,7 @@
 """Queries over the answers that came after a model was trained."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import sqlalchemy as sa
@@ -121,7 +122,10 @@ def stored_answers(connection: sa.Connection) -> int:
 
 
 def arrivals(connection: sa.Connection, count: int) -> Sequence[Any]:
-    """Returns the student, item, outcome and estimate of the latest to arrive, newest first."""
-    query = "SELECT student, item_id, correct, estimate, NOT void FROM answers"
+    """Returns the student, item, outcome and estimate of the latest to arrive, newest first.
+
+    Answers that arrived together are stored student by student, so their own times order them.
+    """
+    query = "SELECT student, item_id, correct, estimate, void, received_at, moment FROM answers"
     rows = sql.execute(connection, f"{query} ORDER BY id DESC LIMIT ?", [count])
-    return [row[:4] for row in rows if row[4]]
+    return [row[:4] for row in sorted(rows, key=itemgetter(5, 6), reverse=True) if not row[4]]

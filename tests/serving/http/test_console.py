@@ -96,7 +96,7 @@ def test_a_page_that_is_out_of_date_changes_nothing(console, server, action):
     expect(console.dialog.get_by_role("alert")).to_contain_text("Nothing was changed")
     assert serving(server) == "1"
     console.dialog.get_by_role("button", name="Close").click()
-    expect(console.main.locator(".tile b").first).to_have_text("1")
+    expect(console.main.locator("tr", has_text="serving")).to_contain_text("Version 1")
 
 
 def test_promoting_by_keyboard_and_cancelling(console, server):
@@ -109,7 +109,7 @@ def test_promoting_by_keyboard_and_cancelling(console, server):
     expect(console.dialog).to_contain_text(WARNING)
     console.page.keyboard.press("Tab")
     console.page.keyboard.press("Enter")
-    expect(console.main.locator(".tile b").first).to_have_text("2")
+    expect(console.main.locator("tr", has_text="serving")).to_contain_text("Version 2")
     console.button("Promote").first.click()
     expect(console.dialog).to_contain_text("Its report has no warning")
 
@@ -181,15 +181,15 @@ def test_a_reply_that_is_not_the_services_is_named(console):
 def test_one_failed_call_leaves_the_rest_of_the_overview(console):
     for route, lost, kept in [
         ("items/statistics", "answer keys", "Version 3"),
-        ("quality", "last 30 days, training, last answer", "None suspect"),
-        ("models", "serving", "AUC by day"),
+        ("quality", "last 30 days, alerts, training, last answer", "None suspect"),
+        ("models", "serving, last run", "AUC by day"),
     ]:
         console.page.route(re.compile(f"/v1/{route}"), lambda call: call.abort())
         console.open("overview")
         expect(console.main.locator(".verdict")).to_have_text(f"! Needs a look: {lost}")
         expect(console.main).to_contain_text(kept)
         console.page.unroute_all()
-    console.button("Try again").click()
+    console.button("Try again").first.click()
     expect(console.main).to_contain_text("All is well")
 
 

@@ -37,7 +37,7 @@ def answers():
     given += [(student, "add-0", True) for student in [*FORMULAS, "spaced ", LONG]]
     given += [(HOSTILE, HOSTILE, False)]
     given += [("c-mixed", f"lock-{n}", False) for n in range(8)]
-    for pupil in range(120):
+    for pupil in random.Random(1).sample(range(120), 120):  # in order, they would raise alerts
         ability = 0.1 + 0.85 * pupil / 120
         given += [(f"p{pupil:03}", f"add-{n}", chance.random() < ability) for n in range(12)]
         given += [(f"p{pupil:03}", "wrong-key", chance.random() > ability)]
@@ -327,6 +327,7 @@ def test_an_item_outside_the_catalogue_is_voided_up_to_a_time_and_restored(conso
     row = console.rows("Flagged").filter(has_text="stray")
     expect(row).to_contain_text("Only 3% of 40 answers are marked right. Check its answer key.")
     server.http.post("/v1/interactions", json={"interactions": [answer("long", "stray", False)]})
+    console.page.evaluate("scrollTo(0, 100)")
     row.get_by_role("button", name="Void answers").click()
     expect(console.dialog).to_contain_text("It has 41 answers now")
     scrolled = console.page.evaluate("scrollY")
