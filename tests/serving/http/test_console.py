@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from tests.support.api import Api, answer
 from tests.support.commands import Server, Site
 from tests.support.console import PHONE, console_at
+from tests.support.programs import eventually
 from tutortrace.serving.inference.bundle import REPORT, Bundle
 
 WARNING = "The model does not beat the baseline."
@@ -140,6 +141,7 @@ def test_the_overview_and_quality_say_what_was_scored(console, server):
     held = hold(console, "quality")
     console.page.get_by_role("link", name="Overview").click()
     expect(console.main.get_by_role("status")).to_have_text("Scoring recent answers…")
+    eventually(lambda: console.page.wait_for_timeout(20) or held)  # the page may show that first
     trouble = {"sampled": True, "retrain": True, "last_answer": "2024-01-01T00:00:00Z"}
     held[0].fulfill(json=quality | trouble | {"overall": quality["overall"] | {"count": 20}})
     expect(console.main).to_contain_text("Needs a look: training, last answer")
