@@ -24,7 +24,7 @@ class Settings(BaseSettings):
     poll_seconds: PositiveFloat = 1.0
     """How often a worker looks for a newly promoted model."""
     batching: bool | None = None
-    """Join concurrent predictions into one padded call. By default, on a GPU only."""
+    """Pad each call of the network to one of a few shapes. By default, on a GPU only."""
     cache_mb: PositiveInt = 96
     """Of students' recent answers and summaries, in each worker."""
     allowed_hosts: list[str] = []

@@ -64,11 +64,11 @@ def to_records(
     return np.frombuffer(b"".join(packed), ANSWER_RECORD)
 
 
-def to_history(records: np.ndarray) -> History:
+def to_history(records: np.ndarray, student: np.ndarray | None = None) -> History:
     """Each answer's item is its own place, so it needs a table with a row for each answer."""
     places = np.arange(len(records))
     return History(
-        student=np.zeros(len(records), np.int64),
+        student=np.zeros(len(records), np.int64) if student is None else student,
         item=places,
         correct=records["correct"],
         timestamp=records["timestamp"],

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,11 +13,13 @@ from tutortrace.serving.features.tokens import Tokens, tokenise
 
 NO_ANSWER = -1
 
+Cut = TypeVar("Cut", int, np.ndarray)
 
-def window_start(cut: int | np.ndarray, window: int) -> np.ndarray:
+
+def window_start(cut: Cut, window: int) -> Cut:
     """Windows move in hops of half their length, so that many cuts share one."""
     hop = window // 2
-    return np.maximum((cut // hop - 1) * hop, 0)
+    return (cut // hop - 1) * hop * (cut >= hop)
 
 
 @dataclass(frozen=True, kw_only=True)

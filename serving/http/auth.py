@@ -80,11 +80,13 @@ class AuthMiddleware:
         return _from_elsewhere(headers, settings.allowed_hosts)
 
     async def _service_for(self, secret: str) -> Service | None:
+        """A key keeps its service while it is unchanged, so its requests can share a batch."""
         service, until = self._trusted.get(secret, (None, 0.0))
         if (now := time.monotonic()) >= until:
-            key = await run_in_threadpool(self.service.keys.find, secret)
-            if service := key and self.service.for_key(key):
-                self._trusted[secret] = service, now + TRUST_SECONDS
+            if not (key := await run_in_threadpool(self.service.keys.find, secret)):
+                return None
+            service = service if service and service.key == key else self.service.for_key(key)
+            self._trusted[secret] = service, now + TRUST_SECONDS
         return service
 
 

@@ -1,1 +1,1 @@
-"""Bundles, onnxruntime sessions, batching, predictors and the similarity index."""
+"""Bundles, onnxruntime sessions, predictors and the similarity index."""

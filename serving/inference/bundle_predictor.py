@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -14,11 +15,14 @@ from tutortrace.serving.features.recent import Window, WindowSettings, to_histor
 from tutortrace.serving.features.summaries import Summary
 from tutortrace.serving.features.tokens import LOOKBACK
 from tutortrace.serving.inference.loading import LoadedBundle
-from tutortrace.serving.inference.predictor import Predictor
-from tutortrace.serving.students.state import StateSettings, StudentState, estimate
+from tutortrace.serving.inference.network import NetworkRequest
+from tutortrace.serving.inference.predictor import Predictor, Query
+from tutortrace.serving.students.state import StateSettings, estimate
 
 
 class BundlePredictor(Predictor):
+    is_trained = True
+
     def __init__(self, rows: ItemRows, settings: StateSettings, model: LoadedBundle) -> None:
         super().__init__(rows, settings, model.live_prior)
         self.network = network = model.onnx_network
@@ -41,15 +45,19 @@ class BundlePredictor(Predictor):
             self._encoded[changed[changed < len(self._encoded)]] = False
             super().follow(catalogue)
 
-    def predict(
-        self, state: StudentState, rows: np.ndarray, *, at: int, group_id: str | None = None
-    ) -> np.ndarray:
-        live, state = estimate(state, rows, self.live, at, group_id)
-        courses, found = self.live.column("course_key", rows), np.empty(len(rows), np.float32)
-        for course in set(courses.tolist()):
-            own, window = courses == course, state.windows.get(course, Window())
-            found[own] = self.network.run(window, rows[own], self._item_inputs, at, live[own])
-        return found
+    def predict_all(self, queries: Sequence[Query]) -> list[np.ndarray]:
+        edges = [0, *accumulate(len(query.rows) for query in queries)]
+        found, requests, places = np.empty(edges[-1], np.float32), [], []
+        for (state, rows, at, group_id), first in zip(queries, edges, strict=False):
+            live, state = estimate(state, rows, self.live, at, group_id)
+            courses = self.live.column("course_key", rows)
+            for course in set(courses.tolist()):
+                (own,), window = (courses == course).nonzero(), state.windows.get(course, Window())
+                requests.append(NetworkRequest(window, rows[own], at, live[own]))
+                places.append(first + own)
+        if requests:
+            found[np.concatenate(places)] = self.network.run(requests, self._item_inputs)
+        return [found[start:end] for start, end in pairwise(edges)]
 
     def score(self, histories: Sequence[Sequence[StoredAnswer]], wanted: np.ndarray) -> np.ndarray:
         numbers = numbered([answer.item_id for own in histories for answer in own])

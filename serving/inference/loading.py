@@ -53,7 +53,7 @@ class LoadedBundle:
             live_prior = bundle.live_prior
             item_id = bundle.vocabulary.values[Input.ITEM][0]
             if onnx_network.session.device is Device.CUDA if batching is None else batching:
-                onnx_network.start_batching(item_id)
+                onnx_network.fix_shapes(item_id)
             answers = [StoredAnswer.of(Answer(item_id, True))] * (onnx_network.window - 1)
             outputs = [
                 onnx_network.predict(answers, [item_id], {}, at=clock.now()),

@@ -1,11 +1,14 @@
-"""Next-answer probabilities from an exported model: for one student now, or for a whole log."""
+"""Next-answer probabilities from an exported model: for some students now, or for a whole log."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
+from tutortrace.schemas import limits
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.records import Item
@@ -13,10 +16,9 @@ from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import History, Queries, numbered
 from tutortrace.serving.features.items import Statistics, Vocabulary
-from tutortrace.serving.features.recent import Window, to_history, to_records
+from tutortrace.serving.features.recent import ANSWER_RECORD, Window, to_history, to_records
 from tutortrace.serving.features.tokens import ESTIMATE_COLUMNS, tokenise
 from tutortrace.serving.features.windows import NO_ANSWER, TokenisedLog, window_start
-from tutortrace.serving.inference.batching import CANDIDATES, Batcher, ModelInput
 from tutortrace.serving.inference.bundle import NETWORK, Bundle
 from tutortrace.serving.inference.session import OnnxSession
 
@@ -24,7 +26,23 @@ Catalogue = Mapping[str, Item]
 ItemTable = Callable[[np.ndarray], np.ndarray]  # gives the encoded item of each row
 # Of history in one call, when a whole log is scored. On the CPU, more would only take more memory.
 BATCH_ROWS = {Device.CPU: 400, Device.CUDA: 1600}
-CALL_CANDIDATES = 500  # in one call, which bounds its memory
+CALL_CANDIDATES, JOINED_ROWS = 500, 800  # these bound the memory of a call for live requests
+# A GPU plans for each shape. So a call to one has one of these numbers of windows and candidates.
+FIXED_WINDOWS, FIXED_CANDIDATES = (1, 8, 32), (16, 128)
+
+
+class NetworkRequest(NamedTuple):
+    """Items of one course, shown to one student."""
+
+    window: Window
+    rows: np.ndarray
+    at: int
+    live: np.ndarray  # the live model's estimates for the items
+
+    def pieces(self, size: int) -> Iterator["NetworkRequest"]:
+        for start in range(0, len(self.rows), size):
+            part = slice(start, start + size)
+            yield NetworkRequest(self.window, self.rows[part], self.at, self.live[part])
 
 
 @dataclass(kw_only=True)
@@ -36,7 +54,7 @@ class OnnxNetwork:
     vocabulary: Vocabulary
     statistics: Statistics
     memory_effect: bool = True  # whether the live logit that it corrects includes that
-    _batcher: Batcher | None = None
+    has_fixed_shapes: bool = False
 
     @classmethod
     def of(cls, bundle: Bundle, device: Device = Device.CPU, threads: int = 1) -> "OnnxNetwork":
@@ -79,55 +97,89 @@ class OnnxNetwork:
         window = Window(to_records(answers, [numbers[a.item_id] for a in answers]).tobytes())
         live = estimates.unpack([None] * len(item_ids)) if live is None else live
         rows = np.array([numbers[item_id] for item_id in item_ids])
-        return self.run(window, rows, self.table(list(numbers), catalogue).take, at, live)
+        table = self.table(list(numbers), catalogue)
+        return self.run([NetworkRequest(window, rows, at, live)], table.take)
 
-    def run(
-        self, window: Window, rows: np.ndarray, item_table: ItemTable, at: int, live: np.ndarray
-    ) -> np.ndarray:
-        """Returns the probability for each of the items' `rows`. `live` holds their estimates."""
-        size = CANDIDATES[-1] if self._batcher else CALL_CANDIDATES
-        calls = (
-            self.model_input(
-                window, rows[start : start + size], item_table, at, live[start : start + size]
-            )
-            for start in range(0, len(rows), size)
-        )
-        if self._batcher:
-            return np.concatenate(self._batcher(list(calls)))
-        return np.concatenate([self.session.run(call.alone())[0] for call in calls])
+    def run(self, requests: Sequence[NetworkRequest], item_table: ItemTable) -> np.ndarray:
+        """Returns the probabilities of all the requests' items, end to end."""
+        run = self.session.run_bound if self.has_fixed_shapes else self.session.run
+        found = []
+        for call in self._calls(requests):
+            output = run(self.graph_inputs(call, item_table))
+            found += [output[number, : len(own.rows)] for number, own in enumerate(call)]
+        return np.concatenate(found)
 
-    def start_batching(self, item_id: str) -> None:
-        self._batcher = Batcher(self.session, self.window)
-        table, live = self.table([item_id], {}), estimates.unpack([None])
-        self._batcher.warm(self.model_input(Window(), np.zeros(1, int), table.take, 0, live))
+    def fix_shapes(self, item_id: str) -> None:
+        """Pads every later call to one of a few shapes, and runs each of those once."""
+        self.has_fixed_shapes, table = True, self.table([item_id], {})
+        for windows, candidates in product(FIXED_WINDOWS, FIXED_CANDIDATES):
+            live = estimates.unpack([None] * candidates)
+            request = NetworkRequest(Window(), np.zeros(candidates, int), 0, live)
+            self.run([request] * windows, table.take)
 
-    def model_input(
-        self, window: Window, rows: np.ndarray, item_table: ItemTable, at: int, live: np.ndarray
-    ) -> ModelInput:
-        records, candidates = window.records, len(rows)
-        cut = len(records)
-        start = int(window_start(window.answers, self.window)) - window.past.count
-        if not cut:  # the graph needs a history token, so it gets a stand-in that the cut hides
-            rows, live = np.append(rows[:1], rows), np.concatenate([live[:1], live])
-        places = np.arange(start, cut + len(rows))
+    def _calls(self, requests: Sequence[NetworkRequest]) -> Iterator[list[NetworkRequest]]:
+        """Cuts up long requests and joins short ones, since a call has a cost of its own."""
+        size, most = CALL_CANDIDATES, JOINED_ROWS // self.window
+        if self.has_fixed_shapes:
+            size, most = FIXED_CANDIDATES[-1], FIXED_WINDOWS[-1]
+        call: list[NetworkRequest] = []
+        for piece in (piece for request in requests for piece in request.pieces(size)):
+            candidates = max(len(own.rows) for own in (*call, piece)) * (len(call) + 1)
+            is_full = len(call) >= most or (candidates > size and not self.has_fixed_shapes)
+            if call and (is_full or self.reads_summaries):  # a summary is of one student
+                yield call
+                call = []
+            call.append(piece)
+        yield call
+
+    def graph_inputs(
+        self, requests: Sequence[NetworkRequest], item_table: ItemTable
+    ) -> dict[str, np.ndarray]:
+        """Each request has a row of history tokens and then candidates, padded to one shape."""
+        windows = [request.window for request in requests]
+        records = np.frombuffer(b"".join([window.data for window in windows]), ANSWER_RECORD)
+        lengths = [window.answers - window.past.count for window in windows]
+        cuts = [window.answers - window_start(window.answers, self.window) for window in windows]
+        sizes = [len(request.rows) for request in requests]
+        height, history, width = len(requests), max(1, *cuts), max(sizes)
+        if self.has_fixed_shapes:
+            height = next(size for size in FIXED_WINDOWS if size >= height)
+            history, width = self.window - 1, next(s for s in FIXED_CANDIDATES if s >= width)
+        # A place is that of a record or else of a candidate. Padding repeats the first candidate,
+        # past every cut, where nothing attends to it.
+        places = np.full((height, history + width), len(records))
+        ends = np.full((height, 1), lengths[0])
+        end, first = 0, len(records)
+        for number, (length, cut, size) in enumerate(zip(lengths, cuts, sizes, strict=True)):
+            ends[number] = end = end + length
+            places[number, :cut] = np.arange(end - cut, end)
+            places[number, history : history + size] = np.arange(first, first + size)
+            first += size
+        flat, student = places.ravel(), np.arange(len(requests))
+        shown = np.concatenate([records["shown"], np.repeat([r.at for r in requests], sizes)])
+        live = np.concatenate([records["estimate"], *(request.live for request in requests)])
         queries = Queries(
-            student=np.zeros(len(places), np.int64),
-            item=places,
-            cut=np.minimum(places, cut),
-            shown=np.concatenate([records["shown"][start:], np.full(len(rows), at)]),
-            estimates=np.concatenate([records["estimate"][start:], live]),
+            student=np.repeat(np.arange(height), history + width),
+            item=flat,
+            cut=np.minimum(places, ends).ravel(),
+            shown=shown.take(flat),
+            estimates=live.take(flat, axis=0),
         )
-        table = item_table(np.concatenate([records["item"], rows]))
         tokens = tokenise(
             self.inputs,
-            to_history(records),
-            table,
+            to_history(records, student.repeat(lengths)),
+            item_table(np.concatenate([records["item"], *(request.rows for request in requests)])),
             queries,
             coarse_lag=self.coarse_lag,
-            past=window.past,
+            past=windows[0].past,
             memory_effect=self.memory_effect,
         )
-        return ModelInput(tokens, candidates, cut - start)
+        if self.has_fixed_shapes and Input.SKILLS in tokens:
+            skills = tokens[Input.SKILLS]
+            tokens[Input.SKILLS] = np.pad(skills, [(0, 0), (0, limits.SKILLS - skills.shape[1])])
+        inputs = {str(n): v.reshape(*places.shape, *v.shape[1:]) for n, v in tokens.items()}
+        cuts += [0] * (height - len(cuts))
+        return inputs | {"cut": np.array(cuts)[:, None].repeat(width, axis=1)}
 
     def score(
         self, history: History, table: np.ndarray, wanted: np.ndarray | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +17,20 @@ from tutortrace.serving.live.prior import NO_PRIOR, LivePrior
 from tutortrace.serving.students.state import StateSettings, StudentState, estimate
 
 
+class Query(NamedTuple):
+    """Items, by their rows, as they would be shown to a student."""
+
+    state: StudentState
+    rows: np.ndarray
+    at: int
+    group_id: str | None = None
+
+
 class Predictor:
     """`BundlePredictor` overrides what a bundle does differently."""
 
     version = BASELINE
+    is_trained = False
     device = Device.CPU
     trained_at = 0
     expected_auc: float | None = None  # of the live model, as training measured it
@@ -45,6 +56,13 @@ class Predictor:
     def predict(
         self, state: StudentState, rows: np.ndarray, *, at: int, group_id: str | None = None
     ) -> np.ndarray:
+        return self.predict_all([Query(state, rows, at, group_id)])[0]
+
+    def predict_all(self, queries: Sequence[Query]) -> list[np.ndarray]:
+        return [self.predict_live(query) for query in queries]
+
+    def predict_live(self, query: Query) -> np.ndarray:
+        state, rows, at, group_id = query
         return estimates.probability(estimate(state, rows, self.live, at, group_id)[0])
 
     def score(self, histories: Sequence[Sequence[StoredAnswer]], wanted: np.ndarray) -> np.ndarray:

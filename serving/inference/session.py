@@ -58,13 +58,18 @@ class OnnxSession:
             raise no_cuda()
         self._outputs = [self._session.get_outputs()[0].name]
         self._bound: dict[tuple[Any, ...], tuple[Any, dict[str, Any]]] = {}
+        self._binding = threading.Lock()
 
     def run(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
         with _CALLING:
             return self._session.run(self._outputs, inputs)[0]
 
     def run_bound(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
-        """Through buffers on the device, kept for each shape. Only one thread may be in here."""
+        """Runs through buffers on the device, which are kept for each shape."""
+        with self._binding:
+            return self._run_bound(inputs)
+
+    def _run_bound(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
         shape = tuple(values.shape for values in inputs.values())
         if shape not in self._bound:
             binding, buffers = self._session.io_binding(), {}

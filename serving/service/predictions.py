@@ -1,21 +1,32 @@
 """Next-answer probabilities, item similarity, and how good the predictions are."""
 
 from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
 
 from tutortrace.schemas import api, clock
 from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.quality import Quality
 from tutortrace.serving.catalogue import UNKNOWN
+from tutortrace.serving.inference.predictor import Query
 from tutortrace.serving.service.part import ScopedPart
+from tutortrace.serving.store.sql import in_chunks
 from tutortrace.serving.store.students import classes
 from tutortrace.serving.tutoring.quality import live_quality
 from tutortrace.serving.worker import View
+
+STUDENTS_AT_ONCE = 32  # whose states are held, so that they can share calls to the network
 
 
 class PredictionService(ScopedPart):
     def predict(self, requests: Sequence[api.PredictRequest]) -> list[api.Predictions]:
         view = self.scope.view([request.student_id for request in requests])
-        return [_predictions(view, request) for request in requests]
+        found: list[api.Predictions] = []
+        for chunk in in_chunks(requests, STUDENTS_AT_ONCE):
+            queries = [_query(view, request) for request in chunk]
+            found += map(partial(_reply, view), chunk, queries, view.predictor.predict_all(queries))
+        return found
 
     def similar(
         self,
@@ -59,24 +70,28 @@ class PredictionService(ScopedPart):
             return live_quality(connection, predictor, days, of_class)
 
 
-def _predictions(view: View, request: api.PredictRequest) -> api.Predictions:
+def _query(view: View, request: api.PredictRequest) -> Query:
+    state, rows = view.load_student(request.student_id).state, view.catalogue.rows
+    return Query(state, rows.find(request.item_ids), request.at or clock.now(), request.group_id)
+
+
+def _reply(
+    view: View, request: api.PredictRequest, query: Query, probabilities: np.ndarray
+) -> api.Predictions:
     def status(item_id: str, row: int) -> str:
-        if row != UNKNOWN and item_id in predictor.training_answers:
+        if row != UNKNOWN and item_id in view.predictor.training_answers:
             return "trained"
         return "catalogued" if view.catalogue.item(row) else "unknown"
 
-    predictor, state = view.predictor, view.load_student(request.student_id).state
-    rows, at = view.catalogue.rows.find(request.item_ids), request.at or clock.now()
-    probabilities = predictor.predict(state, rows, at=at, group_id=request.group_id).tolist()
     predictions = [
         {"item_id": item_id, "probability": probability, "item_status": status(item_id, row)}
         for item_id, row, probability in zip(
-            request.item_ids, rows.tolist(), probabilities, strict=True
+            request.item_ids, query.rows.tolist(), probabilities.tolist(), strict=True
         )
     ]
-    length = state.without_group(request.group_id)[0].answers
+    version, length = view.predictor.version, query.state.without_group(query.group_id)[0].answers
     return api.Predictions.model_validate(
-        {"model_version": predictor.version, "history_length": length, "predictions": predictions}
+        {"model_version": version, "history_length": length, "predictions": predictions}
     )
 
 

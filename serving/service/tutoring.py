@@ -1,6 +1,7 @@
 """Mastery, recommendations and reviews."""
 
 import re
+from collections.abc import Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -24,7 +25,7 @@ from tutortrace.serving.tutoring.knowledge import Knowledge
 from tutortrace.serving.tutoring.lessons import Lessons
 from tutortrace.serving.tutoring.mastery import MasteryScorer
 from tutortrace.serving.tutoring.placement import is_placed, placement
-from tutortrace.serving.tutoring.recommender import nearest_target
+from tutortrace.serving.tutoring.recommender import nearest_targets
 from tutortrace.serving.tutoring.status import StatusPolicy, levels_in
 from tutortrace.serving.worker import View
 
@@ -115,25 +116,36 @@ class TutoringService(ScopedPart):
         return api.MasteryHistory(model_version=view.predictor.version, points=points)
 
     def recommend(self, request: api.RecommendRequest) -> api.Recommendations:
-        view = self.scope.view([request.student_id])
-        student, policy = view.load_student(request.student_id), self._policy(view, request.at)
+        return self.recommend_all([request])[0]
+
+    def recommend_all(self, requests: Sequence[api.RecommendRequest]) -> list[api.Recommendations]:
+        """The requests share one look at the store, and their calls to the network."""
+        view = self.scope.view([request.student_id for request in requests])
+        everyone = [self._candidates(view, request) for request in requests]
+        by_target = [own for own in everyone if own.request.strategy == "target"]
+        nearest = dict(zip(by_target, nearest_targets(by_target), strict=True))
+        return [self._reply(view, own, nearest.get(own, [])) for own in everyone]
+
+    def _candidates(self, view: View, request: api.RecommendRequest) -> Candidates:
+        student, at = view.load_student(request.student_id), request.at or clock.now()
         if request.similar_to:
             require_known(view, request.similar_to, "similar_to")
         recent = self._recent_items(view, student, request.recent)
-        candidates = Candidates(request, student, recent, policy.at, view.predictor, view.catalogue)
-        reply = api.Recommendations(
-            model_version=view.predictor.version, items=[], empty_reason=None
-        )
-        empty_reason = candidates.empty_reason
-        if request.strategy == "target":
-            reply.items = nearest_target(candidates)
-        elif request.strategy == "placement":
-            knowledge = Knowledge(student.state, policy)
+        return Candidates(request, student, recent, at, view.predictor, view.catalogue)
+
+    def _reply(
+        self, view: View, candidates: Candidates, nearest: list[api.Recommendation]
+    ) -> api.Recommendations:
+        strategy, policy = candidates.request.strategy, self._policy(view, candidates.at)
+        version, empty_reason = view.predictor.version, candidates.empty_reason
+        reply = api.Recommendations(model_version=version, items=nearest, empty_reason=None)
+        if strategy == "placement":
+            knowledge = Knowledge(candidates.student.state, policy)
             reply.items = placement(candidates, knowledge, view.caches.discriminations)
             reply.placed = is_placed(candidates, knowledge)
-        else:
+        elif strategy != "target":
             lessons = Lessons(candidates, policy)
-            reply.items = lessons.learn() if request.strategy == "learn" else lessons.review()
+            reply.items = lessons.learn() if strategy == "learn" else lessons.review()
             reply.stuck = sorted({skill.name for skill in lessons.path.stuck})
             empty_reason = lessons.empty_reason
         reply.empty_reason = None if reply.items else empty_reason()

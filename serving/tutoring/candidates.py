@@ -5,12 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tutortrace.schemas.api import BASELINE
 from tutortrace.schemas.records import Item, SkillId
 from tutortrace.schemas.tutoring import Recommendation, RecommendRequest
 from tutortrace.serving.catalogue import Catalogue
 from tutortrace.serving.features.ngrams import plain, wording
-from tutortrace.serving.inference.predictor import Predictor
+from tutortrace.serving.inference.predictor import Predictor, Query
 from tutortrace.serving.students.cache import Student
 
 NEIGHBOURS = 50  # scored for `similar_to`
@@ -80,6 +79,9 @@ class Candidates:
         odd = random.integers(2**63, dtype=np.uint64) * 2 + 1
         return rows[np.argpartition(self.catalogue.hashes[rows] * odd, count)[:count]]
 
+    def query(self, rows: np.ndarray) -> Query:
+        return Query(self.student.state, rows, self.at)
+
     def predict(self, rows: np.ndarray) -> np.ndarray:
         return self.predictor.predict(self.student.state, rows, at=self.at).astype(np.float64)
 
@@ -114,7 +116,7 @@ class Candidates:
         described = all(item.text or item.parts for item in (first, second))
         if a == b or (described and _content(first) == _content(second)):
             return True
-        if self.predictor.version == BASELINE or not (first.text and second.text):
+        if not (self.predictor.is_trained and first.text and second.text):
             return False
         if {*NUMBER.findall(first.text)} != {*NUMBER.findall(second.text)}:
             return False

@@ -1,46 +1,90 @@
-"""The strategy `target`: the items nearest a success rate, from a shortlist of bounded length."""
+"""The strategy `target`: the items nearest a success rate, from a pool of bounded size."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from tutortrace.schemas.tutoring import Recommendation
 from tutortrace.serving.tutoring.candidates import Candidates
 
-SHORTLIST = 500  # items scored, unless the request lists its own
+POOL = 500  # items considered, unless the request lists its own
 NEAR_TARGET = 0.1
 UNLIKENESS = 0.5  # with `similar_to`, the distance from the target that no similarity would cost
+# A network first scores only the items that the live model puts nearest the target. Its choice
+# among those stands if it is this near, so no other item could be nearer by more.
+CLOSE_ENOUGH = 0.02
+SHORTLIST, SHORTLIST_PER_ITEM = 20, 6
+SHORTLISTED = 4  # a pool that is not so many times as large is as quickly scored whole
 
 
 def nearest_target(candidates: Candidates, among: np.ndarray | None = None) -> list[Recommendation]:
     """`among` marks the rows to choose from, which by default are all that are not recent."""
-    request = candidates.request
-    shortlist = _shortlist(candidates, candidates.fresh if among is None else among)
-    if not shortlist:
-        return []
-    item_ids = sorted(shortlist)
-    rows = candidates.catalogue.rows.find(item_ids)
-    probabilities = candidates.predict(rows)
-    unlike = np.array([1 - shortlist[item_id] for item_id in item_ids])
-    cost = np.abs(probabilities - request.target) + UNLIKENESS * unlike
-    chosen: list[Recommendation] = []
-    for place in cost.argsort(kind="stable")[:SHORTLIST].tolist():
-        item_id, probability = item_ids[place], probabilities[place]
-        if not candidates.repeats(item_id, chosen):
-            reason = "similar_item" if request.similar_to else _fit(probability, request.target)
-            skill = next(iter(candidates.skills_of(item_id)), None)
-            chosen.append(candidates.recommendation(rows[place], probability, reason, skill))
-        if len(chosen) == request.k:
-            break
-    return chosen
+    return _choose_all([_Pool(candidates, candidates.fresh if among is None else among)])[0]
 
 
-def _shortlist(candidates: Candidates, among: np.ndarray) -> dict[str, float]:
-    """Returns items, each with its similarity to `similar_to`, or else 1."""
-    if candidates.request.similar_to:
-        return candidates.neighbours(among)
-    (rows,) = among.nonzero()
-    if candidates.request.item_ids is None:
-        rows = candidates.sample(rows, SHORTLIST)
-    return dict.fromkeys(candidates.catalogue.ids(rows), 1.0)
+def nearest_targets(everyone: Sequence[Candidates]) -> list[list[Recommendation]]:
+    """Does so for several requests to one model, which share its calls."""
+    return _choose_all([_Pool(candidates, candidates.fresh) for candidates in everyone])
+
+
+class _Pool:
+    def __init__(self, candidates: Candidates, among: np.ndarray) -> None:
+        self.candidates, self._request = candidates, candidates.request
+        catalogue, similarity = candidates.catalogue, None
+        if self._request.similar_to:
+            similarity = candidates.neighbours(among)
+            item_ids = list(similarity)
+        else:
+            (rows,) = among.nonzero()
+            is_listed = self._request.item_ids is not None
+            item_ids = catalogue.ids(rows if is_listed else candidates.sample(rows, POOL))
+        item_ids.sort()  # so that every worker breaks ties alike
+        self.rows = catalogue.rows.find(item_ids)
+        self._unlike = 1 - np.array([similarity[i] for i in item_ids]) if similarity else 0.0
+
+    def shortlist(self) -> np.ndarray:
+        """Returns all the rows where a shortlist would save little, or is unlikely to do."""
+        request, predictor = self._request, self.candidates.predictor
+        size = SHORTLIST + SHORTLIST_PER_ITEM * request.k
+        if request.similar_to or not predictor.is_trained or len(self.rows) < SHORTLISTED * size:
+            return self.rows
+        distance = abs(predictor.predict_live(self.candidates.query(self.rows)) - request.target)
+        nearest = distance.argsort(kind="stable")[:size]
+        return self.rows if distance[nearest[request.k]] > CLOSE_ENOUGH else self.rows[nearest]
+
+    def choose(self, rows: np.ndarray, probabilities: np.ndarray) -> list[Recommendation]:
+        candidates, request = self.candidates, self._request
+        cost = abs(probabilities.astype(np.float64) - request.target) + UNLIKENESS * self._unlike
+        chosen: list[Recommendation] = []
+        for place in cost.argsort(kind="stable")[:POOL].tolist():
+            item_id, probability = candidates.catalogue.rows.ids[rows[place]], probabilities[place]
+            if not candidates.repeats(item_id, chosen):
+                reason = "similar_item" if request.similar_to else _fit(probability, request.target)
+                skill = next(iter(candidates.skills_of(item_id)), None)
+                chosen.append(candidates.recommendation(rows[place], probability, reason, skill))
+            if len(chosen) == request.k:
+                break
+        return chosen
+
+    def is_close_enough(self, chosen: list[Recommendation]) -> bool:
+        k, target = self._request.k, self._request.target
+        return len(chosen) == k and abs(chosen[-1].probability - target) <= CLOSE_ENOUGH
+
+
+def _choose_all(pools: list[_Pool]) -> list[list[Recommendation]]:
+    chosen: dict[_Pool, list[Recommendation]] = {}
+    waiting = {pool: pool.shortlist() for pool in pools}
+    while waiting:
+        queries = [pool.candidates.query(rows) for pool, rows in waiting.items()]
+        predicted = pools[0].candidates.predictor.predict_all(queries)
+        for (pool, rows), probabilities in zip(waiting.items(), predicted, strict=True):
+            chosen[pool] = pool.choose(rows, probabilities)
+        waiting = {
+            pool: pool.rows
+            for pool, rows in waiting.items()
+            if rows is not pool.rows and not pool.is_close_enough(chosen[pool])
+        }
+    return [chosen[pool] for pool in pools]
 
 
 def _fit(probability: float, target: float) -> str:

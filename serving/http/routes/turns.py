@@ -2,9 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Awaitable
 
 from fastapi import APIRouter, HTTPException, Request
 
@@ -15,28 +13,21 @@ from tutortrace.schemas.turns import InteractionBatch, InteractionReceipt
 from tutortrace.schemas.tutoring import Recommendations, RecommendRequest
 from tutortrace.serving.http.monitoring import Monitor
 from tutortrace.serving.http.problems import OUTAGES
+from tutortrace.serving.http.reading import Reader
 from tutortrace.serving.http.routes.common import READER, SENDER, v1_router
-from tutortrace.serving.inference import session
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
 
-# Python runs one thread at a time, and more than a few spend their time handing over.
-READERS = 2
-
-T = TypeVar("T")
 log = logging.getLogger("tutortrace")
 
 
 def routes(settings: Settings, monitor: Monitor) -> APIRouter:
-    router = v1_router()
-    # Predictions share a call to the GPU only if each has a thread.
-    batching = settings.batching or session.may_use_gpu(settings.device)
-    readers = ThreadPoolExecutor(
-        settings.max_requests if batching else READERS, "tutortrace reader"
-    )
+    router, reader = v1_router(), Reader(settings.max_requests)
 
-    def read(function: Callable[[Any], T], argument: Any) -> Awaitable[T]:
-        return asyncio.wrap_future(readers.submit(function, argument))
+    def recommendation(service: Service, body: RecommendRequest) -> Awaitable[Recommendations]:
+        if body.similar_to:  # it may have to wait for new items to be indexed
+            return reader.alone(service.tutoring.recommend, body)
+        return reader.batched(service.tutoring.recommend_all, body)
 
     @router.post("/interactions", **SENDER)
     async def record_answers(body: InteractionBatch, request: Request) -> InteractionReceipt:
@@ -45,24 +36,25 @@ def routes(settings: Settings, monitor: Monitor) -> APIRouter:
         if body.recommend and service.key.role is Role.INGEST:
             raise HTTPException(403, "An ingest key may not ask for recommendations.")
         if body.recommend and (is_bound or body.recommend.similar_to):
-            await read(service.tutoring.check, body.recommend)  # so that a refusal stores nothing
-        stored = await read(submit, body.interactions) if is_bound else submit(body.interactions)
+            await reader.alone(service.tutoring.check, body.recommend)  # a refusal stores nothing
+        answers = body.interactions
+        stored = await reader.alone(submit, answers) if is_bound else submit(answers)
         receipt = await asyncio.wrap_future(stored)
         if body.recommend:
             try:
-                receipt.recommendation = await read(service.tutoring.recommend, body.recommend)
+                receipt.recommendation = await recommendation(service, body.recommend)
             except (*OUTAGES, TutorTraceError) as error:  # the sender must get the receipt
                 log.warning("Answers were stored, but not followed by a recommendation: %s", error)
         return receipt
 
     @router.post("/recommend", **READER)
     async def recommend(body: RecommendRequest, request: Request) -> Recommendations:
-        return await read(request.scope["service"].tutoring.recommend, body)
+        return await recommendation(request.scope["service"], body)
 
     @router.post("/predict", **READER)
     async def predict(body: api.PredictRequest, request: Request) -> api.Predictions:
-        results = await read(request.scope["service"].predictions.predict, [body])
-        monitor.predicted(results)
-        return results[0]
+        result = await reader.batched(request.scope["service"].predictions.predict, body)
+        monitor.predicted([result])
+        return result
 
     return router

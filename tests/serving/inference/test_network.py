@@ -1,5 +1,3 @@
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
@@ -15,20 +13,21 @@ from tests.support.networks import (
     history_of,
     onnx_network_of,
     random_answers,
+    random_estimates,
     random_network,
     score,
     stored,
 )
-from tests.support.programs import eventually
-from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.schemas.inputs import SUCCESSORS, Input
 from tutortrace.serving.features.recent import Window, WindowSettings, to_history, to_records
 from tutortrace.serving.features.tokens import LOOKBACK
 from tutortrace.serving.features.windows import window_start
-from tutortrace.serving.inference.batching import CANDIDATES
-from tutortrace.serving.inference.batching import ROWS as BATCH_ROWS
-from tutortrace.training.enas.space import EVERY_PATH
+from tutortrace.serving.inference.network import CALL_CANDIDATES, NetworkRequest
+from tutortrace.training.enas.space import EVERY_PATH, Space
 
 EVERYTHING = SPACE.uniform(EVERY_PATH)
+LATER_INPUTS = tuple(name for name in Input if name not in SUCCESSORS)
+WITHOUT_SUMMARIES = Space.full(LATER_INPUTS, CONFIG.blocks, corrects_live=True).uniform(EVERY_PATH)
 NETWORK = random_network(EVERYTHING)
 ONNX_NETWORKS = {coarse: onnx_network_of(NETWORK, EVERYTHING, coarse) for coarse in (False, True)}
 AT = 1_790_000_000_000
@@ -53,68 +52,42 @@ def test_predicting_as_answers_come_equals_scoring_the_log(seed, coarse, gaps):
     for start, end in pairwise([*np.unique(history.cuts()), len(given)]):
         rows = np.array([ROWS[answer.item_id] for answer in given[start:end]])
         at, live = history.shown()[start], history.estimates[start:end]
-        found += [*onnx_network.run(window, rows, table.take, at, live)]
+        found += [*onnx_network.run([NetworkRequest(window, rows, at, live)], table.take)]
         settings = WindowSettings(CONFIG.window + LOOKBACK, summarise)
         window = window.extended(to_records(given[start:end], rows), settings)
     np.testing.assert_allclose(found, score(onnx_network, answers), atol=1e-5)
     assert len(window.records) < 4 * CONFIG.window
 
 
-@pytest.fixture
-def batched():
-    """A tracer that batches, and the shape of each call that it has made."""
-    onnx_network, shapes = onnx_network_of(NETWORK, EVERYTHING), []
-    run = onnx_network.session.run_bound
-    onnx_network.session.run_bound = lambda inputs: (
-        shapes.append(inputs["cut"].shape) or run(inputs)
-    )
-    onnx_network.start_batching("q0")
-    return onnx_network, shapes
+def recording(onnx_network):
+    """Returns a list that gets the shape of each call."""
+    name, shapes = "run_bound" if onnx_network.has_fixed_shapes else "run", []
+    run = getattr(onnx_network.session, name)
+    setattr(onnx_network.session, name, lambda x: shapes.append(x["cut"].shape) or run(x))
+    return shapes
 
 
-def ask(onnx_network, length, count):
-    answers = [*map(StoredAnswer.of, random_answers(length, length))]
-    return onnx_network.predict(answers, (list(ITEMS) * count)[:count], ITEMS, at=AT)
+def request_of(length, count):
+    answers = stored(random_answers(length, length))
+    window = Window(to_records(answers, [ROWS[answer.item_id] for answer in answers]).tobytes())
+    rows = (length + np.arange(count)) % len(ITEMS)
+    return NetworkRequest(window, rows, AT + 10**6 * length, random_estimates(count))
 
 
-def test_padding_changes_nothing_and_meets_only_warmed_shapes(batched):
-    onnx_network, shapes = batched
-    warmed = set(shapes)
-    assert len(warmed) == len(BATCH_ROWS) * len(CANDIDATES)
-    for length, count in [(0, 1), (1, 17), (2, 128), (15, 3), (40, 300), (5, 4200)]:
-        expected = ask(ONNX_NETWORKS[False], length, count)
-        np.testing.assert_allclose(ask(onnx_network, length, count), expected, atol=1e-5)
-    assert set(shapes) == warmed
-    assert len(onnx_network.session._bound) == len(warmed)
+SIZES = [(0, 1), (1, 17), (2, 128), (0, 2), (15, 3), (40, 300), (5, 4200), *[(23, 5), (7, 2)] * 30]
 
 
-@pytest.mark.parametrize("fails", [False, True])
-def test_requests_that_come_during_a_call_share_the_next(batched, fails):
-    onnx_network, shapes = batched
-    shapes.clear()
-    run, entered, release = onnx_network.session.run_bound, threading.Event(), threading.Event()
-
-    def held(inputs):
-        if not entered.is_set():
-            entered.set()
-            release.wait(60)
-        elif fails and len(inputs["cut"]) > 1:
-            raise RuntimeError("out of memory")
-        return run(inputs)
-
-    onnx_network.session.run_bound = held
-    with ThreadPoolExecutor(7) as pool:
-        lone = pool.submit(ask, onnx_network, 3, 2)
-        assert entered.wait(60), "a lone request waits for nobody"
-        others = [pool.submit(ask, onnx_network, length, length) for length in range(1, 7)]
-        eventually(lambda: len(onnx_network._batcher._queue) == 6)
-        release.set()
-    assert len(lone.result()) == 2
-    for length, other in enumerate(others, 1):
-        if fails:
-            assert isinstance(other.exception(), RuntimeError)
-        else:
-            expected = ask(ONNX_NETWORKS[False], length, length)
-            np.testing.assert_allclose(other.result(), expected, atol=1e-5)
-    assert shapes == [(1, 16)] + [(8, 16)] * (not fails)
-    assert len(ask(onnx_network, 3, 2)) == 2
+@pytest.mark.parametrize("coarse", [False, True])
+@pytest.mark.parametrize("fixed", [False, True])
+@pytest.mark.parametrize("design", [EVERYTHING, WITHOUT_SUMMARIES], ids=["format 1", "later"])
+def test_requests_that_share_calls_get_what_each_would_alone(design, fixed, coarse):
+    plain, joining = (onnx_network_of(random_network(design), design, coarse) for _ in range(2))
+    requests, table = [request_of(*size) for size in SIZES], plain.table(ITEMS, ITEMS).take
+    expected = np.concatenate([plain.run([request], table) for request in requests])
+    if fixed:
+        joining.fix_shapes("q0")
+    warmed, shapes = set(joining.session._bound), recording(joining)
+    np.testing.assert_allclose(joining.run(requests, table), expected, atol=1e-5)
+    assert (len(shapes) < len(requests)) == (design is WITHOUT_SUMMARIES)
+    assert set(joining.session._bound) == warmed, "a GPU would meet a shape that is not warm"
+    assert fixed or max(windows * candidates for windows, candidates in shapes) <= CALL_CANDIDATES

@@ -24,6 +24,7 @@ from tutortrace.schemas.inputs import Input
 from tutortrace.serving.features.recent import Window, to_records
 from tutortrace.serving.features.tokens import LIVE_EASINESS_VARIANCE, LIVE_LOGIT
 from tutortrace.serving.features.windows import TokenisedLog
+from tutortrace.serving.inference.network import NetworkRequest
 from tutortrace.serving.inference.session import OnnxSession
 from tutortrace.training.data.batches import ValidationSet
 from tutortrace.training.enas.export import export
@@ -56,9 +57,8 @@ def inputs_of(onnx_network, length, candidates):
     answers, names = stored(random_answers(length)), [*ITEMS, "unknown"]
     window = Window(to_records(answers, [ROWS[answer.item_id] for answer in answers]).tobytes())
     rows, table = np.array([*map(names.index, candidates)]), onnx_network.table(names, ITEMS)
-    return onnx_network.model_input(
-        window, rows, table.take, AT, random_estimates(len(rows))
-    ).alone()
+    request = NetworkRequest(window, rows, AT, random_estimates(len(rows)))
+    return onnx_network.graph_inputs([request], table.take)
 
 
 def sigmoid(logits):

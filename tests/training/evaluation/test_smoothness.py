@@ -12,6 +12,7 @@ from tutortrace.serving.features.estimates import unpack
 from tutortrace.serving.features.recent import Window, to_records
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
+from tutortrace.serving.inference.network import NetworkRequest
 from tutortrace.serving.live.prior import NO_PRIOR
 from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.enas.space import adapted
@@ -26,8 +27,8 @@ def test_one_more_second_moves_the_smooth_lag_little(coarse_lag):
     def token(seconds):
         window = Window(to_records([StoredAnswer.of(Answer("q0", True, None, T0))], [0]).tobytes())
         table, at = network.table(list(ITEMS), ITEMS), T0 + 1000 * seconds
-        row = network.model_input(window, np.array([1]), table.take, at, unpack([None]))
-        return row.tokens[Input.SMOOTH_LAG][-1]
+        request = NetworkRequest(window, np.array([1]), at, unpack([None]))
+        return network.graph_inputs([request], table.take)[Input.SMOOTH_LAG][0, -1]
 
     for lag in (0, 1, 59, 60, 299, 1799, 1800, 3599, 86_399, 10**8):
         assert np.abs(token(lag + 1) - token(lag)).sum() < 0.03
