@@ -4,6 +4,7 @@ Every item has a row. What a model derives from items is kept in arrays that fol
 """
 
 import hashlib
+import heapq
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -286,6 +287,11 @@ class Catalogue(Mapping[str, Item]):
 
     def ids(self, rows: np.ndarray) -> list[str]:
         return [self.rows.ids[row] for row in rows.tolist()]
+
+    def ids_after(self, among: np.ndarray, cursor: str | None, count: int) -> list[str]:
+        """Returns the lowest ids past the cursor, of the rows that `among` marks."""
+        item_ids = self.ids(np.flatnonzero(among))
+        return heapq.nsmallest(count, (item_id for item_id in item_ids if item_id > (cursor or "")))
 
     def mask(self, rows: np.ndarray) -> np.ndarray:
         """Returns an array like `active` that is true at these rows."""

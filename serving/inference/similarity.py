@@ -3,6 +3,7 @@
 import heapq
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class SkillIndex:
     def updated(self, catalogue: Catalogue) -> "SkillIndex":
         return SkillIndex(catalogue)
 
-    @property
+    @cached_property
     def known(self) -> np.ndarray:
         return self.catalogue.skill_counts > 0
 

@@ -31,7 +31,7 @@ class BankService(ScopedPart):
         catalogue, index, own = self._bank(course)
         tagged = catalogue.active & (catalogue.skill_counts > 0)
         limit = min(limit, max(1, limits.COMPARISONS // max(1, int(tagged.sum()))))
-        item_ids = _following(catalogue, own & ~tagged, cursor, limit + 1)
+        item_ids = catalogue.ids_after(own & ~tagged, cursor, limit + 1)
         page = api.SuggestionPage(items=[], next_cursor=_next_cursor(item_ids, limit))
         for item in map(catalogue.__getitem__, item_ids[:limit]):
             # Other courses lend their skills' names only while this one has none.
@@ -49,7 +49,7 @@ class BankService(ScopedPart):
         """Groups the next items that have text and no skills."""
         catalogue, index, own = self._bank(course)
         own = own & (catalogue.skill_counts == 0) & index.texts.has_text[: len(own)]
-        item_ids = _following(catalogue, own, cursor, limits.GROUPED + 1)
+        item_ids = catalogue.ids_after(own, cursor, limits.GROUPED + 1)
         rows = catalogue.rows.find(item_ids[: limits.GROUPED])
         found = bank.alike_groups(index.texts, rows) if item_ids else ()
         return api.GroupPage(
@@ -79,13 +79,6 @@ def _in_course(catalogue: Catalogue, course: str | None) -> np.ndarray:
     if course:
         return catalogue.among(None, None, course)
     return ~catalogue.mask(np.concatenate([NO_ROWS, *catalogue.courses.values()]))
-
-
-def _following(
-    catalogue: Catalogue, among: np.ndarray, cursor: str | None, count: int
-) -> list[str]:
-    item_ids = catalogue.ids(np.flatnonzero(among))
-    return heapq.nsmallest(count, (item_id for item_id in item_ids if item_id > (cursor or "")))
 
 
 def _next_cursor(item_ids: list[str], limit: int) -> str | None:

@@ -1,6 +1,5 @@
 """The item catalogue, and what the answers say of its items."""
 
-import heapq
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -52,12 +51,12 @@ class ItemService(ScopedPart):
         skill: str | None = None,
         course: str | None = None,
     ) -> api.ItemPage:
-        wanted, visible = None, None
+        known, wanted, visible = self.scope.view().catalogue, None, None
         if search or skill or course:
             words = set(fold(search or "").split())
-            wanted = partial(_matches, self.scope.view().catalogue, words, skill, course)
+            wanted = partial(_matches, known, words, skill, course)
         if self.scope.key.is_bound:  # an item that is newer than the view may be anyone's
-            visible = self.scope.view().catalogue.__contains__
+            visible = known.__contains__
         with self.database.read() as connection:
             items, following = pages.page(
                 connection, limit, cursor, item_id, wanted, search, visible
@@ -81,8 +80,7 @@ class ItemService(ScopedPart):
             if own is None or item_id:
                 item_ids = samples.item_ids(connection, reach + 1, cursor, item_id)
             else:
-                later = (i for i in view.catalogue.ids(own.nonzero()[0]) if i > (cursor or ""))
-                item_ids = heapq.nsmallest(reach + 1, later)
+                item_ids = view.catalogue.ids_after(own, cursor, reach + 1)
             if item_id and not item_ids and not cursor:
                 message = "item_id: the item is neither catalogued nor answered."
                 raise NotFoundError(message, code="unknown_item")

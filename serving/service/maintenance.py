@@ -14,7 +14,7 @@ from tutortrace.serving.store.database import Database, url_of
 from tutortrace.serving.worker import Worker
 from tutortrace.serving.writing import relearning
 from tutortrace.serving.writing.audit import audit
-from tutortrace.serving.writing.snapshots import renew_snapshots
+from tutortrace.serving.writing.snapshots import count_wrong_snapshots, renew_snapshots
 
 
 class MaintenanceService(OperatorPart):
@@ -37,8 +37,9 @@ class MaintenanceService(OperatorPart):
 
     def check(self) -> tuple[int, list[str]]:
         """Returns the number of answers, and how what is derived from them disagrees with them."""
-        found = audit(self.database)
-        return found.answers, found.problems
+        found, wrong = audit(self.database), count_wrong_snapshots(self.database)
+        of_snapshots = [f"Students whose snapshots are wrong: {wrong:,}."] if wrong else []
+        return found.answers, found.problems + of_snapshots
 
     def is_upgrading(self) -> bool:
         """Whether the answers of a store from before the live model are still to be learned."""

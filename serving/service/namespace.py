@@ -1,5 +1,6 @@
 """The ids that a teacher's upload gets, so that it can touch nothing of another class's."""
 
+from functools import cached_property
 from itertools import count
 
 from tutortrace.schemas.errors import ForbiddenError, TutorTraceError
@@ -22,9 +23,14 @@ class ClassNamespace:
             if len(found) > 1:
                 raise TutorTraceError("class_id: name one of this key's classes.")
             self.number, self.class_id = found[0].id, found[0].class_id
-            members = classes.member_ids(connection, self.number)
-            self._members = classes.former_ids(connection, self.number) | {m: m for m in members}
         self._stored_ids: dict[str, str] = {}
+
+    @cached_property
+    def _members(self) -> dict[str, str]:
+        """Maps their ids, and those of accounts that were merged into theirs, to their ids."""
+        with self._scope.database.read() as connection:
+            members = classes.member_ids(connection, self.number)
+            return classes.former_ids(connection, self.number) | {m: m for m in members}
 
     def stored_id(self, student_id: str) -> str:
         """Returns a member's own id, and for any other one that only this class has."""

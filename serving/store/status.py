@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from tutortrace.schemas.tables import state
 from tutortrace.serving.store import sql
 from tutortrace.serving.store.students.rows import StudentRow
 
@@ -40,3 +41,9 @@ def read(connection: sa.Connection, student_ids: Collection[str] = ()) -> StoreS
     students = dict.fromkeys(student_ids, StudentRow())
     students.update((row[5], StudentRow._make(row[6:])) for row in rows if row[5] is not None)
     return StoreStatus._make((*rows[-1][:5], students))
+
+
+def raise_catalogue_revision(connection: sa.Connection) -> int:
+    """Returns the new one. It also holds off every other writer of items, skills or classes."""
+    raised = state.update().values(last_revision=state.c.last_revision + 1)
+    return int(connection.execute(raised.returning(state.c.last_revision)).scalar_one())

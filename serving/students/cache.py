@@ -111,6 +111,21 @@ class StudentCache:
         self.append(student._replace(state=state, snapshot_mark=marks[-1]), rest)
         return taken
 
+    def has_true_snapshots(self, number: int, catalogue: Catalogue) -> bool:
+        """Whether each snapshot that could be resumed from is what a replay gives."""
+        with self._database.read() as connection:
+            (row,) = rows.by_number(connection, [number]) or [StudentRow()]
+            stored = snapshots.current(connection, row, self._settings.version)
+            answers = histories.latest(connection, number, row.answers) if stored else []
+        state = StudentState()
+        for snapshot in stored:
+            state = self._advance(state, answers[state.answers : snapshot.answers])
+            if not self._retagged(state, snapshot.catalogue_revision, catalogue):
+                decoded = decode(snapshot.state, self._model)
+                if decoded and not decoded[0].agrees_with(state):
+                    return False
+        return True
+
     def level_history(self, number: int, catalogue: Catalogue, key: int, after: int) -> np.ndarray:
         """Returns a skill's level after each group, at least from so many answers on."""
         with self._database.read() as connection:

@@ -76,6 +76,16 @@ class StudentState(NamedTuple):
             return own
         return own + self.before_group.nbytes + ANSWER_BYTES * len(self.open_group)
 
+    def agrees_with(self, other: "StudentState") -> bool:
+        """Windows may differ in how many answers they hold beyond those that are read."""
+
+        def contents(state: StudentState) -> list[object]:
+            size = USUAL_WINDOW * ANSWER_RECORD.itemsize
+            windows = {course: (w.answers, w.data[-size:]) for course, w in state.windows.items()}
+            return [state.answers, windows, *(a.tobytes() for t in state.tables for a in t)]
+
+        return contents(self) == contents(other)
+
     def without_group(self, group_id: str | None) -> tuple["StudentState", Sequence[StoredAnswer]]:
         """Returns what a prediction within this group may know, and the answers that it may not."""
         if self.before_group is not None and self.open_group[0].group_id == group_id:

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from tutortrace.serving.caches import WorkerCaches
 from tutortrace.serving.store.database import Database
+from tutortrace.serving.store.derived.snapshots import INTERVAL
 from tutortrace.serving.store.students import rows
 from tutortrace.serving.students.cache import LONG_HISTORY
 from tutortrace.serving.worker import live_caches
@@ -37,6 +38,14 @@ def renew_snapshots(
                 return
     except (sa.exc.SQLAlchemyError, OSError) as error:
         log.warning("Snapshots were not stored: %s", getattr(error, "orig", error))
+
+
+def count_wrong_snapshots(database: Database) -> int:
+    """Returns the number of students who have a snapshot that their answers do not give."""
+    with database.read() as connection:
+        long = [number for number, _, size in rows.with_answers(connection) if size >= INTERVAL]
+    caches = live_caches(database)
+    return sum(not caches.students.has_true_snapshots(n, caches.catalogue) for n in long)
 
 
 def renew_long_histories(database: Database, students: Sequence[int]) -> None:

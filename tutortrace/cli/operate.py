@@ -92,7 +92,7 @@ def relearn(as_json: Json = False) -> None:
 
 @db.command()
 def check(as_json: Json = False) -> None:
-    """Say whether the stored sums and counts agree with the answers. If not, exit with 1."""
+    """Say whether the stored sums, counts and snapshots agree with the answers, or exit with 1."""
     count, problems = open_service().maintenance.check()
     text = "\n".join([*problems, "`tutortrace db relearn` mends this."])
     fields = {"ok": not problems, "answers": count, "problems": problems}

@@ -27,10 +27,8 @@ class Snapshot(NamedTuple):
 
 
 _COLUMNS = ", ".join(Snapshot._fields)
-_LATEST = (
-    f"SELECT {_COLUMNS} FROM snapshots WHERE student = ? AND revision = ? AND version = ? "
-    "AND mark <= ? ORDER BY mark DESC LIMIT 1"
-)
+_CURRENT = f"SELECT {_COLUMNS} FROM snapshots WHERE student = ? AND revision = ? AND version = ?"
+_LATEST = f"{_CURRENT} AND mark <= ? ORDER BY mark DESC LIMIT 1"
 
 
 def marks(answers: int) -> list[int]:
@@ -54,6 +52,14 @@ def latest(
         return None
     rows = sql.execute(connection, _LATEST, (student.id, student.revision, version, up_to))
     return Snapshot._make(rows[0]) if rows else None
+
+
+def current(connection: sa.Connection, student: StudentRow, version: int) -> list[Snapshot]:
+    """Returns all the student's current snapshots, the earliest first."""
+    rows = sql.execute(
+        connection, f"{_CURRENT} ORDER BY mark", (student.id, student.revision, version)
+    )
+    return [*map(Snapshot._make, rows)]
 
 
 def save(connection: sa.Connection, taken: Sequence[Snapshot]) -> None:

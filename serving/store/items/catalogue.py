@@ -9,7 +9,7 @@ from tutortrace.schemas.errors import TutorTraceError, explain
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.stored import StoredItem
 from tutortrace.schemas.tables import items, state
-from tutortrace.serving.store import sql
+from tutortrace.serving.store import sql, status
 
 _ITEMS = "SELECT fields, revision, tag_revision, voided_at FROM items WHERE "
 
@@ -40,8 +40,7 @@ def fill(connection: sa.Connection, defaults: Sequence[Item]) -> None:
 
 
 def set_voided_at(connection: sa.Connection, item_id: str, moment: int) -> None:
-    raised = state.update().values(last_revision=state.c.last_revision + 1)
-    revision = connection.scalar(raised.returning(state.c.last_revision))
+    revision = status.raise_catalogue_revision(connection)
     connection.execute(
         items.update().filter_by(item_id=item_id).values(voided_at=moment, revision=revision)
     )

@@ -8,10 +8,9 @@ import sqlalchemy as sa
 
 from tutortrace.schemas.errors import ConflictError, TutorTraceError
 from tutortrace.schemas.records import SkillId
-from tutortrace.schemas.tables import state
 from tutortrace.schemas.tutoring import Skill
 from tutortrace.schemas.tutoring_tables import skills
-from tutortrace.serving.store import sql
+from tutortrace.serving.store import sql, status
 
 NAMED = 20  # skills of a cycle, in a message
 
@@ -42,7 +41,7 @@ def merged(stored: Mapping[SkillId, Skill], updates: Sequence[Skill]) -> dict[Sk
 
 
 def update(connection: sa.Connection, updates: Sequence[Skill]) -> None:
-    revision = _raise_revision(connection)
+    revision = status.raise_catalogue_revision(connection)  # or two could each add half a cycle
     graph = merged({skill.id: skill for skill in changed_since(connection, 0)}, updates)
     rows = [
         {
@@ -63,7 +62,7 @@ def update(connection: sa.Connection, updates: Sequence[Skill]) -> None:
 
 
 def remove(connection: sa.Connection, skill: SkillId) -> None:
-    _raise_revision(connection)
+    status.raise_catalogue_revision(connection)
     for other in changed_since(connection, 0):
         if other.id.course == skill.course and skill.name in (other.prerequisites or ()):
             raise ConflictError(f"The skill {other.skill!r} needs it.", code="skill_in_use")
@@ -72,12 +71,6 @@ def remove(connection: sa.Connection, skill: SkillId) -> None:
 
 def count(connection: sa.Connection) -> int:
     return int(sql.execute(connection, "SELECT count(*) FROM skills")[0][0])
-
-
-def _raise_revision(connection: sa.Connection) -> int:
-    """This is also a lock, without which two writers could each add half of a cycle."""
-    raised = state.update().values(last_revision=state.c.last_revision + 1)
-    return int(connection.execute(raised.returning(state.c.last_revision)).scalar_one())
 
 
 def _cycle_message(cycle: list[SkillId]) -> str:

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from tutortrace.schemas.class_tables import classes, members, merged_ids, owned_courses
 from tutortrace.schemas.tables import answers, imports, state, students
-from tutortrace.serving.store import sql
+from tutortrace.serving.store import sql, status
 
 _REACHED = (
     "SELECT column1 FROM (VALUES {rows}) AS wanted WHERE EXISTS (SELECT 1 FROM members "
@@ -216,7 +216,7 @@ def course_owners(connection: sa.Connection) -> dict[str, int]:
 
 def claim_course(connection: sa.Connection, number: int, course: str) -> None:
     """It does nothing if the class has a course by now, or another class has this one."""
-    connection.execute(state.update().values(last_revision=state.c.last_revision + 1))
+    status.raise_catalogue_revision(connection)
     row = {"course": course, "class_number": number}
     connection.execute(sql.upsert(connection, owned_courses).on_conflict_do_nothing(), row)
 

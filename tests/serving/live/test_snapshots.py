@@ -105,6 +105,20 @@ def test_warm_and_new_workers_equal_a_replay_after_every_kind_of_change(api):
         assert expected != before
         assert beliefs(Service(api.settings)) == expected
         assert beliefs(warm) == expected
+        assert warm.maintenance.check()[1] == []
+
+
+def test_check_finds_an_old_snapshot_that_is_wrong_and_relearn_replaces_it(api, store):
+    api.record(*(row | {"correct": True} for row in practice(0, LENGTH, "bob")))
+    with api.service.worker.database.write() as connection:
+        first = tables.snapshots.c.mark == min(stored_marks(api.service))
+        states = connection.scalars(sa.select(tables.snapshots.c.state).where(first)).all()
+        connection.execute(tables.snapshots.update().where(first).values(state=states[0]))
+    assert store.json("db", "check", code=1)["problems"] == [
+        "Students whose snapshots are wrong: 1."
+    ]
+    store.run("db", "relearn")
+    assert store.json("db", "check")["ok"] and stored_marks(api.service)
 
 
 def test_a_void_that_joins_two_groups_across_a_snapshot(site):
