@@ -83,12 +83,13 @@ class LearningReplay(Replay):
         item_ids: list[str],
         histories: Iterable[History],
         before: Mapping[int, ScopeTable] | None = None,
+        shared_only: bool = False,
     ) -> "LearningReplay":
         """The histories' students must ascend. This changes the model's items."""
         item_rows, before = model.rows.add(item_ids), before or {}
         numbers, first_rows, rows, students, groups = _gather(model, item_rows, histories, before)
         whole = len(rows.item) * len(estimates.UNLEARNED) <= WHOLE_BYTES
-        width = estimates.WIDTH if whole else estimates.SHARED_WIDTH
+        width = estimates.WIDTH if whole and not shared_only else estimates.SHARED_WIDTH
         found = np.zeros((len(rows.item), width), np.int16)
         weights, covariance = (
             model.weight_evidence.weights.copy(),

@@ -105,8 +105,10 @@ class TutoringService(ScopedPart):
             message = "course: the student has practised a skill of this name in several. Name one."
             raise TutorTraceError(message, code="ambiguous_skill")
         if levels:
-            key, after = skill_key(min(levels)), levels[min(levels)].last_answer - HISTORY_REACH
-            found = view.caches.students.level_history(student.id, view.catalogue, key, after)
+            key, last = skill_key(min(levels)), levels[min(levels)].last_answer
+            found = view.caches.students.level_history(
+                student.id, view.catalogue, key, last - HISTORY_REACH, last
+            )
             points = [
                 api.MasteryPoint(
                     at=p.last_time or None, level=p.level, mastery=p.chance, attempts=p.attempts

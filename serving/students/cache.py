@@ -2,7 +2,9 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +18,6 @@ from tutortrace.serving.store.answers import histories
 from tutortrace.serving.store.database import Database
 from tutortrace.serving.store.derived import snapshots
 from tutortrace.serving.store.derived.snapshots import INTERVAL, Snapshot
-from tutortrace.serving.store.sql import in_chunks
 from tutortrace.serving.store.students import rows
 from tutortrace.serving.store.students.rows import StudentRow
 from tutortrace.serving.students.encoding import decode, encode
@@ -55,17 +56,11 @@ class StudentCache:
         held = self.held(row, catalogue)
         if held and held.state.answers >= row.answers:
             return held
-        with self._database.read() as connection:
-            (row,) = rows.by_number(connection, [row.id]) or [StudentRow()]
-            if (
-                held
-                and held.revision == row.revision
-                and row.answers - held.state.answers in range(LONG_HISTORY)
-            ):
-                newer = histories.latest(connection, row.id, row.answers - held.state.answers)
-            else:
-                held, newer = self._resume(connection, row, catalogue, row.answers)
-        return self.append(held, newer)
+        with self._reading(row.id) as (connection, row):
+            missing = row.answers - held.state.answers if held else -1
+            if held and held.revision == row.revision and 0 <= missing < LONG_HISTORY:
+                return self.append(held, histories.latest(connection, row.id, missing))
+            return self.append(*self._resume(connection, row, catalogue, row.answers))
 
     def held(self, row: StudentRow, catalogue: Catalogue) -> Student | None:
         """Returns what memory has, if that is still true. It may lack the latest answers."""
@@ -81,57 +76,51 @@ class StudentCache:
             return None
         return self.put(held._replace(catalogue_revision=catalogue.revision))
 
-    def append(self, student: Student, answers: Sequence[StoredAnswer]) -> Student:
+    def append(self, student: Student, answers: Iterable[StoredAnswer]) -> Student:
         """Takes in committed answers that follow all those of the state."""
         return self.put(student._replace(state=self._advance(student.state, answers)))
 
     def take_snapshots(self, number: int, catalogue: Catalogue) -> list[Snapshot]:
         """Replays a student from their last true snapshot, and returns those due on the way."""
-        with self._database.read() as connection:
-            (row,) = rows.by_number(connection, [number]) or [StudentRow()]
+        with self._reading(number) as (connection, row):
             if row.answers < INTERVAL or not self._has_snapshots:
                 return []
             student, newer = self._resume(connection, row, catalogue, row.answers)
-        state, first, taken = student.state, student.state.answers, []
-        marks = snapshots.marks(row.answers)
-        for mark in (mark for mark in marks if mark > student.snapshot_mark):
-            state = self._advance(state, newer[state.answers - first : mark - first])
-            whole_groups = state.before_group or state
-            if whole_groups.answers > first:
-                last = newer[whole_groups.answers - first - 1]
-                key = (
-                    row.revision,
-                    whole_groups.answers,
-                    last.timestamp or UNTIMED,
-                    catalogue.revision,
-                )
-                data = encode(whole_groups, last.group_id, self._model)
-                taken.append(Snapshot(number, mark, *key, self._settings.version, data))
-        rest = newer[state.answers - first :]
-        self.append(student._replace(state=state, snapshot_mark=marks[-1]), rest)
+            state, marks, taken = student.state, snapshots.marks(row.answers), []
+            last = None  # of the whole groups, once that is past the snapshot resumed from
+            for mark in (mark for mark in marks if mark > student.snapshot_mark):
+                while chunk := list(islice(newer, min(mark - state.answers, LONG_HISTORY))):
+                    recent, state = [*state.open_group, *chunk], self._advance(state, chunk)
+                    closed = len(recent) - len(state.open_group)
+                    last = recent[closed - 1] if closed else last
+                if last:
+                    whole = state.before_group or state
+                    key = row.revision, whole.answers, last.timestamp or UNTIMED, catalogue.revision
+                    data = encode(whole, last.group_id, self._model)
+                    taken.append(Snapshot(number, mark, *key, self._settings.version, data))
+            self.append(student._replace(state=state, snapshot_mark=marks[-1]), newer)
         return taken
 
     def has_true_snapshots(self, number: int, catalogue: Catalogue) -> bool:
         """Whether each snapshot that could be resumed from is what a replay gives."""
-        with self._database.read() as connection:
-            (row,) = rows.by_number(connection, [number]) or [StudentRow()]
-            stored = snapshots.current(connection, row, self._settings.version)
-            answers = histories.latest(connection, number, row.answers) if stored else []
-        state = StudentState()
-        for snapshot in stored:
-            state = self._advance(state, answers[state.answers : snapshot.answers])
-            if not self._retagged(state, snapshot.catalogue_revision, catalogue):
-                decoded = decode(snapshot.state, self._model)
-                if decoded and not decoded[0].agrees_with(state):
-                    return False
+        with self._reading(number) as (connection, row):
+            state, answers = StudentState(), histories.after(connection, row, 0)
+            for snapshot in snapshots.current(connection, row, self._settings.version):
+                state = self._advance(state, islice(answers, snapshot.answers - state.answers))
+                if not self._retagged(state, snapshot.catalogue_revision, catalogue):
+                    decoded = decode(snapshot.state, self._model)
+                    if decoded and not decoded[0].agrees_with(state):
+                        return False
         return True
 
-    def level_history(self, number: int, catalogue: Catalogue, key: int, after: int) -> np.ndarray:
-        """Returns a skill's level after each group, at least from so many answers on."""
-        with self._database.read() as connection:
-            (row,) = rows.by_number(connection, [number]) or [StudentRow()]
-            student, newer = self._resume(connection, row, catalogue, after)
-        return level_history(student.state, newer, key, self._model, self._settings)
+    def level_history(
+        self, number: int, catalogue: Catalogue, key: int, first: int, last: int
+    ) -> np.ndarray:
+        """Returns a skill's level after each group, at least among these numbers of answers."""
+        with self._reading(number) as (connection, row):
+            student, newer = self._resume(connection, row, catalogue, first)
+            groups = list(islice(newer, max(0, last - student.state.answers)))
+        return level_history(student.state, groups, key, self._model, self._settings)
 
     def due_for_snapshots(self, catalogue: Catalogue) -> list[int]:
         """Returns the students who have outgrown their snapshots, or whose tags have changed."""
@@ -167,8 +156,16 @@ class StudentCache:
         with self._lock:
             return set(self._students)
 
-    def _advance(self, state: StudentState, answers: Sequence[StoredAnswer]) -> StudentState:
-        for chunk in in_chunks(answers, LONG_HISTORY):  # other threads get the model in between
+    @contextmanager
+    def _reading(self, number: int) -> Iterator[tuple[sa.Connection, StudentRow]]:
+        with self._database.read() as connection:
+            (row,) = rows.by_number(connection, [number]) or [StudentRow()]
+            yield connection, row
+
+    def _advance(self, state: StudentState, answers: Iterable[StoredAnswer]) -> StudentState:
+        """Takes a few at a time, so that other threads get the model in between."""
+        remaining = iter(answers)
+        while chunk := list(islice(remaining, LONG_HISTORY)):
             state = advance(state, chunk, self._model, self._settings)
         return state
 
@@ -180,7 +177,7 @@ class StudentCache:
 
     def _resume(
         self, connection: sa.Connection, row: StudentRow, catalogue: Catalogue, up_to: int
-    ) -> tuple[Student, list[StoredAnswer]]:
+    ) -> tuple[Student, Iterator[StoredAnswer]]:
         """Returns the student at their last true snapshot within `up_to`, and the answers after."""
         student, version = Student(row.id, row.revision, catalogue.revision), self._settings.version
         while self._has_snapshots and (found := snapshots.latest(connection, row, version, up_to)):
@@ -188,8 +185,10 @@ class StudentCache:
             if not decoded or self._retagged(decoded[0], found.catalogue_revision, catalogue):
                 continue
             state, last_group = decoded
-            newer = histories.latest(connection, row.id, row.answers - state.answers)
+            newer = histories.after(connection, row, state.answers)
+            following = list(islice(newer, 1))
             # A void or a late answer after a snapshot can make the group before it go on.
-            if last_group is None or (newer and newer[0].group_id != last_group):
-                return student._replace(state=state, snapshot_mark=found.mark), newer
-        return student, histories.latest(connection, row.id, row.answers)
+            if last_group is None or (following and following[0].group_id != last_group):
+                student = student._replace(state=state, snapshot_mark=found.mark)
+                return student, chain(following, newer)
+        return student, histories.after(connection, row, 0)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tutortrace.schemas.stored import Batches
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import History
 from tutortrace.serving.files.logs.answer_table import AnswerTable
@@ -25,7 +26,7 @@ class ImportReplay:
     ) -> None:
         """`new` holds the positions of the answers that the store lacks, unless it is empty."""
         self._log, self._new = log, None if new is None else np.sort(new)
-        self._student_ids = student_ids
+        self._latest: tuple[np.ndarray, History] | None = None
         self._replay: LearningReplay | None = None
         if new is not None and not len(new):
             return
@@ -58,12 +59,17 @@ class ImportReplay:
         nearest = self._new[self._new.searchsorted(history.position).clip(max=len(self._new) - 1)]
         return history[nearest == history.position]
 
-    def estimates(self, students: np.ndarray) -> dict[tuple[str, int], bytes]:
-        """Returns the estimates of these students' new answers, by student id and position."""
-        if self._replay is None or not len(history := self._history(students)):
-            return {}
-        student_ids = map(self._student_ids.__getitem__, history.student.tolist())
-        places = zip(student_ids, history.position.tolist(), strict=True)
-        return dict(
-            zip(places, estimates.pack(self._replay.estimated(history).estimates), strict=True)
-        )
+    def estimates(self, students: np.ndarray, batches: Batches) -> dict[tuple[str, int], bytes]:
+        """Returns those of the new answers among these, by student id and position.
+
+        A long history comes in several calls, with the same array of `students`.
+        """
+        if self._latest is None or self._latest[0] is not students:
+            if self._replay is None or not len(history := self._history(students)):
+                return {}
+            self._latest = students, self._replay.estimated(history)
+        history = self._latest[1]
+        names = {sent.place: name for name, own in batches.items() for sent in own}
+        (wanted,) = np.isin(history.position, list(names)).nonzero()
+        places = ((names[place], place) for place in history.position[wanted].tolist())
+        return dict(zip(places, estimates.pack(history.estimates[wanted]), strict=True))

@@ -1,9 +1,10 @@
 """Puts a log into the store."""
 
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import sqlalchemy as sa
 from tutortrace.schemas import clock, tables
 from tutortrace.schemas.records import Answer, Item
 from tutortrace.schemas.stored import Batches, Submission
+from tutortrace.serving.files.logs.answer_table import PIECE
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.live.prior import NO_PRIOR, LivePrior
 from tutortrace.serving.store import status
@@ -49,6 +51,14 @@ class ImportClass(NamedTuple):
     by_teacher: bool
 
 
+class _Portion(NamedTuple):
+    """What one transaction stores."""
+
+    students: np.ndarray  # their numbers in the log
+    batches: Batches
+    in_sequence: bool  # as `deduplicate` takes it
+
+
 @contextmanager
 def _without_collector() -> Iterator[None]:
     """An import's rows form no cycles, yet so many would set the collector off again and again."""
@@ -82,9 +92,10 @@ def import_log(
         screened = occupied or status.read(connection).erasures
     problems: dict[int, str] = {}
     places: list[np.ndarray] = []
-    for _, batches in _batches(log, student_ids, TRANSACTION) if screened else ():
+    portions = partial(_portions, database, log, student_ids, append=append)
+    for _, batches, in_sequence in portions(TRANSACTION) if screened else ():
         with database.read() as connection:
-            found = deduplicate(connection, status.read(connection, batches), batches, not append)
+            found = deduplicate(connection, status.read(connection, batches), batches, in_sequence)
         rejected = (r for own in found.values() for r in own.rejected if r.code != ERASED)
         problems |= {rejection.place: rejection.detail for rejection in rejected}
         places.append(
@@ -104,19 +115,19 @@ def import_log(
         )
         import_id = connection.execute(entry.returning(tables.imports.c.id)).scalar_one()
     stored = duplicates = erased = done = 0
-    changed: list[int] = []
+    changed: set[int] = set()
     try:
         size = TRANSACTION if occupied else EMPTY_STORE_FACTOR * TRANSACTION
-        for students, batches in _batches(log, student_ids, size):
-            estimates = learned.estimates(students)
+        for students, batches, in_sequence in portions(size):
+            estimates = learned.estimates(students, batches)
             with unit_of_work(database, batches) as work:
                 if database.file:
                     work.connection.exec_driver_sql(f"PRAGMA cache_size = -{SQLITE_CACHE_KB}")
-                found = work.record(batches, estimates, not append, import_id)
+                found = work.record(batches, estimates, in_sequence, import_id)
                 if into:
                     taken = [name for name, own in found.items() if own.new or own.duplicates]
                     classes.add(work.connection, into.number, taken, import_id)
-            changed += [own.student.id for own in found.values() if own.new]
+            changed |= {own.student.id for own in found.values() if own.new}
             stored += sum(len(own.new) for own in found.values())
             duplicates += sum(own.duplicates for own in found.values())
             refused = [r for own in found.values() for r in own.rejected if r.place not in problems]
@@ -134,7 +145,8 @@ def import_log(
         raise
     with database.write() as connection:
         connection.execute(tables.imports.update().filter_by(id=import_id).values(stored=stored))
-    renew_long_histories(database, changed)
+    del learned
+    renew_long_histories(database, sorted(changed))
     return Imported(
         stored=stored,
         duplicates=duplicates + log.duplicates,
@@ -152,19 +164,46 @@ def _drop_id_only_updates(updates: list[Item]) -> list[Item]:
     return [u for u in updates if len(u.model_fields_set) > 1 or u.item_id not in described]
 
 
-def _batches(log: Log, student_ids: list[str], size: int) -> Iterator[tuple[np.ndarray, Batches]]:
-    """Yields whole students, since a repeat is told by its place among a student's answers."""
+def _portions(
+    database: Database, log: Log, student_ids: list[str], size: int, append: bool
+) -> Iterator[_Portion]:
+    """Yields whole students, since a repeat is told by its place among a student's answers.
+
+    One with more than a piece of answers is cut where that cannot change.
+    """
     rows = log.db.cursor().execute(
         f"SELECT position, {', '.join(Answer._fields)} FROM answers"  # in the table's order
     )
-    make = tuple.__new__  # a named tuple's own constructors take twice as long
+
+    def take(count: int) -> list[Submission]:
+        make = tuple.__new__  # a named tuple's own constructors take twice as long
+        return [make(Submission, (r[0], make(Answer, r[1:]), False)) for r in rows.fetchmany(count)]
+
     for students in log.pieces(np.arange(len(student_ids)), size):
+        if (length := log.sizes[students[0]]) > max(size, PIECE):  # only the first can be so long
+            name, (long, students) = student_ids[students[0]], np.split(students, [1])
+            with database.read() as connection:
+                is_fresh = status.read(connection, [name]).students[name].is_fresh
+            in_sequence = not (append or is_fresh)
+            answers = (s for done in range(0, length, size) for s in take(min(size, length - done)))
+            for own in _slices(answers, size, in_sequence):
+                yield _Portion(long, {name: own}, in_sequence)
         batches: dict[str, list[Submission]] = {}
         for student in students:  # two spellings of one email address may share a stored id
-            batches.setdefault(student_ids[student], []).extend(
-                [
-                    make(Submission, (row[0], make(Answer, row[1:]), False))
-                    for row in rows.fetchmany(log.sizes[student])
-                ]
-            )
-        yield students, batches
+            batches.setdefault(student_ids[student], []).extend(take(int(log.sizes[student])))
+        if batches:
+            yield _Portion(students, batches, not append)
+
+
+def _slices(
+    answers: Iterable[Submission], size: int, in_sequence: bool
+) -> Iterator[list[Submission]]:
+    """Keeps together the answers of one moment, and those of a sequence that is compared."""
+    held: list[Submission] = []
+    for sent in answers:
+        is_free = sent.moment == tables.UNTIMED and not in_sequence
+        if len(held) >= size and (is_free or sent.moment != held[-1].moment):
+            yield held
+            held = []
+        held.append(sent)
+    yield held

@@ -2,17 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
-from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
 from tutortrace.schemas import tables
-from tutortrace.schemas.stored import Outcome, StoredAnswer
-from tutortrace.schemas.tables import UNTIMED
+from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.features import estimates
-from tutortrace.serving.features.history import History, numbered
+from tutortrace.serving.features.history import NO_GROUP, History, numbered
 from tutortrace.serving.live.beliefs import NO_BELIEFS, complete_estimates
 from tutortrace.serving.live.model import LiveModel
 from tutortrace.serving.live.prior import LivePrior
@@ -24,7 +21,7 @@ from tutortrace.serving.store.items import catalogue
 from tutortrace.serving.store.students import rows
 from tutortrace.serving.writing.audit import repair
 from tutortrace.serving.writing.snapshots import renew_long_histories
-from tutortrace.serving.writing.unit_of_work import UnitOfWork, unit_of_work
+from tutortrace.serving.writing.unit_of_work import unit_of_work
 
 TRANSACTION_ANSWERS = 5000  # few enough that a live service's writes hardly wait
 
@@ -40,8 +37,8 @@ def relearn(
 ) -> int:
     """Returns the number of answers replayed.
 
-    Wrong sums are mended, and one snapshot is replayed in memory. Then each transaction replaces a
-    few students' estimates and their evidence together, so a kill or a concurrent write leaves the
+    Wrong sums are mended, and one snapshot is replayed in memory. Then each transaction replaces
+    some answers' estimates and their evidence together, so a kill or a concurrent write leaves the
     store consistent, and a second run writes only what the first did not.
     """
     repair(database)
@@ -57,22 +54,29 @@ def relearn(
 
         def snapshot() -> Iterator[History]:
             for part in parts:
-                history = _history(histories.of_students(connection, min(part), max(part)), numbers)
+                history = _history(connection, part, numbers, History.of)
                 seen.append((history.student, history.position))
                 yield history
 
-        replay = LearningReplay.of(model, item_ids, snapshot()) if parts else None
+        replay = LearningReplay.of(model, item_ids, snapshot(), shared_only=True) if parts else None
 
     for done, (part, (student, position)) in enumerate(zip(parts, seen, strict=True), 1):
         assert replay
         with database.read() as connection:
-            stored = histories.of_students(connection, min(part), max(part))
-        stored = [row for row in stored if row.student in part]
-        new = _new_estimates(model, stored, position, replay.shared(student))
-        with unit_of_work(database, part.values()) as work:
-            snapshots.discard(work.connection, list(part))
-            if new:
-                _replace(work, min(part), max(part), new)
+            history = _history(connection, part, numbers, History.of_stored)
+        item_rows = model.rows.add(list(numbers))
+        new = _new_estimates(model, history, item_rows, position, replay.shared(student))
+        is_changed = (new != history.estimates).any(axis=1) & np.isin(history.student, list(part))
+        changed = np.flatnonzero(is_changed)
+        for chunk in np.split(
+            changed, range(TRANSACTION_ANSWERS, len(changed), TRANSACTION_ANSWERS)
+        ):
+            keys = zip(
+                history.student[chunk].tolist(), history.position[chunk].tolist(), strict=True
+            )
+            with unit_of_work(database, part.values()) as work:
+                snapshots.discard(work.connection, list(part))
+                work.replace_estimates(dict(zip(keys, estimates.pack(new[chunk]), strict=True)))
         show(done / len(parts), "")
     _correct_first_moments(database, prior)
     renew_long_histories(database, [number for number, _, _ in students])
@@ -91,45 +95,40 @@ def _parts(students: Sequence[tuple[int, str, int]]) -> Iterator[dict[int, str]]
             part, answers = {}, 0
 
 
-def _history(stored: Sequence[Any], numbers: dict[str, int]) -> History:
-    """Positions are the answers' row numbers, and students keep theirs."""
-    by_student = groupby(stored, key=lambda row: row[0])
-    own = [[StoredAnswer._make(row[2:]) for row in answers] for _, answers in by_student]
-    history = History.joined([History.of_stored(answers, numbers) for answers in own])
-    student, position = np.array([row[:2] for row in stored], np.int64).T
-    return replace(history, student=student, position=position)
+def _history(
+    connection: sa.Connection,
+    part: dict[int, str],
+    numbers: dict[str, int],
+    convert: Callable[[Sequence[StoredAnswer], dict[str, int]], History],
+) -> History:
+    """Positions are the answers' row numbers, and students keep theirs. It numbers new items."""
+    pieces, students = [convert([], numbers)], []
+    for piece in histories.of_students(connection, min(part), max(part)):
+        for answer in piece.answers:
+            numbers.setdefault(answer.item_id, len(numbers))
+        # A group may go on in the next piece, so its number must follow from its id.
+        groups = [NO_GROUP if a.group_id is None else abs(hash(a.group_id)) for a in piece.answers]
+        own = convert(piece.answers, numbers)
+        pieces.append(replace(own, group=np.array(groups), position=np.array(piece.numbers)))
+        students += piece.students
+    return replace(History.joined(pieces), student=np.array(students, np.int64))
 
 
 def _new_estimates(
-    model: LiveModel, stored: Sequence[Any], replayed: np.ndarray, shared: np.ndarray
-) -> dict[tuple[int, int], bytes]:
-    """Returns those that differ from the stored ones, by their student's and answer's numbers.
-
-    An answer that came since the snapshot keeps the shared part of its estimate.
-    """
-    if not stored:
-        return {}
-    numbers = numbered([row.item_id for row in stored])
-    history = _history(stored, numbers)
+    model: LiveModel,
+    history: History,
+    item_rows: np.ndarray,
+    replayed: np.ndarray,
+    shared: np.ndarray,
+) -> np.ndarray:
+    """An answer that came since the snapshot keeps the shared part of its estimate."""
+    if not len(history):
+        return history.estimates
     _, now, then = np.intersect1d(history.position, replayed, return_indices=True)
     given = history.estimates[:, : estimates.SHARED_WIDTH].copy()
     given[now] = shared[then]
-    item_rows = model.rows.add(list(numbers))
     before = [NO_BELIEFS] * len(np.unique(history.student))
-    new = complete_estimates(model.items.tables, history, item_rows, given, before)
-    changed = np.flatnonzero((new != history.estimates).any(axis=1))
-    keys = [(stored[row].student, stored[row].id) for row in changed.tolist()]
-    return dict(zip(keys, estimates.pack(new[changed]), strict=True))
-
-
-def _replace(work: UnitOfWork, first: int, last: int, new: dict[tuple[int, int], bytes]) -> None:
-    """Reads the answers again under the lock, since their evidence must be taken back exactly."""
-    stored = [a for a in histories.of_students(work.connection, first, last) if a[:2] in new]
-    outcomes = {
-        a.id: Outcome(a.student, a.item_id, a.correct, a.timestamp or UNTIMED, a.estimate)
-        for a in stored
-    }
-    work.replace_estimates(outcomes, [new[answer[:2]] for answer in stored])
+    return complete_estimates(model.items.tables, history, item_rows, given, before)
 
 
 def _correct_first_moments(database: Database, prior: LivePrior) -> None:

@@ -120,11 +120,9 @@ class UnitOfWork:
         tombstones.add(self.connection, student_id, removed, other_ids)
         return len(removed)
 
-    def replace_estimates(self, answers: Mapping[int, Outcome], new: list[bytes]) -> None:
-        """`answers` holds the stored ones, by their numbers."""
-        recording.set_estimates(self.connection, list(answers), new)
-        added = [old._replace(estimate=e) for old, e in zip(answers.values(), new, strict=True)]
-        self._revise(Change(added, list(answers.values())))
+    def replace_estimates(self, new: Mapping[tuple[int, int], bytes]) -> None:
+        """Each is found by its student's and its answer's number, unless that has gone since."""
+        self._revise(recording.set_estimates(self.connection, new))
 
     def save_snapshots(self, taken: Sequence[Snapshot]) -> None:
         """Of one student, who need not be locked."""

@@ -76,7 +76,8 @@ def _type_cells(
     ).fetchall()
     if options.bad_rows:
         _check_outcome_scale(db, layout)
-    times, unit = parse_timestamps(db, str(layout.sheet.path), options), layout.duration_unit
+    times = parse_timestamps(db, str(layout.sheet.path), options, layout.cells)
+    unit = layout.duration_unit
     amount = "quantity(elapsed_ms_text)"
     if unit is not TimeUnit.MILLISECONDS:  # in 12,345 seconds, the comma starts the decimals
         amount = f"coalesce(number(elapsed_ms_text), {amount})"

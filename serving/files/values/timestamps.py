@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -85,13 +86,14 @@ class TimestampSql:
 
 
 def parse_timestamps(
-    db: duckdb.DuckDBPyConnection, path: str, options: ReadOptions
+    db: duckdb.DuckDBPyConnection, path: str, options: ReadOptions, fields: Collection[str]
 ) -> TimestampSql:
-    times, written = TimestampSql(), []
+    """`fields` are those that the file has."""
+    times, written = TimestampSql(dict.fromkeys((*TIME_FIELDS, STARTED), "NULL::BIGINT")), []
     # Most logs are in ISO 8601, which a cast reads. Other forms are read once for each text.
     offset = r"(Z|[+-]\d\d(:\d\d)?)" + ("" if options.time_zone else "?")
     iso = rf"\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?{offset}"
-    for name in (*TIME_FIELDS, STARTED):
+    for name in (name for name in times.values if name in fields):
         text = f"{name}_text"
         as_seconds = f"number * 1000 BETWEEN {clock.EARLIEST} AND {clock.latest() * 100}"
         ((least, seconds, iso_texts, others),) = db.execute(

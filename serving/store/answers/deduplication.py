@@ -63,6 +63,10 @@ def deduplicate(
     in_sequence: bool = False,
 ) -> dict[str, PendingAnswers]:
     """With `in_sequence`, untimed answers without an event_id must repeat or extend the stored."""
+
+    def is_matched_by_time(sent: Submission) -> bool:
+        return not sent.stamped and (in_sequence or sent.moment != UNTIMED)
+
     students = status.students
     batches, erased = tombstones.drop_erased(connection, batches, status)
     events: set[tuple[int, str | int]] = set()
@@ -72,7 +76,7 @@ def deduplicate(
         for sent in () if student.is_fresh else batch:
             if sent.answer.event_id:
                 events.add((student.id, sent.answer.event_id))
-            elif not sent.stamped and sent.moment <= student.last_moment:
+            elif is_matched_by_time(sent) and sent.moment <= student.last_moment:
                 moments.add((student.id, sent.moment))
     by_event = _matches(connection, "event_id", events)
     by_time = _matches(connection, "moment", moments)

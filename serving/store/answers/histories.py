@@ -1,7 +1,7 @@
 """Reads students' answers."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -10,6 +10,7 @@ from tutortrace.schemas.records import Answer
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.schemas.tables import UNTIMED, answers, students
 from tutortrace.serving.store import sql
+from tutortrace.serving.store.students.rows import StudentRow
 
 TIMESTAMP = sa.func.nullif(answers.c.moment, sa.literal_column(str(UNTIMED))).label("timestamp")
 ANSWER_COLUMNS = [TIMESTAMP if name == "timestamp" else answers.c[name] for name in Answer._fields]
@@ -18,11 +19,25 @@ LATEST_FIRST = answers.c.moment.desc(), answers.c.id.desc()
 STORED_COLUMNS = [TIMESTAMP if n == "timestamp" else answers.c[n] for n in StoredAnswer._fields]
 
 
-_LATEST = (
-    f"SELECT item_id, correct, nullif(moment, {UNTIMED}), elapsed_ms, shown_at, saw_explanation, "
-    "group_id, score, hints, rating, estimate FROM answers WHERE student = ? AND NOT void "
-    "ORDER BY moment DESC, id DESC LIMIT ?"
+AT_ONCE = 20_000  # answers of a long history
+
+_STORED = (
+    f"item_id, correct, nullif(moment, {UNTIMED}), elapsed_ms, shown_at, saw_explanation, "
+    "group_id, score, hints, rating, estimate FROM answers WHERE NOT void"
 )
+_LATEST = f"SELECT {_STORED} AND student = ? ORDER BY moment DESC, id DESC LIMIT ?"
+_NEXT = (
+    f"SELECT student, moment, id, {_STORED} AND (student, moment, id) > (?, ?, ?) AND student <= ? "
+    "ORDER BY student, moment, id LIMIT ? OFFSET ?"
+)
+
+
+class Piece(NamedTuple):
+    """Some answers in history order, each with its student's number and its own."""
+
+    students: list[int]
+    numbers: list[int]
+    answers: list[StoredAnswer]
 
 
 def latest(connection: sa.Connection, student: int, count: int) -> list[StoredAnswer]:
@@ -30,13 +45,23 @@ def latest(connection: sa.Connection, student: int, count: int) -> list[StoredAn
     return [*map(StoredAnswer._make, reversed(sql.execute(connection, _LATEST, (student, count))))]
 
 
-def of_students(connection: sa.Connection, first: int, last: int) -> Sequence[Any]:
-    """Returns rows of a student's number, an answer's number and a `StoredAnswer`'s fields."""
-    return connection.execute(
-        sa.select(answers.c.student, answers.c.id, *STORED_COLUMNS)
-        .where(answers.c.student.between(first, last), ~answers.c.void)
-        .order_by(answers.c.student, *HISTORY_ORDER)
-    ).all()
+def after(connection: sa.Connection, student: StudentRow, skipped: int) -> Iterator[StoredAnswer]:
+    """Yields all but a student's first answers. The row must be of the connection's snapshot."""
+    if student.answers - skipped <= AT_ONCE:
+        yield from latest(connection, student.id, student.answers - skipped)
+    else:
+        for piece in of_students(connection, student.id, student.id, skipped):
+            yield from piece.answers
+
+
+def of_students(
+    connection: sa.Connection, first: int, last: int, skipped: int = 0
+) -> Iterator[Piece]:
+    mark = first, UNTIMED, 0
+    while rows := sql.execute(connection, _NEXT, (*mark, last, AT_ONCE, skipped)):
+        mark, skipped = rows[-1][:3], 0
+        found = [StoredAnswer._make(row[3:]) for row in rows]
+        yield Piece([row[0] for row in rows], [row[2] for row in rows], found)
 
 
 def page(

@@ -111,6 +111,12 @@ def outcomes(rows: Sequence[Any]) -> list[Outcome]:
     ]
 
 
-def set_estimates(connection: sa.Connection, numbers: list[int], estimates: list[bytes]) -> None:
-    rows = list(zip(estimates, numbers, strict=True))
+def set_estimates(connection: sa.Connection, new: Mapping[tuple[int, int], bytes]) -> Change:
+    """Reads the answers again, since their evidence must be taken back exactly."""
+    query = f"SELECT id, {', '.join(Outcome._fields)} FROM answers WHERE NOT void AND id IN "
+    found = sql.execute_for(connection, query + "(VALUES {rows})", [key[1:] for key in new])
+    old = {row[0]: Outcome._make(row[1:]) for row in found if (row[1], row[0]) in new}
+    added = {n: own._replace(estimate=new[own.student, n]) for n, own in old.items()}
+    rows = [(own.estimate, number) for number, own in added.items()]
     sql.execute_many(connection, "UPDATE answers SET estimate = ? WHERE id = ?", rows)
+    return Change(list(added.values()), list(old.values()))

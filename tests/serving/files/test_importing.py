@@ -10,8 +10,9 @@ from tests.support.commands import Site
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.store.answers import recording
-from tutortrace.serving.writing import importing
+from tutortrace.serving.store import sql
+from tutortrace.serving.store.answers import histories, recording
+from tutortrace.serving.writing import importing, relearning
 from tutortrace.training.data.sources import training_log
 
 
@@ -159,3 +160,40 @@ def test_what_was_assumed_or_left_out_is_said(site):
     assert "not used: 'when'" in first and "--column timestamp=" in first and "--pass-mark" in first
     second = site.run("import", "log.csv", "--column", "timestamp=when", "--time-unit", "s").err
     assert "imports undo 1" in second and "--time-origin" in second and "not used" not in second
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_long_history_goes_through_in_slices_and_gives_the_same_store(site, monkeypatch, timed):
+    """Five answers share each moment and item, and groups of seven cross the slices' ends."""
+    rows = [
+        f"{name},q{n // 5 % 9},{int(n % 3 > 0)},{T0 + n // 5 * 60_000 if timed else ''},g{n // 7}"
+        for name, length in (("ada", 3), ("bob", 1100), ("cy", 4))
+        for n in range(length)
+    ]
+    header, whole = "student_id,item_id,correct,timestamp,group_id", Site(Path("whole"))
+
+    def contents(where):
+        with Service(Settings(home=where.home)).worker.database.read() as connection:
+            answers = "SELECT item_id, correct, moment, group_id, estimate FROM answers ORDER BY id"
+            states = "SELECT mark, answers, last_moment FROM snapshots ORDER BY mark"
+            return sql.execute(connection, answers), sql.execute(connection, states)
+
+    whole.run("import", log(*rows, header=header))
+    expected, sizes, insert = contents(whole), [], recording.insert
+
+    def inserting(connection, pending, *rest):
+        sizes.append(sum(len(own.new) for own in pending))
+        return insert(connection, pending, *rest)
+
+    monkeypatch.setattr(recording, "insert", inserting)
+    for name, value in {"PIECE": 200, "TRANSACTION": 52, "EMPTY_STORE_FACTOR": 1}.items():
+        monkeypatch.setattr(importing, name, value)
+    monkeypatch.setattr(histories, "AT_ONCE", 100)
+    assert counts(site, "log.csv") == (len(rows), 0, 0) and max(sizes) < 60
+    assert counts(site, "log.csv") == (0, len(rows), 0)
+    assert contents(site) == expected and site.json("db", "check")["ok"]
+    with Service(Settings(home=site.home)).worker.database.write() as connection:
+        sql.execute(connection, "UPDATE answers SET estimate = NULL")
+    monkeypatch.setattr(relearning, "TRANSACTION_ANSWERS", 52)
+    site.run("db", "relearn")
+    assert contents(site) == expected and site.json("db", "check")["ok"]

@@ -144,8 +144,8 @@ def test_near_duplicates_are_passed_over_but_shared_tags_make_none(served, items
     assert len(found) == 3 and {"d", "e"} < found
 
 
-def test_the_shortlist_is_bounded(served, monkeypatch):
-    monkeypatch.setattr(recommender, "SHORTLIST", 8)
+def test_the_pool_is_bounded(served, monkeypatch):
+    monkeypatch.setattr(recommender, "POOL", 8)
     first = recommended(served, k=100)
     assert len(first) == 8 and recommended(served, k=100) == first
     served.record(answer(item="elsewhere"))
