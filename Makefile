@@ -21,7 +21,7 @@ demo: $(VENV)/installed
 	$(BIN)/tutortrace demo --port $(PORT)
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -7,15 +8,37 @@ from hypothesis import settings
 
 os.environ["OMP_NUM_THREADS"] = "1"  # the tests already run on every core
 
+from tests.support import forking
 from tests.support.api import Api
-from tests.support.commands import Site
+from tests.support.commands import Server, Site
 from tests.support.postgres import Postgres
 from tutortrace.serving.inference.bundle import Bundle
+from tutortrace.serving.service import uploads
+from tutortrace.serving.store.database import Database
 
 TINY = Path(__file__).parent / "support" / "tiny.toml"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+Server.may_fork = True
+
+# The tests write and delete thousands of small files, so these stay in memory where there is room.
+HAS_ROOM = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 4e9
+IN_MEMORY = "/dev/shm" if HAS_ROOM else None
+if IN_MEMORY:
+    os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", IN_MEMORY)
+
+# One worker compiles the kernels for the first file, while the other takes the next ones, which
+# need none. The longest follow, so that both workers end together.
+FIRST_FILES = """serving/http/test_server training/enas/test_export training/enas/test_model
+    training/enas/test_search serving/inference/test_network serving/files/test_reading
+    serving/files/test_published training/test_pipeline serving/test_stateful test_manual
+    training/runtime/test_ranks""".split()
+
+
+def pytest_collection_modifyitems(items):
+    places = {Path(__file__).parent / f"{name}.py": n for n, name in enumerate(FIRST_FILES)}
+    items.sort(key=lambda item: places.get(item.path, len(places)))
 
 
 @pytest.fixture(autouse=True)
@@ -25,6 +48,12 @@ def _apart(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith("TUTORTRACE_") and name != "TUTORTRACE_TEST_ALL":
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _forked_uploads(monkeypatch):
+    """A `Server` still starts its uploads' processes anew."""
+    monkeypatch.setattr(uploads, "_process_context", forking.context)
 
 
 @pytest.fixture(scope="session")
@@ -61,8 +90,22 @@ def other_model(course, bundle, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def postgres():
-    with Postgres() as server:
+    with Postgres(IN_MEMORY, fsync=False) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def migrated_url(postgres):
+    Database(url := postgres.new_database()).close()
+    return url
+
+
+@pytest.fixture(scope="session")
+def served_home(course, tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("served"))
+    site.run("models", "add", course / "model", "--promote")
+    site.run("db", "backup", site.home / "copy.db")
+    return site.home
 
 
 @pytest.fixture
@@ -72,9 +115,12 @@ def site(tmp_path):
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def store(request, site):
-    """The site, on each kind of database."""
+    """The site, on each kind of database. PostgreSQL's has its tables, unless marked `blank`."""
     if request.param == "postgresql":
-        site.database_url = request.getfixturevalue("postgres").new_database()
+        postgres, is_blank = request.getfixturevalue("postgres"), "blank" in request.keywords
+        url = postgres.new_database(None if is_blank else request.getfixturevalue("migrated_url"))
+        site.database_url = url
+        request.addfinalizer(lambda: postgres.drop_database(url))
     return site
 
 
@@ -86,8 +132,9 @@ def api(store):
 
 
 @pytest.fixture
-def served(site, course):
+def served(site, served_home):
     """With the course's model, on SQLite."""
-    site.run("models", "add", course / "model", "--promote")
+    site.home.mkdir()
+    shutil.copy(served_home / "copy.db", site.home / "tutortrace.db")
     with Api(site) as client:
         yield client

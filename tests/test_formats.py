@@ -88,6 +88,7 @@ def test_a_store_of_each_format(site, revision, name):
         assert receipt["duplicates"] == 1 and receipt["rejected"][0]["code"] == "erased_student"
 
 
+@pytest.mark.blank
 def test_an_upgrade_learns_the_stored_answers(store):
     """The released store's rows are copied into tables of the format 0001, on each database."""
     Path("old.db").write_bytes(gzip.decompress((FORMATS / "store-0001.db.gz").read_bytes()))

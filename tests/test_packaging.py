@@ -11,6 +11,7 @@ from tests.support.commands import Server
 from tests.support.programs import ROOT
 
 FOLDERS = ("migrations", "schemas", "serving", "training")
+KERNELS = "serving/live/kernels"
 BIN = Path(sys.executable).parent
 
 
@@ -36,6 +37,13 @@ def test_the_wheel_holds_every_file_and_serves_without_a_training_library(checko
         assert sources <= set(wheel.namelist())
         assert all(name.startswith("tutortrace") for name in wheel.namelist())
         wheel.extractall("installed")
+    # numba takes compiled kernels for as long as their sources keep their size and time.
+    for source in (ROOT / KERNELS).glob("*.py"):
+        os.utime(
+            Path("installed/tutortrace", KERNELS, source.name), ns=(0, source.stat().st_mtime_ns)
+        )
+    if (compiled := ROOT / KERNELS / "__pycache__").exists():
+        shutil.copytree(compiled, Path("installed/tutortrace", KERNELS, compiled.name))
     for name in ("torch", "sklearn", "scipy", "onnx", "matplotlib"):
         Path("installed", f"{name}.py").write_text(f"raise ModuleNotFoundError(name={name!r})")
     env = {"PYTHONPATH": str(Path("installed").absolute())}

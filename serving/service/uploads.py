@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import replace
 from itertools import islice
+from multiprocessing.context import BaseContext
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +43,7 @@ def upload(service: Service, flags: UploadFlags, content: bytes) -> ImportReport
     try:
         with (
             scratch(service.settings.home) as folder,
-            ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
+            ProcessPoolExecutor(1, _process_context()) as process,
         ):
             (folder / "upload").mkdir()
             (folder / "upload" / flags.name).write_bytes(content)
@@ -55,6 +56,11 @@ def upload(service: Service, flags: UploadFlags, content: bytes) -> ImportReport
         ) from None
     finally:
         _turns.release()
+
+
+def _process_context() -> BaseContext:
+    """A fork of a worker would inherit locks that its other threads hold."""
+    return multiprocessing.get_context("spawn")
 
 
 def _run(settings: Settings, key: Key, flags: UploadFlags, folder: Path) -> ImportReport:

@@ -14,6 +14,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tests.support.forking import Forked
 from tests.support.programs import eventually, free_port
 from tutortrace.cli.main import main
 
@@ -74,6 +75,8 @@ class Site:
 class Server:
     """`tutortrace serve`, or another command that listens, in its own process group."""
 
+    may_fork = False  # the tests allow it; a benchmark must start as a user's server does
+
     def __init__(self, site, *arguments, command="serve", env=None):
         self.site, self.port, self.env = site, free_port(), env
         self.arguments = command, "--port", self.port, *arguments
@@ -83,7 +86,12 @@ class Server:
     def __enter__(self):
         self.site.home.mkdir(parents=True, exist_ok=True)
         with self.log.open("a") as log:
-            self.process = self.site.spawn(*self.arguments, env=self.env, stdout=log, stderr=log)
+            if self.may_fork and self.arguments[0] == "serve" and not self.env:
+                environment = os.environ | self.site.environment
+                self.process = Forked(self.arguments, environment, self.log.absolute())
+            else:
+                output = {"stdout": log, "stderr": log}
+                self.process = self.site.spawn(*self.arguments, env=self.env, **output)
         try:
             eventually(self._ready, 300)
         except BaseException:

@@ -15,9 +15,12 @@ from tests.support.programs import eventually, free_port, require
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, parent=None, fsync=True):
+        """Without `fsync`, it still loses nothing unless the machine itself stops."""
+        self.fsync = fsync
         self.pg_ctl = require("pg_ctl", *sorted(Path("/usr/lib/postgresql").glob("*/bin")))
-        self.folder, self.port = Path(tempfile.mkdtemp(prefix="tutortrace-pg-")), free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="tutortrace-pg-", dir=parent))
+        self.port = free_port()
         self.user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
         if self.user:
             shutil.chown(self.folder, self.user)
@@ -36,18 +39,28 @@ class Postgres:
         subprocess.run(command, cwd=self.folder, user=self.user, check=True)
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -c unix_socket_directories="
+        options = f"-p {self.port} -h 127.0.0.1 -c fsync={self.fsync} -c unix_socket_directories="
         self._control("start", "-l", "log", "-o", options)
 
     def stop(self):
         """As a crash would."""
         self._control("stop", "-m", "immediate")
 
-    def new_database(self):
-        server, name = f"postgresql://tutortrace@127.0.0.1:{self.port}", f"t{uuid.uuid4().hex}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
+    def new_database(self, like=None):
+        """Returns its URL. It is a copy of the one with the URL `like`, if that is given."""
+        name, template = f"t{uuid.uuid4().hex}", like.rpartition("/")[2] if like else "template1"
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+        return self._url(name)
+
+    def drop_database(self, url):
+        self._execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+    def _url(self, name):
+        return f"postgresql://tutortrace@127.0.0.1:{self.port}/{name}"
+
+    def _execute(self, statement):
+        with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
 
     def program(self, name, *arguments):
         """Runs one of the server's client programs, such as pg_dump."""

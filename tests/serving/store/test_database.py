@@ -36,6 +36,7 @@ def test_the_migrations_file_names_give_their_revisions():
     assert known_formats() == [script.revision for script in scripts]
 
 
+@pytest.mark.blank
 def test_replicas_may_start_together(store):
     starting = [store.spawn("db", "upgrade") for _ in range(4)]
     assert [process.wait(120) for process in starting] == [0] * 4

@@ -1,0 +1,12 @@
+"""What the process that `forking` forks from has loaded."""
+
+import alembic.command  # noqa: F401
+import psycopg  # noqa: F401
+
+import tutortrace.cli.main
+import tutortrace.serving.files.reading
+import tutortrace.serving.http.server
+import tutortrace.serving.writing.importing  # noqa: F401
+from tutortrace.serving.worker import warm_kernels
+
+warm_kernels()
