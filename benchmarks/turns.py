@@ -15,7 +15,7 @@ from tests.support.postgres import Postgres
 
 # The kind of turn, the number of clients, and the rate to reach as a multiple of the released one.
 GOALS = [("two calls", 1, 1.5), ("two calls", 16, 2), ("one call", 16, 2.5), ("learn", 16, 2)]
-ROUNDS, SECONDS = 5, 2.0  # the versions take turns, so that all meet the same noise
+ROUNDS, SECONDS = 9, 1.0  # the versions take turns, so that all meet the same noise
 STUDENTS = [f"s{number}" for number in range(512)]
 
 
