@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.data import real
 from benchmarks.harness import report
 from tutortrace.schemas.api import Amendment, PredictRequest
-from tutortrace.schemas.records import Interaction
+from tutortrace.schemas.records import Answer, Interaction
 from tutortrace.serving.features import estimates
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
@@ -65,9 +65,10 @@ def _changes(service: Service, log: Log) -> None:
         return np.array([[p.probability for p in result.predictions] for result in results])
 
     def correct() -> None:
-        for row in some():
+        for student, *fields in some():
+            old = Answer._make(fields)
             service.answers.amend(
-                Amendment(student_id=row[0], event_id=row[-1], correct=not row[2])
+                Amendment(student_id=student, event_id=old.event_id, correct=not old.correct)
             )
 
     def late() -> None:
