@@ -24,9 +24,9 @@ from tutortrace.serving.inference.session import OnnxSession
 
 Catalogue = Mapping[str, Item]
 ItemTable = Callable[[np.ndarray], np.ndarray]  # gives the encoded item of each row
-# Of history in one call, when a whole log is scored. On the CPU, more would only take more memory.
+# Of history in one call. On the CPU, more would only take more memory.
 BATCH_ROWS = {Device.CPU: 400, Device.CUDA: 1600}
-CALL_CANDIDATES, JOINED_ROWS = 500, 800  # these bound the memory of a call for live requests
+CALL_CANDIDATES = 500  # in one call, which bounds its memory
 # A GPU plans for each shape. So a call to one has one of these numbers of windows and candidates.
 FIXED_WINDOWS, FIXED_CANDIDATES = (1, 8, 32), (16, 128)
 
@@ -119,7 +119,7 @@ class OnnxNetwork:
 
     def _calls(self, requests: Sequence[NetworkRequest]) -> Iterator[list[NetworkRequest]]:
         """Cuts up long requests and joins short ones, since a call has a cost of its own."""
-        size, most = CALL_CANDIDATES, JOINED_ROWS // self.window
+        size, most = CALL_CANDIDATES, BATCH_ROWS[Device.CPU] // self.window
         if self.has_fixed_shapes:
             size, most = FIXED_CANDIDATES[-1], FIXED_WINDOWS[-1]
         call: list[NetworkRequest] = []
