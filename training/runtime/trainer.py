@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -25,11 +25,13 @@ from tutortrace.serving.features.windows import Windows
 from tutortrace.serving.inference import metrics
 from tutortrace.training.data.batches import BatchLoader, ValidationSet, training_windows
 from tutortrace.training.runtime.gradient import Gradient
+from tutortrace.training.runtime.muon import Muon
 from tutortrace.training.runtime.ranks import ALONE, Ranks
 from tutortrace.training.runtime.stage import Stage
 
 Sampler = Callable[[np.random.Generator], list[Architecture]]
 ID_TABLES = {f"embeddings.{name}.table" for name in Input if name.spec.id_decay}
+MATRIX_NAMES = "weight", "halves", "out"  # as torch's layers and the fused pairs call them
 
 
 class TrainerConfig(Strict):
@@ -44,6 +46,8 @@ class TrainerConfig(Strict):
     """Batch windows of like length, and more of the short ones, so that little is padding."""
     shift_windows: bool = False
     """Cut each student's answers into windows at other places in each epoch."""
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    """Muon updates the layers' matrices, and leaves embedding tables and biases to AdamW."""
     learning_rate: PositiveFloat = 1e-3
     """The peak of the Noam schedule."""
     warmup: PositiveInt | None = 8000
@@ -125,7 +129,7 @@ class Trainer:
         self.generator = (
             torch.cuda.default_generators[device.index] if on_gpu else torch.default_generator
         )
-        self.optimiser = torch.optim.AdamW(self._parameter_groups(), fused=True)
+        self.optimisers = self._optimisers()
         self.averaged = copy.deepcopy(self.network) if config.average_epochs else self.network
         self.weights: list[Tensor] = list(self.network.parameters())
         self.averages: list[Tensor] = list(self.averaged.parameters())
@@ -172,14 +176,19 @@ class Trainer:
         stage.save({"result": vars(result)})
         return result
 
-    def _parameter_groups(self) -> list[dict[str, Any]]:
-        config, by_decay = self.config, defaultdict(list)
+    def _optimisers(self) -> list[torch.optim.Optimizer]:
+        config, by_decay, matrices = self.config, defaultdict(list), []
         for name, parameter in self.network.named_parameters():
+            if config.optimiser == "muon" and _is_layer_matrix(self.network, name):
+                matrices.append(parameter)
+                continue
             decay = config.weight_decay if parameter.dim() > 1 else 0.0
             if name in ID_TABLES:
                 decay += config.id_decay * len(parameter) / len(self.setup.loader.log)
             by_decay[min(decay, 0.3 / config.learning_rate)].append(parameter)
-        return [{"params": group, "weight_decay": decay} for decay, group in by_decay.items()]
+        groups = [{"params": group, "weight_decay": decay} for decay, group in by_decay.items()]
+        adam = torch.optim.AdamW(groups, fused=True)
+        return [adam, Muon(matrices, config.weight_decay)] if matrices else [adam]
 
     def _epoch(self, number: int) -> list[Windows]:
         random = np.random.default_rng([self.setup.seed, self.run, 0, number])
@@ -206,10 +215,11 @@ class Trainer:
         self.generator.manual_seed(int(random.integers(2**62)) + self.setup.ranks.rank)
         self.losses.append(self.gradient(windows, self.sample(random)))
         warmup = config.warmup or self.check_steps
-        for group in self.optimiser.param_groups:
-            group["lr"] = config.learning_rate * min(step / warmup, (warmup / step) ** 0.5)
-        self.optimiser.step()
-        self.optimiser.zero_grad()
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = config.learning_rate * min(step / warmup, (warmup / step) ** 0.5)
+            optimiser.step()
+            optimiser.zero_grad()
         if config.average_epochs:
             span = max(1.0, min(config.average_epochs * self.epoch_steps, step / 4))
             with torch.no_grad():
@@ -246,7 +256,7 @@ class Trainer:
         return {
             "network": self.network.state_dict(),
             "averaged": self.averaged.state_dict(),
-            "optimiser": self.optimiser.state_dict(),
+            "optimisers": [optimiser.state_dict() for optimiser in self.optimisers],
             "result": vars(self.result),
             "losses": self.losses,
         }
@@ -254,5 +264,15 @@ class Trainer:
     def _load(self, state: dict[str, Any]) -> None:
         self.network.load_state_dict(state["network"])
         self.averaged.load_state_dict(state["averaged"])
-        self.optimiser.load_state_dict(state["optimiser"])
+        for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=True):
+            optimiser.load_state_dict(saved)
         self.result, self.losses = FitResult(**state["result"]), state["losses"]
+
+
+def _is_layer_matrix(network: nn.Module, name: str) -> bool:
+    """Tables are not, since a batch reads few of their rows. Nor are single rows of weights."""
+    owner, _, own = name.rpartition(".")
+    if isinstance(network.get_submodule(owner), nn.Embedding):
+        return False
+    shape = network.get_parameter(name).shape
+    return own.partition("_")[0] in MATRIX_NAMES and len(shape) > 1 and shape[0] > 1
