@@ -1,7 +1,7 @@
 """What each part of `standard` adds, on answers held out of a training file (real data).
 
 `python -m benchmarks.ablations [--epochs N] SET...` runs some sets. Each variant differs in one way
-from one run of the fixed design, with the perceptron and the temporal calibration.
+from one run of the fixed design, with the direct path, the perceptron and the temporal calibration.
 """
 
 import argparse
@@ -11,13 +11,11 @@ from pathlib import Path
 
 from benchmarks.data import BY_TIME, SETS, development, trained_alone
 from benchmarks.harness import report
-from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.manifest import Metrics
 from tutortrace.training.components import assemble, trained_network
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import later_period
-from tutortrace.training.enas.distil import distil
-from tutortrace.training.enas.ensemble import Ensemble, Member
+from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.evaluation.scoring import replay, score
 from tutortrace.training.final_model import train_perceptron
 from tutortrace.training.runtime.stage import Stage
@@ -29,10 +27,7 @@ EPOCHS = 14
 
 def _measure(name: str, epochs: int, folder: Path) -> None:
     split = development(name, folder)
-    schedule = {
-        "finetune": {"epochs": epochs, "distil_epochs": epochs // 2},
-        "perceptron": {"epochs": epochs},
-    }
+    schedule = {"finetune": {"epochs": epochs}, "perceptron": {"epochs": epochs}}
     settings = TrainSettings.resolve({"seed": 1} | schedule, split.training.answers)
     catalogue, window = split.training.log.catalogue({}), settings.network.window
     cutoff = later_period(split, settings.later_share)
@@ -42,17 +37,17 @@ def _measure(name: str, epochs: int, folder: Path) -> None:
     parts = assemble(dataset, settings)
     frozen = replay(dataset.live.prior(), split.test, catalogue, frozen=True)
 
-    def trained(design: Architecture, **changes: bool) -> Member:
-        config = settings.network.model_copy(update=changes)
+    def trained(*, direct_path: bool) -> Ensemble:
+        config = settings.network.model_copy(update={"direct_path": direct_path})
         own = parts._replace(networks=replace(parts.networks, config=config))
-        return Member(design, trained_alone(own, design, settings.finetune))
+        design = parts.space.fixed()
+        return Ensemble(design, [trained_alone(own, design, settings.finetune)])
 
     assert settings.perceptron
     perceptron, _ = train_perceptron(parts, settings.perceptron, Stage())
     reference: dict[str, Metrics] = {}
 
-    def show(label: str, member: Member, *, alone: bool = False, timed: bool = True) -> None:
-        model = Ensemble(member.architecture, [member.network])
+    def show(label: str, model: Ensemble, *, alone: bool = False, timed: bool = True) -> None:
         model = model if alone else model.with_perceptron(perceptron)
         if period and timed:
             model = calibrate_temporally(model, dataset, split, catalogue, window, period)
@@ -69,19 +64,14 @@ def _measure(name: str, epochs: int, folder: Path) -> None:
             )
             report(f"{name}, {basis}: {label}", found.auc or 0, detail)
 
-    fixed, light = trained(parts.space.fixed()), trained(parts.space.light())
+    fixed = trained(direct_path=True)
     show("the fixed design", fixed)
     show("no perceptron", fixed, alone=True)
     if period:
         show("no temporal calibration", fixed, timed=False)
-    show("the light design", light)
-    indirect = trained(parts.space.fixed(), direct_path=False)
+    indirect = trained(direct_path=False)
     show("no direct path", indirect)
     show("no direct path and no perceptron", indirect, alone=True)
-    teachers = [fixed, light, indirect]
-    taught = distil(parts, fixed, teachers, settings.finetune, Stage())
-    fixed.network.inherit(taught.weights)
-    show("distilled from these three", fixed)
 
 
 def run(folder: Path, names: tuple[str, ...] = SETS + BY_TIME, epochs: int = EPOCHS) -> None:

@@ -4,19 +4,24 @@ import os
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
+from tutortrace.serving.inference.metrics import MetricsCalculator
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split, split_students
 from tutortrace.training.enas.model import Network
 from tutortrace.training.enas.networks import Components
+from tutortrace.training.evaluation.scoring import Scored
 from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.runtime.trainer import Trainer, TrainerConfig
 from tutortrace.training.settings import TrainSettings
 
 SETS = ("assist09", "statics", "ednet", "dbe_kt22")
 BY_TIME = ("by_time/algebra05", "by_time/forget_se", "by_time/ednet")
+RESAMPLES = 200
 
 
 def real(name: str) -> Path:
@@ -32,6 +37,15 @@ def development(name: str, folder: Path) -> Split:
     data = real(name)
     log = data / ("past.csv.gz" if name in BY_TIME else "train.csv.gz")
     return split_students(Log(log, folder, ReadOptions(), data / "items.csv"))
+
+
+def with_test_file(name: str, folder: Path) -> Split:
+    data = real(name)
+    training, test = (
+        Log(data / f"{part}.csv.gz", folder / part, ReadOptions(), data / "items.csv")
+        for part in ("train", "test")
+    )
+    return split_students(training, test)
 
 
 def prepared(split: Split, folder: Path, **settings: Any) -> tuple[Dataset, TrainSettings]:
@@ -51,3 +65,20 @@ def trained_alone(
     )
     network.inherit(trainer.fit(Stage(), {}).weights)
     return network
+
+
+def resampled_aucs(scored: Scored) -> np.ndarray:
+    """Returns the AUC in draws of students, which are the same for every model."""
+    student = np.unique(scored.student, return_inverse=True)[1]
+    count, calculator = student.max() + 1, MetricsCalculator(scored.correct, scored.probability)
+    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    return np.array([calculator.measure(weights[student]).auc for weights in draws], float)
+
+
+def described(design: Architecture) -> str:
+    """Returns the inputs and blocks of the encoder, then of the decoder."""
+    sides = (design.encoder_inputs, design.encoder), (design.decoder_inputs, design.decoder)
+    return " > ".join(
+        " ".join([",".join(inputs), *(f"{b.local}/{b.first}/{b.second}" for b in blocks)])
+        for inputs, blocks in sides
+    )

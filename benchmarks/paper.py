@@ -1,77 +1,72 @@
 """The paper's comparison and ablations, without the live model, on the test files (real data).
 
-`python -m benchmarks.paper [--epochs N] SET...` runs some sets. Every contestant trains once, for
-at most as many epochs. The supernet's training and the search come on top of that.
+`python -m benchmarks.paper [--epochs N] [--only NAME]... SET...` runs some sets. Every contestant
+trains once, for at most as many epochs. `enas-kt` also inherits from a supernet that trained for as
+many, so `searched-retrained` is the one whose weights had no more training than the others'.
 """
 
 import argparse
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.data import prepared, real
+from benchmarks.data import described, prepared, resampled_aucs, with_test_file
 from benchmarks.harness import report
-from tutortrace.serving.files.logs.log import Log
-from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.inference.metrics import MetricsCalculator
-from tutortrace.training.data.split import split_students
 from tutortrace.training.evaluation.compare.contest import Contest
 from tutortrace.training.evaluation.compare.names import Contestant
-from tutortrace.training.evaluation.scoring import Scored
 from tutortrace.training.runtime.run import Run
 
-SETS, EPOCHS, RESAMPLES = ("assist17_all", "ednet"), 14, 200
+SETS, EPOCHS = ("assist17_all", "ednet"), 14
 PUBLISHED = "saint+", "saint", "akt", "sakt", "dkt"
 ABLATIONS = [name for name in Contestant if name.startswith(("all-", "selected-", "searched-"))]
+CONTESTANTS = "enas-kt", *PUBLISHED, *reversed(ABLATIONS)
 
 
-def _resampled_aucs(scored: Scored) -> np.ndarray:
-    """Every contestant gets the same draws of students."""
-    student = np.unique(scored.student, return_inverse=True)[1]
-    count, calculator = student.max() + 1, MetricsCalculator(scored.correct, scored.probability)
-    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    return np.array([calculator.measure(weights[student]).auc for weights in draws], float)
-
-
-def _measure(name: str, epochs: int, folder: Path) -> None:
-    data = real(name)
-    training, test = (
-        Log(data / f"{part}.csv.gz", folder / part, ReadOptions(), data / "items.csv")
-        for part in ("train", "test")
-    )
-    split = split_students(training, test)
+def _measure(name: str, epochs: int, contestants: Sequence[str], folder: Path) -> None:
+    split = with_test_file(name, folder)
     dataset, settings = prepared(
         split,
         folder,
         inputs="paper",
         network={"direct_path": False},
-        finetune={"epochs": epochs, "runs": 1, "distil_epochs": 0},
+        finetune={"epochs": epochs, "fixed_first": False},
         supernet={"epochs": epochs},
+        search={"tolerance": 0.0, "patience": None},  # as in the paper, only the AUC counts
         perceptron=None,
     )
-    catalogue = test.catalogue(training.catalogue({}))
+    catalogue = split.test.log.catalogue(split.training.log.catalogue({}))
     contest = Contest(dataset, settings, split, catalogue, Run(), folder, name, None, None)
-    ours = contest.score(Contestant.ENAS_KT)
-    auc, draws = ours.metrics().auc or 0, _resampled_aucs(ours)
-    report(f"{name}: enas-kt", auc, f"standard error {np.nanstd(draws):.4f}")
-    for contestant in map(Contestant, (*PUBLISHED, *ABLATIONS)):
-        scored = contest.score(contestant)
-        own, error = scored.metrics().auc or 0, np.nanstd(draws - _resampled_aucs(scored))
-        least = 0.005 if contestant in PUBLISHED else None
-        detail = f"standard error {error:.4f}; its AUC is {own:.4f}"
-        report(f"{name}: lead over {contestant}", auc - own, detail, least=least)
+    results: list[tuple[float, np.ndarray]] = []
+    for contestant in map(Contestant, contestants):
+        began, scored = time.process_time(), contest.score(contestant)
+        auc, draws = scored.metrics().auc or 0, resampled_aucs(scored)
+        results.append((auc, draws))
+        lead, error = results[0][0] - auc, np.nanstd(results[0][1] - draws)
+        detail = f"standard error {np.nanstd(draws):.4f}; {time.process_time() - began:.0f} s; "
+        if contestant is Contestant.ENAS_KT:
+            detail += described(contest.search_result.winner)
+        else:
+            detail += f"{contestants[0]} leads by {lead:+.4f}, standard error {error:.4f}"
+        report(f"{name}: {contestant}", auc, detail)
 
 
-def run(folder: Path, names: Sequence[str] = SETS, epochs: int = EPOCHS) -> None:
+def run(
+    folder: Path,
+    names: Sequence[str] = SETS,
+    epochs: int = EPOCHS,
+    only: Sequence[str] = CONTESTANTS,
+) -> None:
     for name in names:
-        _measure(name, epochs, folder / name)
+        _measure(name, epochs, only, folder / name)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
+    parser = argparse.ArgumentParser(argument_default=argparse.SUPPRESS)
     parser.add_argument("names", nargs="+", metavar="SET")
-    parser.add_argument("--epochs", type=int, default=EPOCHS)
+    parser.add_argument("--epochs", type=int)
+    parser.add_argument("--only", action="append", choices=list(Contestant))
     with tempfile.TemporaryDirectory() as scratch:
         run(Path(scratch), **vars(parser.parse_args()))

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
-from benchmarks.data import prepared, trained_alone
+from benchmarks.data import described, prepared, trained_alone
 from benchmarks.harness import report
 from tutortrace.schemas.inputs import Input
 from tutortrace.serving.files.logs.log import Log
@@ -21,7 +21,7 @@ from tutortrace.training.components import assemble
 from tutortrace.training.data.split import split_students
 from tutortrace.training.enas.model import fitness
 from tutortrace.training.enas.sandwich import train_supernet
-from tutortrace.training.enas.search import Search, SearchSettings, search_supernet
+from tutortrace.training.enas.search import Search, search_supernet
 from tutortrace.training.runtime.stage import Stage
 
 STUDENTS, ANSWERS, ITEMS, SEEDS = 1000, 50, 20, 10
@@ -74,7 +74,7 @@ def _measure(cause: str, folder: Path) -> None:
     score = cache(partial(fitness, supernet, validation=parts.sample))
 
     def searched(seed: int, **changes: object) -> list[float]:
-        options = SearchSettings.model_validate(BUDGET | changes)
+        options = settings.search.model_copy(update={"patience": None} | changes)
         search = Search(space=parts.space, score=score, settings=options, seed=seed)
         return [found for _, found in search.run(Stage())]
 
@@ -95,8 +95,7 @@ def _measure(cause: str, folder: Path) -> None:
         fitness(trained_alone(parts, design, settings.finetune), design, test)
         for design in (winner, parts.space.fixed())
     )
-    blocks = [f"{b.local}/{b.first}/{b.second}" for b in winner.encoder + winner.decoder]
-    detail = f"{own:.4f} and {fixed:.4f}; {', '.join(blocks)}"
+    detail = f"{own:.4f} and {fixed:.4f}; {described(winner)}"
     report(f"{cause}: the winner's test AUC less the fixed design's", own - fixed, detail)
     needed = Input.ANSWER if CAUSES[cause] else Input.LAG
     noise = [name for name in winner.inputs if not name.startswith(needed)]

@@ -1,62 +1,93 @@
-"""`standard` with the search against the fixed design, in equal CPU time (real data).
+"""`standard` with the search against `standard` without it, on the test files (real data).
 
-`python -m benchmarks.search SET [SEED]` runs one set. It scores students held out of the training
-file.
+`python -m benchmarks.search [--development] [--seed N] SET...` runs some sets, with the CPU time
+that `accuracy` gives them. One run yields both models, since a run without the search ends with the
+fixed design that a run with it trains first.
 """
 
-import sys
+import argparse
 import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
+from unittest import mock
+
+import numpy as np
 
 from benchmarks.accuracy import MINUTES, training_on_cpu_time
-from benchmarks.data import development, prepared
+from benchmarks.data import described, development, resampled_aucs, with_test_file
 from benchmarks.harness import report
+from tutortrace.training import pipeline
 from tutortrace.training.components import assemble, trained_network
 from tutortrace.training.enas.ensemble import Ensemble
-from tutortrace.training.evaluation.scoring import evaluate
-from tutortrace.training.pipeline import run_enas
+from tutortrace.training.evaluation.scoring import Scored, replay, score
+from tutortrace.training.packaging import package
 from tutortrace.training.runtime.run import Run
+from tutortrace.training.settings import TrainSettings
+from tutortrace.training.temporal_calibration import calibrate_temporally, calibration_period
 
-SEEDS = (1, 2)
-TIMINGS = 20
+TIMINGS = 30
 
 
-def _measure(name: str, seed: int, folder: Path) -> None:
-    split, budget = development(name, folder), 60 * MINUTES[name]
-    dataset, settings = prepared(split, folder, seed=seed, time_budget=budget)
-    parts, catalogue = assemble(dataset, settings), split.test.log.catalogue({})
-    models = []
-    for given in (None, parts.space.fixed()):
-        with training_on_cpu_time():
-            chosen = settings.model_copy(update={"architecture": given})
-            result = run_enas(dataset, chosen, Run(began=time.process_time(), budget=budget))
-        assert result
-        models.append(result.ensemble)
+def _measure(name: str, seed: int, folder: Path, *, developing: bool) -> None:
+    run = Run(began=time.process_time())
+    split = (development if developing else with_test_file)(name, folder)
+    chosen = {"seed": seed, "time_budget": 60 * MINUTES[name]}
+    settings = TrainSettings.resolve(chosen, split.training.answers)
+    with training_on_cpu_time(), mock.patch.object(pipeline, "package", wraps=package) as packaged:
+        bundle = pipeline.train(split, settings, folder / "prepared", run)
+        seconds = run.elapsed
+    assert bundle
+    _, enas, _, _, dataset, _, catalogue, test_catalogue, cutoff = packaged.call_args.args
+    test = bundle.manifest.metrics["test"]
+    detail = (
+        f"ECE {test.ece:.4f}; {seconds:.0f} s; it ships {described(bundle.manifest.architecture)}"
+    )
+    report(f"{name}: AUC with the search", test.auc or 0, detail)
+    if not enas.tuned:
+        reason = enas.no_search.name if enas.no_search else "the search kept it"
+        report(f"{name}: AUC less the fixed design's", 0, f"it is the fixed design: {reason}")
+        return
 
-    def auc(model: Ensemble) -> float:
-        window = settings.network.window
+    parts, window = assemble(dataset, settings), settings.network.window
+    period = calibration_period(split, settings, cutoff)
+    live = replay(dataset.live.prior(), split.test, test_catalogue, frozen=True)
+
+    def scored(model: Ensemble) -> Scored:
+        if period:
+            model = calibrate_temporally(model, dataset, split, catalogue, window, period)
         network = trained_network(model.export(), model.architecture, window, dataset)
-        scored = evaluate(network, dataset.live.prior(), split.test, catalogue, frozen=True)
-        return scored.metrics().auc or 0
+        return score(network, live, split.test, test_catalogue)
 
-    own, rival = map(auc, models)
-    label, detail = f"{name}, seed {seed}:", f"{own:.4f} and {rival:.4f}"
-    report(f"{label} AUC less the fixed design's", own - rival, detail, least=-0.0005)
-    rounds = [[*map(parts.costs.latency_ms, models)] for _ in range(TIMINGS)]
-    own, rival = map(min, zip(*rounds, strict=True))
-    seeded = {parts.space.fixed(): "the fixed", parts.space.light(): "the light"}
-    shipped = models[0].architecture.model_copy(update={"also_reads": ()})
-    detail = f"{own:.2f} and {rival:.2f} ms; it ships {seeded.get(shipped, 'a found')} design"
-    report(f"{label} time / the fixed design's", own / rival, detail, most=0.5)
+    winner, fixed = enas.tuned.ensemble, enas.fixed.ensemble
+    own, rival = scored(winner), scored(fixed)
+    lead = (own.metrics().auc or 0) - (rival.metrics().auc or 0)
+    error = np.nanstd(resampled_aucs(own) - resampled_aucs(rival))
+    verdict = "not served" if enas.keeps_fixed else "served"
+    detail = (
+        f"standard error {error:.4f}; {verdict}, as its validation loss less the fixed design's is "
+        f"{enas.tuned.loss - enas.fixed.loss:+.4f}; {described(winner.architecture)}"
+    )
+    report(f"{name}: the winner's AUC less the fixed design's", lead, detail, least=-0.0005)
+    found = enas.search.unpruned
+    unpruned = Ensemble(found, [parts.networks.standalone(found)])
+    models = winner, fixed, unpruned.with_perceptron(winner.perceptron)
+    times = np.min([[*map(parts.costs.latency_ms, models)] for _ in range(TIMINGS)], axis=0)
+    detail = "{:.2f} and {:.2f} ms; {:.2f} before pruning".format(*times)
+    report(f"{name}: the winner's time / the fixed design's", times[0] / times[1], detail, most=0.5)
 
 
-def run(folder: Path) -> None:
-    for seed in SEEDS:
-        for name in MINUTES:
-            _measure(name, seed, folder / f"{name}-{seed}")
+def run(
+    folder: Path, names: Iterable[str] = MINUTES, seed: int = 1, *, developing: bool = False
+) -> None:
+    for name in names:
+        _measure(name, seed, folder / name, developing=developing)
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(argument_default=argparse.SUPPRESS)
+    parser.add_argument("names", nargs="+", metavar="SET")
+    parser.add_argument("--seed", type=int)
+    parser.add_argument("--development", dest="developing", action="store_true")
     with tempfile.TemporaryDirectory() as scratch:
-        _measure(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else SEEDS[0], Path(scratch))
+        run(Path(scratch), **vars(parser.parse_args()))

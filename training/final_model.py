@@ -1,23 +1,44 @@
-"""From the search's winner to the model that serves: finalists, members and the perceptron."""
+"""From trained networks to the model that serves: its members, and which design it has."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from tutortrace.schemas.architecture import Architecture
+from tutortrace.training.enas.calibration import losses
 from tutortrace.training.enas.cost import estimated_cost
-from tutortrace.training.enas.distil import distil
-from tutortrace.training.enas.ensemble import Member, choose_members
-from tutortrace.training.enas.finetune import (
-    Finalists,
-    FineTuneConfig,
-    FineTuned,
-)
-from tutortrace.training.enas.networks import Components
+from tutortrace.training.enas.ensemble import Ensemble, choose_members
+from tutortrace.training.enas.finetune import FineTuneConfig, fine_tune
+from tutortrace.training.enas.networks import Components, Weights
 from tutortrace.training.enas.perceptron import Perceptron
+from tutortrace.training.enas.selection import standard_error
 from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.runtime.trainer import FitResult, Trainer, TrainerConfig
-from tutortrace.training.settings import TrainSettings
 
+MARGIN = 0.5  # of the search's tolerance, by which a cheaper design may trail the fixed one
+STANDARD_ERRORS = 2.0
 PERCEPTRON_RUN = 2 * 10**6  # a random stream that no other run uses
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A design, trained and joined with the perceptron as it would be served."""
+
+    ensemble: Ensemble
+    runs: list[FitResult]
+    losses: np.ndarray  # of each validation answer
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses.mean())
+
+    @property
+    def steps(self) -> int:
+        return sum(run.steps for run in self.runs)
+
+    @property
+    def weights(self) -> Weights:
+        return min(self.runs, key=lambda run: run.loss).weights
 
 
 def train_perceptron(
@@ -34,48 +55,62 @@ def train_perceptron(
     return perceptron, result
 
 
-def finalists_of(parts: Components, winner: Architecture, settings: TrainSettings) -> Finalists:
-    """Returns the winner and, if the search was seeded with it, the fixed design as its rival."""
-    fixed, config = parts.space.fixed(), settings.network
-    if not (settings.search.seed_design and winner != fixed and parts.within_limits(fixed)):
-        return Finalists(winner)
-    cheaper = estimated_cost(winner, config) < estimated_cost(fixed, config)
-    # Near these accuracies, a difference in log loss goes with about as much in AUC.
-    return Finalists(winner, fixed, settings.search.tolerance / 2 if cheaper else 0.0)
-
-
-def best_members(parts: Components, tuned: FineTuned, config: FineTuneConfig) -> list[Member]:
-    """Returns the runs whose mean is best.
-
-    To be served together, they need the leader's architecture and must keep the limits. To be
-    distilled, they need neither.
-    """
-    candidates, most = [member for member, _ in _best_first(parts, tuned)], config.members
-    if not config.distil_epochs:
-        candidates = [member for member in candidates if member.architecture == tuned.leader]
-        most = min(most, len(candidates))
-        while most > 1 and not parts.within_limits(tuned.leader, most):
-            most -= 1
-    logits = (parts.validation.logits(m.network, m.architecture).numpy() for m in candidates)
-    return [candidates[number] for number in choose_members(logits, parts.validation.correct, most)]
-
-
-def distil_members(
-    parts: Components, tuned: FineTuned, members: list[Member], config: FineTuneConfig, stage: Stage
-) -> tuple[list[Member], FitResult | None]:
-    """Returns one network of the leader's architecture: its best run, distilled if that helps."""
-    if [member.architecture for member in members] == [tuned.leader]:
-        return members, None
-    student, run = next(p for p in _best_first(parts, tuned) if p[0].architecture == tuned.leader)
-    distilled = distil(parts, student, members, config, stage)
-    student.network.inherit(min(run, distilled, key=lambda result: result.loss).weights)
-    return [student], distilled
-
-
-def _best_first(parts: Components, tuned: FineTuned) -> list[tuple[Member, FitResult]]:
-    """Returns a new network for each run that kept its weights."""
-    kept = [pair for pair in zip(tuned.architectures, tuned.runs, strict=True) if pair[1].weights]
-    return [
-        (Member(design, parts.networks.standalone(design, run.weights)), run)
-        for design, run in sorted(kept, key=lambda pair: pair[1].loss)
+def train_candidate(
+    parts: Components,
+    design: Architecture,
+    supernet: FitResult | None,
+    perceptron: Perceptron | None,
+    config: FineTuneConfig,
+    stage: Stage,
+) -> Candidate:
+    """Each further run, and the perceptron, joins only if it helps and the limits allow it."""
+    runs, validation = fine_tune(parts, design, supernet, config, stage), parts.validation
+    kept = sorted((run for run in runs if run.weights), key=lambda run: run.loss)
+    networks = [parts.networks.standalone(design, run.weights) for run in kept]
+    most = min(config.served_members, len(networks))
+    while most > 1 and not parts.within_limits(design, most):
+        most -= 1
+    logits = (validation.logits(network, design).numpy() for network in networks)
+    chosen = parts.setup.ranks.broadcast(choose_members(logits, validation.correct, most))
+    models = [Ensemble(design, [networks[number] for number in chosen])]
+    if perceptron and parts.within_limits(design, len(chosen), perceptron):
+        models.append(models[0].with_perceptron(perceptron))
+    candidates = [
+        Candidate(m, runs, losses(validation.correct, m.logits(validation))) for m in models
     ]
+    return candidates[parts.setup.ranks.broadcast(int(np.argmin([c.loss for c in candidates])))]
+
+
+def train_fixed(
+    parts: Components, perceptron: Perceptron | None, config: FineTuneConfig, stage: Stage
+) -> Candidate:
+    own = config.model_copy(update={"steps": config.fixed_steps or config.steps})
+    return train_candidate(parts, parts.space.fixed(), None, perceptron, own, stage)
+
+
+def validation_error(parts: Components, fixed: Candidate, perceptron: Perceptron) -> float:
+    """Returns the standard error with which validation compares the losses of two served models.
+
+    The fixed design with and without the perceptron stands for them, since half of it changes.
+    """
+    alone, answers = replace(fixed.ensemble, perceptron=None), parts.validation
+    one, other = (
+        losses(answers.correct, model.logits(answers))
+        for model in (alone, alone.with_perceptron(perceptron))
+    )
+    return parts.setup.ranks.broadcast(standard_error(one - other, answers.students))
+
+
+def replaces_fixed(parts: Components, found: Candidate, fixed: Candidate, tolerance: float) -> bool:
+    """The found design must have the lower loss, or be cheaper and nearly as good.
+
+    It must be so by two standard errors, since it was picked from many on the same answers.
+    """
+    own, rival = (
+        len(model.members) * estimated_cost(model.architecture, parts.networks.config)
+        for model in (found.ensemble, fixed.ensemble)
+    )
+    # Near these accuracies, a difference in log loss goes with about as much in AUC.
+    margin = MARGIN * tolerance if own < rival else 0.0
+    error = standard_error(found.losses - fixed.losses, parts.validation.students)
+    return parts.setup.ranks.broadcast(found.loss + STANDARD_ERRORS * error < fixed.loss + margin)

@@ -1,8 +1,5 @@
 """The last stage: scores the exported model, writes its report and packs the bundle."""
 
-from dataclasses import dataclass
-from typing import Any
-
 from tutortrace.schemas import clock
 from tutortrace.schemas.manifest import Manifest
 from tutortrace.schemas.records import Item
@@ -13,41 +10,18 @@ from tutortrace.training.components import trained_network
 from tutortrace.training.data.dataset import VALIDATION_FOLD, Dataset
 from tutortrace.training.data.live_fit import LiveFit
 from tutortrace.training.enas.ensemble import Ensemble
-from tutortrace.training.enas.search import SearchResult
 from tutortrace.training.evaluation.later import LaterPeriod
 from tutortrace.training.evaluation.report.data import MODEL, ReportData
 from tutortrace.training.evaluation.report.page import render
 from tutortrace.training.evaluation.scoring import evaluate
 from tutortrace.training.evaluation.smoothness import largest_jump
-from tutortrace.training.runtime.trainer import FitResult
+from tutortrace.training.result import EnasResult
 from tutortrace.training.settings import TrainSettings, deep_merge
 from tutortrace.training.similarity.stage import ExportedSimilarity
 
 
-@dataclass(frozen=True)
-class EnasResult:
-    ensemble: Ensemble
-    supernet: FitResult | None
-    search: SearchResult | None
-    runs: list[FitResult]
-    distilled: FitResult | None
-    perceptron: FitResult | None
-
-    def steps(self) -> dict[str, Any]:
-        """Returns the settings that reproduce this result without a time budget."""
-        tuned = {"steps": sum(run.steps for run in self.runs), "runs": len(self.runs)}
-        steps: dict[str, Any] = {"time_budget": None, "finetune": tuned}
-        if self.distilled:
-            tuned["distil_steps"] = self.distilled.steps
-        if self.perceptron:
-            steps["perceptron"] = {"steps": self.perceptron.steps}
-        if self.supernet and self.search:
-            steps["supernet"] = {"steps": self.supernet.steps}
-            steps["search"] = {"evaluations": len(self.search.scores)}
-        return steps
-
-
 def package(
+    ensemble: Ensemble,
     enas: EnasResult,
     similarity: ExportedSimilarity,
     report_data: ReportData,
@@ -58,7 +32,7 @@ def package(
     until: int | None,
 ) -> Bundle:
     """`until` is the moment after which answers were kept from the network and its calibration."""
-    ensemble, split, window = enas.ensemble, report_data.split, settings.network.window
+    split, window = report_data.split, settings.network.window
     graph = ensemble.export()
     network = trained_network(graph, ensemble.architecture, window, dataset)
     prior, without_validation = dataset.live.prior(), dataset.live.prior(VALIDATION_FOLD)
@@ -94,13 +68,5 @@ def package(
     contents = bundle.pack_tables(network.vocabulary, network.statistics, lexicon, catalogue)
     contents[bundle.NETWORK], contents[bundle.SIMILARITY] = graph, similarity.graph
     contents[bundle.LIVE] = shipped.prior().to_bytes()
-    contents[bundle.REPORT] = render(
-        manifest,
-        report_data,
-        ensemble=ensemble,
-        supernet=enas.supernet,
-        runs=[run for run in enas.runs if run.weights],
-        distilled=enas.distilled,
-        search=enas.search,
-    ).encode()
+    contents[bundle.REPORT] = render(manifest, report_data, ensemble, enas).encode()
     return Bundle.of(manifest, contents)

@@ -1,7 +1,6 @@
 """The stages of a training run, in order: from a split log to a bundle."""
 
 import math
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,29 +10,36 @@ from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.training.components import assemble
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split, later_period
-from tutortrace.training.enas.ensemble import Ensemble
-from tutortrace.training.enas.finetune import Finalists, add_perceptron_if_better, fine_tune
+from tutortrace.training.enas.networks import Components
+from tutortrace.training.enas.perceptron import Perceptron
 from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import search_supernet
 from tutortrace.training.enas.space import adapted
 from tutortrace.training.evaluation.report.data import ReportData
 from tutortrace.training.final_model import (
-    best_members,
-    distil_members,
-    finalists_of,
+    Candidate,
+    replaces_fixed,
+    train_candidate,
+    train_fixed,
     train_perceptron,
+    validation_error,
 )
-from tutortrace.training.packaging import EnasResult, package
+from tutortrace.training.packaging import package
 from tutortrace.training.presets import StageName
+from tutortrace.training.result import EnasResult, NoSearch
 from tutortrace.training.runtime.ranks import ALONE, Ranks
 from tutortrace.training.runtime.run import Run
+from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.settings import TrainSettings
 from tutortrace.training.similarity.stage import ExportedSimilarity
 from tutortrace.training.temporal_calibration import calibrate_temporally, calibration_period
 
 # Each stage's share of the time that is left when it begins. The last takes the rest.
-SIMILARITY_TIME, SUPERNET_TIME, SEARCH_TIME = 0.06, 0.1, 0.06
-PERCEPTRON_TIME, FINETUNE_TIME = 0.25, 0.88
+SIMILARITY_TIME, PERCEPTRON_TIME = 0.06, 0.25
+SUPERNET_TIME, SEARCH_TIME = 0.1, 0.06
+# After the fixed design, the search has the rest. Its winner starts from trained weights.
+SUPERNET_TIME_AFTER_FIXED, SEARCH_TIME_AFTER_FIXED = 0.3, 0.2
+MIN_TIME_TO_SEARCH = 0.6  # as a share of what the fixed design took
 REPORT_SECONDS = 2.0
 
 
@@ -89,14 +95,19 @@ def train(
         return None
 
     with run.bar("evaluate"):
+        model, window = enas.served.ensemble, settings.network.window
         if period:
-            window = settings.network.window
-            calibrated = calibrate_temporally(
-                enas.ensemble, dataset, split, catalogue, window, period
-            )
-            enas = replace(enas, ensemble=calibrated)
+            model = calibrate_temporally(model, dataset, split, catalogue, window, period)
         return package(
-            enas, similarity, report_data, dataset, settings, catalogue, test_catalogue, cutoff
+            model,
+            enas,
+            similarity,
+            report_data,
+            dataset,
+            settings,
+            catalogue,
+            test_catalogue,
+            cutoff,
         )
 
 
@@ -109,56 +120,83 @@ def run_enas(
     held_out: int = 0,
     until: StageName | None = None,
 ) -> EnasResult | None:
-    """Trains and searches the supernet, trains the perceptron and the finalists, and joins them.
+    """Trains the perceptron and the fixed design, then searches for a better or cheaper design.
 
     It leaves enough of the time budget to score `held_out` answers and to write the report.
     """
     parts, tuning, reserve = assemble(dataset, settings, ranks), settings.finetune, REPORT_SECONDS
-    supernet = search = perceptron = perceptron_fit = distilled = None
+    design, perceptron, result = parts.space.fixed(), None, EnasResult()
     key = _checkpoint_key(dataset, settings, "inputs", "network", "supernet_width", "architecture")
-
     if settings.architecture:
         given = adapted(settings.architecture, dataset.inputs)
-        finalists = Finalists(given.model_copy(update={"corrects_live": parts.space.corrects_live}))
-        if not parts.within_limits(finalists.winner):
+        design = given.model_copy(update={"corrects_live": parts.space.corrects_live})
+        if not parts.within_limits(design):
             raise TutorTraceError("The architecture is over the limit on parameters or latency.")
-    else:
-        key += [settings.supernet.model_dump(), settings.search.sample]
-        with run.stage(StageName.SUPERNET, key, SUPERNET_TIME, reserve, ranks) as stage:
-            supernet = train_supernet(parts, settings.supernet, stage)
-        if until is StageName.SUPERNET:
-            return None
-
-        key += [settings.search.model_dump()]
-        with run.stage(StageName.SEARCH, key, SEARCH_TIME, reserve, ranks) as stage:
-            search = search_supernet(parts, supernet.weights, settings.search, stage)
-        finalists = finalists_of(parts, search.winner, settings)
-    if until in (StageName.SUPERNET, StageName.SEARCH):
-        return None
+        result.no_search = NoSearch.GIVEN
+    if settings.time_budget:
+        passes = 2 * len(parts.validation.rows) + held_out
+        reserve += parts.costs.seconds_per_answer(design) * tuning.served_members * passes
 
     if settings.perceptron:
         key += [settings.perceptron.model_dump()]
         with run.stage("perceptron", key, PERCEPTRON_TIME, reserve, ranks) as stage:
-            perceptron, perceptron_fit = train_perceptron(parts, settings.perceptron, stage)
+            perceptron, result.perceptron = train_perceptron(parts, settings.perceptron, stage)
 
-    key += [tuning.model_dump(), finalists.winner.model_dump()]
-    if settings.time_budget:
-        served = 1 if tuning.distil_epochs else tuning.members
-        passes = tuning.members * len(parts.validation.rows) + served * held_out
-        reserve += parts.costs.seconds_per_answer(finalists.winner) * passes
-    share = FINETUNE_TIME if tuning.distil_epochs else 1.0
-    with run.stage(StageName.FINETUNE, key, share, reserve, ranks) as stage:
-        tuned = fine_tune(parts, finalists, supernet, perceptron, tuning, stage)
-    if until is StageName.FINETUNE:
+    shares = SUPERNET_TIME, SEARCH_TIME
+    if tuning.fixed_first and not settings.architecture and parts.within_limits(design):
+        key += [tuning.model_dump()]
+        with run.stage("fixed design", key, reserve=reserve, ranks=ranks) as stage:
+            result.fixed = train_fixed(parts, perceptron, tuning, stage)
+            result.no_search = _reason_not_to_search(
+                parts, settings, result.fixed, perceptron, stage
+            )
+        shares = SUPERNET_TIME_AFTER_FIXED, SEARCH_TIME_AFTER_FIXED
+
+    if not result.no_search:
+        key += [settings.supernet.model_dump(), settings.search.sample]
+        start = result.fixed.weights if result.fixed else None
+        with run.stage(StageName.SUPERNET, key, shares[0], reserve, ranks) as stage:
+            result.supernet = train_supernet(parts, settings.supernet, stage, start)
+    if until is StageName.SUPERNET:
         return None
 
-    members = best_members(parts, tuned, tuning)
-    if tuning.distil_epochs:
-        with run.stage("distil", key, reserve=reserve, ranks=ranks) as stage:
-            members, distilled = distil_members(parts, tuned, members, tuning, stage)
-    ensemble = Ensemble(tuned.leader, [member.network for member in members])
-    ensemble = add_perceptron_if_better(parts, ensemble, perceptron)
-    return EnasResult(ensemble, supernet, search, tuned.runs, distilled, perceptron_fit)
+    if result.supernet:
+        key += [settings.search.model_dump()]
+        with run.stage(StageName.SEARCH, key, shares[1], reserve, ranks) as stage:
+            result.search = search_supernet(parts, result.supernet.weights, settings.search, stage)
+        design = result.search.winner
+    if until is StageName.SEARCH:
+        return None
+
+    if not (result.fixed and design == parts.space.fixed()):
+        key += [tuning.model_dump(), design.model_dump()]
+        with run.stage(StageName.FINETUNE, key, reserve=reserve, ranks=ranks) as stage:
+            result.tuned = train_candidate(
+                parts, design, result.supernet, perceptron, tuning, stage
+            )
+    if result.tuned and result.fixed:
+        result.keeps_fixed = not replaces_fixed(
+            parts, result.tuned, result.fixed, settings.search.tolerance
+        )
+    return None if until is StageName.FINETUNE else result
+
+
+def _reason_not_to_search(
+    parts: Components,
+    settings: TrainSettings,
+    fixed: Candidate,
+    perceptron: Perceptron | None,
+    stage: Stage,
+) -> NoSearch | None:
+    """`stage` has just trained the fixed design, and had all the time that is left."""
+    search = settings.search
+    if search.evaluations == 1:
+        return NoSearch.GIVEN
+    if not stage.has_time_for(MIN_TIME_TO_SEARCH * stage.elapsed):
+        return NoSearch.NO_TIME
+    if perceptron and 0 < search.tolerance < validation_error(parts, fixed, perceptron):
+        return NoSearch.FEW_ANSWERS
+    return None
 
 
 def _require_same_data(dataset: Dataset, ranks: Ranks) -> None:

@@ -21,7 +21,8 @@ class StageName(StrEnum):
 
 
 OUR_NETWORK = {"id_dropout": 0.3, "dropout": 0.0, "pair_bias": True, "direct_path": True}
-OUR_SEARCH = {"seed_design": True, "tolerance": 0.001, "patience": 2}
+OUR_SEARCH = {"seed_design": True, "tolerance": 0.001, "patience": 2, "reduce": False}
+MUON = {"optimiser": "muon", "learning_rate": 8e-3, "id_decay": 100.0}
 
 
 def preset_settings(preset: Preset, answers: int, *, timed: bool) -> dict[str, Any]:
@@ -37,7 +38,7 @@ def preset_settings(preset: Preset, answers: int, *, timed: bool) -> dict[str, A
         return paper
     if preset is Preset.PAPER_FAST:
         return paper | {"supernet_width": 64, "supernet": {"epochs": 30}}
-    return _quick(answers, timed) if preset is Preset.QUICK else _standard(answers, timed)
+    return _quick(answers, timed) if preset is Preset.QUICK else _standard(answers)
 
 
 def _schedule(answers: int) -> dict[str, Any]:
@@ -56,7 +57,7 @@ def _schedule(answers: int) -> dict[str, Any]:
     }
 
 
-def _standard(answers: int, timed: bool) -> dict[str, Any]:
+def _standard(answers: int) -> dict[str, Any]:
     if answers < 1_000_000:
         sizes = {"blocks": 1, "width": 48, "heads": 2, "id_width": 10, "pair_width": 16}
     elif answers < 10_000_000:
@@ -65,14 +66,14 @@ def _standard(answers: int, timed: bool) -> dict[str, Any]:
         sizes = {"blocks": 4, "width": 128, "heads": 8, "id_width": 32, "pair_width": 32}
     passes = max(2, min(14, 30_000_000 // answers))
     sample = min(max(answers // 45, 2000), 50_000)  # about a fifth of the validation answers
-    runs = 24 if timed else 4 if answers < 1_000_000 else 2
+    with_perceptron = answers < 10_000_000
     return {
-        "network": sizes | OUR_NETWORK,
+        # The direct path adds nothing beside the perceptron.
+        "network": sizes | OUR_NETWORK | {"direct_path": not with_perceptron},
         "supernet": _schedule(answers) | {"epochs": max(1, passes // 4)},
         "search": OUR_SEARCH | {"population": 16, "generations": 8, "sample": sample},
-        "finetune": _schedule(answers)
-        | {"epochs": passes, "runs": runs, "members": 6, "distil_epochs": max(1, passes // 2)},
-        "perceptron": _perceptron(answers) | {"epochs": passes} if answers < 10_000_000 else None,
+        "finetune": _schedule(answers) | MUON | {"epochs": passes, "fixed_first": True},
+        "perceptron": _perceptron(answers) | {"epochs": 2 * passes} if with_perceptron else None,
     }
 
 
@@ -82,6 +83,7 @@ def _perceptron(answers: int) -> dict[str, Any]:
         "batch": min(max(answers // 300, 64), 4096),
         "pack": False,
         "shift_windows": False,
+        "optimiser": "muon",
         "learning_rate": 5e-3,
         "id_decay": 150.0,
     }

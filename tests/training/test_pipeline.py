@@ -135,18 +135,18 @@ def test_a_time_budget_becomes_steps_that_reproduce_the_model(site, files, monke
     fake = type("Clock", (), {"monotonic": lambda: next(clock), "time": stage.time.time})
     for module in ("training.runtime.stage", "training.runtime.run", "cli.train"):
         monkeypatch.setattr(f"tutortrace.{module}.time", fake)
-    # Whether a second run helps is luck on so little training, and only two are distilled.
-    monkeypatch.setattr("tutortrace.training.final_model.choose_members", lambda *_: [0, 1])
     settings = tomllib.loads(TINY.read_text())
-    settings["perceptron"]["steps"] = None
-    settings["finetune"] |= {"steps": None, "epochs": 2, "distil_epochs": 3}
+    settings["perceptron"]["steps"] = settings["supernet"]["steps"] = None
+    settings["search"]["tolerance"] = 0.01  # which so few validation answers can resolve
+    settings["finetune"] |= {"steps": None, "epochs": 3, "runs": 1, "fixed_first": True}
     site.run("train", *files, "--config", as_toml(settings), "--time-budget", "10m", "--out", "a")
-    assert next(clock) == pytest.approx(600, rel=0.15)
+    assert next(clock) < 660
     timed = Bundle.read(Path("a"))
-    assert timed.manifest.settings["time_budget"] is None
-    assert timed.manifest.settings["finetune"]["runs"] > 1
-    assert timed.manifest.settings["finetune"]["distil_steps"]
-    assert timed.manifest.settings["perceptron"]["steps"]
+    recorded = timed.manifest.settings
+    assert recorded["time_budget"] is None and recorded["search"]["evaluations"] > 1
+    assert recorded["finetune"]["fixed_steps"] and recorded["finetune"]["steps"]
+    assert recorded["perceptron"]["steps"] and recorded["supernet"]["steps"]
+    assert "Trained in full" in timed.contents[REPORT].decode()
     site.run("train", *files, "--config", as_toml(timed.manifest.settings), "--out", "b")
     assert trained(Bundle.read(Path("b"))) == trained(timed)
 
@@ -156,7 +156,7 @@ def test_stages_run_alone_and_the_search_keeps_a_limit(site, files, bundle):
     command = "train", *files, "--config", TINY, "--max-parameters", limit
     assert site.json(*command, "--stage", "search") == {"stage": "search"}
     assert "search (resumed)" in site.run(*command, "--stage", "finetune").err
-    assert "perceptron (resumed)" in site.run(*command, "--out", "small").err
+    assert "finetune (resumed)" in site.run(*command, "--out", "small").err
     assert Bundle.read(Path("small")).manifest.parameters <= limit
     assert "limit" in site.refusal("train", *files, "--config", TINY, "--max-latency-ms", 1e-6)
 

@@ -31,7 +31,7 @@ def test_a_harmful_correction_is_found_out_before_the_later_period(course, tmp_p
 
     dataset = Dataset.prepare(split.training, split.validation, catalogue, tmp_path / "d", start)
     parts, window = assemble(dataset, settings), settings.network.window
-    network = parts.networks.standalone(design := parts.space.light())
+    network = parts.networks.standalone(design := parts.space.fixed())
     torch.nn.init.normal_(network.head.weight, std=0.3)
 
     def loss(ensemble):

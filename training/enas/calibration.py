@@ -55,5 +55,9 @@ def correction_share_interval(
     return low, high
 
 
+def losses(correct: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    return np.logaddexp(0, logits) - correct * logits
+
+
 def log_loss(correct: np.ndarray, logits: np.ndarray, weights: np.ndarray | None = None) -> float:
-    return float(np.average(np.logaddexp(0, logits) - correct * logits, weights=weights))
+    return float(np.average(losses(correct, logits), weights=weights))

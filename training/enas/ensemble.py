@@ -1,8 +1,7 @@
 """Which trained networks make the model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +11,6 @@ from tutortrace.training.enas.calibration import UNCALIBRATED, Calibration, log_
 from tutortrace.training.enas.export import export
 from tutortrace.training.enas.model import Network, count_parameters
 from tutortrace.training.enas.perceptron import PERCEPTRON_SHARE, Perceptron
-
-
-class Member(NamedTuple):
-    architecture: Architecture
-    network: Network
 
 
 @dataclass(frozen=True)
@@ -39,21 +33,11 @@ class Ensemble:
 
     def logits(self, answers: ValidationSet) -> np.ndarray:
         """Before calibration."""
-        mean = mean_logits([Member(self.architecture, n) for n in self.members], answers)
+        mean = np.mean([answers.logits(n, self.architecture).numpy() for n in self.members], axis=0)
         if self.perceptron is None:
             return mean
         own = answers.logits(self.perceptron, self.architecture).numpy()
         return mean + PERCEPTRON_SHARE * (own - mean)
-
-    def loss(self, answers: ValidationSet) -> float:
-        return log_loss(answers.correct, self.logits(answers))
-
-
-def mean_logits(members: Sequence[Member], answers: ValidationSet) -> np.ndarray:
-    total = np.zeros(len(answers.rows), np.float32)
-    for architecture, network in members:
-        total += answers.logits(network, architecture).numpy()
-    return total / len(members)
 
 
 def choose_members(logits: Iterable[np.ndarray], correct: np.ndarray, most: int) -> list[int]:

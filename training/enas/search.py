@@ -14,6 +14,7 @@ from pydantic import (
     PositiveInt,
     model_validator,
 )
+from torch import nn
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.errors import TutorTraceError
@@ -23,16 +24,18 @@ from tutortrace.training.enas.cost import estimated_cost
 from tutortrace.training.enas.model import Genome, fitness
 from tutortrace.training.enas.networks import Components, Weights
 from tutortrace.training.enas.selection import (
-    auc_lower_bounds,
+    Shuffled,
     cheapest_within,
     pareto_front,
     pruned,
+    restricted,
 )
 from tutortrace.training.enas.space import Space
 from tutortrace.training.runtime.stage import Stage
 
 Score = Callable[[Architecture], float]
 RETRIES = 20  # mutations of a child that repeats a scored architecture
+NOISE_INPUT = 0.25  # of the tolerance: an input is noise if shuffling it costs less
 MAX_RANDOM = 100  # evaluations of the random search that the report shows
 
 
@@ -46,7 +49,7 @@ class SearchSettings(Strict):
     strategy: Literal["evolution", "random"] = "evolution"
     reduce: bool = True
     seed_design: bool = False
-    """Seed the first population with the fixed and the light design. Also accepted as `founder`."""
+    """Seed the first population with the fixed design. Also accepted as `founder`."""
     tolerance: NonNegativeFloat = 0.0
     """The AUC that counts as noise. The cheapest architecture within it of the best wins."""
     patience: PositiveInt | None = None
@@ -73,8 +76,8 @@ class SearchResult:
     # The next two have an entry for each architecture, in the order of scoring.
     scores: list[float]  # validation AUC under the supernet's weights
     costs: list[float]  # estimated, as a share of the fixed design's
-    winner_index: int  # of the architecture that the winner was pruned from
-    decisive: bool  # whether any architecture beat the first one by more than the tolerance
+    unpruned: Architecture  # that the winner was pruned from
+    winner_index: int  # its place in the lists
     random_scores: list[float]  # of a random search, for comparison
 
 
@@ -94,7 +97,7 @@ def search_supernet(
         score=cache(lambda architecture: fitness(supernet, architecture, sample)),
         settings=settings,
         seed=parts.setup.seed,
-        initial=[space.fixed(), space.light()] if settings.seed_design else [],
+        initial=[space.fixed()] if settings.seed_design else [],
         allowed=parts.within_limits,
         penalty=lambda architecture: 2 * settings.tolerance * cost(architecture),
     )
@@ -102,29 +105,34 @@ def search_supernet(
     designs, scores = [design for design, _ in scored], [score for _, score in scored]
     costs = [*map(cost, designs)]
     finalists = sorted(range(len(scores)), key=lambda number: -scores[number])[: settings.finalists]
-    seeded = min(len(search.initial), len(scores)) if settings.tolerance else 0
     if settings.tolerance:
-        finalists = sorted({*range(seeded), *pareto_front(scores, costs)[-settings.finalists :]})
+        finalists = pareto_front(scores, costs)[-settings.finalists :]
     whole = max(sample, parts.validation, key=lambda answers: len(answers.rows))
-    logits = stage.ranks.map(lambda n: whole.logits(supernet, designs[n]).numpy(), finalists)
-    aucs = auc_lower_bounds(whole.correct, whole.students, logits, seeded)
+    aucs = stage.ranks.map(lambda n: fitness(supernet, designs[n], whole), finalists)
     winner = finalists[cheapest_within(settings.tolerance, aucs, [costs[n] for n in finalists])]
-    decisive = not settings.seed_design or max(aucs) > aucs[0] + settings.tolerance
 
-    def loss(architecture: Architecture) -> float:
-        logits = sample.logits(supernet, architecture).numpy()
-        return stage.ranks.broadcast(log_loss(sample.correct, logits))
+    def loss(architecture: Architecture, network: nn.Module = supernet) -> float:
+        logits = whole.logits(network, architecture).numpy()
+        return stage.ranks.broadcast(log_loss(whole.correct, logits))
+
+    def loss_and_cost(architecture: Architecture) -> float:
+        return loss(architecture) + settings.tolerance * cost(architecture)
 
     design = designs[winner]
-    if settings.tolerance and winner >= seeded:
-        design = pruned(design, space, loss, settings.tolerance / 2)
+    if settings.tolerance and len(designs) > 1:
+        limit = loss(design) + NOISE_INPUT * settings.tolerance
+        needed = [n for n in design.embedded if loss(design, Shuffled(supernet, n)) > limit]
+        design = pruned(restricted(design, needed), space, loss_and_cost)
+        design = design if parts.within_limits(design) else designs[winner]
 
     # For the report, random search gets as many evaluations. It shares the first generation.
     changes = {"strategy": "random", "patience": None}
     random = settings.model_copy(update=changes | {"evaluations": min(len(scores), MAX_RANDOM)})
     time_left = Stage(seconds=stage.seconds - stage.elapsed, ranks=stage.ranks)
     drawn = replace(search, space=space, settings=random, scores={}).run(time_left)
-    return SearchResult(design, scores, costs, winner, decisive, [score for _, score in drawn])
+    return SearchResult(
+        design, scores, costs, designs[winner], winner, [score for _, score in drawn]
+    )
 
 
 @dataclass(kw_only=True)
@@ -216,12 +224,12 @@ class Search:
         return [self._mutated(child) for child in children[: self.settings.population]]
 
     def _mutated(self, genome: Genome) -> Genome:
-        """One gene in a genome changes, on average."""
-        open_genes = [gene for gene, held in enumerate(self.space.choices) if len(held) > 1]
+        """One gene in a genome changes, on average. One with more choices changes more often."""
+        alternatives = sum(len(choices) - 1 for choices in self.space.choices)
         genes = list(genome)
-        for gene in open_genes:
-            if self.random.random() < 1 / len(open_genes):
-                others = [choice for choice in self.space.choices[gene] if choice != genes[gene]]
+        for gene, choices in enumerate(self.space.choices):
+            if self.random.random() * alternatives < len(choices) - 1:
+                others = [choice for choice in choices if choice != genes[gene]]
                 genes[gene] = others[self.random.integers(len(others))]
         return self.space.repair(tuple(genes), self.random)
 

@@ -1,16 +1,14 @@
 """Picks the winner among scored architectures: the cheapest that is as good as the best."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
-from scipy.special import expit
+from torch import Tensor, nn
 
 from tutortrace.schemas.architecture import Architecture
-from tutortrace.serving.inference.metrics import measure
+from tutortrace.schemas.inputs import Input
 from tutortrace.training.enas.model import DECODER, ENCODER
 from tutortrace.training.enas.space import Space
-
-STANDARD_ERRORS = 2.0
 
 
 def pareto_front(scores: Sequence[float], costs: Sequence[float]) -> list[int]:
@@ -26,23 +24,6 @@ def cheapest_within(tolerance: float, scores: Sequence[float], costs: Sequence[f
     return next(n for n in pareto_front(scores, costs) if scores[n] >= max(scores) - tolerance)
 
 
-def auc_lower_bounds(
-    correct: np.ndarray, students: np.ndarray, logits: Sequence[np.ndarray], seed_designs: int
-) -> list[float]:
-    """Returns each finalist's AUC, less two standard errors of its lead over the best seed design.
-
-    The seed designs come first in `logits`. They have no selection bias, so they lose nothing.
-    """
-    aucs = [measure(correct, own).auc or 0.5 for own in map(expit, logits)]
-    if not seed_designs:
-        return aucs
-    losses = np.logaddexp(0, logits) - correct * np.array(logits)
-    differences = losses[seed_designs:] - losses[np.argmax(aucs[:seed_designs])]
-    # Near these accuracies, a difference in log loss goes with about as much in AUC.
-    errors = [0.0] * seed_designs + [standard_error(own, students) for own in differences]
-    return [auc - STANDARD_ERRORS * error for auc, error in zip(aucs, errors, strict=True)]
-
-
 def standard_error(values: np.ndarray, students: np.ndarray) -> float:
     """Returns the standard error of the mean of a value for each answer, clustered by student.
 
@@ -53,10 +34,37 @@ def standard_error(values: np.ndarray, students: np.ndarray) -> float:
     return float(max(np.linalg.norm(by_student), np.linalg.norm(centred)) / len(values))
 
 
+class Shuffled(nn.Module):
+    """A network in which each window gets one input from another window.
+
+    If that costs nothing, the input is noise. Leaving the input out would not show it, since
+    shared weights suit some numbers of inputs better than others.
+    """
+
+    def __init__(self, network: nn.Module, name: Input) -> None:
+        super().__init__()
+        self.network, self.name = network, name
+
+    def forward(self, tokens: dict[Input, Tensor], cut: Tensor, chosen: Architecture) -> Tensor:
+        return self.network(tokens | {self.name: tokens[self.name].roll(1, 0)}, cut, chosen)
+
+
+def restricted(architecture: Architecture, inputs: Collection[Input]) -> Architecture:
+    """Drops all other inputs. A side that is left with none gets one from the other side."""
+    encoder, decoder = (
+        tuple(name for name in side if name in inputs)
+        for side in (architecture.encoder_inputs, architecture.decoder_inputs)
+    )
+    if not (encoder or decoder):
+        return architecture
+    sides = {"encoder_inputs": encoder or decoder[:1], "decoder_inputs": decoder or encoder[:1]}
+    return architecture.model_copy(update=sides)
+
+
 def pruned(
-    architecture: Architecture, space: Space, loss: Callable[[Architecture], float], slack: float
+    architecture: Architecture, space: Space, loss: Callable[[Architecture], float]
 ) -> Architecture:
-    """Drops one input or operation after another, while the loss stays within `slack` of its best.
+    """Drops one input or operation after another, wherever that does not raise `loss`.
 
     Evolution has no reason to drop what is merely useless.
     """
@@ -65,6 +73,6 @@ def pruned(
         smaller = (*genome[:gene], 0, *genome[gene + 1 :])
         if all(any(smaller[g] for g in space.input_genes(side)) for side in (ENCODER, DECODER)):
             own = loss(space.decode(smaller))
-            if own <= least + slack:
-                genome, least = smaller, min(own, least)
+            if own <= least:
+                genome, least = smaller, own
     return space.decode(genome)

@@ -19,7 +19,6 @@ from tutortrace.training.enas.model import (
     with_blocks,
 )
 
-POINTWISE = Block(local=LocalOp.NONE, first=GlobalOp.NONE, second=GlobalOp.FFN)
 EVERY_PATH = Block(local=LocalOp.CONV3, first=GlobalOp.ATTENTION, second=GlobalOp.FFN)
 
 
@@ -101,14 +100,6 @@ class Space:
         """A design that needs no search: each kind of input once, and every path in every block."""
         usual = tuple(name for name in self.inputs if name.spec.in_fixed_design)
         return Space.full(usual, self.blocks, self.corrects_live).uniform(EVERY_PATH)
-
-    def light(self) -> Architecture:
-        """A cheap design: the decoder reads the usual inputs, and looks back only at outcomes."""
-        fixed, recalled = self.fixed(), (Input.ANSWER, Input.LIVE)
-        encoder_inputs = tuple(name for name in fixed.encoder_inputs if name in recalled)
-        return with_blocks(fixed, POINTWISE).model_copy(
-            update={"encoder_inputs": encoder_inputs or fixed.encoder_inputs[:1]}
-        )
 
 
 def papers_inputs(available: Sequence[Input]) -> tuple[Input, ...]:

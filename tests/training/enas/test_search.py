@@ -4,8 +4,6 @@ import pytest
 from tutortrace.schemas.architecture import Block
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.inputs import Input
-from tutortrace.training.enas.cost import estimated_cost
-from tutortrace.training.enas.finetune import Finalists
 from tutortrace.training.enas.model import ALL_GLOBAL, ALL_LOCAL
 from tutortrace.training.enas.search import (
     Search,
@@ -13,10 +11,10 @@ from tutortrace.training.enas.search import (
     reduced,
 )
 from tutortrace.training.enas.selection import (
-    auc_lower_bounds,
     cheapest_within,
     pareto_front,
     pruned,
+    restricted,
     standard_error,
 )
 from tutortrace.training.enas.space import Space
@@ -117,20 +115,6 @@ def test_the_cheapest_within_noise_of_the_best_wins():
     assert [cheapest_within(noise, scores, costs) for noise in (0, 0.001, 0.1)] == [0, 4, 2]
 
 
-@pytest.mark.parametrize(("answers", "believed"), [(300, False), (100_000, True)])
-def test_a_small_lead_over_the_fixed_design_counts_only_on_enough_answers(answers, believed):
-    random = np.random.default_rng(1)
-    truth = random.normal(size=answers)
-    correct = (random.logistic(size=answers) < truth).astype(float)
-    logits = [truth + noise * random.normal(size=answers) for noise in (0.3, 0.1)]
-    plain, bounded = (
-        auc_lower_bounds(correct, np.arange(answers), logits, seed_designs)
-        for seed_designs in (0, 1)
-    )
-    assert plain[1] > plain[0] == bounded[0]
-    assert (bounded[1] > bounded[0]) == believed
-
-
 def test_the_error_of_a_paired_difference_counts_students_and_not_answers():
     by_student, students = np.random.default_rng(0).normal(size=400), np.arange(40_000) // 100
     assert standard_error(by_student[students], students) == pytest.approx(0.05, rel=0.1)
@@ -143,7 +127,7 @@ def test_pruning_keeps_what_the_loss_needs_and_an_input_for_each_side():
     def loss(architecture):
         return (needed not in architecture.encoder_inputs) + (architecture.decoder[1] != ALL_GLOBAL)
 
-    found = pruned(SPACE.uniform(ALL_GLOBAL), SPACE, loss, slack=0.001)
+    found = pruned(SPACE.uniform(ALL_GLOBAL), SPACE, loss)
     assert found.encoder_inputs == (needed,) and len(found.decoder_inputs) == 1
     nothing = Block(local="none", first="none", second="none")
     assert found.encoder + found.decoder == (nothing, nothing, nothing, ALL_GLOBAL)
@@ -154,22 +138,11 @@ def test_a_search_that_gains_only_noise_stops_early():
     assert len(search(score=lambda a: random.random() / 10**4, tolerance=0.001, patience=2)) == 60
 
 
-def test_the_light_design_is_estimated_at_under_half_the_fixed_one():
-    config = TrainSettings.resolve({}, 100_000).network
-    space = Space.full(tuple(Input), config.blocks)
-    assert estimated_cost(space.light(), config) < estimated_cost(space.fixed(), config) / 2
-
-
-@pytest.mark.parametrize(("rival_loss", "rival_leads"), [(0.49, True), (0.4999, False)])
-def test_the_fixed_design_takes_over_only_if_it_trains_to_a_better_loss(rival_loss, rival_leads):
-    finalists = Finalists(SPACE.light(), SPACE.fixed(), margin=0.0005)
-    leader = SPACE.fixed() if rival_leads else SPACE.light()
-    assert [finalists.of_run(n, [0.5, rival_loss]) for n in range(4)] == [
-        SPACE.light(),
-        SPACE.fixed(),
-        leader,
-        leader,
-    ]
+def test_dropping_inputs_leaves_each_side_one():
+    design = SPACE.decode(APPENDIX_A)
+    kept = restricted(design, [SPACE.inputs[2]])
+    assert kept.encoder_inputs == kept.decoder_inputs == (SPACE.inputs[2],)
+    assert restricted(design, []) == restricted(design, SPACE.inputs) == design
 
 
 def test_the_released_name_of_seed_design_overrides_the_preset():

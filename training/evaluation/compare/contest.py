@@ -16,8 +16,6 @@ from tutortrace.serving.live.replay import Replay
 from tutortrace.training.components import assemble, trained_network
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split
-from tutortrace.training.enas.ensemble import Ensemble
-from tutortrace.training.enas.finetune import Finalists, add_perceptron_if_better, fine_tune
 from tutortrace.training.enas.model import ALL_GLOBAL, with_blocks
 from tutortrace.training.enas.networks import Components
 from tutortrace.training.enas.perceptron import Perceptron
@@ -32,9 +30,10 @@ from tutortrace.training.evaluation.compare.dkt import Dkt
 from tutortrace.training.evaluation.compare.names import Contestant
 from tutortrace.training.evaluation.scoring import Scored, replay, score
 from tutortrace.training.final_model import (
-    best_members,
-    distil_members,
-    finalists_of,
+    Candidate,
+    replaces_fixed,
+    train_candidate,
+    train_fixed,
     train_perceptron,
 )
 from tutortrace.training.runtime.run import Run
@@ -119,9 +118,21 @@ class Contest:
         return assemble(self.dataset, self.settings)
 
     @cached_property
+    def _fixed(self) -> Candidate:
+        perceptron = self._perceptron
+        with self._stage(Contestant.FIXED) as stage:
+            return train_fixed(self._components, perceptron, self.settings.finetune, stage)
+
+    @cached_property
+    def _fixed_first(self) -> bool:
+        parts = self._components
+        return self.settings.finetune.fixed_first and parts.within_limits(parts.space.fixed())
+
+    @cached_property
     def _supernet(self) -> FitResult:
+        start = self._fixed.weights if self._fixed_first else None
         with self._stage("supernet") as stage:
-            return train_supernet(self._components, self.settings.supernet, stage)
+            return train_supernet(self._components, self.settings.supernet, stage, start)
 
     @cached_property
     def _perceptron(self) -> Perceptron | None:
@@ -131,7 +142,7 @@ class Contest:
             return train_perceptron(self._components, self.settings.perceptron, stage)[0]
 
     @cached_property
-    def _search_result(self) -> SearchResult:
+    def search_result(self) -> SearchResult:
         return self._search("search")
 
     def _search(self, name: str, **changes: Any) -> SearchResult:
@@ -143,36 +154,34 @@ class Contest:
         return trained_network(graph, architecture, self.settings.network.window, self.dataset)
 
     def _transformer(self, contestant: Contestant) -> OnnxNetwork:
-        """A searched architecture inherits the supernet's weights. Others start from scratch."""
-        searched = self._searched(contestant)
-        architecture, fusion = (
-            (searched, "hierarchical") if searched else self._designed(contestant)
-        )
-        config = self.settings.network.model_copy(update={"fusion": fusion})
-        settings = self.settings.model_copy(update={"network": config})
-        parts, supernet = assemble(self.dataset, settings), self._supernet if searched else None
-        finalists = finalists_of(parts, searched, settings) if searched else Finalists(architecture)
-        perceptron, tuning = self._perceptron, settings.finetune
-        with self._stage(contestant) as stage:
-            tuned = fine_tune(parts, finalists, supernet, perceptron, tuning, stage)
-        members = best_members(parts, tuned, tuning)
-        if tuning.distil_epochs:
-            with self._stage(f"{contestant} distil") as stage:
-                members, _ = distil_members(parts, tuned, members, tuning, stage)
-        ensemble = Ensemble(tuned.leader, [member.network for member in members])
-        ensemble = add_perceptron_if_better(parts, ensemble, perceptron)
+        candidate = self._fixed if contestant is Contestant.FIXED else self._trained(contestant)
+        ensemble, window = candidate.ensemble, self.settings.network.window
         if self.period:
             ensemble = calibrate_temporally(
-                ensemble, self.dataset, self.split, self.catalogue, config.window, self.period
+                ensemble, self.dataset, self.split, self.catalogue, window, self.period
             )
         return self._exported(ensemble.export(), ensemble.architecture)
 
+    def _trained(self, contestant: Contestant) -> Candidate:
+        """A searched architecture inherits the supernet's weights. Others start from scratch."""
+        searched = self._searched(contestant)
+        design, fusion = (searched, "hierarchical") if searched else self._designed(contestant)
+        config = self.settings.network.model_copy(update={"fusion": fusion})
+        settings = self.settings.model_copy(update={"network": config})
+        parts, supernet = assemble(self.dataset, settings), self._supernet if searched else None
+        perceptron, tolerance = self._perceptron, settings.search.tolerance
+        with self._stage(contestant) as stage:
+            own = train_candidate(parts, design, supernet, perceptron, settings.finetune, stage)
+        if searched and self._fixed_first:
+            return own if replaces_fixed(parts, own, self._fixed, tolerance) else self._fixed
+        return own
+
     def _searched(self, contestant: Contestant) -> Architecture | None:
         if contestant is Contestant.ENAS_KT:
-            return self._search_result.winner
+            return self.search_result.winner
         if contestant not in SEARCHES:
             return None
-        equal = {"evaluations": len(self._search_result.scores), "patience": None}
+        equal = {"evaluations": len(self.search_result.scores), "patience": None}
         return self._search(f"{contestant} search", **SEARCHES[contestant], **equal).winner
 
     def _designed(self, contestant: Contestant) -> tuple[Architecture, str]:
@@ -186,8 +195,6 @@ class Contest:
 
         exercise = Input.ITEM, Input.TOPIC
         match contestant:
-            case Contestant.FIXED:
-                return space.fixed(), "hierarchical"
             case Contestant.SAINT:
                 return reading(vanilla, exercise, [Input.ANSWER]), "sum"
             case Contestant.SAINT_PLUS:
@@ -197,15 +204,17 @@ class Contest:
             case Contestant.ALL_CONCAT:
                 return vanilla, "concatenate"
             case Contestant.SELECTED_CONCAT:
-                return with_blocks(self._search_result.winner, ALL_GLOBAL), "concatenate"
+                return with_blocks(self.search_result.winner, ALL_GLOBAL), "concatenate"
             case Contestant.SELECTED_HIERARCHICAL:
-                return with_blocks(self._search_result.winner, ALL_GLOBAL), "hierarchical"
+                return with_blocks(self.search_result.winner, ALL_GLOBAL), "hierarchical"
             case Contestant.SELECTED_CONVOLUTION:
-                return with_blocks(self._search_result.winner, EVERY_PATH), "hierarchical"
+                return with_blocks(self.search_result.winner, EVERY_PATH), "hierarchical"
             case Contestant.SEARCHED_CONCAT:
-                return self._search_result.winner, "concatenate"
+                return self.search_result.winner, "concatenate"
+            case Contestant.SEARCHED_RETRAINED:
+                return self.search_result.winner, "hierarchical"
         assert contestant is Contestant.SEARCHED_ALL, contestant
-        return reading(self._search_result.winner, space.inputs, space.inputs), "hierarchical"
+        return reading(self.search_result.winner, space.inputs, space.inputs), "hierarchical"
 
     def _sequence_model(self, contestant: Contestant) -> OnnxNetwork:
         parts, stats = self._components, self.dataset.stats

@@ -15,6 +15,7 @@ class Contestant(StrEnum):
     SELECTED_CONVOLUTION = "selected-convolution"  # D
     SEARCHED_CONCAT = "searched-concat"  # E
     SEARCHED_ALL = "searched-all"  # F
+    SEARCHED_RETRAINED = "searched-retrained"  # from new weights, as the ablations are
     SAINT = "saint"
     SAINT_PLUS = "saint+"
     DKT = "dkt"

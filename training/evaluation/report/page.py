@@ -1,7 +1,6 @@
 """Fills in `report.html`."""
 
 import json
-from collections.abc import Sequence
 
 import jinja2
 import numpy as np
@@ -10,7 +9,6 @@ from tutortrace.schemas import clock
 from tutortrace.schemas.manifest import Manifest
 from tutortrace.serving.inference.comparison import is_worse
 from tutortrace.training.enas.ensemble import Ensemble
-from tutortrace.training.enas.search import SearchResult
 from tutortrace.training.evaluation.later import LaterPeriod
 from tutortrace.training.evaluation.report import plots
 from tutortrace.training.evaluation.report.data import (
@@ -21,20 +19,20 @@ from tutortrace.training.evaluation.report.data import (
     ReportData,
     interval,
 )
-from tutortrace.training.runtime.trainer import FitResult
+from tutortrace.training.result import EnasResult, NoSearch
 
 FEW_STUDENTS = 30
+NO_SEARCH = {
+    NoSearch.GIVEN: "The architecture was given, so there was no search.",
+    NoSearch.NO_TIME: "The time budget was too short to search as well, "
+    "so all of it went to training the fixed design.",
+    NoSearch.FEW_ANSWERS: "This log is too small to tell architectures apart, "
+    "so there was no search, and the time went to training the fixed design.",
+}
 
 
 def render(
-    manifest: Manifest,
-    report_data: ReportData,
-    *,
-    ensemble: Ensemble,
-    supernet: FitResult | None,
-    runs: Sequence[FitResult],
-    distilled: FitResult | None,
-    search: SearchResult | None,
+    manifest: Manifest, report_data: ReportData, ensemble: Ensemble, enas: EnasResult
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
@@ -43,11 +41,13 @@ def render(
     )
     resampled = report_data.resampled()
     metrics = {name: manifest.metrics[METRIC_KEYS[name]] for name in report_data.scored}
+    supernet, search = enas.supernet, enas.search
+    runs = [run for candidate in enas.candidates for run in candidate.runs if run.weights]
     with plots.styled():
         images = {
             "reliability": plots.reliability(report_data.scored),
             "supernet": supernet and plots.learning_curves([supernet]),
-            "finetune": plots.learning_curves([*runs, distilled] if distilled else runs),
+            "finetune": plots.learning_curves(runs),
             "search": search and plots.convergence(search),
             "front": search and plots.cost_front(search),
             "items": report_data.item_map[1] and plots.item_map(*report_data.item_map),
@@ -59,7 +59,7 @@ def render(
         members=len(ensemble.members),
         perceptron=ensemble.perceptron is not None,
         calibration=ensemble.calibration,
-        distilled=distilled is not None,
+        choice=_choice(enas),
         search=search,
         measures=MEASURES,
         metrics=metrics,
@@ -72,6 +72,21 @@ def render(
         similarity=report_data.similarity,
         shares=report_data.shares,
         images=images,
+    )
+
+
+def _choice(enas: EnasResult) -> str:
+    """Says how the architecture was chosen."""
+    if enas.no_search:
+        return NO_SEARCH[enas.no_search]
+    if not enas.tuned:
+        return "The search found nothing better than the fixed design."
+    if not enas.fixed:
+        return "The search's winner is served."
+    served = "That is no sure gain, so the fixed design" if enas.keeps_fixed else "The winner"
+    return (
+        f"Trained in full, the search's winner has a validation loss of {enas.tuned.loss:.4f}, "
+        f"and the fixed design one of {enas.fixed.loss:.4f}. {served} is served."
     )
 
 
