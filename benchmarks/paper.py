@@ -34,7 +34,8 @@ def _measure(name: str, epochs: int, contestants: Sequence[str], folder: Path) -
         network={"direct_path": False},
         finetune={"epochs": epochs, "fixed_first": False},
         supernet={"epochs": epochs},
-        search={"tolerance": 0.0, "patience": None},  # as in the paper, only the AUC counts
+        # As in the paper, only the AUC counts. A fifth of the validation answers are scored.
+        search={"tolerance": 0.0, "patience": None, "sample": split.training.answers // 45},
         perceptron=None,
     )
     catalogue = split.test.log.catalogue(split.training.log.catalogue({}))

@@ -38,7 +38,7 @@ from tutortrace.training.temporal_calibration import calibrate_temporally, calib
 SIMILARITY_TIME, PERCEPTRON_TIME = 0.06, 0.25
 SUPERNET_TIME, SEARCH_TIME = 0.1, 0.06
 # After the fixed design, the search has the rest. Its winner starts from trained weights.
-SUPERNET_TIME_AFTER_FIXED, SEARCH_TIME_AFTER_FIXED = 0.3, 0.2
+SUPERNET_TIME_AFTER_FIXED, SEARCH_TIME_AFTER_FIXED = 0.3, 0.3
 MIN_TIME_TO_SEARCH = 0.6  # as a share of what the fixed design took
 REPORT_SECONDS = 2.0
 

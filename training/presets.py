@@ -65,7 +65,8 @@ def _standard(answers: int) -> dict[str, Any]:
     else:
         sizes = {"blocks": 4, "width": 128, "heads": 8, "id_width": 32, "pair_width": 32}
     passes = max(2, min(14, 30_000_000 // answers))
-    sample = min(max(answers // 45, 2000), 50_000)  # about a fifth of the validation answers
+    # About a fifth of the validation answers, but a few thousand would rank mostly by chance.
+    sample = min(max(answers // 45, 15_000), 50_000)
     with_perceptron = answers < 10_000_000
     return {
         # The direct path adds nothing beside the perceptron.
