@@ -1,6 +1,6 @@
 """From trained networks to the model that serves: its members, and which design it has."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from tutortrace.training.enas.calibration import losses
 from tutortrace.training.enas.cost import estimated_cost
 from tutortrace.training.enas.ensemble import Ensemble, choose_members
 from tutortrace.training.enas.finetune import FineTuneConfig, fine_tune
-from tutortrace.training.enas.networks import Components, Weights
+from tutortrace.training.enas.networks import Components
 from tutortrace.training.enas.perceptron import Perceptron
+from tutortrace.training.enas.result import Candidate
 from tutortrace.training.enas.selection import standard_error
 from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.runtime.trainer import FitResult, Trainer, TrainerConfig
@@ -18,27 +19,6 @@ from tutortrace.training.runtime.trainer import FitResult, Trainer, TrainerConfi
 MARGIN = 0.5  # of the search's tolerance, by which a cheaper design may trail the fixed one
 STANDARD_ERRORS = 2.0
 PERCEPTRON_RUN = 2 * 10**6  # a random stream that no other run uses
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A design, trained and joined with the perceptron as it would be served."""
-
-    ensemble: Ensemble
-    runs: list[FitResult]
-    losses: np.ndarray  # of each validation answer
-
-    @property
-    def loss(self) -> float:
-        return float(self.losses.mean())
-
-    @property
-    def steps(self) -> int:
-        return sum(run.steps for run in self.runs)
-
-    @property
-    def weights(self) -> Weights:
-        return min(self.runs, key=lambda run: run.loss).weights
 
 
 def train_perceptron(

@@ -10,12 +10,12 @@ from tutortrace.training.components import trained_network
 from tutortrace.training.data.dataset import VALIDATION_FOLD, Dataset
 from tutortrace.training.data.live_fit import LiveFit
 from tutortrace.training.enas.ensemble import Ensemble
+from tutortrace.training.enas.result import EnasResult
 from tutortrace.training.evaluation.later import LaterPeriod
 from tutortrace.training.evaluation.report.data import MODEL, ReportData
 from tutortrace.training.evaluation.report.page import render
 from tutortrace.training.evaluation.scoring import evaluate
 from tutortrace.training.evaluation.smoothness import largest_jump
-from tutortrace.training.result import EnasResult
 from tutortrace.training.settings import TrainSettings, deep_merge
 from tutortrace.training.similarity.stage import ExportedSimilarity
 

@@ -12,12 +12,12 @@ from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split, later_period
 from tutortrace.training.enas.networks import Components
 from tutortrace.training.enas.perceptron import Perceptron
+from tutortrace.training.enas.result import Candidate, EnasResult, NoSearch
 from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import search_supernet
 from tutortrace.training.enas.space import adapted
 from tutortrace.training.evaluation.report.data import ReportData
 from tutortrace.training.final_model import (
-    Candidate,
     replaces_fixed,
     train_candidate,
     train_fixed,
@@ -26,7 +26,6 @@ from tutortrace.training.final_model import (
 )
 from tutortrace.training.packaging import package
 from tutortrace.training.presets import StageName
-from tutortrace.training.result import EnasResult, NoSearch
 from tutortrace.training.runtime.ranks import ALONE, Ranks
 from tutortrace.training.runtime.run import Run
 from tutortrace.training.runtime.stage import Stage

@@ -13,11 +13,11 @@ from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import split_students
 from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.enas.model import ALL_LOCAL, with_blocks
+from tutortrace.training.enas.result import Candidate, NoSearch
 from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.selection import Shuffled
-from tutortrace.training.final_model import Candidate, replaces_fixed
+from tutortrace.training.final_model import replaces_fixed
 from tutortrace.training.pipeline import run_enas
-from tutortrace.training.result import NoSearch
 from tutortrace.training.runtime.run import Run
 from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.settings import TrainSettings, deep_merge

@@ -4,6 +4,7 @@ torch has one too, but it takes one matrix at a time and works in bfloat16, whic
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -32,7 +33,7 @@ def _matrices(weights: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, weights: list[Tensor], weight_decay: float) -> None:
+    def __init__(self, weights: Sequence[Tensor], weight_decay: float) -> None:
         super().__init__(weights, {"lr": 0.0, "weight_decay": weight_decay})
 
     @torch.no_grad()

@@ -19,6 +19,7 @@ from tutortrace.training.data.split import Split
 from tutortrace.training.enas.model import ALL_GLOBAL, with_blocks
 from tutortrace.training.enas.networks import Components
 from tutortrace.training.enas.perceptron import Perceptron
+from tutortrace.training.enas.result import Candidate
 from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import SearchResult, search_supernet
 from tutortrace.training.enas.space import EVERY_PATH, adapted
@@ -30,7 +31,6 @@ from tutortrace.training.evaluation.compare.dkt import Dkt
 from tutortrace.training.evaluation.compare.names import Contestant
 from tutortrace.training.evaluation.scoring import Scored, replay, score
 from tutortrace.training.final_model import (
-    Candidate,
     replaces_fixed,
     train_candidate,
     train_fixed,

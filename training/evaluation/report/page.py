@@ -9,6 +9,7 @@ from tutortrace.schemas import clock
 from tutortrace.schemas.manifest import Manifest
 from tutortrace.serving.inference.comparison import is_worse
 from tutortrace.training.enas.ensemble import Ensemble
+from tutortrace.training.enas.result import EnasResult, NoSearch
 from tutortrace.training.evaluation.later import LaterPeriod
 from tutortrace.training.evaluation.report import plots
 from tutortrace.training.evaluation.report.data import (
@@ -19,7 +20,6 @@ from tutortrace.training.evaluation.report.data import (
     ReportData,
     interval,
 )
-from tutortrace.training.result import EnasResult, NoSearch
 
 FEW_STUDENTS = 30
 NO_SEARCH = {

@@ -4,9 +4,33 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+import numpy as np
+
+from tutortrace.training.enas.ensemble import Ensemble
+from tutortrace.training.enas.networks import Weights
 from tutortrace.training.enas.search import SearchResult
-from tutortrace.training.final_model import Candidate
 from tutortrace.training.runtime.trainer import FitResult
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A design, trained and joined with the perceptron as it would be served."""
+
+    ensemble: Ensemble
+    runs: list[FitResult]
+    losses: np.ndarray  # of each validation answer
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses.mean())
+
+    @property
+    def steps(self) -> int:
+        return sum(run.steps for run in self.runs)
+
+    @property
+    def weights(self) -> Weights:
+        return min(self.runs, key=lambda run: run.loss).weights
 
 
 class NoSearch(Enum):
