@@ -12,12 +12,10 @@ from tutortrace.training.enas.finetune import FineTuneConfig, fine_tune
 from tutortrace.training.enas.networks import Components
 from tutortrace.training.enas.perceptron import Perceptron
 from tutortrace.training.enas.result import Candidate
-from tutortrace.training.enas.selection import standard_error
+from tutortrace.training.enas.selection import is_sure_gain, standard_error
 from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.runtime.trainer import FitResult, Trainer, TrainerConfig
 
-MARGIN = 0.5  # of the search's tolerance, by which a cheaper design may trail the fixed one
-STANDARD_ERRORS = 2.0
 PERCEPTRON_RUN = 2 * 10**6  # a random stream that no other run uses
 
 
@@ -82,15 +80,11 @@ def validation_error(parts: Components, fixed: Candidate, perceptron: Perceptron
 
 
 def replaces_fixed(parts: Components, found: Candidate, fixed: Candidate, tolerance: float) -> bool:
-    """The found design must have the lower loss, or be cheaper and nearly as good.
-
-    It must be so by two standard errors, since it was picked from many on the same answers.
-    """
     own, rival = (
         len(model.members) * estimated_cost(model.architecture, parts.networks.config)
         for model in (found.ensemble, fixed.ensemble)
     )
-    # Near these accuracies, a difference in log loss goes with about as much in AUC.
-    margin = MARGIN * tolerance if own < rival else 0.0
-    error = standard_error(found.losses - fixed.losses, parts.validation.students)
-    return parts.setup.ranks.broadcast(found.loss + STANDARD_ERRORS * error < fixed.loss + margin)
+    extra, students = found.losses - fixed.losses, parts.validation.students
+    return parts.setup.ranks.broadcast(
+        is_sure_gain(extra, students, tolerance, cheaper=own < rival)
+    )

@@ -162,7 +162,9 @@ def run_enas(
     if result.supernet:
         key += [settings.search.model_dump()]
         with run.stage(StageName.SEARCH, key, shares[1], reserve, ranks) as stage:
-            result.search = search_supernet(parts, result.supernet.weights, settings.search, stage)
+            result.search = search_supernet(
+                parts, result.supernet.weights, settings.search, stage, final=not result.fixed
+            )
         design = result.search.winner
     if until is StageName.SEARCH:
         return None

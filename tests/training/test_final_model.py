@@ -15,6 +15,7 @@ from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.enas.model import ALL_LOCAL, with_blocks
 from tutortrace.training.enas.result import Candidate, NoSearch
 from tutortrace.training.enas.sandwich import train_supernet
+from tutortrace.training.enas.search import search_supernet
 from tutortrace.training.enas.selection import Shuffled
 from tutortrace.training.final_model import replaces_fixed
 from tutortrace.training.pipeline import run_enas
@@ -74,6 +75,17 @@ def test_the_winner_is_served_if_surely_better_or_cheaper_and_as_good(
     found = with_blocks(design, ALL_LOCAL) if cheaper else parts.space.uniform(design.encoder[0])
     winner = Candidate(Ensemble(found, [None]), [], 0.5 + behind + noise * (draws - draws.mean()))
     assert replaces_fixed(parts, winner, fixed, tolerance=0.001) == served
+
+
+def test_without_a_trained_rival_the_search_keeps_the_fixed_design_unless_it_is_sure(dataset):
+    settings = settings_with()
+    parts = assemble(dataset, settings)
+    weights = train_supernet(parts, settings.supernet, Stage()).weights
+    kept, found = (
+        search_supernet(parts, weights, settings.search, Stage(), final=final).winner
+        for final in (True, False)
+    )
+    assert kept == parts.space.fixed() != found
 
 
 def test_the_supernet_starts_from_the_fixed_designs_weights(dataset):

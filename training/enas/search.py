@@ -19,13 +19,14 @@ from torch import nn
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Strict
-from tutortrace.training.enas.calibration import log_loss
+from tutortrace.training.enas.calibration import log_loss, losses
 from tutortrace.training.enas.cost import estimated_cost
 from tutortrace.training.enas.model import Genome, fitness
 from tutortrace.training.enas.networks import Components, Weights
 from tutortrace.training.enas.selection import (
     Shuffled,
     cheapest_within,
+    is_sure_gain,
     pareto_front,
     pruned,
     restricted,
@@ -78,13 +79,22 @@ class SearchResult:
     costs: list[float]  # estimated, as a share of the fixed design's
     unpruned: Architecture  # that the winner was pruned from
     winner_index: int  # its place in the lists
+    keeps_fixed: bool  # whether the winner is the fixed design
     random_scores: list[float]  # of a random search, for comparison
 
 
 def search_supernet(
-    parts: Components, weights: Weights, settings: SearchSettings, stage: Stage
+    parts: Components,
+    weights: Weights,
+    settings: SearchSettings,
+    stage: Stage,
+    *,
+    final: bool = True,
 ) -> SearchResult:
-    """Scores architectures on a sample of the validation answers, and the finalists on all."""
+    """Scores architectures on a sample of the validation answers, and the finalists on all.
+
+    A `final` winner will not be compared with the fixed design after training, so it is here.
+    """
     space, config, sample = parts.space, parts.networks.config, parts.sample
     supernet = parts.networks.supernet(space, weights)
     fixed_cost = estimated_cost(space.fixed(), config)
@@ -124,6 +134,15 @@ def search_supernet(
         needed = [n for n in design.embedded if loss(design, Shuffled(supernet, n)) > limit]
         design = pruned(restricted(design, needed), space, loss_and_cost)
         design = design if parts.within_limits(design) else designs[winner]
+    if settings.tolerance and final and designs[0] == space.fixed():
+        own, fixed = (
+            losses(whole.correct, whole.logits(supernet, d).numpy()) for d in (design, designs[0])
+        )
+        sure = is_sure_gain(
+            own - fixed, whole.students, settings.tolerance, cheaper=cost(design) < 1
+        )
+        if not stage.ranks.broadcast(sure):
+            design, winner = designs[0], 0
 
     # For the report, random search gets as many evaluations. It shares the first generation.
     changes = {"strategy": "random", "patience": None}
@@ -131,7 +150,13 @@ def search_supernet(
     time_left = Stage(seconds=stage.seconds - stage.elapsed, ranks=stage.ranks)
     drawn = replace(search, space=space, settings=random, scores={}).run(time_left)
     return SearchResult(
-        design, scores, costs, designs[winner], winner, [score for _, score in drawn]
+        design,
+        scores,
+        costs,
+        designs[winner],
+        winner,
+        design == space.fixed(),
+        [score for _, score in drawn],
     )
 
 

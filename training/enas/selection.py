@@ -10,6 +10,9 @@ from tutortrace.schemas.inputs import Input
 from tutortrace.training.enas.model import DECODER, ENCODER
 from tutortrace.training.enas.space import Space
 
+MARGIN = 0.5  # of the search's tolerance, by which a cheaper design may trail the fixed one
+STANDARD_ERRORS = 2.0
+
 
 def pareto_front(scores: Sequence[float], costs: Sequence[float]) -> list[int]:
     """Returns the indices of those that score higher than all cheaper ones, the cheapest first."""
@@ -32,6 +35,18 @@ def standard_error(values: np.ndarray, students: np.ndarray) -> float:
     centred = values - values.mean()
     by_student = np.bincount(np.unique(students, return_inverse=True)[1], centred)
     return float(max(np.linalg.norm(by_student), np.linalg.norm(centred)) / len(values))
+
+
+def is_sure_gain(
+    extra_losses: np.ndarray, students: np.ndarray, tolerance: float, *, cheaper: bool
+) -> bool:
+    """A found design must have a lower loss than the fixed one, or be cheaper and nearly as good.
+
+    It must be so by two standard errors, since it was picked from many on the same answers.
+    Near these accuracies, a difference in log loss goes with about as much in AUC.
+    """
+    bound = extra_losses.mean() + STANDARD_ERRORS * standard_error(extra_losses, students)
+    return bool(bound < (MARGIN * tolerance if cheaper else 0.0))
 
 
 class Shuffled(nn.Module):

@@ -148,7 +148,9 @@ class Contest:
     def _search(self, name: str, **changes: Any) -> SearchResult:
         weights, settings = self._supernet.weights, self.settings.search.model_copy(update=changes)
         with self._stage(name) as stage:
-            return search_supernet(self._components, weights, settings, stage)
+            return search_supernet(
+                self._components, weights, settings, stage, final=not self._fixed_first
+            )
 
     def _exported(self, graph: bytes | TorchSession, architecture: Architecture) -> OnnxNetwork:
         return trained_network(graph, architecture, self.settings.network.window, self.dataset)

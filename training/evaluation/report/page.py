@@ -79,8 +79,8 @@ def _choice(enas: EnasResult) -> str:
     """Says how the architecture was chosen."""
     if enas.no_search:
         return NO_SEARCH[enas.no_search]
-    if not enas.tuned:
-        return "The search found nothing better than the fixed design."
+    if not enas.tuned or (enas.search and enas.search.keeps_fixed):
+        return "Validation showed no architecture to be surely better than the fixed design."
     if not enas.fixed:
         return "The search's winner is served."
     served = "That is no sure gain, so the fixed design" if enas.keeps_fixed else "The winner"
