@@ -52,6 +52,8 @@ def _measure(name: str, epochs: int, contestants: Sequence[str], folder: Path) -
         else:
             detail += f"{contestants[0]} leads by {lead:+.4f}, standard error {error:.4f}"
         report(f"{name}: {contestant}", auc, detail)
+        if contestant in PUBLISHED and contestants[0] == Contestant.ENAS_KT:
+            report("  the lead of enas-kt", lead, least=0.005)
 
 
 def run(

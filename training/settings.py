@@ -64,6 +64,8 @@ class TrainSettings(Strict):
         try:
             preset = cls(preset=chosen.get("preset", Preset.STANDARD)).preset
             sized = preset_settings(preset, answers, timed=chosen.get("time_budget") is not None)
+            if sized.get("perceptron") and chosen.get("perceptron", {}) is not None:
+                sized["network"]["direct_path"] = False  # it adds nothing beside the perceptron
             return cls.model_validate(deep_merge(sized, chosen))
         except ValidationError as error:
             raise TutorTraceError(f"Setting {explain(error)}.") from None

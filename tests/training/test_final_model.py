@@ -110,3 +110,9 @@ def test_shuffling_an_input_changes_only_a_network_that_reads_it(dataset):
 def test_the_settings_of_distillation_are_accepted_and_still_serve_one_network():
     released = {"finetune": {"members": 6, "distil_epochs": 7, "distil_steps": 900}}
     assert TrainSettings.resolve(released, 1000).finetune.served_members == 1
+
+
+def test_the_direct_path_stands_in_for_a_perceptron_that_is_switched_off():
+    choices = {}, {"perceptron": None}, {"network": {"direct_path": True}}
+    resolved = [TrainSettings.resolve(chosen, 1000).network.direct_path for chosen in choices]
+    assert resolved == [False, True, True]
