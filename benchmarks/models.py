@@ -54,7 +54,7 @@ def sized(preset: str) -> Bundle:
     usable = [name for name in Input if name not in SUCCESSORS]
     inputs = [name for name in usable if settings.inputs == "all" or name.spec.in_paper]
     design = Space.full(tuple(inputs), settings.network.blocks).fixed()
-    count = 1 if settings.finetune.distil_epochs else settings.finetune.members
+    count = settings.finetune.served_members
     members = [Network(Space.of(design), settings.network, base.vocabulary) for _ in range(count)]
     changes = {
         "architecture": design,

@@ -135,8 +135,9 @@ def search_supernet(
         design = pruned(restricted(design, needed), space, loss_and_cost)
         design = design if parts.within_limits(design) else designs[winner]
     if settings.tolerance and final and designs[0] == space.fixed():
+        # Shared weights underrate a pruned design, so the one that it came from is compared.
         own, fixed = (
-            losses(whole.correct, whole.logits(supernet, d).numpy()) for d in (design, designs[0])
+            losses(whole.correct, whole.logits(supernet, designs[n]).numpy()) for n in (winner, 0)
         )
         sure = is_sure_gain(
             own - fixed, whole.students, settings.tolerance, cheaper=cost(design) < 1
