@@ -30,6 +30,7 @@ CONFIG = ModelConfig(
     pair_width=4,
     dropout=0,
     pair_bias=True,
+    recency_bias=True,
     direct_path=True,
     perceptron_width=12,
 )

@@ -23,6 +23,8 @@ class ModelConfig(Strict):
     """Of each fused pair of inputs. None: the full width (eq. 10)."""
     fusion: Literal["hierarchical", "concatenate", "sum"] = "hierarchical"
     pair_bias: bool = False
+    recency_bias: bool = False
+    """Lower each attention score in proportion to how far back its token lies."""
     direct_path: bool = False
     """Add a small perceptron from the decoder's inputs to the logit."""
     perceptron_width: PositiveInt = 128

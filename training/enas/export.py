@@ -61,13 +61,14 @@ def export(
     calibration: Calibration = UNCALIBRATED,
 ) -> bytes:
     """The output that is calibrated is the mean of the members', mixed with the perceptron's."""
-    return TokenGraph(chosen.inputs).ensemble(members, chosen, perceptron, calibration)
+    graph = TokenGraph(chosen.inputs, members[0].slopes)
+    return graph.ensemble(members, chosen, perceptron, calibration)
 
 
 class TokenGraph(Graph):
     """Each method mirrors the `forward` of the module that it is given."""
 
-    def __init__(self, inputs: Sequence[Input]) -> None:
+    def __init__(self, inputs: Sequence[Input], slopes: Tensor | None = None) -> None:
         super().__init__()
         op = self.op
         for name in inputs:
@@ -92,11 +93,17 @@ class TokenGraph(Graph):
         }
         steps = op("Range", 0, op("Squeeze", history), 1)
         self.position = Streams(steps, self.cut)
-        seen = Streams(
-            op("LessOrEqual", steps, op("Unsqueeze", steps, [1])),  # (history, history)
-            op("Less", steps, op("Unsqueeze", self.cut, [1, 3])),  # (batch, 1, candidates, history)
-        )
-        self.hidden = each(lambda visible: op("Where", visible, 0.0, HIDDEN), seen)
+        # (history, history), and (batch, 1, candidates, history)
+        cuts = Streams(op("Unsqueeze", steps, [1]), op("Unsqueeze", self.cut, [1, 3]))
+        seen = Streams(op("LessOrEqual", steps, cuts.history), op("Less", steps, cuts.candidates))
+
+        def bias(visible: str, cut: str) -> str:
+            if slopes is None:
+                return op("Where", visible, 0.0, HIDDEN)
+            offset = op("Cast", op("Sub", steps, cut), to=1)
+            return op("Mul", op("Where", visible, offset, HIDDEN), slopes)
+
+        self.bias = each(bias, seen, cuts)
         self.own_and_history = op("Concat", [1], history, axis=0)
 
     def ensemble(
@@ -314,7 +321,7 @@ class TokenGraph(Graph):
         q = heads(x, by_head, scale * module.query.weight, scale * module.query.bias)
         v = heads(source, by_head, module.value.weight)
         keys = heads(source, [0, 2, 3, 1], module.key.weight).history
-        scores = self.add(each(lambda asking: op("MatMul", asking, keys), q), self.hidden)
+        scores = self.add(each(lambda asking: op("MatMul", asking, keys), q), self.bias)
         own = op("Mul", q.candidates, heads(source, by_head, module.key.weight).candidates)
         together = op("Concat", op("ReduceSum", own, [3]), scores.candidates, axis=3)
         to_self, to_history = self.ops(

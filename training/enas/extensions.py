@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +13,7 @@ from tutortrace.serving.features.tokens import LIVE_LOGIT
 from tutortrace.training.enas.config import ModelConfig
 
 DIRECT_DROPOUT = 0.2
+STEEPEST_SLOPE, FLATTEST_SLOPE = 0.2, 0.02  # of the recency bias, for each token of distance
 SHORT_LAG_NOISE = 0.4  # a standard deviation, where a second is at most 0.03
 
 
@@ -24,22 +26,41 @@ class Layout:
 
     history: int  # tokens before the first candidate
     position: Tensor  # (batch, tokens): every token's cut
-    hidden: Tensor | None  # (batch, 1, candidates, history): -inf from a candidate's cut on
+    # What is added to attention scores: -inf for a token that is not seen, or else a recency bias.
+    history_bias: Tensor | None  # (1, heads, history, history). None: causal, with no bias
+    candidate_bias: Tensor | None  # (batch, heads or 1, candidates, history)
 
     @classmethod
-    def of(cls, tokens: int, cut: Tensor) -> "Layout":
+    def of(cls, tokens: int, cut: Tensor, slopes: Tensor | None = None) -> "Layout":
         batch, candidates = cut.shape
         steps = torch.arange(tokens - candidates, device=cut.device)
-        hidden = torch.where(steps < cut[:, None, :, None], 0.0, -torch.inf)
-        position = torch.cat([steps.expand(batch, -1), cut], 1)
-        return cls(tokens - candidates, position, hidden if candidates else None)
+
+        def bias(distance: Tensor, nearest: int) -> Tensor:
+            penalty = 0.0 if slopes is None else -slopes * distance
+            return torch.where(distance >= nearest, penalty, -torch.inf)
+
+        return cls(
+            history=tokens - candidates,
+            position=torch.cat([steps.expand(batch, -1), cut], 1),
+            history_bias=None if slopes is None else bias(steps[:, None] - steps, 0),
+            candidate_bias=bias(cut[:, None, :, None] - steps, 1) if candidates else None,
+        )
 
 
-def attend_from_candidates(q: Tensor, k: Tensor, v: Tensor, history: int, hidden: Tensor) -> Tensor:
+def recency_slopes(config: ModelConfig) -> Tensor | None:
+    """Returns a slope for each head, as in ALiBi (Press, Smith and Lewis 2022): (1, heads, 1, 1).
+
+    Learned positions alone take far more steps to make attention prefer the latest answers.
+    """
+    slopes = np.geomspace(STEEPEST_SLOPE, FLATTEST_SLOPE, config.heads, dtype=np.float32)
+    return torch.from_numpy(slopes)[None, :, None, None] if config.recency_bias else None
+
+
+def attend_from_candidates(q: Tensor, k: Tensor, v: Tensor, history: int, bias: Tensor) -> Tensor:
     """Each candidate attends to itself and to the history before its cut, never to another."""
     asking = q[:, :, history:] * q.shape[-1] ** -0.5
     own = (asking * k[:, :, history:]).sum(-1, keepdim=True)
-    scores = torch.cat([own, asking @ k[:, :, :history].transpose(2, 3) + hidden], -1)
+    scores = torch.cat([own, asking @ k[:, :, :history].transpose(2, 3) + bias], -1)
     weights = scores.softmax(-1)  # (batch, heads, candidates, 1 + history)
     return weights[..., :1] * v[:, :, history:] + weights[..., 1:] @ v[:, :, :history]
 

@@ -162,11 +162,12 @@ class Attention(nn.Module):
             projected.unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for projected in (self.query(x), self.key(source), self.value(source))
         )
-        n = layout.history
-        keys, values = k[:, :, :n], v[:, :, :n]
-        mixed = functional.scaled_dot_product_attention(q[:, :, :n], keys, values, is_causal=True)
-        if layout.hidden is not None:
-            candidates = extensions.attend_from_candidates(q, k, v, n, layout.hidden)
+        n, bias = layout.history, layout.history_bias
+        mixed = functional.scaled_dot_product_attention(
+            q[:, :, :n], k[:, :, :n], v[:, :, :n], bias, is_causal=bias is None
+        )
+        if layout.candidate_bias is not None:
+            candidates = extensions.attend_from_candidates(q, k, v, n, layout.candidate_bias)
             mixed = torch.cat([mixed, candidates], 2)
         return self.out(mixed.transpose(1, 2).flatten(2))
 
@@ -251,6 +252,8 @@ class Network(nn.Module):
     Over one architecture it has the same parameter names, which is how a winner inherits.
     """
 
+    slopes: Tensor | None
+
     def __init__(self, space: Choices, config: ModelConfig, vocabulary: Vocabulary) -> None:
         super().__init__()
         self.embeddings = nn.ModuleDict({n: embedding(n, vocabulary, config) for n in space.inputs})
@@ -259,11 +262,12 @@ class Network(nn.Module):
         self.head = nn.Linear(config.width, 1)
         nn.init.normal_(self.head.weight, std=0.01)
         self.direct = extensions.DirectPath(config) if config.direct_path else None
+        self.register_buffer("slopes", extensions.recency_slopes(config), persistent=False)
 
     def forward(self, tokens: dict[Input, Tensor], cut: Tensor, chosen: Architecture) -> Tensor:
         """Logits, (batch, history + candidates). `cut` is (batch, candidates)."""
         embedded = {name: self.embeddings[name](tokens[name]) for name in chosen.embedded}
-        layout = Layout.of(tokens[chosen.inputs[0]].shape[1], cut)
+        layout = Layout.of(tokens[chosen.inputs[0]].shape[1], cut, self.slopes)
         encoded = self.encoder(select(embedded, chosen.encoder_inputs), layout, chosen.encoder)
         selected = select(embedded, chosen.decoder_inputs)
         logits = self.head(self.decoder(selected, layout, chosen.decoder, encoded)).squeeze(-1)

@@ -68,12 +68,12 @@ def sigmoid(logits):
 @pytest.mark.parametrize("seed", range(13))
 def test_onnx_equals_torch(seed):
     fusion = ["hierarchical", "hierarchical", "concatenate", "sum"][seed % 4]
-    narrow = {"id_width": None, "pair_width": None} if seed % 3 == 0 else {}
+    papers = {"id_width": None, "pair_width": None, "recency_bias": False} if seed % 3 == 0 else {}
     architecture = random_architecture(seed)
     if seed > 9:  # a decoder that reads no history of its own
         pointwise = Block(local="none", first="ffn", second="none")
         architecture = architecture.model_copy(update={"decoder": (pointwise,) * CONFIG.blocks})
-    network = random_network(architecture, CONFIG.model_copy(update={"fusion": fusion, **narrow}))
+    network = random_network(architecture, CONFIG.model_copy(update={"fusion": fusion, **papers}))
     onnx_network = onnx_network_of(network, architecture)
     for length in (0, 1, 2, CONFIG.window - 1):
         for candidates in (["q3"], [*ITEMS, "unknown"]):

@@ -10,8 +10,8 @@ from tests.support.networks import CONFIG, SPACE, random_network
 from tutortrace.schemas.architecture import Block, GlobalOp, LocalOp
 from tutortrace.schemas.inputs import Input
 from tutortrace.training.enas.export import export
-from tutortrace.training.enas.extensions import Layout
-from tutortrace.training.enas.model import DECODER, ENCODER, HierarchicalFusion, Layer
+from tutortrace.training.enas.extensions import Layout, recency_slopes
+from tutortrace.training.enas.model import DECODER, ENCODER, Attention, HierarchicalFusion, Layer
 from tutortrace.training.enas.space import EVERY_PATH
 
 LENGTH, WIDTH = 13, CONFIG.width
@@ -42,13 +42,15 @@ def test_equation_10(selected):
     torch.testing.assert_close(fusion({name: x[name] for name in chosen}), expected)
 
 
-def mhsa(module, queries, source):
+def mhsa(module, queries, source, slopes=(0, 0)):
     """One head and one position at a time, each seeing the positions up to its own."""
     size, output = WIDTH // CONFIG.heads, torch.zeros(LENGTH, WIDTH)
     q, k, v = module.query(queries), module.key(source), module.value(source)
-    for head in (slice(start, start + size) for start in range(0, WIDTH, size)):
+    for number, slope in enumerate(slopes):
+        head = slice(number * size, (number + 1) * size)
         for t in range(LENGTH):
-            weights = torch.softmax(k[: t + 1, head] @ q[t, head] / size**0.5, 0)
+            distance = t - torch.arange(t + 1)
+            weights = torch.softmax(k[: t + 1, head] @ q[t, head] / size**0.5 - slope * distance, 0)
             output[t, head] = weights @ v[: t + 1, head]
     return module.out(output)
 
@@ -83,6 +85,16 @@ def test_equation_11(side, local):
         h = h + operation(layer.second, block.second, h)
         found = layer(x[None], layout, block, o_en[None])[0]
         torch.testing.assert_close(found, h, atol=1e-4, rtol=1e-4)
+
+
+def test_the_recency_bias_lowers_each_score_by_its_distance():
+    torch.manual_seed(0)
+    attention, slopes, x = Attention(CONFIG), recency_slopes(CONFIG), torch.randn(LENGTH, WIDTH)
+    expected, cuts = mhsa(attention, x, x, slopes.flatten()), [0, 5, LENGTH - 1]
+    layout = Layout.of(LENGTH + len(cuts), torch.tensor([cuts]), slopes)
+    found = attention(torch.cat([x, x[cuts]])[None], layout)[0]
+    torch.testing.assert_close(found, torch.cat([expected, expected[cuts]]))
+    assert not torch.allclose(expected, mhsa(attention, x, x), atol=1e-3)
 
 
 def test_the_export_fails_on_an_operation_that_it_does_not_know():
