@@ -17,9 +17,9 @@ from benchmarks.data import SETS, development, prepared, trained_alone
 from benchmarks.harness import report
 from tutortrace.training.components import assemble
 from tutortrace.training.enas.model import fitness
-from tutortrace.training.enas.networks import Weights
+from tutortrace.training.enas.networks import Components, Weights
 from tutortrace.training.enas.sandwich import train_supernet
-from tutortrace.training.final_model import train_fixed
+from tutortrace.training.final_model import distilling, train_fixed
 from tutortrace.training.runtime.stage import Stage
 
 ARCHITECTURES = 16
@@ -39,11 +39,13 @@ def _measure(name: str, folder: Path, **chosen: Any) -> None:
     ceiling = kendalltau(first, second).statistic
     detail = f"AUCs from {min(first):.4f} to {max(first):.4f}"
     report(f"{name}: tau between two seeds of training alone", ceiling, detail)
-    starts: dict[str, Weights | None] = {"new weights": None}
+    starts: dict[str, tuple[Components, Weights | None]] = {"new weights": (parts, None)}
     if settings.finetune.fixed_first:
-        starts["the fixed design"] = train_fixed(parts, None, settings.finetune, Stage()).weights
-    for origin, start in starts.items():
-        weights = train_supernet(parts, settings.supernet, Stage(), start).weights
+        fixed = train_fixed(parts, None, settings.finetune, Stage())
+        starts["the fixed design"] = parts, fixed.weights
+        starts["it, and distilled"] = distilling(parts, fixed), fixed.weights
+    for origin, (own, start) in starts.items():
+        weights = train_supernet(own, settings.supernet, Stage(), start).weights
         supernet = parts.networks.supernet(parts.space, weights)
         for label, answers in (("a sample", parts.sample), ("all", parts.validation)):
             shared = [fitness(supernet, design, answers) for design in designs]

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
 from tutortrace.schemas.architecture import Architecture
+from tutortrace.training.data.batches import ValidationSet
 from tutortrace.training.enas.calibration import losses
 from tutortrace.training.enas.cost import estimated_cost
 from tutortrace.training.enas.ensemble import Ensemble, choose_members
@@ -17,6 +19,7 @@ from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.runtime.trainer import FitResult, Trainer, TrainerConfig
 
 PERCEPTRON_RUN = 2 * 10**6  # a random stream that no other run uses
+TEACHER_SHARE = 0.7  # of a distilled target. The rest is the outcome.
 
 
 def train_perceptron(
@@ -64,6 +67,20 @@ def train_fixed(
 ) -> Candidate:
     own = config.model_copy(update={"steps": config.fixed_steps or config.steps})
     return train_candidate(parts, parts.space.fixed(), None, perceptron, own, stage)
+
+
+def distilling(parts: Components, teacher: Candidate) -> Components:
+    """Returns components that train on a mix of the outcomes and the teacher's predictions.
+
+    Networks then differ from the teacher, and from each other, by less chance. So validation can
+    tell more often that a cheaper one is as good. The perceptron is no part of the teacher, since
+    it adds the more, the less the network resembles it.
+    """
+    loader, networks = parts.setup.loader, replace(teacher.ensemble, perceptron=None)
+    answers = ValidationSet(loader.log, parts.setup.window, loader.device)
+    targets = (1 - TEACHER_SHARE) * loader.log.correct.astype(np.float32)
+    targets[answers.rows] += TEACHER_SHARE * expit(networks.logits(answers))
+    return parts._replace(setup=replace(parts.setup, loader=loader.with_targets(targets)))
 
 
 def validation_error(parts: Components, fixed: Candidate, perceptron: Perceptron) -> float:

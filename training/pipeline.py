@@ -18,6 +18,7 @@ from tutortrace.training.enas.search import search_supernet
 from tutortrace.training.enas.space import adapted
 from tutortrace.training.evaluation.report.data import ReportData
 from tutortrace.training.final_model import (
+    distilling,
     replaces_fixed,
     train_candidate,
     train_fixed,
@@ -155,6 +156,7 @@ def run_enas(
         key += [settings.supernet.model_dump(), settings.search.sample]
         start = result.fixed.weights if result.fixed else None
         with run.stage(StageName.SUPERNET, key, shares[0], reserve, ranks) as stage:
+            parts = distilling(parts, result.fixed) if result.fixed else parts
             result.supernet = train_supernet(parts, settings.supernet, stage, start)
     if until is StageName.SUPERNET:
         return None

@@ -9,6 +9,7 @@ from tutortrace.schemas.inputs import Input
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.training.components import assemble
+from tutortrace.training.data.batches import training_windows
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import split_students
 from tutortrace.training.enas.ensemble import Ensemble
@@ -17,7 +18,7 @@ from tutortrace.training.enas.result import Candidate, NoSearch
 from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import search_supernet
 from tutortrace.training.enas.selection import Shuffled
-from tutortrace.training.final_model import replaces_fixed
+from tutortrace.training.final_model import TEACHER_SHARE, distilling, replaces_fixed
 from tutortrace.training.pipeline import run_enas
 from tutortrace.training.runtime.run import Run
 from tutortrace.training.runtime.stage import Stage
@@ -95,6 +96,21 @@ def test_the_supernet_starts_from_the_fixed_designs_weights(dataset):
     weights = train_supernet(parts, settings.supernet, Stage(), start).weights
     assert len(weights) > len(start)
     assert all(torch.allclose(weights[name], own, atol=1e-6) for name, own in start.items())
+
+
+def test_each_distilled_target_mixes_its_own_outcome_and_the_teachers_prediction(dataset):
+    parts = assemble(dataset, settings_with())
+    design, log = parts.space.fixed(), dataset.training
+    teacher, outcomes = parts.networks.standalone(design), log.correct.copy()
+    torch.nn.init.zeros_(teacher.head.weight)  # so that it predicts the same in any window
+    taught = distilling(parts, Candidate(Ensemble(design, [teacher]), [], np.zeros(0)))
+    windows = training_windows(log, parts.setup.window, None)
+    batch = taught.setup.loader.batch(windows, design.inputs)
+    predicted = batch.logits(teacher, design).detach().sigmoid().numpy()
+    expected = TEACHER_SHARE * predicted + (1 - TEACHER_SHARE) * outcomes[batch.rows]
+    np.testing.assert_allclose(batch.correct, expected, atol=1e-5)
+    assert len(expected) == len(log) and np.ptp(predicted) > 0.3
+    assert (parts.setup.loader.log.correct == outcomes).all()
 
 
 def test_shuffling_an_input_changes_only_a_network_that_reads_it(dataset):

@@ -20,7 +20,7 @@ class FineTuneConfig(TrainerConfig):
     fixed_steps: PositiveInt | None = None
     """Takes the place of `steps` in that training."""
     distil_epochs: NonNegativeInt = 0
-    """Nothing is distilled. Above 0, it still means that a single network is served."""
+    """Above 0, a single network is served. It sets no number of epochs."""
     distil_steps: PositiveInt | None = None
     """Has no effect."""
 

@@ -31,6 +31,7 @@ from tutortrace.training.evaluation.compare.dkt import Dkt
 from tutortrace.training.evaluation.compare.names import Contestant
 from tutortrace.training.evaluation.scoring import Scored, replay, score
 from tutortrace.training.final_model import (
+    distilling,
     replaces_fixed,
     train_candidate,
     train_fixed,
@@ -129,10 +130,14 @@ class Contest:
         return self.settings.finetune.fixed_first and parts.within_limits(parts.space.fixed())
 
     @cached_property
+    def _search_components(self) -> Components:
+        return distilling(self._components, self._fixed) if self._fixed_first else self._components
+
+    @cached_property
     def _supernet(self) -> FitResult:
-        start = self._fixed.weights if self._fixed_first else None
+        parts, start = self._search_components, self._fixed.weights if self._fixed_first else None
         with self._stage("supernet") as stage:
-            return train_supernet(self._components, self.settings.supernet, stage, start)
+            return train_supernet(parts, self.settings.supernet, stage, start)
 
     @cached_property
     def _perceptron(self) -> Perceptron | None:
@@ -170,7 +175,8 @@ class Contest:
         design, fusion = (searched, "hierarchical") if searched else self._designed(contestant)
         config = self.settings.network.model_copy(update={"fusion": fusion})
         settings = self.settings.model_copy(update={"network": config})
-        parts, supernet = assemble(self.dataset, settings), self._supernet if searched else None
+        parts = self._search_components if searched else assemble(self.dataset, settings)
+        supernet = self._supernet if searched else None
         perceptron, tolerance = self._perceptron, settings.search.tolerance
         with self._stage(contestant) as stage:
             own = train_candidate(parts, design, supernet, perceptron, settings.finetune, stage)
