@@ -1,8 +1,8 @@
 """The paper's comparison and ablations, without the live model, on the test files (real data).
 
-`python -m benchmarks.paper [--epochs N] [--only NAME]... SET...` runs some sets. Every contestant
-trains once, for at most as many epochs. `enas-kt` also inherits from a supernet that trained for as
-many, so `searched-retrained` is the one whose weights had no more training than the others'.
+`python -m benchmarks.paper [--development] [--epochs N] [--only NAME]... SET...` runs some sets.
+Every contestant trains once, for at most as many epochs. `enas-kt` searches as `standard` does, and
+learns from the fixed design. So only `searched-retrained` had no more training than the rest.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.data import described, prepared, resampled_aucs, with_test_file
+from benchmarks.data import described, development, prepared, resampled_aucs, with_test_file
 from benchmarks.harness import report
 from tutortrace.training.evaluation.compare.contest import Contest
 from tutortrace.training.evaluation.compare.names import Contestant
@@ -25,17 +25,17 @@ ABLATIONS = [name for name in Contestant if name.startswith(("all-", "selected-"
 CONTESTANTS = "enas-kt", *PUBLISHED, *reversed(ABLATIONS)
 
 
-def _measure(name: str, epochs: int, contestants: Sequence[str], folder: Path) -> None:
-    split = with_test_file(name, folder)
+def _measure(
+    name: str, epochs: int, contestants: Sequence[str], folder: Path, *, developing: bool
+) -> None:
+    split = (development if developing else with_test_file)(name, folder)
     dataset, settings = prepared(
         split,
         folder,
         inputs="paper",
-        network={"direct_path": False},
-        finetune={"epochs": epochs, "fixed_first": False},
-        supernet={"epochs": epochs},
-        # As in the paper, only the AUC counts. A fifth of the validation answers are scored.
-        search={"tolerance": 0.0, "patience": None, "sample": split.training.answers // 45},
+        network={"direct_path": False, "id_dropout": 0.0},  # DKT, SAKT and AKT hide no ids
+        finetune={"epochs": epochs},
+        search={"tolerance": 0.0, "patience": None},  # as in the paper, only the AUC counts
         perceptron=None,
     )
     catalogue = split.test.log.catalogue(split.training.log.catalogue({}))
@@ -61,14 +61,17 @@ def run(
     names: Sequence[str] = SETS,
     epochs: int = EPOCHS,
     only: Sequence[str] = CONTESTANTS,
+    *,
+    developing: bool = False,
 ) -> None:
     for name in names:
-        _measure(name, epochs, only, folder / name)
+        _measure(name, epochs, only, folder / name, developing=developing)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(argument_default=argparse.SUPPRESS)
     parser.add_argument("names", nargs="+", metavar="SET")
+    parser.add_argument("--development", dest="developing", action="store_true")
     parser.add_argument("--epochs", type=int)
     parser.add_argument("--only", action="append", choices=list(Contestant))
     with tempfile.TemporaryDirectory() as scratch:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit
 
-from benchmarks.data import described, prepared, trained_alone
+from benchmarks.data import described, prepared
 from benchmarks.harness import report
 from tutortrace.schemas.inputs import Input
 from tutortrace.serving.files.logs.log import Log
@@ -22,6 +22,7 @@ from tutortrace.training.data.split import split_students
 from tutortrace.training.enas.model import fitness
 from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import Search, search_supernet
+from tutortrace.training.final_model import train_candidate
 from tutortrace.training.runtime.stage import Stage
 
 STUDENTS, ANSWERS, ITEMS, SEEDS = 1000, 50, 20, 10
@@ -30,6 +31,7 @@ CAUSES = {
     "lag": [],
     "last-three": [0.9] * 3,
     "last-nine": [0.5, -0.5, -0.5, 0.5, 0.5, -0.5, 0.5, -0.5, -0.5],
+    "last-six": [-0.6, 0.6, 0.6, -0.6, -0.6, 0.6],
     "thirty-back": [0.0] * 29 + [1.5],
 }
 BUDGET = {"population": 12, "generations": 7}
@@ -69,8 +71,8 @@ def _measure(cause: str, folder: Path) -> None:
     split = split_students(Log(path, folder / cause, ReadOptions()))
     dataset, settings = prepared(split, folder / cause, **SETTINGS)
     parts = assemble(dataset, settings)
-    weights = train_supernet(parts, settings.supernet, Stage()).weights
-    supernet = parts.networks.supernet(parts.space, weights)
+    trained = train_supernet(parts, settings.supernet, Stage())
+    supernet = parts.networks.supernet(parts.space, trained.weights)
     score = cache(partial(fitness, supernet, validation=parts.sample))
 
     def searched(seed: int, **changes: object) -> list[float]:
@@ -86,17 +88,20 @@ def _measure(cause: str, folder: Path) -> None:
     wins = (best[:, 0] > best[:, 1]).sum()
     report(f"{cause}: seeds where evolution beats random search", wins, detail, least=8)
 
-    winner = search_supernet(parts, weights, settings.search, Stage()).winner
+    winner = search_supernet(parts, trained.weights, settings.search, Stage()).winner
     tested, _ = prepared(
         replace(split, validation=split.test), folder / f"{cause}-test", **SETTINGS
     )
     test = assemble(tested, settings).validation
-    own, fixed = (
-        fitness(trained_alone(parts, design, settings.finetune), design, test)
-        for design in (winner, parts.space.fixed())
-    )
-    detail = f"{own:.4f} and {fixed:.4f}; {described(winner)}"
-    report(f"{cause}: the winner's test AUC less the fixed design's", own - fixed, detail)
+    for origin, start in (("new weights", None), ("the supernet's", trained)):
+        models = (
+            train_candidate(parts, design, start, None, settings.finetune, Stage()).ensemble
+            for design in (winner, parts.space.fixed())
+        )
+        own, fixed = (fitness(m.members[0], m.architecture, test) for m in models)
+        detail = f"{own:.4f} and {fixed:.4f}; {described(winner)}"
+        label = f"{cause}, from {origin}: the winner's test AUC less the fixed design's"
+        report(label, own - fixed, detail, least=0.01)
     needed = Input.ANSWER if CAUSES[cause] else Input.LAG
     noise = [name for name in winner.inputs if not name.startswith(needed)]
     report(f"{cause}: inputs that it keeps and does not need", len(noise), ", ".join(noise), most=0)
