@@ -55,6 +55,12 @@ def hold(console, route):
     return held
 
 
+def arrived(console, held):
+    """Takes a held call. The page may show that it is waiting before the call gets here."""
+    eventually(lambda: console.page.wait_for_timeout(20) or held)
+    return held.pop()
+
+
 def test_only_an_admins_or_a_teachers_key_opens_it(console, server):
     console.page.get_by_role("button", name="Forget key").click()
     console.submit("Key", "guess")
@@ -74,10 +80,9 @@ def test_a_double_click_rolls_back_once_and_shows_the_work(console, server):
     for _ in range(3):
         console.page.keyboard.press("Escape")
         expect(console.dialog).to_be_visible()
-    (call,) = held
-    call.continue_()
+    arrived(console, held).continue_()
     expect(console.main).to_contain_text("serving, pinned")
-    assert serving(server) == "2"
+    assert serving(server) == "2" and not held
 
 
 def test_a_rollback_names_what_will_serve_and_its_warnings(console, server):
@@ -134,16 +139,16 @@ def test_the_overview_and_quality_say_what_was_scored(console, server):
     (today,), held = quality["days"], hold(console, "quality")
     console.page.get_by_role("button", name="Refresh").click()
     expect(console.main.get_by_role("status")).to_have_text("Scoring recent answers…")
-    held[0].fulfill(json=quality | {"days": [today | {"day": "2024-01-01"}, today]})
+    arrived(console, held).fulfill(json=quality | {"days": [today | {"day": "2024-01-01"}, today]})
     expect(console.main.get_by_role("img")).to_have_count(3)
     console.page.unroute_all()
 
     held = hold(console, "quality")
     console.page.get_by_role("link", name="Overview").click()
     expect(console.main.get_by_role("status")).to_have_text("Scoring recent answers…")
-    eventually(lambda: console.page.wait_for_timeout(20) or held)  # the page may show that first
+    call = arrived(console, held)
     trouble = {"sampled": True, "retrain": True, "last_answer": "2024-01-01T00:00:00Z"}
-    held[0].fulfill(json=quality | trouble | {"overall": quality["overall"] | {"count": 20}})
+    call.fulfill(json=quality | trouble | {"overall": quality["overall"] | {"count": 20}})
     expect(console.main).to_contain_text("Needs a look: training, last answer")
     expect(console.main).to_contain_text("A sample was scored: 20 of 60 answers")
 
@@ -169,7 +174,7 @@ def test_a_reply_that_is_not_the_services_is_named(console):
         ({"json": {"message": "Please sign in"}}, "could not make sense of the service's reply"),
     ]:
         expect(console.main.get_by_role("status")).to_have_text("Scoring recent answers…")
-        held.pop().fulfill(**reply)
+        arrived(console, held).fulfill(**reply)
         expect(console.main.get_by_role("alert")).to_contain_text(words)
         console.button("Try again").click()
     console.page.route(re.compile("/v1/models/"), lambda call: call.fulfill(**PROXY_PAGE))
