@@ -22,6 +22,7 @@ from tutortrace.training.final_model import TEACHER_SHARE, distilling, replaces_
 from tutortrace.training.pipeline import run_enas
 from tutortrace.training.runtime.run import Run
 from tutortrace.training.runtime.stage import Stage
+from tutortrace.training.runtime.trainer import Trainer
 from tutortrace.training.settings import TrainSettings, deep_merge
 
 BRIEF = {"finetune": {"steps": 10, "fixed_first": True}, "perceptron": {"steps": 10}}
@@ -111,6 +112,18 @@ def test_each_distilled_target_mixes_its_own_outcome_and_the_teachers_prediction
     np.testing.assert_allclose(batch.correct, expected, atol=1e-5)
     assert len(expected) == len(log) and np.ptp(predicted) > 0.3
     assert (parts.setup.loader.log.correct == outcomes).all()
+
+
+def test_only_the_supernet_and_the_winner_are_distilled(dataset, monkeypatch):
+    is_soft, fit = [], Trainer.fit
+
+    def watched(trainer, *arguments):
+        is_soft.append(not np.isin(trainer.setup.loader.log.correct, [0, 1]).all())
+        return fit(trainer, *arguments)
+
+    monkeypatch.setattr(Trainer, "fit", watched)
+    run_enas(dataset, settings_with(search={"tolerance": 0.1}), Run())
+    assert is_soft == [False, False, True, True]  # the perceptron and the fixed design come first
 
 
 def test_shuffling_an_input_changes_only_a_network_that_reads_it(dataset):
