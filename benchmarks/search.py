@@ -1,8 +1,8 @@
 """`standard` with the search against `standard` without it, on the test files (real data).
 
-`python -m benchmarks.search [--development] [--seed N] SET...` runs some sets, with the CPU time
-that `accuracy` gives them. One run yields both models, since a run without the search ends with the
-fixed design that a run with it trains first.
+`python -m benchmarks.search [--development] [--seed N] [--minutes M] SET...` runs some sets, by
+default with the CPU time that `accuracy` gives them. One run yields both models, since a run
+without the search ends with the fixed design that a run with it trains first.
 """
 
 import argparse
@@ -29,10 +29,10 @@ from tutortrace.training.temporal_calibration import calibrate_temporally, calib
 TIMINGS = 30
 
 
-def _measure(name: str, seed: int, folder: Path, *, developing: bool) -> None:
+def _measure(name: str, seed: int, minutes: float, folder: Path, *, developing: bool) -> None:
     run = Run(began=time.process_time())
     split = (development if developing else with_test_file)(name, folder)
-    chosen = {"seed": seed, "time_budget": 60 * MINUTES[name]}
+    chosen = {"seed": seed, "time_budget": 60 * minutes}
     settings = TrainSettings.resolve(chosen, split.training.answers)
     with training_on_cpu_time(), mock.patch.object(pipeline, "package", wraps=package) as packaged:
         bundle = pipeline.train(split, settings, folder / "prepared", run)
@@ -78,16 +78,22 @@ def _measure(name: str, seed: int, folder: Path, *, developing: bool) -> None:
 
 
 def run(
-    folder: Path, names: Iterable[str] = MINUTES, seed: int = 1, *, developing: bool = False
+    folder: Path,
+    names: Iterable[str] = MINUTES,
+    seed: int = 1,
+    minutes: float | None = None,
+    *,
+    developing: bool = False,
 ) -> None:
     for name in names:
-        _measure(name, seed, folder / name, developing=developing)
+        _measure(name, seed, minutes or MINUTES[name], folder / name, developing=developing)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(argument_default=argparse.SUPPRESS)
     parser.add_argument("names", nargs="+", metavar="SET")
     parser.add_argument("--seed", type=int)
+    parser.add_argument("--minutes", type=float)
     parser.add_argument("--development", dest="developing", action="store_true")
     with tempfile.TemporaryDirectory() as scratch:
         run(Path(scratch), **vars(parser.parse_args()))
