@@ -13,7 +13,9 @@ from tutortrace.training.data.batches import training_windows
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import split_students
 from tutortrace.training.enas.ensemble import Ensemble
+from tutortrace.training.enas.extensions import live_logit
 from tutortrace.training.enas.model import ALL_LOCAL, with_blocks
+from tutortrace.training.enas.networks import NetworkFactory
 from tutortrace.training.enas.result import Candidate, NoSearch
 from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import search_supernet
@@ -88,6 +90,22 @@ def test_without_a_trained_rival_the_search_keeps_the_fixed_design_unless_it_is_
         for final in (True, False)
     )
     assert kept == parts.space.fixed() != found
+
+
+class NeedsTwoInputs(torch.nn.Module):
+    """Shared weights that predict through a convolution, and only beside some other input."""
+
+    def forward(self, tokens, cut, chosen):
+        inputs, (block,) = chosen.decoder_inputs, chosen.decoder
+        works = Input.LIVE in inputs and len(inputs) > 1 and block.local != "none"
+        return works * live_logit(tokens)
+
+
+def test_dropping_noise_inputs_does_not_cost_the_winner_an_operation(dataset, monkeypatch):
+    monkeypatch.setattr(NetworkFactory, "supernet", lambda *_: NeedsTwoInputs())
+    settings = settings_with()
+    found = search_supernet(assemble(dataset, settings), {}, settings.search, Stage(), final=False)
+    assert found.winner.embedded == (Input.LIVE,) and found.winner.decoder[0].local != "none"
 
 
 def test_the_supernet_starts_from_the_fixed_designs_weights(dataset):

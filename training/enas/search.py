@@ -130,9 +130,12 @@ def search_supernet(
 
     design = designs[winner]
     if settings.tolerance and len(designs) > 1:
+        # Pruning comes first. Shared weights may not suit the few inputs that are left afterwards,
+        # and every operation would then seem useless.
+        design = pruned(design, space, loss_and_cost)
         limit = loss(design) + NOISE_INPUT * settings.tolerance
         needed = [n for n in design.embedded if loss(design, Shuffled(supernet, n)) > limit]
-        design = pruned(restricted(design, needed), space, loss_and_cost)
+        design = restricted(design, needed)
         design = design if parts.within_limits(design) else designs[winner]
     if settings.tolerance and final and designs[0] == space.fixed():
         # Shared weights underrate a pruned design, so the one that it came from is compared.
