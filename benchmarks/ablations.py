@@ -37,8 +37,8 @@ def _measure(name: str, epochs: int, folder: Path) -> None:
     parts = assemble(dataset, settings)
     frozen = replay(dataset.live.prior(), split.test, catalogue, frozen=True)
 
-    def trained(*, direct_path: bool) -> Ensemble:
-        config = settings.network.model_copy(update={"direct_path": direct_path})
+    def trained(**changes: bool) -> Ensemble:
+        config = settings.network.model_copy(update=changes)
         own = parts._replace(networks=replace(parts.networks, config=config))
         design = parts.space.fixed()
         return Ensemble(design, [trained_alone(own, design, settings.finetune)])
@@ -69,6 +69,7 @@ def _measure(name: str, epochs: int, folder: Path) -> None:
     show("no perceptron", fixed, alone=True)
     if period:
         show("no temporal calibration", fixed, timed=False)
+    show("no recency bias", trained(direct_path=True, recency_bias=False))
     indirect = trained(direct_path=False)
     show("no direct path", indirect)
     show("no direct path and no perceptron", indirect, alone=True)
