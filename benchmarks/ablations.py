@@ -1,7 +1,8 @@
 """What each part of `standard` adds, on answers held out of a training file (real data).
 
 `python -m benchmarks.ablations [--epochs N] SET...` runs some sets. Each variant differs in one way
-from one run of the fixed design, with the direct path, the perceptron and the temporal calibration.
+from one run of the fixed design with every part on: the direct path, the recency bias, the
+perceptron and the temporal calibration.
 """
 
 import argparse
@@ -38,7 +39,8 @@ def _measure(name: str, epochs: int, folder: Path) -> None:
     frozen = replay(dataset.live.prior(), split.test, catalogue, frozen=True)
 
     def trained(**changes: bool) -> Ensemble:
-        config = settings.network.model_copy(update=changes)
+        every_part = {"direct_path": True, "recency_bias": True}
+        config = settings.network.model_copy(update=every_part | changes)
         own = parts._replace(networks=replace(parts.networks, config=config))
         design = parts.space.fixed()
         return Ensemble(design, [trained_alone(own, design, settings.finetune)])
@@ -64,12 +66,12 @@ def _measure(name: str, epochs: int, folder: Path) -> None:
             )
             report(f"{name}, {basis}: {label}", found.auc or 0, detail)
 
-    fixed = trained(direct_path=True)
+    fixed = trained()
     show("the fixed design", fixed)
     show("no perceptron", fixed, alone=True)
     if period:
         show("no temporal calibration", fixed, timed=False)
-    show("no recency bias", trained(direct_path=True, recency_bias=False))
+    show("no recency bias", trained(recency_bias=False))
     indirect = trained(direct_path=False)
     show("no direct path", indirect)
     show("no direct path and no perceptron", indirect, alone=True)

@@ -69,7 +69,7 @@ def _standard(answers: int) -> dict[str, Any]:
     sample = min(max(answers // 45, 15_000), 50_000)
     with_perceptron = answers < 10_000_000
     return {
-        "network": sizes | OUR_NETWORK | {"recency_bias": True},
+        "network": sizes | OUR_NETWORK,
         "supernet": _schedule(answers) | {"epochs": max(1, passes // 4)},
         "search": OUR_SEARCH | {"population": 16, "generations": 8, "sample": sample},
         "finetune": _schedule(answers) | MUON | {"epochs": passes, "fixed_first": True},

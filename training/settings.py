@@ -66,6 +66,8 @@ class TrainSettings(Strict):
             sized = preset_settings(preset, answers, timed=chosen.get("time_budget") is not None)
             if sized.get("perceptron") and chosen.get("perceptron", {}) is not None:
                 sized["network"]["direct_path"] = False  # it adds nothing beside the perceptron
+            if preset is Preset.STANDARD and chosen.get("inputs") == "paper":
+                sized["network"]["recency_bias"] = True  # it adds nothing beside the live model
             return cls.model_validate(deep_merge(sized, chosen))
         except ValidationError as error:
             raise TutorTraceError(f"Setting {explain(error)}.") from None

@@ -163,3 +163,9 @@ def test_the_direct_path_stands_in_for_a_perceptron_that_is_switched_off():
     choices = {}, {"perceptron": None}, {"network": {"direct_path": True}}
     resolved = [TrainSettings.resolve(chosen, 1000).network.direct_path for chosen in choices]
     assert resolved == [False, True, True]
+
+
+def test_the_recency_bias_stands_in_for_a_live_model_that_is_not_read():
+    choices = {}, {"inputs": "paper"}, {"preset": "paper", "inputs": "paper"}
+    resolved = [TrainSettings.resolve(chosen, 1000).network.recency_bias for chosen in choices]
+    assert resolved == [False, True, False]
