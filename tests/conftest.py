@@ -1,5 +1,7 @@
+import gc
 import os
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,7 @@ from tests.support import forking
 from tests.support.api import Api
 from tests.support.commands import Server, Site
 from tests.support.postgres import Postgres
+from tutortrace.serving.http import routes
 from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.serving.service import uploads
 from tutortrace.serving.store.database import Database
@@ -21,6 +24,11 @@ TINY = Path(__file__).parent / "support" / "tiny.toml"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 Server.may_fork = True
+
+# These routers hold no state, and building them took most of the time of starting an application.
+for subject in ("items", "answers", "students", "imports", "tutoring", "models"):
+    module = getattr(routes, subject)
+    module.routes = cache(module.routes)
 
 # The tests write and delete thousands of small files, so these stay in memory where there is room.
 HAS_ROOM = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 4e9
@@ -39,6 +47,12 @@ FIRST_FILES = """serving/http/test_server training/enas/test_export training/ena
 def pytest_collection_modifyitems(items):
     places = {Path(__file__).parent / f"{name}.py": n for n, name in enumerate(FIRST_FILES)}
     items.sort(key=lambda item: places.get(item.path, len(places)))
+
+
+def pytest_collection_finish():
+    """The garbage collector need not walk the libraries' objects again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)
@@ -101,6 +115,14 @@ def migrated_url(postgres):
 
 
 @pytest.fixture(scope="session")
+def migrated_file(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("migrated"))
+    site.run("db", "upgrade")
+    site.run("db", "backup", site.home / "copy.db")
+    return site.home / "copy.db"
+
+
+@pytest.fixture(scope="session")
 def served_home(course, tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("served"))
     site.run("models", "add", course / "model", "--promote")
@@ -115,12 +137,16 @@ def site(tmp_path):
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def store(request, site):
-    """The site, on each kind of database. PostgreSQL's has its tables, unless marked `blank`."""
+    """The site, on each kind of database. It has its tables, unless the test is marked `blank`."""
+    is_blank = "blank" in request.keywords
     if request.param == "postgresql":
-        postgres, is_blank = request.getfixturevalue("postgres"), "blank" in request.keywords
+        postgres = request.getfixturevalue("postgres")
         url = postgres.new_database(None if is_blank else request.getfixturevalue("migrated_url"))
         site.database_url = url
         request.addfinalizer(lambda: postgres.drop_database(url))
+    elif not is_blank:
+        site.home.mkdir()
+        shutil.copy(request.getfixturevalue("migrated_file"), site.home / "tutortrace.db")
     return site
 
 

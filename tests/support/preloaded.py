@@ -1,5 +1,7 @@
 """What the process that `forking` forks from has loaded."""
 
+import gc
+
 import alembic.command  # noqa: F401
 import psycopg  # noqa: F401
 
@@ -10,3 +12,4 @@ import tutortrace.serving.writing.importing  # noqa: F401
 from tutortrace.serving.worker import warm_kernels
 
 warm_kernels()
+gc.freeze()  # or each child would copy every page that the collector touches
