@@ -166,7 +166,8 @@ def _quality(workers: Sequence[Running]) -> None:
         Path(f"/proc/{worker.pid}/clear_refs").write_text("5")  # resets the peak to the present
         before = megabytes(worker.pid, "VmRSS")
         seconds.append(duration(partial(worker.caller().get, "quality")))
-        growth.append(megabytes(worker.pid, "VmHWM") - before)
+        # Less than a megabyte is noise, and may even be negative, which would pass any ratio.
+        growth.append(max(megabytes(worker.pid, "VmHWM") - before, 1.0))
     _report_share("quality: time", seconds, "s", most=NO_WORSE)
     _report_share("quality: added memory", growth, "MB", most=NO_WORSE)
 
