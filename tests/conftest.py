@@ -25,7 +25,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 Server.may_fork = True
 
-# These routers hold no state, and building them took most of the time of starting an application.
+# These routers hold no state, and building them anew slows the start of every application.
 for subject in ("items", "answers", "students", "imports", "tutoring", "models"):
     module = getattr(routes, subject)
     module.routes = cache(module.routes)
@@ -114,20 +114,28 @@ def migrated_url(postgres):
     return url
 
 
+def _template(folder, *command):
+    """The file of a new SQLite store, after a command has run on it."""
+    site = Site(folder)
+    site.run(*command)
+    site.back_up(folder / "copy.db")
+    return folder / "copy.db"
+
+
+def _start_from(template, site):
+    site.home.mkdir()
+    shutil.copy(template, site.home / "tutortrace.db")
+
+
 @pytest.fixture(scope="session")
 def migrated_file(tmp_path_factory):
-    site = Site(tmp_path_factory.mktemp("migrated"))
-    site.run("db", "upgrade")
-    site.run("db", "backup", site.home / "copy.db")
-    return site.home / "copy.db"
+    return _template(tmp_path_factory.mktemp("migrated"), "db", "upgrade")
 
 
 @pytest.fixture(scope="session")
-def served_home(course, tmp_path_factory):
-    site = Site(tmp_path_factory.mktemp("served"))
-    site.run("models", "add", course / "model", "--promote")
-    site.run("db", "backup", site.home / "copy.db")
-    return site.home
+def served_file(course, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    return _template(folder, "models", "add", course / "model", "--promote")
 
 
 @pytest.fixture
@@ -145,8 +153,7 @@ def store(request, site):
         site.database_url = url
         request.addfinalizer(lambda: postgres.drop_database(url))
     elif not is_blank:
-        site.home.mkdir()
-        shutil.copy(request.getfixturevalue("migrated_file"), site.home / "tutortrace.db")
+        _start_from(request.getfixturevalue("migrated_file"), site)
     return site
 
 
@@ -158,9 +165,8 @@ def api(store):
 
 
 @pytest.fixture
-def served(site, served_home):
+def served(site, served_file):
     """With the course's model, on SQLite."""
-    site.home.mkdir()
-    shutil.copy(served_home / "copy.db", site.home / "tutortrace.db")
+    _start_from(served_file, site)
     with Api(site) as client:
         yield client
