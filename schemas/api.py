@@ -82,6 +82,9 @@ class Erased(BaseModel):
         "Present if a long read keeps the removed rows in SQLite's files for now. "
         "The service clears them by itself when that read ends.",
     )
+    accounts: list[str] | None = optional(
+        None, "For a student_id: the ids that were found for the person. Empty if none was."
+    )
     students: int | None = optional(None, "Present for a prefix, and in a dry run.")
     examples: list[str] | None = optional(None, "In a dry run, some of their ids.")
 
@@ -137,10 +140,16 @@ class BatchResults(BaseModel):
 class ItemBatch(Strict):
     model_config = example(items=[{"item_id": "new-item", "skills": ["fractions"]}])
     items: list[Item] = Field(max_length=limits.BATCH)
+    shared: Truth | None = Field(
+        None, description="True gives those that belong to a class to the whole installation."
+    )
 
 
 class ItemReceipt(BaseModel):
     stored: int
+    private: int | None = optional(
+        None, "For an admin: how many of them belong to a class, and are hidden from the others."
+    )
 
 
 class ItemPage(BaseModel):

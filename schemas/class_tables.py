@@ -1,6 +1,6 @@
 """What the store needs for classes, and for the keys and courses that belong to them."""
 
-from sqlalchemy import BigInteger, Boolean, Column, ForeignKey, Index, Table, Text
+from sqlalchemy import BigInteger, Column, ForeignKey, Index, Table, Text
 
 from tutortrace.schemas.tables import Serial, metadata
 
@@ -20,12 +20,14 @@ members = Table(
     Column("class_number", Serial, ForeignKey("classes.id"), primary_key=True),
     Column("student_id", Text, primary_key=True),  # as it is stored; they may have no answers yet
     Column("name", Text),
-    Column("named_by_teacher", Boolean),  # which other classes' teachers then do not see
+    Column("shared_name", Text),  # the latest that an admin gave, which other classes see too
+    Column("alias", Text),  # the id by which the class's keys know an account with a tag
     Column("import_id", BigInteger),  # if only that made them one, so that its undoing ends it
     Index("members_by_student", "student_id", "class_number"),
+    Index("members_by_alias", "alias"),
 )
 
-# A teacher's next export will have the id of an account that was merged into another.
+# The id of an account that was merged into another stays an alias of that one.
 merged_ids = Table(
     "merged_ids",
     metadata,
@@ -40,7 +42,8 @@ key_classes = Table(
     Column("class_number", Serial, ForeignKey("classes.id", ondelete="CASCADE"), primary_key=True),
 )
 
-# A row outlives its class, whose questions then stay hidden from every bound key.
+# The course of a class's uploads. Item ids that begin with it and a slash are reserved for the
+# class. A row outlives its class.
 owned_courses = Table(
     "owned_courses",
     metadata,

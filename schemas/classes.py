@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from tutortrace.schemas import limits
 from tutortrace.schemas.api import example, optional
-from tutortrace.schemas.records import Id, Strict
+from tutortrace.schemas.records import Id, Strict, Truth
 from tutortrace.schemas.roles import Role
 
 
@@ -14,6 +14,7 @@ class ClassUpdate(Strict):
     """It makes the class if need be. An omitted name stays, and null clears it."""
 
     class_id: Id
+    new: Truth | None = Field(None, description="True makes it a 409 if the class exists.")
     name: Id | None = Field(None, description="For people.")
     add: list[Id] | None = Field(None, description="Students, who need have no answers yet.")
     remove: list[Id] | None = Field(None, description="Their answers stay.")

@@ -7,6 +7,9 @@ HINTS = 10_000  # before one answer
 SKILLS = 32  # of one item
 PARTS = 100  # of one item
 FEATURES = 200  # of one item, or of one part
+FEATURE_NAMES = 10_000  # distinct ones, among all shared items and their parts
+CATEGORIES = 200_000  # distinct pairs of a feature and a text, among all shared items
+CLASS_FEATURE_NAMES, CLASS_CATEGORIES = 1_000, 10_000  # among one class's own items
 GROUP = 200  # consecutive answers asked together
 ELAPSED_MS = 2**53  # the largest whole number that JSON readers keep exactly
 

@@ -35,4 +35,6 @@ class Quality(BaseModel):
     retrain: bool = Field(False, description="Whether it is time to train a model.")
     advice: str = Field("", description="Why or why not, for people.")
     last_answer: str | None = Field(None, description="When the latest answer arrived.")
-    alerts: list[Alert] = Field([], description="Of the whole store, from its latest answers.")
+    alerts: list[Alert] = Field(
+        [], description="From the latest answers of the store or the class."
+    )

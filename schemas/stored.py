@@ -6,6 +6,8 @@ from typing import NamedTuple
 from tutortrace.schemas.records import Answer, Item
 from tutortrace.schemas.tables import UNTIMED
 
+SHARED = 0  # the owner of the installation's items; any other owner is a class's number
+
 
 class Submission(NamedTuple):
     place: int  # in the request or the file
@@ -64,3 +66,4 @@ class StoredItem(NamedTuple):
     revision: int  # of the catalogue, when the item last changed
     tag_revision: int  # likewise, when its `tags` last did
     voided_at: int = 0  # when its answers were voided, unless they have been brought back
+    owner: int = SHARED

@@ -12,6 +12,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    text,
 )
 
 metadata = MetaData()
@@ -19,6 +20,7 @@ Serial = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers only INT
 
 UNTIMED = -1  # the `moment` of an answer without a timestamp: first, on every database
 NEVER = 2**62  # the `first_moment` where there is no answer
+HAS_OWNER = "owner IS NOT NULL AND NOT void"
 
 students = Table(
     "students",
@@ -56,9 +58,16 @@ answers = Table(
     Column("response", Text),
     Column("hints", Integer),
     Column("rating", Integer),
+    Column("owner", BigInteger),  # the class that it is private to, unless its item is shared
     Index("answers_by_event", "student", "event_id", unique=True),
     Index("answers_in_order", "student", "moment", "id"),
     Index("answers_by_arrival", "received_at"),
+    Index(
+        "answers_by_owner",
+        *("student", "owner", "item_id"),
+        sqlite_where=text(HAS_OWNER),
+        postgresql_where=text(HAS_OWNER),
+    ),
 )
 
 # A student's state part of the way through their answers. It is derived data, and may be deleted.
@@ -83,6 +92,17 @@ items = Table(
     Column("revision", BigInteger, nullable=False, index=True),
     Column("tag_revision", BigInteger, nullable=False),
     Column("voided_at", BigInteger, nullable=False),
+    Column("owner", BigInteger),  # a class's number, which outlives it; null for a shared item
+)
+
+# How many of an owner's items have each feature name and category. Both kinds are limited.
+feature_counts = Table(
+    "feature_counts",
+    metadata,
+    Column("owner", BigInteger, primary_key=True, autoincrement=False),  # 0 for shared items
+    Column("kind", Text, primary_key=True),
+    Column("digest", LargeBinary, primary_key=True),
+    Column("items", BigInteger, nullable=False),
 )
 
 item_evidence = Table(
@@ -121,6 +141,7 @@ state = Table(
     Column("tombstone_key", LargeBinary, nullable=False),
     Column("pinned", Boolean, nullable=False),  # whether `train --promote` must leave the model
     Column("relearn_pending", Boolean, nullable=False),  # an upgrade has left answers unlearned
+    Column("item_removals", BigInteger, nullable=False),  # rises when item ids leave the store
 )
 
 tombstones = Table(

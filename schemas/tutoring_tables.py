@@ -1,6 +1,6 @@
 """What the store needs for skills, item statistics and voiding an item."""
 
-from sqlalchemy import BigInteger, Column, ForeignKey, Index, Table, Text
+from sqlalchemy import BigInteger, Column, ForeignKey, Index, LargeBinary, Table, Text
 
 from tutortrace.schemas.tables import Serial, answers, metadata
 
@@ -9,8 +9,9 @@ answers_by_item = Index("answers_by_item", *answers.c["item_id", "void", "moment
 skills = Table(
     "skills",
     metadata,
-    Column("course", Text, primary_key=True),  # empty for a skill without one
-    Column("skill", Text, primary_key=True),
+    Column("digest", LargeBinary, primary_key=True),  # of the next two, too long for an index
+    Column("course", Text, nullable=False),  # empty for a skill without one
+    Column("skill", Text, nullable=False),
     Column("name", Text),
     Column("prerequisites", Text, nullable=False),  # a JSON list
     Column("revision", BigInteger, nullable=False, index=True),

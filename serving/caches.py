@@ -36,9 +36,10 @@ class WorkerCaches:
     """The catalogue, the shared evidence and students' states. It holds only what is committed."""
 
     def __init__(
-        self, database: Database, generation: object, predictor: Predictor, capacity_bytes: int
+        self, database: Database, made_at: StoreStatus, predictor: Predictor, capacity_bytes: int
     ) -> None:
-        self.database, self.generation, self.predictor = database, generation, predictor
+        self.database, self.predictor = database, predictor
+        self.generation, self.item_removals = made_at.generation, made_at.item_removals
         self.students = StudentCache(
             database, predictor.live, predictor.state_settings, capacity_bytes
         )
@@ -87,7 +88,7 @@ class WorkerCaches:
             if len({*held.declared_skills, *(s.id for s in declared)}) > skills.count(connection):
                 held = replace(held, declared_skills={})  # one has been removed
                 declared = skills.changed_since(connection, 0)
-            owners = classes.course_owners(connection)
+            owners = classes.courses(connection)
             self.predictor.follow(held.updated(revision, items, declared, owners))
 
     def _read_evidence(self, connection: sa.Connection) -> None:

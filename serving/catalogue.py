@@ -9,14 +9,14 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from graphlib import TopologicalSorter
 from typing import TypeVar
 
 import numpy as np
 
 from tutortrace.schemas.records import Item, SkillId
-from tutortrace.schemas.stored import StoredItem
+from tutortrace.schemas.stored import SHARED, StoredItem
 from tutortrace.schemas.tutoring import Skill
 
 UNKNOWN = 0  # the row of every item that is neither catalogued nor answered
@@ -24,7 +24,6 @@ NO_ROWS = np.zeros(0, np.int32)
 VIEWS_KEPT = 64  # of one revision, each for the keys of one set of classes
 
 Name = TypeVar("Name")
-Value = TypeVar("Value")
 
 
 class ItemRows:
@@ -53,29 +52,19 @@ class ItemRows:
                     self._rows[item_id] = len(self.ids) - 1
         return self.find(item_ids)
 
-    def hides(self, item_id: str) -> bool:
-        return False
-
 
 class VisibleRows(ItemRows):
-    """The rows as a bound key sees them. Other classes' items are like unknown ones."""
+    """The rows as a bound key sees them, which has none for other classes' reserved ids."""
 
-    def __init__(self, catalogue: "Catalogue", hidden: np.ndarray, courses: set[str]) -> None:
-        rows, self._revisions = catalogue.rows, catalogue.revisions
+    def __init__(self, rows: ItemRows, is_refused: Callable[[str], bool]) -> None:
         self.ids, self._rows, self._lock = rows.ids, rows._rows, rows._lock
-        self._hidden, self._courses = hidden, courses
+        self._is_refused = is_refused
 
     def of(self, item_id: str) -> int:
-        return UNKNOWN if self.hides(item_id) else super().of(item_id)
+        return UNKNOWN if self._is_refused(item_id) else super().of(item_id)
 
     def find(self, item_ids: Iterable[str]) -> np.ndarray:
         return np.array([self.of(item_id) for item_id in item_ids], np.int32)
-
-    def hides(self, item_id: str) -> bool:
-        """An id that is not catalogued yet goes by its start, where an upload puts its course."""
-        if (row := super().of(item_id)) < len(self._hidden) and self._revisions[row]:
-            return bool(self._hidden[row])
-        return item_id.partition("/")[0] in self._courses
 
 
 @dataclass(frozen=True)
@@ -123,7 +112,8 @@ class Catalogue(Mapping[str, Item]):
     topics: dict[str, np.ndarray] = field(default_factory=dict)
     declared_skills: dict[SkillId, Skill] = field(default_factory=dict)
     course_owners: Mapping[str, int] = field(default_factory=dict)  # the numbers of classes
-    owners: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # 0 for no class
+    owners: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # or `SHARED`
+    hidden: np.ndarray | None = None  # in a bound key's view, marks other classes' items
 
     def __getitem__(self, item_id: str) -> Item:
         if item := self.item(self.rows.of(item_id)):
@@ -137,7 +127,9 @@ class Catalogue(Mapping[str, Item]):
         return int(np.count_nonzero(self.revisions))
 
     def item(self, row: int) -> Item | None:
-        return self.by_row[row] if row < len(self.by_row) else None
+        if row >= len(self.by_row) or (self.hidden is not None and self.hidden[row]):
+            return None
+        return self.by_row[row]
 
     def with_items(self, items: Iterable[Item]) -> "Catalogue":
         """Returns the catalogue as it would be if these items were stored next."""
@@ -158,7 +150,6 @@ class Catalogue(Mapping[str, Item]):
         course_owners: Mapping[str, int] | None = None,
     ) -> "Catalogue":
         """Returns a later revision, given all that has changed since this one."""
-        owned = course_owners or self.course_owners
         changed = self.rows.add([entry.item.item_id for entry in stored]).tolist()
         known, size = len(self.by_row), len(self.rows)
         by_row = self.by_row + [None] * (size - known)
@@ -201,39 +192,80 @@ class Catalogue(Mapping[str, Item]):
             courses=regrouped(self.courses, lambda item: _if_active(item, item.course)),
             topics=regrouped(self.topics, lambda item: _if_active(item, item.topic)),
             declared_skills=self.declared_skills | {skill.id: skill for skill in skills},
-            course_owners=owned,
-            owners=column(self.owners, [owned.get(e.item.course or "", 0) for e in stored]),
+            course_owners=course_owners or self.course_owners,
+            owners=column(self.owners, [entry.owner for entry in stored]),
         )
 
+    @cached_property
+    def has_private_items(self) -> bool:
+        return bool(self.course_owners) or bool(self.owners.any())
+
+    def is_reserved(self, item_id: str) -> bool:
+        """Whether the id begins as those of some class's uploads do."""
+        return item_id.partition("/")[0] in self.course_owners
+
+    def owner_of(self, item_id: str) -> int | None:
+        """Returns a class's number or `SHARED`, and None for an id that is nobody's yet."""
+        if (row := self.rows.of(item_id)) < len(self.by_row) and self.by_row[row]:
+            return int(self.owners[row])
+        return self.course_owners.get(item_id.partition("/")[0])
+
     def owned_by(self, classes: Collection[int]) -> np.ndarray:
-        """Marks the rows of these classes' own courses."""
+        """Marks the rows of these classes' own items."""
         return np.isin(self.owners, list(classes))
 
-    def seen_by(self, classes: frozenset[int]) -> "Catalogue":
-        """Returns it without the courses that other classes own.
+    def refuses(self, item_id: str, classes: Collection[int]) -> bool:
+        """Whether the id is reserved for another class. Its other ids may still be answered."""
+        return self.is_reserved(item_id) and self.owner_of(item_id) not in (SHARED, *classes)
 
-        Their items are unknown by id, and retired where a student's state names their rows.
-        """
-        if not self.course_owners:
+    def hides(self, item_id: str) -> bool:
+        """Whether this is a bound key's view, and the id names none of its items."""
+        return self.hidden is not None and item_id not in self
+
+    def seen_by(self, classes: frozenset[int]) -> "Catalogue":
+        """Returns it as if other classes' items had never been catalogued."""
+        if not self.has_private_items:
             return self
         if (seen := self._seen_by.get(classes)) is None:
-            hidden = (self.owners != 0) & ~self.owned_by(classes)
+            allowed = {SHARED, *classes}
+            hidden = ~self.owned_by(allowed)
             others = {name for name, owner in self.course_owners.items() if owner not in classes}
 
-            def visible(by_skill: dict[SkillId, Value]) -> dict[SkillId, Value]:
-                return {s: value for s, value in by_skill.items() if s.course not in others}
+            def visible(by_skill: dict[SkillId, np.ndarray]) -> dict[SkillId, np.ndarray]:
+                kept = {}
+                for skill, rows in by_skill.items():
+                    if (owners := self._skill_owners.get(skill)) is None or owners <= allowed:
+                        kept[skill] = rows
+                    elif not owners.isdisjoint(allowed) and not hidden[rows].all():
+                        kept[skill] = rows[~hidden[rows]]
+                return kept
 
+            skills = visible(self.skills)
             if len(self._seen_by) >= VIEWS_KEPT:
                 self._seen_by.clear()
             seen = self._seen_by[classes] = replace(
                 self,
-                rows=VisibleRows(self, hidden, others),
+                # The copy does not hold the view, so no cycle keeps a revision alive.
+                rows=VisibleRows(self.rows, partial(replace(self).refuses, classes=classes)),
+                hidden=hidden,
                 active=self.active & ~hidden,
-                skills=visible(self.skills),
+                skills=skills,
                 retired_skills=visible(self.retired_skills),
-                declared_skills=visible(self.declared_skills),
+                declared_skills={
+                    skill: declared
+                    for skill, declared in self.declared_skills.items()
+                    if skill.course not in others or skill in skills
+                },
             )
         return seen
+
+    @cached_property
+    def _skill_owners(self) -> dict[SkillId, set[int]]:
+        """Returns the owners of the items of each skill that has a private one."""
+        owners = defaultdict(set)
+        for skill, rows in [*self.skills.items(), *self.retired_skills.items()]:
+            owners[skill].update(self.owners[rows].tolist())
+        return {skill: numbers for skill, numbers in owners.items() if numbers != {SHARED}}
 
     @cached_property
     def _seen_by(self) -> dict[frozenset[int], "Catalogue"]:

@@ -53,9 +53,11 @@ class View(NamedTuple):
     def predictor(self) -> Predictor:
         return self.caches.predictor
 
+    def student_row(self, student_id: str) -> rows.StudentRow:
+        return self.status.students[self.stored_ids[student_id]]
+
     def load_student(self, student_id: str) -> Student:
-        row = self.status.students[self.stored_ids[student_id]]
-        return self.caches.students.load(row, self.catalogue)
+        return self.caches.students.load(self.student_row(student_id), self.catalogue)
 
 
 class Worker:
@@ -73,7 +75,8 @@ class Worker:
         """As they are, with no look at the store unless there are none yet."""
         return self._caches or self.view().caches
 
-    def stored_ids(self, student_ids: Collection[str]) -> dict[str, str]:
+    def pseudonyms(self, student_ids: Collection[str]) -> dict[str, str]:
+        """Returns the form in which each id is stored. It may be the alias of a merged account."""
         if self.settings.hash_emails:
             return pseudonyms.stored_ids(self.database, student_ids)
         return {student_id: student_id for student_id in student_ids}
@@ -81,11 +84,12 @@ class Worker:
     def view(self, student_ids: Collection[str] = ()) -> View:
         """Catches up with the store. Where nothing has changed, that is one query."""
         while True:
-            caches, stored_ids = self._caches, self.stored_ids(student_ids)
+            caches, names = self._caches, self.pseudonyms(student_ids)
             with self.database.connect() as connection:
-                now = status.read(connection, stored_ids.values())
+                now = status.read(connection, names.values())
             if caches and caches.generation == now.generation:
                 caches.catch_up(now)
+                stored_ids = {sent: now.merged.get(name, name) for sent, name in names.items()}
                 return View(caches, caches.catalogue, now, stored_ids)
             with self._loading:  # a restore discards all, and may bring another key for the ids
                 if self._caches is caches:
@@ -96,9 +100,10 @@ class Worker:
         warm_kernels()
         with self._loading:
             caches, catalogue, now, _ = self.view()
-            if now.erasures != self._erasures:
+            if now.erasures != self._erasures or now.item_removals != caches.item_removals:
                 self.forget_erased()
                 self._erasures = now.erasures
+                caches, catalogue, now, _ = self.view()
             if (version := self._promoted()) != caches.predictor.version:
                 try:
                     caches, self._unloadable = self._load(version, now, catalogue), None
@@ -129,10 +134,14 @@ class Worker:
     def forget_erased(self) -> None:
         """Drops all that memory and scratch files hold of erased students."""
         if self._caches:
-            held = self._caches.students.numbers()
+            with self._loading:
+                caches, _, now, _ = self.view()
+                if now.item_removals != caches.item_removals:  # an item's row lasts until a reload
+                    self._caches = caches = self._load(caches.predictor.version, now, Catalogue())
+            held = caches.students.numbers()
             with self.database.read() as connection:
                 living = {student.id for student in rows.by_number(connection, held)}
-            self._caches.students.drop(held - living)
+            caches.students.drop(held - living)
         scratch.sweep(self.settings.home)
 
     def _promoted(self) -> str:
@@ -151,7 +160,7 @@ class Worker:
             loaded = LoadedBundle.load(version, self._bundle(version), *options)
             predictor = BundlePredictor(catalogue.rows, of_states, loaded)
         predictor.follow(catalogue)
-        caches = WorkerCaches(self.database, now.generation, predictor, settings.cache_mb * 2**20)
+        caches = WorkerCaches(self.database, now, predictor, settings.cache_mb * 2**20)
         caches.catch_up(now)
         return caches
 
@@ -161,7 +170,7 @@ def live_caches(database: Database, prior: LivePrior = NO_PRIOR) -> WorkerCaches
     with database.connect() as connection:
         now = status.read(connection)
     predictor = Predictor(ItemRows(), StateSettings.of(Settings()), prior)
-    caches = WorkerCaches(database, now.generation, predictor, capacity_bytes=0)
+    caches = WorkerCaches(database, now, predictor, capacity_bytes=0)
     caches.catch_up(now)
     return caches
 

@@ -32,6 +32,7 @@ ARGUMENTS = {
     **dict.fromkeys(["item_ids", "skills", "topics", "exclude", "student_ids", "keys"], ("x",)),
     **dict.fromkeys(["k", "recent", "days", "page_size", "limit", "expected", "import_id"], 3),
     **dict.fromkeys(["correct", "void", "newest_first", "practised", "voided"], True),
+    **dict.fromkeys(["shared", "exact"], True),
     **dict.fromkeys(["score", "target"], 0.5),
     "clear_score": False,
     **dict.fromkeys(["at", "before"], T0),

@@ -1,6 +1,7 @@
 """What earlier releases stored. The files in formats/ are simulated, and are never made again."""
 
 import gzip
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -15,6 +16,7 @@ from tests.support.commands import Site
 from tests.support.ledger import assert_consistent
 from tutortrace import migrations
 from tutortrace.local import Interaction, LocalModel
+from tutortrace.schemas import limits
 from tutortrace.serving.inference.bundle import Bundle
 
 FORMATS = Path(__file__).parent / "formats"
@@ -88,10 +90,9 @@ def test_a_store_of_each_format(site, revision, name):
         assert receipt["duplicates"] == 1 and receipt["rejected"][0]["code"] == "erased_student"
 
 
-@pytest.mark.blank
-def test_an_upgrade_learns_the_stored_answers(store):
-    """The released store's rows are copied into tables of the format 0001, on each database."""
-    Path("old.db").write_bytes(gzip.decompress((FORMATS / "store-0001.db.gz").read_bytes()))
+def copy_into_old_tables(store, name, revision, tables):
+    """Gives a blank store, on either database, the tables of a format and a fixture's rows."""
+    Path("old.db").write_bytes(gzip.decompress((FORMATS / f"{name}.db.gz").read_bytes()))
     store.home.mkdir()
     url = store.database_url.replace("postgresql:", "postgresql+psycopg:")
     engine, old = sa.create_engine(url or f"sqlite:///{store.home}/tutortrace.db"), sa.MetaData()
@@ -99,14 +100,61 @@ def test_an_upgrade_learns_the_stored_answers(store):
     config.set_main_option("script_location", migrations.__path__[0])
     with engine.begin() as target, sa.create_engine("sqlite:///old.db").connect() as source:
         config.attributes["connection"] = target
-        command.upgrade(config, "0001")
-        old.reflect(source, only=["students", "answers", "items", "item_tallies"])
+        command.upgrade(config, revision)
+        old.reflect(source, only=tables)
         for table in old.sorted_tables:
-            target.execute(
-                table.insert(), [row._asdict() for row in source.execute(table.select())]
-            )
-        target.execute(sa.text("UPDATE state SET catalogue_revision = 1000"))
+            target.execute(table.delete())
+            if rows := [row._asdict() for row in source.execute(table.select())]:
+                target.execute(table.insert(), rows)
+            if store.database_url and "id" in table.c and table.name != "api_keys":
+                sequence = sa.func.pg_get_serial_sequence(table.name, "id")
+                target.execute(sa.select(sa.func.setval(sequence, 1000)))
+        if "state" not in old.tables:
+            target.execute(sa.text("UPDATE state SET catalogue_revision = 1000"))
     engine.dispose()
+
+
+@pytest.mark.blank
+def test_an_upgrade_gives_classes_what_was_theirs(store, monkeypatch):
+    """Sam is in 7b and 8a. 8a had moved a shared item into its course, and `7b/lee` was taken."""
+    keys = json.loads((FORMATS / "store-0007-classes.json").read_text())["keys"]
+    copy_into_old_tables(store, "store-0007-classes", "0007", lambda n, _: n != "alembic_version")
+    with Api(store, auth=True) as api:
+        listed = api.use(keys["7b"]).read("students")["students"]
+        assert [(s["student_id"], s.get("name"), s["answers"]) for s in listed] == [
+            ("7b/lee~2", None, 1),
+            ("ada", None, 3),
+            ("sam", "Sam Lee", 2),
+        ]
+        assert [i["item_id"] for i in api.read("items")["items"]] == ["class 7b/q1", "shared"]
+        log = b"student_id,item_id,correct,timestamp\nlee,q1,0,2025-01-01\n"
+        assert api.upload(log)["duplicates"] == 1
+        assert api.use(keys["8a"]).submit("items/void", item_id="taken over") == {"changed": 1}
+        assert api.read("students", search="sam")["students"][0]["name"] == "Sammy"
+
+        assert [len(api.use(keys["admin"]).history(s)) for s in ("old", "back")] == [3, 1]
+        assert "diary" not in api.get("/v1/items/statistics").text
+        assert api.read("skills")["skills"][0]["prerequisites"] == ["counting"]
+        assert api.delete("/v1/skills?skill=sums&course=maths").json() == {"removed": 1}
+        assert api.read("skills")["skills"] == []
+        monkeypatch.setattr(limits, "FEATURE_NAMES", 3)
+        more = {"items": [{"item_id": "new", "features": {"kind": "essay", "fourth": 1}}]}
+        assert api.post("/v1/items", json=more).json()["code"] == "too_many_features"
+        api.catalogue({"item_id": "shared", "parts": None}, *more["items"])
+        assert_consistent(api.service)
+
+        # Workers from before classes look a key up by its plain hash.
+        keys["new"] = store.key("teacher", "7b")
+        with api.service.worker.database.read() as connection:
+            digests = set(connection.scalars(sa.text("SELECT digest FROM api_keys")))
+        plain = {n for n, key in keys.items() if hashlib.sha256(key.encode()).digest() in digests}
+        assert plain == {"admin"}
+
+
+@pytest.mark.blank
+def test_an_upgrade_learns_the_stored_answers(store):
+    tables = ["students", "answers", "items", "item_tallies"]
+    copy_into_old_tables(store, "store-0001", "0001", tables)
     then = expected("bundle-1")
     with Api(store) as upgraded, Api(Site(Path("fresh"))) as fresh:
         assert history_of(upgraded) == then["history"]

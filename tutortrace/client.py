@@ -297,16 +297,24 @@ class Client:
     def me(self) -> Caller:
         return self._call(Caller, "GET", "me")
 
-    def update_items(self, items: Iterable[Item]) -> int:
+    def update_items(self, items: Iterable[Item], *, shared: bool | None = None) -> int:
         """Needs an admin's or a teacher's key, as do the rest.
 
-        A field that was not set stays, and None clears it.
+        A field that was not set stays, and None clears it. With `shared`, items that belong to a
+        class become the whole installation's.
         """
-        return self._call(api.ItemReceipt, "POST", "items", api.ItemBatch(items=list(items))).stored
+        body = api.ItemBatch(items=list(items), **_given(shared=shared))
+        return self._call(api.ItemReceipt, "POST", "items", body).stored
 
-    def erase(self, student_id: str) -> int:
-        """Gives the number of answers removed."""
-        return self._call(api.Erased, "DELETE", "students", student_id=student_id).deleted
+    def erase(self, student_id: str, *, exact: bool | None = None) -> int:
+        """Erases every account of the person, and gives the number of answers removed."""
+        erased = self._call(api.Erased, "DELETE", "students", student_id=student_id, exact=exact)
+        return erased.deleted
+
+    def accounts(self, student_id: str) -> list[str]:
+        """Gives the ids that `erase` would remove."""
+        preview = self._call(api.Erased, "DELETE", "students", student_id=student_id, dry_run=True)
+        return preview.accounts or []
 
     def erase_by_prefix(self, prefix: str, *, expected: int | None = None) -> api.Erased:
         """It is a dry run, unless `expected` is the number of `students` that one gave."""

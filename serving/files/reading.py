@@ -47,6 +47,12 @@ class ReadFiles:
         return [item for file in self.item_files for item in file.items]
 
     @property
+    def student_ids(self) -> set[str]:
+        """Of the logs and the roster."""
+        listed = {member.student_id for member in self.roster.members} if self.roster else set()
+        return listed.union(*(log.student_ids for log in self.logs))
+
+    @property
     def students(self) -> int:
         return len({student_id for log in self.logs for student_id in log.student_ids})
 

@@ -16,6 +16,7 @@ from tutortrace.serving.live.kernels.items import ItemTables
 from tutortrace.serving.live.prior import LivePrior
 
 CATEGORY = math.nan
+SPARE_TAGS = 1000
 
 
 @lru_cache(2**14)
@@ -45,6 +46,7 @@ class LiveItems:
         self.rows, self._text = rows, prior.text
         self._tags: dict[tuple[object, ...], int] = {("every item",): kernels.EVERY_ITEM}
         self._size = self._links = 0  # in use
+        self._most_tags = SPARE_TAGS
         self.row_of_key: dict[int, int] = {}
         blank = np.zeros(1, kernels.ITEM_ROW), np.zeros(1, kernels.LINK), np.zeros(1, kernels.TAG)
         self._tables = ItemTables(*blank, prior.until)
@@ -95,6 +97,19 @@ class LiveItems:
         self.tables.links[self._links : self._links + len(links)] = links
         self._links += len(links)
         kernels.replace_items(self.tables, rows, items)
+        if len(self._tags) > self._most_tags:
+            self._drop_unused_tags()
+
+    def _drop_unused_tags(self) -> None:
+        """Without this, a sender who keeps replacing features would fill the memory."""
+        self._compact_links(room=0)
+        links = self.tables.links[: self._links]
+        used = np.union1d(links["tag"], [kernels.EVERY_ITEM])
+        links["tag"] = used.searchsorted(links["tag"])
+        names = list(self._tags)
+        self._tags = {names[old]: new for new, old in enumerate(used.tolist())}
+        self._tables = self.tables._replace(tags=self.tables.tags[used])
+        self._most_tags = 2 * len(used) + SPARE_TAGS
 
     def _compact_links(self, room: int) -> None:
         """Drops the links that items had before they were described again."""

@@ -1,7 +1,7 @@
 """Making, listing and deleting classes."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tutortrace.schemas.classes import (
     ClassDeleted,
@@ -13,12 +13,16 @@ from tutortrace.schemas.classes import (
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.service.scope import Scope
 from tutortrace.serving.service.students import StudentService
+from tutortrace.serving.store import status
 from tutortrace.serving.store.keys import TRUST_SECONDS
 from tutortrace.serving.store.sql import in_chunks
-from tutortrace.serving.store.students import classes
+from tutortrace.serving.store.students import classes, tombstones
 
 TRANSACTION_MEMBERS = 2000  # few enough that a live service's writes hardly wait
 CLASS_COST = 40  # a class takes as long to write as so many members
+ERASED_NOTE = (
+    "Left out {:,} of the roster's students, who were erased. An admin can add them by id."
+)
 
 
 class ClassService(ScopedPart):
@@ -27,27 +31,45 @@ class ClassService(ScopedPart):
         self._students = students
 
     def update(self, updates: Sequence[ClassUpdate]) -> ClassReceipt:
-        self.enrol(updates)
+        self._enrol(updates, self.scope.stored_ids(_all_students(updates)))
         return ClassReceipt(stored=len(updates))
 
-    def enrol(
-        self, updates: Sequence[ClassUpdate], stored_id: Callable[[str], str] | None = None
-    ) -> None:
-        """Works in short transactions. If it is cut off, the same request does the rest.
+    def import_roster(
+        self, updates: Sequence[ClassUpdate], accounts: Mapping[str, str] | None = None
+    ) -> list[str]:
+        """Leaves out students who were erased and have not come back. Returns notes for the user.
 
-        A teacher's roster needs the `stored_id` of their class's namespace.
+        A teacher's roster needs the `accounts` of their class's namespace.
         """
+        stored_ids = accounts or self.scope.stored_ids(_all_students(updates))
+        with self.database.read() as connection:
+            marked = tombstones.erased_at(connection, status.read(connection), stored_ids.values())
+            erased = marked.keys() - classes.known(connection, marked)
+        self._enrol(
+            updates, {s: stored for s, stored in stored_ids.items() if stored not in erased}
+        )
+        return [ERASED_NOTE.format(len(erased))] if erased else []
+
+    def _enrol(self, updates: Sequence[ClassUpdate], stored_ids: Mapping[str, str]) -> None:
+        """Works in short transactions. If it is cut off, the same request does the rest."""
+
+        def stored(student_ids: Iterable[str] | None) -> list[str]:
+            return [stored_ids[one] for one in student_ids or () if one in stored_ids]
+
+        if new_ids := [update.class_id for update in updates if update.new]:
+            with self.database.write() as connection:
+                for class_id in new_ids:
+                    classes.create(connection, class_id)
         for pieces in _transactions(updates):
-            given = {one for piece in pieces for one in _students(piece)}
-            stored = {s: stored_id(s) for s in given} if stored_id else self.scope.stored_ids(given)
             with self.database.write() as connection:
                 for piece in pieces:
                     changes = piece.model_dump(include={"name"}, exclude_unset=True)
                     number = classes.save(connection, piece.class_id, changes)
-                    names = {stored[one]: name for one, name in (piece.names or {}).items()}
-                    classes.add(connection, number, [*names, *(stored[s] for s in piece.add or ())])
+                    named = (piece.names or {}).items()
+                    names = {stored_ids[one]: name for one, name in named if one in stored_ids}
+                    classes.add(connection, number, [*names, *stored(piece.add)])
                     classes.set_names(connection, number, names, self.scope.key.is_bound)
-                    classes.remove(connection, number, [stored[s] for s in piece.remove or ()])
+                    classes.remove(connection, number, stored(piece.remove))
 
     def exists(self, class_id: str) -> bool:
         with self.database.read() as connection:
@@ -83,6 +105,10 @@ class ClassService(ScopedPart):
 
 def _students(update: ClassUpdate) -> list[str]:
     return [*(update.add or ()), *(update.names or ()), *(update.remove or ())]
+
+
+def _all_students(updates: Sequence[ClassUpdate]) -> set[str]:
+    return {student_id for update in updates for student_id in _students(update)}
 
 
 def _transactions(updates: Sequence[ClassUpdate]) -> Iterator[list[ClassUpdate]]:

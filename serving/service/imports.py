@@ -1,18 +1,19 @@
 """Storing what was read from files, and taking an import out again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.imports import ImportPage, ImportUndone
 from tutortrace.schemas.records import Item
+from tutortrace.schemas.stored import SHARED
 from tutortrace.serving.files.options import Format
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.service.scope import Scope
 from tutortrace.serving.service.xapi import StatementService
 from tutortrace.serving.store.answers import imports
-from tutortrace.serving.store.items import catalogue
+from tutortrace.serving.store.items import features
 from tutortrace.serving.store.sql import in_chunks
 from tutortrace.serving.store.students import classes
 from tutortrace.serving.writing.undoing import undo_import
@@ -38,9 +39,10 @@ class ImportService(ScopedPart):
         *,
         append: bool = False,
         class_id: str | None = None,
+        accounts: Mapping[str, str] | None = None,
         show: Callable[[float, str], None] = lambda done, note: None,
     ) -> dict[str, int]:
-        """Returns the counts. A teacher's log must have been read with their class's own ids."""
+        """Returns the counts. A teacher's log needs the `accounts` of their class's namespace."""
         from tutortrace.serving.writing.importing import ImportClass, import_log  # needs DuckDB
 
         into, is_teacher = None, self.scope.key.is_bound
@@ -48,25 +50,37 @@ class ImportService(ScopedPart):
             with self.database.write() as connection:
                 find = self.scope.class_number if is_teacher else classes.save
                 into = ImportClass(find(connection, class_id or ""), is_teacher)
-        student_ids = log.student_ids
-        if not is_teacher:
-            stored_ids = self.scope.stored_ids(student_ids)
-            student_ids = [stored_ids[student_id] for student_id in student_ids]
+        writer = into.number if into and is_teacher else SHARED
+        features.check(log.item_updates, writer)
+
+        def store_items(rejected: set[str]) -> None:
+            updates, defaults = (
+                [item for item in items if item.item_id not in rejected]
+                for items in (log.item_updates, log.item_defaults)
+            )
+            described = [item for item in updates if len(item.model_fields_set) > 1]
+            named = [item for item in updates if len(item.model_fields_set) == 1]
+            self._write(self.scope.update_items, described, writer)
+            self._write(self.scope.fill_items, [*defaults, *named], writer)
+
+        stored_ids = accounts or self.scope.stored_ids(log.student_ids)
+        student_ids = [stored_ids[student_id] for student_id in log.student_ids]
         prior = self.scope.promoted_prior()
         done = import_log(
-            self.database, log, student_ids, prior, append=append, into=into, show=show
+            self.database, log, student_ids, store_items, prior, append=append, into=into, show=show
         )
-        self.store_items(defaults=log.item_defaults)
         if log.format is Format.XAPI and not is_teacher:
             self._statements.void(log.voided)
         return asdict(done)
 
-    def store_items(self, updates: Sequence[Item] = (), defaults: Sequence[Item] = ()) -> None:
-        """`defaults` fill only the fields that the catalogue was never told about."""
-        for write, items in ((catalogue.update, updates), (catalogue.fill, defaults)):
-            for chunk in in_chunks(items, TRANSACTION):
-                with self.database.write() as connection:
-                    write(connection, chunk)
+    def store_items(self, updates: Sequence[Item]) -> None:
+        features.check(updates, SHARED)
+        self._write(self.scope.update_items, updates, SHARED)
+
+    def _write(self, write: Callable[..., None], items: Sequence[Item], writer: int) -> None:
+        for chunk in in_chunks(items, TRANSACTION):
+            with self.database.write() as connection:
+                write(connection, chunk, writer)
 
     def twin(self, counts: dict[str, int]) -> int | None:
         """Returns an earlier import that may have stored the same answers."""

@@ -1,5 +1,6 @@
 """The item catalogue, and what the answers say of its items."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -10,7 +11,7 @@ from tutortrace.schemas.tutoring import Flag, ItemStatisticsPage
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.store.answers import samples
 from tutortrace.serving.store.derived import evidence
-from tutortrace.serving.store.items import catalogue, pages
+from tutortrace.serving.store.items import catalogue, features, pages
 from tutortrace.serving.store.search import fold
 from tutortrace.serving.tutoring.item_statistics import (
     MIN_ANSWERS,
@@ -24,23 +25,44 @@ from tutortrace.serving.tutoring.population import difficulties, item_estimates
 from tutortrace.serving.writing.snapshots import renew_snapshots
 
 RENEWING_SECONDS = 1.0  # that posting items spends on the histories that their new tags outdate
+BLANK = Item(item_id="-")
 
 
 class ItemService(ScopedPart):
-    def update(self, items: Sequence[Item]) -> api.ItemReceipt:
+    def update(self, items: Sequence[Item], shared: bool = False) -> api.ItemReceipt:
+        """With `shared`, those that belong to a class become the installation's."""
+        item_ids = [item.item_id for item in items]
+        writers, by_writer = self.scope.writers(item_ids), defaultdict(list)
+        for item in items:
+            by_writer[writers[item.item_id]].append(item)
         if self.scope.key.is_bound:
-            self.scope.require_editable([item.item_id for item in items])
+            if shared:
+                raise ForbiddenError("shared: only an admin may share an item.")
             known = self.scope.view().catalogue
             moved = (item for item in items if "course" in item.model_fields_set)
-            if any(item.course != known[item.item_id].course for item in moved):
+            if any(item.course != known.get(item.item_id, BLANK).course for item in moved):
                 raise ForbiddenError("course: only an admin may move an item to another.")
+        for writer, updates in by_writer.items():
+            features.check(updates, writer)
         with self.database.write() as connection:
-            catalogue.update(connection, items)
-        caches = self.scope.view().caches
+            for writer, updates in by_writer.items():
+                self.scope.update_items(connection, updates, writer)
+            if shared:
+                catalogue.share(connection, item_ids)
+        caches, known, *_ = self.scope.view()
         renew_snapshots(
             caches, caches.students.due_for_snapshots(caches.catalogue), RENEWING_SECONDS
         )
-        return api.ItemReceipt(stored=len(items))
+        private = 0 if self.scope.key.is_bound else sum(map(bool, map(known.owner_of, writers)))
+        return api.ItemReceipt(stored=len(items), private=private or None)
+
+    def share(self, item_ids: Sequence[str], class_id: str | None) -> int:
+        """Shares these items and all of a class's. Returns how many were not shared before."""
+        with self.database.write() as connection:
+            if class_id:
+                owner = self.scope.class_number(connection, class_id)
+                item_ids = [*item_ids, *catalogue.everything(connection, owner)]
+            return catalogue.share(connection, item_ids)
 
     def page(
         self,
@@ -75,7 +97,8 @@ class ItemService(ScopedPart):
         reach = limits.PAGE if flag or course else limit
         view, page = self.scope.view(), ItemStatisticsPage(items=[], next_cursor=None)
         model, own = view.predictor.live, self.scope.editable(view.catalogue)
-        self.scope.require_editable([item_id] if item_id else [])
+        key_classes = self.scope.key.classes
+        self.scope.writers([item_id] if item_id else [])
         with self.database.read() as connection:
             if own is None or item_id:
                 item_ids = samples.item_ids(connection, reach + 1, cursor, item_id)
@@ -84,7 +107,11 @@ class ItemService(ScopedPart):
             if item_id and not item_ids and not cursor:
                 message = "item_id: the item is neither catalogued nor answered."
                 raise NotFoundError(message, code="unknown_item")
-            counts, read = evidence.counts(connection, item_ids), 0
+            if key_classes is None:
+                counts = evidence.counts(connection, item_ids)
+            else:
+                counts = samples.counts(connection, item_ids, key_classes)
+            read = 0
             estimates = item_estimates(model, model.rows.find(item_ids))
             easiness, (difficulty, variance) = estimates.easiness, difficulties(model, estimates)
             for place, name in enumerate(item_ids):
@@ -96,7 +123,8 @@ class ItemService(ScopedPart):
                     view.catalogue, set(), None, course, name
                 ):
                     continue
-                rows = samples.of_item(connection, name, SAMPLE) if own_counts.answers else ()
+                is_answered = own_counts.answers > 0
+                rows = samples.of_item(connection, name, SAMPLE, key_classes) if is_answered else ()
                 read += len(rows)
                 estimate = Difficulty(difficulty[place], variance[place], easiness[place])
                 found = statistics(name, own_counts, estimate, ItemSample.of(rows))
@@ -106,9 +134,9 @@ class ItemService(ScopedPart):
             page.items.sort(key=lambda item: -item.key_evidence)
         return page
 
-    def catalogue(self) -> dict[str, Item]:
+    def catalogue(self, owner: int | None = None) -> dict[str, Item]:
         with self.database.read() as connection:
-            return catalogue.everything(connection)
+            return catalogue.everything(connection, owner)
 
 
 def _matches(

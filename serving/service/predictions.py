@@ -1,6 +1,7 @@
 """Next-answer probabilities, item similarity, and how good the predictions are."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,6 @@ import numpy as np
 from tutortrace.schemas import api, clock
 from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.quality import Quality
-from tutortrace.serving.catalogue import UNKNOWN
 from tutortrace.serving.inference.predictor import Query
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.store.sql import in_chunks
@@ -22,11 +22,12 @@ STUDENTS_AT_ONCE = 32  # whose states are held, so that they can share calls to 
 class PredictionService(ScopedPart):
     def predict(self, requests: Sequence[api.PredictRequest]) -> list[api.Predictions]:
         view = self.scope.view([request.student_id for request in requests])
-        found: list[api.Predictions] = []
+        reply = partial(_reply, view, self.scope.hidden_answers(view))
+        replies: list[api.Predictions] = []
         for chunk in in_chunks(requests, STUDENTS_AT_ONCE):
             queries = [_query(view, request) for request in chunk]
-            found += map(partial(_reply, view), chunk, queries, view.predictor.predict_all(queries))
-        return found
+            replies += map(reply, chunk, queries, view.predictor.predict_all(queries))
+        return replies
 
     def similar(
         self,
@@ -51,7 +52,7 @@ class PredictionService(ScopedPart):
         item_ids = list({item_id for pair in pairs for item_id in pair})
         view = self.scope.view()
         predictor, index = view.predictor, view.predictor.similarity()
-        known = {i for i in item_ids if index.knows(i) and not view.catalogue.rows.hides(i)}
+        known = {i for i in item_ids if index.knows(i) and not view.catalogue.hides(i)}
         support = dict(zip(item_ids, predictor.support(item_ids), strict=True))
         scored = iter(index.scores([(a, b) for a, b in pairs if a in known and b in known]))
         scores = [
@@ -76,10 +77,14 @@ def _query(view: View, request: api.PredictRequest) -> Query:
 
 
 def _reply(
-    view: View, request: api.PredictRequest, query: Query, probabilities: np.ndarray
+    view: View,
+    hidden_answers: Mapping[int, Counter[str]],
+    request: api.PredictRequest,
+    query: Query,
+    probabilities: np.ndarray,
 ) -> api.Predictions:
     def status(item_id: str, row: int) -> str:
-        if row != UNKNOWN and item_id in view.predictor.training_answers:
+        if item_id in view.predictor.training_answers and not view.catalogue.hides(item_id):
             return "trained"
         return "catalogued" if view.catalogue.item(row) else "unknown"
 
@@ -89,14 +94,17 @@ def _reply(
             request.item_ids, query.rows.tolist(), probabilities.tolist(), strict=True
         )
     ]
-    version, length = view.predictor.version, query.state.without_group(query.group_id)[0].answers
+    state, group = query.state.without_group(query.group_id)
+    length, version = state.answers, view.predictor.version
+    if hidden := hidden_answers[view.student_row(request.student_id).id]:
+        length -= (hidden - Counter(answer.item_id for answer in group)).total()
     return api.Predictions.model_validate(
         {"model_version": version, "history_length": length, "predictions": predictions}
     )
 
 
 def require_known(view: View, item_id: str, field: str) -> None:
-    if view.catalogue.rows.hides(item_id) or not view.predictor.similarity().knows(item_id):
+    if view.catalogue.hides(item_id) or not view.predictor.similarity().knows(item_id):
         raise NotFoundError(
             f"{field}: the item is retired, or nothing is known of it to compare by.",
             code="unknown_item",

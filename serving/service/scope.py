@@ -1,18 +1,24 @@
-"""The one place that decides which students, classes and items a key reaches.
+"""The one place that decides which students, classes, items and answers a key reaches.
 
 The parts of the service that meet any of these are given a `Scope` and no worker. So they can only
-get a student's stored id, or a view of the catalogue, by way of its checks.
+get a student's stored id, a view of the catalogue or a way to write to it by way of its checks.
 """
 
-from collections.abc import Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 import sqlalchemy as sa
 
 from tutortrace.schemas.errors import ForbiddenError, NotFoundError
+from tutortrace.schemas.records import Item
 from tutortrace.schemas.roles import Key, Role
+from tutortrace.schemas.stored import SHARED
 from tutortrace.serving.catalogue import Catalogue
-from tutortrace.serving.store.students import classes
+from tutortrace.serving.store.answers import ownership
+from tutortrace.serving.store.items import catalogue
+from tutortrace.serving.store.students import classes, merges, tags
+from tutortrace.serving.store.students.classes import Member
 from tutortrace.serving.worker import View, Worker
 
 FOREIGN_STUDENT = "the student is in none of this key's classes"
@@ -25,42 +31,84 @@ class Scope:
         self.database, self.settings = worker.database, worker.settings
         self.forget_erased, self.promoted_prior = worker.forget_erased, worker.promoted_prior
 
+    def members(self, student_ids: Collection[str]) -> dict[str, Member]:
+        """Returns those of the students whom a bound key reaches."""
+        pseudonyms = self._worker.pseudonyms(student_ids)
+        with self.database.connect() as connection:
+            reached = classes.reached(connection, self.key.id, pseudonyms.values())
+        return {sent: reached[name] for sent, name in pseudonyms.items() if name in reached}
+
     def reachable(self, student_ids: Collection[str]) -> dict[str, str]:
         """Returns the stored ids of those of the students whom the key reaches."""
-        stored_ids = self._worker.stored_ids(student_ids)
-        if not self.key.is_bound:
-            return stored_ids
+        if self.key.is_bound:
+            return {sent: member.stored_id for sent, member in self.members(student_ids).items()}
+        pseudonyms = self._worker.pseudonyms(student_ids)
         with self.database.connect() as connection:
-            reached = classes.reached(connection, self.key.id, stored_ids.values())
-        return {given: stored for given, stored in stored_ids.items() if stored in reached}
+            current = merges.current_ids(connection, pseudonyms.values())
+        return {sent: current[name] for sent, name in pseudonyms.items()}
 
     def stored_ids(self, student_ids: Collection[str]) -> dict[str, str]:
         """Raises unless the key reaches them all."""
-        found = self.reachable(student_ids)
-        if len(found) < len(set(student_ids)):
+        stored_ids = self.reachable(student_ids)
+        if len(stored_ids) < len(set(student_ids)):
             raise ForbiddenError(f"student_id: {FOREIGN_STUDENT}.")
-        return found
+        return stored_ids
 
     def stored_id(self, student_id: str) -> str:
         return self.stored_ids([student_id])[student_id]
 
+    def shown_ids(self, stored_ids: Collection[str]) -> dict[str, str]:
+        """Returns the id by which the key knows each student. A bound key is shown no tag."""
+        aliases = {
+            s: alias for s in stored_ids if self.key.is_bound and (alias := tags.untagged(s))
+        }
+        named = self.reachable(aliases.values()) if aliases else {}
+        return {s: aliases[s] if named.get(aliases.get(s, "")) == s else s for s in stored_ids}
+
+    def stored_cursor(self, cursor: str | None) -> str | None:
+        """Returns the place among the stored ids of a cursor that is a shown one."""
+        stored_id = self.reachable([cursor]).get(cursor) if cursor and self.key.is_bound else None
+        return stored_id if stored_id and tags.untagged(stored_id) == cursor else cursor
+
     def pseudonym(self, text: str) -> str:
         """Returns the form in which an id is or would be stored. It grants no access."""
-        return self._worker.stored_ids([text])[text]
+        return self._worker.pseudonyms([text])[text]
 
     def view(self, student_ids: Collection[str] = ()) -> View:
-        """Raises unless the key reaches these students. The view lacks other classes' courses."""
+        """Raises unless the key reaches these students. The view lacks other classes' items."""
         if self.key.classes is None:
             return self._worker.view(student_ids)
-        if student_ids:
-            self.stored_ids(student_ids)
-        view = self._worker.view(student_ids)
-        return view._replace(catalogue=view.catalogue.seen_by(self.key.classes))
+        stored_ids = self.stored_ids(student_ids) if student_ids else {}
+        view = self._worker.view(stored_ids.values())
+        return view._replace(
+            catalogue=view.catalogue.seen_by(self.key.classes),
+            stored_ids={sent: view.stored_ids[name] for sent, name in stored_ids.items()},
+        )
 
-    def hidden_items(self, item_ids: Iterable[str]) -> set[str]:
-        if not self.key.is_bound:
+    def refused_items(self, item_ids: Iterable[str]) -> set[str]:
+        """Returns the ids that are reserved for other classes, which the key may not answer."""
+        if (key_classes := self.key.classes) is None:
             return set()
-        return set(filter(self.view().catalogue.rows.hides, item_ids))
+        known = self._worker.view().catalogue
+        return {item_id for item_id in set(item_ids) if known.refuses(item_id, key_classes)}
+
+    def hidden_answers(self, view: View) -> Mapping[int, Counter[str]]:
+        """Counts the answers that the key may not read, by the view's students and by item."""
+        if self.key.classes is None:
+            return defaultdict(Counter)
+        numbers = [student.id for student in view.status.students.values() if student.answers]
+        with self.database.connect() as connection:
+            return ownership.hidden_counts(connection, numbers, self.key.classes)
+
+    def hidden_cards(self, view: View, student: int) -> set[str]:
+        """Returns the items of which the key may read none of this student's answers."""
+        if self.key.classes is None:
+            return set()
+        with self.database.connect() as connection:
+            hidden = ownership.hidden_counts(connection, [student], self.key.classes)[student]
+            usable = [item_id for item_id in hidden if not view.catalogue.is_reserved(item_id)]
+            visible = ownership.visibly_answered(connection, student, usable, self.key.classes)
+        return hidden.keys() - visible
 
     def class_number(self, connection: sa.Connection, class_id: str) -> int:
         number = classes.number_of(connection, class_id)
@@ -82,13 +130,36 @@ class Scope:
         with self.database.connect() as connection:
             return classes.names(connection, stored_ids, class_numbers, self.key.classes)
 
-    def editable(self, catalogue: Catalogue) -> np.ndarray | None:
+    def editable(self, items: Catalogue) -> np.ndarray | None:
         """Marks the rows that the key may change and have statistics of. None stands for all."""
-        return None if self.key.classes is None else catalogue.owned_by(self.key.classes)
+        return None if self.key.classes is None else items.owned_by(self.key.classes)
 
-    def require_editable(self, item_ids: Collection[str]) -> None:
-        if self.key.is_bound:
-            catalogue = self.view().catalogue
-            named = catalogue.mask(catalogue.rows.find(item_ids))
-            if np.count_nonzero(named & self.editable(catalogue)) < len(set(item_ids)):
-                raise ForbiddenError("item_id: the item is not in a course of this key's classes.")
+    def writers(self, item_ids: Collection[str]) -> dict[str, int]:
+        """Returns on whose behalf the key handles each item. Raises if it may not handle one.
+
+        A class handles its own items, and its own answers to an id that it sees no item for.
+        """
+        if self.key.classes is None:
+            return dict.fromkeys(item_ids, SHARED)
+        known = self.view().catalogue
+        owners = {item_id: known.owner_of(item_id) for item_id in item_ids if item_id in known}
+        writers = {item_id: owner for item_id, owner in owners.items() if owner}
+        with self.database.connect() as connection:
+            for number in sorted(self.key.classes):
+                unlisted = set(item_ids) - owners.keys() - writers.keys()
+                answered = ownership.answered_by(connection, unlisted, number)
+                writers |= dict.fromkeys(answered, number)
+        if len(writers) < len(set(item_ids)):
+            raise ForbiddenError(catalogue.NOT_EDITABLE)
+        return writers
+
+    def update_items(self, connection: sa.Connection, updates: Sequence[Item], writer: int) -> None:
+        catalogue.update(connection, updates, self._allowed(writer))
+
+    def fill_items(self, connection: sa.Connection, defaults: Sequence[Item], writer: int) -> None:
+        catalogue.fill(connection, defaults, self._allowed(writer))
+
+    def _allowed(self, writer: int) -> int:
+        if self.key.classes is not None and writer not in self.key.classes:
+            raise ForbiddenError(catalogue.NOT_EDITABLE)
+        return writer

@@ -4,13 +4,22 @@ from collections.abc import Sequence
 
 from tutortrace.schemas import api
 from tutortrace.schemas.classes import Merge, Merged
-from tutortrace.schemas.errors import ConflictError, TutorTraceError
+from tutortrace.schemas.errors import ConflictError, NotFoundError, TutorTraceError
 from tutortrace.schemas.tutoring import StudentPage
 from tutortrace.serving.service.part import ScopedPart
+from tutortrace.serving.store import status
 from tutortrace.serving.store.sql import in_chunks
-from tutortrace.serving.store.students import classes, pages, rows
+from tutortrace.serving.store.students import (
+    accounts,
+    classes,
+    merges,
+    pages,
+    pseudonyms,
+    rows,
+    tombstones,
+)
 from tutortrace.serving.writing.snapshots import renew_snapshots
-from tutortrace.serving.writing.unit_of_work import unit_of_work
+from tutortrace.serving.writing.unit_of_work import UnitOfWork, unit_of_work
 
 TRANSACTION_STUDENTS = 10  # few, since other writers may have to wait for their erasure
 EXAMPLES = 10
@@ -22,39 +31,81 @@ class StudentService(ScopedPart):
     ) -> StudentPage:
         """A whole email address finds its student even where addresses are stored as hashes."""
         search = search and self.scope.pseudonym(search)
+        cursor = self.scope.stored_cursor(cursor)
         with self.database.read() as connection:
             among = self.scope.class_numbers(connection, class_id)
             students, following = pages.page(
                 connection, limit, cursor, search, among, self.scope.key.classes
             )
-        return StudentPage(students=students, next_cursor=following)
+        shown = self.scope.shown_ids([following or "", *(s.student_id for s in students)])
+        for student in students:
+            student.student_id = shown[student.student_id]
+        return StudentPage(students=students, next_cursor=following and shown[following])
 
     def merge(self, request: Merge) -> Merged:
-        stored_ids = self.scope.stored_ids([request.student_id, request.into])
-        student_id, into = stored_ids[request.student_id], stored_ids[request.into]
+        """Doing it again moves nothing. Merging into one of the account's aliases renames it."""
+        student_id, into = map(self.scope.pseudonym, (request.student_id, request.into))
         if student_id == into:
             raise TutorTraceError("into: it is the same student.")
-        with unit_of_work(self.database, [student_id, into]) as work:
+        with self.database.write() as connection:
+            current = merges.current_ids(connection, [student_id, into])
+            if current[student_id] != student_id:
+                if current[student_id] == current[into]:
+                    return Merged(moved=0)
+                raise ConflictError(
+                    f"student_id: it was merged into {current[student_id]!r}. To merge that whole "
+                    "account, name it.",
+                    code="already_merged",
+                )
+            if current[into] == student_id:
+                merges.remove(connection, into)
+            else:
+                into = current[into]
+            work = UnitOfWork(connection, [student_id, into])
             moved = work.merge(student_id, into)
+            work.finish()
         renew_snapshots(self.scope.view().caches, [work.status.students[into].id])
         return Merged(moved=moved)
 
-    def erase(self, student_id: str, dry_run: bool = False) -> api.Erased:
-        stored_ids = [self.scope.stored_id(student_id)]
+    def accounts(self, student_id: str, exact: bool = False) -> list[str]:
+        """Returns the person's ids. With `exact`, only this account's own and its aliases."""
+        with self.database.read() as connection:
+            if exact:
+                merged = accounts.merged_with(connection, [self.scope.pseudonym(student_id)])
+                return sorted(classes.known(connection, merged))
+            return accounts.find(connection, student_id, status.read(connection).tombstone_key)
+
+    def require_accounts(self, student_id: str, exact: bool = False) -> list[str]:
+        if not (student_accounts := self.accounts(student_id, exact)):
+            raise NotFoundError(
+                f"No account has the id {student_id!r}. `tutortrace students list --search TEXT` "
+                "finds a student by a part of their id or name.",
+                code="unknown_student",
+            )
+        return student_accounts
+
+    def erase(self, student_id: str, dry_run: bool = False, exact: bool = False) -> api.Erased:
+        student_accounts = self.accounts(student_id, exact)
+        with self.database.read() as connection:
+            stored_ids = sorted(set(merges.current_ids(connection, student_accounts).values()))
         if dry_run:
-            with self.database.read() as connection:
-                return self._foreseen([s for s in stored_ids if classes.is_known(connection, s)])
+            return self._preview(stored_ids).model_copy(update={"accounts": student_accounts})
+        with self.database.write() as connection:  # for answers that are still on their way
+            key, name = status.read(connection).tombstone_key, self.scope.pseudonym(student_id)
+            tombstones.add(connection, [name] if exact else pseudonyms.spellings(student_id, key))
         deleted = self.erase_stored(stored_ids)
-        return api.Erased(deleted=deleted, pending=not self.clear_traces())
+        return api.Erased(
+            deleted=deleted, accounts=student_accounts, pending=not self.clear_traces()
+        )
 
     def erase_by_prefix(self, prefix: str, dry_run: bool, expected: int | None) -> api.Erased:
         """`expected` is the number of students that a dry run gave, without which none goes."""
         if expected is None and not dry_run:
             raise TutorTraceError("expected: give the number of students that a dry run finds.")
         with self.database.read() as connection:
-            stored_ids = list(self.scope.stored_ids(classes.with_prefix(connection, prefix)))
+            stored_ids = classes.with_prefix(connection, prefix)
         if dry_run:
-            return self._foreseen(stored_ids)
+            return self._preview(stored_ids)
         if len(stored_ids) != expected:
             raise ConflictError(
                 f"{len(stored_ids):,} ids have this prefix, not {expected:,}. None was erased.",
@@ -78,7 +129,7 @@ class StudentService(ScopedPart):
         self.scope.forget_erased()
         return self.database.empty_log()
 
-    def _foreseen(self, stored_ids: Sequence[str]) -> api.Erased:
+    def _preview(self, stored_ids: Sequence[str]) -> api.Erased:
         with self.database.read() as connection:
             answers = rows.count_answers(connection, stored_ids)
         examples = list(stored_ids[:: max(1, len(stored_ids) // EXAMPLES)][:EXAMPLES])

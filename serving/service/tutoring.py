@@ -50,12 +50,14 @@ class TutoringService(ScopedPart):
 
     def class_mastery(self, request: api.MasteryBatch) -> api.ClassMastery:
         student_ids, following = request.student_ids or [], None
+        after = self.scope.stored_cursor(request.cursor)
         with self.database.read() as connection:
             numbers = self.scope.class_numbers(connection, request.class_id) or ()
             if request.class_id:
                 (number,) = numbers
-                members = classes.member_ids(connection, number, request.limit + 1, request.cursor)
-                student_ids = members[: request.limit]
+                members = classes.member_ids(connection, number, request.limit + 1, after)
+        if request.class_id:
+            student_ids = [*self.scope.shown_ids(members[: request.limit]).values()]
         view = self.scope.view(student_ids)
         skills = view.catalogue.named_skills(request.skills, request.course)
         skills = _practised(view, student_ids, skills) if request.practised else skills
@@ -133,7 +135,9 @@ class TutoringService(ScopedPart):
         if request.similar_to:
             require_known(view, request.similar_to, "similar_to")
         recent = self._recent_items(view, student, request.recent)
-        return Candidates(request, student, recent, at, view.predictor, view.catalogue)
+        gives_cards = request.strategy == "review" and len(student.state.cards.keys)
+        hidden = self.scope.hidden_cards(view, student.id) if gives_cards else set()
+        return Candidates(request, student, recent, at, view.predictor, view.catalogue, hidden)
 
     def _reply(
         self, view: View, candidates: Candidates, nearest: list[api.Recommendation]
@@ -178,9 +182,16 @@ class TutoringService(ScopedPart):
         if not (mark := re.fullmatch(r"(\d{1,18})\.(\d{1,20})", cursor or "0.0")):
             raise TutorTraceError("cursor: not one that this route gave out.", code="bad_cursor")
         view = self.scope.view([student_id])
-        state, after = view.load_student(student_id).state, (int(mark[1]), int(mark[2]))
+        student, after = view.load_student(student_id), (int(mark[1]), int(mark[2]))
         policy, catalogue = self._policy(view, None), view.catalogue
-        upcoming = reviews.upcoming(state, view.predictor.live, policy, course, after, before)
+        hidden = self.scope.hidden_cards(view, student.id)
+        upcoming = (
+            due
+            for due in reviews.upcoming(
+                student.state, view.predictor.live, policy, course, after, before
+            )
+            if due.skill or catalogue.item(due.row) or catalogue.rows.ids[due.row] not in hidden
+        )
         found, page = list(islice(upcoming, limit + 1)), []
         for review_at, _, skill, row in found[:limit]:
             name, item_id = (skill.name, None) if skill else (None, catalogue.rows.ids[row])

@@ -91,25 +91,27 @@ def _import(service: Service, flags: UploadFlags, folder: Path) -> dict[str, Any
             code="upload_too_large",
         )
     options, stored = flags.options(folder / BAD_ROWS), service.items.catalogue()
-    if service.key.is_bound:
-        namespace = ClassNamespace(service.scope, class_id)
-        course = namespace.course(stored, claim=not (flags.dry_run or flags.roster))
-        options = replace(options, stored_id=namespace.stored_id, own_course=course)
+    namespace = ClassNamespace(service.scope, class_id) if service.key.is_bound else None
+    if namespace:
+        course = namespace.course(stored, claim=not flags.dry_run)
+        options = replace(options, stored_id=namespace.shown_id, own_course=course)
         # A student's stored sequence may have other classes' answers, and so cannot tell repeats.
         options = replace(options, number_untimed=not flags.append)
-        stored = {item_id: item for item_id, item in stored.items() if item.course == course}
+        stored = service.items.catalogue(namespace.number)
     elif service.settings.hash_emails:
         options = replace(options, stored_id=service.scope.pseudonym)
     logs, roster = ([], path) if flags.roster else ([path], None)
     files = read_files(logs, None, None, folder / "tables", options, stored, roster, class_id)
     if flags.dry_run:
         return files.report(None) | _bad_rows(folder)
-    if files.roster:
-        service.classes.enrol(files.roster.updates(), options.stored_id)
+    accounts = namespace.accounts(files.student_ids) if namespace else None
+    notes = service.classes.import_roster(files.roster.updates(), accounts) if files.roster else []
     done = [
-        service.imports.store(log, append=flags.append, class_id=class_id) for log in files.logs
+        service.imports.store(log, append=flags.append, class_id=class_id, accounts=accounts)
+        for log in files.logs
     ]
     report = files.report(done) | _bad_rows(folder)
+    report["notes"] += notes
     twins = filter(None, map(service.imports.twin, done))
     report["notes"] += [TWIN_WARNING.format(twin, "undo it") for twin in twins]
     return report

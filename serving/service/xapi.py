@@ -1,6 +1,6 @@
 """Receiving xAPI statements."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,14 +9,14 @@ from typing import Any
 
 from tutortrace.schemas import api, clock, limits
 from tutortrace.schemas.errors import ForbiddenError, NotFoundError, TutorTraceError
-from tutortrace.schemas.records import Item
+from tutortrace.schemas.records import Interaction, Item
+from tutortrace.schemas.stored import SHARED
 from tutortrace.serving.files.statements import Statement, StatementReader, event_id
 from tutortrace.serving.files.values.json_values import parse_json
 from tutortrace.serving.service.answers import AnswerService
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.service.scope import Scope
 from tutortrace.serving.store.answers import statements
-from tutortrace.serving.store.items import catalogue
 
 RESEND_MS = 3_600_000  # within this, the twin of a statement without an id or a time is a resend
 
@@ -47,20 +47,18 @@ class StatementService(ScopedPart):
         read = [reader.read(value) for value in _parse_body(body, statement_id)]
         if self.settings.xapi_blanks == "skip":
             read = [Statement(s.id) if s.is_blank else s for s in read]
-        read, foreign = self._within_scope(read)
         if any(statement.is_bare for statement in read):
             read = self._with_arrival_ids(read)
         answers = [statement.answer for statement in read if statement.answer]
         voids = [statement.voids for statement in read if statement.voids]
         problems = [statement.problem for statement in read if statement.problem]
         outcomes = Counter(voiding=len(voids), invalid=len(problems))
-        outcomes["ignored"] = len(read) - len(answers) - len(voids) - len(problems) - len(foreign)
-        outcomes["rejected"], problems = len(foreign), problems + foreign
+        outcomes["ignored"] = len(read) - len(answers) - len(voids) - len(problems)
         if answers:
-            self._fill_catalogue([statement.item for statement in read if statement.item])
+            self._fill_catalogue([(s.answer, s.item) for s in read if s.answer and s.item])
             receipt = self._answers.record(answers)
             outcomes.update(stored=receipt.stored, duplicate=receipt.duplicates)
-            outcomes["rejected"] += len(receipt.rejected)
+            outcomes["rejected"] = len(receipt.rejected)
             problems += [rejected.detail for rejected in receipt.rejected]
         self.void(voids, among=voids + [statement.id for statement in read if statement.answer])
         return StatementReceipt([s.id for s in read], +outcomes, next(iter(problems), None))
@@ -91,17 +89,6 @@ class StatementService(ScopedPart):
             with self.database.write() as connection:
                 statements.remove_voids(connection, due)
 
-    def _within_scope(self, read: list[Statement]) -> tuple[list[Statement], list[str]]:
-        """Leaves only the id of each statement that the key may not send, and gives the reasons."""
-        places, answers = [], []
-        for place, statement in enumerate(read):
-            if statement.answer:
-                places.append(place)
-                answers.append(statement.answer)
-        foreign = {places[n]: why for n, why in self._answers.beyond_scope(answers).items()}
-        kept = [Statement(s.id) if place in foreign else s for place, s in enumerate(read)]
-        return kept, list(foreign.values())
-
     def _with_arrival_ids(self, read: list[Statement]) -> list[Statement]:
         """Gives a bare statement the id of a recent twin, or else one that no older twin has.
 
@@ -127,18 +114,32 @@ class StatementService(ScopedPart):
 
         return [renamed(statement) for statement in read]
 
-    def _fill_catalogue(self, items: list[Item]) -> None:
-        """Most requests say nothing new, and so need not wait for the catalogue's lock."""
-        known = self.scope.view().catalogue
-        new = [
-            item
-            for item in items
-            if item.item_id not in known
-            or item.model_fields_set - known[item.item_id].model_fields_set
-        ]
-        if new:
+    def _fill_catalogue(self, sent: list[tuple[Interaction, Item]]) -> None:
+        """Describes the items of the answers that will be taken, as far as the key may.
+
+        Most requests say nothing new, and so need not wait for the catalogue's lock.
+        """
+        known, key_classes = self.scope.view().catalogue, self.scope.key.classes
+
+        def says_more(item: Item) -> bool:
+            if key_classes is not None and known.owner_of(item.item_id) not in (None, *key_classes):
+                return False
+            stored = known.get(item.item_id)
+            return stored is None or bool(item.model_fields_set - stored.model_fields_set)
+
+        if not (news := [(answer, item) for answer, item in sent if says_more(item)]):
+            return
+        rejected = self._answers.would_reject([answer for answer, _ in news])
+        members = self.scope.members({a.student_id for a, _ in news}) if key_classes else {}
+        by_writer = defaultdict(list)
+        for place, (answer, item) in enumerate(news):
+            if place not in rejected:
+                member = members.get(answer.student_id)
+                for writer in member.classes if member else [SHARED]:
+                    by_writer[writer].append(item)
+        for writer, items in sorted(by_writer.items()):
             with self.database.write() as connection:
-                catalogue.fill(connection, new)
+                self.scope.fill_items(connection, items, writer)
 
 
 def _parse_body(body: bytes, statement_id: str | None) -> list[Any]:

@@ -21,12 +21,18 @@ TRUST_SECONDS = 0.5  # that a worker goes on believing a key which it has looked
 _FIND = (
     sa.select(*api_keys.c["id", "role", "bound"], key_classes.c.class_number)
     .outerjoin(key_classes)
-    .where(api_keys.c.digest == sa.bindparam("digest"), api_keys.c.revoked_at.is_(None))
+    .where(api_keys.c.digest.in_(sa.bindparam("digests")), api_keys.c.revoked_at.is_(None))
 )
 
 
-def _digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode()).digest()
+def _digest(key: str, is_bound: bool) -> bytes:
+    """A bound key is hashed again, so that a worker which knows no classes cannot find it."""
+    digest = hashlib.sha256(key.encode()).digest()
+    return hashlib.sha256(b"bound" + digest).digest() if is_bound else digest
+
+
+def _digests(key: str) -> list[bytes]:
+    return [_digest(key, is_bound) for is_bound in (False, True)]
 
 
 def create(
@@ -34,17 +40,16 @@ def create(
 ) -> str:
     key_id = secrets.token_hex(6)
     key = f"tt_{key_id}_{secrets.token_hex(24)}"
-    row = {"id": key_id, "digest": _digest(key), "role": role.value, "name": name}
-    connection.execute(
-        api_keys.insert().values(**row, created_at=clock.now(), bound=bool(class_numbers))
-    )
+    is_bound = bool(class_numbers)
+    row = {"id": key_id, "digest": _digest(key, is_bound), "role": role.value, "name": name}
+    connection.execute(api_keys.insert().values(**row, created_at=clock.now(), bound=is_bound))
     for number in class_numbers:
         connection.execute(key_classes.insert().values(key_id=key_id, class_number=number))
     return key
 
 
 def find(connection: sa.Connection, key: str) -> Key | None:
-    if not (rows := connection.execute(_FIND, {"digest": _digest(key)}).all()):
+    if not (rows := connection.execute(_FIND, {"digests": _digests(key)}).all()):
         return None
     numbers = frozenset(row.class_number for row in rows if row.class_number)
     return Key(rows[0].id, Role(rows[0].role), numbers if rows[0].bound else None)
@@ -71,7 +76,7 @@ def listed(connection: sa.Connection) -> list[dict[str, Any]]:
 
 def revoke(database: Database, id_or_key: str) -> None:
     """Returns once no worker accepts the key."""
-    which = (api_keys.c.id == id_or_key) | (api_keys.c.digest == _digest(id_or_key))
+    which = (api_keys.c.id == id_or_key) | api_keys.c.digest.in_(_digests(id_or_key))
     moment = sa.func.coalesce(api_keys.c.revoked_at, clock.now())
     with database.write() as connection:
         found = connection.execute(

@@ -11,6 +11,7 @@ from tutortrace.schemas.api import BASELINE, ModelInfo, ModelList
 from tutortrace.schemas.errors import ConflictError, NotFoundError
 from tutortrace.schemas.manifest import MANIFEST, parse_manifest
 from tutortrace.schemas.records import Item
+from tutortrace.schemas.stored import SHARED
 from tutortrace.schemas.tables import model_chunks, models, promotions, state
 from tutortrace.serving.store import trainings
 from tutortrace.serving.store.database import Database
@@ -39,7 +40,7 @@ def add(database: Database, files: Mapping[str, bytes], items: Sequence[Item]) -
                 connection.execute(model_chunks.insert().values(version=version, **chunk))
     for some in in_chunks(items, 5000):
         with database.write() as connection:
-            catalogue.fill(connection, some)
+            catalogue.fill(connection, some, SHARED)
     with database.write() as connection:
         connection.execute(models.update().filter_by(version=version).values(complete=True))
     return str(version)

@@ -3,6 +3,7 @@
 It has a ? for each value, and must suit both databases. SQLite gives a boolean as 0 or 1.
 """
 
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from types import NoneType
@@ -84,6 +85,11 @@ def insert_many(
 def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
     """Returns an insert that takes `on_conflict_do_update`."""
     return (sqlite if on_sqlite(connection) else postgresql).insert(table)
+
+
+def digest(*texts: str) -> bytes:
+    """Returns a short key for texts that may be too long for an index."""
+    return hashlib.sha256("\0".join(texts).encode()).digest()[:16]
 
 
 def in_chunks(values: Sequence[T], size: int = CHUNK) -> Iterator[Sequence[T]]:

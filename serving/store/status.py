@@ -17,8 +17,10 @@ _POSTGRESQL_GENERATION = (
 )
 _REST = (
     "last_revision, (SELECT CAST(coalesce(sum(version), 0) AS BIGINT) FROM weight_evidence), "
-    f"erasures, tombstone_key, student_id, students.{', '.join(StudentRow._fields)} "
-    "FROM state LEFT JOIN students ON student_id IN (VALUES {rows})"
+    "erasures, item_removals, tombstone_key, column1, merged_ids.student_id, "
+    f"students.{', '.join(StudentRow._fields)} "
+    "FROM state CROSS JOIN (VALUES {rows}) AS wanted LEFT JOIN merged_ids ON former_id = column1 "
+    "LEFT JOIN students ON students.student_id = coalesce(merged_ids.student_id, column1)"
 )
 
 
@@ -27,8 +29,10 @@ class StoreStatus(NamedTuple):
     catalogue_revision: int
     evidence_version: int  # rises with every change of the answers
     erasures: int
+    item_removals: int
     tombstone_key: bytes
-    students: dict[str, StudentRow]  # those that were asked for, known or not
+    students: dict[str, StudentRow]  # those that were asked for, known or not, by their ids now
+    merged: dict[str, str]  # the ids that were asked for and are aliases, each with its account
 
 
 def read(connection: sa.Connection, student_ids: Collection[str] = ()) -> StoreStatus:
@@ -38,12 +42,21 @@ def read(connection: sa.Connection, student_ids: Collection[str] = ()) -> StoreS
         rows = sql.execute_for(connection, f"SELECT ?, {_REST}", wanted, generation)
     else:
         rows = sql.execute_for(connection, f"SELECT {_POSTGRESQL_GENERATION}, {_REST}", wanted)
-    students = dict.fromkeys(student_ids, StudentRow())
-    students.update((row[5], StudentRow._make(row[6:])) for row in rows if row[5] is not None)
-    return StoreStatus._make((*rows[-1][:5], students))
+    students, merged = {}, {}
+    for student_id, account, *student in (row[6:] for row in rows if student_ids):
+        students[account or student_id] = StudentRow._make(student) if student[0] else StudentRow()
+        if account:
+            merged[student_id] = account
+    return StoreStatus._make((*rows[-1][:6], students, merged))
 
 
 def raise_catalogue_revision(connection: sa.Connection) -> int:
     """Returns the new one. It also holds off every other writer of items, skills or classes."""
     raised = state.update().values(last_revision=state.c.last_revision + 1)
     return int(connection.execute(raised.returning(state.c.last_revision)).scalar_one())
+
+
+def lock(connection: sa.Connection) -> None:
+    """Holds off every other writer of items, skills or classes. On SQLite any write does."""
+    if not sql.on_sqlite(connection):
+        connection.execute(sa.select(state.c.id).with_for_update())

@@ -51,7 +51,8 @@ def _first_group(new: Sequence[Submission]) -> Sequence[Submission]:
 def _estimate_group(
     model: LiveModel, state: StudentState, group: list[StoredAnswer]
 ) -> list[StoredAnswer]:
-    group_id, rows = group[0].group_id, model.rows.add([answer.item_id for answer in group])
+    # These answers may yet be rejected, so a new item gets no row here.
+    group_id, rows = group[0].group_id, model.rows.find(answer.item_id for answer in group)
     shown = shown_moments([*state.without_group(group_id)[1], *group])[-1]
     found, _ = estimate(state, rows, model, shown, group_id)
     found[:, estimates.BEFORE_PRIOR] = [

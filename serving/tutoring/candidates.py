@@ -1,7 +1,7 @@
 """The items that one request for recommendations may be given. Every strategy starts here."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -26,10 +26,11 @@ class Candidates:
         at: int,
         predictor: Predictor,
         catalogue: Catalogue,
+        hidden_cards: Collection[str] = (),
     ) -> None:
         """`recent` holds the rows of the items to pass over, in the order they were answered."""
         self.request, self.student, self.recent, self.at = request, student, recent, at
-        self.predictor, self.catalogue = predictor, catalogue
+        self.predictor, self.catalogue, self._hidden_cards = predictor, catalogue, hidden_cards
         self._named_skills = set(request.skills or ())
         allowed = catalogue.among(request.skills, request.topics, request.course)
         if request.exclude:
@@ -59,6 +60,7 @@ class Candidates:
         return (
             request.strategy == "review"
             and all(wanted is None for wanted in filters)
+            and item_id not in self._hidden_cards
             and item_id not in (request.exclude or ())
             and (request.item_ids is None or item_id in request.item_ids)
         )

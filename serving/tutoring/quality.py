@@ -1,6 +1,6 @@
 """How the serving model and the baseline do on the answers that came after training."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, compress
 from typing import Any, NamedTuple
 
@@ -56,7 +56,13 @@ def live_quality(
     def figures(rows: np.ndarray, probability: np.ndarray) -> Metrics | None:
         return measure(sample.correct[rows], probability[rows]) if rows.any() else None
 
-    everything, arrived = np.ones(len(sample.day), bool), recent.last_arrival(connection)
+    if of_class:
+        latest = recent.class_arrivals(connection, period, alerts.READ)
+        arrived = latest[0].received_at if latest else None
+        raised = _alerts([row[:4] for row in latest], predictor)
+    else:
+        arrived, raised = recent.last_arrival(connection), current_alerts(connection, predictor)
+    everything = np.ones(len(sample.day), bool)
     retrain, advice = _advice(predictor, sample, recent.stored_answers(connection))
     report = Quality(
         model_version=predictor.version,
@@ -74,7 +80,7 @@ def live_quality(
         sampled=len(sample.day) < sum(counts.values()),
         retrain=retrain,
         advice=advice,
-        alerts=current_alerts(connection, predictor),
+        alerts=raised,
         last_answer=clock.to_iso(arrived) if arrived else None,
     )
     if len(sample.day):
@@ -87,8 +93,11 @@ def live_quality(
 
 
 def current_alerts(connection: sa.Connection, predictor: Predictor) -> list[Alert]:
-    arrivals = alerts.Arrivals.of(recent.arrivals(connection, alerts.READ), predictor.catalogue)
-    return alerts.alerts(arrivals, predictor.expected_auc)
+    return _alerts(recent.arrivals(connection, alerts.READ), predictor)
+
+
+def _alerts(rows: Sequence[Any], predictor: Predictor) -> list[Alert]:
+    return alerts.alerts(alerts.Arrivals.of(rows, predictor.catalogue), predictor.expected_auc)
 
 
 def _stretches(

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tutortrace.schemas.stored import Batches
+from tutortrace.serving.catalogue import Catalogue
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import History
 from tutortrace.serving.files.logs.answer_table import AnswerTable
@@ -28,9 +29,11 @@ class ImportReplay:
         self._log, self._new = log, None if new is None else np.sort(new)
         self._latest: tuple[np.ndarray, History] | None = None
         self._replay: LearningReplay | None = None
+        self.catalogue = Catalogue()  # as it was before the import
         if new is not None and not len(new):
             return
         caches, before = live_caches(database, prior), {}
+        self.catalogue = caches.catalogue
         merged = log.catalogue(dict(caches.catalogue))
         described = [merged[item_id] for item_id in {u.item_id: 0 for u in log.item_updates}]
         caches.predictor.follow(caches.catalogue.with_items(described))  # as the import leaves them

@@ -1,7 +1,7 @@
 """Puts a log into the store."""
 
 import gc
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -11,16 +11,14 @@ import numpy as np
 import sqlalchemy as sa
 
 from tutortrace.schemas import clock, tables
-from tutortrace.schemas.records import Answer, Item
+from tutortrace.schemas.records import Answer
 from tutortrace.schemas.stored import Batches, Submission
 from tutortrace.serving.files.logs.answer_table import PIECE
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.live.prior import NO_PRIOR, LivePrior
 from tutortrace.serving.store import status
-from tutortrace.serving.store.answers.deduplication import deduplicate
+from tutortrace.serving.store.answers.deduplication import PendingAnswers, deduplicate
 from tutortrace.serving.store.database import Database
-from tutortrace.serving.store.items import catalogue
-from tutortrace.serving.store.sql import in_chunks
 from tutortrace.serving.store.students import classes
 from tutortrace.serving.store.students.tombstones import ERASED
 from tutortrace.serving.writing.import_replay import ImportReplay
@@ -76,6 +74,7 @@ def import_log(
     database: Database,
     log: Log,
     student_ids: list[str],
+    store_items: Callable[[set[str]], None],
     prior: LivePrior = NO_PRIOR,
     *,
     append: bool = False,
@@ -86,6 +85,7 @@ def import_log(
 
     The new answers are replayed by time before any is stored, so that the live model learns them
     as it would have if they had been posted. `student_ids` are the log's, as they are stored.
+    `store_items` comes last, and is given the items all of whose answers were rejected.
     """
     with database.read() as connection:
         occupied = connection.scalar(sa.select(sa.exists(tables.students.select())))
@@ -116,6 +116,7 @@ def import_log(
         import_id = connection.execute(entry.returning(tables.imports.c.id)).scalar_one()
     stored = duplicates = erased = done = 0
     changed: set[int] = set()
+    unanswered = set(log.item_ids) - {i.item_id for file in log.item_files for i in file.items}
     try:
         size = TRANSACTION if occupied else EMPTY_STORE_FACTOR * TRANSACTION
         for students, batches, in_sequence in portions(size):
@@ -123,12 +124,16 @@ def import_log(
             with unit_of_work(database, batches) as work:
                 if database.file:
                     work.connection.exec_driver_sql(f"PRAGMA cache_size = -{SQLITE_CACHE_KB}")
-                found = work.record(batches, estimates, in_sequence, import_id)
+                senders = dict.fromkeys(batches, (into.number,)) if into and into.by_teacher else {}
+                found = work.record(
+                    batches, estimates, learned.catalogue, senders, in_sequence, import_id
+                )
                 if into:
                     taken = [name for name, own in found.items() if own.new or own.duplicates]
                     classes.add(work.connection, into.number, taken, import_id)
             changed |= {own.student.id for own in found.values() if own.new}
             stored += sum(len(own.new) for own in found.values())
+            unanswered -= _taken_items(batches, found)
             duplicates += sum(own.duplicates for own in found.values())
             refused = [r for own in found.values() for r in own.rejected if r.place not in problems]
             erased += sum(r.code == ERASED for r in refused)
@@ -137,9 +142,7 @@ def import_log(
             del batches, estimates, found, work
             gc.collect(0)  # the libraries' few cycles
             show(done / len(log), f"{stored:,} stored")
-        for chunk in in_chunks(_drop_id_only_updates(log.item_updates), TRANSACTION):
-            with database.write() as connection:
-                catalogue.update(connection, chunk)
+        store_items(unanswered)
     except BaseException:
         undo_import(database, import_id)
         raise
@@ -158,10 +161,12 @@ def import_log(
     )
 
 
-def _drop_id_only_updates(updates: list[Item]) -> list[Item]:
-    """Drops the updates that only name an item, where another one describes it."""
-    described = {update.item_id for update in updates if len(update.model_fields_set) > 1}
-    return [u for u in updates if len(u.model_fields_set) > 1 or u.item_id not in described]
+def _taken_items(batches: Batches, pending: Mapping[str, PendingAnswers]) -> set[str]:
+    """Returns the items of the answers that were not rejected."""
+    rejected = {r.place for answers in pending.values() for r in answers.rejected}
+    return {
+        s.answer.item_id for batch in batches.values() for s in batch if s.place not in rejected
+    }
 
 
 def _portions(

@@ -14,6 +14,7 @@ from tutortrace.serving.store.derived.snapshots import INTERVAL
 from tutortrace.serving.students.cache import LONG_HISTORY
 from tutortrace.serving.students.estimating import estimate_request
 from tutortrace.serving.worker import View, Worker
+from tutortrace.serving.writing.owners import SenderClasses
 from tutortrace.serving.writing.snapshots import renew_snapshots
 from tutortrace.serving.writing.unit_of_work import UnitOfWork, unit_of_work
 
@@ -25,6 +26,7 @@ log = logging.getLogger("tutortrace")
 
 class Post(NamedTuple):
     answers: Batches
+    sender_classes: SenderClasses
     receipt: Callable[[list[PendingAnswers]], Any]
     outcome: Future[Any]  # gets the receipt once the answers are on the disk
 
@@ -41,8 +43,13 @@ class Writer:
         self._shared = ThreadPoolExecutor(1, "tutortrace writer")
         self._alone = ThreadPoolExecutor(worker.settings.max_requests, "tutortrace lone writer")
 
-    def submit(self, answers: Batches, receipt: Callable[[list[PendingAnswers]], T]) -> Future[T]:
-        post = Post(answers, receipt, Future())
+    def submit(
+        self,
+        answers: Batches,
+        sender_classes: SenderClasses,
+        receipt: Callable[[list[PendingAnswers]], T],
+    ) -> Future[T]:
+        post = Post(answers, sender_classes, receipt, Future())
         post.outcome.set_running_or_notify_cancel()  # a sender who leaves cancels nothing
         if sum(map(len, answers.values())) >= INTERVAL:
             self._send_alone([post])
@@ -76,12 +83,18 @@ class Writer:
                 return waiting
             requests, estimates = _estimate(view, posts)
             everyone = {name: batch for batches in requests for name, batch in batches.items()}
+            sender_classes = {
+                view.stored_ids[name]: numbers
+                for post in posts
+                for name, numbers in post.sender_classes.items()
+                if name in post.answers
+            }
             lock_seconds = SHARED_LOCK_SECONDS if shared else None
             with unit_of_work(view.caches.database, everyone, lock_seconds) as work:
                 if work.status.generation != view.caches.generation:
                     self._send_alone(posts)  # their estimates are from before a restore
                     return waiting
-                stored = work.record(everyone, estimates)
+                stored = work.record(everyone, estimates, view.catalogue, sender_classes)
         except Exception as error:
             # A commit that failed may have taken effect, so it is never repeated.
             is_final = isinstance(error, sa.exc.TimeoutError) or (work and work.is_committing)

@@ -1,17 +1,19 @@
 """The one way to change answers: a transaction that keeps all that follows from them in step."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
+from tutortrace.schemas.errors import BusyError
 from tutortrace.schemas.records import Answer
 from tutortrace.schemas.stored import Batches, Outcome
 from tutortrace.schemas.tables import NEVER
 from tutortrace.serving.caches import AddedEvidence
+from tutortrace.serving.catalogue import Catalogue
 from tutortrace.serving.features import estimates
 from tutortrace.serving.features.history import numbered
 from tutortrace.serving.live.evidence import Evidence, WeightEvidence
@@ -22,8 +24,9 @@ from tutortrace.serving.store.answers.recording import Change
 from tutortrace.serving.store.database import Database
 from tutortrace.serving.store.derived import evidence, snapshots
 from tutortrace.serving.store.derived.snapshots import Snapshot
-from tutortrace.serving.store.students import classes, rows, tombstones
+from tutortrace.serving.store.students import classes, merges, rows, tombstones
 from tutortrace.serving.store.students.rows import StudentRow
+from tutortrace.serving.writing.owners import SenderClasses, answer_owners
 
 
 class UnitOfWork:
@@ -41,11 +44,14 @@ class UnitOfWork:
             self.status.students.update(rows.lock(connection, new))
         else:
             locked = rows.lock(connection, student_ids)
-            self.status = status.read(connection)._replace(students=locked)
+            self.status = status.read(connection, student_ids)._replace(students=locked)
+        if self.status.merged:
+            raise BusyError("The student has just been merged. Try again.", code="overloaded")
         self._added: list[Outcome] = []
         self._removed: list[Outcome] = []
         self._voided = Counter[str]()
         self._emptied: set[int] = set()
+        self._erased_items: set[str] = set()
         self.revised: dict[int, int] = {}  # students, each with the moment of their first change
         self.added_evidence: AddedEvidence | None = None
         self.is_committing = False
@@ -54,6 +60,8 @@ class UnitOfWork:
         self,
         batches: Batches,
         estimates_by_place: Mapping[tuple[str, int], bytes],
+        catalogue: Catalogue,
+        sender_classes: SenderClasses,
         in_sequence: bool = False,
         import_id: int | None = None,
     ) -> dict[str, PendingAnswers]:
@@ -63,7 +71,8 @@ class UnitOfWork:
         places = ((name, sent.place) for name in sorted(found) for sent in found[name].new)
         # An answer lacks an estimate only if its stored twin has been removed in the meantime.
         given = (estimates_by_place.get(place, estimates.UNLEARNED) for place in places)
-        self._added += recording.insert(self.connection, pending, given, import_id)
+        owners = answer_owners(self.connection, found, catalogue, sender_classes)
+        self._added += recording.insert(self.connection, pending, given, owners, import_id)
         self.revised |= {own.student.id: own.new[0].moment for own in pending if own.is_late}
         return found
 
@@ -72,15 +81,15 @@ class UnitOfWork:
         student_id: str,
         event_id: str,
         changes: Mapping[str, Any],
-        is_hidden: Callable[[str], bool],
+        key_classes: Collection[int] | None,
     ) -> tuple[Answer, bool]:
         """Returns the answer as it now stands, and whether it is void.
 
-        An answer to an item that `is_hidden` is not found.
+        An answer that a key of these classes may not read is not found.
         """
         number = self.status.students[student_id].id
         answer, void, change = recording.amend(
-            self.connection, number, event_id, changes, is_hidden
+            self.connection, number, event_id, changes, key_classes
         )
         self._revise(change)
         return answer, void
@@ -110,14 +119,18 @@ class UnitOfWork:
         if moved:  # even if all are void, since a student who was never revised is taken for new
             self.revised.setdefault(other, NEVER)
         self._emptied.add(student)
-        classes.move_student(self.connection, student_id, into)
+        had_class = classes.move_student(self.connection, student_id, into)
+        if moved or had_class or merges.former_ids(self.connection, [student_id]):  # not a typo
+            merges.add(self.connection, student_id, into)
         return len(moved)
 
     def erase(self, student_id: str) -> int:
         """Returns the number of answers that went, void ones included."""
         removed = self.remove(student_id)
-        other_ids = classes.forget_student(self.connection, student_id)
-        tombstones.add(self.connection, student_id, removed, other_ids)
+        classes.leave_all(self.connection, student_id)
+        aliases = merges.forget(self.connection, student_id)
+        tombstones.add(self.connection, [student_id, *aliases], removed)
+        self._erased_items.update(answer.item_id for answer in removed)
         return len(removed)
 
     def replace_estimates(self, new: Mapping[tuple[int, int], bytes]) -> None:
@@ -141,6 +154,7 @@ class UnitOfWork:
         self._save_students()
         if self._added or self._removed or any(self._voided.values()):
             self._save_evidence()
+        evidence.delete_unused(self.connection, self._erased_items)
         self.is_committing = True
 
     def _save_students(self) -> None:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tutortrace.cli.options import ItemFile, home, id_option, open_service
-from tutortrace.cli.output import Json, bar, result, say, table
+from tutortrace.cli.options import Exact, ItemFile, home, id_option, open_service
+from tutortrace.cli.output import Json, bar, listed_accounts, result, say, table
 from tutortrace.serving.files.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def import_(
         if not dry_run and not files.logs:
             service().imports.store_items(files.items)
         if not dry_run and files.roster:
-            service().classes.update(files.roster.updates())
+            say(*service().classes.import_roster(files.roster.updates()))
     reading = [line for summary in files.summaries for line in summary.lines()] + files.notes
     if dry_run:
         text = "\n".join([*reading, "Dry run: nothing was stored."])
@@ -125,12 +125,13 @@ def export(
     path: Annotated[
         Path, typer.Argument(metavar="FILE", help=".csv, .tsv, .jsonl, .parquet or .xlsx")
     ],
-    student: Annotated[str | None, typer.Option(metavar="ID", help="Only this one.")] = None,
+    student: Annotated[str | None, typer.Option(metavar="ID", help="Only this person.")] = None,
     items: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the items too.")] = None,
     as_json: Json = False,
     voided: Annotated[
         bool, typer.Option("--voided", help="Voided ones too, and a --student's name and classes.")
     ] = False,
+    exact: Exact = False,
 ) -> None:
     """Write the stored answers."""
     from tutortrace.serving.files.writing.outputs import require_safe
@@ -138,11 +139,13 @@ def export(
     if items and items.resolve() == path.resolve():
         raise typer.BadParameter("it must not be the file of answers.", param_hint="--items")
     require_safe([path, items])
-    files = open_service().files
-    count = files.export_answers(path, student, voided)
+    service = open_service()
+    accounts = None if student is None else service.students.require_accounts(student, exact)
+    count = service.files.export_answers(path, accounts, voided)
     if items:
-        say(f"Wrote {files.export_items(items):,} items to {items}.")
-    result(as_json, {"count": count}, f"Wrote {count:,} answers to {path}.")
+        say(f"Wrote {service.files.export_items(items):,} items to {items}.")
+    fields = {"count": count} | ({"accounts": accounts} if accounts else {})
+    result(as_json, fields, f"Wrote {count:,} answers to {path}.{listed_accounts(accounts)}")
 
 
 @imports.command("list")

@@ -100,6 +100,17 @@ def duplicates(course: Course = None, as_json: Json = False) -> None:
 
 
 @app.command()
+def share(
+    item_ids: Annotated[list[str] | None, id_argument("[ITEM]...")] = None,
+    class_id: Annotated[str | None, id_option("--class", "All the items of this class.")] = None,
+) -> None:
+    """Give items that a class brought in to the whole installation, with their answers."""
+    if not (item_ids or class_id):
+        raise typer.BadParameter("name some items, or give --class.", param_hint="ITEM")
+    print(f"Shared {open_service().items.share(item_ids or [], class_id):,} items.")
+
+
+@app.command()
 def remove_skill(skill: Annotated[str, id_argument("SKILL")], course: Course = None) -> None:
     """Remove a skill that no item has and no other skill needs."""
     open_service().skills.remove(skill, course)

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 PROMOTED = "promoted"  # in place of a version
 LogFile = Annotated[Path, typer.Argument(metavar="LOG", help="A file of answers.")]
 ItemFile = Annotated[Path | None, typer.Option("--items", help="A file of items.")]
+Exact = Annotated[
+    bool, typer.Option("--exact", help="Only the account with this very id, and no CLASS/id.")
+]
 
 
 def _reading(name: str, text: str, metavar: str | None = None) -> Any:

@@ -66,3 +66,8 @@ def _lines(name: str) -> Iterator[Callable[[float, str], None]]:
 
     yield show
     say(f"{name}: done in {time.monotonic() - began:.0f} s. {last_note}".rstrip())
+
+
+def listed_accounts(accounts: list[str] | None) -> str:
+    """Returns a line to add to a result, if it is about a person."""
+    return f"\nAccounts: {', '.join(map(repr, accounts))}." if accounts else ""

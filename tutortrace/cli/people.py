@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from tutortrace.cli.options import all_pages, id_argument, id_option, open_service
-from tutortrace.cli.output import Json, result, say, table
+from tutortrace.cli.options import Exact, all_pages, id_argument, id_option, open_service
+from tutortrace.cli.output import Json, listed_accounts, result, say, table
 from tutortrace.schemas import limits
 
 classes = typer.Typer(no_args_is_help=True, help="List, change and delete classes.")
@@ -96,6 +96,7 @@ def erase_students(
     ] = None,
     dry_run: DryRun = False,
     as_json: Json = False,
+    exact: Exact = False,
 ) -> None:
     """Remove all that is held of a student. A --prefix is a dry run until --expected is given."""
     service = open_service().students
@@ -103,13 +104,15 @@ def erase_students(
         dry_run = dry_run or expected is None
         done = service.erase_by_prefix(prefix, dry_run, expected)
     elif student_id and not prefix and expected is None:
-        done = service.erase(student_id, dry_run)
+        service.require_accounts(student_id, exact)
+        done = service.erase(student_id, dry_run, exact)
     else:
         raise typer.BadParameter("give either an id or --prefix.", param_hint="ID")
     text = f"Erased {done.deleted:,} answers."
     if dry_run:
-        such = f", such as {', '.join(map(repr, done.examples))}" if done.examples else ""
+        examples = ", ".join(map(repr, done.examples or ()))
+        such = f", such as {examples}" if prefix and examples else ""
         text = f"Would erase {done.deleted:,} answers of {done.students:,} students{such}."
         text += f"\nTo do so, give --expected {done.students}." if prefix and done.students else ""
-    result(as_json, done.model_dump(), text)
+    result(as_json, done.model_dump(), text + listed_accounts(done.accounts))
     say(*[PENDING] * done.pending)

@@ -34,23 +34,27 @@ PARQUET_TYPES = {  # the rest are text
 
 
 def export_answers(
-    database: Database, path: Path, student_id: str | None = None, voided: bool = False
+    database: Database, path: Path, student_ids: Sequence[str] | None = None, voided: bool = False
 ) -> int:
-    """Gives the number of answers. For one student, `voided` also adds their name and classes."""
+    """Returns the number of answers. For named students, `voided` adds their names and classes."""
 
     def row(student: str, *fields: Any) -> list[Any]:
         a, void = Answer(*fields[: len(Answer._fields)]), fields[len(Answer._fields) :]
         timestamp, shown_at = (m and clock.to_iso(m) for m in (a.timestamp, a.shown_at))
-        return [student, *a[:3], timestamp, a.elapsed_ms, shown_at, *a[6:], *void, *held.values()]
+        about = personal.get(student, ())
+        return [student, *a[:3], timestamp, a.elapsed_ms, shown_at, *a[6:], *void, *about]
 
     with database.read() as connection:
-        held = {}
-        if voided and student_id:
-            held["name"] = classes.names(connection, [student_id]).get(student_id)
-            held["classes"] = "; ".join(classes.of_student(connection, student_id)) or None
-        found = histories.everything(connection, student_id, voided=voided)
-        header = [*Interaction.model_fields, *(["void"] if voided else []), *held]
-        return _write(path, header, (row(*fields) for fields in found))
+        names = classes.names(connection, student_ids or ())
+        personal = {
+            one: (names.get(one), "; ".join(classes.of_student(connection, one)) or None)
+            for one in student_ids or ()
+            if voided
+        }
+        answers = histories.everything(connection, student_ids, voided=voided)
+        header = [*Interaction.model_fields, *["void"] * voided]
+        header += ["name", "classes"] if personal else []
+        return _write(path, header, (row(*fields) for fields in answers))
 
 
 def export_items(database: Database, path: Path) -> int:

@@ -89,6 +89,6 @@ def routes() -> APIRouter:
 
     @router.post("/items", **TEACHER)
     def update_items(service: Scoped, body: api.ItemBatch) -> api.ItemReceipt:
-        return service.items.update(body.items)
+        return service.items.update(body.items, bool(body.shared))
 
     return router

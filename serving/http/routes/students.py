@@ -48,11 +48,14 @@ def routes() -> APIRouter:
         expected: Annotated[
             int | None, Query(ge=0, description="For a prefix: the students that a dry run found.")
         ] = None,
+        exact: Annotated[
+            bool, Query(description="Only the account with this very id, and no `CLASS/id`.")
+        ] = False,
     ) -> Erased:
         if prefix and not student_id:
             return service.students.erase_by_prefix(prefix, dry_run, expected)
         if student_id and not prefix and expected is None:
-            return service.students.erase(student_id, dry_run)
+            return service.students.erase(student_id, dry_run, exact)
         raise TutorTraceError("Give either student_id or prefix.", code="invalid_request")
 
     @router.post("/students/merge", **destructive(ADMIN))

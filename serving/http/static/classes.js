@@ -28,7 +28,7 @@ function edit(row) {
   const explain = () => [labelled("Id", id), labelled("Name", name), labelled("Student ids to add, one a line", adding), row && labelled("Student ids to remove", removing)];
   async function run() {
     const named = row || name.value.trim() ? { name: name.value.trim() || null } : {};
-    await change("classes", { classes: [{ class_id: id.value, ...named, add: lines(adding.value), remove: lines(removing.value) }] });
+    await change("classes", { classes: [{ class_id: id.value, new: !row, ...named, add: lines(adding.value), remove: lines(removing.value) }] });
     return `Stored the class ${id.value}.`;
   }
   confirmChange({ title: row ? `Change ${className(row)}` : "New class", action: "Save", explain, run });

@@ -1,6 +1,6 @@
 """Reads students' answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -10,6 +10,7 @@ from tutortrace.schemas.records import Answer
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.schemas.tables import UNTIMED, answers, students
 from tutortrace.serving.store import sql
+from tutortrace.serving.store.answers.ownership import visible_to
 from tutortrace.serving.store.students.rows import StudentRow
 
 TIMESTAMP = sa.func.nullif(answers.c.moment, sa.literal_column(str(UNTIMED))).label("timestamp")
@@ -70,13 +71,15 @@ def page(
     limit: int,
     cursor: str | None,
     newest_first: bool,
-    voided: bool = False,
+    voided: bool,
+    key_classes: Collection[int] | None,
 ) -> tuple[list[tuple[Answer, bool]], str | None]:
     """Returns the answers after a cursor, each with whether it is void, and the next cursor."""
     query = (
         sa.select(*HISTORY_ORDER, *ANSWER_COLUMNS, answers.c.void)
         .join(students)
         .where(students.c.student_id == student_id, sa.true() if voided else ~answers.c.void)
+        .where(visible_to(key_classes))
         .order_by(*(LATEST_FIRST if newest_first else HISTORY_ORDER))
         .limit(limit + 1)
     )
@@ -93,7 +96,7 @@ def page(
 
 def everything(
     connection: sa.Connection,
-    student_id: str | None,
+    student_ids: Collection[str] | None,
     *,
     numbered: bool = False,
     voided: bool = False,
@@ -109,6 +112,6 @@ def everything(
         .order_by(answers.c.student, *HISTORY_ORDER)
     )
     query = query.add_columns(answers.c.void) if voided else query.where(~answers.c.void)
-    if student_id is not None:
-        query = query.where(students.c.student_id == student_id)
+    if student_ids is not None:
+        query = query.where(students.c.student_id.in_(student_ids))
     yield from connection.execute(query, execution_options={"yield_per": 10_000})

@@ -129,3 +129,11 @@ def arrivals(connection: sa.Connection, count: int) -> Sequence[Any]:
     query = "SELECT student, item_id, correct, estimate, void, received_at, moment FROM answers"
     rows = sql.execute(connection, f"{query} ORDER BY id DESC LIMIT ?", [count])
     return [row[:4] for row in sorted(rows, key=itemgetter(5, 6), reverse=True) if not row[4]]
+
+
+def class_arrivals(connection: sa.Connection, period: Period, count: int) -> Sequence[Any]:
+    """Returns rows like those of `arrivals` for the period's class, and when each arrived."""
+    columns = "student", "item_id", "correct", "estimate", "received_at"
+    query = sa.select(*answers.c[columns]).where(answers.c.student.in_(period.students))
+    order = answers.c.received_at.desc(), *LATEST_FIRST
+    return connection.execute(query.where(~answers.c.void).order_by(*order).limit(count)).all()

@@ -1,7 +1,7 @@
 """Inserts, amends and deletes rows of answers. `UnitOfWork` keeps all that follows from them."""
 
 import secrets
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -15,13 +15,14 @@ from tutortrace.schemas.tutoring_tables import item_voids
 from tutortrace.serving.store import sql
 from tutortrace.serving.store.answers.deduplication import PendingAnswers
 from tutortrace.serving.store.answers.histories import ANSWER_COLUMNS
+from tutortrace.serving.store.answers.ownership import visible_to
 
 FEW_ROWS = 16  # go in one plain statement; more are worth the work of a bulk insert
 OUTCOME_COLUMNS = answers.c[Outcome._fields]
 
 _INSERTED = (
     "student, item_id, correct, score, moment, elapsed_ms, shown_at, saw_explanation, group_id, "
-    "event_id, response, hints, rating, stamped, void, received_at, import_id, estimate"
+    "event_id, response, hints, rating, stamped, void, received_at, import_id, owner, estimate"
 )
 
 
@@ -37,9 +38,13 @@ def insert(
     connection: sa.Connection,
     pending: Iterable[PendingAnswers],
     estimates: Iterable[bytes],
+    owners: Mapping[tuple[int, str], int],
     import_id: int | None,
 ) -> list[Outcome]:
-    """`estimates` has one entry for each new answer, student by student."""
+    """`estimates` has one entry for each new answer, student by student.
+
+    `owners` has the classes of private answers, by student number and item id.
+    """
     now, token, remaining = clock.now(), secrets.token_hex(8), iter(estimates)
     rows: list[tuple[Any, ...]] = []
     for own in pending:
@@ -47,7 +52,8 @@ def insert(
             moment = UNTIMED if a.timestamp is None else a.timestamp
             event_id = a.event_id or f"{token}-{place}"
             fields = *a[:3], moment, *a[4:8], event_id, *a[9:]
-            rows.append((own.student.id, *fields, stamped, False, now, import_id, estimate))
+            owner = owners.get((own.student.id, a.item_id)) if owners else None
+            rows.append((own.student.id, *fields, stamped, False, now, import_id, owner, estimate))
     if len(rows) <= FEW_ROWS:
         sql.execute_for(connection, f"INSERT INTO answers ({_INSERTED}) VALUES {{rows}}", rows)
     else:
@@ -60,12 +66,12 @@ def amend(
     student: int,
     event_id: str,
     changes: Mapping[str, Any],
-    is_hidden: Callable[[str], bool],
+    key_classes: Collection[int] | None,
 ) -> tuple[Answer, bool, Change]:
     """Sets `correct`, `score` or `void`. Returns the answer as it now stands, and if it is void."""
     which = (answers.c.student == student) & (answers.c.event_id == event_id)
-    old = connection.execute(answers.select().where(which)).first()
-    if old is None or is_hidden(old.item_id):
+    old = connection.execute(answers.select().where(which, visible_to(key_classes))).first()
+    if old is None:
         raise NotFoundError("This student has no answer with this event_id.", code="unknown_answer")
     values = {"void": old.void, **changes}
     if old.sent_correct is None:  # so that a resend of the original is still known as one

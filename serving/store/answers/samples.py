@@ -1,12 +1,14 @@
 """An item's answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from tutortrace.schemas.tables import answers, item_evidence, items, students
 from tutortrace.serving.store.answers.histories import LATEST_FIRST
+from tutortrace.serving.store.answers.ownership import owned_by
+from tutortrace.serving.store.sql import in_chunks
 
 _OF_ITEM = (
     sa.select(*answers.c["correct", "elapsed_ms", "estimate"], *students.c["answers", "rights"])
@@ -18,15 +20,32 @@ _OF_ITEM = (
 )
 
 
-def of_item(connection: sa.Connection, item_id: str, count: int) -> Sequence[Any]:
+def of_item(
+    connection: sa.Connection, item_id: str, count: int, key_classes: Collection[int] | None = None
+) -> Sequence[Any]:
     """Returns the latest answers, newest first, with their students' counts of answers."""
-    return connection.execute(_OF_ITEM, {"item_id": item_id, "count": count}).all()
+    query = _OF_ITEM if key_classes is None else _OF_ITEM.where(owned_by(key_classes))
+    return connection.execute(query, {"item_id": item_id, "count": count}).all()
+
+
+def counts(
+    connection: sa.Connection, item_ids: Sequence[str], key_classes: Collection[int]
+) -> dict[str, Sequence[int]]:
+    """Returns each item's answers, right answers and voided answers, of these classes alone."""
+    kinds = ~answers.c.void, ~answers.c.void & answers.c.correct, answers.c.void
+    query = sa.select(answers.c.item_id, *(sa.func.count().filter(kind) for kind in kinds))
+    query = query.where(owned_by(key_classes)).group_by(answers.c.item_id)
+    return {
+        item_id: numbers
+        for chunk in in_chunks(item_ids)
+        for item_id, *numbers in connection.execute(query.where(answers.c.item_id.in_(chunk)))
+    }
 
 
 def item_ids(
     connection: sa.Connection, count: int, after: str | None, only: str | None
 ) -> list[str]:
-    """Returns the next ids among the items that are catalogued or were ever answered."""
+    """Returns the next ids among the items that are catalogued or have answers."""
     parts = []
     for column in (items.c.item_id, item_evidence.c.item_id):
         query = sa.select(column).where(column > (after or "")).order_by(column).limit(count)
@@ -35,10 +54,12 @@ def item_ids(
     return list(connection.scalars(sa.union(*parts).order_by("item_id").limit(count)))
 
 
-def with_responses(connection: sa.Connection, item_id: str, before: int | None) -> Iterator[Any]:
+def with_responses(
+    connection: sa.Connection, item_id: str, before: int | None, key_classes: Collection[int] | None
+) -> Iterator[Any]:
     """Yields all of an item's answers that name a response, voided ones too."""
     query = sa.select(students.c.student_id, *answers.c["event_id", "response", "correct", "score"])
     query = query.join_from(answers, students).where(answers.c.item_id == item_id)
-    query = query.where(answers.c.response.is_not(None))
+    query = query.where(answers.c.response.is_not(None), owned_by(key_classes))
     query = query if before is None else query.where(answers.c.moment < before)
     yield from connection.execute(query, execution_options={"yield_per": 10_000})

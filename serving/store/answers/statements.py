@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from tutortrace.schemas.class_tables import key_classes, members
-from tutortrace.schemas.tables import answers, students
+from tutortrace.schemas.tables import answers, items, students
 from tutortrace.schemas.xapi_tables import HAS_UUID, pending_voids
 from tutortrace.serving.store.sql import execute_many, in_chunks, upsert
 
@@ -20,7 +20,7 @@ def add_voids(connection: sa.Connection, statement_ids: Sequence[str], key_id: s
 
 def due_voids(connection: sa.Connection, among: Sequence[str] | None) -> list[Any]:
     """Returns `student_id`, `event_id`, `void` and the void's `key_id` for the stored answers that
-    a void waits for. That of a bound key waits only for an answer of one of its own students.
+    a void waits for. That of a bound key waits only for an answer that the key may read.
     """
     waiting, key_id = pending_voids.c.statement_id, pending_voids.c.key_id
     reaches = sa.exists().where(
@@ -28,9 +28,14 @@ def due_voids(connection: sa.Connection, among: Sequence[str] | None) -> list[An
         key_classes.c.class_number == members.c.class_number,
         members.c.student_id == students.c.student_id,
     )
+    key_owns = sa.exists().where(
+        key_classes.c.key_id == key_id, key_classes.c.class_number == answers.c.owner
+    )
+    is_shared = sa.exists().where(items.c.item_id == answers.c.item_id, items.c.owner.is_(None))
+    may_read = reaches & (answers.c.owner.is_(None) | key_owns | is_shared)
     found = sa.select(students.c.student_id, answers.c.event_id, answers.c.void, key_id)
     found = found.join_from(answers, students).join(pending_voids, waiting == answers.c.event_id)
-    found = found.where(sa.text(HAS_UUID), (key_id == "") | reaches)
+    found = found.where(sa.text(HAS_UUID), (key_id == "") | may_read)
     pending = [sa.select(_WAITING)]
     if among is not None:
         pending = [sa.select(_WAITING).where(_WAITING.in_(chunk)) for chunk in in_chunks(among)]

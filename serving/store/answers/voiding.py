@@ -1,6 +1,6 @@
 """Voids an item's answers, and brings them back, a few at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,6 +10,7 @@ from tutortrace.schemas.tables import answers, students
 from tutortrace.schemas.tutoring_tables import item_voids
 from tutortrace.serving.store import sql
 from tutortrace.serving.store.answers.histories import HISTORY_ORDER
+from tutortrace.serving.store.answers.ownership import owned_by
 from tutortrace.serving.store.answers.recording import Change
 
 TRANSACTION_ANSWERS = 500  # few, since other writers may have to wait for them
@@ -24,7 +25,12 @@ _UNMARK = "DELETE FROM item_voids WHERE answer IN (VALUES {rows})"
 
 
 def next_answers(
-    connection: sa.Connection, item_id: str, void: bool, before: int | None, last: Any = None
+    connection: sa.Connection,
+    item_id: str,
+    void: bool,
+    before: int | None,
+    key_classes: Collection[int] | None,
+    last: Any,
 ) -> Sequence[Any]:
     """Returns the answers to change that follow the row `last`.
 
@@ -33,7 +39,7 @@ def next_answers(
     query = (
         sa.select(*HISTORY_ORDER, students.c.student_id)
         .join_from(answers, students)
-        .where(answers.c.item_id == item_id, answers.c.void == (not void))
+        .where(answers.c.item_id == item_id, answers.c.void == (not void), owned_by(key_classes))
         .order_by(*HISTORY_ORDER)
     )
     if not void:

@@ -1,11 +1,11 @@
 """Sums over answers, by item and overall, kept in the transaction that changes the answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tutortrace.schemas.tables import NEVER, answers, item_evidence, weight_evidence
+from tutortrace.schemas.tables import NEVER, answers, item_evidence, state, weight_evidence
 from tutortrace.serving.store import sql
 
 
@@ -103,3 +103,17 @@ def counts(connection: sa.Connection, item_ids: Sequence[str]) -> dict[str, Sequ
         for chunk in sql.in_chunks(item_ids)
         for item_id, *numbers in connection.execute(query.where(item_evidence.c.item_id.in_(chunk)))
     }
+
+
+def delete_unused(connection: sa.Connection, item_ids: Collection[str]) -> None:
+    """Deletes the rows of those of the items that have no answers left and are not catalogued.
+
+    The caller has locked `state`, which comes before these rows in every writer's order of locks.
+    """
+    delete = (
+        "DELETE FROM item_evidence WHERE answers = 0 AND voided = 0 AND item_id IN (VALUES {rows}) "
+        "AND NOT EXISTS (SELECT 1 FROM items WHERE items.item_id = item_evidence.item_id) "
+        "RETURNING item_id"
+    )
+    if sql.execute_for(connection, delete, [(item_id,) for item_id in sorted(item_ids)]):
+        connection.execute(state.update().values(item_removals=state.c.item_removals + 1))

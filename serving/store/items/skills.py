@@ -45,6 +45,7 @@ def update(connection: sa.Connection, updates: Sequence[Skill]) -> None:
     graph = merged({skill.id: skill for skill in changed_since(connection, 0)}, updates)
     rows = [
         {
+            "digest": sql.digest(*skill.id),
             "course": skill.id.course,
             "skill": skill.skill,
             "name": skill.name,
@@ -57,7 +58,7 @@ def update(connection: sa.Connection, updates: Sequence[Skill]) -> None:
         insert = sql.upsert(connection, skills)
         values = {name: insert.excluded[name] for name in ("name", "prerequisites", "revision")}
         connection.execute(
-            insert.on_conflict_do_update(index_elements=["course", "skill"], set_=values), rows
+            insert.on_conflict_do_update(index_elements=["digest"], set_=values), rows
         )
 
 
@@ -66,7 +67,7 @@ def remove(connection: sa.Connection, skill: SkillId) -> None:
     for other in changed_since(connection, 0):
         if other.id.course == skill.course and skill.name in (other.prerequisites or ()):
             raise ConflictError(f"The skill {other.skill!r} needs it.", code="skill_in_use")
-    connection.execute(skills.delete().filter_by(course=skill.course, skill=skill.name))
+    connection.execute(skills.delete().filter_by(digest=sql.digest(*skill)))
 
 
 def count(connection: sa.Connection) -> int:

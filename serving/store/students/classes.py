@@ -3,25 +3,56 @@
 Whatever changes them locks `state` first, so that two such writers cannot wait for each other.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tutortrace.schemas.class_tables import classes, members, merged_ids, owned_courses
-from tutortrace.schemas.tables import answers, imports, state, students
+from tutortrace.schemas.class_tables import classes, members, owned_courses
+from tutortrace.schemas.errors import ConflictError
+from tutortrace.schemas.tables import answers, imports, students
 from tutortrace.serving.store import sql, status
+from tutortrace.serving.store.students import tags
 
+COURSE_PREFIX = "class "
+COURSE_LENGTH = 60  # characters of a class's id, in the name of its course
+
+_OF_KEY = (
+    "CROSS JOIN key_classes WHERE key_id = column2 "
+    "AND members.class_number = key_classes.class_number"
+)
 _REACHED = (
-    "SELECT column1 FROM (VALUES {rows}) AS wanted WHERE EXISTS (SELECT 1 FROM members "
-    "CROSS JOIN key_classes WHERE student_id = column1 AND key_id = column2 "
-    "AND key_classes.class_number = members.class_number)"
+    "SELECT column1, members.student_id, members.class_number FROM (VALUES {rows}) AS wanted "
+    f"LEFT JOIN merged_ids ON former_id = column1 CROSS JOIN members {_OF_KEY} "
+    "AND members.student_id = coalesce(merged_ids.student_id, column1)"
+)
+_REACHED_BY_ALIAS = (
+    "SELECT column1, student_id, members.class_number FROM (VALUES {rows}) AS wanted "
+    f"CROSS JOIN members {_OF_KEY} AND alias = column1"
+)
+_KNOWN = (
+    "SELECT column1 FROM (VALUES {rows}) AS wanted "
+    "WHERE EXISTS (SELECT 1 FROM students WHERE student_id = column1) "
+    "OR EXISTS (SELECT 1 FROM members WHERE student_id = column1) "
+    "OR EXISTS (SELECT 1 FROM merged_ids WHERE former_id = column1)"
 )
 _ADD = (
-    "INSERT INTO members (class_number, student_id, import_id) VALUES {rows} "
+    "INSERT INTO members (class_number, student_id, alias, import_id) VALUES {rows} "
     "ON CONFLICT DO NOTHING RETURNING student_id"
 )
 _OF_CLASS = "class_number = ? AND student_id IN (VALUES {rows})"
+
+
+class Member(NamedTuple):
+    """A student whom a bound key reaches."""
+
+    stored_id: str
+    classes: list[int]  # the key's classes that they are in
+
+
+def ids(connection: sa.Connection) -> set[str]:
+    return set(connection.scalars(sa.select(classes.c.class_id)))
 
 
 def number_of(connection: sa.Connection, class_id: str) -> int | None:
@@ -41,10 +72,34 @@ def page(
     return connection.execute(query.order_by("class_id").limit(count)).all()
 
 
-def reached(connection: sa.Connection, key_id: str, student_ids: Collection[str]) -> set[str]:
-    """Returns those of the students who are in one of the key's classes."""
-    wanted = [(student_id, key_id) for student_id in set(student_ids)]
-    return {row[0] for row in sql.execute_for(connection, _REACHED, wanted)}
+def reached(
+    connection: sa.Connection, key_id: str, student_ids: Collection[str]
+) -> dict[str, Member]:
+    """Returns the members of the key's classes that these ids name, by id or else by alias."""
+    reached: dict[str, Member] = {}
+    for query in (_REACHED, _REACHED_BY_ALIAS):
+        wanted = [(student_id, key_id) for student_id in set(student_ids) - reached.keys()]
+        for student_id, stored_id, number in sorted(sql.execute_for(connection, query, wanted)):
+            member = reached.setdefault(student_id, Member(stored_id, []))
+            member.classes.extend([number] if member.stored_id == stored_id else [])
+    return reached
+
+
+def numbers_by_student(
+    connection: sa.Connection, student_ids: Collection[str]
+) -> dict[str, list[int]]:
+    query = "SELECT student_id, class_number FROM members WHERE student_id IN (VALUES {rows})"
+    numbers = defaultdict(list)
+    for student_id, number in sql.execute_for(connection, query, [(s,) for s in student_ids]):
+        numbers[student_id].append(number)
+    return numbers
+
+
+def aliases(connection: sa.Connection, number: int) -> dict[str, str]:
+    """Returns the member that each alias stands for."""
+    query = sa.select(*members.c["alias", "student_id"]).filter_by(class_number=number)
+    query = query.where(members.c.alias.is_not(None)).order_by(members.c.student_id.desc())
+    return {row.alias: row.student_id for row in connection.execute(query)}
 
 
 def member_ids(
@@ -59,10 +114,12 @@ def names(
     connection: sa.Connection,
     student_ids: Sequence[str],
     preferred: Collection[int] = (),
-    own: Collection[int] | None = None,
+    key_classes: Collection[int] | None = None,
 ) -> dict[str, str]:
     """Each roster may spell a name its own way. That of a `preferred` class wins."""
-    query = sa.select(members).where(members.c.name.is_not(None), names_seen_by(members, own))
+    name = name_seen_by(members, key_classes)
+    query = sa.select(*members.c["class_number", "student_id"], name.label("name"))
+    query = query.where(name.is_not(None))
     rows = [
         row
         for chunk in sql.in_chunks(student_ids)
@@ -72,11 +129,13 @@ def names(
     return {row.student_id: row.name for row in rows}
 
 
-def names_seen_by(table: sa.FromClause, own: Collection[int] | None) -> sa.ColumnElement[bool]:
-    """A key that is bound to its `own` classes sees no name that another's teacher gave."""
-    if own is None:
-        return sa.true()
-    return table.c.class_number.in_(own) | table.c.named_by_teacher.is_not(True)
+def name_seen_by(
+    table: sa.FromClause, key_classes: Collection[int] | None
+) -> sa.ColumnElement[str]:
+    """A bound key sees no name that another class's teacher gave."""
+    if key_classes is None:
+        return table.c.name
+    return sa.case((table.c.class_number.in_(key_classes), table.c.name), else_=table.c.shared_name)
 
 
 def of_student(connection: sa.Connection, student_id: str) -> list[str]:
@@ -84,11 +143,9 @@ def of_student(connection: sa.Connection, student_id: str) -> list[str]:
     return list(connection.scalars(query.order_by("class_id")))
 
 
-def is_known(connection: sa.Connection, student_id: str) -> bool:
-    """Whether the id has answers or a class."""
-    query = "SELECT 1 FROM students WHERE student_id = ? "
-    query += "UNION ALL SELECT 1 FROM members WHERE student_id = ?"
-    return bool(sql.execute(connection, query, [student_id] * 2))
+def known(connection: sa.Connection, student_ids: Collection[str]) -> set[str]:
+    """Returns those of the ids that have answers or a class, or are aliases of merged accounts."""
+    return {row[0] for row in sql.execute_for(connection, _KNOWN, [(s,) for s in student_ids])}
 
 
 def with_prefix(connection: sa.Connection, prefix: str) -> list[str]:
@@ -100,9 +157,16 @@ def with_prefix(connection: sa.Connection, prefix: str) -> list[str]:
     return sorted(connection.scalars(sa.union(*parts)))
 
 
+def create(connection: sa.Connection, class_id: str) -> None:
+    status.lock(connection)
+    if number_of(connection, class_id) is not None:
+        raise ConflictError(f"There is a class {class_id!r} already.", code="class_exists")
+    save(connection, class_id)
+
+
 def save(connection: sa.Connection, class_id: str, changes: Mapping[str, Any] = {}) -> int:
     """Makes the class if need be, and returns its number."""
-    _lock(connection)
+    status.lock(connection)
     if (number := number_of(connection, class_id)) is None:
         made = classes.insert().values(class_id=class_id, students=0)
         number = connection.execute(made.returning(classes.c.id)).scalar_one()
@@ -115,9 +179,9 @@ def add(
     connection: sa.Connection, number: int, student_ids: Sequence[str], import_id: int | None = None
 ) -> None:
     """Adds nobody to a class that has been deleted meanwhile."""
-    _lock(connection)
+    status.lock(connection)
     if by_number(connection, number):
-        rows = [(number, student_id, import_id) for student_id in student_ids]
+        rows = [(number, one, tags.untagged(one), import_id) for one in student_ids]
         _count(connection, number, len(sql.execute_for(connection, _ADD, rows)))
     if import_id is None:
         lasting = f"UPDATE members SET import_id = NULL WHERE import_id IS NOT NULL AND {_OF_CLASS}"
@@ -127,14 +191,15 @@ def add(
 def set_names(
     connection: sa.Connection, number: int, by_id: Mapping[str, str | None], by_teacher: bool
 ) -> None:
-    update = "UPDATE members SET name = ?, named_by_teacher = ? "
+    columns = ["name"] if by_teacher else ["name", "shared_name"]
+    update = f"UPDATE members SET {' = ?, '.join(columns)} = ? "
     update += "WHERE class_number = ? AND student_id = ?"
-    rows = [(name, by_teacher, number, student_id) for student_id, name in by_id.items()]
+    rows = [(*[name] * len(columns), number, student_id) for student_id, name in by_id.items()]
     sql.execute_many(connection, update, rows)
 
 
 def remove(connection: sa.Connection, number: int, student_ids: Sequence[str]) -> None:
-    _lock(connection)
+    status.lock(connection)
     delete = f"DELETE FROM members WHERE {_OF_CLASS} RETURNING student_id"
     gone = sql.execute_for(connection, delete, [(name,) for name in student_ids], [number])
     _count(connection, number, -len(gone))
@@ -161,41 +226,20 @@ def undo_joining(connection: sa.Connection, joined: Sequence[Any]) -> None:
     sql.execute_many(connection, update, [(row.other, *row[:2]) for row in joined if row.other])
 
 
-def forget_student(connection: sa.Connection, student_id: str) -> list[str]:
-    """Returns the other ids under which a teacher's upload could bring their answers back."""
-    in_uploads = [f"{class_id}/{student_id}" for class_id in of_student(connection, student_id)]
-    _leave_all(connection, student_id)
-    delete = "DELETE FROM merged_ids WHERE student_id = ? RETURNING former_id"
-    former_ids = [row[0] for row in sql.execute(connection, delete, [student_id])]
-    sql.execute(connection, "DELETE FROM merged_ids WHERE former_id = ?", [student_id])
-    return in_uploads + former_ids
-
-
-def move_student(connection: sa.Connection, student_id: str, into: str) -> None:
-    """The other account keeps any name that it has."""
-    left = _leave_all(connection, student_id)
-    for number, name, by_teacher in left:
+def move_student(connection: sa.Connection, student_id: str, into: str) -> bool:
+    """Returns whether the student had a class. The other account keeps any name that it has."""
+    left = leave_all(connection, student_id)
+    for number, name, shared_name in left:
         add(connection, number, [into])
-        unnamed = members.update().filter_by(class_number=number, student_id=into, name=None)
-        connection.execute(unnamed.values(name=name, named_by_teacher=bool(by_teacher)))
-    connection.execute(merged_ids.update().filter_by(student_id=student_id).values(student_id=into))
-    if left:
-        connection.execute(merged_ids.delete().filter_by(former_id=student_id))
-        connection.execute(merged_ids.insert().values(former_id=student_id, student_id=into))
+        member = members.update().filter_by(class_number=number, student_id=into)
+        connection.execute(member.filter_by(name=None).values(name=name, shared_name=shared_name))
+    return bool(left)
 
 
-def former_ids(connection: sa.Connection, number: int) -> dict[str, str]:
-    """Returns the member that each merged account has become."""
-    query = sa.select(merged_ids).join(members, members.c.student_id == merged_ids.c.student_id)
-    rows = connection.execute(query.where(members.c.class_number == number))
-    return {row.former_id: row.student_id for row in rows}
-
-
-def _leave_all(connection: sa.Connection, student_id: str) -> list[Any]:
-    _lock(connection)
-    delete = (
-        "DELETE FROM members WHERE student_id = ? RETURNING class_number, name, named_by_teacher"
-    )
+def leave_all(connection: sa.Connection, student_id: str) -> list[Any]:
+    """Returns the number and the two names of each membership that ended."""
+    status.lock(connection)
+    delete = "DELETE FROM members WHERE student_id = ? RETURNING class_number, name, shared_name"
     left = sql.execute(connection, delete, [student_id])
     for number, *_ in left:
         _count(connection, number, -1)
@@ -203,14 +247,20 @@ def _leave_all(connection: sa.Connection, student_id: str) -> list[Any]:
 
 
 def delete_if_empty(connection: sa.Connection, number: int) -> bool:
-    _lock(connection)
+    status.lock(connection)
     if member_ids(connection, number, 1):
         return False
     connection.execute(classes.delete().filter_by(id=number))
     return True
 
 
-def course_owners(connection: sa.Connection) -> dict[str, int]:
+def course_name(class_id: str) -> str:
+    """It has no slash, so no other course's ids begin with it and a slash."""
+    return COURSE_PREFIX + class_id[:COURSE_LENGTH].replace("/", "-")
+
+
+def courses(connection: sa.Connection) -> dict[str, int]:
+    """Returns the class of each course that uploads go into."""
     return dict(sql.execute(connection, "SELECT course, class_number FROM owned_courses"))
 
 
@@ -219,11 +269,6 @@ def claim_course(connection: sa.Connection, number: int, course: str) -> None:
     status.raise_catalogue_revision(connection)
     row = {"course": course, "class_number": number}
     connection.execute(sql.upsert(connection, owned_courses).on_conflict_do_nothing(), row)
-
-
-def _lock(connection: sa.Connection) -> None:
-    if not sql.on_sqlite(connection):
-        connection.execute(sa.select(state.c.id).with_for_update())
 
 
 def _count(connection: sa.Connection, number: int, more: int) -> None:

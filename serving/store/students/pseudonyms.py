@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
+from tutortrace.schemas.class_tables import merged_ids
 from tutortrace.schemas.tables import state, students, tombstones
 from tutortrace.serving.store.database import Database
 
@@ -30,10 +31,24 @@ def stored_ids(database: Database, student_ids: Iterable[str]) -> dict[str, str]
     return found
 
 
+def folded(student_id: str) -> str:
+    """Returns an email address in lower case and without `mailto:`, and any other id as it is."""
+    address = EMAIL.fullmatch(student_id) if "@" in student_id else None
+    return address[1].lower() if address else student_id
+
+
+def spellings(student_id: str, key: bytes) -> set[str]:
+    """Returns the id, and for an address also its folded form and the hashes that stand for it."""
+    digests = _digests(student_id)
+    keyed = (f"hmac:{_keyed(key, digest).hex()}" for digest in digests)
+    return {student_id, folded(student_id), *keyed, *(f"sha1:{digest}" for digest in digests)}
+
+
 def _first_known(connection: sa.Connection, key: bytes, candidates: list[str]) -> str | None:
     """An erased student counts as known, so that a resend meets their tombstone."""
-    column = students.c.student_id
-    known = set(connection.scalars(sa.select(column).where(column.in_(candidates))))
+    columns = students.c.student_id, merged_ids.c.former_id
+    queries = (sa.select(column).where(column.in_(candidates)) for column in columns)
+    known = set(connection.scalars(sa.union(*queries)))
     if not known:
         marks = {_keyed(key, candidate): candidate for candidate in candidates}
         erased = sa.select(tombstones.c.digest).where(tombstones.c.digest.in_(marks))

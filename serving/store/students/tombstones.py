@@ -1,8 +1,9 @@
 """Keyed hashes of erased students, which keep their earlier answers from coming back."""
 
 import hmac
-from collections.abc import Sequence
-from typing import Any, TypeVar
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -11,8 +12,8 @@ from tutortrace.schemas.stored import Batches, Rejection
 from tutortrace.schemas.tables import state, tombstones
 from tutortrace.serving.store import sql
 from tutortrace.serving.store.status import StoreStatus
+from tutortrace.serving.store.students import pseudonyms, tags
 
-T = TypeVar("T")
 ERASED = "erased_student"
 
 
@@ -28,27 +29,67 @@ def _slot(key: bytes, student_id: str, item_id: str, moment: int) -> bytes:
     return _digest(key, student_id, item_id, str(moment))
 
 
-def add(
-    connection: sa.Connection,
-    student_id: str,
-    removed: Sequence[Any],
-    other_ids: Sequence[str] = (),
-) -> None:
-    """The erasure's time tells most resends. It cannot tell those sent without a time, or dated
-    ahead by a wrong clock, so these get tombstones of their own.
+def _variants(student_id: str) -> set[str]:
+    """Returns the ids under which a resend of this student's answers must be caught."""
+    return {student_id, pseudonyms.folded(tags.untagged(student_id) or student_id)}
+
+
+def add(connection: sa.Connection, student_ids: Iterable[str], removed: Sequence[Any] = ()) -> None:
+    """Marks the ids of one student, whose `removed` answers these are.
+
+    The erasure's time tells most resends. It cannot tell those sent without a time, or dated ahead
+    by a wrong clock, so these get tombstones of their own.
     """
     now = clock.now()
     count = state.update().values(erasures=state.c.erasures + 1)
     key = connection.execute(count.returning(state.c.tombstone_key)).scalar_one()
-    digests = {_digest(key, student_id), *(_event(key, student_id, a.event_id) for a in removed)}
-    digests |= {_digest(key, other_id) for other_id in other_ids}
-    digests |= {_slot(key, student_id, a.item_id, a.moment) for a in removed if a.moment > now}
-    connection.execute(
-        sql.upsert(connection, tombstones).on_conflict_do_update(
-            index_elements=["digest"], set_={"erased_at": now}, where=tombstones.c.erased_at < now
-        ),
-        [{"digest": digest, "erased_at": now} for digest in digests],
+    digests = set()
+    for name in {variant for student_id in student_ids for variant in _variants(student_id)}:
+        digests |= {_digest(key, name), *(_event(key, name, a.event_id) for a in removed)}
+        digests |= {_slot(key, name, a.item_id, a.moment) for a in removed if a.moment > now}
+    _save(connection, dict.fromkeys(digests, now))
+
+
+def inherit(connection: sa.Connection, now: StoreStatus, sources: Mapping[str, str]) -> None:
+    """Gives each new account the tombstone, if there is one, of the id that it was made from."""
+    erased = erased_at(connection, now, sources.values())
+    marks = {
+        _digest(now.tombstone_key, name): erased[source]
+        for account, source in sources.items()
+        if source in erased
+        for name in _variants(account)
+    }
+    _save(connection, marks)
+
+
+def _save(connection: sa.Connection, moments: Mapping[bytes, int]) -> None:
+    insert = sql.upsert(connection, tombstones)
+    later = insert.excluded.erased_at
+    upsert = insert.on_conflict_do_update(
+        index_elements=["digest"], set_={"erased_at": later}, where=tombstones.c.erased_at < later
     )
+    if moments:
+        connection.execute(upsert, [{"digest": d, "erased_at": at} for d, at in moments.items()])
+
+
+def _moments(connection: sa.Connection, digests: Iterable[bytes]) -> dict[bytes, int]:
+    query = "SELECT digest, erased_at FROM tombstones WHERE digest IN (VALUES {rows})"
+    return dict(sql.execute_for(connection, query, [(digest,) for digest in set(digests)]))
+
+
+def erased_at(
+    connection: sa.Connection, now: StoreStatus, student_ids: Collection[str]
+) -> dict[str, int]:
+    """Returns when those of the students who were erased last were."""
+    if not now.erasures:
+        return {}
+    digests = {s: [_digest(now.tombstone_key, n) for n in _variants(s)] for s in student_ids}
+    moments = _moments(connection, chain(*digests.values()))
+    return {
+        student_id: latest
+        for student_id, marks in digests.items()
+        if (latest := max(moments.get(mark, 0) for mark in marks))
+    }
 
 
 def drop_erased(
@@ -57,28 +98,18 @@ def drop_erased(
     """Takes out erased students' answers, but for those given since the erasure."""
     kept, key = dict(batches), now.tombstone_key
     rejected: dict[str, list[Rejection]] = {}
-    if not now.erasures:
-        return kept, rejected
-
-    def erased(digests: dict[bytes, T]) -> dict[T, int]:
-        query = "SELECT digest, erased_at FROM tombstones WHERE digest IN (VALUES {rows})"
-        rows = sql.execute_for(connection, query, [(digest,) for digest in digests])
-        return {digests[digest]: moment for digest, moment in rows}
-
-    for student_id, moment in erased({_digest(key, s): s for s in batches}).items():
+    for student_id, moment in erased_at(connection, now, batches).items():
         batch = batches[student_id]
         marks = [
-            _event(key, student_id, s.answer.event_id)
-            if s.stamped
-            else _slot(key, student_id, s.answer.item_id, s.moment)
-            for s in batch
+            (sent.place, _event(key, name, sent.answer.event_id))
+            if sent.stamped
+            else (sent.place, _slot(key, name, sent.answer.item_id, sent.moment))
+            for name in _variants(student_id)
+            for sent in batch
         ]
-        marked = erased({mark: mark for mark in marks})
-        old = {
-            sent.place
-            for sent, mark in zip(batch, marks, strict=True)
-            if mark in marked or (sent.moment <= moment and not sent.stamped)
-        }
+        marked = _moments(connection, (mark for _, mark in marks))
+        old = {place for place, mark in marks if mark in marked}
+        old |= {sent.place for sent in batch if sent.moment <= moment and not sent.stamped}
         detail = "the student was erased, and this answer is from before that"
         rejected[student_id] = [Rejection(place, ERASED, detail) for place in sorted(old)]
         kept[student_id] = [sent for sent in batch if sent.place not in old]

@@ -1,3 +1,5 @@
+import uuid
+
 import pytest
 
 from tests.support.api import T0, Api, answer
@@ -55,3 +57,14 @@ class School:
 def school(store):
     with Api(store, auth=True) as api:
         yield School(store, api)
+
+
+def statement(student, verb="answered", **fields):
+    return {
+        "id": str(uuid.uuid4()),
+        "actor": {"account": {"homePage": "https://school.example", "name": student}},
+        "verb": {"id": f"http://adlnet.gov/expapi/verbs/{verb}"},
+        "object": {"id": f"https://school.example/{student}", "definition": {"name": {"en": "Q"}}},
+        "result": {"success": True},
+        "timestamp": "2024-01-01T00:00:00Z",
+    } | fields

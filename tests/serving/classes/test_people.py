@@ -145,8 +145,8 @@ def test_an_export_gives_all_that_is_held_and_reads_back_without_the_voided(site
         api.record(*(answer(event_id=f"e{n}", timestamp=T0 + n) for n in range(3)), answer("other"))
         api.submit("interactions/amend", student_id="ada", event_id="e1", void=True)
         api.typed.update_classes([ClassUpdate(class_id="7b", names={"ada": "=A"})])
-    assert site.json("export", "kept.csv", "--student", "ada") == {"count": 2}
-    assert site.json("export", name, "--student", "ada", "--voided") == {"count": 3}
+    assert site.json("export", "kept.csv", "--student", "ada")["count"] == 2
+    assert site.json("export", name, "--student", "ada", "--voided")["count"] == 3
     if name == "all.csv":
         rows = list(csv.DictReader(Path(name).read_text().splitlines()))
         assert [(r["void"], r["name"], r["classes"]) for r in rows] == [

@@ -1,10 +1,8 @@
 """What a key that is bound to classes can reach, on every route."""
 
-import uuid
-
 import pytest
 
-from tests.serving.classes.conftest import OURS, SECRET, THEIRS, School
+from tests.serving.classes.conftest import OURS, SECRET, THEIRS, School, statement
 from tests.support.api import T0, Api, answer
 
 STRATEGIES = "target", "learn", "review", "placement"
@@ -221,17 +219,6 @@ def test_a_key_of_deleted_classes_reaches_nobody_even_if_the_id_is_used_again(sc
         [],
         ["7b"],
     ]
-
-
-def statement(student, verb="answered", **fields):
-    return {
-        "id": str(uuid.uuid4()),
-        "actor": {"account": {"homePage": "https://school.example", "name": student}},
-        "verb": {"id": f"http://adlnet.gov/expapi/verbs/{verb}"},
-        "object": {"id": f"https://school.example/{student}", "definition": {"name": {"en": "Q"}}},
-        "result": {"success": True},
-        "timestamp": "2024-01-01T00:00:00Z",
-    } | fields
 
 
 def test_statements_and_voids_reach_only_the_keys_students(school):

@@ -49,14 +49,14 @@ def test_a_first_upload_gets_a_course_and_ids_that_nothing_else_has(site):
         api.use(site.key("teacher", "a/b", "other"))
         assert "name one" in api.upload(QUIZ, status=422)["detail"]
         assert api.upload(QUIZ, class_id="a/b")["stored"] == 3
-        assert api.history("a/b/93992~2")[0]["item_id"] == "class a-b (2)/Q2"
+        assert api.history("a/b/93992")[0]["item_id"] == "class a-b (2)/Q2"
         assert api.upload(QUIZ, class_id="a/b")["duplicates"] == 3
         roster = b"name,id,section,class\nGrace Lee,93992,A,other\nNew Pupil,5,A,other\n"
         assert api.upload(roster, class_id="a/b", roster=True)["members"] == 2
         named = {
             s["student_id"]: s.get("name") for s in api.read("students", class_id="a/b")["students"]
         }
-        assert (named["a/b/93992~2"], named["a/b/5"], len(named)) == ("Grace Lee", "New Pupil", 4)
+        assert (named["a/b/93992"], named["a/b/5"], len(named)) == ("Grace Lee", "New Pupil", 4)
         assert api.members(class_id="other") == []
 
 

@@ -121,7 +121,8 @@ def test_an_erasure_that_a_reader_holds_up_finishes_by_itself(site, restart):
             running.enter_context(Api(site))
         with opened(site).read() as reader:
             reader.execute(metadata.tables["students"].select()).all()
-            assert service.students.erase(name).model_dump() == {"deleted": 1, "pending": True}
+            erased = service.students.erase(name)
+            assert (erased.deleted, erased.pending) == (1, True)
             assert not service.maintenance.finish_erasures() and in_a_file(site, name)
         if restart:
             running.enter_context(Api(site))
