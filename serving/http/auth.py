@@ -61,20 +61,23 @@ class AuthMiddleware:
 
     async def _refusal(self, scope: Scope, xapi: bool = False) -> Response | None:
         headers, settings = Headers(scope=scope), self.settings
-        scheme, _, key = headers.get("authorization", "").partition(" ")
-        if xapi and scheme.lower() == "basic":
-            key = _password(key)
-        elif scheme.lower() != "bearer" and settings.auth:
-            how = "the Basic password, or as " if xapi else ""
-            return problem(401, "missing_key", f"Send a key as {how}`Authorization: Bearer KEY`.")
-        try:
-            scope["service"] = found = await self._service_for(key.strip()) if key else None
-        except OUTAGES as error:
-            return outage(error)
+        scope["service"] = self.service
+        if settings.auth or "authorization" in headers:
+            if (secret := sent_key(headers, basic=xapi)) is None:
+                how = "the Basic password, or as " if xapi else ""
+                detail = f"Send a key as {how}`Authorization: Bearer KEY`."
+                return problem(401, "missing_key", detail)
+            try:
+                service = await self._service_for(secret)
+            except OUTAGES as error:
+                return outage(error)
+            if service is None:
+                return problem(401, "bad_key", "The key is unknown or revoked.")
+            # Without keys, a bound one still counts, so that its view can be tried.
+            if settings.auth or service.key.is_bound:
+                scope["service"] = service
         if settings.auth:
-            return None if found else problem(401, "bad_key", "The key is unknown or revoked.")
-        # Without keys, a bound one still counts, so that its view can be tried.
-        scope["service"] = found if found and found.key.is_bound else self.service
+            return None
         if xapi and (headers.get("origin") in self._origins or "*" in self._origins):
             return None
         return _from_elsewhere(headers, settings.allowed_hosts)
@@ -88,6 +91,14 @@ class AuthMiddleware:
             service = service if service and service.key == key else self.service.for_key(key)
             self._trusted[secret] = service, now + TRUST_SECONDS
         return service
+
+
+def sent_key(headers: Headers, basic: bool = True) -> str | None:
+    """Returns the bearer token, or else the Basic password. It may not be a valid key."""
+    scheme, _, credentials = headers.get("authorization", "").partition(" ")
+    if basic and scheme.lower() == "basic":
+        return _password(credentials).strip()
+    return credentials.strip() if scheme.lower() == "bearer" else None
 
 
 def _route(scope: Scope) -> str:

@@ -15,6 +15,9 @@ export const key = {
   forget: () => sessionStorage.removeItem("tutortrace-key"),
 };
 
+// A service that runs with --no-auth answers a call that has no key.
+export const needsNoKey = () => fetch("v1/me").then((response) => response.ok, () => false);
+
 let reads = new AbortController();
 
 // A browser keeps few connections to a host, so the reads of a view that was left must not hold them.

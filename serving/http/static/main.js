@@ -1,7 +1,7 @@
 // Draws the view that the address names, or asks for a key.
 
 import { current } from "./address.js";
-import { KEY_PROBLEMS, caller, cancelReads, explanation, get, isTeacher, key, orIf } from "./api.js";
+import { KEY_PROBLEMS, caller, cancelReads, explanation, get, isTeacher, key, needsNoKey, orIf } from "./api.js";
 import { bank } from "./bank.js";
 import { forgetCatalogue } from "./catalogue.js";
 import { classView } from "./class.js";
@@ -94,7 +94,10 @@ signOut.onclick = () => {
 };
 document.querySelector("#refresh").onclick = draw;
 document.querySelector("#skip").onclick = () => main.focus();
-addEventListener("keyrefused", (event) => signIn(KEY_PROBLEMS[event.detail]));
+addEventListener("keyrefused", async (event) => {
+  signIn(KEY_PROBLEMS[event.detail]);
+  if (event.detail === "bad_key" && await needsNoKey()) draw();
+});
 addEventListener("refresh", draw);
 addEventListener("hashchange", () => {
   document.querySelector("dialog")?.close();

@@ -53,6 +53,19 @@ def test_every_route_refuses_a_missing_revoked_or_wrong_role_key(store):
         assert admin[-20:] not in str(connection.execute(api_keys.select()).all())
 
 
+def test_without_keys_a_key_that_is_sent_must_still_be_valid(store):
+    revoked, valid = store.key("teacher", "7b"), store.key("ingest")
+    store.run("keys", "revoke", revoked)
+    with Api(store) as api:
+        for method, path in [*routes(api), ("GET", "/xapi/statements")]:
+            for header in (f"Bearer {revoked}", f"Bearer {valid}x", "Bearer", valid, "Basic !", ""):
+                refused = api.request(method, path, headers={"Authorization": header})
+                assert refused.status_code == 401, (path, header)
+        assert api.get("/xapi/statements", auth=("lms", revoked)).json()["code"] == "bad_key"
+        assert api.get("/xapi/statements", auth=("lms", valid)).is_success
+        assert api.read("me")["role"] == api.use(valid).read("me")["role"] == "admin"
+
+
 @pytest.mark.parametrize(
     "headers",
     [

@@ -71,6 +71,16 @@ def test_only_an_admins_or_a_teachers_key_opens_it(console, server):
     expect(console.main).to_contain_text("Version 3")
 
 
+def test_without_keys_it_forgets_a_revoked_key_and_goes_on(browser, site):
+    key = site.key("teacher", "7b")
+    site.run("keys", "revoke", key)
+    with Server(site, "--no-auth") as server, console_at(browser, server.url) as console:
+        console.page.goto(f"{server.url}/console#key?value={key}")
+        expect(console.page.get_by_role("link", name="Models", exact=True)).to_be_visible()
+        console.settle()
+        assert console.page.evaluate("sessionStorage.length") == 0
+
+
 def test_a_double_click_rolls_back_once_and_shows_the_work(console, server):
     held = hold(console, "models/rollback")
     console.button("Roll back").dblclick()
