@@ -29,8 +29,8 @@ class Settings(BaseSettings):
     """Of students' recent answers and summaries, in each worker."""
     allowed_hosts: list[str] = []
     """Without keys: host names to answer to, besides localhost and IP addresses."""
-    max_requests: PositiveInt = 256
-    """In progress in one worker. Further ones get a 503."""
+    max_requests: PositiveInt = 320
+    """In progress in one worker, of which one key may have four fifths. Further ones get a 503."""
     body_seconds: PositiveFloat = 30.0
     """How long a request's body may take to arrive."""
     xapi_origins: list[str] = []

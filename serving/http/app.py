@@ -17,6 +17,7 @@ from tutortrace.serving.http.auth import AuthMiddleware, document_keys
 from tutortrace.serving.http.direct import PATHS, DirectRoute
 from tutortrace.serving.http.monitoring import MetricsMiddleware, Monitor
 from tutortrace.serving.http.upgrading import UpgradeMiddleware
+from tutortrace.serving.http.upload_queue import UploadQueue
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
 
@@ -65,6 +66,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         # Spans and logs would carry query strings, and so student ids.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
+    app.state.uploads = UploadQueue()
     routers = routes.routers(service, monitor)
     for router in [*routers, console.routes()]:
         app.include_router(router)

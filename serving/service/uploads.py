@@ -4,7 +4,6 @@ import csv
 import faulthandler
 import multiprocessing
 import os
-import threading
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import replace
 from itertools import islice
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tutortrace.schemas import limits
-from tutortrace.schemas.errors import BusyError, TutorTraceError
+from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.imports import ImportReport
 from tutortrace.schemas.roles import Key
 from tutortrace.serving.files.flags import UploadFlags
@@ -24,11 +23,8 @@ from tutortrace.serving.service.imports import TWIN_WARNING
 from tutortrace.serving.service.namespace import ClassNamespace
 from tutortrace.serving.settings import Settings
 
-AT_ONCE, WAIT_SECONDS = 2, 30  # in one worker, and how long a further one waits for its turn
 BAD_ROWS = "bad_rows"  # the reply's field, and so the file that a note names
 BAD_ROWS_LISTED = 100
-
-_turns = threading.Semaphore(AT_ONCE)
 
 
 def upload(service: Service, flags: UploadFlags, content: bytes) -> ImportReport:
@@ -38,8 +34,6 @@ def upload(service: Service, flags: UploadFlags, content: bytes) -> ImportReport
         )
     if not content:
         raise TutorTraceError("The body is empty. Send the file as the body.")
-    if not _turns.acquire(timeout=WAIT_SECONDS):
-        raise BusyError("Other uploads are being read. Try again soon.", code="overloaded")
     try:
         with (
             scratch(service.settings.home) as folder,
@@ -54,8 +48,6 @@ def upload(service: Service, flags: UploadFlags, content: bytes) -> ImportReport
             "Undo any import of it that is listed, and upload it in parts.",
             code="upload_too_large",
         ) from None
-    finally:
-        _turns.release()
 
 
 def _process_context() -> BaseContext:

@@ -15,6 +15,7 @@ from tutortrace.serving.http.routes.common import (
     destructive,
     v1_router,
 )
+from tutortrace.serving.http.upload_queue import UploadQueue
 from tutortrace.serving.service.uploads import upload
 
 FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
@@ -28,7 +29,11 @@ def routes() -> APIRouter:
     async def upload_file(
         service: Scoped, flags: Annotated[UploadFlags, Query()], request: Request
     ) -> ImportReport:
-        return await run_in_threadpool(upload, service, flags, await request.body())
+        queue: UploadQueue = request.app.state.uploads
+        with queue.admit(service.key) as sender:
+            content = await request.body()
+            async with queue.turn(sender):
+                return await run_in_threadpool(upload, service, flags, content)
 
     @router.get("/imports", **TEACHER)
     def list_imports(
