@@ -8,12 +8,15 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from tutortrace.serving.permissions import make_private_folder, restrict
+
 
 @contextmanager
 def scratch(home: Path) -> Iterator[Path]:
     """A new folder on the disk of `home`."""
     parent = home / "scratch"
-    parent.mkdir(parents=True, exist_ok=True)
+    restrict(home)
+    make_private_folder(parent)
     sweep(home)
     with FileLock(parent / "sweep.lock"):
         folder = Path(tempfile.mkdtemp(dir=parent))

@@ -10,10 +10,14 @@ from tutortrace.serving.settings import Settings
 from tutortrace.serving.store import status
 from tutortrace.serving.store.answers import histories
 from tutortrace.serving.store.backends import backups
-from tutortrace.serving.store.database import Database, url_of
+from tutortrace.serving.store.backends.sqlite import Sqlite
+from tutortrace.serving.store.database import Database, backend_of, url_of
+from tutortrace.serving.store.restoring import sqlite
+from tutortrace.serving.store.restoring.common import Restored
 from tutortrace.serving.worker import Worker
 from tutortrace.serving.writing import relearning
 from tutortrace.serving.writing.audit import audit
+from tutortrace.serving.writing.restoring import carry_removals
 from tutortrace.serving.writing.snapshots import count_wrong_snapshots, renew_snapshots
 
 
@@ -24,7 +28,7 @@ class MaintenanceService(OperatorPart):
         return self.database.revision
 
     def backup(self, target: Path) -> None:
-        backups.backup(self.database, target)
+        backups.backup(self.database.backend, target)
 
     def all_answers(self) -> Iterator[Sequence[Any]]:
         """Yields each answer's place in the order of arrival, its student's id and its fields."""
@@ -74,12 +78,18 @@ class MaintenanceService(OperatorPart):
         self.database.close()
 
 
-def restore(settings: Settings, source: Path) -> Path | None:
-    """Needs no `Service`, which a damaged store would not open. See `backups.restore`."""
+def restore(settings: Settings, source: Path, keep_copy: bool = True) -> Restored:
+    """Needs no `Service`, which a damaged store would not open."""
+    store, save_in = backend_of(url_of(settings)), settings.home if keep_copy else None
     with scratch(settings.home) as folder:
-        moved = backups.restore(url_of(settings), source, folder)
-    # Opening the store finishes an upgrade: its tables, and then its live model.
-    restored = MaintenanceService(Worker(Database.open(settings), settings))
-    restored.finish_upgrade()
-    restored.close()
-    return moved
+        if isinstance(store, Sqlite):
+            restored = sqlite.restore(store, source, folder, carry_removals, save_in)
+        else:
+            from tutortrace.serving.store.restoring import postgres  # which needs the extra
+
+            restored = postgres.restore(store, source, folder, carry_removals, save_in)
+    store.engine.dispose()
+    maintenance = MaintenanceService(Worker(Database.open(settings), settings))
+    maintenance.finish_upgrade()
+    maintenance.close()
+    return restored

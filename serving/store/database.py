@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from tutortrace import migrations
 from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.permissions import restrict
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.store.backends.sqlite import Sqlite
 
@@ -30,6 +31,7 @@ class Database:
 
     @classmethod
     def open(cls, settings: Settings) -> "Database":
+        restrict(settings.home)
         return cls(url_of(settings))
 
     def read(self) -> AbstractContextManager[sa.Connection]:
@@ -61,13 +63,18 @@ class Database:
                 current = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
         newest = require_known_format(current, "The database")
         if current != newest:
-            from alembic import command  # only now, since it adds 8 MB to a worker
-
             with self.backend.migrating() as connection:
-                config = _alembic_config()
-                config.attributes["connection"] = connection
-                command.upgrade(config, "head")
+                migrate(connection)
         return newest
+
+
+def migrate(connection: sa.Connection) -> None:
+    """Brings the tables up to date, within the connection's transaction."""
+    from alembic import command  # only now, since it adds 8 MB to a worker
+
+    config = _alembic_config()
+    config.attributes["connection"] = connection
+    command.upgrade(config, "head")
 
 
 def url_of(settings: Settings) -> str | sa.URL:

@@ -113,11 +113,11 @@ class UnitOfWork:
         classes.move_student(self.connection, student_id, into)
         return len(moved)
 
-    def erase(self, student_id: str) -> int:
+    def erase(self, student_id: str, erased_at: int | None = None) -> int:
         """Returns the number of answers that went, void ones included."""
         removed = self.remove(student_id)
         other_ids = classes.forget_student(self.connection, student_id)
-        tombstones.add(self.connection, student_id, removed, other_ids)
+        tombstones.add(self.connection, student_id, removed, other_ids, erased_at)
         return len(removed)
 
     def replace_estimates(self, new: Mapping[tuple[int, int], bytes]) -> None:

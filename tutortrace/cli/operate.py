@@ -103,7 +103,7 @@ def check(as_json: Json = False) -> None:
 
 @db.command()
 def backup(path: Annotated[Path, typer.Argument(metavar="FILE")]) -> None:
-    """Copy an SQLite store, even while it serves."""
+    """Copy the store, even while it serves."""
     from tutortrace.schemas.errors import TutorTraceError
     from tutortrace.serving.files.writing.outputs import require_safe
     from tutortrace.serving.settings import Settings
@@ -121,12 +121,31 @@ def restore(
     path: Annotated[
         Path, typer.Argument(metavar="FILE", help="From `db backup` or `pg_dump --format=custom`.")
     ],
+    no_copy: Annotated[
+        bool, typer.Option("--no-copy", help="Do not save the store that is replaced.")
+    ] = False,
 ) -> None:
-    """Replace all that the store holds with a backup, even while it serves."""
+    """Replace the store with a backup, even while it serves. Revocations and erasures stay."""
     from tutortrace.serving.service import maintenance
     from tutortrace.serving.settings import Settings
 
-    if damaged := maintenance.restore(Settings(), path):
-        say(f"The store was damaged, and was moved to {damaged}. Restart the service.")
+    restored = maintenance.restore(Settings(), path, keep_copy=not no_copy)
     print(f"Restored the store from {path}.")
-    say("Repeat the erasures and key revocations that were made since that backup.")
+    if restored.damaged:
+        say(f"The old store was damaged, and was moved to {restored.damaged}. Restart the service.")
+    if restored.saved:
+        say(f"The old store was saved as {restored.saved}.")
+    if restored.damaged or restored.saved:
+        say("That file holds people's data, so delete it when you no longer need it.")
+    if not restored.carried:
+        say(
+            "The old store was missing or unreadable, so its key revocations and erasures could "
+            "not be carried over. Repeat those that were made since the backup."
+        )
+    elif not restored.same_store:
+        say(
+            "The backup is of another store than the one that it replaced. Repeat the key "
+            "revocations and erasures that were made since the backup."
+        )
+    else:
+        say("Revoked keys stay revoked, and erased students stay erased.")

@@ -34,6 +34,7 @@ from tutortrace.serving.files.values import cells
 from tutortrace.serving.files.values.names import check_float_ids, lookalike_warnings, shortened
 from tutortrace.serving.files.values.skill_lists import merge_unicode_variants
 from tutortrace.serving.files.writing.outputs import require_safe
+from tutortrace.serving.permissions import make_private_file
 
 
 class Log(AnswerTable):
@@ -178,6 +179,7 @@ class Log(AnswerTable):
         if not self._bad_rows:
             first = min(problems)
             raise self.sheet.error(first, f"{problems[first]}. {self._advice or ''}".rstrip())
+        make_private_file(self._bad_rows)
         with self._bad_rows.open(
             "a" if self.skipped else "w", newline="", encoding="utf-8"
         ) as file:

@@ -17,6 +17,7 @@ from tutortrace.serving.files.tables import containers
 from tutortrace.serving.files.values.cells import guarded
 from tutortrace.serving.files.values.skill_lists import skills_in
 from tutortrace.serving.files.writing.outputs import replacing
+from tutortrace.serving.permissions import make_private_file
 from tutortrace.serving.store.answers import histories
 from tutortrace.serving.store.database import Database
 from tutortrace.serving.store.items import catalogue
@@ -113,8 +114,10 @@ def _parquet(path: Path, header: list[str], rows: Rows) -> None:
     lines = path.with_name(f"{path.name}.jsonl")
     types = {name: PARQUET_TYPES.get(name, "VARCHAR") for name in header}
     try:
+        make_private_file(lines)
         _json_lines(lines, header, rows)
-        duckdb.connect().read_json(str(lines), columns=types).write_parquet(str(path))
+        table = duckdb.connect().read_json(str(lines), columns=types)
+        table.write_parquet(str(path), use_tmp_file=False)  # which everyone could read
     finally:
         lines.unlink(missing_ok=True)
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.permissions import make_private_file
 from tutortrace.serving.settings import Settings
 
 STORE_SUFFIXES = ("", "-wal", "-shm", "-journal", ".lock", ".turn")  # of an SQLite store's files
@@ -32,14 +33,14 @@ def require_safe(outputs: Iterable[Path | None], inputs: Iterable[Path | None] =
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a file to write, which takes the place of `path` only if the block succeeds."""
+    """Yields a private file, which takes the place of `path` only if the block succeeds."""
     if path.exists() and not path.is_file():  # such as /dev/stdout
         yield path
         return
     path = path.resolve()  # a link stays a link
     partial = path.with_name(f"partial-{secrets.token_hex(4)}-{path.name}")
     try:
-        partial.touch()
+        make_private_file(partial)
         yield partial
         partial.replace(path)
     finally:

@@ -28,6 +28,10 @@ SEVERAL_HOSTS = re.compile(r"[\w+]+://((?:[^/]*@)?[^@/?]*,[^@/?]*(?:[/?][^@]*)?)
 # A restore takes this table first too, so it waits for whole transactions and cannot deadlock with
 # them. LOCK takes no snapshot, so a read that waited for a restore sees the restored rows.
 AFTER_RESTORES = "LOCK TABLE state IN ACCESS SHARE MODE"
+NO_TIME_LIMITS = "".join(
+    f"SET LOCAL {limit}_timeout = 0;"
+    for limit in ("lock", "statement", "idle_in_transaction_session")
+)
 END_STALLED_WRITES = sa.text(
     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
     " WHERE datname = current_database() AND usename = current_user AND application_name = :writer"
@@ -59,7 +63,7 @@ class Postgres:
         sa.event.listen(self.engine, "connect", self._configure)
         sa.event.listen(self.engine, "handle_error", _report_as_outage)
         self._lock_timeout = f"lock_timeout = '{wait}s'"
-        self._behind_pooler = False
+        self.behind_pooler = False
         # Writers that wait for a lock must leave connections for the readers.
         self._writers = threading.Semaphore(pool.POOL_SIZE)
 
@@ -70,10 +74,10 @@ class Postgres:
         ):
             connection.execute(f"SET {self._lock_timeout}")
         else:
-            connection.prepare_threshold, self._behind_pooler = None, True
+            connection.prepare_threshold, self.behind_pooler = None, True
 
     def connect(self) -> AbstractContextManager[sa.Connection]:
-        return self.read() if self._behind_pooler else self.engine.connect()
+        return self.read() if self.behind_pooler else self.engine.connect()
 
     def read(self) -> AbstractContextManager[sa.Connection]:
         return self._transaction(
@@ -98,9 +102,8 @@ class Postgres:
             raise
 
     def migrating(self) -> AbstractContextManager[sa.Connection]:
-        limits = ("lock", "statement", "idle_in_transaction_session")
-        lifted = "".join(f"SET LOCAL {limit}_timeout = 0;" for limit in limits)
-        return self._transaction(f"BEGIN; {lifted} SELECT pg_advisory_xact_lock({MIGRATION_LOCK})")
+        lock = f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
+        return self._transaction(f"BEGIN; {NO_TIME_LIMITS} {lock}")
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[sa.Connection]:

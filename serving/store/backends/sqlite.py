@@ -13,6 +13,12 @@ from typing import Any
 import sqlalchemy as sa
 from filelock import FileLock, Timeout
 
+from tutortrace.serving.permissions import (
+    FILE_MODE,
+    make_private_file,
+    make_private_folder,
+    restrict,
+)
 from tutortrace.serving.store import sql
 from tutortrace.serving.store.backends import pool
 
@@ -25,11 +31,15 @@ CHECKPOINT_SECONDS = 0.05  # of one attempt, which holds up the writers while it
 class Sqlite:
     def __init__(self, url: sa.URL) -> None:
         self.file = Path(str(url.database))
-        self.file.parent.mkdir(parents=True, exist_ok=True)
+        make_private_folder(self.file.parent)
+        make_private_file(self.file)  # SQLite gives its side files the same mode
+        for suffix in ("-wal", "-shm", ".turn", ".lock"):
+            restrict(Path(f"{self.file.resolve()}{suffix}"))
         self.engine = pool.create_engine(url, timeout=pool.WAIT_SECONDS)
         sa.event.listen(self.engine, "connect", _configure)
-        self._writer, self.next_writer = threading.Lock(), FileLock(f"{self.file}.turn")
-        self.opening = FileLock(f"{self.file}.lock")
+        self._writer = threading.Lock()
+        self.next_writer = FileLock(f"{self.file}.turn", mode=FILE_MODE)
+        self.opening = FileLock(f"{self.file}.lock", mode=FILE_MODE)
 
     def use_log(self) -> None:
         # Switching to WAL does not wait for other openers, so they take turns.
@@ -97,7 +107,7 @@ def _lock_if_free(path: str) -> int | None:
     """Takes the lock that `FileLock` would, which costs a tenth of a turn. Closing it frees it."""
     if sys.platform == "win32":
         return None
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o644)
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, FILE_MODE)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError:

@@ -33,11 +33,12 @@ def add(
     student_id: str,
     removed: Sequence[Any],
     other_ids: Sequence[str] = (),
+    erased_at: int | None = None,
 ) -> None:
     """The erasure's time tells most resends. It cannot tell those sent without a time, or dated
     ahead by a wrong clock, so these get tombstones of their own.
     """
-    now = clock.now()
+    now = erased_at or clock.now()
     count = state.update().values(erasures=state.c.erasures + 1)
     key = connection.execute(count.returning(state.c.tombstone_key)).scalar_one()
     digests = {_digest(key, student_id), *(_event(key, student_id, a.event_id) for a in removed)}

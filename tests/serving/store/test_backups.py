@@ -134,7 +134,9 @@ def test_an_older_dump_is_upgraded_also_through_a_pooler(site, postgres, back_up
     back_up(old, "old.dump")
     with postgres.pooled(postgres.new_database()) as site.database_url, Api(site) as api:
         api.record(answer())
-        site.run("db", "restore", "old.dump")
+        assert "pooler" in site.refusal("db", "backup", "new.dump")
+        assert "--no-copy" in site.refusal("db", "restore", "old.dump") and api.history()
+        site.run("db", "restore", "old.dump", "--no-copy")
         for count in range(1, 4):
             assert api.record(answer())["stored"] == 1 and len(api.history()) == count
         assert [item["item_id"] for item in api.read("items")["items"]] == ["old"]
@@ -154,6 +156,9 @@ def test_a_store_that_does_not_open_is_restored(site, state):
         execute(broken, "UPDATE alembic_version SET version_num = '9999'")
     told = broken.run("db", "restore", "copy.db").err
     assert ("damaged" in told) == any(broken.home.glob("damaged-*"))
+    assert ("could not be carried" in told) == (state != "newer")
+    kept = [*broken.home.glob("damaged-*.db"), *broken.home.glob("replaced-*")]
+    assert len(kept) == (state != "missing")
     with Api(broken) as api:
         assert len(api.history()) == 1
     assert "the store itself" in broken.refusal("db", "restore", file)
@@ -167,7 +172,8 @@ def test_a_restore_that_cannot_get_its_turn_changes_nothing(store, back_up, monk
         url = store.database_url or f"sqlite:///{store.home}/tutortrace.db"
         with backend_of(url).write():
             message = store.refusal("db", "restore", "backup")
-        assert "busy" in message or "lock timeout" in message
+        assert "locked" in message or "lock timeout" in message
+        assert not list(store.home.glob("replaced-*"))
         assert len(api.history()) == 1
 
 

@@ -1,0 +1,73 @@
+"""A store's revoked keys and erased students, which a restore must not bring back."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from tutortrace.schemas.class_tables import members, merged_ids
+from tutortrace.schemas.tables import api_keys, state, students, tombstones
+from tutortrace.serving.store import sql
+from tutortrace.serving.store.students.tombstones import _digest
+
+Tombstones = Mapping[bytes, int]  # each digest, with the moment of its erasure
+
+
+class Removals(NamedTuple):
+    revoked_keys: list[dict[str, Any]]
+    tombstones: Tombstones
+    tombstone_key: bytes
+
+
+def read(connection: sa.Connection) -> Removals:
+    """Names only columns that every format has, since the store is not upgraded first."""
+    revoked = sa.text("SELECT * FROM api_keys WHERE revoked_at IS NOT NULL")
+    return Removals(
+        [dict(row) for row in connection.execute(revoked).mappings()],
+        dict(sql.execute(connection, "SELECT digest, erased_at FROM tombstones")),
+        tombstone_key(connection),
+    )
+
+
+def tombstone_key(connection: sa.Connection) -> bytes:
+    return bytes(connection.execute(sa.select(state.c.tombstone_key)).scalar_one())
+
+
+def revoke(connection: sa.Connection, keys: list[dict[str, Any]]) -> None:
+    """Also adds the keys that the store lacks, since a newer backup may be restored next."""
+    for key in keys:
+        row = {"bound": False} | {name: key[name] for name in key if name in api_keys.c}
+        insert, revoked = sql.upsert(connection, api_keys), {"revoked_at": row["revoked_at"]}
+        connection.execute(insert.on_conflict_do_update(index_elements=["id"], set_=revoked), row)
+
+
+def new_tombstones(connection: sa.Connection, carried: Tombstones) -> Tombstones:
+    """Returns those that the store lacks, or has only from an earlier erasure."""
+    query = "SELECT digest, erased_at FROM tombstones WHERE digest IN (VALUES {rows})"
+    held = dict(sql.execute_for(connection, query, [(digest,) for digest in carried]))
+    return {digest: moment for digest, moment in carried.items() if moment > held.get(digest, 0)}
+
+
+def save_tombstones(connection: sa.Connection, new: Tombstones) -> None:
+    upsert = (
+        "INSERT INTO tombstones (digest, erased_at) VALUES {rows} ON CONFLICT (digest) "
+        "DO UPDATE SET erased_at = excluded.erased_at "
+        "WHERE tombstones.erased_at < excluded.erased_at"
+    )
+    sql.execute_for(connection, upsert, list(new.items()))
+    connection.execute(state.update().values(erasures=state.c.erasures + 1))
+
+
+def erased_ids(
+    connection: sa.Connection, erased: Tombstones, tombstone_keys: Collection[bytes]
+) -> dict[str, int]:
+    """Returns the store's ids that these tombstones name, each with the moment of its erasure.
+
+    A tombstone may have been made with any of the keys. It reads every id.
+    """
+    columns = students.c.student_id, members.c.student_id, *merged_ids.c["former_id", "student_id"]
+    moments = {}
+    for student_id in connection.scalars(sa.union(*map(sa.select, columns))):
+        if moment := max(erased.get(_digest(key, student_id), 0) for key in tombstone_keys):
+            moments[student_id] = moment
+    return moments
