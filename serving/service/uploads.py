@@ -4,6 +4,7 @@ import csv
 import faulthandler
 import multiprocessing
 import os
+import threading
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import replace
 from itertools import islice
@@ -16,6 +17,7 @@ from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.imports import ImportReport
 from tutortrace.schemas.roles import Key
 from tutortrace.serving.files.flags import UploadFlags
+from tutortrace.serving.files.memory import memory_limit
 from tutortrace.serving.files.scratch import scratch
 from tutortrace.serving.files.tables.containers import unpacks_to_more
 from tutortrace.serving.service import Service
@@ -23,6 +25,8 @@ from tutortrace.serving.service.imports import TWIN_WARNING
 from tutortrace.serving.service.namespace import ClassNamespace
 from tutortrace.serving.settings import Settings
 
+# By which an upload's process may grow. Storing also loads the live model and its kernels.
+READING_BYTES, STORING_BYTES = 512 * 2**20, 1024 * 2**20
 BAD_ROWS = "bad_rows"  # the reply's field, and so the file that a note names
 BAD_ROWS_LISTED = 100
 
@@ -37,12 +41,12 @@ def upload(service: Service, flags: UploadFlags, content: bytes) -> ImportReport
     try:
         with (
             scratch(service.settings.home) as folder,
-            ProcessPoolExecutor(1, _process_context()) as process,
+            ProcessPoolExecutor(1, _process_context(), _end_with_worker) as process,
         ):
             (folder / "upload").mkdir()
             (folder / "upload" / flags.name).write_bytes(content)
             return process.submit(_run, service.settings, service.key, flags, folder).result()
-    except BrokenExecutor:
+    except (BrokenExecutor, MemoryError):
         raise TutorTraceError(
             f"Reading {flags.name} took too much memory, or over {limits.UPLOAD_SECONDS} seconds. "
             "Undo any import of it that is listed, and upload it in parts.",
@@ -55,8 +59,21 @@ def _process_context() -> BaseContext:
     return multiprocessing.get_context("spawn")
 
 
+def _end_with_worker() -> None:
+    """Runs in the new process, which would otherwise outlive a worker that is killed."""
+
+    def follow() -> None:
+        if worker := multiprocessing.parent_process():
+            worker.join()
+            os._exit(1)
+
+    threading.Thread(target=follow, daemon=True).start()
+
+
 def _run(settings: Settings, key: Key, flags: UploadFlags, folder: Path) -> ImportReport:
     """Runs in the new process. Its reply and its errors name the file, but not its folder."""
+
+    import duckdb
 
     def without_folder(text: str) -> str:
         return text.replace(f"{folder / 'upload'}{os.sep}", "").replace(f"{folder}{os.sep}", "")
@@ -67,6 +84,8 @@ def _run(settings: Settings, key: Key, flags: UploadFlags, folder: Path) -> Impo
     except TutorTraceError as error:
         error.args = (without_folder(str(error)),)
         raise
+    except duckdb.OutOfMemoryException:
+        raise MemoryError from None  # which the worker can unpickle without loading DuckDB
     report["notes"] = [*map(without_folder, report["notes"])]
     for summary in report["files"]:
         summary["file"] = without_folder(summary["file"])
@@ -93,14 +112,16 @@ def _import(service: Service, flags: UploadFlags, folder: Path) -> dict[str, Any
     elif service.settings.hash_emails:
         options = replace(options, stored_id=service.scope.pseudonym)
     logs, roster = ([], path) if flags.roster else ([path], None)
-    files = read_files(logs, None, None, folder / "tables", options, stored, roster, class_id)
+    with memory_limit(READING_BYTES):
+        files = read_files(logs, None, None, folder / "tables", options, stored, roster, class_id)
     if flags.dry_run:
         return files.report(None) | _bad_rows(folder)
-    if files.roster:
-        service.classes.enrol(files.roster.updates(), options.stored_id)
-    done = [
-        service.imports.store(log, append=flags.append, class_id=class_id) for log in files.logs
-    ]
+    with memory_limit(STORING_BYTES):
+        if files.roster:
+            service.classes.enrol(files.roster.updates(), options.stored_id)
+        done = [
+            service.imports.store(log, append=flags.append, class_id=class_id) for log in files.logs
+        ]
     report = files.report(done) | _bad_rows(folder)
     twins = filter(None, map(service.imports.twin, done))
     report["notes"] += [TWIN_WARNING.format(twin, "undo it") for twin in twins]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from tutortrace.schemas.class_tables import members, merged_ids
-from tutortrace.schemas.tables import api_keys, state, students, tombstones
+from tutortrace.schemas.tables import api_keys, state, students
 from tutortrace.serving.store import sql
 from tutortrace.serving.store.students.tombstones import _digest
 

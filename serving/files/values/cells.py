@@ -7,6 +7,7 @@ from pathlib import Path
 import duckdb
 
 from tutortrace.schemas import limits
+from tutortrace.serving.files.memory import spare_bytes
 from tutortrace.serving.files.values.names import PREFIX_LENGTH
 
 # A spreadsheet would run text that starts with = + - or @, and a reader would trim outer spaces.
@@ -75,12 +76,13 @@ MEMORY_MB, THREAD_MB = 1500, 375  # a thread that sorts or joins needs a share o
 def connect(folder: Path) -> duckdb.DuckDBPyConnection:
     """A scratch database that spills into `folder`, with the macros above."""
     folder.mkdir(parents=True, exist_ok=True)
-    connection = duckdb.connect(
-        folder / "scratch.duckdb", config={"autoinstall_known_extensions": False}
+    connection = duckdb.connect(  # a thread for each core would count against a memory limit
+        folder / "scratch.duckdb", config={"autoinstall_known_extensions": False, "threads": 1}
     )
     # DuckDB's own limit is most of the machine's or the container's memory, which it must share.
     own_limit = "SELECT parse_formatted_bytes(current_setting('memory_limit'))"
     megabytes = min(MEMORY_MB, connection.execute(own_limit).fetchall()[0][0] // 2_000_000)
+    megabytes = min(megabytes, spare_bytes() // 2_000_000)  # DuckDB does not see that limit
     threads = max(1, min(os.cpu_count() or 1, megabytes // THREAD_MB))
     connection.execute(f"SET memory_limit = '{megabytes}MB'; SET threads = {threads}")
     pattern = NEEDS_GUARD.replace("'", "''")

@@ -1,4 +1,4 @@
-"""Restores SQLite: the backup is prepared in a scratch file, which is then copied over the store."""
+"""Restores SQLite: the backup is prepared in a scratch file, and then copied over the store."""
 
 import secrets
 import shutil
