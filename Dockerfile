@@ -24,7 +24,7 @@ RUN /opt/tutortrace/bin/pip install -c constraints.txt '.[postgres,train]' \
     && /opt/tutortrace/bin/python -P -c "$COMPILE"
 
 FROM ${BASE_IMAGE} AS runtime
-# `db restore` needs PostgreSQL's tools.
+# `db backup` and `db restore` need PostgreSQL's tools.
 RUN apt-get update && apt-get install -y --no-install-recommends postgresql-client \
     && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 10001 --create-home --home-dir /data tutortrace

@@ -1,8 +1,8 @@
 """A restore brings back no revoked key and no erased student, and saves what it replaces."""
 
 import gzip
-import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -134,12 +134,11 @@ def test_no_request_during_a_restore_meets_what_was_removed(store):
 def test_an_erasure_that_commits_while_the_restore_waits_is_carried(api, store):
     api.record(OLD)
     store.run("db", "backup", "backup")
-    restoring = threading.Thread(target=store.run, args=("db", "restore", "backup", "--no-copy"))
-    with unit_of_work(api.service.worker.database, ["ada"]) as work:
+    with ThreadPoolExecutor(1) as pool, unit_of_work(api.service.worker.database, ["ada"]) as work:
         work.erase("ada")
-        restoring.start()
+        restoring = pool.submit(store.run, "db", "restore", "backup", "--no-copy")
         time.sleep(1.5)  # a shorter wait could only hide the fault
-    restoring.join()
+    restoring.result()
     assert api.history("ada") == []
 
 
