@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from tutortrace.schemas import limits
-from tutortrace.schemas.errors import BusyError, TutorTraceError
+from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.imports import ImportReport
 from tutortrace.schemas.roles import Key
 from tutortrace.serving.files.flags import UploadFlags
+from tutortrace.serving.files.memory import memory_limit
 from tutortrace.serving.files.scratch import scratch
 from tutortrace.serving.files.tables.containers import unpacks_to_more
 from tutortrace.serving.service import Service
@@ -24,11 +25,10 @@ from tutortrace.serving.service.imports import TWIN_WARNING
 from tutortrace.serving.service.namespace import ClassNamespace
 from tutortrace.serving.settings import Settings
 
-AT_ONCE, WAIT_SECONDS = 2, 30  # in one worker, and how long a further one waits for its turn
+# By which an upload's process may grow. Storing also loads the live model and its kernels.
+READING_BYTES, STORING_BYTES = 512 * 2**20, 1024 * 2**20
 BAD_ROWS = "bad_rows"  # the reply's field, and so the file that a note names
 BAD_ROWS_LISTED = 100
-
-_turns = threading.Semaphore(AT_ONCE)
 
 
 def upload(service: Service, flags: UploadFlags, content: bytes) -> ImportReport:
@@ -38,24 +38,20 @@ def upload(service: Service, flags: UploadFlags, content: bytes) -> ImportReport
         )
     if not content:
         raise TutorTraceError("The body is empty. Send the file as the body.")
-    if not _turns.acquire(timeout=WAIT_SECONDS):
-        raise BusyError("Other uploads are being read. Try again soon.", code="overloaded")
     try:
         with (
             scratch(service.settings.home) as folder,
-            ProcessPoolExecutor(1, _process_context()) as process,
+            ProcessPoolExecutor(1, _process_context(), _end_with_worker) as process,
         ):
             (folder / "upload").mkdir()
             (folder / "upload" / flags.name).write_bytes(content)
             return process.submit(_run, service.settings, service.key, flags, folder).result()
-    except BrokenExecutor:
+    except (BrokenExecutor, MemoryError):
         raise TutorTraceError(
             f"Reading {flags.name} took too much memory, or over {limits.UPLOAD_SECONDS} seconds. "
             "Undo any import of it that is listed, and upload it in parts.",
             code="upload_too_large",
         ) from None
-    finally:
-        _turns.release()
 
 
 def _process_context() -> BaseContext:
@@ -63,8 +59,21 @@ def _process_context() -> BaseContext:
     return multiprocessing.get_context("spawn")
 
 
+def _end_with_worker() -> None:
+    """Runs in the new process, which would otherwise outlive a worker that is killed."""
+
+    def follow() -> None:
+        if worker := multiprocessing.parent_process():
+            worker.join()
+            os._exit(1)
+
+    threading.Thread(target=follow, daemon=True).start()
+
+
 def _run(settings: Settings, key: Key, flags: UploadFlags, folder: Path) -> ImportReport:
     """Runs in the new process. Its reply and its errors name the file, but not its folder."""
+
+    import duckdb
 
     def without_folder(text: str) -> str:
         return text.replace(f"{folder / 'upload'}{os.sep}", "").replace(f"{folder}{os.sep}", "")
@@ -75,6 +84,8 @@ def _run(settings: Settings, key: Key, flags: UploadFlags, folder: Path) -> Impo
     except TutorTraceError as error:
         error.args = (without_folder(str(error)),)
         raise
+    except duckdb.OutOfMemoryException:
+        raise MemoryError from None  # which the worker can unpickle without loading DuckDB
     report["notes"] = [*map(without_folder, report["notes"])]
     for summary in report["files"]:
         summary["file"] = without_folder(summary["file"])
@@ -101,15 +112,18 @@ def _import(service: Service, flags: UploadFlags, folder: Path) -> dict[str, Any
     elif service.settings.hash_emails:
         options = replace(options, stored_id=service.scope.pseudonym)
     logs, roster = ([], path) if flags.roster else ([path], None)
-    files = read_files(logs, None, None, folder / "tables", options, stored, roster, class_id)
+    with memory_limit(READING_BYTES):
+        files = read_files(logs, None, None, folder / "tables", options, stored, roster, class_id)
     if flags.dry_run:
         return files.report(None) | _bad_rows(folder)
-    accounts = namespace.accounts(files.student_ids) if namespace else None
-    notes = service.classes.import_roster(files.roster.updates(), accounts) if files.roster else []
-    done = [
-        service.imports.store(log, append=flags.append, class_id=class_id, accounts=accounts)
-        for log in files.logs
-    ]
+    with memory_limit(STORING_BYTES):
+        accounts = namespace.accounts(files.student_ids) if namespace else None
+        updates = files.roster.updates() if files.roster else []
+        notes = service.classes.import_roster(updates, accounts) if updates else []
+        done = [
+            service.imports.store(log, append=flags.append, class_id=class_id, accounts=accounts)
+            for log in files.logs
+        ]
     report = files.report(done) | _bad_rows(folder)
     report["notes"] += notes
     twins = filter(None, map(service.imports.twin, done))

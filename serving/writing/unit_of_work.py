@@ -124,12 +124,12 @@ class UnitOfWork:
             merges.add(self.connection, student_id, into)
         return len(moved)
 
-    def erase(self, student_id: str) -> int:
+    def erase(self, student_id: str, erased_at: int | None = None) -> int:
         """Returns the number of answers that went, void ones included."""
         removed = self.remove(student_id)
         classes.leave_all(self.connection, student_id)
         aliases = merges.forget(self.connection, student_id)
-        tombstones.add(self.connection, [student_id, *aliases], removed)
+        tombstones.add(self.connection, [student_id, *aliases], removed, erased_at)
         self._erased_items.update(answer.item_id for answer in removed)
         return len(removed)
 

@@ -28,6 +28,7 @@ from tests.support.ledger import assert_consistent
 from tests.test_formats import FORMATS
 from tutortrace.local import Interaction, Item, LocalModel
 from tutortrace.schemas.api import PredictRequest
+from tutortrace.schemas.tables import tombstones
 from tutortrace.schemas.tutoring import MasteryBatch, RecommendRequest
 from tutortrace.serving.service import Service
 
@@ -85,12 +86,17 @@ class ServiceMachine(RuleBasedStateMachine):
         super().__init__()
         self.site, self.workers, self.back_up = site, workers, back_up
         self.is_local = is_local
+        with workers[0].service.worker.database.write() as connection:
+            connection.execute(tombstones.delete())  # which a restore would carry over
+        self.model = Model()
         self.restore_to("blank", Model())
         self.saved = None
 
     def restore_to(self, file, model):
-        self.site.run("db", "restore", file)
-        self.model = copy.deepcopy(model)
+        self.site.run("db", "restore", file, "--no-copy")
+        erased, self.model = self.model.erased, copy.deepcopy(model)
+        self.model.erased |= erased
+        self.model.remove(lambda stored: stored.sent["student_id"] in erased)
 
     def some_answer(self, data):
         return self.model.answers[data.draw(st.sampled_from(list(self.model.answers)))]

@@ -29,40 +29,61 @@ def _slot(key: bytes, student_id: str, item_id: str, moment: int) -> bytes:
     return _digest(key, student_id, item_id, str(moment))
 
 
+def account_digest(key: bytes, student_id: str) -> bytes:
+    return _digest(key, student_id)
+
+
 def _variants(student_id: str) -> set[str]:
     """Returns the ids under which a resend of this student's answers must be caught."""
     return {student_id, pseudonyms.folded(tags.untagged(student_id) or student_id)}
 
 
-def add(connection: sa.Connection, student_ids: Iterable[str], removed: Sequence[Any] = ()) -> None:
+def digests(key: bytes, student_id: str) -> list[bytes]:
+    """Returns the digest of the account, and one that its other spellings or tags share.
+
+    The second differs from any account's, so a restore erases no account for its spelling alone.
+    """
+    untagged = tags.untagged(student_id)
+    if not (untagged or "@" in student_id):
+        return [_digest(key, student_id)]
+    return [_digest(key, student_id), _digest(key, "", pseudonyms.folded(untagged or student_id))]
+
+
+def add(
+    connection: sa.Connection,
+    student_ids: Collection[str],
+    removed: Sequence[Any] = (),
+    moment: int | None = None,
+) -> None:
     """Marks the ids of one student, whose `removed` answers these are.
 
     The erasure's time tells most resends. It cannot tell those sent without a time, or dated ahead
     by a wrong clock, so these get tombstones of their own.
     """
-    now = clock.now()
+    now = moment or clock.now()
     count = state.update().values(erasures=state.c.erasures + 1)
     key = connection.execute(count.returning(state.c.tombstone_key)).scalar_one()
-    digests = set()
+    marks = {digest for student_id in student_ids for digest in digests(key, student_id)}
     for name in {variant for student_id in student_ids for variant in _variants(student_id)}:
-        digests |= {_digest(key, name), *(_event(key, name, a.event_id) for a in removed)}
-        digests |= {_slot(key, name, a.item_id, a.moment) for a in removed if a.moment > now}
-    _save(connection, dict.fromkeys(digests, now))
+        marks |= {_event(key, name, a.event_id) for a in removed}
+        marks |= {_slot(key, name, a.item_id, a.moment) for a in removed if a.moment > now}
+    save(connection, dict.fromkeys(marks, now))
 
 
 def inherit(connection: sa.Connection, now: StoreStatus, sources: Mapping[str, str]) -> None:
     """Gives each new account the tombstone, if there is one, of the id that it was made from."""
     erased = erased_at(connection, now, sources.values())
     marks = {
-        _digest(now.tombstone_key, name): erased[source]
+        digest: erased[source]
         for account, source in sources.items()
         if source in erased
-        for name in _variants(account)
+        for digest in digests(now.tombstone_key, account)
     }
-    _save(connection, marks)
+    save(connection, marks)
 
 
-def _save(connection: sa.Connection, moments: Mapping[bytes, int]) -> None:
+def save(connection: sa.Connection, moments: Mapping[bytes, int]) -> None:
+    """A tombstone keeps the later of two moments."""
     insert = sql.upsert(connection, tombstones)
     later = insert.excluded.erased_at
     upsert = insert.on_conflict_do_update(
@@ -72,9 +93,9 @@ def _save(connection: sa.Connection, moments: Mapping[bytes, int]) -> None:
         connection.execute(upsert, [{"digest": d, "erased_at": at} for d, at in moments.items()])
 
 
-def _moments(connection: sa.Connection, digests: Iterable[bytes]) -> dict[bytes, int]:
+def moments_of(connection: sa.Connection, marks: Iterable[bytes]) -> dict[bytes, int]:
     query = "SELECT digest, erased_at FROM tombstones WHERE digest IN (VALUES {rows})"
-    return dict(sql.execute_for(connection, query, [(digest,) for digest in set(digests)]))
+    return dict(sql.execute_for(connection, query, [(digest,) for digest in set(marks)]))
 
 
 def erased_at(
@@ -83,11 +104,11 @@ def erased_at(
     """Returns when those of the students who were erased last were."""
     if not now.erasures:
         return {}
-    digests = {s: [_digest(now.tombstone_key, n) for n in _variants(s)] for s in student_ids}
-    moments = _moments(connection, chain(*digests.values()))
+    by_student = {student_id: digests(now.tombstone_key, student_id) for student_id in student_ids}
+    moments = moments_of(connection, chain(*by_student.values()))
     return {
         student_id: latest
-        for student_id, marks in digests.items()
+        for student_id, marks in by_student.items()
         if (latest := max(moments.get(mark, 0) for mark in marks))
     }
 
@@ -107,7 +128,7 @@ def drop_erased(
             for name in _variants(student_id)
             for sent in batch
         ]
-        marked = _moments(connection, (mark for _, mark in marks))
+        marked = moments_of(connection, (mark for _, mark in marks))
         old = {place for place, mark in marks if mark in marked}
         old |= {sent.place for sent in batch if sent.moment <= moment and not sent.stamped}
         detail = "the student was erased, and this answer is from before that"

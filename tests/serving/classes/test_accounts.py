@@ -137,3 +137,15 @@ def test_a_post_that_races_a_merge_lands_in_the_account_that_stays(api, monkeypa
     monkeypatch.setattr(service.worker, "view", view_and_then_merge)
     assert service.answers.record([Interaction(**answer("a"))]).stored == 1
     assert [(s.student_id, s.answers) for s in api.typed.students()] == [("b", 3)]
+
+
+def test_a_restore_erases_every_erased_account_and_no_other(store):
+    with Api(store) as api:
+        api.submit("classes", classes=[{"class_id": "7b"}])
+        api.record(*map(answer, ["old", "ada", "7b/ada", PAT, "Pat@school.org"]))
+        api.submit("students/merge", student_id="old", into="ada")
+        store.run("db", "backup", "backup")
+        api.typed.erase("old")
+        api.typed.erase("Pat@school.org", exact=True)
+        store.run("db", "restore", "backup")
+        assert api.members() == [PAT] and api.record(answer("old", timestamp=T0))["rejected"]

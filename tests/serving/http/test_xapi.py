@@ -293,7 +293,7 @@ def test_a_hashed_address_is_found_and_erased_by_the_address(store, monkeypatch,
         assert store.json("export", "one.csv", "--student", ADDRESS) == {"count": 3}
         kept = b"".join(file.read_bytes() for file in [Path("one.csv"), *store.home.glob("*.db*")])
         assert b"example.org" not in kept and digest.encode() not in kept
-        assert api.delete("/v1/students", params={"student_id": ADDRESS}).json() == {"deleted": 3}
+        assert api.delete("/v1/students", params={"student_id": ADDRESS}).json()["deleted"] == 3
         send(api, sent)
         assert api.history(ADDRESS) == []
 
@@ -324,7 +324,7 @@ def test_a_student_from_before_hashing_is_still_erased_for_good(site):
     with Api(site) as api:
         send(api, statement())
     with Api(site, hash_emails=True) as api:
-        assert api.delete("/v1/students", params={"student_id": ADDRESS}).json() == {"deleted": 1}
+        assert api.delete("/v1/students", params={"student_id": ADDRESS}).json()["deleted"] == 1
     with Api(site, hash_emails=True) as api:
         send(api, statement())
         assert counted(api) == {"rejected": 1}

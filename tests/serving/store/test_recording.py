@@ -98,7 +98,7 @@ def test_erased_answers_cannot_come_back_but_new_ones_can(api, store, tmp_path):
     old = answer(timestamp=T0), answer(event_id="stamped"), answer(timestamp=None)
     api.record(*old, answer("bob"))
     store.run("export", "before.csv")
-    assert api.delete("/v1/students", params={"student_id": "ada"}).json() == {"deleted": 3}
+    assert api.delete("/v1/students", params={"student_id": "ada"}).json()["deleted"] == 3
     assert counts(api.record(*old)) == (0, 0, ["erased_student"] * 3)
     assert store.json("import", "before.csv")["skipped"] == 3
     assert api.history() == [] and len(api.history("bob")) == 1

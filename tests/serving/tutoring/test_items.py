@@ -79,7 +79,7 @@ def test_an_item_is_voided_and_brought_back_a_few_answers_at_a_time(api, monkeyp
 
     api.submit("items/void", item_id="q")
     api.submit("interactions/amend", student_id="s1", event_id="q1", void=True)
-    assert api.delete("/v1/students", params={"student_id": "s3"}).json() == {"deleted": 6}
+    assert api.delete("/v1/students", params={"student_id": "s3"}).json()["deleted"] == 6
     assert api.submit("items/void", item_id="q", void=False) == {"changed": 7}
     assert_consistent(api.service)
 
