@@ -13,7 +13,7 @@ from benchmarks.harness import duration, report
 from tutortrace.schemas import limits
 from tutortrace.schemas.bank import MatchRequest
 from tutortrace.schemas.records import Item
-from tutortrace.serving.inference.similarity import SimilarityIndex
+from tutortrace.serving.model.inference.similarity import SimilarityIndex
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
 

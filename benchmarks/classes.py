@@ -14,7 +14,7 @@ from tests.support.api import T0, Api, answer
 from tests.support.commands import Site
 from tests.support.programs import ROOT
 from tutortrace.schemas import limits
-from tutortrace.serving.inference.bundle import Bundle
+from tutortrace.serving.model.inference.bundle import Bundle
 
 STUDENTS = [f"student-{number}" for number in range(30)]
 

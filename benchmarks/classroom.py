@@ -14,14 +14,14 @@ from tutortrace.schemas import clock
 from tutortrace.schemas.records import Answer, Item
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.schemas.tutoring import RecommendRequest, Skill
-from tutortrace.serving.catalogue import Catalogue
-from tutortrace.serving.features import estimates
-from tutortrace.serving.features.history import History, numbered
-from tutortrace.serving.inference.predictor import Predictor
-from tutortrace.serving.live.replay import FrozenReplay, LearningReplay
+from tutortrace.serving.engine.student_cache import Student
+from tutortrace.serving.model.catalogue import Catalogue
+from tutortrace.serving.model.features import estimates
+from tutortrace.serving.model.features.history import History, numbered
+from tutortrace.serving.model.inference.predictor import Predictor
+from tutortrace.serving.model.live.replay import FrozenReplay, LearningReplay
+from tutortrace.serving.model.students.state import StateSettings, StudentState, advance, estimate
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.students.cache import Student
-from tutortrace.serving.students.state import StateSettings, StudentState, advance, estimate
 from tutortrace.serving.tutoring.candidates import Candidates
 from tutortrace.serving.tutoring.status import StatusPolicy
 

@@ -9,7 +9,7 @@ import numpy as np
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.inference.metrics import MetricsCalculator
+from tutortrace.serving.model.inference.metrics import MetricsCalculator
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split, split_students
 from tutortrace.training.enas.model import Network

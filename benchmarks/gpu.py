@@ -11,8 +11,8 @@ from benchmarks.service import Running, serving
 from tutortrace.schemas import clock
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.inference import session
-from tutortrace.serving.inference.doctor import TOLERANCE
+from tutortrace.serving.model.inference import session
+from tutortrace.serving.model.inference.doctor import TOLERANCE
 
 SECONDS = 5.0
 

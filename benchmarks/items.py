@@ -13,10 +13,10 @@ from tests.support.commands import Site
 from tutortrace.schemas.records import Interaction
 from tutortrace.schemas.tables import answers
 from tutortrace.schemas.tutoring import ItemVoid
+from tutortrace.serving.engine.unit_of_work import unit_of_work
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.store.answers.recording import Change, outcomes
-from tutortrace.serving.writing.unit_of_work import unit_of_work
 
 VOIDED, STUDENTS = 1_000_000, 20_000
 

@@ -9,13 +9,13 @@ from benchmarks.data import real
 from benchmarks.harness import report
 from tutortrace.schemas.api import Amendment, PredictRequest
 from tutortrace.schemas.records import Answer, Interaction
-from tutortrace.serving.features import estimates
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.live.beliefs import NO_BELIEFS
-from tutortrace.serving.live.evidence import Evidence
-from tutortrace.serving.live.model import LiveModel
-from tutortrace.serving.live.replay import LearningReplay
+from tutortrace.serving.model.features import estimates
+from tutortrace.serving.model.live.beliefs import NO_BELIEFS
+from tutortrace.serving.model.live.evidence import Evidence
+from tutortrace.serving.model.live.model import LiveModel
+from tutortrace.serving.model.live.replay import LearningReplay
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
 from tutortrace.training.data.cohort import Cohort

@@ -11,7 +11,7 @@ from tutortrace.schemas.inputs import SUCCESSORS, Input
 from tutortrace.schemas.records import Answer
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.inference.bundle import NETWORK, Bundle
+from tutortrace.serving.model.inference.bundle import NETWORK, Bundle
 from tutortrace.training import pipeline
 from tutortrace.training.data import simulation
 from tutortrace.training.data.split import split_students

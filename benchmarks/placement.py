@@ -7,8 +7,8 @@ import numpy as np
 from benchmarks.classroom import Classroom, Students, real_students, samples_of
 from benchmarks.harness import report
 from tutortrace.schemas.records import Answer, Item
-from tutortrace.serving.inference.metrics import measure
-from tutortrace.serving.students.cache import Student
+from tutortrace.serving.engine.student_cache import Student
+from tutortrace.serving.model.inference.metrics import measure
 from tutortrace.serving.tutoring.knowledge import Knowledge
 from tutortrace.serving.tutoring.lessons import Lessons
 from tutortrace.serving.tutoring.placement import Discriminations, is_placed, placement

@@ -14,17 +14,17 @@ from tests.support.commands import Site
 from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.records import Answer
 from tutortrace.schemas.stored import StoredAnswer
-from tutortrace.serving.features import estimates
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.inference.metrics import measure
-from tutortrace.serving.live.evidence import Evidence
-from tutortrace.serving.live.items import item_key
-from tutortrace.serving.live.kernels import memory
-from tutortrace.serving.live.model import LiveModel
-from tutortrace.serving.live.replay import LearningReplay
+from tutortrace.serving.model.features import estimates
+from tutortrace.serving.model.inference.metrics import measure
+from tutortrace.serving.model.live.evidence import Evidence
+from tutortrace.serving.model.live.items import item_key
+from tutortrace.serving.model.live.kernels import memory
+from tutortrace.serving.model.live.model import LiveModel
+from tutortrace.serving.model.live.replay import LearningReplay
+from tutortrace.serving.model.students.state import StateSettings, StudentState, advance, estimate
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.students.state import StateSettings, StudentState, advance, estimate
 
 # The log loss of FSRS-6 once it is fitted to the earlier half, which no benchmark here computes.
 FITTED_FSRS = {"anki": 0.435, "supermemo1": 0.242, "supermemo2": 0.234, "supermemo3": 0.338}

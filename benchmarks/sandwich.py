@@ -18,7 +18,7 @@ from benchmarks.data import development, prepared
 from benchmarks.harness import report
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.windows import Windows
+from tutortrace.serving.model.features.windows import Windows
 from tutortrace.training.components import assemble
 from tutortrace.training.data.batches import DeviceBatch, training_windows
 from tutortrace.training.enas.model import HierarchicalFusion

@@ -10,12 +10,12 @@ from benchmarks.data import real
 from benchmarks.harness import report
 from tests.support.concepts import learn_concepts
 from tutortrace.schemas.records import Item
-from tutortrace.serving.catalogue import Catalogue
-from tutortrace.serving.features.history import numbered
 from tutortrace.serving.files.logs.answer_table import AnswerTable
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.inference.similarity import SimilarityIndex, VectorIndex
+from tutortrace.serving.model.catalogue import Catalogue
+from tutortrace.serving.model.features.history import numbered
+from tutortrace.serving.model.inference.similarity import SimilarityIndex, VectorIndex
 from tutortrace.training.data.split import Split, split_students
 from tutortrace.training.data.stats import TrainingStats
 from tutortrace.training.runtime.stage import Stage

@@ -12,9 +12,9 @@ from typing import NamedTuple
 from benchmarks import released
 from benchmarks.harness import duration, megabytes, report
 from tests.support.commands import Site
+from tutortrace.serving.engine.worker import warm_kernels
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.worker import warm_kernels
 from tutortrace.training.data import simulation
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import split_students

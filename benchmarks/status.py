@@ -13,8 +13,8 @@ from benchmarks.classroom import Classroom, real_students
 from benchmarks.harness import report
 from tutortrace.schemas.records import SkillId
 from tutortrace.schemas.stored import StoredAnswer
-from tutortrace.serving.live.kernels.levels import Level
-from tutortrace.serving.students.state import StudentState, advance
+from tutortrace.serving.model.live.kernels.levels import Level
+from tutortrace.serving.model.students.state import StudentState, advance
 from tutortrace.serving.tutoring.mastery import MasteryScorer
 from tutortrace.serving.tutoring.status import StatusPolicy, levels_in
 

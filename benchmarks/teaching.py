@@ -10,7 +10,7 @@ from benchmarks.classroom import Classroom
 from benchmarks.harness import report
 from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.records import Answer, Item
-from tutortrace.serving.students.cache import Student
+from tutortrace.serving.engine.student_cache import Student
 from tutortrace.serving.tutoring.lessons import Lessons
 from tutortrace.serving.tutoring.mastery import MasteryScorer, representatives
 from tutortrace.serving.tutoring.recommender import nearest_target

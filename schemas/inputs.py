@@ -1,7 +1,7 @@
 """The table of the network's candidate inputs.
 
-To add one, give it a row here and compute it in `serving/features/tokens.py`. The search space, the
-embeddings and the ONNX graph all follow from its row.
+To add one, give it a row here and compute it in `serving/model/features/tokens.py`. The search
+space, the embeddings and the ONNX graph all follow from its row.
 """
 
 from collections.abc import Callable

@@ -15,7 +15,7 @@ from tests.support.api import Api
 from tests.support.commands import Server, Site
 from tests.support.postgres import Postgres
 from tutortrace.serving.http import routes
-from tutortrace.serving.inference.bundle import Bundle
+from tutortrace.serving.model.inference.bundle import Bundle
 from tutortrace.serving.service import uploads
 from tutortrace.serving.store.database import Database
 
@@ -39,7 +39,7 @@ if IN_MEMORY:
 # One worker compiles the kernels for the first file, while the other takes the next ones, which
 # need none. The longest follow, so that both workers end together.
 FIRST_FILES = """serving/http/test_server training/enas/test_export training/enas/test_model
-    training/enas/test_search serving/inference/test_network serving/files/test_reading
+    training/enas/test_search serving/model/test_network serving/files/test_reading
     serving/files/test_published training/test_pipeline serving/test_stateful test_manual
     training/runtime/test_ranks""".split()
 
@@ -92,8 +92,8 @@ def bundle(course):
 @pytest.fixture(scope="session")
 def other_model(course, bundle, tmp_path_factory):
     """The folder of a second bundle, which predicts differently."""
-    from tutortrace.serving.features.items import Vocabulary
-    from tutortrace.serving.inference.bundle import pack_tables
+    from tutortrace.serving.model.features.items import Vocabulary
+    from tutortrace.serving.model.inference.bundle import pack_tables
 
     muddled = Vocabulary({name: values[::-1] for name, values in bundle.vocabulary.values.items()})
     tables = pack_tables(muddled, bundle.statistics, bundle.lexicon, bundle.items())

@@ -17,7 +17,7 @@ from tests.support.ledger import assert_consistent
 from tutortrace import migrations
 from tutortrace.local import Interaction, LocalModel
 from tutortrace.schemas import limits
-from tutortrace.serving.inference.bundle import Bundle
+from tutortrace.serving.model.inference.bundle import Bundle
 
 FORMATS = Path(__file__).parent / "formats"
 

@@ -11,7 +11,7 @@ from tests.support.commands import Server
 from tests.support.programs import ROOT
 
 FOLDERS = ("migrations", "schemas", "serving", "training")
-KERNELS = "serving/live/kernels"
+KERNELS = "serving/model/live/kernels"
 BIN = Path(sys.executable).parent
 
 
@@ -63,7 +63,7 @@ def test_the_wheel_holds_every_file_and_serves_without_a_training_library(checko
     ("line", "check"),
     [
         ("import tutortrace.training.enas.space", ["lint-imports", "--no-cache"]),
-        ("import tutortrace.serving.inference.bundle", ["lint-imports", "--no-cache"]),
+        ("import tutortrace.serving.model.inference.bundle", ["lint-imports", "--no-cache"]),
         ("import torch", ["lint-imports", "--no-cache"]),
         ("import schemas", ["ruff", "check", "--select", "TID", "serving"]),
     ],

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 
 from tutortrace.schemas.architecture import Architecture
-from tutortrace.serving.inference.network import OnnxNetwork
-from tutortrace.serving.inference.session import OnnxSession
+from tutortrace.serving.model.inference.network import OnnxNetwork
+from tutortrace.serving.model.inference.session import OnnxSession
 from tutortrace.training.data.batches import BatchLoader, ValidationSet
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.enas.networks import Components, CostModel, NetworkFactory

@@ -4,8 +4,8 @@ from tutortrace.schemas import clock
 from tutortrace.schemas.manifest import Manifest
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tables import UNTIMED
-from tutortrace.serving.inference import bundle
-from tutortrace.serving.inference.bundle import Bundle
+from tutortrace.serving.model.inference import bundle
+from tutortrace.serving.model.inference.bundle import Bundle
 from tutortrace.training.components import trained_network
 from tutortrace.training.data.dataset import VALIDATION_FOLD, Dataset
 from tutortrace.training.data.live_fit import LiveFit

@@ -6,7 +6,7 @@ from typing import Any
 
 from tutortrace import __version__
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.inference.bundle import Bundle
+from tutortrace.serving.model.inference.bundle import Bundle
 from tutortrace.training.components import assemble
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split, later_period

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.special import logit
 
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.estimates import EASINESS_VARIANCE, SCALE
-from tutortrace.serving.features.estimates import logit as live_logit
-from tutortrace.serving.features.items import MISSING
-from tutortrace.serving.inference.network import Catalogue
+from tutortrace.serving.model.features.estimates import EASINESS_VARIANCE, SCALE
+from tutortrace.serving.model.features.estimates import logit as live_logit
+from tutortrace.serving.model.features.items import MISSING
+from tutortrace.serving.model.inference.network import Catalogue
 from tutortrace.training.components import trained_network
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import (

@@ -12,16 +12,16 @@ from tutortrace.schemas.api import PredictRequest
 from tutortrace.schemas.errors import NotFoundError, TutorTraceError
 from tutortrace.schemas.records import Answer, Interaction, Item, merge_items
 from tutortrace.schemas.stored import StoredAnswer
-from tutortrace.serving.catalogue import Catalogue
-from tutortrace.serving.features import estimates
-from tutortrace.serving.features.history import History, numbered
-from tutortrace.serving.features.recent import shown_moments
-from tutortrace.serving.inference.bundle import Bundle
-from tutortrace.serving.inference.loading import LoadedBundle
-from tutortrace.serving.inference.similarity import SimilarityIndex
-from tutortrace.serving.live.model import LiveModel
-from tutortrace.serving.live.replay import LearningReplay
-from tutortrace.serving.students.state import BELIEFS_ONLY, StudentState, advance, estimate
+from tutortrace.serving.model.catalogue import Catalogue
+from tutortrace.serving.model.features import estimates
+from tutortrace.serving.model.features.history import History, numbered
+from tutortrace.serving.model.features.recent import shown_moments
+from tutortrace.serving.model.inference.bundle import Bundle
+from tutortrace.serving.model.inference.loading import LoadedBundle
+from tutortrace.serving.model.inference.similarity import SimilarityIndex
+from tutortrace.serving.model.live.model import LiveModel
+from tutortrace.serving.model.live.replay import LearningReplay
+from tutortrace.serving.model.students.state import BELIEFS_ONLY, StudentState, advance, estimate
 
 __all__ = ["Interaction", "Item", "LocalModel", "TutorTraceError"]
 

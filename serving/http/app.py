@@ -11,7 +11,8 @@ from fastapi import FastAPI
 from fastapi.routing import APIRoute
 
 from tutortrace import __version__
-from tutortrace.serving.http import console, problems, routes
+from tutortrace.serving.console.routes import console_routes
+from tutortrace.serving.http import problems, routes
 from tutortrace.serving.http.admission import AdmissionMiddleware
 from tutortrace.serving.http.auth import AuthMiddleware, document_keys
 from tutortrace.serving.http.direct import PATHS, DirectRoute
@@ -68,7 +69,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     app.state.uploads = UploadQueue()
     routers = routes.routers(service, monitor)
-    for router in [*routers, console.routes()]:
+    for router in [*routers, console_routes()]:
         app.include_router(router)
     app.router.routes[:0] = [
         DirectRoute(route)

@@ -19,7 +19,7 @@ from uvicorn.config import LOGGING_CONFIG
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.http.app import create_app
 from tutortrace.serving.http.monitoring import SHARED_FOLDER
-from tutortrace.serving.inference import session
+from tutortrace.serving.model.inference import session
 from tutortrace.serving.settings import Settings
 
 DRAIN_SECONDS = 20

@@ -4,6 +4,8 @@ from copy import copy
 from typing import TYPE_CHECKING
 
 from tutortrace.schemas.roles import OPERATOR, Key
+from tutortrace.serving.engine.posting import Writer
+from tutortrace.serving.engine.worker import Worker
 from tutortrace.serving.service.answers import AnswerService
 from tutortrace.serving.service.bank import BankService
 from tutortrace.serving.service.classes import ClassService
@@ -20,8 +22,6 @@ from tutortrace.serving.service.tutoring import TutoringService
 from tutortrace.serving.service.xapi import StatementService
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.store.database import Database
-from tutortrace.serving.worker import Worker
-from tutortrace.serving.writing.posting import Writer
 
 if TYPE_CHECKING:
     from tutortrace.serving.service.files import FileService

@@ -9,6 +9,10 @@ from tutortrace.schemas.records import Answer, Interaction
 from tutortrace.schemas.stored import Batches, Rejection, Submission
 from tutortrace.schemas.turns import InteractionReceipt
 from tutortrace.schemas.tutoring import AmendmentReceipt, ItemVoid, Regrade, VoidReceipt
+from tutortrace.serving.engine.owners import SenderClasses
+from tutortrace.serving.engine.posting import Writer
+from tutortrace.serving.engine.snapshots import renew_snapshots
+from tutortrace.serving.engine.unit_of_work import UnitOfWork, unit_of_work
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.service.scope import FOREIGN_ITEM, FOREIGN_STUDENT, Scope
 from tutortrace.serving.store import status
@@ -17,10 +21,6 @@ from tutortrace.serving.store.answers.deduplication import PendingAnswers, dedup
 from tutortrace.serving.store.derived.snapshots import INTERVAL
 from tutortrace.serving.store.items import catalogue
 from tutortrace.serving.store.sql import in_chunks
-from tutortrace.serving.writing.owners import SenderClasses
-from tutortrace.serving.writing.posting import Writer
-from tutortrace.serving.writing.snapshots import renew_snapshots
-from tutortrace.serving.writing.unit_of_work import UnitOfWork, unit_of_work
 
 TRANSACTION_AMENDMENTS = 50  # few, since other writers may have to wait for them
 

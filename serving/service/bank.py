@@ -6,8 +6,8 @@ import numpy as np
 
 from tutortrace.schemas import bank as api
 from tutortrace.schemas import limits
-from tutortrace.serving.catalogue import NO_ROWS, Catalogue
-from tutortrace.serving.inference.similarity import SimilarityIndex
+from tutortrace.serving.model.catalogue import NO_ROWS, Catalogue
+from tutortrace.serving.model.inference.similarity import SimilarityIndex
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.tutoring import bank
 

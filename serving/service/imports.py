@@ -8,6 +8,7 @@ from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.imports import ImportPage, ImportUndone
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.stored import SHARED
+from tutortrace.serving.engine.undoing import undo_import
 from tutortrace.serving.files.options import Format
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.service.scope import Scope
@@ -16,7 +17,6 @@ from tutortrace.serving.store.answers import imports
 from tutortrace.serving.store.items import features
 from tutortrace.serving.store.sql import in_chunks
 from tutortrace.serving.store.students import classes
-from tutortrace.serving.writing.undoing import undo_import
 
 if TYPE_CHECKING:
     from tutortrace.serving.files.logs.log import Log
@@ -43,7 +43,7 @@ class ImportService(ScopedPart):
         show: Callable[[float, str], None] = lambda done, note: None,
     ) -> dict[str, int]:
         """Returns the counts. A teacher's log needs the `accounts` of their class's namespace."""
-        from tutortrace.serving.writing.importing import ImportClass, import_log  # needs DuckDB
+        from tutortrace.serving.service.import_log import ImportClass, import_log  # needs DuckDB
 
         into, is_teacher = None, self.scope.key.is_bound
         if class_id or is_teacher:

@@ -8,6 +8,7 @@ from tutortrace.schemas import api, limits
 from tutortrace.schemas.errors import ForbiddenError, NotFoundError
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tutoring import Flag, ItemStatisticsPage
+from tutortrace.serving.engine.snapshots import renew_snapshots
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.store.answers import samples
 from tutortrace.serving.store.derived import evidence
@@ -22,7 +23,6 @@ from tutortrace.serving.tutoring.item_statistics import (
     statistics,
 )
 from tutortrace.serving.tutoring.population import difficulties, item_estimates
-from tutortrace.serving.writing.snapshots import renew_snapshots
 
 RENEWING_SECONDS = 1.0  # that posting items spends on the histories that their new tags outdate
 BLANK = Item(item_id="-")

@@ -4,7 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from tutortrace.serving.files.scratch import scratch
+from tutortrace.serving.engine import relearning
+from tutortrace.serving.engine.audit import audit
+from tutortrace.serving.engine.restoring import carry_removals
+from tutortrace.serving.engine.snapshots import count_wrong_snapshots, renew_snapshots
+from tutortrace.serving.engine.worker import Worker
+from tutortrace.serving.scratch import scratch
 from tutortrace.serving.service.part import OperatorPart
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.store import status
@@ -14,11 +19,6 @@ from tutortrace.serving.store.backends.sqlite import Sqlite
 from tutortrace.serving.store.database import Database, backend_of, url_of
 from tutortrace.serving.store.restoring import sqlite
 from tutortrace.serving.store.restoring.common import Restored
-from tutortrace.serving.worker import Worker
-from tutortrace.serving.writing import relearning
-from tutortrace.serving.writing.audit import audit
-from tutortrace.serving.writing.restoring import carry_removals
-from tutortrace.serving.writing.snapshots import count_wrong_snapshots, renew_snapshots
 
 
 class MaintenanceService(OperatorPart):

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from tutortrace.schemas import api
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.inference.bundle import REPORT, Bundle
-from tutortrace.serving.inference.loading import LoadedBundle
+from tutortrace.serving.model.inference.bundle import REPORT, Bundle
+from tutortrace.serving.model.inference.loading import LoadedBundle
 from tutortrace.serving.service.part import OperatorPart
 from tutortrace.serving.store import registry, trainings
 from tutortrace.serving.store.answers import recent

@@ -1,7 +1,7 @@
 """The two kinds of part that the service has."""
 
+from tutortrace.serving.engine.worker import Worker
 from tutortrace.serving.service.scope import Scope
-from tutortrace.serving.worker import Worker
 
 
 class ScopedPart:

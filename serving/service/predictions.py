@@ -9,12 +9,12 @@ import numpy as np
 from tutortrace.schemas import api, clock
 from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.quality import Quality
-from tutortrace.serving.inference.predictor import Query
+from tutortrace.serving.engine.worker import View
+from tutortrace.serving.model.inference.predictor import Query
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.store.sql import in_chunks
 from tutortrace.serving.store.students import classes
 from tutortrace.serving.tutoring.quality import live_quality
-from tutortrace.serving.worker import View
 
 STUDENTS_AT_ONCE = 32  # whose states are held, so that they can share calls to the network
 

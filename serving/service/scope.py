@@ -14,12 +14,12 @@ from tutortrace.schemas.errors import ForbiddenError, NotFoundError
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.roles import Key, Role
 from tutortrace.schemas.stored import SHARED
-from tutortrace.serving.catalogue import Catalogue
+from tutortrace.serving.engine.worker import View, Worker
+from tutortrace.serving.model.catalogue import Catalogue
 from tutortrace.serving.store.answers import ownership
 from tutortrace.serving.store.items import catalogue
 from tutortrace.serving.store.students import classes, merges, tags
 from tutortrace.serving.store.students.classes import Member
-from tutortrace.serving.worker import View, Worker
 
 FOREIGN_STUDENT = "the student is in none of this key's classes"
 FOREIGN_ITEM = "the item belongs to another class"

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from tutortrace.schemas.errors import ConflictError, NotFoundError
 from tutortrace.schemas.records import SkillId
 from tutortrace.schemas.tutoring import Skill, SkillPage, SkillReceipt, SkillRemoved
-from tutortrace.serving.catalogue import NO_ROWS, Catalogue
 from tutortrace.serving.files.values.json_values import json_or_none
+from tutortrace.serving.model.catalogue import NO_ROWS, Catalogue
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.store.items import skills
 

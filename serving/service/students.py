@@ -6,6 +6,8 @@ from tutortrace.schemas import api
 from tutortrace.schemas.classes import Merge, Merged
 from tutortrace.schemas.errors import ConflictError, NotFoundError, TutorTraceError
 from tutortrace.schemas.tutoring import StudentPage
+from tutortrace.serving.engine.snapshots import renew_snapshots
+from tutortrace.serving.engine.unit_of_work import UnitOfWork, unit_of_work
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.store import status
 from tutortrace.serving.store.sql import in_chunks
@@ -18,8 +20,6 @@ from tutortrace.serving.store.students import (
     rows,
     tombstones,
 )
-from tutortrace.serving.writing.snapshots import renew_snapshots
-from tutortrace.serving.writing.unit_of_work import UnitOfWork, unit_of_work
 
 TRANSACTION_STUDENTS = 10  # few, since other writers may have to wait for their erasure
 EXAMPLES = 10

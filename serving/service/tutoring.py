@@ -11,14 +11,14 @@ from tutortrace.schemas import clock, limits
 from tutortrace.schemas import tutoring as api
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import SkillId
-from tutortrace.serving.live.items import skill_key
-from tutortrace.serving.live.kernels.levels import Level
+from tutortrace.serving.engine.worker import View
+from tutortrace.serving.model.live.items import skill_key
+from tutortrace.serving.model.live.kernels.levels import Level
+from tutortrace.serving.model.students.state import USUAL_WINDOW, Student
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.service.predictions import require_known
 from tutortrace.serving.store.answers import histories
 from tutortrace.serving.store.students import classes
-from tutortrace.serving.students.cache import Student
-from tutortrace.serving.students.state import USUAL_WINDOW
 from tutortrace.serving.tutoring import reviews
 from tutortrace.serving.tutoring.candidates import Candidates
 from tutortrace.serving.tutoring.knowledge import Knowledge
@@ -27,7 +27,6 @@ from tutortrace.serving.tutoring.mastery import MasteryScorer
 from tutortrace.serving.tutoring.placement import is_placed, placement
 from tutortrace.serving.tutoring.recommender import nearest_targets
 from tutortrace.serving.tutoring.status import StatusPolicy, levels_in
-from tutortrace.serving.worker import View
 
 HISTORY_REACH = 2000  # answers in any skill, back from the last in the one asked for
 

@@ -18,8 +18,8 @@ from tutortrace.schemas.imports import ImportReport
 from tutortrace.schemas.roles import Key
 from tutortrace.serving.files.flags import UploadFlags
 from tutortrace.serving.files.memory import memory_limit
-from tutortrace.serving.files.scratch import scratch
 from tutortrace.serving.files.tables.containers import unpacks_to_more
+from tutortrace.serving.scratch import scratch
 from tutortrace.serving.service import Service
 from tutortrace.serving.service.imports import TWIN_WARNING
 from tutortrace.serving.service.namespace import ClassNamespace

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tutortrace.schemas.quality import Alert
-from tutortrace.serving.catalogue import Catalogue
-from tutortrace.serving.features import estimates
-from tutortrace.serving.features.history import numbered
-from tutortrace.serving.inference.metrics import measure
+from tutortrace.serving.model.catalogue import Catalogue
+from tutortrace.serving.model.features import estimates
+from tutortrace.serving.model.features.history import numbered
+from tutortrace.serving.model.inference.metrics import measure
 
 READ = 20_000  # latest answers
 WINDOWS = 200, 1000, 5000  # of them, each compared with all those before it

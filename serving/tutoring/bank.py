@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from tutortrace.schemas.bank import SuggestedSkill
-from tutortrace.serving.catalogue import Catalogue
-from tutortrace.serving.inference.text_index import TextIndex
+from tutortrace.serving.model.catalogue import Catalogue
+from tutortrace.serving.model.inference.text_index import TextIndex
 
 VOTERS, VOTE_POWER = 10, 4
 DOUBT = 0.3**VOTE_POWER  # a vote for no skill, so that distant voters give no high score

@@ -7,10 +7,10 @@ import numpy as np
 
 from tutortrace.schemas.records import Item, SkillId
 from tutortrace.schemas.tutoring import Recommendation, RecommendRequest
-from tutortrace.serving.catalogue import Catalogue
-from tutortrace.serving.features.ngrams import plain, wording
-from tutortrace.serving.inference.predictor import Predictor, Query
-from tutortrace.serving.students.cache import Student
+from tutortrace.serving.model.catalogue import Catalogue
+from tutortrace.serving.model.features.ngrams import plain, wording
+from tutortrace.serving.model.inference.predictor import Predictor, Query
+from tutortrace.serving.model.students.state import Student
 
 NEIGHBOURS = 50  # scored for `similar_to`
 NEAR_COPY = 0.95  # the likeness of two texts, which must also have the same numbers

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tutortrace.schemas.tutoring import Drift, Flag, ItemStatistics, ResponseStatistics
-from tutortrace.serving.features import estimates
-from tutortrace.serving.features.estimates import ATTEMPT, EASINESS, LOGIT, SCALE
+from tutortrace.serving.model.features import estimates
+from tutortrace.serving.model.features.estimates import ATTEMPT, EASINESS, LOGIT, SCALE
 
 SAMPLE = 1000  # latest answers of an item
 MIN_ANSWERS = 30  # answers behind any flag

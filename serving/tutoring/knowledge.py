@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from tutortrace.schemas.records import SkillId
-from tutortrace.serving.students.state import StudentState
+from tutortrace.serving.model.students.state import StudentState
 from tutortrace.serving.tutoring.status import StatusPolicy, levels_in
 
 MASTERED_LOG_ODDS = 3.0  # the least that a mastered skill counts for

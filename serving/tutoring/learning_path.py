@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tutortrace.schemas.records import SkillId
-from tutortrace.serving.live.kernels.levels import BREAK_ANSWERS
-from tutortrace.serving.students.state import StudentState
+from tutortrace.serving.model.live.kernels.levels import BREAK_ANSWERS
+from tutortrace.serving.model.students.state import StudentState
 from tutortrace.serving.tutoring.knowledge import Knowledge
 from tutortrace.serving.tutoring.status import StatusPolicy, levels_in
 

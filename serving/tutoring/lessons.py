@@ -7,7 +7,7 @@ import numpy as np
 
 from tutortrace.schemas.records import SkillId
 from tutortrace.schemas.tutoring import Recommendation
-from tutortrace.serving.catalogue import stable_hashes
+from tutortrace.serving.model.catalogue import stable_hashes
 from tutortrace.serving.tutoring.candidates import Candidates
 from tutortrace.serving.tutoring.learning_path import LearningPath, Step
 from tutortrace.serving.tutoring.mastery import representatives

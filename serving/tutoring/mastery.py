@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from tutortrace.schemas.records import SkillId
-from tutortrace.serving.catalogue import Catalogue, SkillItems
-from tutortrace.serving.inference.predictor import Predictor
-from tutortrace.serving.students.state import StudentState
+from tutortrace.serving.model.catalogue import Catalogue, SkillItems
+from tutortrace.serving.model.inference.predictor import Predictor
+from tutortrace.serving.model.students.state import StudentState
 from tutortrace.serving.tutoring.knowledge import Knowledge
 from tutortrace.serving.tutoring.population import item_estimates
 from tutortrace.serving.tutoring.status import UNSEEN, StatusPolicy, levels_in

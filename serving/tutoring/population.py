@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tutortrace.serving.features.estimates import SCALE
-from tutortrace.serving.live.kernels.evidence import RELATIVE_EASINESS_WEIGHT
-from tutortrace.serving.live.kernels.items import estimate_items
-from tutortrace.serving.live.model import LiveModel
+from tutortrace.serving.model.features.estimates import SCALE
+from tutortrace.serving.model.live.kernels.evidence import RELATIVE_EASINESS_WEIGHT
+from tutortrace.serving.model.live.kernels.items import estimate_items
+from tutortrace.serving.model.live.model import LiveModel
 
 
 class ItemEstimates(NamedTuple):

@@ -13,10 +13,10 @@ from tutortrace.schemas.manifest import Metrics
 from tutortrace.schemas.quality import Alert, CalibrationBin, Quality, QualityDay
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.schemas.tables import UNTIMED
-from tutortrace.serving.features import estimates
-from tutortrace.serving.inference.comparison import is_worse
-from tutortrace.serving.inference.metrics import MetricsCalculator, measure
-from tutortrace.serving.inference.predictor import Predictor
+from tutortrace.serving.model.features import estimates
+from tutortrace.serving.model.inference.comparison import is_worse
+from tutortrace.serving.model.inference.metrics import MetricsCalculator, measure
+from tutortrace.serving.model.inference.predictor import Predictor
 from tutortrace.serving.store.answers import recent
 from tutortrace.serving.tutoring import alerts
 

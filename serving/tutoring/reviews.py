@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tutortrace.schemas.records import SkillId
-from tutortrace.serving.live.items import skill_key
-from tutortrace.serving.live.model import LiveModel
-from tutortrace.serving.students.state import StudentState
+from tutortrace.serving.model.live.items import skill_key
+from tutortrace.serving.model.live.model import LiveModel
+from tutortrace.serving.model.students.state import StudentState
 from tutortrace.serving.tutoring.status import StatusPolicy, levels_in
 
 FIRST_SORTED = 128  # cards; most requests need no more, and sorting all would cost far more

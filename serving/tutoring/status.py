@@ -8,11 +8,11 @@ import numpy as np
 from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.records import SkillId
 from tutortrace.schemas.tutoring import Status
-from tutortrace.serving.catalogue import NO_ROWS, Catalogue
-from tutortrace.serving.live.items import skill_key
-from tutortrace.serving.live.kernels.levels import OCCASION_MS, Level
+from tutortrace.serving.model.catalogue import NO_ROWS, Catalogue
+from tutortrace.serving.model.live.items import skill_key
+from tutortrace.serving.model.live.kernels.levels import OCCASION_MS, Level
+from tutortrace.serving.model.students.state import StudentState
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.students.state import StudentState
 
 MIN_ANSWERS_TO_STRUGGLE = 3
 MIN_OCCASIONS = 2  # with a right answer, in a skill that has too few items

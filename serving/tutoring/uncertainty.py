@@ -8,13 +8,13 @@ data. It stays large where students learn in leaps, and shrinks quickly where th
 import numpy as np
 
 from tutortrace.schemas.clock import DAY_MS
-from tutortrace.serving.catalogue import SkillItems
-from tutortrace.serving.features import estimates as column
-from tutortrace.serving.live.items import skill_key
-from tutortrace.serving.live.kernels import students as kernels
-from tutortrace.serving.live.kernels.evidence import FIRST_PRACTICE_WEIGHT, WEIGHTS
-from tutortrace.serving.live.model import LiveModel
-from tutortrace.serving.students.state import StudentState
+from tutortrace.serving.model.catalogue import SkillItems
+from tutortrace.serving.model.features import estimates as column
+from tutortrace.serving.model.live.items import skill_key
+from tutortrace.serving.model.live.kernels import students as kernels
+from tutortrace.serving.model.live.kernels.evidence import FIRST_PRACTICE_WEIGHT, WEIGHTS
+from tutortrace.serving.model.live.model import LiveModel
+from tutortrace.serving.model.students.state import StudentState
 
 # These two are in squared logits.
 SMALLEST_VARIANCE = 0.05  # weights that rest on few answers could give less than none

@@ -6,7 +6,7 @@ from tests.support.api import T0, Api, answer
 from tests.support.ledger import assert_consistent
 from tutortrace.schemas import limits
 from tutortrace.schemas.records import Interaction, Item
-from tutortrace.serving.live.model import LiveModel
+from tutortrace.serving.model.live.model import LiveModel
 from tutortrace.serving.service import Service
 
 

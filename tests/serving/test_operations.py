@@ -18,9 +18,9 @@ from tests.support.commands import Server
 from tests.support.ledger import assert_consistent
 from tests.support.programs import eventually
 from tests.test_formats import FORMATS
+from tutortrace.serving.engine import audit, relearning
 from tutortrace.serving.http import upgrading
 from tutortrace.serving.store import sql
-from tutortrace.serving.writing import audit, relearning
 
 DAMAGE = [
     "UPDATE answers SET estimate = NULL WHERE id < 25",

@@ -5,7 +5,7 @@ from tests.support.api import T0, Api, answer
 from tests.support.programs import eventually
 from tutortrace.local import Interaction, Item, LocalModel, TutorTraceError
 from tutortrace.schemas import clock
-from tutortrace.serving.inference.bundle import Bundle
+from tutortrace.serving.model.inference.bundle import Bundle
 from tutortrace.serving.store.answers import recent
 
 ITEMS = [f"sim-item-{n}" for n in range(60)]

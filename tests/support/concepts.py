@@ -4,9 +4,9 @@ import numpy as np
 import torch
 
 from tutortrace.schemas.records import Item
-from tutortrace.serving.inference.metrics import measure
-from tutortrace.serving.inference.session import OnnxSession
-from tutortrace.serving.inference.similarity import ItemEmbedder
+from tutortrace.serving.model.inference.metrics import measure
+from tutortrace.serving.model.inference.session import OnnxSession
+from tutortrace.serving.model.inference.similarity import ItemEmbedder
 from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.similarity.attempts import Attempts
 from tutortrace.training.similarity.fit import SimilaritySettings, fit_similarity, predict

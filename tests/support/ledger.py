@@ -6,8 +6,8 @@ import numpy as np
 import sqlalchemy as sa
 
 from tutortrace.schemas.tables import answers
-from tutortrace.serving.features.estimates import unpack
-from tutortrace.serving.live.evidence import Evidence, WeightEvidence
+from tutortrace.serving.model.features.estimates import unpack
+from tutortrace.serving.model.live.evidence import Evidence, WeightEvidence
 from tutortrace.serving.store.derived import evidence
 
 

@@ -7,13 +7,13 @@ from tests.support.api import T0
 from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.records import Answer, Item
 from tutortrace.schemas.stored import StoredAnswer
-from tutortrace.serving.features.estimates import pack
-from tutortrace.serving.features.history import History
-from tutortrace.serving.features.items import Statistics, Vocabulary
-from tutortrace.serving.inference.network import OnnxNetwork
-from tutortrace.serving.inference.session import OnnxSession
-from tutortrace.serving.live.model import LiveModel
-from tutortrace.serving.live.replay import LearningReplay
+from tutortrace.serving.model.features.estimates import pack
+from tutortrace.serving.model.features.history import History
+from tutortrace.serving.model.features.items import Statistics, Vocabulary
+from tutortrace.serving.model.inference.network import OnnxNetwork
+from tutortrace.serving.model.inference.session import OnnxSession
+from tutortrace.serving.model.live.model import LiveModel
+from tutortrace.serving.model.live.replay import LearningReplay
 from tutortrace.training.enas.calibration import Calibration
 from tutortrace.training.enas.config import ModelConfig
 from tutortrace.training.enas.export import export

@@ -14,8 +14,8 @@ from tests.conftest import TINY
 from tests.support.programs import ROOT, eventually
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.inference.bundle import LIVE, REPORT, Bundle
-from tutortrace.serving.live.prior import NO_PRIOR
+from tutortrace.serving.model.inference.bundle import LIVE, REPORT, Bundle
+from tutortrace.serving.model.live.prior import NO_PRIOR
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import TEST_SHARE, hashes, split_students
 from tutortrace.training.runtime import stage

@@ -7,9 +7,9 @@ import torch
 from tests.conftest import TINY
 from tests.support.api import T0
 from tutortrace.schemas.clock import DAY_MS
-from tutortrace.serving.features.items import MISSING
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
+from tutortrace.serving.model.features.items import MISSING
 from tutortrace.training.components import assemble, trained_network
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import later_period, split_students

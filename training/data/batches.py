@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.windows import NO_ANSWER, TokenisedLog, Windows
+from tutortrace.serving.model.features.windows import NO_ANSWER, TokenisedLog, Windows
 
 SCORING_ROWS = {"cpu": 2400, "cuda": 64_000}  # in one batch
 MAX_CACHED_ANSWERS = 200_000  # a set of up to this many keeps its batches on the device

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tutortrace.serving.features.history import NO_GROUP, History
 from tutortrace.serving.files.logs.answer_table import AnswerTable
+from tutortrace.serving.model.features.history import NO_GROUP, History
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import numpy as np
 
 from tutortrace.schemas.inputs import PAPER_LAGS, Input
 from tutortrace.schemas.records import Item
-from tutortrace.serving.features.history import History
-from tutortrace.serving.features.items import MISSING, PAD, Statistics, trim
-from tutortrace.serving.features.windows import TokenisedLog
+from tutortrace.serving.model.features.history import History
+from tutortrace.serving.model.features.items import MISSING, PAD, Statistics, trim
+from tutortrace.serving.model.features.windows import TokenisedLog
 from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.live_fit import LiveFit
 from tutortrace.training.data.stats import FOLDS, TrainingStats, require_both_outcomes

@@ -8,13 +8,13 @@ from scipy import sparse
 
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tables import UNTIMED
-from tutortrace.serving.features import estimates
-from tutortrace.serving.features.content import words
-from tutortrace.serving.live.evidence import Evidence
-from tutortrace.serving.live.kernels.items import estimate_items
-from tutortrace.serving.live.model import LiveModel
-from tutortrace.serving.live.prior import LivePrior, TextModel
-from tutortrace.serving.live.replay import FrozenReplay, LearningReplay
+from tutortrace.serving.model.features import estimates
+from tutortrace.serving.model.features.content import words
+from tutortrace.serving.model.live.evidence import Evidence
+from tutortrace.serving.model.live.kernels.items import estimate_items
+from tutortrace.serving.model.live.model import LiveModel
+from tutortrace.serving.model.live.prior import LivePrior, TextModel
+from tutortrace.serving.model.live.replay import FrozenReplay, LearningReplay
 from tutortrace.training.data.cohort import Cohort
 
 MIN_TEXTS, MAX_TEXTS = 30, 3000  # of the items that the text model is fitted on

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 
 from tutortrace.schemas.architecture import Architecture, Block, GlobalOp, LocalOp
 from tutortrace.schemas.inputs import Input, Kind
-from tutortrace.serving.features.items import MISSING, PAD
-from tutortrace.serving.features.tokens import LIVE_EASINESS_VARIANCE, LIVE_LOGIT
+from tutortrace.serving.model.features.items import MISSING, PAD
+from tutortrace.serving.model.features.tokens import LIVE_EASINESS_VARIANCE, LIVE_LOGIT
 from tutortrace.training.enas.calibration import UNCALIBRATED, Calibration
 from tutortrace.training.enas.cost import reads_history
 from tutortrace.training.enas.extensions import DirectPath, PlainFusion, ShortLagNoise, Standardise

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.items import MISSING
-from tutortrace.serving.features.tokens import LIVE_LOGIT
+from tutortrace.serving.model.features.items import MISSING
+from tutortrace.serving.model.features.tokens import LIVE_LOGIT
 from tutortrace.training.enas.config import ModelConfig
 
 DIRECT_DROPOUT = 0.2

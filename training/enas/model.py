@@ -13,8 +13,8 @@ from torch.nn import functional
 
 from tutortrace.schemas.architecture import Architecture, Block, GlobalOp, LocalOp
 from tutortrace.schemas.inputs import Input, Kind
-from tutortrace.serving.features.items import PAD, Vocabulary
-from tutortrace.serving.inference.metrics import measure
+from tutortrace.serving.model.features.items import PAD, Vocabulary
+from tutortrace.serving.model.inference.metrics import measure
 from tutortrace.training.data.batches import ValidationSet
 from tutortrace.training.enas import extensions
 from tutortrace.training.enas.config import ModelConfig

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.items import Vocabulary
-from tutortrace.serving.features.tokens import Tokens
-from tutortrace.serving.inference.session import OnnxSession
+from tutortrace.serving.model.features.items import Vocabulary
+from tutortrace.serving.model.features.tokens import Tokens
+from tutortrace.serving.model.inference.session import OnnxSession
 from tutortrace.training.data.batches import ValidationSet
 from tutortrace.training.enas.config import ModelConfig
 from tutortrace.training.enas.ensemble import Ensemble

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.items import Vocabulary
+from tutortrace.serving.model.features.items import Vocabulary
 from tutortrace.training.enas.config import ModelConfig
 from tutortrace.training.enas.extensions import DirectPath, live_logit
 from tutortrace.training.enas.model import embedding

@@ -9,11 +9,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.history import History
-from tutortrace.serving.features.items import PAD, Vocabulary
-from tutortrace.serving.features.summaries import LOG_TRIES_AND_WINS, SCOPES
-from tutortrace.serving.features.windows import TokenisedLog
-from tutortrace.serving.inference.network import Catalogue
+from tutortrace.serving.model.features.history import History
+from tutortrace.serving.model.features.items import PAD, Vocabulary
+from tutortrace.serving.model.features.summaries import LOG_TRIES_AND_WINS, SCOPES
+from tutortrace.serving.model.features.windows import TokenisedLog
+from tutortrace.serving.model.inference.network import Catalogue
 from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.stats import TrainingStats
 from tutortrace.training.evaluation.scoring import Scored

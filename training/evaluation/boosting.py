@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.history import History
-from tutortrace.serving.features.windows import TokenisedLog
-from tutortrace.serving.inference.network import Catalogue
+from tutortrace.serving.model.features.history import History
+from tutortrace.serving.model.features.windows import TokenisedLog
+from tutortrace.serving.model.inference.network import Catalogue
 from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.stats import FOLDS, TrainingStats
 from tutortrace.training.evaluation.scoring import Scored

@@ -9,10 +9,10 @@ from tutortrace.schemas.api import BASELINE
 from tutortrace.schemas.errors import ConflictError
 from tutortrace.schemas.manifest import Metrics
 from tutortrace.serving.files.logs.answer_table import AnswerTable
-from tutortrace.serving.inference.bundle import Bundle
-from tutortrace.serving.inference.comparison import is_worse
-from tutortrace.serving.inference.network import Catalogue, OnnxNetwork
-from tutortrace.serving.live.prior import NO_PRIOR
+from tutortrace.serving.model.inference.bundle import Bundle
+from tutortrace.serving.model.inference.comparison import is_worse
+from tutortrace.serving.model.inference.network import Catalogue, OnnxNetwork
+from tutortrace.serving.model.live.prior import NO_PRIOR
 from tutortrace.serving.service import Service
 from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.split import MAX_LATER_ANSWERS, VALIDATION_SHARE, hashes

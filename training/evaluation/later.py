@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tutortrace.schemas.manifest import Metrics
-from tutortrace.serving.inference.network import Catalogue, OnnxNetwork
-from tutortrace.serving.live.replay import Replay
+from tutortrace.serving.model.inference.network import Catalogue, OnnxNetwork
+from tutortrace.serving.model.live.replay import Replay
 from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.evaluation.scoring import Scored, score
 

@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from tutortrace.schemas.manifest import Metrics
-from tutortrace.serving.features import estimates
-from tutortrace.serving.features.history import History
 from tutortrace.serving.files.logs.answer_table import AnswerTable
 from tutortrace.serving.files.values.cells import guarded
 from tutortrace.serving.files.writing.outputs import replacing
-from tutortrace.serving.inference.metrics import measure
-from tutortrace.serving.inference.network import Catalogue, OnnxNetwork
-from tutortrace.serving.live.model import LiveModel
-from tutortrace.serving.live.prior import LivePrior
-from tutortrace.serving.live.replay import FrozenReplay, LearningReplay, Replay
+from tutortrace.serving.model.features import estimates
+from tutortrace.serving.model.features.history import History
+from tutortrace.serving.model.inference.metrics import measure
+from tutortrace.serving.model.inference.network import Catalogue, OnnxNetwork
+from tutortrace.serving.model.live.model import LiveModel
+from tutortrace.serving.model.live.prior import LivePrior
+from tutortrace.serving.model.live.replay import FrozenReplay, LearningReplay, Replay
 from tutortrace.training.data.cohort import Cohort
 
 Predict = Callable[[History, np.ndarray], np.ndarray]  # may skip the rows that are not wanted

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from tutortrace.schemas.manifest import MAX_JUMP, Jump
-from tutortrace.serving.features.history import History
-from tutortrace.serving.inference.network import Catalogue, OnnxNetwork
-from tutortrace.serving.live.prior import LivePrior
+from tutortrace.serving.model.features.history import History
+from tutortrace.serving.model.inference.network import Catalogue, OnnxNetwork
+from tutortrace.serving.model.live.prior import LivePrior
 from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.evaluation.scoring import replay
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
 from tutortrace.schemas.architecture import Architecture
-from tutortrace.serving.features.windows import Windows
+from tutortrace.serving.model.features.windows import Windows
 from tutortrace.training.data.batches import BatchLoader, DeviceBatch
 from tutortrace.training.runtime.ranks import ALONE, Ranks
 

@@ -21,8 +21,8 @@ from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.records import Strict
-from tutortrace.serving.features.windows import Windows
-from tutortrace.serving.inference import metrics
+from tutortrace.serving.model.features.windows import Windows
+from tutortrace.serving.model.inference import metrics
 from tutortrace.training.data.batches import BatchLoader, ValidationSet, training_windows
 from tutortrace.training.runtime.gradient import Gradient
 from tutortrace.training.runtime.muon import Muon

@@ -13,10 +13,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tutortrace.schemas.records import Item, Strict
-from tutortrace.serving.catalogue import Catalogue
-from tutortrace.serving.features.content import Lexicon, part_terms, side_terms
-from tutortrace.serving.inference.metrics import measure
-from tutortrace.serving.inference.text_index import TextIndex
+from tutortrace.serving.model.catalogue import Catalogue
+from tutortrace.serving.model.features.content import Lexicon, part_terms, side_terms
+from tutortrace.serving.model.inference.metrics import measure
+from tutortrace.serving.model.inference.text_index import TextIndex
 from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.similarity.attempts import Attempts, padded
 from tutortrace.training.similarity.network import ItemEncoder, PaperVote, ResidualVote

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tutortrace.serving.features.content import SKETCH_WIDTH, Lexicon
+from tutortrace.serving.model.features.content import SKETCH_WIDTH, Lexicon
 from tutortrace.training.runtime.onnx_graph import Graph
 from tutortrace.training.similarity.shares import default_shares
 

@@ -8,7 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
-from tutortrace.serving.inference.similarity import TAGS_SHARE
+from tutortrace.serving.model.inference.similarity import TAGS_SHARE
 
 # What each part is worth if all are equally well confirmed. What an author wrote is more precise
 # than what students did, since items also come together for reasons other than their content.

@@ -49,8 +49,8 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check a model on its device. Shows the provider, nodes on the CPU, parity and latency."""
-    from tutortrace.serving.inference import session
-    from tutortrace.serving.inference.doctor import examine
+    from tutortrace.serving.model.inference import session
+    from tutortrace.serving.model.inference.doctor import examine
     from tutortrace.serving.settings import Settings
 
     settings = Settings()

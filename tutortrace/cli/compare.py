@@ -41,7 +41,7 @@ def compare(
     """Run the paper's experiments, fold by fold."""
     from tutortrace.schemas.errors import TutorTraceError
     from tutortrace.serving.files.logs.log import Log
-    from tutortrace.serving.files.scratch import scratch
+    from tutortrace.serving.scratch import scratch
     from tutortrace.training.evaluation.compare import results
     from tutortrace.training.evaluation.compare.folds import by_student, by_time
     from tutortrace.training.runtime.run import Run

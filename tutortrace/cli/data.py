@@ -66,7 +66,7 @@ def import_(
 ) -> None:
     """Store answers, items, skills and classes. No answer is stored twice."""
     from tutortrace.serving.files.reading import read_files
-    from tutortrace.serving.files.scratch import scratch
+    from tutortrace.serving.scratch import scratch
     from tutortrace.serving.settings import Settings
 
     paths = [path, *(more or [])] if path else []

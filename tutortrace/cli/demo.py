@@ -34,8 +34,8 @@ def _build(folder: Path) -> None:
     from tutortrace.cli.demo_school import RETIRED, write_school
     from tutortrace.schemas.records import Item
     from tutortrace.serving.files.options import ReadOptions
-    from tutortrace.serving.files.scratch import scratch
-    from tutortrace.serving.inference.bundle import Bundle
+    from tutortrace.serving.model.inference.bundle import Bundle
+    from tutortrace.serving.scratch import scratch
 
     school, model = write_school(folder, clock.now()), folder / "model"
     with scratch(folder) as elsewhere:

@@ -11,7 +11,7 @@ from string import ascii_lowercase
 from tutortrace.schemas.classes import ClassUpdate
 from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.records import Interaction
-from tutortrace.serving.files.scratch import scratch
+from tutortrace.serving.scratch import scratch
 from tutortrace.training.data import simulation
 
 CLASSES, CLASS_SIZE, ANSWERS, ITEMS = 10, 28, 180, 120

@@ -48,7 +48,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Register a bundle folder. It brings the items that the catalogue lacks."""
-    from tutortrace.serving.inference.bundle import Bundle
+    from tutortrace.serving.model.inference.bundle import Bundle
 
     bundle, models = Bundle.read(folder), open_service().models
     version = models.add(bundle)

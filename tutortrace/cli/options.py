@@ -12,7 +12,7 @@ import typer
 from tutortrace.serving.files.options import Blanks, DateOrder, Format, ReadOptions, TimeUnit
 
 if TYPE_CHECKING:
-    from tutortrace.serving.inference.bundle import Bundle
+    from tutortrace.serving.model.inference.bundle import Bundle
     from tutortrace.serving.service import Service
 
 PROMOTED = "promoted"  # in place of a version
@@ -184,7 +184,7 @@ def open_bundle(model: str) -> "Bundle":
     """From a folder, or from the registry by its version."""
     from tutortrace.schemas.api import BASELINE
     from tutortrace.schemas.errors import TutorTraceError
-    from tutortrace.serving.inference.bundle import Bundle
+    from tutortrace.serving.model.inference.bundle import Bundle
 
     if not is_version(model):
         return Bundle.read(Path(model))

@@ -77,9 +77,9 @@ def train(
 ) -> None:
     """Search for a model, train it and register it. Run again after a kill, and it resumes."""
     began = time.monotonic()
-    from tutortrace.serving.files.scratch import scratch
     from tutortrace.serving.files.writing.outputs import require_safe
-    from tutortrace.serving.inference.bundle import FILES, require_writable
+    from tutortrace.serving.model.inference.bundle import FILES, require_writable
+    from tutortrace.serving.scratch import scratch
     from tutortrace.training import pipeline
     from tutortrace.training.data.sources import gate_log, training_split
     from tutortrace.training.evaluation.gate import Verdict, promote_if_no_worse
@@ -195,10 +195,10 @@ def evaluate(
     from tutortrace.schemas.api import BASELINE
     from tutortrace.schemas.errors import TutorTraceError
     from tutortrace.serving.files.logs.log import Log
-    from tutortrace.serving.files.scratch import scratch
     from tutortrace.serving.files.writing.outputs import require_safe
-    from tutortrace.serving.inference.loading import LoadedBundle
-    from tutortrace.serving.live.prior import NO_PRIOR
+    from tutortrace.serving.model.inference.loading import LoadedBundle
+    from tutortrace.serving.model.live.prior import NO_PRIOR
+    from tutortrace.serving.scratch import scratch
     from tutortrace.training.data.cohort import Cohort
     from tutortrace.training.evaluation import scoring
 

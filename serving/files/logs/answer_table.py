@@ -10,8 +10,8 @@ from typing import Any, Literal
 import numpy as np
 
 from tutortrace.schemas.records import Answer, Item, merge_items
-from tutortrace.serving.features.history import NO_GROUP, History
 from tutortrace.serving.files.values import cells
+from tutortrace.serving.model.features.history import NO_GROUP, History
 
 PIECE = 100_000  # answers in memory at once, unless one student has more
 TIED_SHARE = 0.1  # warn if more of the ungrouped answers than this share a timestamp

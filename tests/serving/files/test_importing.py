@@ -7,12 +7,13 @@ from python_calamine import CalamineWorkbook
 from tests.serving.store.test_recording import AWKWARD_IDS
 from tests.support.api import T0, Api, answer
 from tests.support.commands import Site
+from tutortrace.serving.engine import relearning
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.service import Service
+from tutortrace.serving.service import import_log as importing
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.store import sql
 from tutortrace.serving.store.answers import histories, recording
-from tutortrace.serving.writing import importing, relearning
 from tutortrace.training.data.sources import training_log
 
 

@@ -188,7 +188,7 @@ def test_shutdown_finishes_a_request_in_progress(site):
 def test_a_taken_port_and_a_missing_gpu_are_named(site, course, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in site.refusal("serve", "--port", taken.getsockname()[1])
-    monkeypatch.setattr("tutortrace.serving.inference.session._gpu_present", lambda: False)
+    monkeypatch.setattr("tutortrace.serving.model.inference.session._gpu_present", lambda: False)
     for command in ("serve", "doctor"):
         assert "cannot use a GPU" in site.refusal(command, "--device", "cuda")
 
@@ -204,7 +204,7 @@ def test_doctor(site, course, monkeypatch, batching):
 
 def test_nodes_on_the_cpu_are_counted(bundle):
     from tutortrace.schemas.device import Device
-    from tutortrace.serving.inference.session import nodes_on_cpu
+    from tutortrace.serving.model.inference.session import nodes_on_cpu
 
     assert nodes_on_cpu(bundle.contents["tracer.onnx"], Device.CPU)["Sigmoid"] == 1
 

@@ -8,7 +8,7 @@ from tests.serving.store.test_database import opened
 from tests.support.api import Api
 from tests.support.programs import eventually
 from tutortrace.schemas.tables import model_chunks
-from tutortrace.serving.inference.bundle import NETWORK, Bundle
+from tutortrace.serving.model.inference.bundle import NETWORK, Bundle
 from tutortrace.serving.store import registry
 
 

@@ -17,8 +17,8 @@ from tests.support.programs import eventually
 from tests.test_formats import FORMATS
 from tutortrace.schemas import clock
 from tutortrace.schemas.tables import api_keys
+from tutortrace.serving.engine.unit_of_work import UnitOfWork, unit_of_work
 from tutortrace.serving.store.database import _alembic_config, backend_of
-from tutortrace.serving.writing.unit_of_work import UnitOfWork, unit_of_work
 
 OLD = answer("ada", timestamp=T0)
 

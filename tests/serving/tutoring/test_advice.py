@@ -6,7 +6,7 @@ import pytest
 from tests.serving.test_predictions import ITEMS, practise
 from tests.support.api import T0, answer
 from tutortrace.schemas.records import Item
-from tutortrace.serving.catalogue import Catalogue
+from tutortrace.serving.model.catalogue import Catalogue
 from tutortrace.serving.tutoring import recommender
 from tutortrace.serving.tutoring.mastery import REPRESENTATIVES, representatives
 

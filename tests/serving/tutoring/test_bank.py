@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from tests.support.api import Api, answer
 from tutortrace.schemas import limits
 from tutortrace.schemas.records import Item
-from tutortrace.serving.catalogue import Catalogue
-from tutortrace.serving.inference import text_index
-from tutortrace.serving.inference.similarity import SimilarityIndex
+from tutortrace.serving.model.catalogue import Catalogue
+from tutortrace.serving.model.inference import text_index
+from tutortrace.serving.model.inference.similarity import SimilarityIndex
 
 STEMS = {
     "area": "Find the area of a rectangle that is {} cm wide",

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.serving.live.test_replay import replayed
+from tests.serving.model.test_replay import replayed
 from tests.support.api import T0, Api, answer
 from tests.support.replays import evaluated, in_replay_order, read_log
 from tutortrace.local import Interaction, Item, LocalModel

@@ -6,7 +6,7 @@ import pytest
 from tests.support.api import T0, Api, answer
 from tests.support.ledger import assert_consistent
 from tutortrace.schemas import limits
-from tutortrace.serving.features import estimates
+from tutortrace.serving.model.features import estimates
 from tutortrace.serving.store.answers import voiding
 from tutortrace.serving.tutoring import item_statistics as health
 

@@ -6,7 +6,7 @@ from itertools import chain, product
 from tests.support.api import T0, answer
 from tutortrace.schemas import clock, limits
 from tutortrace.schemas.records import SkillId
-from tutortrace.serving.catalogue import Catalogue
+from tutortrace.serving.model.catalogue import Catalogue
 from tutortrace.serving.tutoring import mastery
 
 

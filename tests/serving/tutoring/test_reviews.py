@@ -8,7 +8,7 @@ import pytest
 from tests.support.api import T0, Api, answer
 from tutortrace.schemas import clock
 from tutortrace.schemas.clock import DAY_MS
-from tutortrace.serving.live.kernels import memory
+from tutortrace.serving.model.live.kernels import memory
 
 START = T0 - 3000 * DAY_MS
 

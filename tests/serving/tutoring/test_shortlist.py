@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.api import T0, answer
-from tutortrace.serving.inference.network import OnnxNetwork
+from tutortrace.serving.model.inference.network import OnnxNetwork
 from tutortrace.serving.tutoring import recommender
 
 ITEMS = [f"sim-item-{number}" for number in range(60)]

@@ -6,7 +6,7 @@ import pytest
 from tests.serving.tutoring.conftest import Pupil
 from tests.support.api import T0, Api, answer
 from tests.support.commands import Site
-from tutortrace.serving.features.items import logit
+from tutortrace.serving.model.features.items import logit
 from tutortrace.serving.tutoring.mastery import Z_90
 
 SKILLS, ITEMS = "abc", 8

@@ -19,7 +19,7 @@ from tests.support.networks import (
 )
 from tutortrace.schemas.architecture import Block, GlobalOp, LocalOp
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.history import History
+from tutortrace.serving.model.features.history import History
 from tutortrace.training.enas.space import EVERY_PATH
 
 NOTHING = {"local": LocalOp.NONE, "first": GlobalOp.NONE, "second": GlobalOp.NONE}

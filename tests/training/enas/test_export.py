@@ -21,11 +21,11 @@ from tests.support.networks import (
 )
 from tutortrace.schemas.architecture import Block
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.recent import Window, to_records
-from tutortrace.serving.features.tokens import LIVE_EASINESS_VARIANCE, LIVE_LOGIT
-from tutortrace.serving.features.windows import TokenisedLog
-from tutortrace.serving.inference.network import NetworkRequest
-from tutortrace.serving.inference.session import OnnxSession
+from tutortrace.serving.model.features.recent import Window, to_records
+from tutortrace.serving.model.features.tokens import LIVE_EASINESS_VARIANCE, LIVE_LOGIT
+from tutortrace.serving.model.features.windows import TokenisedLog
+from tutortrace.serving.model.inference.network import NetworkRequest
+from tutortrace.serving.model.inference.session import OnnxSession
 from tutortrace.training.data.batches import ValidationSet
 from tutortrace.training.enas.export import export
 from tutortrace.training.enas.model import Network, count_parameters

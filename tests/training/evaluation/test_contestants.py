@@ -15,7 +15,7 @@ from tests.support.networks import (
     score,
 )
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.history import History
+from tutortrace.serving.model.features.history import History
 from tutortrace.training.evaluation.compare.attentive import Akt, Sakt, TorchSession
 from tutortrace.training.evaluation.compare.bkt import _trace
 

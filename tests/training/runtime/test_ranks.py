@@ -23,8 +23,8 @@ from tests.training.enas.test_search import search
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.windows import TokenisedLog
-from tutortrace.serving.inference.bundle import Bundle
+from tutortrace.serving.model.features.windows import TokenisedLog
+from tutortrace.serving.model.inference.bundle import Bundle
 from tutortrace.training.data.batches import BatchLoader, training_windows
 from tutortrace.training.enas.extensions import ShortLagNoise
 from tutortrace.training.enas.model import Network

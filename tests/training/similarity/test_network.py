@@ -5,7 +5,7 @@ from torch.nn import functional
 
 from tests.support.concepts import learn_concepts
 from tutortrace.schemas.records import Item
-from tutortrace.serving.inference.session import OnnxSession
+from tutortrace.serving.model.inference.session import OnnxSession
 from tutortrace.training.similarity.network import ItemEncoder, PaperVote, ResidualVote
 
 

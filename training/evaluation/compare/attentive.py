@@ -11,7 +11,7 @@ from torch.nn import functional
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.items import FIRST
+from tutortrace.serving.model.features.items import FIRST
 from tutortrace.training.enas.extensions import Layout
 
 WIDTH, HEADS, DROPOUT = 64, 4, 0.2

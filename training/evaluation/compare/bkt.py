@@ -7,8 +7,8 @@ import numpy as np
 from numba import njit
 
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.history import History
-from tutortrace.serving.inference.network import Catalogue
+from tutortrace.serving.model.features.history import History
+from tutortrace.serving.model.inference.network import Catalogue
 from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.stats import TrainingStats
 from tutortrace.training.evaluation.scoring import Scored

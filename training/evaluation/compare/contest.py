@@ -10,9 +10,9 @@ import torch
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.records import Item
-from tutortrace.serving.inference.network import OnnxNetwork
-from tutortrace.serving.live.prior import NO_PRIOR
-from tutortrace.serving.live.replay import Replay
+from tutortrace.serving.model.inference.network import OnnxNetwork
+from tutortrace.serving.model.live.prior import NO_PRIOR
+from tutortrace.serving.model.live.replay import Replay
 from tutortrace.training.components import assemble, trained_network
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.features.items import FIRST
+from tutortrace.serving.model.features.items import FIRST
 from tutortrace.training.enas.export import TokenGraph
 from tutortrace.training.enas.extensions import Layout
 

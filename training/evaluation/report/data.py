@@ -8,9 +8,9 @@ from sklearn.manifold import TSNE
 from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.manifest import Metrics
 from tutortrace.schemas.records import Item
-from tutortrace.serving.features.items import tags
-from tutortrace.serving.inference.metrics import MetricsCalculator, measure
-from tutortrace.serving.inference.network import Catalogue
+from tutortrace.serving.model.features.items import tags
+from tutortrace.serving.model.inference.metrics import MetricsCalculator, measure
+from tutortrace.serving.model.inference.network import Catalogue
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split
 from tutortrace.training.evaluation.baselines import BEST_LR, ITEM_MEAN, Baselines

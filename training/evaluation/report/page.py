@@ -7,7 +7,7 @@ import numpy as np
 
 from tutortrace.schemas import clock
 from tutortrace.schemas.manifest import Manifest
-from tutortrace.serving.inference.comparison import is_worse
+from tutortrace.serving.model.inference.comparison import is_worse
 from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.enas.result import EnasResult, NoSearch
 from tutortrace.training.evaluation.later import LaterPeriod

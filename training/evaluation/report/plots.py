@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tutortrace.serving.inference.metrics import MetricsCalculator
+from tutortrace.serving.model.inference.metrics import MetricsCalculator
 from tutortrace.training.enas.search import SearchResult
 from tutortrace.training.enas.selection import pareto_front
 from tutortrace.training.evaluation.scoring import Scored

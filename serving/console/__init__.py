@@ -1,0 +1,1 @@
+"""The pages for teachers and operators, which call the same API as any client."""

@@ -1,0 +1,123 @@
+"""Compares the store's sums and counts with its answers, and makes up the difference.
+
+Every writer adds differences, so one that is found in a snapshot is still right after later writes.
+"""
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+import sqlalchemy as sa
+
+from tutortrace.schemas.stored import Outcome
+from tutortrace.schemas.tables import NEVER, UNTIMED, answers, item_evidence, state, students
+from tutortrace.serving.engine.unit_of_work import sums_of, unit_of_work
+from tutortrace.serving.model.features.history import numbered
+from tutortrace.serving.model.live.evidence import WeightEvidence
+from tutortrace.serving.store import sql, status
+from tutortrace.serving.store.answers.recording import OUTCOME_COLUMNS
+from tutortrace.serving.store.database import Database
+from tutortrace.serving.store.derived import evidence
+
+AT_ONCE = 20_000  # answers
+ITEM_SUMS = "answers", "rights", "precision", "shift", "voided"
+_ADD_TO_STUDENT = (
+    "UPDATE students SET answers = answers + ?, rights = rights + ?, revision = revision + 1, "
+    "last_moment = CASE WHEN last_moment < ? THEN ? ELSE last_moment END WHERE id = ?"
+)
+
+
+@dataclass
+class Shortfall:
+    """What the store lacks, by its answers."""
+
+    revision: int  # of the catalogue, which a repair raises so that no other repeats it
+    answers: int = 0
+    unestimated: int = 0
+    items: dict[str, np.ndarray] = field(default_factory=dict)  # of the `ITEM_SUMS`
+    weights: WeightEvidence = field(default_factory=WeightEvidence)
+    students: list[tuple[int, ...]] = field(default_factory=list)  # for `_ADD_TO_STUDENT`
+
+    @property
+    def problems(self) -> list[str]:
+        counts = {
+            "Answers without an estimate": self.unestimated,
+            "Items whose sums are wrong": len(self.items),
+            "Students whose counts are wrong": len(self.students),
+        }
+        found = [f"{name}: {count:,}." for name, count in counts.items() if count]
+        return found + ["The sums behind the shared weights are wrong."] * self.has_wrong_weights
+
+    @property
+    def has_wrong_weights(self) -> bool:
+        return bool(self.weights.sums.any())
+
+
+def audit(database: Database) -> Shortfall:
+    """Reads every answer, in one snapshot."""
+    with database.read() as connection:
+        found = Shortfall(status.read(connection).catalogue_revision)
+        stored = connection.execute(sa.select(*item_evidence.c["item_id", *ITEM_SUMS]))
+        items = {item_id: -np.array(sums, np.int64) for item_id, *sums in stored}
+        for shard in evidence.newer_shards(connection, {}):
+            found.weights -= WeightEvidence.from_bytes(shard.weights, NEVER)
+        query = sa.select(*OUTCOME_COLUMNS, answers.c.void)
+        for rows in connection.execute(query.execution_options(yield_per=AT_ONCE)).partitions():
+            numbers = numbered([row.item_id for row in rows])
+            counted = [Outcome._make(row[:-1]) for row in rows if not row.void]
+            (sums, rights), voided = (
+                sums_of(counted, numbers),
+                Counter(r[1] for r in rows if r.void),
+            )
+            for item_id, right, (count, precision, shift, _) in zip(
+                numbers, rights, sums.items.tolist(), strict=True
+            ):
+                own = np.array([count, right, precision, shift, voided[item_id]], np.int64)
+                items[item_id] = items.get(item_id, 0) + own
+            found.weights += WeightEvidence(sums.weights.sums)
+            found.answers += len(rows)
+            found.unestimated += sum(not outcome.estimate for outcome in counted)
+        found.items = {item_id: sums for item_id, sums in items.items() if sums.any()}
+        found.students = _miscounted_students(connection)
+    return found
+
+
+def _miscounted_students(connection: sa.Connection) -> list[tuple[int, ...]]:
+    more_answers = sa.func.count(answers.c.id) - students.c.answers
+    more_rights = sa.func.count(sa.case((answers.c.correct, 1))) - students.c.rights
+    last = sa.func.coalesce(sa.func.max(answers.c.moment), UNTIMED)
+    query = (
+        sa.select(more_answers, more_rights, last, students.c.id)
+        .outerjoin_from(students, answers, (answers.c.student == students.c.id) & ~answers.c.void)
+        .group_by(students.c.id)
+        .having((more_answers != 0) | (more_rights != 0) | (last > students.c.last_moment))
+    )
+    return [
+        (a, r, moment, moment, n)
+        for a, r, moment, n in connection.execute(query.order_by(students.c.id))
+    ]
+
+
+def repair(database: Database) -> None:
+    """Makes the sums and counts those of the answers, with the estimates that these have."""
+    while (lacking := audit(database)).items or lacking.students or lacking.has_wrong_weights:
+        with suppress(_OutdatedError), unit_of_work(database) as work:
+            connection, unchanged = work.connection, state.c.last_revision == lacking.revision
+            sql.execute_many(connection, _ADD_TO_STUDENT, lacking.students)
+            raised = state.update().where(unchanged).values(last_revision=lacking.revision + 1)
+            if not connection.execute(raised).rowcount:
+                raise _OutdatedError
+            shard = evidence.take_shard(connection)
+            total = WeightEvidence.from_bytes(shard.weights, NEVER) + lacking.weights
+            changes = [
+                evidence.ItemChange(item_id, count, rights, precision, shift, NEVER, voided)
+                for item_id, sums in lacking.items.items()
+                for count, rights, precision, shift, voided in [sums.tolist()]
+            ]
+            evidence.save(connection, shard._replace(weights=total.to_bytes()), changes)
+            return
+
+
+class _OutdatedError(Exception):
+    """Another repair may have made up the same difference."""

@@ -1,0 +1,218 @@
+"""The one way to change answers: a transaction that keeps all that follows from them in step."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from tutortrace.schemas.errors import BusyError
+from tutortrace.schemas.records import Answer
+from tutortrace.schemas.stored import Batches, Outcome
+from tutortrace.schemas.tables import NEVER
+from tutortrace.serving.engine.caches import AddedEvidence
+from tutortrace.serving.engine.owners import SenderClasses, answer_owners
+from tutortrace.serving.model.catalogue import Catalogue
+from tutortrace.serving.model.features import estimates
+from tutortrace.serving.model.features.history import numbered
+from tutortrace.serving.model.live.evidence import Evidence, WeightEvidence
+from tutortrace.serving.store import sql, status
+from tutortrace.serving.store.answers import recording, voiding
+from tutortrace.serving.store.answers.deduplication import PendingAnswers, deduplicate
+from tutortrace.serving.store.answers.recording import Change
+from tutortrace.serving.store.database import Database
+from tutortrace.serving.store.derived import evidence, snapshots
+from tutortrace.serving.store.derived.snapshots import Snapshot
+from tutortrace.serving.store.students import classes, merges, rows, tombstones
+from tutortrace.serving.store.students.rows import StudentRow
+
+
+class UnitOfWork:
+    """It holds the locks of the students that it was begun for, and changes only their answers.
+
+    When it ends, it writes their counts and revisions, the evidence, and which snapshots still
+    hold. It replays nothing, so estimates and snapshots must be worked out before it begins.
+    """
+
+    def __init__(self, connection: sa.Connection, student_ids: Collection[str]) -> None:
+        self.connection = connection
+        if sql.on_sqlite(connection):  # a write holds the whole database already
+            self.status = status.read(connection, student_ids)
+            new = [name for name, row in self.status.students.items() if not row.id]
+            self.status.students.update(rows.lock(connection, new))
+        else:
+            locked = rows.lock(connection, student_ids)
+            self.status = status.read(connection, student_ids)._replace(students=locked)
+        if self.status.merged:
+            raise BusyError("The student has just been merged. Try again.", code="overloaded")
+        self._added: list[Outcome] = []
+        self._removed: list[Outcome] = []
+        self._voided = Counter[str]()
+        self._emptied: set[int] = set()
+        self._erased_items: set[str] = set()
+        self.revised: dict[int, int] = {}  # students, each with the moment of their first change
+        self.added_evidence: AddedEvidence | None = None
+        self.is_committing = False
+
+    def record(
+        self,
+        batches: Batches,
+        estimates_by_place: Mapping[tuple[str, int], bytes],
+        catalogue: Catalogue,
+        sender_classes: SenderClasses,
+        in_sequence: bool = False,
+        import_id: int | None = None,
+    ) -> dict[str, PendingAnswers]:
+        """Stores the answers that are new. Their estimates are found by student id and place."""
+        found = deduplicate(self.connection, self.status, batches, in_sequence)
+        pending = [found[student_id] for student_id in sorted(found)]
+        places = ((name, sent.place) for name in sorted(found) for sent in found[name].new)
+        # An answer lacks an estimate only if its stored twin has been removed in the meantime.
+        given = (estimates_by_place.get(place, estimates.UNLEARNED) for place in places)
+        owners = answer_owners(self.connection, found, catalogue, sender_classes)
+        self._added += recording.insert(self.connection, pending, given, owners, import_id)
+        self.revised |= {own.student.id: own.new[0].moment for own in pending if own.is_late}
+        return found
+
+    def amend(
+        self,
+        student_id: str,
+        event_id: str,
+        changes: Mapping[str, Any],
+        key_classes: Collection[int] | None,
+    ) -> tuple[Answer, bool]:
+        """Returns the answer as it now stands, and whether it is void.
+
+        An answer that a key of these classes may not read is not found.
+        """
+        number = self.status.students[student_id].id
+        answer, void, change = recording.amend(
+            self.connection, number, event_id, changes, key_classes
+        )
+        self._revise(change)
+        return answer, void
+
+    def set_void(self, item_id: str, answer_numbers: Sequence[int], void: bool) -> int:
+        """Returns the number of answers that changed."""
+        change = voiding.set_void(self.connection, item_id, answer_numbers, void)
+        self._revise(change)
+        return len(change.added) + len(change.removed)
+
+    def remove(self, student_id: str, import_id: int | None = None) -> Sequence[Any]:
+        """Deletes what an import stored of a student, or else all. Returns the answers' rows."""
+        student = self.status.students[student_id].id
+        removed = recording.delete(self.connection, student, import_id)
+        self._revise(Change(removed=recording.outcomes(removed)))
+        self._voided.subtract(answer.item_id for answer in removed if answer.void)
+        if not recording.exist(self.connection, student):
+            self._emptied.add(student)
+        return removed
+
+    def merge(self, student_id: str, into: str) -> int:
+        """Returns the number of answers that moved, void ones included."""
+        student, other = self.status.students[student_id].id, self.status.students[into].id
+        moved = recording.move(self.connection, student, other)
+        added = recording.outcomes(moved)
+        self._revise(Change(added, [outcome._replace(student=student) for outcome in added]))
+        if moved:  # even if all are void, since a student who was never revised is taken for new
+            self.revised.setdefault(other, NEVER)
+        self._emptied.add(student)
+        had_class = classes.move_student(self.connection, student_id, into)
+        if moved or had_class or merges.former_ids(self.connection, [student_id]):  # not a typo
+            merges.add(self.connection, student_id, into)
+        return len(moved)
+
+    def erase(self, student_id: str, erased_at: int | None = None) -> int:
+        """Returns the number of answers that went, void ones included."""
+        removed = self.remove(student_id)
+        classes.leave_all(self.connection, student_id)
+        aliases = merges.forget(self.connection, student_id)
+        tombstones.add(self.connection, [student_id, *aliases], removed, erased_at)
+        self._erased_items.update(answer.item_id for answer in removed)
+        return len(removed)
+
+    def replace_estimates(self, new: Mapping[tuple[int, int], bytes]) -> None:
+        """Each is found by its student's and its answer's number, unless that has gone since."""
+        self._revise(recording.set_estimates(self.connection, new))
+
+    def save_snapshots(self, taken: Sequence[Snapshot]) -> None:
+        """Of one student, who need not be locked."""
+        snapshots.save(self.connection, taken)
+
+    def _revise(self, change: Change) -> None:
+        self._added += change.added
+        self._removed += change.removed
+        self._voided.update(change.voided)
+        for outcome in (*change.added, *change.removed):
+            self.revised[outcome.student] = min(
+                outcome.moment, self.revised.get(outcome.student, NEVER)
+            )
+
+    def finish(self) -> None:
+        self._save_students()
+        if self._added or self._removed or any(self._voided.values()):
+            self._save_evidence()
+        evidence.delete_unused(self.connection, self._erased_items)
+        self.is_committing = True
+
+    def _save_students(self) -> None:
+        before = {row.id: row for row in self.status.students.values()}
+        after = {number: list(row) for number, row in before.items()}
+        for sign, outcomes in ((1, self._added), (-1, self._removed)):
+            for student, _, correct, moment, _ in outcomes:
+                _, count, revision, rights, last = after[student]
+                after[student][1:] = (
+                    count + sign,
+                    revision,
+                    rights + sign * correct,
+                    max(last, moment),
+                )
+        now = [StudentRow._make(row) for row in after.values()]
+        now = [
+            row._replace(revision=row.revision + 1) if row.id in self.revised else row
+            for row in now
+        ]
+        rows.save(self.connection, [row for row in now if row != before[row.id]])
+        rows.delete(self.connection, [r.id for r in now if r.is_fresh or r.id in self._emptied])
+        snapshots.carry_over(self.connection, list(self.revised.items()))
+
+    def _save_evidence(self) -> None:
+        counted = (outcome.item_id for outcome in (*self._added, *self._removed))
+        numbers = numbered([*counted, *self._voided])
+        net, rights = sums_of(self._added, numbers)
+        if self._removed:
+            taken_back, fewer_rights = sums_of(self._removed, numbers)
+            net, rights = net - taken_back, rights - fewer_rights
+        shard = evidence.take_shard(self.connection)
+        total = WeightEvidence.from_bytes(shard.weights, shard.first_moment) + net.weights
+        shard = shard._replace(weights=total.to_bytes(), first_moment=total.first_moment)
+        changes = zip(numbers, rights.tolist(), net.items.tolist(), strict=True)
+        items = [
+            evidence.ItemChange(i, count, right, precision, shift, first, self._voided[i])
+            for i, right, (count, precision, shift, first) in changes
+        ]
+        evidence.save(self.connection, shard, items)
+        if not self._removed:
+            self.added_evidence = AddedEvidence(shard, list(numbers), net)
+
+
+@contextmanager
+def unit_of_work(
+    database: Database, student_ids: Collection[str] = (), lock_seconds: float | None = None
+) -> Iterator[UnitOfWork]:
+    with database.write(lock_seconds) as connection:
+        work = UnitOfWork(connection, student_ids)
+        yield work
+        work.finish()
+
+
+def sums_of(outcomes: Sequence[Outcome], numbers: dict[str, int]) -> tuple[Evidence, np.ndarray]:
+    """Returns the answers' evidence, and each item's right answers."""
+    item = np.array([numbers[outcome.item_id] for outcome in outcomes], np.int64)
+    correct = np.array([outcome.correct for outcome in outcomes], bool)
+    moment = np.array([outcome.moment for outcome in outcomes], np.float64)
+    stored = estimates.unpack([outcome.estimate for outcome in outcomes])
+    sums = Evidence.of(len(numbers), item, correct, moment, stored)
+    return sums, np.bincount(item[correct], minlength=len(numbers))

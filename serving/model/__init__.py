@@ -1,0 +1,1 @@
+"""What predicts: features, the live model, students' states, bundles and similarity."""

@@ -1,0 +1,117 @@
+"""A student's latest answers as packed records, ready for the kernels and for `tokenise`."""
+
+import math
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.serving.model.features import estimates
+from tutortrace.serving.model.features.history import NO_GROUP, History, numbered, shown_alone
+from tutortrace.serving.model.features.summaries import Summary
+
+SPARE = 32  # answers that a window may hold beyond its length, so that few answers shorten it
+HALVING_HINTS = 2  # an answer after so many gets half of its credit
+
+ANSWER_RECORD = np.dtype(
+    [
+        ("item", "<i4"),  # a row of the table of items
+        ("starts_group", "<i4"),
+        ("number", "<i8"),  # among all the student's answers, from 1
+        *((name, "<f8") for name in ("correct", "timestamp", "elapsed", "explanation", "rating")),
+        ("shown", "<f8"),
+        ("credit", "<f8"),
+        ("version", estimates.DTYPE),
+        ("estimate", estimates.DTYPE, estimates.WIDTH),
+    ]
+)
+_RECORD = struct.Struct(f"<2iq7d{ANSWER_RECORD.itemsize - 72}s")  # packs one far sooner than numpy
+
+
+def shown_moments(answers: Sequence[StoredAnswer]) -> list[float]:
+    """The answers must be whole groups, since a group's answers share the moment it was shown."""
+    if len(answers) == 1 or not any(answer.group_id for answer in answers):
+        return [*map(shown_alone, answers)]
+    return History.of(answers, numbered([answer.item_id for answer in answers])).shown().tolist()
+
+
+def credit(answer: StoredAnswer) -> float:
+    """Returns how much the answer shows, from 0 to 1.
+
+    A score of 0 or 1 yields to `correct`, which may have been amended without it.
+    """
+    marks = answer.score if answer.score and answer.score < 1 else float(answer.correct)
+    return marks * HALVING_HINTS / (HALVING_HINTS + (answer.hints or 0))
+
+
+def to_records(
+    answers: Sequence[StoredAnswer], item_rows: Sequence[int], earlier: int = 0
+) -> np.ndarray:
+    """The answers must be whole groups. They follow so many `earlier` ones."""
+    packed: list[bytes] = []
+    earlier_group = None
+    for a, row, shown in zip(answers, item_rows, shown_moments(answers), strict=True):
+        given = a.correct, a.timestamp, a.elapsed_ms, a.saw_explanation, a.rating, shown, credit(a)
+        values = [math.nan if value is None else value for value in given]
+        starts_group, earlier_group = a.group_id is None or a.group_id != earlier_group, a.group_id
+        number = earlier + len(packed) + 1
+        packed.append(
+            _RECORD.pack(row, starts_group, number, *values, estimates.current(a.estimate))
+        )
+    return np.frombuffer(b"".join(packed), ANSWER_RECORD)
+
+
+def to_history(records: np.ndarray, student: np.ndarray | None = None) -> History:
+    """Each answer's item is its own place, so it needs a table with a row for each answer."""
+    places = np.arange(len(records))
+    return History(
+        student=np.zeros(len(records), np.int64) if student is None else student,
+        item=places,
+        correct=records["correct"],
+        timestamp=records["timestamp"],
+        elapsed=records["elapsed"],
+        shown_at=records["shown"],
+        explanation=records["explanation"],
+        rating=records["rating"],
+        group=np.full(len(records), NO_GROUP),
+        position=places,
+        estimates=records["estimate"],
+    )
+
+
+class WindowSettings(NamedTuple):
+    length: int  # the fewest answers to keep
+    # For a bundle of format 1: adds the answers that leave the window to a summary.
+    summarise: Callable[[Summary, np.ndarray], Summary] | None = None
+
+
+class Window(NamedTuple):
+    data: bytes = b""  # of `ANSWER_RECORD`s, which as bytes are quick to join and cannot change
+    past: Summary = Summary()  # of the answers before them; most bundles read only its count
+
+    @property
+    def records(self) -> np.ndarray:
+        return np.frombuffer(self.data, ANSWER_RECORD)
+
+    @property
+    def answers(self) -> int:
+        """The number of all the student's answers in the course."""
+        return self.past.count + len(self.data) // ANSWER_RECORD.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.data) + self.past.keys.nbytes + self.past.states.nbytes
+
+    def extended(self, records: np.ndarray, settings: WindowSettings) -> "Window":
+        longer = Window(self.data + records.tobytes(), self.past)
+        excess = longer.answers - self.past.count - settings.length
+        if excess < SPARE:
+            return longer
+        if settings.summarise:
+            past = settings.summarise(self.past, longer.records[:excess])
+        else:
+            past = replace(self.past, count=self.past.count + excess)
+        return Window(longer.data[excess * ANSWER_RECORD.itemsize :], past)

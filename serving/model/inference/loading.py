@@ -1,0 +1,80 @@
+"""A bundle, loaded and warmed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tutortrace.schemas import clock
+from tutortrace.schemas.device import Device
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.inputs import Input
+from tutortrace.schemas.manifest import damaged
+from tutortrace.schemas.records import Answer, Item
+from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.serving.model.inference.bundle import SIMILARITY, Bundle
+from tutortrace.serving.model.inference.network import OnnxNetwork
+from tutortrace.serving.model.inference.session import OnnxSession, on_working_device
+from tutortrace.serving.model.inference.similarity import ItemEmbedder, SimilarityIndex, VectorIndex
+from tutortrace.serving.model.live.prior import LivePrior
+
+
+@dataclass(frozen=True)
+class LoadedBundle:
+    version: str
+    onnx_network: OnnxNetwork
+    encoder: ItemEmbedder
+    trained_at: int
+    live_prior: LivePrior
+    text_share: float
+    expected_auc: float | None
+
+    @classmethod
+    def load(
+        cls,
+        version: str,
+        bundle: Bundle,
+        device: Device = Device.CPU,
+        threads: int = 1,
+        batching: bool | None = None,
+    ) -> "LoadedBundle":
+        """Fails unless both graphs run, on a full window. `batching` is by default on for a GPU."""
+        return on_working_device(
+            device, lambda chosen: cls._load_on(chosen, version, bundle, threads, batching)
+        )
+
+    @classmethod
+    def _load_on(
+        cls, device: Device, version: str, bundle: Bundle, threads: int, batching: bool | None
+    ) -> "LoadedBundle":
+        try:
+            onnx_network = OnnxNetwork.of(bundle, device, threads)
+            encoder = ItemEmbedder(OnnxSession(bundle.contents[SIMILARITY]), bundle.lexicon)
+            live_prior = bundle.live_prior
+            item_id = bundle.vocabulary.values[Input.ITEM][0]
+            if onnx_network.session.device is Device.CUDA if batching is None else batching:
+                onnx_network.fix_shapes(item_id)
+            answers = [StoredAnswer.of(Answer(item_id, True))] * (onnx_network.window - 1)
+            outputs = [
+                onnx_network.predict(answers, [item_id], {}, at=clock.now()),
+                encoder([Item(item_id=item_id)]),
+            ]
+        except TutorTraceError:
+            raise
+        except Exception as error:  # onnxruntime's errors share no narrower base class
+            raise damaged(f"it does not run ({str(error).strip()[:300]})") from error
+        if not all(np.isfinite(output).all() for output in outputs):
+            raise damaged("it gives values that are not numbers")
+        trained_at = clock.from_iso(bundle.manifest.created_at)
+        metrics, text_share = bundle.manifest.metrics, bundle.manifest.text_share
+        auc = next((metrics[k].auc for k in ("later_live", "test_live") if k in metrics), None)
+        return cls(version, onnx_network, encoder, trained_at, live_prior, text_share, auc)
+
+    def empty_index(self) -> SimilarityIndex:
+        return SimilarityIndex(VectorIndex(self.encoder), self.text_share)
+
+    @cached_property
+    def training_answers(self) -> dict[str, int]:
+        codes = self.onnx_network.vocabulary.codes[Input.ITEM]
+        sums = self.onnx_network.statistics.items
+        return {item_id: int(sums[code, 0]) for item_id, code in codes.items()}

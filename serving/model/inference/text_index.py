@@ -1,0 +1,134 @@
+"""How alike items' texts are: the cosine of their n-grams' TF-IDF.
+
+All the n-grams of a large bank would not fit in a worker. So each item keeps only a short random
+projection of them, which finds a shortlist, and the shortlist's texts are then compared exactly.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tutortrace.schemas.records import Item
+from tutortrace.serving.model.catalogue import Catalogue, grown, stable_hashes
+from tutortrace.serving.model.features.ngrams import Ngrams, ngrams, plain, wording
+from tutortrace.serving.model.live.kernels.sketches import dot_products
+
+WIDTH = 512  # of a sketch. Its cosines are off by about 1 / sqrt(WIDTH).
+BUCKETS = 2**20  # among which the n-grams are counted
+BATCH_TEXTS = 256
+FEW_TEXTS = 1000  # are sketched again without a noticeable wait
+REBUILT_SHARE = 0.25  # of the items, whose change makes all sketches worth making again
+
+ROW = np.dtype([("length", np.float32), ("wording", np.uint64)])  # 0 in both for no text
+
+
+@dataclass(frozen=True)
+class TextIndex:
+    """Of the active items of one revision of the catalogue."""
+
+    catalogue: Catalogue = field(default_factory=Catalogue)
+    frequencies: np.ndarray = field(default_factory=lambda: np.zeros(BUCKETS, np.int32))
+    texts: int = 0
+    sketches: np.ndarray = field(default_factory=lambda: np.zeros((0, WIDTH), np.int8))  # by row
+    rows: np.ndarray = field(default_factory=lambda: np.zeros(0, ROW))
+    changes: int = 0  # since all sketches were made, with the frequencies of that time
+
+    @property
+    def has_text(self) -> np.ndarray:
+        return self.rows["length"] > 0
+
+    @property
+    def is_stale(self) -> bool:
+        return self.changes > REBUILT_SHARE * self.texts
+
+    def updated(self, catalogue: Catalogue, renew: bool = False) -> "TextIndex":
+        """Sketches what has changed, and in place, so this index sees those sketches too.
+
+        It makes them all again if that costs little more, or with `renew` if they are stale.
+        """
+        revised = catalogue.changed_since(self.catalogue.revision)[0].tolist()
+        changed = [r for r in revised if _source(catalogue, r) != _source(self.catalogue, r)]
+        frequencies, count = self.frequencies.copy() if changed else self.frequencies, self.texts
+        for sign, source in ((-1, self.catalogue), (1, catalogue)):
+            for _, texts in _batches(source, changed):
+                np.add.at(frequencies, ngrams(texts).hash % BUCKETS, np.int32(sign))
+                count += sign * sum(map(bool, texts))
+        size, changes = len(catalogue.active), self.changes + len(changed)
+        if changes > REBUILT_SHARE * count and (renew or count <= max(8 * len(changed), FEW_TEXTS)):
+            changed, changes = list(range(size)), 0
+        sketches, rows = grown(self.sketches, size), grown(self.rows, size)[:size].copy()
+        new = TextIndex(catalogue, frequencies, count, sketches, rows, changes)
+        for batch, texts in _batches(catalogue, changed):
+            sketches[batch], rows["length"][batch] = new._sketched(texts)
+            keys = (_wording(catalogue.item(r), t) for r, t in zip(batch, texts, strict=True))
+            rows["wording"][batch] = stable_hashes(keys) * np.array([*map(bool, texts)])
+        return new
+
+    def text(self, row: int) -> str:
+        return plain(_source(self.catalogue, row)[0])
+
+    def unit_sketches(self, rows: np.ndarray) -> np.ndarray:
+        return self.sketches[rows] / self.rows["length"][rows, None].clip(1)
+
+    def rough(self, text: str, rows: np.ndarray) -> np.ndarray:
+        """Returns about the cosine with each row. The texts here and below must be `plain`."""
+        (own,), (length,) = self._sketched([text])
+        return dot_products(self.sketches, rows, own) / (length * self.rows["length"][rows]).clip(1)
+
+    def cosines(self, text: str, rows: np.ndarray) -> np.ndarray:
+        own, own_weights = self._weighed([text])
+        found: list[np.ndarray] = [np.zeros(0)]
+        for batch, texts in _batches(self.catalogue, rows.tolist() if len(own.hash) else []):
+            grams, weights = self._weighed(texts)
+            place = own.hash.searchsorted(grams.hash).clip(max=len(own.hash) - 1)
+            products = weights * own_weights[place] * (own.hash[place] == grams.hash)
+            found.append(np.bincount(grams.text, products, len(batch)))
+        return np.concatenate(found) if len(own.hash) else np.zeros(len(rows))
+
+    def paired_cosines(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        found: list[np.ndarray] = [np.zeros(0)]
+        sides = (_batches(self.catalogue, rows.tolist()) for rows in (first, second))
+        for (batch, left), (_, right) in zip(*sides, strict=True):
+            (a, a_weights), (b, b_weights) = self._weighed(left), self._weighed(right)
+            a_keys, b_keys = (grams.text << 32 | grams.hash for grams in (a, b))
+            _, in_a, in_b = np.intersect1d(a_keys, b_keys, assume_unique=True, return_indices=True)
+            found.append(np.bincount(a.text[in_a], a_weights[in_a] * b_weights[in_b], len(batch)))
+        return np.concatenate(found)
+
+    def _sketched(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Returns (texts, WIDTH), each scaled to fill its bytes, and their lengths."""
+        grams, weights = self._weighed(texts)
+        places = grams.text * WIDTH + (grams.hash >> 20) % WIDTH
+        signs = np.where(grams.hash >> 31, 1, -1)
+        sums = np.bincount(places, weights * signs, len(texts) * WIDTH).reshape(len(texts), WIDTH)
+        rounded = (sums * 127 / np.abs(sums).max(axis=1, keepdims=True).clip(1e-9)).round()
+        return rounded.astype(np.int8), np.linalg.norm(rounded, axis=1).astype(np.float32)
+
+    def _weighed(self, texts: Sequence[str]) -> tuple[Ngrams, np.ndarray]:
+        """Each text's weights have unit length."""
+        grams = ngrams(texts)
+        frequencies = self.frequencies[grams.hash % BUCKETS].clip(max=self.texts)
+        rarity = 1 + np.log((1 + self.texts) / (1 + frequencies))
+        weights = (1 + np.log(grams.times)) * rarity
+        return grams, weights / np.sqrt(np.bincount(grams.text, weights**2))[grams.text]
+
+
+def _source(catalogue: Catalogue, row: int) -> tuple[str, object, object]:
+    """Returns an active item's text, and all else that its entry depends on."""
+    item = catalogue.item(row)
+    if not item or item.retired or not item.text:
+        return "", None, None
+    return item.text, item.course, item.parts
+
+
+def _batches(catalogue: Catalogue, rows: list[int]) -> Iterator[tuple[list[int], list[str]]]:
+    for start in range(0, len(rows), BATCH_TEXTS):
+        batch = rows[start : start + BATCH_TEXTS]
+        yield batch, [plain(_source(catalogue, row)[0]) for row in batch]
+
+
+def _wording(item: Item | None, text: str) -> str:
+    """Copies in two courses, or with other parts, are no duplicates."""
+    parts = sorted(repr(sorted(part.items())) for part in (item and item.parts) or ())
+    return repr((item and item.course, wording(text), parts))

@@ -1,0 +1,109 @@
+"""Sums of evidence: on each item, and on the weights that all students share."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from tutortrace.schemas.tables import NEVER
+from tutortrace.serving.model.live.kernels import evidence as kernels
+from tutortrace.serving.model.live.kernels.evidence import COUNT, SUMS, WEIGHT_VARIANCE, WEIGHTS
+from tutortrace.serving.model.live.kernels.items import UNIT
+from tutortrace.serving.model.live.kernels.recall import RECALL_VARIANCE, RECALL_WEIGHTS
+
+
+def _places(size: int, first: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns where among the sums each cell of a precision is, and each of its shift."""
+    upper, cells = np.triu_indices(size), np.zeros((size, size), np.int64)
+    cells[upper] = cells.T[upper] = first + np.arange(len(upper[0]))
+    return cells, first + len(upper[0]) + np.arange(size)
+
+
+# The practice weights, then the recall weights. Each kind is a regression of its own.
+_KINDS = [
+    (*_places(WEIGHTS, 0), np.eye(WEIGHTS) / WEIGHT_VARIANCE),
+    (*_places(RECALL_WEIGHTS, COUNT + 1), np.eye(RECALL_WEIGHTS) / RECALL_VARIANCE),
+]
+
+ITEM_EVIDENCE = np.dtype([(n, np.int64) for n in ("answers", "precision", "shift", "first_moment")])
+
+
+@dataclass(frozen=True)
+class WeightEvidence:
+    sums: np.ndarray = field(default_factory=lambda: np.zeros(SUMS, np.int64))
+    first_moment: int = NEVER
+
+    @classmethod
+    def from_bytes(cls, data: bytes, first_moment: int) -> "WeightEvidence":
+        """Sums from before the recall weights end early."""
+        return cls(np.frombuffer(data.ljust(8 * SUMS, b"\0"), "<i8"), first_moment)
+
+    def to_bytes(self) -> bytes:
+        return self.sums.astype("<i8").tobytes()
+
+    @property
+    def answers(self) -> int:
+        return int(self.sums[COUNT])
+
+    def __add__(self, other: "WeightEvidence") -> "WeightEvidence":
+        return WeightEvidence(self.sums + other.sums, min(self.first_moment, other.first_moment))
+
+    def __sub__(self, other: "WeightEvidence") -> "WeightEvidence":
+        return WeightEvidence(self.sums - other.sums, self.first_moment)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        sums = self.sums / UNIT
+        solved = [
+            np.linalg.solve(sums[cells] + prior, sums[shift]) for cells, shift, prior in _KINDS
+        ]
+        return np.concatenate(solved)
+
+    def covariance(self) -> np.ndarray:
+        practice, recall = (np.linalg.inv(self.sums[c] / UNIT + prior) for c, _, prior in _KINDS)
+        between = np.zeros((WEIGHTS, RECALL_WEIGHTS))
+        return np.block([[practice, between], [between.T, recall]])
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What some answers add to the live model."""
+
+    items: np.ndarray  # of the type ITEM_EVIDENCE, by the items' numbers
+    weights: WeightEvidence
+
+    @classmethod
+    def none(cls, items: int) -> "Evidence":
+        sums = np.zeros(items, ITEM_EVIDENCE)
+        sums["first_moment"] = NEVER
+        return cls(sums, WeightEvidence())
+
+    @classmethod
+    def of(
+        cls,
+        items: int,
+        item: np.ndarray,
+        correct: np.ndarray,
+        timestamp: np.ndarray,
+        estimates: np.ndarray,
+    ) -> "Evidence":
+        """`item` is each answer's number among so many `items`."""
+        sums = cls.none(items).items
+        columns = correct.astype(bool), item.astype(np.int64), timestamp.astype(np.float64)
+        on_weights, first_moment = kernels.sum_evidence(estimates, *columns, sums)
+        return cls(sums, WeightEvidence(on_weights, int(min(first_moment, NEVER))))
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        items = self._summed(other, 1)
+        items["first_moment"] = np.minimum(items["first_moment"], other.items["first_moment"])
+        return Evidence(items, self.weights + other.weights)
+
+    def __sub__(self, other: "Evidence") -> "Evidence":
+        """First moments cannot be taken back, and stay."""
+        return Evidence(self._summed(other, -1), self.weights - other.weights)
+
+    def _summed(self, other: "Evidence", sign: int) -> np.ndarray:
+        items = self.items.copy()
+        for name in ("answers", "precision", "shift"):
+            items[name] += sign * other.items[name]
+        return items

@@ -1,0 +1,265 @@
+"""What a student has shown in each skill, and when each skill and card is next due.
+
+A level is a weighted mean of the student's own marks in the skill, and of nothing else. So equal
+marks give equal levels, more marks never give a lower one, and nobody else's answers move it.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tutortrace.serving.model.features import estimates as column
+from tutortrace.serving.model.features.estimates import SCALE
+from tutortrace.serving.model.live.kernels import memory
+from tutortrace.serving.model.live.kernels.compiling import compiled
+from tutortrace.serving.model.live.kernels.items import ItemTables
+from tutortrace.serving.model.live.kernels.recall import SKILL_LOGIT
+from tutortrace.serving.model.live.kernels.students import ITEM, SKILL, scope_of, widen
+
+# Five answers give 0.90, 0.76, 0.62, 0.47, 0.33 and 0.19 for five right down to none.
+FIRST_LEVEL, FIRST_WEIGHT = 0.66, 2.0
+MOST_WEIGHT = 6.0  # of all that came before an answer, so that a level follows learning
+# An item's kth answer weighs 1 / k, but more once time or other items of the skill came between.
+LEAST_WEIGHT, SPACED_WEIGHT, SPACING_ANSWERS = 0.25, 0.8, 5
+OCCASION_MS = 3_600_000  # between two answers that count as separate occasions
+BREAK_ANSWERS = 3  # in other skills, which end a run in one skill
+GUESS, SLIP, MOST_LOG_ODDS = 0.25, 0.15, 8.0  # for the odds that the skill is known
+RIGHT_LOG_ODDS, WRONG_LOG_ODDS = math.log((1 - SLIP) / GUESS), math.log(SLIP / (1 - GUESS))
+_ITEM_ABILITY = column.PRACTICE + ITEM * column.SCOPE_WIDTH + column.SCOPE_ABILITY
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so a pair's key is unlike that of its mirror image
+
+
+class Thresholds(NamedTuple):
+    """The settings that a state depends on."""
+
+    review: float  # the least level of a mastered skill, and the least credit that passes
+    retention: float
+
+
+class Level(NamedTuple):
+    level: float
+    weight: float
+    best: float  # since the level was last under the review threshold
+    log_odds: float  # that the answers give for the skill being known
+    attempts: int
+    passes: int
+    streak: int  # passes since the last answer or group that had a failure
+    items: int
+    items_passed: int
+    occasions: int  # with a pass
+    last_occasion: int  # these two are moments, or 0 if unknown
+    last_time: int
+    last_answer: int  # its number among all the student's answers
+    run: int  # answers since the last break from this skill
+    stability: float
+    difficulty: float
+    gap: int  # milliseconds from `last_time` to the next review
+    chance: float  # of success on the skill's typical item, as known just after the last answer
+
+
+LEVEL = np.dtype([*Level.__annotations__.items()])
+# Of one item within one skill. `last_attempt` counts the skill's answers.
+REPEAT = np.dtype(
+    [("last_time", np.int64), *((n, np.int32) for n in ("attempts", "last_attempt", "passed"))]
+)
+CARD = np.dtype([("review_at", np.int64), ("last_time", np.int64)])
+
+
+@compiled
+def advance_levels(
+    tables: ItemTables,
+    keys: np.ndarray,
+    levels: np.ndarray,
+    repeat_keys: np.ndarray,
+    repeats: np.ndarray,
+    answers: np.ndarray,
+    thresholds: Thresholds,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Takes whole groups of `ANSWER_RECORD`s. Returns the two tables' keys and records.
+
+    It also returns a key and a copy of the level for each skill of each group.
+    """
+    total = tables.items["skills"][answers["item"]].sum()
+    rows, group_ends = np.empty(total, np.int64), np.empty(len(answers), np.int64)
+    skill_keys, pair_keys, count = np.empty(total, np.uint64), np.empty(total, np.uint64), 0
+    for row in range(len(answers)):
+        item = answers[row]["item"]
+        for number in range(tables.items[item]["skills"]):
+            rows[count], skill_keys[count] = row, scope_of(tables, item, SKILL + number)[1]
+            pair_keys[count] = skill_keys[count] * _MIXER + tables.items[item]["key"]
+            count += 1
+    for row in range(len(answers) - 1, -1, -1):
+        is_last = row == len(answers) - 1 or answers[row + 1]["starts_group"]
+        group_ends[row] = row if is_last else group_ends[row + 1]
+    keys, levels = widen(keys, levels, skill_keys)
+    repeat_keys, repeats = widen(repeat_keys, repeats, pair_keys)
+    pairs, done = np.searchsorted(repeat_keys, pair_keys), np.zeros(total, np.bool_)
+    trace_keys, trace, count = np.empty(total, np.uint64), np.empty(total, levels.dtype), 0
+    for first in range(total):
+        if done[first]:
+            continue
+        members, last = [first], group_ends[rows[first]]
+        for other in range(first + 1, total):
+            if rows[other] > last:
+                break
+            if skill_keys[other] == skill_keys[first]:
+                members.append(other)
+                done[other] = True
+        own, group = levels[np.searchsorted(keys, skill_keys[first])], [rows[m] for m in members]
+        _count_run(own, answers, group, last)
+        credit = _add_marks(own, repeats, [pairs[m] for m in members], answers, group, thresholds)
+        _schedule(own, answers, group, credit, thresholds)
+        _estimate_chance(own, answers, group)
+        trace_keys[count], trace[count] = skill_keys[first], own
+        count += 1
+    return keys, levels, repeat_keys, repeats, trace_keys[:count], trace[:count]
+
+
+@compiled
+def _last_moment(answers: np.ndarray, group: list[int]) -> int:
+    moment = answers[group[-1]]["timestamp"]
+    return 0 if math.isnan(moment) else int(moment)
+
+
+@compiled
+def _count_run(own: np.void, answers: np.ndarray, group: list[int], last: int) -> None:
+    if answers[last]["number"] - len(group) - own["last_answer"] >= BREAK_ANSWERS:
+        own["run"] = 0
+    own["run"] += len(group)
+    own["last_answer"] = answers[last]["number"]
+
+
+@compiled
+def _add_marks(
+    own: np.void,
+    repeats: np.ndarray,
+    pairs: list[int],
+    answers: np.ndarray,
+    group: list[int],
+    thresholds: Thresholds,
+) -> float:
+    """Takes a group's answers in the skill as one, whatever their order. Returns their credit."""
+    moment, earlier = _last_moment(answers, group), own["attempts"]
+    weight = marks = 0.0
+    passes = own["passes"]
+    for place, pair in enumerate(pairs):
+        repeat, copies = repeats[pair], pairs.count(pair)
+        if pairs.index(pair) != place:
+            continue
+        spacing = min((earlier - repeat["last_attempt"]) / SPACING_ANSWERS, 1.0)
+        if moment - repeat["last_time"] >= OCCASION_MS:
+            spacing = 1.0
+        own_weight = 0.0
+        for copy in range(copies):
+            least = max(LEAST_WEIGHT, 0.0 if copy else SPACED_WEIGHT * spacing)
+            own_weight += max(1 / (repeat["attempts"] + copy + 1), least)
+        own["items"] += not repeat["attempts"]
+        repeat["attempts"] += copies
+        repeat["last_attempt"], repeat["last_time"] = earlier + len(group), moment
+        weight += own_weight
+        for other in range(place, len(pairs)):
+            if pairs[other] == pair:
+                credit = answers[group[other]]["credit"]
+                marks += own_weight / copies * credit
+                if credit >= thresholds.review:
+                    own["passes"] += 1
+                    own["items_passed"] += not repeat["passed"]
+                    repeat["passed"] = 1
+    if not earlier:
+        own["level"], own["weight"] = FIRST_LEVEL, FIRST_WEIGHT
+    level = (own["weight"] * own["level"] + marks) / (own["weight"] + weight)
+    own["level"] = round(level, 9)  # or the order of a sum would show in the last digits
+    own["weight"] = min(own["weight"] + weight, MOST_WEIGHT)
+    own["best"] = max(own["best"], own["level"]) if own["level"] >= thresholds.review else 0.0
+    log_odds = own["log_odds"] + marks * RIGHT_LOG_ODDS + (weight - marks) * WRONG_LOG_ODDS
+    own["log_odds"] = min(max(log_odds, -MOST_LOG_ODDS), MOST_LOG_ODDS)
+    own["attempts"] += len(group)
+    own["streak"] = own["streak"] + len(group) if own["passes"] - passes == len(group) else 0
+    if own["passes"] > passes and (not moment or moment - own["last_occasion"] >= OCCASION_MS):
+        own["occasions"] += 1
+        own["last_occasion"] = moment
+    return marks / weight
+
+
+@compiled
+def _schedule(
+    own: np.void, answers: np.ndarray, group: list[int], credit: float, thresholds: Thresholds
+) -> None:
+    """Only the first answers after a gap can be a lapse. A slip later in the sitting is none."""
+    moment = _last_moment(answers, group)
+    if not moment:
+        return
+    days, rating = (moment - own["last_time"]) / memory.DAY_MS, 0.0
+    for row in group:
+        rating += memory.rating_of(True, answers[row]["rating"]) / len(group)
+    grade = round(rating) if credit >= thresholds.review else memory.AGAIN
+    if not own["stability"]:
+        own["stability"], own["difficulty"] = memory.first_memory(round(rating))
+    elif grade != memory.AGAIN or days >= memory.SPACED_DAYS:
+        earlier = own["stability"], own["difficulty"]
+        own["stability"], own["difficulty"] = memory.next_memory(*earlier, days, grade)
+    estimate = answers[group[0]]["estimate"]
+    shift, slope = estimate[column.SCHEDULE_SHIFT] / SCALE, estimate[column.SCHEDULE_SLOPE] / SCALE
+    own["gap"] = memory.gap_ms(own["stability"], thresholds.review, SKILL_LOGIT + shift, slope)
+    own["last_time"] = moment
+
+
+@compiled
+def _estimate_chance(own: np.void, answers: np.ndarray, group: list[int]) -> None:
+    """Moves what the live model expected of the group by the ability that best explains it.
+
+    A group without marks never raises the chance, and one with full marks never lowers it.
+    """
+    count = len(group)
+    skill_logit = variance = marks = step = 0.0
+    for row in group:
+        estimate = answers[row]["estimate"]
+        typical = float(estimate[column.LOGIT]) + estimate[column.SKILL_EASINESS]
+        skill_logit += (typical - estimate[_ITEM_ABILITY]) / SCALE / count
+        variance += max(estimate[column.ABILITY_VARIANCE], 1) / SCALE / count
+        marks += answers[row]["correct"]
+    for _ in range(8):  # Newton's method, with steps short enough not to overshoot
+        slope, curvature = marks - step / variance, 1 / variance
+        for row in group:
+            expected = 1 / (1 + math.exp(-answers[row]["estimate"][column.LOGIT] / SCALE - step))
+            slope, curvature = slope - expected, curvature + expected * (1 - expected)
+        step += min(max(slope / curvature, -1.0), 1.0)
+    chance = 1 / (1 + math.exp(-skill_logit - step))
+    if own["attempts"] > count and marks == 0:
+        chance = min(chance, own["chance"])
+    elif own["attempts"] > count and marks == count:
+        chance = max(chance, own["chance"])
+    own["chance"] = chance
+
+
+@compiled
+def advance_cards(
+    tables: ItemTables,
+    keys: np.ndarray,
+    cards: np.ndarray,
+    belief_keys: np.ndarray,
+    beliefs: np.ndarray,
+    answers: np.ndarray,
+    thresholds: Thresholds,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Schedules the cards among the answers, given the beliefs after them."""
+    rows = [
+        row
+        for row in range(len(answers))
+        if not tables.items[answers[row]["item"]]["skills"] and answers[row]["timestamp"] > 0
+    ]
+    if not rows:
+        return keys, cards
+    answered = np.empty(len(rows), np.uint64)
+    for place, row in enumerate(rows):
+        answered[place] = tables.items[answers[row]["item"]]["key"]
+    keys, cards = widen(keys, cards, answered)
+    for place, row in enumerate(rows):
+        belief = beliefs[np.searchsorted(belief_keys, answered[place])]
+        card, estimate = cards[np.searchsorted(keys, answered[place])], answers[row]["estimate"]
+        shift = memory.LOGIT_AT_STABILITY + estimate[column.SCHEDULE_SHIFT] / SCALE
+        slope = estimate[column.SCHEDULE_SLOPE] / SCALE
+        gap = memory.gap_ms(float(belief["stability"]), thresholds.retention, shift, slope)
+        card["last_time"], card["review_at"] = belief["last_time"], belief["last_time"] + gap
+    return keys, cards

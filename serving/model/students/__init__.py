@@ -1,0 +1,1 @@
+"""A student's state, and how answers advance it."""

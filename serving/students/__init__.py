@@ -1,1 +1,0 @@
-"""A student's state: how answers advance it, and how a worker keeps it current."""

@@ -1,1 +1,0 @@
-"""Everything that changes stored answers. All of it goes through `UnitOfWork`."""

@@ -1,0 +1,77 @@
+"""Faulty cards, mocked: each session runs on the CPU and only claims the CUDA provider."""
+
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from tests.support.api import Api
+from tutortrace.schemas.device import Device
+from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.model.inference import session
+from tutortrace.serving.model.inference.bundle import NETWORK, Bundle
+from tutortrace.serving.model.inference.loading import LoadedBundle
+from tutortrace.serving.model.inference.network import OnnxNetwork
+
+NO_KERNEL = "CUDA error cudaErrorNoKernelImageForDevice: no kernel image is available"
+
+
+@pytest.fixture(params=["open", "run"])
+def faulty_card(request, monkeypatch):
+    class Session(onnxruntime.InferenceSession):
+        def __init__(self, model, options, providers, **more):
+            self.on_card = providers[0] != session.CPU
+            if self.on_card and request.param == "open":
+                raise RuntimeError(NO_KERNEL)
+            super().__init__(model, options, providers=[session.CPU], **more)
+
+        def get_providers(self):
+            return [session.CUDA, session.CPU] if self.on_card else [session.CPU]
+
+        def run(self, *arguments):
+            if self.on_card:
+                raise RuntimeError(NO_KERNEL)
+            return super().run(*arguments)
+
+    monkeypatch.setattr(session, "_gpu_present", lambda: True)
+    monkeypatch.setattr(onnxruntime, "InferenceSession", Session)
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: print("Failed to load libcudnn"))
+    monkeypatch.setenv("TUTORTRACE_BATCHING", "false")  # which would ask for the card's memory
+
+
+def test_auto_falls_back_to_the_cpu_and_says_why(site, course, faulty_card, caplog):
+    site.run("models", "add", course / "model", "--promote")
+    with Api(site) as api:
+        assert api.get("/readyz").json()["device"] == "cpu"
+        assert api.submit("predict", student_id="a", item_ids=["q"])["model_version"] == "1"
+    assert NO_KERNEL in caplog.text and "damaged" not in caplog.text
+
+
+def test_cuda_names_the_real_cause(site, course, faulty_card):
+    message = site.refusal("doctor", "--model", course / "model", "--device", "cuda")
+    assert NO_KERNEL in message and "damaged" not in message
+
+
+def test_a_damaged_bundle_is_not_blamed_on_the_card(bundle, faulty_card):
+    broken = Bundle.of(bundle.manifest, bundle.contents | {NETWORK: b"no graph"})
+    for device in (Device.AUTO, Device.CUDA):
+        with pytest.raises(TutorTraceError, match="damaged"):
+            LoadedBundle.load("", broken, device)
+
+
+def test_doctors_json_is_all_of_its_output(site, course, faulty_card):
+    done = site.run("doctor", "--model", course / "model", "--json")
+    assert json.loads(done.out)["provider"] == session.CPU and "libcudnn" in done.err
+
+
+def test_doctor_fails_on_values_that_are_not_numbers(site, course, monkeypatch):
+    predict = OnnxNetwork.predict
+
+    def nan_for_many(self, state, item_ids, *rest, **options):
+        found = predict(self, state, item_ids, *rest, **options)
+        return np.full_like(found, np.nan) if len(item_ids) > 1 else found
+
+    monkeypatch.setattr(OnnxNetwork, "predict", nan_for_many)
+    done = site.run("doctor", "--model", course / "model", "--json", code=1)
+    assert json.loads(done.out)["difference_from_cpu"] is None and "not numbers" in done.err
