@@ -10,7 +10,7 @@ RUN python3 -m venv /opt/tutortrace \
 # Compiled here and for any processor, the kernels spare each new container a minute. Each install
 # gives the sources new times, and so needs its own.
 ENV NUMBA_CPU_NAME=generic NUMBA_CACHE_DIR=/opt/tutortrace/kernels \
-    COMPILE="from tutortrace.serving.engine.worker import warm_kernels; warm_kernels()"
+    COMPILE="from tutortrace.serving.model.inference.warming import warm_kernels; warm_kernels()"
 
 FROM source AS cpu-packages
 RUN /opt/tutortrace/bin/python -P -c "$COMPILE"

@@ -146,6 +146,6 @@ def serving(
 ) -> Iterator[Running]:
     """Starts one worker, with keys and its access log on."""
     site = Site(home, database_url)
-    stocked(site, preset, students).maintenance.close()
+    stocked(site, preset, students).close()
     with Server(site, "--device", device) as server:
         yield Running(server, site.key("app"))

@@ -21,6 +21,7 @@ Serial = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers only INT
 UNTIMED = -1  # the `moment` of an answer without a timestamp: first, on every database
 NEVER = 2**62  # the `first_moment` where there is no answer
 HAS_OWNER = "owner IS NOT NULL AND NOT void"
+HAS_UNFOLDED = "unfolded_from IS NOT NULL"
 
 students = Table(
     "students",
@@ -31,6 +32,13 @@ students = Table(
     Column("rights", BigInteger, nullable=False),
     Column("last_moment", BigInteger, nullable=False),
     Column("revision", BigInteger, nullable=False),  # rises with each change but an append
+    Column("unfolded_from", BigInteger),  # the sums lack their answers from this moment on
+    Index(
+        "students_to_fold",
+        "unfolded_from",
+        sqlite_where=text(HAS_UNFOLDED),
+        postgresql_where=text(HAS_UNFOLDED),
+    ),
     sqlite_autoincrement=True,
 )
 
@@ -71,12 +79,16 @@ answers = Table(
 )
 
 # A student's state part of the way through their answers. It is derived data, and may be deleted.
-snapshots = Table(
-    "snapshots",
+checkpoints = Table(
+    "checkpoints",
     metadata,
-    Column("student", Serial, ForeignKey("students.id", ondelete="CASCADE"), primary_key=True),
-    Column("mark", BigInteger, primary_key=True),
-    Column("revision", BigInteger, nullable=False),
+    Column(
+        "student",
+        Serial,
+        ForeignKey("students.id", ondelete="CASCADE"),
+        primary_key=True,
+        autoincrement=False,
+    ),
     Column("answers", BigInteger, nullable=False),
     Column("last_moment", BigInteger, nullable=False),
     Column("catalogue_revision", BigInteger, nullable=False),
@@ -110,7 +122,7 @@ item_evidence = Table(
     metadata,
     Column("item_id", Text, primary_key=True),
     Column("answers", BigInteger, nullable=False),
-    Column("rights", BigInteger, nullable=False),
+    Column("right_answers", BigInteger, nullable=False),
     Column("precision", BigInteger, nullable=False),  # these two are the live model's evidence
     Column("shift", BigInteger, nullable=False),
     Column("first_moment", BigInteger, nullable=False),
@@ -142,6 +154,7 @@ state = Table(
     Column("pinned", Boolean, nullable=False),  # whether `train --promote` must leave the model
     Column("relearn_pending", Boolean, nullable=False),  # an upgrade has left answers unlearned
     Column("item_removals", BigInteger, nullable=False),  # rises when item ids leave the store
+    Column("restored_at", BigInteger, nullable=False),  # on SQLite, in nanoseconds
 )
 
 tombstones = Table(

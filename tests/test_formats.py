@@ -82,7 +82,7 @@ def test_a_store_of_each_format(site, revision, name):
             assert [s.name for s in api.typed.students(class_id="7b")] == ["Ada Lee", None]
         assert history_of(api) == then["history"]
         assert_predicts_as_it_did(api, then)
-        if lin := then.get("lin"):  # who has a course, a card, hints and snapshots
+        if lin := then.get("lin"):  # who has a course, a card, hints and a checkpoint
             assert api.read("reviews", student_id="lin")["reviews"] == lin["reviews"]
             assert api.read("interactions", student_id="lin")["interactions"][0] == lin["first"]
         voided, erased = answer(event_id="voided"), answer("erased", timestamp="2024-01-01")

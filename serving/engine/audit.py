@@ -12,16 +12,17 @@ import sqlalchemy as sa
 
 from tutortrace.schemas.stored import Outcome
 from tutortrace.schemas.tables import NEVER, UNTIMED, answers, item_evidence, state, students
-from tutortrace.serving.engine.unit_of_work import sums_of, unit_of_work
+from tutortrace.serving.engine.sums import evidence_of, right_answers
+from tutortrace.serving.engine.unit_of_work import unit_of_work
 from tutortrace.serving.model.features.history import numbered
 from tutortrace.serving.model.live.evidence import WeightEvidence
 from tutortrace.serving.store import sql, status
 from tutortrace.serving.store.answers.recording import OUTCOME_COLUMNS
 from tutortrace.serving.store.database import Database
-from tutortrace.serving.store.derived import evidence
+from tutortrace.serving.store.derived import evidence, unfolded
 
 AT_ONCE = 20_000  # answers
-ITEM_SUMS = "answers", "rights", "precision", "shift", "voided"
+ITEM_SUMS = "answers", "right_answers", "precision", "shift", "voided"
 _ADD_TO_STUDENT = (
     "UPDATE students SET answers = answers + ?, rights = rights + ?, revision = revision + 1, "
     "last_moment = CASE WHEN last_moment < ? THEN ? ELSE last_moment END WHERE id = ?"
@@ -60,16 +61,16 @@ def audit(database: Database) -> Shortfall:
         found = Shortfall(status.read(connection).catalogue_revision)
         stored = connection.execute(sa.select(*item_evidence.c["item_id", *ITEM_SUMS]))
         items = {item_id: -np.array(sums, np.int64) for item_id, *sums in stored}
+        is_folded = answers.c.moment < sa.func.coalesce(students.c.unfolded_from, NEVER)
+        found.answers = len(unfolded.everyone(connection))
         for shard in evidence.newer_shards(connection, {}):
             found.weights -= WeightEvidence.from_bytes(shard.weights, NEVER)
-        query = sa.select(*OUTCOME_COLUMNS, answers.c.void)
+        query = sa.select(*OUTCOME_COLUMNS, answers.c.void).join(students).where(is_folded)
         for rows in connection.execute(query.execution_options(yield_per=AT_ONCE)).partitions():
             numbers = numbered([row.item_id for row in rows])
             counted = [Outcome._make(row[:-1]) for row in rows if not row.void]
-            (sums, rights), voided = (
-                sums_of(counted, numbers),
-                Counter(r[1] for r in rows if r.void),
-            )
+            sums, rights = evidence_of(counted, numbers), right_answers(counted, numbers)
+            voided = Counter(row.item_id for row in rows if row.void)
             for item_id, right, (count, precision, shift, _) in zip(
                 numbers, rights, sums.items.tolist(), strict=True
             ):

@@ -3,50 +3,54 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
+from tutortrace.schemas.stored import Outcome
+from tutortrace.schemas.tables import NEVER
 from tutortrace.serving.engine.student_cache import StudentCache
+from tutortrace.serving.engine.sums import evidence_of
 from tutortrace.serving.model.catalogue import Catalogue
+from tutortrace.serving.model.features.history import numbered
 from tutortrace.serving.model.inference.predictor import Predictor
 from tutortrace.serving.model.live.evidence import ITEM_EVIDENCE, Evidence, WeightEvidence
 from tutortrace.serving.store import status
 from tutortrace.serving.store.answers import samples
 from tutortrace.serving.store.database import Database
-from tutortrace.serving.store.derived import evidence
+from tutortrace.serving.store.derived import evidence, unfolded
 from tutortrace.serving.store.items import catalogue, skills
 from tutortrace.serving.store.status import StoreStatus
-from tutortrace.serving.store.students import classes
+from tutortrace.serving.store.students import classes, rows
 from tutortrace.serving.tutoring.placement import Discriminations
 
 STORED_EVIDENCE = np.dtype([*ITEM_EVIDENCE.descr, ("voided", np.int64)])
 
 
-class AddedEvidence(NamedTuple):
-    """What a transaction that only adds answers does to the sums."""
-
-    shard: evidence.Shard  # as it leaves it
-    item_ids: list[str]
-    sums: Evidence
-
-
 class WorkerCaches:
-    """The catalogue, the shared evidence and students' states. It holds only what is committed."""
+    """The catalogue, the shared evidence and students' states. It holds only what is committed.
+
+    The evidence in memory is the store's sums, and that of the unfolded answers that it knows of.
+    """
 
     def __init__(
-        self, database: Database, made_at: StoreStatus, predictor: Predictor, capacity_bytes: int
+        self, database: Database, now: StoreStatus, predictor: Predictor, capacity_bytes: int
     ) -> None:
         self.database, self.predictor = database, predictor
-        self.generation, self.item_removals = made_at.generation, made_at.item_removals
+        self.generation, self.item_removals = now.generation, now.item_removals
+        self.tombstone_key = now.tombstone_key
         self.students = StudentCache(
             database, predictor.live, predictor.state_settings, capacity_bytes
         )
         self.discriminations = Discriminations(self._item_sample)
+        self.lock = threading.Lock()  # held from a commit until `learn`, and while catching up
         self._shards: dict[int, evidence.Shard] = {}
-        self._evidence_version = -1  # the sum of the shards' versions, once they have been read
-        self._lock = threading.Lock()
+        self._evidence_version = 0  # the sum of the shards' versions
+        with database.read() as connection:
+            self._unfolded = unfolded.everyone(connection)
+            self._read_catalogue(connection)
+            self._read_evidence(connection, is_first=True)
 
     @property
     def catalogue(self) -> Catalogue:
@@ -55,20 +59,18 @@ class WorkerCaches:
     def catch_up(self, seen: StoreStatus) -> None:
         """Reads what has changed, if memory is behind this status."""
         if self._is_behind(seen):
-            with self._lock:  # before the transaction begins, so that memory never moves backward
+            with self.lock:  # before the transaction begins, so that memory never moves backward
                 if self._is_behind(seen):
                     with self.database.read() as connection:
-                        self._read_catalogue(connection)
+                        if seen.catalogue_revision > self.catalogue.revision:
+                            self._read_catalogue(connection)
                         self._read_evidence(connection)
 
-    def learn(self, added: AddedEvidence) -> None:
-        """Takes in this process's own commit, unless that or an earlier one must still be read."""
-        with self._lock:
-            shard, held = added.shard, self._shards.get(added.shard.id)
-            if held and held.version == shard.version - 1:
-                self.predictor.live.add_evidence(added.item_ids, added.sums)
-                self._shards[shard.id] = shard
-                self._evidence_version += 1
+    def learn(self, appended: Sequence[Outcome]) -> None:
+        """Takes in answers that this process has just committed without folding them."""
+        numbers = numbered([outcome.item_id for outcome in appended])
+        self.predictor.live.add_evidence(list(numbers), evidence_of(appended, numbers))
+        self._unfolded += appended
 
     def _item_sample(self, item_id: str, count: int) -> Sequence[Any]:
         with self.database.connect() as connection:
@@ -81,27 +83,41 @@ class WorkerCaches:
         )
 
     def _read_catalogue(self, connection: sa.Connection) -> None:
-        held, revision = self.catalogue, status.read(connection).catalogue_revision
-        if revision > held.revision:
-            items = catalogue.changed_since(connection, held.revision)
-            declared = skills.changed_since(connection, held.revision)
-            if len({*held.declared_skills, *(s.id for s in declared)}) > skills.count(connection):
-                held = replace(held, declared_skills={})  # one has been removed
+        known, revision = self.catalogue, status.read(connection).catalogue_revision
+        if revision > known.revision:
+            items = catalogue.changed_since(connection, known.revision)
+            declared = skills.changed_since(connection, known.revision)
+            if len({*known.declared_skills, *(s.id for s in declared)}) > skills.count(connection):
+                known = replace(known, declared_skills={})  # one has been removed
                 declared = skills.changed_since(connection, 0)
             owners = classes.courses(connection)
-            self.predictor.follow(held.updated(revision, items, declared, owners))
+            self.predictor.follow(known.updated(revision, items, declared, owners))
 
-    def _read_evidence(self, connection: sa.Connection) -> None:
+    def _read_evidence(self, connection: sa.Connection, is_first: bool = False) -> None:
         versions = {shard.id: shard.version for shard in self._shards.values()}
-        newer, live = evidence.newer_shards(connection, versions), self.predictor.live
-        since = [(shard.id, versions.get(shard.id, 0)) for shard in newer]
-        for mark in [None] if self._evidence_version < 0 else since:
-            rows = evidence.on_items(connection, mark)
-            sums = np.array([tuple(row[1:]) for row in rows], STORED_EVIDENCE)
-            live.set_item_evidence([row[0] for row in rows], sums)
+        newer = evidence.newer_shards(connection, versions)
+        marks = [None] if is_first else [(s.id, versions.get(s.id, 0)) for s in newer]
+        stored = {row[0]: tuple(row[1:]) for m in marks for row in evidence.on_items(connection, m)}
+        still_unfolded = self._still_unfolded(connection)
+
+        numbers = numbered([*stored, *(outcome.item_id for outcome in still_unfolded)])
+        recent = evidence_of(still_unfolded, numbers)
+        # An item that the store's sums have no news of is right in memory, unless memory is empty.
+        item_ids = list(numbers if is_first else stored)
+        blank = 0, 0, 0, NEVER, 0
+        items = np.array([stored.get(item_id, blank) for item_id in item_ids], STORED_EVIDENCE)
         self._shards |= {shard.id: shard for shard in newer}
-        parts = (
-            WeightEvidence.from_bytes(s.weights, s.first_moment) for s in self._shards.values()
-        )
-        live.set_weight_evidence(sum(parts, WeightEvidence()))
+        weights = WeightEvidence()
+        for shard in self._shards.values():
+            weights += WeightEvidence.from_bytes(shard.weights, shard.first_moment)
+        total = Evidence(items, weights) + Evidence(recent.items[: len(items)], recent.weights)
+
+        self.predictor.live.set_item_evidence(item_ids, total.items)
+        self.predictor.live.set_weight_evidence(total.weights)
+        self._unfolded = still_unfolded
         self._evidence_version = sum(shard.version for shard in self._shards.values())
+
+    def _still_unfolded(self, connection: sa.Connection) -> list[Outcome]:
+        students = rows.by_number(connection, {outcome.student for outcome in self._unfolded})
+        starts = {student.id: student.unfolded_from for student in students}
+        return [o for o in self._unfolded if o.moment >= (starts.get(o.student) or NEVER)]

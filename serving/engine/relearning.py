@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from tutortrace.schemas import tables
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.engine.audit import repair
-from tutortrace.serving.engine.snapshots import renew_long_histories
+from tutortrace.serving.engine.checkpointing import renew_long_histories
 from tutortrace.serving.engine.unit_of_work import unit_of_work
 from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.history import NO_GROUP, History, numbered
@@ -19,7 +19,7 @@ from tutortrace.serving.model.live.prior import LivePrior
 from tutortrace.serving.model.live.replay import LearningReplay
 from tutortrace.serving.store.answers import histories
 from tutortrace.serving.store.database import Database
-from tutortrace.serving.store.derived import evidence, snapshots
+from tutortrace.serving.store.derived import checkpoints, evidence, unfolded
 from tutortrace.serving.store.items import catalogue
 from tutortrace.serving.store.students import rows
 
@@ -47,8 +47,9 @@ def relearn(
         model = LiveModel(prior, [entry.item for entry in items])
         catalogued = model.rows.find(entry.item.item_id for entry in items)
         model.set_voided_at(catalogued, np.array([entry.voided_at for entry in items]))
-        item_ids = [row[0] for row in evidence.on_items(connection)]
-        numbers, students = numbered(item_ids), rows.with_answers(connection)
+        answered = [row[0] for row in evidence.on_items(connection)]
+        numbers = numbered([*answered, *(o.item_id for o in unfolded.everyone(connection))])
+        item_ids, students = list(numbers), rows.with_answers(connection)
         parts = list(_parts(students))
         seen: list[tuple[np.ndarray, np.ndarray]] = []
 
@@ -75,7 +76,7 @@ def relearn(
                 history.student[chunk].tolist(), history.position[chunk].tolist(), strict=True
             )
             with unit_of_work(database, part.values()) as work:
-                snapshots.discard(work.connection, list(part))
+                checkpoints.discard(work.connection, list(part))
                 work.replace_estimates(dict(zip(keys, estimates.pack(new[chunk]), strict=True)))
         show(done / len(parts), "")
     _correct_first_moments(database, prior)

@@ -1,13 +1,13 @@
-"""Students' states, from memory or from a snapshot, so that no request replays a lifetime."""
+"""Students' states, from memory or from a checkpoint, so that no request replays a lifetime."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 
 import numpy as np
 import sqlalchemy as sa
+from cachetools import LRUCache
 
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.schemas.tables import UNTIMED
@@ -23,8 +23,8 @@ from tutortrace.serving.model.students.state import (
 )
 from tutortrace.serving.store.answers import histories
 from tutortrace.serving.store.database import Database
-from tutortrace.serving.store.derived import snapshots
-from tutortrace.serving.store.derived.snapshots import INTERVAL, Snapshot
+from tutortrace.serving.store.derived import checkpoints
+from tutortrace.serving.store.derived.checkpoints import DUE, LAG, Checkpoint
 from tutortrace.serving.store.students import rows
 from tutortrace.serving.store.students.rows import StudentRow
 
@@ -38,71 +38,80 @@ class StudentCache:
         self, database: Database, model: LiveModel, settings: StateSettings, capacity_bytes: int
     ) -> None:
         self._database, self._model, self._settings = database, model, settings
-        self._has_snapshots = not settings.window.summarise  # they hold no summary
-        self._students: OrderedDict[int, Student] = OrderedDict()
-        self._free_bytes, self._lock = capacity_bytes, threading.Lock()
+        self._has_checkpoints = not settings.window.summarise  # they hold no summary
+        self._students = LRUCache[int, Student](capacity_bytes, lambda s: s.state.nbytes)
+        self._due: set[int] = set()
+        self._lock = threading.Lock()
 
     def load(self, row: StudentRow, catalogue: Catalogue) -> Student:
         """Returns the student as of this row, or later. It reads whatever memory lacks."""
-        held = self.held(row, catalogue)
-        if held and held.state.answers >= row.answers:
-            return held
+        student = self._cached(row, catalogue)
+        if (missing := row.answers - student.state.answers) <= 0:
+            return student
+        if missing < DUE:
+            with self._database.connect() as connection:
+                appended = histories.latest_if_unchanged(connection, row, missing)
+            if appended:
+                return self._append(student, appended)
         with self._reading(row.id) as (connection, row):
-            missing = row.answers - held.state.answers if held else -1
-            if held and held.revision == row.revision and 0 <= missing < LONG_HISTORY:
-                return self.append(held, histories.latest(connection, row.id, missing))
-            return self.append(*self._resume(connection, row, catalogue, row.answers))
+            return self._append(*self._resume(connection, row, catalogue, row.answers))
 
-    def held(self, row: StudentRow, catalogue: Catalogue) -> Student | None:
-        """Returns what memory has, if that is still true. It may lack the latest answers."""
-        if not row.answers:
-            return Student(row.id, row.revision, catalogue.revision)
+    def is_quick_to_load(self, row: StudentRow, catalogue: Catalogue) -> bool:
+        return row.answers < DUE or row.answers - self._cached(row, catalogue).state.answers < DUE
+
+    def append_if_cached(
+        self, row: StudentRow, catalogue: Catalogue, answers: Iterable[StoredAnswer]
+    ) -> None:
+        """`row` is the student as they were before these answers, which have been committed."""
+        if (student := self._cached(row, catalogue)).state.answers == row.answers:
+            self._append(student, answers)
+
+    def _cached(self, row: StudentRow, catalogue: Catalogue) -> Student:
+        """Returns as much of the student as memory has and is still true, which may be nothing."""
         with self._lock:
-            if (held := self._students.get(row.id)) is None or held.revision != row.revision:
-                return None
-            self._students.move_to_end(row.id)
-        if held.catalogue_revision >= catalogue.last_tag_revision:
-            return held
-        if self._retagged(held.state, held.catalogue_revision, catalogue):
-            return None
-        return self.put(held._replace(catalogue_revision=catalogue.revision))
+            student = self._students.get(row.id)
+        if student and student.revision == row.revision:
+            if student.catalogue_revision >= catalogue.last_tag_revision:
+                return student
+            if not self._retagged(student.state, student.catalogue_revision, catalogue):
+                return self._put(student._replace(catalogue_revision=catalogue.revision))
+        return Student(row.id, row.revision, catalogue.revision)
 
-    def append(self, student: Student, answers: Iterable[StoredAnswer]) -> Student:
-        """Takes in committed answers that follow all those of the state."""
-        return self.put(student._replace(state=self._advance(student.state, answers)))
+    def _append(self, student: Student, answers: Iterable[StoredAnswer]) -> Student:
+        return self._put(student._replace(state=self._advance(student.state, answers)))
 
-    def take_snapshots(self, number: int, catalogue: Catalogue) -> list[Snapshot]:
-        """Replays a student from their last true snapshot, and returns those due on the way."""
+    def take_checkpoint(self, number: int, catalogue: Catalogue) -> tuple[Checkpoint, int] | None:
+        """Replays a student. Returns a newer checkpoint if one is due, with their revision."""
         with self._reading(number) as (connection, row):
-            if row.answers < INTERVAL or not self._has_snapshots:
-                return []
+            if row.answers < DUE or not self._has_checkpoints:
+                return None
             student, newer = self._resume(connection, row, catalogue, row.answers)
-            state, marks, taken = student.state, snapshots.marks(row.answers), []
-            last = None  # of the whole groups, once that is past the snapshot resumed from
-            for mark in (mark for mark in marks if mark > student.snapshot_mark):
+            state, last, mark = student.state, None, row.answers - LAG
+            if row.answers - student.checkpointed >= DUE:
                 while chunk := list(islice(newer, min(mark - state.answers, LONG_HISTORY))):
                     recent, state = [*state.open_group, *chunk], self._advance(state, chunk)
                     closed = len(recent) - len(state.open_group)
                     last = recent[closed - 1] if closed else last
-                if last:
-                    whole = state.before_group or state
-                    key = row.revision, whole.answers, last.timestamp or UNTIMED, catalogue.revision
-                    data = encode(whole, last.group_id, self._model)
-                    taken.append(Snapshot(number, mark, *key, self._settings.version, data))
-            self.append(student._replace(state=state, snapshot_mark=marks[-1]), newer)
-        return taken
+                student = student._replace(state=state, checkpointed=mark)
+            self._append(student, newer)
+        if last is None:
+            return None
+        state = state.before_group or state  # a group that may still go on is left out
+        checkpoint = Checkpoint(
+            student=number,
+            answers=state.answers,
+            last_moment=last.timestamp or UNTIMED,
+            catalogue_revision=catalogue.revision,
+            version=self._settings.version,
+            state=encode(state, last.group_id, self._model),
+        )
+        return checkpoint, row.revision
 
-    def has_true_snapshots(self, number: int, catalogue: Catalogue) -> bool:
-        """Whether each snapshot that could be resumed from is what a replay gives."""
-        with self._reading(number) as (connection, row):
-            state, answers = StudentState(), histories.after(connection, row, 0)
-            for snapshot in snapshots.current(connection, row, self._settings.version):
-                state = self._advance(state, islice(answers, snapshot.answers - state.answers))
-                if not self._retagged(state, snapshot.catalogue_revision, catalogue):
-                    decoded = decode(snapshot.state, self._model)
-                    if decoded and not decoded[0].agrees_with(state):
-                        return False
-        return True
+    def take_due(self) -> list[int]:
+        """Returns the students who have outgrown their checkpoints since the last call."""
+        with self._lock:
+            due, self._due = self._due, set()
+        return sorted(due)
 
     def level_history(
         self, number: int, catalogue: Catalogue, key: int, first: int, last: int
@@ -110,42 +119,29 @@ class StudentCache:
         """Returns a skill's level after each group, at least among these numbers of answers."""
         with self._reading(number) as (connection, row):
             student, newer = self._resume(connection, row, catalogue, first)
-            groups = list(islice(newer, max(0, last - student.state.answers)))
-        return level_history(student.state, groups, key, self._model, self._settings)
-
-    def due_for_snapshots(self, catalogue: Catalogue) -> list[int]:
-        """Returns the students who have outgrown their snapshots, or whose tags have changed."""
-        with self._lock:
-            held = [*reversed(self._students.values())] if self._has_snapshots else []
-        return [
-            student.id
-            for student in held
-            if student.state.answers - student.snapshot_mark >= INTERVAL
-            or (
-                student.state.answers >= LONG_HISTORY
-                and self._retagged(student.state, student.catalogue_revision, catalogue)
+            state = self._advance(
+                student.state, islice(newer, max(0, first - student.state.answers))
             )
-        ]
-
-    def put(self, student: Student) -> Student:
-        if student.state.answers:
-            self.drop([student.id])
-            with self._lock:
-                if self._students.setdefault(student.id, student) is student:
-                    self._free_bytes -= student.state.nbytes
-                while self._free_bytes < 0:
-                    self._free_bytes += self._students.popitem(last=False)[1].state.nbytes
-        return student
+            state, begun = state.before_group or state, state.open_group
+            groups = [*begun, *islice(newer, max(0, last - state.answers - len(begun)))]
+        return level_history(state, groups, key, self._model, self._settings)
 
     def drop(self, numbers: Iterable[int]) -> None:
         with self._lock:
             for number in numbers:
-                if held := self._students.pop(number, None):
-                    self._free_bytes += held.state.nbytes
+                self._students.pop(number, None)
 
     def numbers(self) -> set[int]:
         with self._lock:
             return set(self._students)
+
+    def _put(self, student: Student) -> Student:
+        with self._lock, suppress(ValueError):  # which says that it is larger than the whole cache
+            if self._has_checkpoints and student.state.answers - student.checkpointed >= DUE:
+                self._due.add(student.id)
+            if student.state.answers:
+                self._students[student.id] = student
+        return student
 
     @contextmanager
     def _reading(self, number: int) -> Iterator[tuple[sa.Connection, StudentRow]]:
@@ -169,17 +165,25 @@ class StudentCache:
     def _resume(
         self, connection: sa.Connection, row: StudentRow, catalogue: Catalogue, up_to: int
     ) -> tuple[Student, Iterator[StoredAnswer]]:
-        """Returns the student at their last true snapshot within `up_to`, and the answers after."""
-        student, version = Student(row.id, row.revision, catalogue.revision), self._settings.version
-        while self._has_snapshots and (found := snapshots.latest(connection, row, version, up_to)):
-            up_to, decoded = found.mark - 1, decode(found.state, self._model)
-            if not decoded or self._retagged(decoded[0], found.catalogue_revision, catalogue):
-                continue
+        """Returns the student at their checkpoint, and the answers after it.
+
+        If they have no true one within `up_to` answers, it starts from nothing.
+        """
+        student = Student(row.id, row.revision, catalogue.revision)
+        stored = self._has_checkpoints and checkpoints.find(
+            connection, row.id, self._settings.version
+        )
+        decoded = stored and stored.answers <= up_to and decode(stored.state, self._model)
+        if (
+            stored
+            and decoded
+            and not self._retagged(decoded[0], stored.catalogue_revision, catalogue)
+        ):
             state, last_group = decoded
             newer = histories.after(connection, row, state.answers)
             following = list(islice(newer, 1))
-            # A void or a late answer after a snapshot can make the group before it go on.
+            # A void or a late answer after a checkpoint can make the group before it go on.
             if last_group is None or (following and following[0].group_id != last_group):
-                student = student._replace(state=state, snapshot_mark=found.mark)
+                student = student._replace(state=state, checkpointed=state.answers)
                 return student, chain(following, newer)
         return student, histories.after(connection, row, 0)

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from tutortrace.schemas import tables
-from tutortrace.serving.engine.snapshots import renew_long_histories
+from tutortrace.serving.engine.checkpointing import renew_long_histories
 from tutortrace.serving.engine.unit_of_work import unit_of_work
 from tutortrace.serving.store import status
 from tutortrace.serving.store.database import Database

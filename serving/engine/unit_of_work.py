@@ -1,39 +1,41 @@
-"""The one way to change answers: a transaction that keeps all that follows from them in step."""
+"""A transaction that changes answers, and keeps all that follows from them in step."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import sqlalchemy as sa
 
 from tutortrace.schemas.errors import BusyError
 from tutortrace.schemas.records import Answer
 from tutortrace.schemas.stored import Batches, Outcome
 from tutortrace.schemas.tables import NEVER
-from tutortrace.serving.engine.caches import AddedEvidence
 from tutortrace.serving.engine.owners import SenderClasses, answer_owners
+from tutortrace.serving.engine.sums import update_sums
 from tutortrace.serving.model.catalogue import Catalogue
 from tutortrace.serving.model.features import estimates
-from tutortrace.serving.model.features.history import numbered
-from tutortrace.serving.model.live.evidence import Evidence, WeightEvidence
 from tutortrace.serving.store import sql, status
 from tutortrace.serving.store.answers import recording, voiding
 from tutortrace.serving.store.answers.deduplication import PendingAnswers, deduplicate
 from tutortrace.serving.store.answers.recording import Change
 from tutortrace.serving.store.database import Database
-from tutortrace.serving.store.derived import evidence, snapshots
-from tutortrace.serving.store.derived.snapshots import Snapshot
+from tutortrace.serving.store.derived import checkpoints, evidence, unfolded
 from tutortrace.serving.store.students import classes, merges, rows, tombstones
-from tutortrace.serving.store.students.rows import StudentRow
+
+
+class StaleViewError(BusyError):
+    """A merge or a restore came between looking the students up and locking them."""
+
+    def __init__(self) -> None:
+        super().__init__("The store has just changed. Try again.", code="overloaded")
 
 
 class UnitOfWork:
     """It holds the locks of the students that it was begun for, and changes only their answers.
 
-    When it ends, it writes their counts and revisions, the evidence, and which snapshots still
-    hold. It replays nothing, so estimates and snapshots must be worked out before it begins.
+    When it ends, it writes their counts and revisions and the store's sums, and discards the
+    checkpoints that no longer hold. It replays nothing, so estimates must be made before it begins.
     """
 
     def __init__(self, connection: sa.Connection, student_ids: Collection[str]) -> None:
@@ -46,15 +48,15 @@ class UnitOfWork:
             locked = rows.lock(connection, student_ids)
             self.status = status.read(connection, student_ids)._replace(students=locked)
         if self.status.merged:
-            raise BusyError("The student has just been merged. Try again.", code="overloaded")
+            raise StaleViewError
+        behind = [row.id for row in self.status.students.values() if row.unfolded_from]
+        self._folded = unfolded.take(connection, behind)
         self._added: list[Outcome] = []
         self._removed: list[Outcome] = []
         self._voided = Counter[str]()
         self._emptied: set[int] = set()
         self._erased_items: set[str] = set()
         self.revised: dict[int, int] = {}  # students, each with the moment of their first change
-        self.added_evidence: AddedEvidence | None = None
-        self.is_committing = False
 
     def record(
         self,
@@ -137,10 +139,6 @@ class UnitOfWork:
         """Each is found by its student's and its answer's number, unless that has gone since."""
         self._revise(recording.set_estimates(self.connection, new))
 
-    def save_snapshots(self, taken: Sequence[Snapshot]) -> None:
-        """Of one student, who need not be locked."""
-        snapshots.save(self.connection, taken)
-
     def _revise(self, change: Change) -> None:
         self._added += change.added
         self._removed += change.removed
@@ -152,67 +150,37 @@ class UnitOfWork:
 
     def finish(self) -> None:
         self._save_students()
-        if self._added or self._removed or any(self._voided.values()):
-            self._save_evidence()
+        added = self._folded + self._added
+        if added or self._removed or any(self._voided.values()):
+            update_sums(self.connection, added, self._removed, self._voided)
         evidence.delete_unused(self.connection, self._erased_items)
-        self.is_committing = True
 
     def _save_students(self) -> None:
         before = {row.id: row for row in self.status.students.values()}
-        after = {number: list(row) for number, row in before.items()}
+        counts, rights = Counter[int](), Counter[int]()
+        last_moments = {number: row.last_moment for number, row in before.items()}
         for sign, outcomes in ((1, self._added), (-1, self._removed)):
             for student, _, correct, moment, _ in outcomes:
-                _, count, revision, rights, last = after[student]
-                after[student][1:] = (
-                    count + sign,
-                    revision,
-                    rights + sign * correct,
-                    max(last, moment),
-                )
-        now = [StudentRow._make(row) for row in after.values()]
-        now = [
-            row._replace(revision=row.revision + 1) if row.id in self.revised else row
-            for row in now
+                counts[student] += sign
+                rights[student] += sign * correct
+                last_moments[student] = max(last_moments[student], moment)
+        after = [
+            row._replace(
+                answers=row.answers + counts[number],
+                revision=row.revision + (number in self.revised),
+                rights=row.rights + rights[number],
+                last_moment=last_moments[number],
+            )
+            for number, row in before.items()
         ]
-        rows.save(self.connection, [row for row in now if row != before[row.id]])
-        rows.delete(self.connection, [r.id for r in now if r.is_fresh or r.id in self._emptied])
-        snapshots.carry_over(self.connection, list(self.revised.items()))
-
-    def _save_evidence(self) -> None:
-        counted = (outcome.item_id for outcome in (*self._added, *self._removed))
-        numbers = numbered([*counted, *self._voided])
-        net, rights = sums_of(self._added, numbers)
-        if self._removed:
-            taken_back, fewer_rights = sums_of(self._removed, numbers)
-            net, rights = net - taken_back, rights - fewer_rights
-        shard = evidence.take_shard(self.connection)
-        total = WeightEvidence.from_bytes(shard.weights, shard.first_moment) + net.weights
-        shard = shard._replace(weights=total.to_bytes(), first_moment=total.first_moment)
-        changes = zip(numbers, rights.tolist(), net.items.tolist(), strict=True)
-        items = [
-            evidence.ItemChange(i, count, right, precision, shift, first, self._voided[i])
-            for i, right, (count, precision, shift, first) in changes
-        ]
-        evidence.save(self.connection, shard, items)
-        if not self._removed:
-            self.added_evidence = AddedEvidence(shard, list(numbers), net)
+        rows.save(self.connection, [row for row in after if row != before[row.id]])
+        rows.delete(self.connection, [r.id for r in after if r.is_fresh or r.id in self._emptied])
+        checkpoints.discard_outdated(self.connection, self.revised)
 
 
 @contextmanager
-def unit_of_work(
-    database: Database, student_ids: Collection[str] = (), lock_seconds: float | None = None
-) -> Iterator[UnitOfWork]:
-    with database.write(lock_seconds) as connection:
+def unit_of_work(database: Database, student_ids: Collection[str] = ()) -> Iterator[UnitOfWork]:
+    with database.write() as connection:
         work = UnitOfWork(connection, student_ids)
         yield work
         work.finish()
-
-
-def sums_of(outcomes: Sequence[Outcome], numbers: dict[str, int]) -> tuple[Evidence, np.ndarray]:
-    """Returns the answers' evidence, and each item's right answers."""
-    item = np.array([numbers[outcome.item_id] for outcome in outcomes], np.int64)
-    correct = np.array([outcome.correct for outcome in outcomes], bool)
-    moment = np.array([outcome.moment for outcome in outcomes], np.float64)
-    stored = estimates.unpack([outcome.estimate for outcome in outcomes])
-    sums = Evidence.of(len(numbers), item, correct, moment, stored)
-    return sums, np.bincount(item[correct], minlength=len(numbers))

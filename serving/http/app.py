@@ -48,7 +48,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         threads.total_tokens += settings.max_requests
         chores = {
             follow_promotions: "Still serving the earlier model",
-            service.maintenance.renew_snapshots: "Snapshots were not stored",
+            service.engine.do_chores: "Other workers have not learned from the latest answers",
             service.maintenance.finish_erasures: "Erased rows are still in the database's files",
         }
         tasks = [asyncio.create_task(_repeat(*c, settings.poll_seconds)) for c in chores.items()]
@@ -56,7 +56,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         for task in tasks:
             task.cancel()
         monitor.write_log()
-        service.maintenance.close()
+        service.close()
 
     app = _Application(
         title="TutorTrace",

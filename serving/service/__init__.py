@@ -4,7 +4,7 @@ from copy import copy
 from typing import TYPE_CHECKING
 
 from tutortrace.schemas.roles import OPERATOR, Key
-from tutortrace.serving.engine.posting import Writer
+from tutortrace.serving.engine.steps import Engine
 from tutortrace.serving.engine.worker import Worker
 from tutortrace.serving.service.answers import AnswerService
 from tutortrace.serving.service.bank import BankService
@@ -36,7 +36,7 @@ class Service:
         self.models = ModelService(self.worker)
         self.keys = KeyService(self.worker)
         self.maintenance = MaintenanceService(self.worker)
-        self._writer = Writer(self.worker)
+        self.engine = Engine(self.worker)
         self._act_for(OPERATOR)
         if finish_upgrade:
             self.maintenance.finish_upgrade()
@@ -47,10 +47,14 @@ class Service:
         service._act_for(key)
         return service
 
+    def close(self) -> None:
+        self.engine.close()
+        self.worker.database.close()
+
     def _act_for(self, key: Key) -> None:
         self.key = key
-        self.scope = scope = Scope(self.worker, key)
-        self.answers = AnswerService(scope, self._writer)
+        self.scope = scope = Scope(self.worker, self.engine, key)
+        self.answers = AnswerService(scope)
         self.statements = StatementService(scope, self.answers)
         self.imports = ImportService(scope, self.statements)
         self.students = StudentService(scope)

@@ -5,20 +5,22 @@ from concurrent.futures import Future
 
 from tutortrace.schemas import api, clock
 from tutortrace.schemas.errors import ForbiddenError, NotFoundError, TutorTraceError
-from tutortrace.schemas.records import Answer, Interaction
-from tutortrace.schemas.stored import Batches, Rejection, Submission
+from tutortrace.schemas.records import Interaction
 from tutortrace.schemas.turns import InteractionReceipt
-from tutortrace.schemas.tutoring import AmendmentReceipt, ItemVoid, Regrade, VoidReceipt
-from tutortrace.serving.engine.owners import SenderClasses
-from tutortrace.serving.engine.posting import Writer
-from tutortrace.serving.engine.snapshots import renew_snapshots
+from tutortrace.schemas.tutoring import (
+    AmendmentReceipt,
+    ItemVoid,
+    RecommendRequest,
+    Regrade,
+    VoidReceipt,
+)
+from tutortrace.serving.engine.checkpointing import renew_checkpoints
 from tutortrace.serving.engine.unit_of_work import UnitOfWork, unit_of_work
+from tutortrace.serving.engine.view import FOREIGN_STUDENT
+from tutortrace.serving.service import recommending
 from tutortrace.serving.service.part import ScopedPart
-from tutortrace.serving.service.scope import FOREIGN_ITEM, FOREIGN_STUDENT, Scope
-from tutortrace.serving.store import status
 from tutortrace.serving.store.answers import histories, samples, voiding
-from tutortrace.serving.store.answers.deduplication import PendingAnswers, deduplicate
-from tutortrace.serving.store.derived.snapshots import INTERVAL
+from tutortrace.serving.store.derived.checkpoints import DUE
 from tutortrace.serving.store.items import catalogue
 from tutortrace.serving.store.sql import in_chunks
 
@@ -26,67 +28,16 @@ TRANSACTION_AMENDMENTS = 50  # few, since other writers may have to wait for the
 
 
 class AnswerService(ScopedPart):
-    def __init__(self, scope: Scope, writer: Writer) -> None:
-        super().__init__(scope)
-        self._writer = writer
-
     def record(self, interactions: Sequence[Interaction]) -> InteractionReceipt:
         return self.submit(interactions).result()
 
-    def submit(self, interactions: Sequence[Interaction]) -> Future[InteractionReceipt]:
-        """The receipt comes once the answers are on the disk.
-
-        For a bound key, the call itself blocks on a query of the classes' members.
-        """
-        taken, refused, sender_classes = self._screen(interactions)
-
-        def receipt(stored: list[PendingAnswers]) -> InteractionReceipt:
-            rejected = sorted([*refused, *(r for own in stored for r in own.rejected)])
-            return InteractionReceipt(
-                stored=sum(len(own.new) for own in stored),
-                duplicates=sum(own.duplicates for own in stored),
-                rejected=[
-                    api.Rejected(index=n, code=code, detail=why) for n, code, why in rejected
-                ],
-            )
-
-        return self._writer.submit(taken, sender_classes, receipt)
-
-    def _screen(
-        self, interactions: Sequence[Interaction]
-    ) -> tuple[Batches, list[Rejection], SenderClasses]:
-        """Returns the answers that the key may send, by student, and the others' rejections."""
-        taken: dict[str, list[Submission]] = {}
-        refused, now, is_bound = [], clock.now(), self.scope.key.is_bound
-        members = self.scope.members({a.student_id for a in interactions}) if is_bound else {}
-        foreign_items = self.scope.refused_items(answer.item_id for answer in interactions)
-        for place, interaction in enumerate(interactions):
-            answer, member = Answer.of(interaction), members.get(interaction.student_id)
-            stamped = "timestamp" not in interaction.model_fields_set
-            if is_bound and not member:
-                refused.append(Rejection(place, "forbidden", FOREIGN_STUDENT))
-            elif answer.item_id in foreign_items:
-                refused.append(Rejection(place, "forbidden", FOREIGN_ITEM))
-            elif reason := _wrong_clock(answer):
-                refused.append(Rejection(place, "bad_timestamp", reason))
-            else:
-                sent = Submission(
-                    place, answer._replace(timestamp=now) if stamped else answer, stamped
-                )
-                student_id = member.stored_id if member else interaction.student_id
-                taken.setdefault(student_id, []).append(sent)
-        return taken, refused, dict(members.values())
-
-    def would_reject(self, interactions: Sequence[Interaction]) -> set[int]:
-        """Returns the places of the answers that `record` would reject now."""
-        taken, rejections, _ = self._screen(interactions)
-        batches: dict[str, list[Submission]] = {}
-        for student_id, stored_id in self.scope.reachable(taken).items():
-            batches.setdefault(stored_id, []).extend(taken[student_id])
-        with self.database.read() as connection:
-            pending = deduplicate(connection, status.read(connection, batches), batches)
-        rejections += [r for answers in pending.values() for r in answers.rejected]
-        return {rejection.place for rejection in rejections}
+    def submit(
+        self, interactions: Sequence[Interaction], recommend: RecommendRequest | None = None
+    ) -> Future[InteractionReceipt]:
+        """The receipt comes once the answers are on the disk, with a recommendation if asked."""
+        return self.scope.submit(
+            interactions, recommending.as_read(recommend) if recommend else None
+        )
 
     def history(
         self,
@@ -140,9 +91,9 @@ class AnswerService(ScopedPart):
                     else:
                         outcomes.append(ForbiddenError(f"student_id: {FOREIGN_STUDENT}."))
             students = work.status.students.values()
-            to_replay |= {s.id for s in students if s.id in work.revised and s.answers >= INTERVAL}
+            to_replay |= {s.id for s in students if s.id in work.revised and s.answers >= DUE}
         if to_replay:
-            renew_snapshots(self.scope.view().caches, list(to_replay))
+            renew_checkpoints(self.scope.view().caches, list(to_replay))
         return outcomes
 
     def regrade(self, request: Regrade) -> VoidReceipt:
@@ -193,10 +144,3 @@ def _amended(
     except NotFoundError as error:
         return error
     return api.AmendedInteraction(student_id=amendment.student_id, void=void, **answer._asdict())
-
-
-def _wrong_clock(answer: Answer) -> str | None:
-    for name, moment in (("timestamp", answer.timestamp), ("shown_at", answer.shown_at)):
-        if moment is not None and (reason := clock.implausibility(moment)):
-            return f"{name} {reason}"
-    return None

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from tutortrace.schemas import clock, tables
 from tutortrace.schemas.records import Answer
 from tutortrace.schemas.stored import Batches, Submission
-from tutortrace.serving.engine.snapshots import renew_long_histories
+from tutortrace.serving.engine.checkpointing import renew_long_histories
 from tutortrace.serving.engine.undoing import undo_import
 from tutortrace.serving.engine.unit_of_work import unit_of_work
 from tutortrace.serving.files.logs.answer_table import PIECE

@@ -8,7 +8,6 @@ from tutortrace.schemas import api, limits
 from tutortrace.schemas.errors import ForbiddenError, NotFoundError
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tutoring import Flag, ItemStatisticsPage
-from tutortrace.serving.engine.snapshots import renew_snapshots
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.store.answers import samples
 from tutortrace.serving.store.derived import evidence
@@ -24,7 +23,6 @@ from tutortrace.serving.tutoring.item_statistics import (
 )
 from tutortrace.serving.tutoring.population import difficulties, item_estimates
 
-RENEWING_SECONDS = 1.0  # that posting items spends on the histories that their new tags outdate
 BLANK = Item(item_id="-")
 
 
@@ -49,10 +47,7 @@ class ItemService(ScopedPart):
                 self.scope.update_items(connection, updates, writer)
             if shared:
                 catalogue.share(connection, item_ids)
-        caches, known, *_ = self.scope.view()
-        renew_snapshots(
-            caches, caches.students.due_for_snapshots(caches.catalogue), RENEWING_SECONDS
-        )
+        known = self.scope.view().catalogue
         private = 0 if self.scope.key.is_bound else sum(map(bool, map(known.owner_of, writers)))
         return api.ItemReceipt(stored=len(items), private=private or None)
 

@@ -7,7 +7,6 @@ from typing import Any
 from tutortrace.serving.engine import relearning
 from tutortrace.serving.engine.audit import audit
 from tutortrace.serving.engine.restoring import carry_removals
-from tutortrace.serving.engine.snapshots import count_wrong_snapshots, renew_snapshots
 from tutortrace.serving.engine.worker import Worker
 from tutortrace.serving.scratch import scratch
 from tutortrace.serving.service.part import OperatorPart
@@ -41,9 +40,8 @@ class MaintenanceService(OperatorPart):
 
     def check(self) -> tuple[int, list[str]]:
         """Returns the number of answers, and how what is derived from them disagrees with them."""
-        found, wrong = audit(self.database), count_wrong_snapshots(self.database)
-        of_snapshots = [f"Students whose snapshots are wrong: {wrong:,}."] if wrong else []
-        return found.answers, found.problems + of_snapshots
+        shortfall = audit(self.database)
+        return shortfall.answers, shortfall.problems
 
     def is_upgrading(self) -> bool:
         """Whether the answers of a store from before the live model are still to be learned."""
@@ -52,11 +50,6 @@ class MaintenanceService(OperatorPart):
     def finish_upgrade(self) -> None:
         if self.is_upgrading():
             self.relearn()
-
-    def renew_snapshots(self) -> None:
-        """Every worker calls this as it polls, for the students in its memory."""
-        caches = self.worker.view().caches
-        renew_snapshots(caches, caches.students.due_for_snapshots(caches.catalogue))
 
     def finish_erasures(self) -> bool:
         """Clears erased rows from SQLite's files, and returns whether none is left there.
@@ -74,9 +67,6 @@ class MaintenanceService(OperatorPart):
             self._cleared = now.generation, now.erasures
         return True
 
-    def close(self) -> None:
-        self.database.close()
-
 
 def restore(settings: Settings, source: Path, keep_copy: bool = True) -> Restored:
     """Needs no `Service`, which a damaged store would not open."""
@@ -91,5 +81,5 @@ def restore(settings: Settings, source: Path, keep_copy: bool = True) -> Restore
     store.engine.dispose()
     maintenance = MaintenanceService(Worker(Database.open(settings), settings))
     maintenance.finish_upgrade()
-    maintenance.close()
+    maintenance.database.close()
     return restored

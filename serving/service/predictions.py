@@ -1,33 +1,37 @@
 """Next-answer probabilities, item similarity, and how good the predictions are."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Sequence
+from concurrent.futures import Future
 
 import numpy as np
 
 from tutortrace.schemas import api, clock
 from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.quality import Quality
-from tutortrace.serving.engine.worker import View
+from tutortrace.serving.engine.steps import Read
+from tutortrace.serving.engine.view import View
 from tutortrace.serving.model.inference.predictor import Query
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.store.sql import in_chunks
 from tutortrace.serving.store.students import classes
 from tutortrace.serving.tutoring.quality import live_quality
 
+BULK_ITEMS = 500  # in a request that gets a thread of its own
 STUDENTS_AT_ONCE = 32  # whose states are held, so that they can share calls to the network
 
 
 class PredictionService(ScopedPart):
     def predict(self, requests: Sequence[api.PredictRequest]) -> list[api.Predictions]:
         view = self.scope.view([request.student_id for request in requests])
-        reply = partial(_reply, view, self.scope.hidden_answers(view))
-        replies: list[api.Predictions] = []
-        for chunk in in_chunks(requests, STUDENTS_AT_ONCE):
-            queries = [_query(view, request) for request in chunk]
-            replies += map(reply, chunk, queries, view.predictor.predict_all(queries))
-        return replies
+        chunks = in_chunks([(view, request) for request in requests], STUDENTS_AT_ONCE)
+        return [reply for chunk in chunks for reply in _predict_all(chunk)]
+
+    def submit(self, request: api.PredictRequest) -> Future[api.Predictions]:
+        """Predicts in the engine, together with other requests."""
+        return self.scope.submit(
+            read=Read(_predict_all, request, len(request.item_ids) > BULK_ITEMS)
+        )
 
     def similar(
         self,
@@ -71,17 +75,23 @@ class PredictionService(ScopedPart):
             return live_quality(connection, predictor, days, of_class)
 
 
+def _predict_all(requests: Sequence[tuple[View, api.PredictRequest]]) -> list[api.Predictions]:
+    """The views must have one model."""
+    queries = [_query(view, request) for view, request in requests]
+    predicted = requests[0][0].predictor.predict_all(queries)
+    return [
+        _reply(view, request, query, probabilities)
+        for (view, request), query, probabilities in zip(requests, queries, predicted, strict=True)
+    ]
+
+
 def _query(view: View, request: api.PredictRequest) -> Query:
     state, rows = view.load_student(request.student_id).state, view.catalogue.rows
     return Query(state, rows.find(request.item_ids), request.at or clock.now(), request.group_id)
 
 
 def _reply(
-    view: View,
-    hidden_answers: Mapping[int, Counter[str]],
-    request: api.PredictRequest,
-    query: Query,
-    probabilities: np.ndarray,
+    view: View, request: api.PredictRequest, query: Query, probabilities: np.ndarray
 ) -> api.Predictions:
     def status(item_id: str, row: int) -> str:
         if item_id in view.predictor.training_answers and not view.catalogue.hides(item_id):
@@ -96,7 +106,7 @@ def _reply(
     ]
     state, group = query.state.without_group(query.group_id)
     length, version = state.answers, view.predictor.version
-    if hidden := hidden_answers[view.student_row(request.student_id).id]:
+    if hidden := view.hidden_answers(view.student_row(request.student_id).id):
         length -= (hidden - Counter(answer.item_id for answer in group)).total()
     return api.Predictions.model_validate(
         {"model_version": version, "history_length": length, "predictions": predictions}

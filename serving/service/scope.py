@@ -4,8 +4,8 @@ The parts of the service that meet any of these are given a `Scope` and no worke
 get a student's stored id, a view of the catalogue or a way to write to it by way of its checks.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 
 import numpy as np
 import sqlalchemy as sa
@@ -14,38 +14,25 @@ from tutortrace.schemas.errors import ForbiddenError, NotFoundError
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.roles import Key, Role
 from tutortrace.schemas.stored import SHARED
-from tutortrace.serving.engine.worker import View, Worker
+from tutortrace.serving.engine.steps import Engine
+from tutortrace.serving.engine.view import FOREIGN_STUDENT, View
+from tutortrace.serving.engine.worker import Worker
 from tutortrace.serving.model.catalogue import Catalogue
 from tutortrace.serving.store.answers import ownership
 from tutortrace.serving.store.items import catalogue
-from tutortrace.serving.store.students import classes, merges, tags
-from tutortrace.serving.store.students.classes import Member
-
-FOREIGN_STUDENT = "the student is in none of this key's classes"
-FOREIGN_ITEM = "the item belongs to another class"
+from tutortrace.serving.store.students import classes, tags
 
 
 class Scope:
-    def __init__(self, worker: Worker, key: Key) -> None:
+    def __init__(self, worker: Worker, engine: Engine, key: Key) -> None:
         self._worker, self.key = worker, key
         self.database, self.settings = worker.database, worker.settings
         self.forget_erased, self.promoted_prior = worker.forget_erased, worker.promoted_prior
-
-    def members(self, student_ids: Collection[str]) -> dict[str, Member]:
-        """Returns those of the students whom a bound key reaches."""
-        pseudonyms = self._worker.pseudonyms(student_ids)
-        with self.database.connect() as connection:
-            reached = classes.reached(connection, self.key.id, pseudonyms.values())
-        return {sent: reached[name] for sent, name in pseudonyms.items() if name in reached}
+        self.submit = partial(engine.submit, key)
 
     def reachable(self, student_ids: Collection[str]) -> dict[str, str]:
         """Returns the stored ids of those of the students whom the key reaches."""
-        if self.key.is_bound:
-            return {sent: member.stored_id for sent, member in self.members(student_ids).items()}
-        pseudonyms = self._worker.pseudonyms(student_ids)
-        with self.database.connect() as connection:
-            current = merges.current_ids(connection, pseudonyms.values())
-        return {sent: current[name] for sent, name in pseudonyms.items()}
+        return self._worker.stored_ids(student_ids, self.key)
 
     def stored_ids(self, student_ids: Collection[str]) -> dict[str, str]:
         """Raises unless the key reaches them all."""
@@ -76,39 +63,14 @@ class Scope:
 
     def view(self, student_ids: Collection[str] = ()) -> View:
         """Raises unless the key reaches these students. The view lacks other classes' items."""
-        if self.key.classes is None:
-            return self._worker.view(student_ids)
-        stored_ids = self.stored_ids(student_ids) if student_ids else {}
-        view = self._worker.view(stored_ids.values())
-        return view._replace(
-            catalogue=view.catalogue.seen_by(self.key.classes),
-            stored_ids={sent: view.stored_ids[name] for sent, name in stored_ids.items()},
-        )
+        view = self.partial_view(student_ids)
+        for student_id in student_ids:
+            view.student_row(student_id)
+        return view
 
-    def refused_items(self, item_ids: Iterable[str]) -> set[str]:
-        """Returns the ids that are reserved for other classes, which the key may not answer."""
-        if (key_classes := self.key.classes) is None:
-            return set()
-        known = self._worker.view().catalogue
-        return {item_id for item_id in set(item_ids) if known.refuses(item_id, key_classes)}
-
-    def hidden_answers(self, view: View) -> Mapping[int, Counter[str]]:
-        """Counts the answers that the key may not read, by the view's students and by item."""
-        if self.key.classes is None:
-            return defaultdict(Counter)
-        numbers = [student.id for student in view.status.students.values() if student.answers]
-        with self.database.connect() as connection:
-            return ownership.hidden_counts(connection, numbers, self.key.classes)
-
-    def hidden_cards(self, view: View, student: int) -> set[str]:
-        """Returns the items of which the key may read none of this student's answers."""
-        if self.key.classes is None:
-            return set()
-        with self.database.connect() as connection:
-            hidden = ownership.hidden_counts(connection, [student], self.key.classes)[student]
-            usable = [item_id for item_id in hidden if not view.catalogue.is_reserved(item_id)]
-            visible = ownership.visibly_answered(connection, student, usable, self.key.classes)
-        return hidden.keys() - visible
+    def partial_view(self, student_ids: Collection[str]) -> View:
+        """Leaves out the students whom the key does not reach."""
+        return self._worker.view(student_ids, self.key)
 
     def class_number(self, connection: sa.Connection, class_id: str) -> int:
         number = classes.number_of(connection, class_id)

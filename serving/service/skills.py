@@ -4,7 +4,7 @@ import heapq
 import json
 from collections.abc import Sequence
 
-from tutortrace.schemas.errors import ConflictError, NotFoundError
+from tutortrace.schemas.errors import ConflictError, NotFoundError, TutorTraceError
 from tutortrace.schemas.records import SkillId
 from tutortrace.schemas.tutoring import Skill, SkillPage, SkillReceipt, SkillRemoved
 from tutortrace.serving.files.values.json_values import json_or_none
@@ -66,8 +66,7 @@ def _known(catalogue: Catalogue) -> set[SkillId]:
 
 
 def _skill_of_cursor(cursor: str | None) -> SkillId:
-    """A cursor is a course and a name in JSON, or else the name of a skill without a course."""
-    match json_or_none(cursor or ""):
+    match json_or_none(cursor) if cursor else ["", ""]:
         case [str(course), str(name)]:
             return SkillId(course, name)
-    return SkillId("", cursor or "")
+    raise TutorTraceError("cursor: not one that this route gave out.", code="bad_cursor")

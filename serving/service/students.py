@@ -6,7 +6,7 @@ from tutortrace.schemas import api
 from tutortrace.schemas.classes import Merge, Merged
 from tutortrace.schemas.errors import ConflictError, NotFoundError, TutorTraceError
 from tutortrace.schemas.tutoring import StudentPage
-from tutortrace.serving.engine.snapshots import renew_snapshots
+from tutortrace.serving.engine.checkpointing import renew_checkpoints
 from tutortrace.serving.engine.unit_of_work import UnitOfWork, unit_of_work
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.store import status
@@ -64,7 +64,7 @@ class StudentService(ScopedPart):
             work = UnitOfWork(connection, [student_id, into])
             moved = work.merge(student_id, into)
             work.finish()
-        renew_snapshots(self.scope.view().caches, [work.status.students[into].id])
+        renew_checkpoints(self.scope.view().caches, [work.status.students[into].id])
         return Merged(moved=moved)
 
     def accounts(self, student_id: str, exact: bool = False) -> list[str]:

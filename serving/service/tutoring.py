@@ -1,31 +1,22 @@
 """Mastery, recommendations and reviews."""
 
 import re
-from collections.abc import Sequence
+from concurrent.futures import Future
 from itertools import chain, islice
 from typing import Any
-
-import numpy as np
 
 from tutortrace.schemas import clock, limits
 from tutortrace.schemas import tutoring as api
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import SkillId
-from tutortrace.serving.engine.worker import View
+from tutortrace.serving.engine.view import View
 from tutortrace.serving.model.live.items import skill_key
 from tutortrace.serving.model.live.kernels.levels import Level
-from tutortrace.serving.model.students.state import USUAL_WINDOW, Student
 from tutortrace.serving.service.part import ScopedPart
-from tutortrace.serving.service.predictions import require_known
-from tutortrace.serving.store.answers import histories
+from tutortrace.serving.service.recommending import as_read, recommend_all
 from tutortrace.serving.store.students import classes
 from tutortrace.serving.tutoring import reviews
-from tutortrace.serving.tutoring.candidates import Candidates
-from tutortrace.serving.tutoring.knowledge import Knowledge
-from tutortrace.serving.tutoring.lessons import Lessons
 from tutortrace.serving.tutoring.mastery import MasteryScorer
-from tutortrace.serving.tutoring.placement import is_placed, placement
-from tutortrace.serving.tutoring.recommender import nearest_targets
 from tutortrace.serving.tutoring.status import StatusPolicy, levels_in
 
 HISTORY_REACH = 2000  # answers in any skill, back from the last in the one asked for
@@ -119,56 +110,11 @@ class TutoringService(ScopedPart):
         return api.MasteryHistory(model_version=view.predictor.version, points=points)
 
     def recommend(self, request: api.RecommendRequest) -> api.Recommendations:
-        return self.recommend_all([request])[0]
+        return recommend_all([(self.scope.view([request.student_id]), request)])[0]
 
-    def recommend_all(self, requests: Sequence[api.RecommendRequest]) -> list[api.Recommendations]:
-        """The requests share one look at the store, and their calls to the network."""
-        view = self.scope.view([request.student_id for request in requests])
-        everyone = [self._candidates(view, request) for request in requests]
-        by_target = [own for own in everyone if own.request.strategy == "target"]
-        nearest = dict(zip(by_target, nearest_targets(by_target), strict=True))
-        return [self._reply(view, own, nearest.get(own, [])) for own in everyone]
-
-    def _candidates(self, view: View, request: api.RecommendRequest) -> Candidates:
-        student, at = view.load_student(request.student_id), request.at or clock.now()
-        if request.similar_to:
-            require_known(view, request.similar_to, "similar_to")
-        recent = self._recent_items(view, student, request.recent)
-        gives_cards = request.strategy == "review" and len(student.state.cards.keys)
-        hidden = self.scope.hidden_cards(view, student.id) if gives_cards else set()
-        return Candidates(request, student, recent, at, view.predictor, view.catalogue, hidden)
-
-    def _reply(
-        self, view: View, candidates: Candidates, nearest: list[api.Recommendation]
-    ) -> api.Recommendations:
-        strategy, policy = candidates.request.strategy, self._policy(view, candidates.at)
-        version, empty_reason = view.predictor.version, candidates.empty_reason
-        reply = api.Recommendations(model_version=version, items=nearest, empty_reason=None)
-        if strategy == "placement":
-            knowledge = Knowledge(candidates.student.state, policy)
-            reply.items = placement(candidates, knowledge, view.caches.discriminations)
-            reply.placed = is_placed(candidates, knowledge)
-        elif strategy != "target":
-            lessons = Lessons(candidates, policy)
-            reply.items = lessons.learn() if strategy == "learn" else lessons.review()
-            reply.stuck = sorted({skill.name for skill in lessons.path.stuck})
-            empty_reason = lessons.empty_reason
-        reply.empty_reason = None if reply.items else empty_reason()
-        return reply
-
-    def check(self, request: api.RecommendRequest) -> None:
-        """Raises as `recommend` would for a foreign student, or an item that cannot be compared."""
-        self.scope.stored_id(request.student_id)
-        if request.similar_to:
-            require_known(self.scope.view(), request.similar_to, "recommend.similar_to")
-
-    def _recent_items(self, view: View, student: Student, count: int) -> np.ndarray:
-        """Returns the rows of the items of the latest answers, oldest first."""
-        if min(count, student.state.answers) <= USUAL_WINDOW:
-            return student.state.latest_items(count)
-        with self.database.read() as connection:
-            latest = histories.latest(connection, student.id, count)
-        return view.catalogue.rows.find(answer.item_id for answer in latest)
+    def submit(self, request: api.RecommendRequest) -> Future[api.Recommendations]:
+        """Does the same in the engine, together with other requests."""
+        return self.scope.submit(read=as_read(request))
 
     def reviews(
         self,
@@ -183,7 +129,7 @@ class TutoringService(ScopedPart):
         view = self.scope.view([student_id])
         student, after = view.load_student(student_id), (int(mark[1]), int(mark[2]))
         policy, catalogue = self._policy(view, None), view.catalogue
-        hidden = self.scope.hidden_cards(view, student.id)
+        hidden = view.hidden_cards(student.id)
         upcoming = (
             due
             for due in reviews.upcoming(

@@ -11,6 +11,7 @@ from tutortrace.schemas import api, clock, limits
 from tutortrace.schemas.errors import ForbiddenError, NotFoundError, TutorTraceError
 from tutortrace.schemas.records import Interaction, Item
 from tutortrace.schemas.stored import SHARED
+from tutortrace.serving.engine.posting import Post
 from tutortrace.serving.files.statements import Statement, StatementReader, event_id
 from tutortrace.serving.files.values.json_values import parse_json
 from tutortrace.serving.service.answers import AnswerService
@@ -129,16 +130,18 @@ class StatementService(ScopedPart):
 
         if not (news := [(answer, item) for answer, item in sent if says_more(item)]):
             return
-        rejected = self._answers.would_reject([answer for answer, _ in news])
-        members = self.scope.members({a.student_id for a, _ in news}) if key_classes else {}
-        by_writer = defaultdict(list)
-        for place, (answer, item) in enumerate(news):
-            if place not in rejected:
-                member = members.get(answer.student_id)
-                for writer in member.classes if member else [SHARED]:
-                    by_writer[writer].append(item)
-        for writer, items in sorted(by_writer.items()):
+        answers = [answer for answer, _ in news]
+        view = self.scope.partial_view({answer.student_id for answer in answers})
+        post = Post.screened(view, answers, clock.now())
+        by_writer = defaultdict[int, list[int]](list)
+        for stored_id, pending in post.pending().items():
+            rejected = {rejection.place for rejection in pending.rejected}
+            places = [sent.place for sent in post.batches[stored_id] if sent.place not in rejected]
+            for writer in view.classes_of(stored_id) or [SHARED]:
+                by_writer[writer] += places
+        for writer, places in sorted(by_writer.items()):
             with self.database.write() as connection:
+                items = [news[place][1] for place in sorted(places)]
                 self.scope.fill_items(connection, items, writer)
 
 

@@ -49,6 +49,13 @@ class Database:
         """
         return self.backend.write(lock_seconds)
 
+    def schema_version(self) -> int:
+        """On SQLite it also changes when a backup is copied over the store. Elsewhere it is 0."""
+        if not self.file:
+            return 0
+        with self.connect() as connection:
+            return int(connection.exec_driver_sql("PRAGMA schema_version").scalar_one())
+
     def close(self) -> None:
         self.engine.dispose()
 

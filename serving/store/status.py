@@ -1,53 +1,84 @@
-"""One small query that tells a worker whether what it holds is still true."""
+"""A request's one query: whether a worker's memory is current, and who is being asked about."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from tutortrace.schemas.tables import state
+from tutortrace.schemas.tables import HAS_OWNER, state
 from tutortrace.serving.store import sql
 from tutortrace.serving.store.students.rows import StudentRow
 
-# The generation changes whenever the store may have been put back to an earlier state. On SQLite, a
-# restore raises the schema version. On PostgreSQL, it makes the tables anew or restarts the server.
-_POSTGRESQL_GENERATION = (
-    "concat(pg_relation_filenode('state'), ' ', 'state'::regclass::oid, ' ', "
-    "extract(epoch FROM pg_postmaster_start_time()))"
-)
-_REST = (
-    "last_revision, (SELECT CAST(coalesce(sum(version), 0) AS BIGINT) FROM weight_evidence), "
-    "erasures, item_removals, tombstone_key, column1, merged_ids.student_id, "
-    f"students.{', '.join(StudentRow._fields)} "
-    "FROM state CROSS JOIN (VALUES {rows}) AS wanted LEFT JOIN merged_ids ON former_id = column1 "
-    "LEFT JOIN students ON students.student_id = coalesce(merged_ids.student_id, column1)"
-)
+
+class Lookup(NamedTuple):
+    """A student whom a request names."""
+
+    student_id: str
+    key_id: str = ""  # of a bound key
+    event_id: str = ""  # of an answer that is being posted
+    account_digest: bytes = b""  # these two are the tombstones that such an answer must not meet
+    spelling_digest: bytes = b""
 
 
 class StoreStatus(NamedTuple):
-    generation: object
+    generation: object  # changes whenever the store may have been put back to an earlier state
     catalogue_revision: int
-    evidence_version: int  # rises with every change of the answers
+    evidence_version: int  # rises with every change of the store's sums
     erasures: int
     item_removals: int
     tombstone_key: bytes
     students: dict[str, StudentRow]  # those that were asked for, known or not, by their ids now
     merged: dict[str, str]  # the ids that were asked for and are aliases, each with its account
+    classes: dict[tuple[str, str], set[int]]  # by key and student, the key's that they are in
+    answer_owners: dict[int, tuple[int, int]]  # by student number, the lowest and the highest
+    suspects: set[str]  # students who have a tombstone, or an answer with the event_id
+
+
+# On PostgreSQL, a restore by any means makes the tables anew or restarts the server.
+_POSTGRESQL_GENERATION = (
+    "concat(pg_relation_filenode('state'), ' ', 'state'::regclass::oid, ' ', "
+    "extract(epoch FROM pg_postmaster_start_time()))"
+)
+_ACCOUNT = "coalesce(merged_ids.student_id, column1)"
+_OWNER = f"FROM answers WHERE student = students.id AND {HAS_OWNER}"
+_LOOK_UP = f"""last_revision,
+    (SELECT CAST(coalesce(sum(version), 0) AS BIGINT) FROM weight_evidence),
+    erasures, item_removals, tombstone_key, column1, column2, {_ACCOUNT}, members.class_number,
+    CASE WHEN column2 <> '' THEN (SELECT min(owner) {_OWNER}) END,
+    CASE WHEN column2 <> '' THEN (SELECT max(owner) {_OWNER}) END,
+    EXISTS (SELECT 1 FROM answers WHERE student = students.id AND event_id = column3)
+        OR erasures > 0 AND EXISTS (SELECT 1 FROM tombstones WHERE digest IN (column4, column5)),
+    {", ".join(f"students.{name}" for name in StudentRow._fields)}
+    FROM state CROSS JOIN (VALUES {{rows}}) AS wanted
+    LEFT JOIN merged_ids ON former_id = column1
+    LEFT JOIN students ON students.student_id = {_ACCOUNT}
+    LEFT JOIN members ON column2 <> '' AND members.student_id = {_ACCOUNT} AND EXISTS (
+        SELECT 1 FROM key_classes
+        WHERE key_id = column2 AND key_classes.class_number = members.class_number)"""
+_ON_SQLITE = f"SELECT restored_at, {_LOOK_UP}"
+_ON_POSTGRESQL = f"SELECT {_POSTGRESQL_GENERATION}, {_LOOK_UP}"
+
+
+def look_up(connection: sa.Connection, lookups: Sequence[Lookup]) -> StoreStatus:
+    query = _ON_SQLITE if sql.on_sqlite(connection) else _ON_POSTGRESQL
+    rows = sql.execute_for(connection, query, lookups or [Lookup("")])
+    status = StoreStatus._make((*rows[-1][:6], {}, {}, {}, {}, set()))
+    for row in rows if lookups else ():
+        student_id, key_id, account, class_number, lowest, highest, is_suspect, *student = row[6:]
+        status.students[account] = StudentRow._make(student) if student[0] else StudentRow()
+        if account != student_id:
+            status.merged[student_id] = account
+        if class_number:
+            status.classes.setdefault((key_id, account), set()).add(class_number)
+        if lowest:
+            status.answer_owners[student[0]] = lowest, highest
+        if is_suspect:
+            status.suspects.add(account)
+    return status
 
 
 def read(connection: sa.Connection, student_ids: Collection[str] = ()) -> StoreStatus:
-    wanted = [(name,) for name in student_ids or [""]]
-    if sql.on_sqlite(connection):  # as a part of the query, the pragma would be compiled each time
-        (generation,) = sql.execute(connection, "PRAGMA schema_version")
-        rows = sql.execute_for(connection, f"SELECT ?, {_REST}", wanted, generation)
-    else:
-        rows = sql.execute_for(connection, f"SELECT {_POSTGRESQL_GENERATION}, {_REST}", wanted)
-    students, merged = {}, {}
-    for student_id, account, *student in (row[6:] for row in rows if student_ids):
-        students[account or student_id] = StudentRow._make(student) if student[0] else StudentRow()
-        if account:
-            merged[student_id] = account
-    return StoreStatus._make((*rows[-1][:6], students, merged))
+    return look_up(connection, [*map(Lookup, student_ids)])
 
 
 def raise_catalogue_revision(connection: sa.Connection) -> int:

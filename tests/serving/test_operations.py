@@ -24,7 +24,7 @@ from tutortrace.serving.store import sql
 
 DAMAGE = [
     "UPDATE answers SET estimate = NULL WHERE id < 25",
-    "UPDATE item_evidence SET shift = shift + 99999, rights = 0 WHERE item_id = 'q1'",
+    "UPDATE item_evidence SET shift = shift + 99999, right_answers = 0 WHERE item_id = 'q1'",
     "DELETE FROM item_evidence WHERE item_id = 'q2'",
     "UPDATE students SET answers = answers - 2, last_moment = 0 WHERE student_id = 's1'",
 ]

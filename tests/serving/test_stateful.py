@@ -182,6 +182,7 @@ class ServiceMachine(RuleBasedStateMachine):
         for student, history in zip(students, histories, strict=True):
             assert [Interaction(**a) for a in self.workers[0].history(student)] == history
         new = Service(self.workers[0].settings)
+        new.predictions.predict([])  # so that it starts from the answers that are still unfolded
         assert_consistent(new)
         requests = [PredictRequest(student_id=s, item_ids=ITEMS, at=LATER) for s in students]
         expected = [
@@ -193,7 +194,7 @@ class ServiceMachine(RuleBasedStateMachine):
         whole_class = MasteryBatch(student_ids=students, skills=["fractions", "x"], at=LATER)
         lesson = RecommendRequest(student_id="ada", strategy="learn", k=1, at=LATER)
         tutoring = new.tutoring.class_mastery(whole_class), new.tutoring.recommend(lesson)
-        new.maintenance.close()
+        new.close()
         for worker in self.workers:
             results = worker.submit("predict/batch", requests=[*map(as_sent, requests)])["results"]
             assert [r["history_length"] for r in results] == list(map(len, histories))

@@ -6,12 +6,14 @@ import numpy as np
 import sqlalchemy as sa
 
 from tutortrace.schemas.tables import answers
+from tutortrace.serving.engine.sums import fold
 from tutortrace.serving.model.features.estimates import unpack
 from tutortrace.serving.model.live.evidence import Evidence, WeightEvidence
 from tutortrace.serving.store.derived import evidence
 
 
 def assert_consistent(service):
+    fold(service.worker.database)
     with service.worker.database.read() as connection:
         rows = connection.execute(answers.select().where(~answers.c.void)).all()
         voided = connection.scalars(sa.select(answers.c.item_id).where(answers.c.void)).all()

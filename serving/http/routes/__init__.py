@@ -22,7 +22,7 @@ def routers(service: Service, monitor: Monitor) -> list[APIRouter]:
     """Only the routes that ask for no key are given a service. The others get their caller's."""
     return [
         items.routes(),
-        turns.routes(service.settings, monitor),
+        turns.routes(monitor),
         answers.routes(),
         students.routes(),
         imports.routes(),

@@ -1,4 +1,4 @@
-"""A student's state as the bytes of a snapshot.
+"""A student's state as the bytes of a checkpoint.
 
 Items' rows differ between processes, so a window's items are stored as their keys.
 """

@@ -35,7 +35,7 @@ from tutortrace.serving.settings import Settings
 VERSION = 1
 _LAYOUT = zlib.crc32(repr([t.descr for t in (BELIEF, LEVEL, REPEAT, CARD, ANSWER_RECORD)]).encode())
 ANSWER_BYTES = 600
-USUAL_WINDOW = 102  # answers; any preset's network can resume from the snapshots of any other
+USUAL_WINDOW = 102  # answers; any preset's network can resume from the checkpoints of any other
 
 
 class StateSettings(NamedTuple):
@@ -49,7 +49,7 @@ class StateSettings(NamedTuple):
 
     @property
     def version(self) -> int:
-        """Snapshots of another version are passed over."""
+        """Checkpoints of another version are passed over."""
         return (
             zlib.crc32(repr((VERSION, _LAYOUT, self.window.length, *self.thresholds)).encode()) >> 1
         )
@@ -81,16 +81,6 @@ class StudentState(NamedTuple):
             return own
         return own + self.before_group.nbytes + ANSWER_BYTES * len(self.open_group)
 
-    def agrees_with(self, other: "StudentState") -> bool:
-        """Windows may differ in how many answers they hold beyond those that are read."""
-
-        def contents(state: StudentState) -> list[object]:
-            size = USUAL_WINDOW * ANSWER_RECORD.itemsize
-            windows = {course: (w.answers, w.data[-size:]) for course, w in state.windows.items()}
-            return [state.answers, windows, *(a.tobytes() for t in state.tables for a in t)]
-
-        return contents(self) == contents(other)
-
     def without_group(self, group_id: str | None) -> tuple["StudentState", Sequence[StoredAnswer]]:
         """Returns what a prediction within this group may know, and the answers that it may not."""
         if self.before_group is not None and self.open_group[0].group_id == group_id:
@@ -118,7 +108,7 @@ class Student(NamedTuple):
     revision: int = 0
     catalogue_revision: int = 0
     state: StudentState = StudentState()
-    snapshot_mark: int = 0  # of their latest snapshot in the store, as far as is known
+    checkpointed: int = 0  # answers behind their checkpoint in the store, as far as is known
 
 
 def advance(

@@ -27,6 +27,11 @@ _STORED = (
     "group_id, score, hints, rating, estimate FROM answers WHERE NOT void"
 )
 _LATEST = f"SELECT {_STORED} AND student = ? ORDER BY moment DESC, id DESC LIMIT ?"
+_LATEST_IF_UNCHANGED = (
+    f"SELECT {_STORED} AND student = ? AND EXISTS (SELECT 1 FROM students "
+    "WHERE students.id = ? AND students.answers = ? AND revision = ?) "
+    "ORDER BY moment DESC, id DESC LIMIT ?"
+)
 _NEXT = (
     f"SELECT student, moment, id, {_STORED} AND (student, moment, id) > (?, ?, ?) AND student <= ? "
     "ORDER BY student, moment, id LIMIT ? OFFSET ?"
@@ -44,6 +49,16 @@ class Piece(NamedTuple):
 def latest(connection: sa.Connection, student: int, count: int) -> list[StoredAnswer]:
     """Returns a student's last answers, oldest first."""
     return [*map(StoredAnswer._make, reversed(sql.execute(connection, _LATEST, (student, count))))]
+
+
+def latest_if_unchanged(
+    connection: sa.Connection, student: StudentRow, count: int
+) -> list[StoredAnswer]:
+    """Does as `latest` with no transaction. Returns nothing if the row is no longer current."""
+    values = student.id, student.id, student.answers, student.revision, count
+    return [
+        *map(StoredAnswer._make, reversed(sql.execute(connection, _LATEST_IF_UNCHANGED, values)))
+    ]
 
 
 def after(connection: sa.Connection, student: StudentRow, skipped: int) -> Iterator[StoredAnswer]:

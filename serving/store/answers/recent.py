@@ -12,6 +12,7 @@ from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.schemas.tables import answers, item_evidence, students
 from tutortrace.serving.store import sql
 from tutortrace.serving.store.answers.histories import LATEST_FIRST, STORED_COLUMNS
+from tutortrace.serving.store.derived import unfolded
 
 COUNTED = 50_000  # arrivals of a period that are read; of more, only every so many are
 OUTSIDE = -1  # the day of an answer that is not in the period
@@ -118,7 +119,8 @@ def last_arrival(connection: sa.Connection) -> int | None:
 
 
 def stored_answers(connection: sa.Connection) -> int:
-    return int(connection.scalar(sa.select(sa.func.sum(item_evidence.c.answers))) or 0)
+    folded = connection.scalar(sa.select(sa.func.sum(item_evidence.c.answers))) or 0
+    return int(folded) + len(unfolded.everyone(connection))
 
 
 def arrivals(connection: sa.Connection, count: int) -> Sequence[Any]:

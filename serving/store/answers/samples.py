@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from tutortrace.schemas.tables import answers, item_evidence, items, students
 from tutortrace.serving.store.answers.histories import LATEST_FIRST
 from tutortrace.serving.store.answers.ownership import owned_by
+from tutortrace.serving.store.derived import unfolded
 from tutortrace.serving.store.sql import in_chunks
 
 _OF_ITEM = (
@@ -51,7 +52,10 @@ def item_ids(
         query = sa.select(column).where(column > (after or "")).order_by(column).limit(count)
         query = query if only is None else query.where(column == only)
         parts.append(sa.select(query.subquery()))
-    return list(connection.scalars(sa.union(*parts).order_by("item_id").limit(count)))
+    listed = set(connection.scalars(sa.union(*parts)))
+    recent = {outcome.item_id for outcome in unfolded.everyone(connection)}
+    listed |= {item_id for item_id in recent if item_id > (after or "") and only in (None, item_id)}
+    return sorted(listed)[:count]
 
 
 def with_responses(

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from tutortrace.schemas.tables import NEVER, answers, item_evidence, state, weight_evidence
 from tutortrace.serving.store import sql
+from tutortrace.serving.store.derived import unfolded
 
 
 class Shard(NamedTuple):
@@ -28,9 +29,10 @@ class ItemChange(NamedTuple):
 
 _ADD = (
     "INSERT INTO item_evidence AS old "
-    '(item_id, answers, rights, "precision", shift, first_moment, voided, shard, version) '
+    '(item_id, answers, right_answers, "precision", shift, first_moment, voided, shard, version) '
     "VALUES {rows} ON CONFLICT (item_id) DO UPDATE SET "
-    "answers = old.answers + excluded.answers, rights = old.rights + excluded.rights, "
+    "answers = old.answers + excluded.answers, "
+    "right_answers = old.right_answers + excluded.right_answers, "
     '"precision" = old."precision" + excluded."precision", shift = old.shift + excluded.shift, '
     "voided = old.voided + excluded.voided, first_moment = CASE "
     f"WHEN old.answers + excluded.answers + old.voided + excluded.voided = 0 THEN {NEVER} "
@@ -96,13 +98,16 @@ def on_items(connection: sa.Connection, since: tuple[int, int] | None = None) ->
 
 
 def counts(connection: sa.Connection, item_ids: Sequence[str]) -> dict[str, Sequence[int]]:
-    """Returns the answers, the right answers and the voided answers of the items that have any."""
-    query = sa.select(*item_evidence.c["item_id", "answers", "rights", "voided"])
-    return {
-        item_id: numbers
-        for chunk in sql.in_chunks(item_ids)
-        for item_id, *numbers in connection.execute(query.where(item_evidence.c.item_id.in_(chunk)))
-    }
+    """Returns each item's answers, right answers and voided answers, unfolded ones included."""
+    query = sa.select(*item_evidence.c["item_id", "answers", "right_answers", "voided"])
+    by_item = {item_id: [0, 0, 0] for item_id in item_ids}
+    for chunk in sql.in_chunks(item_ids):
+        rows = connection.execute(query.where(item_evidence.c.item_id.in_(chunk)))
+        by_item |= {item_id: numbers for item_id, *numbers in rows}
+    for outcome in unfolded.everyone(connection):
+        if numbers := by_item.get(outcome.item_id):
+            numbers[0], numbers[1] = numbers[0] + 1, numbers[1] + outcome.correct
+    return dict(by_item)
 
 
 def delete_unused(connection: sa.Connection, item_ids: Collection[str]) -> None:

@@ -28,7 +28,7 @@ from tutortrace.serving.store.restoring.common import (
     require_ours,
 )
 
-RENAMED = ("item_tallies", "live_shards")  # tables that a store of an earlier format has
+RENAMED = ("item_tallies", "live_shards", "snapshots")  # tables that an earlier format has
 # Of a script's lines: psql's own commands, and a setting that servers before version 17 refuse.
 SKIPPED = (b"\\restrict ", b"\\unrestrict ", b"SET transaction_timeout ")
 UNREADABLE = ("42P01", "42703", "XX", "58P01")  # no such table or column, damage, a lost file

@@ -3,12 +3,14 @@
 import secrets
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.tables import state
 from tutortrace.serving.permissions import make_private_file
 from tutortrace.serving.store import removals, sql
 from tutortrace.serving.store.backends.backups import copy_sqlite, new_file
@@ -44,7 +46,8 @@ def restore(
                     carry(connection, live)
             return live
 
-        with prepared.read() as connection:
+        with prepared.write() as connection:
+            connection.execute(state.update().values(restored_at=time.time_ns()))  # for workers
             backup_key = removals.tombstone_key(connection)
         carry_over("BEGIN")  # most of the work, while the service still writes
         with store.opening, store.first_in_line():

@@ -5,7 +5,7 @@ Whatever changes them locks `state` first, so that two such writers cannot wait 
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -18,18 +18,9 @@ from tutortrace.serving.store.students import tags
 COURSE_PREFIX = "class "
 COURSE_LENGTH = 60  # characters of a class's id, in the name of its course
 
-_OF_KEY = (
-    "CROSS JOIN key_classes WHERE key_id = column2 "
-    "AND members.class_number = key_classes.class_number"
-)
-_REACHED = (
-    "SELECT column1, members.student_id, members.class_number FROM (VALUES {rows}) AS wanted "
-    f"LEFT JOIN merged_ids ON former_id = column1 CROSS JOIN members {_OF_KEY} "
-    "AND members.student_id = coalesce(merged_ids.student_id, column1)"
-)
-_REACHED_BY_ALIAS = (
-    "SELECT column1, student_id, members.class_number FROM (VALUES {rows}) AS wanted "
-    f"CROSS JOIN members {_OF_KEY} AND alias = column1"
+_BY_ALIAS = (
+    "SELECT alias, min(student_id) FROM members JOIN key_classes USING (class_number) "
+    "WHERE key_id = ? AND alias IN (VALUES {rows}) GROUP BY alias"
 )
 _KNOWN = (
     "SELECT column1 FROM (VALUES {rows}) AS wanted "
@@ -42,13 +33,6 @@ _ADD = (
     "ON CONFLICT DO NOTHING RETURNING student_id"
 )
 _OF_CLASS = "class_number = ? AND student_id IN (VALUES {rows})"
-
-
-class Member(NamedTuple):
-    """A student whom a bound key reaches."""
-
-    stored_id: str
-    classes: list[int]  # the key's classes that they are in
 
 
 def ids(connection: sa.Connection) -> set[str]:
@@ -72,17 +56,9 @@ def page(
     return connection.execute(query.order_by("class_id").limit(count)).all()
 
 
-def reached(
-    connection: sa.Connection, key_id: str, student_ids: Collection[str]
-) -> dict[str, Member]:
-    """Returns the members of the key's classes that these ids name, by id or else by alias."""
-    reached: dict[str, Member] = {}
-    for query in (_REACHED, _REACHED_BY_ALIAS):
-        wanted = [(student_id, key_id) for student_id in set(student_ids) - reached.keys()]
-        for student_id, stored_id, number in sorted(sql.execute_for(connection, query, wanted)):
-            member = reached.setdefault(student_id, Member(stored_id, []))
-            member.classes.extend([number] if member.stored_id == stored_id else [])
-    return reached
+def by_alias(connection: sa.Connection, key_id: str, aliases: Collection[str]) -> dict[str, str]:
+    """Returns the member of the key's classes that each of these aliases stands for, if any."""
+    return dict(sql.execute_for(connection, _BY_ALIAS, [(alias,) for alias in aliases], [key_id]))
 
 
 def numbers_by_student(

@@ -1,6 +1,6 @@
 """Each student's row, whose counts and revision say whether a copy of their state is current."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -17,6 +17,7 @@ class StudentRow(NamedTuple):
     revision: int = 0
     rights: int = 0
     last_moment: int = UNTIMED  # no stored answer is later
+    unfolded_from: int | None = None
 
     @property
     def is_fresh(self) -> bool:
@@ -34,20 +35,38 @@ _SAVE = (
     "UPDATE students SET answers = column2, revision = column3, rights = column4, "
     "last_moment = column5 FROM (VALUES {rows}) AS counted WHERE id = column1"
 )
+_APPEND = (
+    "UPDATE students SET answers = column5, rights = column6, last_moment = column7, "
+    "unfolded_from = coalesce(unfolded_from, column8) FROM (VALUES {rows}) AS counted "
+    "WHERE id = column1 AND student_id = column2 AND answers = column3 AND revision = column4 "
+    "RETURNING id"
+)
 
 
 def lock(connection: sa.Connection, student_ids: Collection[str]) -> dict[str, StudentRow]:
     """Returns each student's row, made if need be. All writers lock them in the same order."""
-    blanks = [(name, *StudentRow()[1:]) for name in sorted(student_ids)]
+    blanks = [(name, *StudentRow()[1:5]) for name in sorted(student_ids)]
     return {row[0]: StudentRow._make(row[1:]) for row in sql.execute_for(connection, _LOCK, blanks)}
 
 
 def save(connection: sa.Connection, rows: Sequence[StudentRow]) -> None:
-    sql.execute_for(connection, _SAVE, rows)
+    """It leaves `unfolded_from` as it is."""
+    sql.execute_for(connection, _SAVE, [row[:5] for row in rows])
+
+
+def save_if_unchanged(
+    connection: sa.Connection, before: Mapping[str, StudentRow], after: Mapping[str, StudentRow]
+) -> bool:
+    """Counts appended answers. Returns False, having saved only some, if a row has changed."""
+    values = [
+        (row.id, name, before[name].answers, row.revision, row.answers, *row[3:])
+        for name, row in after.items()
+    ]
+    return len(sql.execute_for(connection, _APPEND, values)) == len(values)
 
 
 def delete(connection: sa.Connection, numbers: Sequence[int]) -> None:
-    """Their snapshots go with them."""
+    """Their checkpoints go with them."""
     query = "DELETE FROM students WHERE id IN (VALUES {rows})"
     sql.execute_for(connection, query, [(number,) for number in numbers])
 

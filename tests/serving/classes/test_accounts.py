@@ -126,15 +126,15 @@ def test_merges_can_be_repeated_chained_and_turned_round(api):
 def test_a_post_that_races_a_merge_lands_in_the_account_that_stays(api, monkeypatch):
     api.record(answer("a"), answer("b"))
     service, merging = Service(api.settings), [{"student_id": "a", "into": "b"}]
-    view = service.worker.view
+    views = service.worker.views
 
-    def view_and_then_merge(student_ids=()):
-        seen = view(student_ids)
-        if student_ids and merging:
+    def look_and_then_merge(requests):
+        seen = views(requests)
+        if merging:
             api.submit("students/merge", **merging.pop())
         return seen
 
-    monkeypatch.setattr(service.worker, "view", view_and_then_merge)
+    monkeypatch.setattr(service.worker, "views", look_and_then_merge)
     assert service.answers.record([Interaction(**answer("a"))]).stored == 1
     assert [(s.student_id, s.answers) for s in api.typed.students()] == [("b", 3)]
 

@@ -4,10 +4,11 @@ import pytest
 
 from tests.support.api import Api
 from tests.support.programs import eventually
+from tutortrace.serving.engine.steps import Engine
 from tutortrace.serving.service.maintenance import MaintenanceService
 
 
-@pytest.mark.parametrize("chore", ["finish_erasures", "renew_snapshots"])
+@pytest.mark.parametrize("chore", [(MaintenanceService, "finish_erasures"), (Engine, "do_chores")])
 def test_a_failing_chore_is_logged_once_and_tried_again(site, monkeypatch, caplog, chore):
     tries = []
 
@@ -15,7 +16,7 @@ def test_a_failing_chore_is_logged_once_and_tried_again(site, monkeypatch, caplo
         tries.append(1)
         raise OSError("the disk broke")
 
-    monkeypatch.setattr(MaintenanceService, chore, failing)
+    monkeypatch.setattr(*chore, failing)
     with Api(site) as api:
         eventually(lambda: len(tries) > 2)
         assert api.get("/readyz").is_success

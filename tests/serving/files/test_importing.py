@@ -176,7 +176,7 @@ def test_a_long_history_goes_through_in_slices_and_gives_the_same_store(site, mo
     def contents(where):
         with Service(Settings(home=where.home)).worker.database.read() as connection:
             answers = "SELECT item_id, correct, moment, group_id, estimate FROM answers ORDER BY id"
-            states = "SELECT mark, answers, last_moment FROM snapshots ORDER BY mark"
+            states = "SELECT answers, last_moment FROM checkpoints"
             return sql.execute(connection, answers), sql.execute(connection, states)
 
     whole.run("import", log(*rows, header=header))

@@ -1,25 +1,26 @@
-"""A long history is resumed from a snapshot, and never from one that is no longer true."""
+"""A long history is resumed from a checkpoint, and never from one that is no longer true."""
 
 import pytest
 import sqlalchemy as sa
 
 from tests.support.api import T0, Api, answer
+from tests.support.programs import eventually
 from tests.support.replays import write_log
 from tutortrace.schemas import clock, tables
-from tutortrace.schemas.records import Interaction, Item
+from tutortrace.schemas.records import Interaction
 from tutortrace.serving.engine.student_cache import LONG_HISTORY
 from tutortrace.serving.engine.unit_of_work import UnitOfWork
 from tutortrace.serving.model.students.state import USUAL_WINDOW, StudentState, advance
 from tutortrace.serving.service import Service
 from tutortrace.serving.store.answers import histories
-from tutortrace.serving.store.derived import snapshots
+from tutortrace.serving.store.derived.checkpoints import DUE
 
 LENGTH = 1100
 ITEMS = [f"q{n}" for n in range(30)]
 
 
 def practice(start, stop, student="ada"):
-    """Groups of three, so that most snapshots fall inside one. The first item never comes again."""
+    """Groups of three, so that most checkpoints fall inside one. The first item comes only once."""
     return [
         answer(student, ITEMS[1 + n % 29] if n else ITEMS[0], n % 5 > 1, event_id=str(n))
         | {"timestamp": T0 + 60_000 * n, "group_id": f"g{n // 3}"}
@@ -36,13 +37,17 @@ def api(api):
 
 @pytest.fixture
 def rows_read(monkeypatch):
-    counts, latest = [], histories.latest
+    counts = []
 
-    def counting(*arguments):
-        counts.append(len(rows := latest(*arguments)))
-        return rows
+    def counting(read):
+        def counted(*arguments):
+            counts.append(len(rows := read(*arguments)))
+            return rows
 
-    monkeypatch.setattr(histories, "latest", counting)
+        return counted
+
+    for name in ("latest", "latest_if_unchanged"):
+        monkeypatch.setattr(histories, name, counting(getattr(histories, name)))
     return counts
 
 
@@ -67,18 +72,13 @@ def replayed(service):
     return contents(advance(StudentState(), everything, model, settings), view)
 
 
-def stored_marks(service):
+def checkpointed(service):
     with service.worker.database.read() as connection:
-        return sorted(connection.scalars(sa.select(tables.snapshots.c.mark)))
+        return sorted(connection.scalars(sa.select(tables.checkpoints.c.answers)))
 
 
 def amend(api, number, **change):
     api.submit("interactions/amend", student_id="ada", event_id=str(number), **change)
-
-
-def test_snapshots_thin_out_toward_the_past():
-    assert snapshots.marks(127) == []
-    assert snapshots.marks(20_000) == [8192, 16_384, 18_432, 19_456, 19_840, 19_968]
 
 
 def test_warm_and_new_workers_equal_a_replay_after_every_kind_of_change(api):
@@ -98,8 +98,8 @@ def test_warm_and_new_workers_equal_a_replay_after_every_kind_of_change(api):
         lambda: warm.maintenance.relearn(),
     ):
         before = beliefs(warm)
-        warm.maintenance.renew_snapshots()
-        assert stored_marks(warm)
+        warm.engine.do_chores()
+        assert checkpointed(warm)
         change()
         expected = replayed(warm)
         assert expected != before
@@ -108,34 +108,26 @@ def test_warm_and_new_workers_equal_a_replay_after_every_kind_of_change(api):
         assert warm.maintenance.check()[1] == []
 
 
-def test_check_finds_an_old_snapshot_that_is_wrong_and_relearn_replaces_it(api, store):
-    api.record(*(row | {"correct": True} for row in practice(0, LENGTH, "bob")))
-    with api.service.worker.database.write() as connection:
-        first = tables.snapshots.c.mark == min(stored_marks(api.service))
-        states = connection.scalars(sa.select(tables.snapshots.c.state).where(first)).all()
-        connection.execute(tables.snapshots.update().where(first).values(state=states[0]))
-    assert store.json("db", "check", code=1)["problems"] == [
-        "Students whose snapshots are wrong: 1."
-    ]
-    store.run("db", "relearn")
-    assert store.json("db", "check")["ok"] and stored_marks(api.service)
-
-
-def test_a_void_that_joins_two_groups_across_a_snapshot(site):
-    rows = practice(0, 135)
-    for row in rows[126:]:
+def test_a_void_that_joins_two_groups_across_a_checkpoint(site):
+    rows = practice(0, DUE)
+    for row in rows[126:135]:
         row["group_id"] = "outer"
     rows[127]["group_id"] = rows[128]["group_id"] = "inner"
-    rows[127]["timestamp"] = rows[128]["timestamp"] - 1
     with Api(site) as api:
         api.record(*rows)
-        with api.service.worker.database.write() as connection:
-            # With this bound on its moment, the snapshot outlives both voids.
-            connection.execute(tables.snapshots.update().values(last_moment=rows[126]["timestamp"]))
         for number in (127, 128):
             amend(api, number, void=True)
-        assert stored_marks(api.service) == [128]
+        assert checkpointed(api.service) == [127]
         assert beliefs(Service(api.settings)) == replayed(api.service)
+
+
+def test_a_student_who_goes_on_answering_gets_a_newer_checkpoint_in_place_of_the_old(api):
+    (first,) = checkpointed(api.service)
+    for start in range(LENGTH, LENGTH + 150, 50):
+        api.record(*practice(start, start + 50))
+    eventually(lambda: checkpointed(api.service) != [first])
+    assert len(checkpointed(api.service)) == 1
+    assert beliefs(Service(api.settings)) == replayed(api.service)
 
 
 def test_no_worker_reads_a_lifetime_after_ordinary_events(api, rows_read):
@@ -148,23 +140,19 @@ def test_no_worker_reads_a_lifetime_after_ordinary_events(api, rows_read):
     ):
         event()
         beliefs(Service(api.settings))
-    assert 0 < max(rows_read) <= 2 * snapshots.INTERVAL
+    assert 0 < max(rows_read) <= DUE
 
 
-def test_posting_new_skills_replays_a_long_history_so_that_no_reader_has_to(api, rows_read):
-    poster = api.service
-    before = beliefs(poster)
-    api.__exit__(None, None, None)  # or its polls would replay the history too
-    poster.items.update([Item(item_id="q0", skills=["other"])])
+def test_new_skills_cost_a_long_history_one_replay(api, rows_read):
+    api.catalogue({"item_id": "q0", "skills": ["other"]})
+    after = beliefs(api.service)
+    api.service.engine.do_chores()
     rows_read.clear()
-    found = beliefs(poster)
-    assert rows_read == [] and found != before
-    assert beliefs(Service(api.settings)) == found and max(rows_read) <= 2 * snapshots.INTERVAL
-    assert found == replayed(poster)
+    assert beliefs(Service(api.settings)) == after and max(rows_read) <= DUE
 
 
 def test_a_warm_worker_reads_nothing_again_for_what_concerns_others(api, rows_read):
-    api.record(answer("bob"))
+    api.record(answer("bob", "q1"))
     api.predict("ada", "q1")
     rows_read.clear()
     api.catalogue({"item_id": "new", "skills": ["1"]})
@@ -174,21 +162,21 @@ def test_a_warm_worker_reads_nothing_again_for_what_concerns_others(api, rows_re
     assert rows_read == []
 
 
-def test_erasure_leaves_no_snapshot_in_the_store_or_in_memory(api):
+def test_erasure_leaves_no_checkpoint_in_the_store_or_in_memory(api):
     other = api.service
     with other.worker.database.write() as connection:
-        connection.execute(tables.snapshots.delete().where(tables.snapshots.c.mark > 1000))
+        connection.execute(tables.checkpoints.delete())
     other.worker.refresh()
     beliefs(other)
     assert other.worker.caches.students.numbers()
     api.delete("/v1/students", params={"student_id": "ada"})
-    other.maintenance.renew_snapshots()
-    assert stored_marks(other) == []
+    other.engine.do_chores()
+    assert checkpointed(other) == []
     other.worker.refresh()
     assert not other.worker.caches.students.numbers()
 
 
-def test_an_import_its_undoing_and_relearning_leave_snapshots(site, rows_read):
+def test_an_import_its_undoing_and_relearning_leave_a_checkpoint(site, rows_read):
     site.run("import", write_log(practice(0, LONG_HISTORY)))
     service = Service(Api(site).settings)
     for event in (
@@ -199,7 +187,7 @@ def test_an_import_its_undoing_and_relearning_leave_snapshots(site, rows_read):
         event()
         rows_read.clear()
         found = beliefs(Service(service.settings))
-        assert sum(rows_read) <= 2 * snapshots.INTERVAL and found == replayed(service)
+        assert sum(rows_read) <= DUE and found == replayed(service)
 
 
 def test_after_a_void_a_post_replays_nothing_under_the_write_lock(api, monkeypatch):
@@ -213,16 +201,16 @@ def test_after_a_void_a_post_replays_nothing_under_the_write_lock(api, monkeypat
     assert events == ["replay", "lock", "commit"]
 
 
-def test_a_rejected_amendment_discards_no_snapshot(api, rows_read):
-    marks = stored_marks(api.service)
+def test_a_rejected_amendment_discards_no_checkpoint(api, rows_read):
+    marks = checkpointed(api.service)
     batch = [{"student_id": "ada", "event_id": e, "correct": True} for e in ("none", "1095")]
     assert api.submit("interactions/amend/batch", amendments=batch)["amended"] == 1
-    assert stored_marks(api.service) == marks and max(rows_read) <= 2 * snapshots.INTERVAL
+    assert checkpointed(api.service) == marks and max(rows_read) <= DUE
 
 
 def test_reading_a_state_never_writes(api, monkeypatch):
     cold = Service(api.settings)
     with cold.worker.database.write() as connection:
-        connection.execute(tables.snapshots.delete())
+        connection.execute(tables.checkpoints.delete())
     monkeypatch.delattr(type(cold.worker.database), "write")
     assert beliefs(cold) == replayed(cold)
