@@ -1,7 +1,7 @@
-"""Signs that the answers now arriving are not what the earlier ones led one to expect.
+"""Alerts that the latest answers differ from what the earlier ones predict.
 
-An alert needs a change that is both large and far beyond chance. A student's answers tend to agree,
-so chance is judged by students and not by answers.
+An alert needs a change that is both large and statistically significant. A student's answers are
+correlated, so standard errors are clustered by student.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,14 +15,14 @@ from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.history import numbered
 from tutortrace.serving.model.inference.metrics import measure
 
-READ = 20_000  # latest answers
-WINDOWS = 200, 1000, 5000  # of them, each compared with all those before it
-MIN_STUDENTS, ERRORS = 5, 4.0
-LOST_AUC, MISCALIBRATION, SHARE_CORRECT, SHARE_UNKNOWN = 0.15, 0.12, 0.25, 0.2  # least changes
+READ = 20_000  # how many of the latest answers are read
+WINDOWS = 200, 1000, 5000  # sizes of the recent window, which is compared with the rest
+MIN_STUDENTS, STANDARD_ERRORS = 5, 4.0
+LOST_AUC, MISCALIBRATION, SHARE_CORRECT, SHARE_UNKNOWN = 0.15, 0.12, 0.25, 0.2  # thresholds
 
 
 class Arrivals(NamedTuple):
-    """Newest first."""
+    """The latest answers as columns, newest first."""
 
     student: np.ndarray
     item: np.ndarray
@@ -48,32 +48,40 @@ class Arrivals(NamedTuple):
 
 
 def alerts(arrivals: Arrivals, trained_auc: float | None) -> list[Alert]:
-    """Returns at most one of each code. `trained_auc` is expected of the first answers."""
-    found: dict[str, str] = {}
+    """Returns at most one alert of each code.
+
+    `trained_auc` is the expected AUC while there are too few earlier answers to measure one.
+    """
+    details: dict[str, str] = {}
     for size in WINDOWS:
         recent, earlier = arrivals.part(slice(size)), arrivals.part(slice(size, None))
         if len(recent.correct) >= WINDOWS[0] and len(set(recent.student)) >= MIN_STUDENTS:
             has_earlier = len(earlier.correct) >= WINDOWS[0]
             for code, text in _findings(recent, earlier if has_earlier else None, trained_auc):
-                found.setdefault(code, f"In the latest {len(recent.correct):,} answers, {text}")
-    return [Alert(code=code, detail=detail) for code, detail in found.items()]
+                details.setdefault(code, f"In the latest {len(recent.correct):,} answers, {text}")
+    return [Alert(code=code, detail=detail) for code, detail in details.items()]
 
 
 def _findings(
     recent: Arrivals, earlier: Arrivals | None, trained_auc: float | None
 ) -> Iterator[tuple[str, str]]:
-    def differs(values: np.ndarray, expected: float, least: float, *groupings: np.ndarray) -> bool:
-        error = max(_error(values, groups) for groups in (recent.student, *groupings))
-        return bool(abs(values.mean() - expected) > max(least, ERRORS * error))
+    def differs(
+        values: np.ndarray, expected: float, threshold: float, *groupings: np.ndarray
+    ) -> bool:
+        error = max(_clustered_error(values, groups) for groups in (recent.student, *groupings))
+        return bool(abs(values.mean() - expected) > max(threshold, STANDARD_ERRORS * error))
 
     share, predicted = recent.correct.mean(), recent.probability.mean()
     expected = measure(earlier.correct, earlier.probability).auc if earlier else trained_auc
-    # Nothing can be expected of the first answers to new items.
-    met = np.isin(recent.item, earlier.item) if earlier else np.ones(len(recent.item), bool)
-    if met.any() and (auc := measure(recent.correct[met], recent.probability[met]).auc) is not None:
-        rights, items = recent.correct[met].sum(), len(set(recent.item[met]))
-        # An AUC's error is about that of the mean of so many ranks.
-        margin = ERRORS / np.sqrt(12 * min(rights, met.sum() - rights, items))
+    # Leave new items out of the AUC: the model cannot rank their first answers yet.
+    is_seen = np.isin(recent.item, earlier.item) if earlier else np.ones(len(recent.item), bool)
+    if (
+        is_seen.any()
+        and (auc := measure(recent.correct[is_seen], recent.probability[is_seen]).auc) is not None
+    ):
+        rights, items = recent.correct[is_seen].sum(), len(set(recent.item[is_seen]))
+        # An AUC's standard error is about that of the mean of n uniform ranks, 1 / sqrt(12 n).
+        margin = STANDARD_ERRORS / np.sqrt(12 * min(rights, is_seen.sum() - rights, items))
         if auc < max(0.5 - margin, (expected or 0) - max(LOST_AUC, margin)):
             yield "accuracy", f"AUC is {auc:.2f}, where {expected or 0.5:.2f} or more was expected."
     if differs(recent.correct - recent.probability, 0, MISCALIBRATION):
@@ -88,7 +96,7 @@ def _findings(
             yield "unknown_items", text
 
 
-def _error(values: np.ndarray, groups: np.ndarray) -> float:
-    """Returns the standard error of their mean, where the values of one group tend to agree."""
+def _clustered_error(values: np.ndarray, groups: np.ndarray) -> float:
+    """Returns the standard error of the mean, where the values of one group are correlated."""
     sums = np.bincount(np.unique(groups, return_inverse=True)[1], values - values.mean())
     return float(np.sqrt((sums**2).sum() * len(sums) / max(len(sums) - 1, 1)) / len(values))

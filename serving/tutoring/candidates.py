@@ -13,7 +13,7 @@ from tutortrace.serving.model.inference.predictor import Predictor, Query
 from tutortrace.serving.model.students.state import Student
 
 NEIGHBOURS = 50  # scored for `similar_to`
-NEAR_COPY = 0.95  # the likeness of two texts, which must also have the same numbers
+NEAR_COPY = 0.95  # the similarity from which two texts with the same numbers are duplicates
 NUMBER = re.compile(r"\d+")
 
 
@@ -52,7 +52,7 @@ class Candidates:
         return self.catalogue.mask(rows[self.student.state.beliefs.has(keys)])
 
     def allows_card(self, row: int) -> bool:
-        """`review` also gives a card that was answered and never catalogued."""
+        """Whether the card passes the filters. `review` also allows uncatalogued cards."""
         if self.catalogue.item(row):
             return bool(self.allowed[row])
         request, item_id = self.request, self.catalogue.rows.ids[row]
@@ -78,8 +78,8 @@ class Candidates:
         if len(rows) <= count:
             return rows
         random = np.random.default_rng((self.student.id, self.student.state.answers))
-        odd = random.integers(2**63, dtype=np.uint64) * 2 + 1
-        return rows[np.argpartition(self.catalogue.hashes[rows] * odd, count)[:count]]
+        multiplier = random.integers(2**63, dtype=np.uint64) * 2 + 1
+        return rows[np.argpartition(self.catalogue.hashes[rows] * multiplier, count)[:count]]
 
     def query(self, rows: np.ndarray) -> Query:
         return Query(self.student.state, rows, self.at)
@@ -93,9 +93,9 @@ class Candidates:
         return [skill for skill in skills if skill.name in self._named_skills] or skills
 
     def skills(self) -> set[SkillId]:
-        """Returns those that the request allows, and that have an item to give."""
-        found, named = self.catalogue.skills_among(self.allowed), self._named_skills
-        return {skill for skill in found if not named or skill.name in named}
+        """Returns the skills that the request allows and that have an allowed item."""
+        allowed_skills, named = self.catalogue.skills_among(self.allowed), self._named_skills
+        return {skill for skill in allowed_skills if not named or skill.name in named}
 
     def recommendation(
         self, row: int, probability: float, reason: str, skill: SkillId | None
@@ -113,7 +113,7 @@ class Candidates:
         return any(self._duplicates(item_id, other.item_id) for other in chosen)
 
     def _duplicates(self, a: str, b: str) -> bool:
-        """With a trained model, a near copy of the text counts too."""
+        """Whether two items have the same content or, with a trained model, nearly equal texts."""
         first, second = self._item(a), self._item(b)
         described = all(item.text or item.parts for item in (first, second))
         if a == b or (described and _content(first) == _content(second)):

@@ -13,17 +13,17 @@ from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.estimates import ATTEMPT, EASINESS, LOGIT, SCALE
 
 SAMPLE = 1000  # latest answers of an item
-MIN_ANSWERS = 30  # answers behind any flag
-MIN_PAIRS = 10  # behind a correlation or a likely key
-MIN_OTHERS = 3  # answers that say how good a student is
+MIN_ANSWERS = 30  # needed for any flag
+MIN_PAIRS = 10  # answers needed for a correlation or a likely key
+MIN_OTHER_ANSWERS = 3  # a student's other answers needed to judge their ability
 TOO_EASY, TOO_HARD = 0.95, 0.2  # shares of right answers
-DRIFT_LOGITS, DRIFT_ERRORS = 1.0, 4.0  # a change must be this large, and this certain
+DRIFT_LOGITS, DRIFT_STANDARD_ERRORS = 1.0, 4.0  # a change must exceed both
 # The logit of a right answer rises by about this with each logit of ability, if the key is sound,
-# and falls by as much if it is wrong. Items differ by the second figure.
+# and falls by as much if it is wrong. SLOPE_SPREAD is the standard deviation among items.
 SLOPE, SLOPE_SPREAD = 0.8, 0.45
-SUSPECT = 2.0  # the log likelihood ratio from which a key is suspect
-MOST_FROM_SHARE = 1.5  # of that ratio, since a sound item may be hard
-POPULARITY = 2.0  # an option's odds of being the key grow with this power of its choosers
+SUSPECT_LOG_RATIO = 2.0  # the log likelihood ratio from which a key is suspect
+MAX_SHARE_EVIDENCE = 1.5  # caps what the share correct adds, since a sound item may be hard
+POPULARITY_POWER = 2.0  # an option's odds of being the key grow as its choosers ** this
 LISTED_RESPONSES = 20
 
 
@@ -40,7 +40,7 @@ class Difficulty(NamedTuple):
 
 
 class Slope(NamedTuple):
-    """What some answers say of how an outcome follows ability: the score, and its information.
+    """The score and the Fisher information for the slope of an outcome on ability.
 
     Both are near 0 where the students hardly differ, or nearly all answer alike.
     """
@@ -57,7 +57,7 @@ class Slope(NamedTuple):
 
     @property
     def estimate(self) -> float:
-        """It stays near the usual one until the answers say otherwise."""
+        """The posterior mean of the slope, under a normal prior around `SLOPE`."""
         return (self.score + SLOPE / SLOPE_SPREAD**2) / (self.information + SLOPE_SPREAD**-2)
 
     @property
@@ -68,11 +68,11 @@ class Slope(NamedTuple):
 
 @dataclass(frozen=True)
 class ItemSample:
-    """Newest first."""
+    """An item's latest answers as columns, newest first."""
 
-    elapsed: np.ndarray  # of those that have one
+    elapsed: np.ndarray  # milliseconds, only of the answers that have a duration
     correct: np.ndarray
-    is_first: np.ndarray  # attempt
+    is_first: np.ndarray  # whether it is the student's first attempt
     level: np.ndarray  # the live model's logit on arrival, less the item's easiness
     ability: np.ndarray  # in logits, around 0
     responses: Sequence[str | None]
@@ -92,7 +92,7 @@ class ItemSample:
         return cls(elapsed, correct, first, level, ability, responses)
 
     def slope(self, outcome: np.ndarray | None = None) -> Slope:
-        """Of first attempts being right, or else of their having this outcome."""
+        """Returns the slope of `outcome`, by default of being right, over the first attempts."""
         outcome = self.correct if outcome is None else outcome
         return Slope.of(outcome[self.is_first], self.ability[self.is_first])
 
@@ -106,14 +106,14 @@ class ItemSample:
         """Marks the answers of each of the most chosen responses."""
         counts = Counter(response for response in self.responses if response)
         listed = sorted(counts, key=lambda response: (-counts[response], response))
-        given = np.array(self.responses, object)
-        return {response: given == response for response in listed[:LISTED_RESPONSES]}
+        responses = np.array(self.responses, object)
+        return {response: responses == response for response in listed[:LISTED_RESPONSES]}
 
     def drift(self, easiness: float, answers: int) -> Drift | None:
         """How the latest half, quarter or eighth differs from what came before, if it does."""
         correct, level = self.correct[self.is_first], self.level[self.is_first]
-        found = []
-        for count in (len(correct) // parts for parts in (2, 4, 8)):
+        changes = []
+        for count in (len(correct) // divisor for divisor in (2, 4, 8)):
             if count < MIN_ANSWERS:
                 break
             new, new_variance = _easiness(correct[:count], level[:count])
@@ -121,17 +121,17 @@ class ItemSample:
             if answers > 2 * SAMPLE:  # the change may be older than the whole sample
                 earlier.append((easiness, 0.0))
             for old, variance in earlier:
-                errors = abs(new - old) / math.sqrt(new_variance + variance)
-                if abs(new - old) > DRIFT_LOGITS and errors > DRIFT_ERRORS:
-                    found.append((errors, old, new, count))
-        if not found:
+                z_score = abs(new - old) / math.sqrt(new_variance + variance)
+                if abs(new - old) > DRIFT_LOGITS and z_score > DRIFT_STANDARD_ERRORS:
+                    changes.append((z_score, old, new, count))
+        if not changes:
             return None
-        _, old, new, count = max(found)
+        _, old, new, count = max(changes)
         return Drift(
             logits=old - new,
             recent_answers=count,
             recent_share_correct=float(correct[:count].mean()),
-            expected_share_correct=float(_chance(level[:count] + old).mean()),
+            expected_share_correct=float(_sigmoid(level[:count] + old).mean()),
         )
 
 
@@ -142,7 +142,7 @@ def statistics(
     choosers, drift = sample.choosers(), sample.drift(estimate.easiness, counts.answers)
     evidence, likely_key = _judge_key(sample, choosers)
     flags: list[Flag] = []
-    if evidence >= SUSPECT and sample.is_first.sum() >= MIN_ANSWERS:
+    if evidence >= SUSPECT_LOG_RATIO and sample.is_first.sum() >= MIN_ANSWERS:
         flags.append("suspect_key")
     if share is not None and counts.answers >= MIN_ANSWERS and not TOO_HARD <= share <= TOO_EASY:
         flags.append("too_easy" if share > TOO_EASY else "too_hard")
@@ -175,23 +175,27 @@ def statistics(
 
 def _judge_key(sample: ItemSample, choosers: dict[str, np.ndarray]) -> tuple[float, str | None]:
     """Returns the evidence against the key, and the response that is most likely right."""
-    own, first = sample.slope().evidence, sample.correct[sample.is_first]
+    key_support, first_correct = sample.slope().evidence, sample.correct[sample.is_first]
     marked = {name for name, chose in choosers.items() if sample.correct[chose].mean() > 0.5}
     support = {name: sample.slope(1.0 * chose).evidence for name, chose in choosers.items()}
-    rivals, evidence = [support[name] for name in choosers.keys() - marked], -own
-    if own <= 0:
-        # Most sound items are mostly answered right, and so most wrong keys mostly wrong.
-        odds = math.log((len(first) - first.sum() + 1) / (first.sum() + 1))
-        evidence += min(max(odds, -MOST_FROM_SHARE), MOST_FROM_SHARE)
-        if rivals:  # any of them might stand out by chance
+    rivals, evidence = [support[name] for name in choosers.keys() - marked], -key_support
+    if key_support <= 0:
+        # Most sound items are mostly answered right, so a low share correct suggests a wrong key.
+        log_odds = math.log(
+            (len(first_correct) - first_correct.sum() + 1) / (first_correct.sum() + 1)
+        )
+        evidence += min(max(log_odds, -MAX_SHARE_EVIDENCE), MAX_SHARE_EVIDENCE)
+        if rivals:  # the best of several may stand out by chance, so subtract log(their number)
             evidence += max(max(rivals) - math.log(len(rivals)), 0)
     if sum(chose.sum() for chose in choosers.values()) < MIN_PAIRS:
         return evidence, None
 
     def likelihood(name: str) -> float:
-        """A key tends to have able choosers, to have many, and to be the marked one."""
+        """Favours an option that able students choose, that many choose, or that is the key now."""
         return (
-            support[name] + POPULARITY * math.log(choosers[name].sum()) + SUSPECT * (name in marked)
+            support[name]
+            + POPULARITY_POWER * math.log(choosers[name].sum())
+            + SUSPECT_LOG_RATIO * (name in marked)
         )
 
     return evidence, max(choosers, key=likelihood)
@@ -200,25 +204,25 @@ def _judge_key(sample: ItemSample, choosers: dict[str, np.ndarray]) -> tuple[flo
 def _abilities(
     level: np.ndarray, others: np.ndarray, others_right: np.ndarray, first: np.ndarray
 ) -> np.ndarray:
-    """Joins two views of each student, as far as the students really differ in each.
+    """Combines two estimates of each student's ability, each weighted by its real spread.
 
-    The live model knew nothing of them at a first quiz, where their other marks tell. Adaptive
-    practice gives everyone about the same marks, and there the live model tells.
+    One is the live model's, which knows nothing at a first quiz. The other is the share of their
+    other answers that are right, which adaptive practice makes about equal for everyone.
     """
     if not first.any():
         return np.zeros(len(level))
-    views, known = [level - level[first].mean()], others >= MIN_OTHERS
+    signals, known = [level - level[first].mean()], others >= MIN_OTHER_ANSWERS
     if (known & first).sum() > 1:
         shares, used = others_right / others.clip(1), known & first
         mean = shares[used].mean()
         noise = (bernoulli := max(mean * (1 - mean), 0.05)) / others.clip(1)
         spread = max(shares[used].var() - noise[used].mean(), 0)
-        views.append(known * spread / (spread + noise) * (shares - mean) / bernoulli)
-    joined = np.sum(views, axis=0)
-    return joined * max(view[first].std() for view in views) / max(joined[first].std(), 1e-9)
+        signals.append(known * spread / (spread + noise) * (shares - mean) / bernoulli)
+    joined = np.sum(signals, axis=0)
+    return joined * max(signal[first].std() for signal in signals) / max(joined[first].std(), 1e-9)
 
 
-def _chance(logits: np.ndarray) -> np.ndarray:
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-logits))
 
 
@@ -226,7 +230,7 @@ def _easiness(correct: np.ndarray, level: np.ndarray) -> tuple[float, float]:
     """Returns the easiness that these answers show and its variance, by Newton's method."""
     easiness, prior = 0.0, 0.1  # a weak pull toward 0 keeps it finite when all answers agree
     for _ in range(8):
-        expected = _chance(level + easiness)
+        expected = _sigmoid(level + easiness)
         precision = prior + float(expected @ (1 - expected))
         step = (float((correct - expected).sum()) - prior * easiness) / precision
         easiness += min(max(step, -1.0), 1.0)

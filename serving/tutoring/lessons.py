@@ -17,9 +17,9 @@ from tutortrace.serving.tutoring.reviews import due_cards
 from tutortrace.serving.tutoring.status import StatusPolicy
 
 SHORTLIST = 50  # items of one skill that are scored, beyond the number asked for
-COMPARED = 100  # new skills among which the easiest is taken
-REVIEW_EVERY = 3  # `learn` gives one place in so many to a review, while any is due
-MIXED_COST = 0.3  # added to the distance from the target, for an item of several skills
+MAX_COMPARED = 100  # new skills, of which the easiest comes first
+REVIEW_EVERY = 3  # every third item of `learn` is a review, while any is due
+MULTI_SKILL_PENALTY = 0.3  # added to the distance from the target, for an item of several skills
 NEW_ITEM_ANSWERS = 20  # an item with fewer is new
 JUST_ANSWERED = 2  # latest answers, whose items come again only if no other qualifies
 
@@ -66,7 +66,10 @@ class Lessons:
         return (item for item in offered if not self._candidates.repeats(item.item_id, chosen))
 
     def _lessons(self) -> Iterator[Recommendation]:
-        """Puts off the items just answered, which keeps a few skills of one item going at once."""
+        """Yields the path's items, with those just answered last.
+
+        So a few skills that have one item each take turns, and no item is drilled.
+        """
         latest = self._candidates.catalogue.ids(self._state.latest_items(JUST_ANSWERED))
         put_off = []
         for item in self._items(self.path.lessons()):
@@ -107,10 +110,10 @@ class Lessons:
                 yield candidates.recommendation(row, chance, "review", None)
 
     def _items(self, steps: Iterable[Step]) -> Iterator[Recommendation]:
-        given = set()
+        seen_skills = set()
         for step in steps:
-            if step.skill not in given:
-                given.add(step.skill)
+            if step.skill not in seen_skills:
+                seen_skills.add(step.skill)
                 yield from self._ranked(step)
 
     def _ranked(self, step: Step) -> Iterator[Recommendation]:
@@ -127,17 +130,21 @@ class Lessons:
         if not len(rows):
             return
         probabilities = candidates.predict(rows)
-        distance = np.abs(probabilities[: len(fresh)] - self._aim(step, probabilities))
+        distance = np.abs(probabilities[: len(fresh)] - self._target_for(step, probabilities))
         # An answer to an item of several skills says less about each of them.
-        distance += MIXED_COST * (candidates.predictor.live.column("skills", fresh) > 1)
+        distance += MULTI_SKILL_PENALTY * (candidates.predictor.live.column("skills", fresh) > 1)
         order = [*np.argsort(distance, kind="stable").tolist(), *range(len(fresh), len(rows))]
         new = None if is_stuck else self._new_item(fresh, step.skill)
         for place in order if new is None else [new, *order]:
             reason = "new_item" if place == new else step.reason
             yield candidates.recommendation(rows[place], probabilities[place], reason, step.skill)
 
-    def _aim(self, step: Step, probabilities: np.ndarray) -> float:
-        """Ever harder items would hold a good student's level down at the target."""
+    def _target_for(self, step: Step, probabilities: np.ndarray) -> float:
+        """Returns the chance of success to aim for.
+
+        By default it is at least the skill's median, since ever harder items would hold a good
+        student's level down at the target.
+        """
         request = self._candidates.request
         if step.skill in self.path.stuck:
             return 1.0
@@ -159,8 +166,9 @@ class Lessons:
         catalogue = self._candidates.catalogue
         draws = catalogue.hashes[[catalogue.skills[skill][0] for skill in skills]]
         drawn = [skills[number] for number in np.argsort(draws, kind="stable").tolist()]
-        layout = representatives(catalogue, drawn[:COMPARED])
+        layout = representatives(catalogue, drawn[:MAX_COMPARED])
         easiness = layout.means(
             item_estimates(self._candidates.predictor.live, layout.rows).easiness
         )
-        return [drawn[number] for number in np.argsort(-easiness, kind="stable")] + drawn[COMPARED:]
+        ranked = [drawn[number] for number in np.argsort(-easiness, kind="stable")]
+        return ranked + drawn[MAX_COMPARED:]

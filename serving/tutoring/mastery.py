@@ -28,7 +28,7 @@ def representatives(
 
 
 class MasteryScorer:
-    """Holds what does not depend on the student, so that a class shares it."""
+    """Scores some skills. It holds nothing of a student, so one serves a whole class."""
 
     def __init__(
         self, predictor: Predictor, catalogue: Catalogue, skills: Iterable[SkillId]
@@ -51,22 +51,22 @@ class MasteryScorer:
         probability = by_row.astype(np.float64)[self._places]
         variance = self._ability_variance(state, policy.at)
         odds = np.repeat(np.exp(Z_90 * np.sqrt(variance + self._item_variance)), layout.counts)
-        ends = _shifted(probability, 1 / odds), _shifted(probability, odds)
-        means = layout.means(np.stack([probability, *ends])).T.tolist()
+        bounds = _shifted(probability, 1 / odds), _shifted(probability, odds)
+        means = layout.means(np.stack([probability, *bounds])).T.tolist()
         levels, presumed = levels_in(state, self.skills), Knowledge(state, policy).presumed
-        found = []
+        masteries = []
         for skill, (mean, low, high) in zip(self.skills, means, strict=True):
-            own = levels.get(skill)
-            status = policy.status(skill, own) if own else UNSEEN
-            found.append(
+            level = levels.get(skill)
+            status = policy.status(skill, level) if level else UNSEEN
+            masteries.append(
                 {
                     "skill": skill.name,
                     "course": skill.course or None,
-                    "level": own.level if own else None,
+                    "level": level.level if level else None,
                     "mastery": mean,
-                    "attempts": own.attempts if own else 0,
-                    "items_answered": own.items if own else 0,
-                    "last_practice": (own and own.last_time) or None,
+                    "attempts": level.attempts if level else 0,
+                    "items_answered": level.items if level else 0,
+                    "last_practice": (level and level.last_time) or None,
                     "low": low,
                     "high": high,
                     "status": status.status,
@@ -74,7 +74,7 @@ class MasteryScorer:
                     "review_at": status.review_at,
                 }
             )
-        return found
+        return masteries
 
 
 def _shifted(probability: np.ndarray, odds_ratio: np.ndarray) -> np.ndarray:

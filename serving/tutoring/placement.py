@@ -15,45 +15,47 @@ from tutortrace.serving.tutoring.population import answer_counts, item_estimates
 from tutortrace.serving.tutoring.status import levels_in
 
 SHORTLIST = 500  # items that are scored
-FINALISTS = 60  # of them, whose discrimination is looked up
-SAMPLE = 300  # answers behind a discrimination
-REPEAT_COST = 0.5  # an item is worth 1 / (1 + this * the answers in its skills)
-EASIEST = 0.75  # the chance of success that the most informative item may have
+FINALISTS = 60  # the best of the shortlist, whose discrimination is looked up
+SAMPLE = 300  # answers read to estimate an item's discrimination
+REPEAT_PENALTY = 0.5  # an item is worth 1 / (1 + this * the answers in its skills)
+MAX_PEAK_CHANCE = 0.75  # the chance of success that the most informative item may have
 MAX_CACHED = 20_000  # items
-DOUBT_POWER = 8  # so that doubt about a skill outweighs differences between items
-SETTLED = 0.02  # a skill whose chance of being known is this near 0 or 1 is no longer in doubt
+UNCERTAINTY_POWER = 8  # so that a skill's uncertainty outweighs differences between items
+SETTLED_MARGIN = 0.02  # a skill is settled once its chance of being known is this near 0 or 1
 ANSWERS_PER_SKILL, FEWEST_ANSWERS, MOST_ANSWERS = 2, 10, 40  # after which placement ends anyway
 
 
 class Discriminations:
-    """How steeply items' right answers rise with ability, read again as their answers grow."""
+    """Caches each item's slope on ability, and reads it again as the item's answers grow."""
 
     def __init__(self, read_sample: Callable[[str, int], Sequence[Any]]) -> None:
-        """`read_sample` does as `samples.of_item`."""
+        """`read_sample` takes an item's id and a count, and returns rows as `samples.of_item`."""
         self._read_sample = read_sample
-        self._known: dict[str, tuple[int, float]] = {}
+        self._cache: dict[str, tuple[int, float]] = {}
 
     def of(self, item_id: str, answers: int) -> float:
         stage = round(8 * math.log1p(answers))
-        known = self._known.get(item_id)
-        if known is None or known[0] != stage:
+        cached = self._cache.get(item_id)
+        if cached is None or cached[0] != stage:
             rows = self._read_sample(item_id, SAMPLE) if answers else ()
-            if len(self._known) >= MAX_CACHED:
-                self._known.clear()
-            known = self._known[item_id] = stage, ItemSample.of(rows).slope().estimate
-        return known[1]
+            if len(self._cache) >= MAX_CACHED:
+                self._cache.clear()
+            cached = self._cache[item_id] = stage, ItemSample.of(rows).slope().estimate
+        return cached[1]
 
 
 def is_placed(candidates: Candidates, knowledge: Knowledge) -> bool:
-    """Whether the answers leave no doubt where `learn` starts, or are as many as it is worth."""
+    """Whether every skill is settled, or the student has answered enough, or no item is left."""
     skills, state = candidates.skills(), candidates.student.state
     levels = levels_in(state, skills)
-    answers = sum(own.attempts for own in levels.values()) if skills else candidates.met().sum()
+    answers = sum(level.attempts for level in levels.values()) if skills else candidates.met().sum()
     enough = min(max(ANSWERS_PER_SKILL * len(skills), FEWEST_ANSWERS), MOST_ANSWERS)
     if answers >= enough or not candidates.fresh.any():
         return True
     chances = [knowledge.chances.get(skill, 0.5) for skill in skills]
-    return bool(skills) and not any(SETTLED < chance < 1 - SETTLED for chance in chances)
+    return bool(skills) and not any(
+        SETTLED_MARGIN < chance < 1 - SETTLED_MARGIN for chance in chances
+    )
 
 
 def placement(
@@ -67,20 +69,21 @@ def placement(
     probability, answers = candidates.predict(rows), answer_counts(model, rows).tolist()
     information = _information(probability, item_estimates(model, rows).variance)
     skills = [candidates.skills_of(item_id) for item_id in item_ids]
-    levels = levels_in(candidates.student.state, {skill for own in skills for skill in own})
-    # Among prerequisites, asking the skill most in doubt halves the places where a student may be.
+    all_skills = {skill for item_skills in skills for skill in item_skills}
+    levels = levels_in(candidates.student.state, all_skills)
+    # Asking about the most uncertain skill is a binary search along the prerequisites.
     chances = knowledge.chances
-    doubts = {skill: 4 * chance * (1 - chance) for skill, chance in chances.items()}
-    most = max((doubts.get(skill, 0.0) for own in skills for skill in own), default=0.0) or 1.0
-    for place, own in enumerate(skills):
+    uncertainty = {skill: 4 * chance * (1 - chance) for skill, chance in chances.items()}
+    highest = max((uncertainty.get(skill, 0.0) for skill in all_skills), default=0.0) or 1.0
+    for place, item_skills in enumerate(skills):
         information[place] *= (
-            min((doubts.get(s, most) for s in own), default=most) / most
-        ) ** DOUBT_POWER
-    asked = Counter({s: own.attempts for s, own in levels.items() if s not in chances})
+            min((uncertainty.get(s, highest) for s in item_skills), default=highest) / highest
+        ) ** UNCERTAINTY_POWER
+    asked = Counter({s: level.attempts for s, level in levels.items() if s not in chances})
 
     def worth(place: int) -> float:
         repeats = sum(asked[skill] for skill in skills[place]) / max(len(skills[place]), 1)
-        return float(information[place]) / (1 + REPEAT_COST * repeats)
+        return float(information[place]) / (1 + REPEAT_PENALTY * repeats)
 
     waiting = sorted(range(len(item_ids)), key=worth, reverse=True)
     for place in waiting[: FINALISTS + k]:
@@ -104,6 +107,7 @@ def _information(probability: np.ndarray, item_variance: np.ndarray) -> np.ndarr
     Its peak is moved from even odds to the usual chance of success. The models read a run of
     misses as they have seen it, on usual items, and would underrate a student given only hard ones.
     """
-    fisher, peak = probability * (1 - probability), np.clip(probability.mean(), 0.5, EASIEST)
-    lean = probability ** ((2 * peak - 1) / (1 - peak))
-    return np.asarray(lean * fisher / (1 + fisher * item_variance))
+    fisher = probability * (1 - probability)
+    peak = np.clip(probability.mean(), 0.5, MAX_PEAK_CHANCE)
+    skew = probability ** ((2 * peak - 1) / (1 - peak))
+    return np.asarray(skew * fisher / (1 + fisher * item_variance))

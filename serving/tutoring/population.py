@@ -22,12 +22,12 @@ def item_estimates(model: LiveModel, rows: np.ndarray) -> ItemEstimates:
 
 
 def answer_counts(model: LiveModel, rows: np.ndarray) -> np.ndarray:
-    """Returns each item's answers in the store, or behind the bundle if those are more."""
+    """Returns each item's answers in the store, or its training answers if those are more."""
     with model.tables() as tables:
         return np.maximum(tables.items["answers"][rows], tables.items["prior_answers"][rows])
 
 
 def difficulties(model: LiveModel, items: ItemEstimates) -> tuple[np.ndarray, np.ndarray]:
-    """Returns them and their variances, rescaled by the weights as in a prediction."""
+    """Returns the difficulties and their variances, rescaled by the weights as in a prediction."""
     slope = model.weight_evidence.weights[RELATIVE_EASINESS_WEIGHT]
     return 0 - items.easiness - slope * items.relative, items.variance * (1 + slope) ** 2

@@ -20,12 +20,12 @@ from tutortrace.serving.model.inference.predictor import Predictor
 from tutortrace.serving.store.answers import recent
 from tutortrace.serving.tutoring import alerts
 
-SCORED = 12_000  # answers read at most; past that, a sample of the students is scored
-DRAWN_FROM = 50_000  # answers of a long period, about, whose students the sample is drawn from
-STRETCH = 1000  # of one student's latest answers, so that a few cannot fill the sample
+MAX_SCORED = 12_000  # answers read at most; past that, a sample of the students is scored
+DRAWN_FROM = 50_000  # in a long period, students are drawn from about this many answers
+MAX_PER_STUDENT = 1000  # latest answers, so that a few students cannot fill the sample
 LEAST_COST = 8  # a short history costs as much as one of this many answers
 ENOUGH_TO_JUDGE, ENOUGH_TO_TRAIN = 500, 10_000
-NEW_ITEM_SHARE = 0.3  # of the answers, from which a bundle knows too few of the items in use
+NEW_ITEM_SHARE = 0.3  # retrain once this share of the answers is to items new to the model
 
 
 class Sample(NamedTuple):
@@ -36,7 +36,7 @@ class Sample(NamedTuple):
     new_item: np.ndarray
 
 
-class Stretch(NamedTuple):
+class RecentAnswers(NamedTuple):
     """One student's latest answers."""
 
     answers: list[StoredAnswer]
@@ -51,9 +51,9 @@ def live_quality(
     until = min(trained, until) if until > UNTIMED else trained
     period = recent.Period(trained, until, days, of_class)
     counts = recent.answers_by_day(connection, period)
-    sample = _score(predictor, [*_stretches(connection, predictor, period, counts)])
+    sample = _score(predictor, [*_sample_students(connection, predictor, period, counts)])
 
-    def figures(rows: np.ndarray, probability: np.ndarray) -> Metrics | None:
+    def metrics_of(rows: np.ndarray, probability: np.ndarray) -> Metrics | None:
         return measure(sample.correct[rows], probability[rows]) if rows.any() else None
 
     if of_class:
@@ -66,14 +66,14 @@ def live_quality(
     retrain, advice = _advice(predictor, sample, recent.stored_answers(connection))
     report = Quality(
         model_version=predictor.version,
-        overall=figures(everything, sample.probability),
-        baseline=figures(everything, sample.baseline),
+        overall=metrics_of(everything, sample.probability),
+        baseline=metrics_of(everything, sample.baseline),
         days=[
             QualityDay(
                 day=clock.to_iso(day * clock.DAY_MS)[:10],
                 answers=count,
-                metrics=figures(sample.day == day, sample.probability),
-                baseline=figures(sample.day == day, sample.baseline),
+                metrics=metrics_of(sample.day == day, sample.probability),
+                baseline=metrics_of(sample.day == day, sample.baseline),
             )
             for day, count in counts.items()
         ],
@@ -100,36 +100,36 @@ def _alerts(rows: Sequence[Any], predictor: Predictor) -> list[Alert]:
     return alerts.alerts(alerts.Arrivals.of(rows, predictor.catalogue), predictor.expected_auc)
 
 
-def _stretches(
+def _sample_students(
     connection: sa.Connection, predictor: Predictor, period: recent.Period, counts: dict[int, int]
-) -> Iterator[Stretch]:
-    """Yields those of the period's students, in a random order, until there are enough."""
+) -> Iterator[RecentAnswers]:
+    """Yields students' latest answers in the period, in a random order, up to `MAX_SCORED`."""
     one_in, read = sum(counts.values()) // DRAWN_FROM, 0
     students = recent.some_active_students(connection, period, one_in) if one_in > 1 else ()
-    if sum(min(in_period, STRETCH) for _, _, in_period in students) < SCORED:
+    if sum(min(in_period, MAX_PER_STUDENT) for _, _, in_period in students) < MAX_SCORED:
         students = recent.active_students(connection, period)
     for row in np.random.default_rng(0).permutation(len(students)).tolist():
         student, total, in_period = students[row]
         skipped = 0
         if predictor.reach is not None:
-            skipped = max(0, total - min(in_period, STRETCH) - predictor.reach)
+            skipped = max(0, total - min(in_period, MAX_PER_STUDENT) - predictor.reach)
             skipped -= skipped % (predictor.reach or 1)
         days, answers = recent.latest_with_days(connection, period, student, total - skipped)
         wanted = np.array(days) != recent.OUTSIDE
         wanted[: predictor.reach if skipped else 0] = False
-        yield Stretch(answers, np.array(days), wanted)
+        yield RecentAnswers(answers, np.array(days), wanted)
         read += max(len(answers), LEAST_COST)
-        if read >= SCORED:
+        if read >= MAX_SCORED:
             return
 
 
-def _score(predictor: Predictor, stretches: list[Stretch]) -> Sample:
+def _score(predictor: Predictor, students: list[RecentAnswers]) -> Sample:
     """Scores all the students together, which costs a fraction of a call for each."""
-    stretches = [stretch for stretch in stretches if stretch.wanted.any()]
-    if not stretches:
+    students = [student for student in students if student.wanted.any()]
+    if not students:
         return Sample(*np.zeros((len(Sample._fields), 0)))
-    histories, days, marks = zip(*stretches, strict=True)
-    wanted = np.concatenate(marks)
+    histories, days, masks = zip(*students, strict=True)
+    wanted = np.concatenate(masks)
     scored = [*compress(chain.from_iterable(histories), wanted.tolist())]
     return Sample(
         day=np.concatenate(days)[wanted],

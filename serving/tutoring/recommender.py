@@ -9,12 +9,12 @@ from tutortrace.serving.tutoring.candidates import Candidates
 
 POOL = 500  # items considered, unless the request lists its own
 NEAR_TARGET = 0.1
-UNLIKENESS = 0.5  # with `similar_to`, the distance from the target that no similarity would cost
+DISSIMILARITY_PENALTY = 0.5  # with `similar_to`, the cost is distance + this * (1 - similarity)
 # A network first scores only the items that the live model puts nearest the target. Its choice
 # among those stands if it is this near, so no other item could be nearer by more.
 CLOSE_ENOUGH = 0.02
 SHORTLIST, SHORTLIST_PER_ITEM = 20, 6
-SHORTLISTED = 4  # a pool that is not so many times as large is as quickly scored whole
+MIN_POOL_RATIO = 4  # a pool under this many times the shortlist's size is scored whole
 
 
 def nearest_target(candidates: Candidates, among: np.ndarray | None = None) -> list[Recommendation]:
@@ -22,9 +22,9 @@ def nearest_target(candidates: Candidates, among: np.ndarray | None = None) -> l
     return _choose_all([_Pool(candidates, candidates.fresh if among is None else among)])[0]
 
 
-def nearest_targets(everyone: Sequence[Candidates]) -> list[list[Recommendation]]:
-    """Does so for several requests to one model, which share its calls."""
-    return _choose_all([_Pool(candidates, candidates.fresh) for candidates in everyone])
+def nearest_targets(requests: Sequence[Candidates]) -> list[list[Recommendation]]:
+    """Runs `nearest_target` for several requests to one model, and batches their predictions."""
+    return _choose_all([_Pool(candidates, candidates.fresh) for candidates in requests])
 
 
 class _Pool:
@@ -40,13 +40,13 @@ class _Pool:
             item_ids = catalogue.ids(rows if is_listed else candidates.sample(rows, POOL))
         item_ids.sort()  # so that every worker breaks ties alike
         self.rows = catalogue.rows.find(item_ids)
-        self._unlike = 1 - np.array([similarity[i] for i in item_ids]) if similarity else 0.0
+        self._dissimilarity = 1 - np.array([similarity[i] for i in item_ids]) if similarity else 0.0
 
     def shortlist(self) -> np.ndarray:
-        """Returns all the rows where a shortlist would save little, or is unlikely to do."""
+        """Returns the rows to score first: all, if a shortlist would save little or likely fail."""
         request, predictor = self._request, self.candidates.predictor
         size = SHORTLIST + SHORTLIST_PER_ITEM * request.k
-        if request.similar_to or not predictor.is_trained or len(self.rows) < SHORTLISTED * size:
+        if request.similar_to or not predictor.is_trained or len(self.rows) < MIN_POOL_RATIO * size:
             return self.rows
         distance = abs(predictor.predict_live(self.candidates.query(self.rows)) - request.target)
         nearest = distance.argsort(kind="stable")[:size]
@@ -54,12 +54,19 @@ class _Pool:
 
     def choose(self, rows: np.ndarray, probabilities: np.ndarray) -> list[Recommendation]:
         candidates, request = self.candidates, self._request
-        cost = abs(probabilities.astype(np.float64) - request.target) + UNLIKENESS * self._unlike
+        cost = (
+            abs(probabilities.astype(np.float64) - request.target)
+            + DISSIMILARITY_PENALTY * self._dissimilarity
+        )
         chosen: list[Recommendation] = []
         for place in cost.argsort(kind="stable")[:POOL].tolist():
             item_id, probability = candidates.catalogue.rows.ids[rows[place]], probabilities[place]
             if not candidates.repeats(item_id, chosen):
-                reason = "similar_item" if request.similar_to else _fit(probability, request.target)
+                reason = (
+                    "similar_item"
+                    if request.similar_to
+                    else _target_reason(probability, request.target)
+                )
                 skill = next(iter(candidates.skills_of(item_id)), None)
                 chosen.append(candidates.recommendation(rows[place], probability, reason, skill))
             if len(chosen) == request.k:
@@ -87,7 +94,7 @@ def _choose_all(pools: list[_Pool]) -> list[list[Recommendation]]:
     return [chosen[pool] for pool in pools]
 
 
-def _fit(probability: float, target: float) -> str:
+def _target_reason(probability: float, target: float) -> str:
     if abs(probability - target) <= NEAR_TARGET:
         return "near_target"
     return "easier_than_target" if probability > target else "harder_than_target"

@@ -20,7 +20,7 @@ class Due(NamedTuple):
     review_at: int
     key: int  # settles ties
     skill: SkillId | None
-    row: int = 0  # of a card
+    row: int = 0  # the item's, if this is a card
 
 
 def upcoming(
@@ -68,9 +68,9 @@ def _cards_by(
     """Yields the wanted cards' places and rows by ascending value, and sorts only what is taken."""
     places, count = np.flatnonzero(wanted), FIRST_SORTED
     while len(places):
-        left, count = values[places], min(count, len(places))
-        is_next = left <= np.partition(left, count - 1)[count - 1]
-        chosen = places[is_next][left[is_next].argsort(kind="stable")]
+        remaining, count = values[places], min(count, len(places))
+        is_next = remaining <= np.partition(remaining, count - 1)[count - 1]
+        chosen = places[is_next][remaining[is_next].argsort(kind="stable")]
         rows = model.rows_of_keys(state.cards.keys[chosen].tolist())
         yield from zip(chosen.tolist(), rows, strict=True)
         places, count = places[~is_next], 8 * count

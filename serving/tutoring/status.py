@@ -15,8 +15,8 @@ from tutortrace.serving.model.students.state import StudentState
 from tutortrace.serving.settings import Settings
 
 MIN_ANSWERS_TO_STRUGGLE = 3
-MIN_OCCASIONS = 2  # with a right answer, in a skill that has too few items
-LEVEL_TO_GO_ON = 0.5  # from such a skill, until the next occasion
+MIN_OCCASIONS = 2  # occasions with a pass that mastery needs, in a skill with too few items
+LEVEL_TO_GO_ON = 0.5  # the level at which such a skill is set aside until the next occasion
 
 
 class SkillStatus(NamedTuple):
@@ -33,9 +33,9 @@ UNSEEN = SkillStatus("unseen")
 
 def levels_in(state: StudentState, skills: Collection[SkillId]) -> dict[SkillId, Level]:
     """Returns the student's level in those of the skills that they have practised."""
-    found = state.levels.of(np.fromiter(map(skill_key, skills), np.uint64, len(skills)))
-    (practised,), ids = found["attempts"].nonzero(), list(skills)
-    levels = map(Level._make, found[practised].tolist())
+    records = state.levels.of(np.fromiter(map(skill_key, skills), np.uint64, len(skills)))
+    (practised,), ids = records["attempts"].nonzero(), list(skills)
+    levels = map(Level._make, records[practised].tolist())
     return dict(zip((ids[number] for number in practised.tolist()), levels, strict=True))
 
 
@@ -44,35 +44,37 @@ class StatusPolicy:
         self.settings, self.catalogue, self.at = settings, catalogue, at
 
     def statuses(self, levels: Mapping[SkillId, Level]) -> dict[SkillId, SkillStatus]:
-        return {skill: self.status(skill, own) for skill, own in levels.items()}
+        return {skill: self.status(skill, level) for skill, level in levels.items()}
 
-    def status(self, skill: SkillId, own: Level) -> SkillStatus:
+    def status(self, skill: SkillId, level: Level) -> SkillStatus:
         settings = self.settings
-        if own.attempts >= MIN_ANSWERS_TO_STRUGGLE and own.level < settings.struggle_threshold:
+        if level.attempts >= MIN_ANSWERS_TO_STRUGGLE and level.level < settings.struggle_threshold:
             return SkillStatus("struggling")
-        if own.best < settings.mastery_threshold or not self._has_evidence(skill, own):
+        if level.best < settings.mastery_threshold or not self._has_evidence(skill, level):
             return SkillStatus("learning")
-        if not settings.reviews or not own.last_time or skill not in self.catalogue.skills:
+        if not settings.reviews or not level.last_time or skill not in self.catalogue.skills:
             return SkillStatus("mastered")
-        review_at = own.last_time + min(own.gap, settings.longest_review_days * DAY_MS)
+        review_at = level.last_time + min(level.gap, settings.longest_review_days * DAY_MS)
         return SkillStatus("review" if self.at >= review_at else "mastered", review_at)
 
-    def awaits_occasion(self, skill: SkillId, own: Level) -> bool:
-        """Whether a skill of few items has had them right just now, so that more would be drill."""
+    def awaits_occasion(self, skill: SkillId, level: Level) -> bool:
+        """Whether a skill with few items should wait, because all of them were just passed."""
         return (
             self._has_few_items(skill)
-            and own.streak >= len(self.catalogue.skills[skill])
-            and own.level >= LEVEL_TO_GO_ON
-            and (not own.last_time or self.at < own.last_time + OCCASION_MS)
-            and not self.status(skill, own).is_mastered
+            and level.streak >= len(self.catalogue.skills[skill])
+            and level.level >= LEVEL_TO_GO_ON
+            and (not level.last_time or self.at < level.last_time + OCCASION_MS)
+            and not self.status(skill, level).is_mastered
         )
 
-    def _has_evidence(self, skill: SkillId, own: Level) -> bool:
+    def _has_evidence(self, skill: SkillId, level: Level) -> bool:
         needed = self.settings.mastery_answers
-        if own.items_passed >= needed:
+        if level.items_passed >= needed:
             return True
         return (
-            own.passes >= needed and own.occasions >= MIN_OCCASIONS and self._has_few_items(skill)
+            level.passes >= needed
+            and level.occasions >= MIN_OCCASIONS
+            and self._has_few_items(skill)
         )
 
     def _has_few_items(self, skill: SkillId) -> bool:

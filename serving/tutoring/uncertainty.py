@@ -17,7 +17,7 @@ from tutortrace.serving.model.live.model import LiveModel
 from tutortrace.serving.model.students.state import StudentState
 
 # These two are in squared logits.
-SMALLEST_VARIANCE = 0.05  # weights that rest on few answers could give less than none
+SMALLEST_VARIANCE = 0.05  # weights fitted on few answers could make it negative
 BREAK_DRIFT = 0.03  # added by each e-fold of days away from the skill
 
 SCOPES = [kernels.OVERALL, kernels.TOPIC, kernels.SKILL]
@@ -32,7 +32,7 @@ STEPS = {
 
 
 class AbilityVariance:
-    """Of some skills. It holds what does not depend on the student."""
+    """The variance of a student's ability in some skills. One instance serves all students."""
 
     def __init__(self, model: LiveModel, layout: SkillItems) -> None:
         with model.tables() as tables:
@@ -50,7 +50,7 @@ class AbilityVariance:
         self._shares = np.stack([ones, in_topic, in_skill])  # (scopes, skills)
 
     def __call__(self, state: StudentState, at: int) -> np.ndarray:
-        """Returns each skill's, in squared logits."""
+        """Returns each skill's variance, in squared logits."""
         beliefs = state.beliefs.of(self._keys).reshape(len(SCOPES), -1)
         wins, losses, weights = beliefs["wins"], beliefs["losses"], self._weights
         ability = np.where(wins + losses > 0, beliefs["variance"], PRIORS)
