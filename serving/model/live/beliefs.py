@@ -8,10 +8,8 @@ import numpy as np
 from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.history import History
 from tutortrace.serving.model.live.kernels.items import ItemTables
-from tutortrace.serving.model.live.kernels.replay import replay
+from tutortrace.serving.model.live.kernels.replay import replay_students
 from tutortrace.serving.model.live.kernels.students import BELIEF, Rows, Students, scope_keys, widen
-
-NO_WEIGHTS, NO_COVARIANCE = np.zeros(0), np.zeros((0, 0))
 
 
 class ScopeTable(NamedTuple):
@@ -33,9 +31,9 @@ class ScopeTable(NamedTuple):
 
     def of(self, keys: np.ndarray) -> np.ndarray:
         """Returns the record for each key. One that the student has not met is all zeros."""
-        found, held = np.zeros(len(keys), self.values.dtype), self.has(keys)
-        found[held] = self.values.take(self.keys.searchsorted(keys[held]))
-        return found
+        records, present = np.zeros(len(keys), self.values.dtype), self.has(keys)
+        records[present] = self.values.take(self.keys.searchsorted(keys[present]))
+        return records
 
 
 NO_BELIEFS = ScopeTable.empty(BELIEF)
@@ -45,9 +43,9 @@ def joined(beliefs: Sequence[ScopeTable]) -> Students:
     if len(beliefs) == 1:
         return Students(np.array([0, len(beliefs[0].keys)]), *beliefs[0])
     return Students(
-        np.cumsum([0, *(len(own.keys) for own in beliefs)]),
-        np.concatenate([own.keys for own in beliefs]),
-        np.concatenate([own.values for own in beliefs], dtype=BELIEF),
+        np.cumsum([0, *(len(student.keys) for student in beliefs)]),
+        np.concatenate([student.keys for student in beliefs]),
+        np.concatenate([student.values for student in beliefs], dtype=BELIEF),
     )
 
 
@@ -85,12 +83,12 @@ def complete_estimates(
     item_rows: np.ndarray,
     shared: np.ndarray,
     before: Sequence[ScopeTable],
-    weights: np.ndarray = NO_WEIGHTS,
+    weights: np.ndarray | None = None,
 ) -> np.ndarray:
     """Returns whole estimates, given their `shared` part and the students' beliefs beforehand."""
     rows = rows_of(history, item_rows)
     students = joined(widened(tables, rows, before))
-    found = np.zeros((len(history), estimates.WIDTH), np.int16)
-    found[:, : estimates.SHARED_WIDTH] = shared[:, : estimates.SHARED_WIDTH]
-    replay(tables, students, rows, *groups_of(history), found, weights, NO_COVARIANCE)
-    return found
+    completed = np.zeros((len(history), estimates.WIDTH), np.int16)
+    completed[:, : estimates.SHARED_WIDTH] = shared[:, : estimates.SHARED_WIDTH]
+    replay_students(tables, students, rows, groups_of(history), completed, weights)
+    return completed

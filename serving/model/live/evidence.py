@@ -13,14 +13,14 @@ from tutortrace.serving.model.live.kernels.recall import RECALL_VARIANCE, RECALL
 
 
 def _places(size: int, first: int) -> tuple[np.ndarray, np.ndarray]:
-    """Returns where among the sums each cell of a precision is, and each of its shift."""
+    """Returns the indices in the sums of a precision matrix and of its shift vector."""
     upper, cells = np.triu_indices(size), np.zeros((size, size), np.int64)
     cells[upper] = cells.T[upper] = first + np.arange(len(upper[0]))
     return cells, first + len(upper[0]) + np.arange(size)
 
 
-# The practice weights, then the recall weights. Each kind is a regression of its own.
-_KINDS = [
+# The practice weights, then the recall weights. Each has its two indices and its prior precision.
+_REGRESSIONS = [
     (*_places(WEIGHTS, 0), np.eye(WEIGHTS) / WEIGHT_VARIANCE),
     (*_places(RECALL_WEIGHTS, COUNT + 1), np.eye(RECALL_WEIGHTS) / RECALL_VARIANCE),
 ]
@@ -35,7 +35,7 @@ class WeightEvidence:
 
     @classmethod
     def from_bytes(cls, data: bytes, first_moment: int) -> "WeightEvidence":
-        """Sums from before the recall weights end early."""
+        """Pads with zeros the shorter sums that were stored before there were recall weights."""
         return cls(np.frombuffer(data.ljust(8 * SUMS, b"\0"), "<i8"), first_moment)
 
     def to_bytes(self) -> bytes:
@@ -55,12 +55,15 @@ class WeightEvidence:
     def weights(self) -> np.ndarray:
         sums = self.sums / UNIT
         solved = [
-            np.linalg.solve(sums[cells] + prior, sums[shift]) for cells, shift, prior in _KINDS
+            np.linalg.solve(sums[cells] + prior, sums[shift])
+            for cells, shift, prior in _REGRESSIONS
         ]
         return np.concatenate(solved)
 
     def covariance(self) -> np.ndarray:
-        practice, recall = (np.linalg.inv(self.sums[c] / UNIT + prior) for c, _, prior in _KINDS)
+        practice, recall = (
+            np.linalg.inv(self.sums[c] / UNIT + prior) for c, _, prior in _REGRESSIONS
+        )
         between = np.zeros((WEIGHTS, RECALL_WEIGHTS))
         return np.block([[practice, between], [between.T, recall]])
 
@@ -87,7 +90,7 @@ class Evidence:
         timestamp: np.ndarray,
         estimates: np.ndarray,
     ) -> "Evidence":
-        """`item` is each answer's number among so many `items`."""
+        """`items` is the number of items, and `item` is each answer's index among them."""
         sums = cls.none(items).items
         columns = correct.astype(bool), item.astype(np.int64), timestamp.astype(np.float64)
         on_weights, first_moment = kernels.sum_evidence(estimates, *columns, sums)
@@ -99,7 +102,7 @@ class Evidence:
         return Evidence(items, self.weights + other.weights)
 
     def __sub__(self, other: "Evidence") -> "Evidence":
-        """First moments cannot be taken back, and stay."""
+        """Keeps the first moments, since a minimum cannot be subtracted."""
         return Evidence(self._summed(other, -1), self.weights - other.weights)
 
     def _summed(self, other: "Evidence", sign: int) -> np.ndarray:

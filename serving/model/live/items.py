@@ -34,7 +34,7 @@ def item_key(item_id: str) -> int:
 
 
 def topic_key(item: Item) -> int:
-    """Without a topic, items that have the same skills make one."""
+    """Items without a topic share a key if they have the same skills."""
     topic = item.topic or "\0".join(sorted(set(item.skills or ())))
     return scope_key("topic", item.in_course(topic)) if topic else 0
 
@@ -45,7 +45,7 @@ class LiveItems:
     def __init__(self, prior: LivePrior, rows: ItemRows) -> None:
         self.rows, self._text = rows, prior.text
         self._tags: dict[tuple[object, ...], int] = {("every item",): kernels.EVERY_ITEM}
-        self._size = self._links = 0  # in use
+        self._size = self._links = 0  # how many items and links are in use
         self._most_tags = SPARE_TAGS
         self.row_of_key: dict[int, int] = {}
         blank = np.zeros(1, kernels.ITEM_ROW), np.zeros(1, kernels.LINK), np.zeros(1, kernels.TAG)
@@ -68,7 +68,7 @@ class LiveItems:
         return self._tables
 
     def subset(self, item_ids: Sequence[str]) -> "LiveItems":
-        """Returns a copy that has only these items, under rows of its own. It cannot describe."""
+        """Returns a copy with only these items, renumbered. Do not call `describe` on it."""
         subset, rows = copy.copy(self), ItemRows()
         rows.add(item_ids)
         chosen = self.rows.find(rows.ids)

@@ -34,7 +34,7 @@ class LiveModel:
 
     @contextmanager
     def tables(self) -> Iterator[ItemTables]:
-        """No other thread changes them while the block runs."""
+        """Yields the kernels' arrays, and holds the lock while the block runs."""
         with self._lock:
             yield self.items.tables
 
@@ -47,7 +47,7 @@ class LiveModel:
             self.items.set_columns(self.rows.add(item_ids), evidence)
 
     def set_voided_at(self, rows: np.ndarray, moments: np.ndarray) -> None:
-        """An item that was voided after the prior's time loses what the prior knows of it."""
+        """Drops the prior's evidence on items that were voided after the prior's last answer."""
         is_void = (moments > max(self.prior.until, 0)).astype([("prior_is_void", np.int64)])
         with self._lock:
             self.items.set_columns(rows, is_void)
@@ -56,9 +56,9 @@ class LiveModel:
         """Marks the items for which most of the answers behind the prior have been voided."""
         with self.tables() as tables:
             items = tables.items.take(rows)
-        held = items["first_moment"] <= self.prior.until
-        most = held & (2 * items["voided"] > items["prior_answers"])
-        return (items["prior_answers"] > 0) & (most | (items["prior_is_void"] > 0))
+        overlaps_prior = items["first_moment"] <= self.prior.until
+        mostly_voided = overlaps_prior & (2 * items["voided"] > items["prior_answers"])
+        return (items["prior_answers"] > 0) & (mostly_voided | (items["prior_is_void"] > 0))
 
     def rows_of_keys(self, keys: Iterable[int]) -> list[int]:
         """A key of an item that this model has not met gives `UNKNOWN`."""
@@ -97,12 +97,12 @@ class LiveModel:
                 return predict(
                     tables, joined([beliefs]), rows, float(at), self.weight_evidence.weights
                 )
-        taught, item = np.unique(hidden["item"], return_inverse=True)
-        item_ids = [self.rows.ids[row] for row in [*taught.tolist(), *rows.tolist()]]
+        hidden_rows, item = np.unique(hidden["item"], return_inverse=True)
+        item_ids = [self.rows.ids[row] for row in [*hidden_rows.tolist(), *rows.tolist()]]
         private = self.private_copy(item_ids)
-        taught, rows = np.split(private.rows.find(item_ids), [len(taught)])
+        hidden_rows, rows = np.split(private.rows.find(item_ids), [len(hidden_rows)])
         columns = item, hidden["correct"], hidden["timestamp"], hidden["estimate"].copy()
-        removed = Evidence.none(len(taught)) - Evidence.of(len(taught), *columns)
-        add_evidence(private.items.tables, taught, removed.items)
+        removed = Evidence.none(len(hidden_rows)) - Evidence.of(len(hidden_rows), *columns)
+        add_evidence(private.items.tables, hidden_rows, removed.items)
         private.weight_evidence += removed.weights
         return private.predict(beliefs, rows, at)

@@ -1,4 +1,4 @@
-"""What a bundle brings to the live model: its training answers' evidence, and what words say."""
+"""What a bundle gives the live model: its training answers' evidence, and a model of text."""
 
 import io
 import json
@@ -18,7 +18,7 @@ class TextModel:
     """A linear model of an item's easiness from its words."""
 
     words: dict[str, tuple[float, float]] = field(default_factory=dict)  # IDF and coefficient
-    fitted: dict[str, float] = field(default_factory=dict)  # by item, each from the other items
+    fitted: dict[str, float] = field(default_factory=dict)  # leave-one-out values, by item
 
     def __call__(self, item: Item) -> float | None:
         if item.item_id in self.fitted or not (self.words and item.text):

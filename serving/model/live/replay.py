@@ -23,11 +23,11 @@ from tutortrace.serving.model.live.beliefs import (
 )
 from tutortrace.serving.model.live.evidence import Evidence
 from tutortrace.serving.model.live.kernels.items import estimate_items
-from tutortrace.serving.model.live.kernels.replay import replay
+from tutortrace.serving.model.live.kernels.replay import replay_all
 from tutortrace.serving.model.live.kernels.students import BELIEF, Rows, Students
 from tutortrace.serving.model.live.model import LiveModel
 
-WHOLE_BYTES = 2**28  # of estimates; within this, all are kept whole, and a second pass is saved
+WHOLE_BYTES = 2**28  # estimates that fit in this are kept whole, which saves the second pass
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Replay(ABC):
 
 @dataclass(frozen=True)
 class FrozenReplay(Replay):
-    """Students learn nothing from each other."""
+    """A replay in which the items and the weights stay fixed, and only the students learn."""
 
     by_item: np.ndarray  # the shared part of each item's estimate
 
@@ -63,15 +63,15 @@ class FrozenReplay(Replay):
         before = [NO_BELIEFS] * len(np.unique(history.student))
         shared = self.by_item[history.item] if shared is None else shared
         tables, weights = self.model.items.tables, self.model.weight_evidence.weights
-        found = complete_estimates(tables, history, self.item_rows, shared, before, weights)
-        return replace(history, estimates=found)
+        completed = complete_estimates(tables, history, self.item_rows, shared, before, weights)
+        return replace(history, estimates=completed)
 
 
 @dataclass(frozen=True)
 class LearningReplay(Replay):
     """Each group is predicted and then learned, by its last timestamp and then its position."""
 
-    before: Mapping[int, ScopeTable]  # by student number, for those who had answers before this log
+    before: Mapping[int, ScopeTable]  # by student number, for those with answers before this log
     students: np.ndarray  # their numbers, ascending
     first_rows: np.ndarray  # of each student, in `by_answer`
     by_answer: np.ndarray  # each answer's estimate, or its shared part
@@ -90,16 +90,16 @@ class LearningReplay(Replay):
         numbers, first_rows, rows, students, groups = _gather(model, item_rows, histories, before)
         whole = len(rows.item) * len(estimates.UNLEARNED) <= WHOLE_BYTES
         width = estimates.WIDTH if whole and not shared_only else estimates.SHARED_WIDTH
-        found = np.zeros((len(rows.item), width), np.int16)
+        by_answer = np.zeros((len(rows.item), width), np.int16)
         weights, covariance = (
             model.weight_evidence.weights.copy(),
             model.weight_evidence.covariance(),
         )
-        replay(model.items.tables, students, rows, *groups, found, weights, covariance)
-        return cls(model, item_rows, before, numbers, first_rows, found)
+        replay_all(model.items.tables, students, rows, groups, by_answer, weights, covariance)
+        return cls(model, item_rows, before, numbers, first_rows, by_answer)
 
     def shared(self, student: np.ndarray) -> np.ndarray:
-        """`student` is that column of a history."""
+        """Returns the shared columns of a history's estimates, given its `student` column."""
         return self._kept(student)[:, : estimates.SHARED_WIDTH]
 
     def _kept(self, student: np.ndarray) -> np.ndarray:
@@ -113,8 +113,8 @@ class LearningReplay(Replay):
             self.before.get(number, NO_BELIEFS) for number in np.unique(history.student).tolist()
         ]
         tables, shared = self.model.items.tables, self.shared(history.student)
-        found = complete_estimates(tables, history, self.item_rows, shared, before)
-        return replace(history, estimates=found)
+        completed = complete_estimates(tables, history, self.item_rows, shared, before)
+        return replace(history, estimates=completed)
 
 
 def _sort_keys(history: History, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -151,20 +151,20 @@ def _gather(
             "sizes": (ends - starts).astype(np.int32),
             "position": position,
             "last": last,
-            "scopes": np.array([len(own.keys) for own in beliefs]),
-            "keys": np.concatenate([own.keys for own in beliefs]),
-            "beliefs": np.concatenate([own.values for own in beliefs], dtype=BELIEF),
+            "scopes": np.array([len(student.keys) for student in beliefs]),
+            "keys": np.concatenate([student.keys for student in beliefs]),
+            "beliefs": np.concatenate([student.values for student in beliefs], dtype=BELIEF),
         }.items():
             buffers[name] += values.tobytes()
             types[name] = values.dtype
         answers, students = answers + len(history), students + len(numbers)
 
-    def whole(name: str) -> np.ndarray:
+    def take(name: str) -> np.ndarray:
         return np.frombuffer(buffers.pop(name), types[name])
 
-    order = np.lexsort((whole("position"), whole("last")))
-    starts = whole("starts")[order]
-    groups = starts, starts + whole("sizes")[order]
+    order = np.lexsort((take("position"), take("last")))
+    starts = take("starts")[order]
+    groups = starts, starts + take("sizes")[order]
     del order
-    everyone = Students(np.append(0, np.cumsum(whole("scopes"))), whole("keys"), whole("beliefs"))
-    return whole("numbers"), whole("first_rows"), Rows(*map(whole, Rows._fields)), everyone, groups
+    all_students = Students(np.append(0, np.cumsum(take("scopes"))), take("keys"), take("beliefs"))
+    return take("numbers"), take("first_rows"), Rows(*map(take, Rows._fields)), all_students, groups

@@ -25,7 +25,7 @@ def estimate_request(
 
     There is a list of answers, in history order, for each state. The model is left as it was.
     """
-    found: dict[int, bytes] = {}
+    by_place: dict[int, bytes] = {}
     replayed: list[Sequence[Submission]] = []
     beliefs: list[ScopeTable] = []
     for new, state in zip(answers, states, strict=True):
@@ -33,14 +33,18 @@ def estimate_request(
         group = _first_group(new)
         # A lone group needs no replay, and a replay cannot continue a group that is stored in part.
         if (len(answers) == 1 and len(group) == len(new)) or state.without_group(group_id)[1]:
-            given = _estimate_group(model, state, [StoredAnswer.of(sent.answer) for sent in group])
-            found |= {sent.place: a.estimate or b"" for sent, a in zip(group, given, strict=True)}
+            estimated = _estimate_group(
+                model, state, [StoredAnswer.of(sent.answer) for sent in group]
+            )
+            by_place |= {
+                sent.place: a.estimate or b"" for sent, a in zip(group, estimated, strict=True)
+            }
             new = new[len(group) :]
-            state = advance(state, given, model, BELIEFS_ONLY) if new else state
+            state = advance(state, estimated, model, BELIEFS_ONLY) if new else state
         if new:
             replayed.append(new)
             beliefs.append(_narrowed(model, state.beliefs, new))
-    return found | _replay(model, replayed, beliefs) if replayed else found
+    return by_place | _replay(model, replayed, beliefs) if replayed else by_place
 
 
 def _first_group(new: Sequence[Submission]) -> Sequence[Submission]:
@@ -54,11 +58,11 @@ def _estimate_group(
     # These answers may yet be rejected, so a new item gets no row here.
     group_id, rows = group[0].group_id, model.rows.find(answer.item_id for answer in group)
     shown = shown_moments([*state.without_group(group_id)[1], *group])[-1]
-    found, _ = estimate(state, rows, model, shown, group_id)
-    found[:, estimates.BEFORE_PRIOR] = [
+    unpacked, _ = estimate(state, rows, model, shown, group_id)
+    unpacked[:, estimates.BEFORE_PRIOR] = [
         (a.timestamp or UNTIMED) <= model.prior.until for a in group
     ]
-    return [a._replace(estimate=e) for a, e in zip(group, estimates.pack(found), strict=True)]
+    return [a._replace(estimate=e) for a, e in zip(group, estimates.pack(unpacked), strict=True)]
 
 
 def _narrowed(model: LiveModel, beliefs: ScopeTable, new: Sequence[Submission]) -> ScopeTable:
@@ -72,9 +76,11 @@ def _narrowed(model: LiveModel, beliefs: ScopeTable, new: Sequence[Submission]) 
 def _replay(
     model: LiveModel, answers: list[Sequence[Submission]], before: list[ScopeTable]
 ) -> dict[int, bytes]:
-    places, sent, _ = zip(*(submission for own in answers for submission in own), strict=True)
+    places, sent, _ = zip(
+        *(submission for of_student in answers for submission in of_student), strict=True
+    )
     numbers = numbered([answer.item_id for answer in sent])
-    student = np.repeat(np.arange(len(answers)), [len(own) for own in answers])
+    student = np.repeat(np.arange(len(answers)), [len(of_student) for of_student in answers])
     history = replace(History.of(sent, numbers), student=student, position=np.array(places))
     private = model.private_copy(list(numbers))
     replay = LearningReplay.of(private, list(numbers), [history], dict(enumerate(before)))

@@ -26,5 +26,5 @@ def compiled(function: Kernel, nogil: bool = False) -> Kernel:
 
 
 def compiled_without_gil(function: Kernel) -> Kernel:
-    """For long runs. Letting other threads run costs more than a short kernel does."""
+    """For long kernels only: releasing the GIL costs more than a short kernel takes."""
     return compiled(function, nogil=True)

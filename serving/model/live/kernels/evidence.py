@@ -19,8 +19,8 @@ from tutortrace.serving.model.live.kernels.students import Rows, surprise_of
 RELATIVE_EASINESS_WEIGHT, FIRST_PRACTICE_WEIGHT = 1, 4  # places among the weights
 WEIGHTS = FIRST_PRACTICE_WEIGHT + column.SCOPES * column.SCOPE_WIDTH
 WEIGHT_VARIANCE = 0.02  # of the prior
-FULL_ATTEMPTS = 3  # of one student at one item; later ones teach the weights less and less
-REPEAT_WEIGHT = 0.1  # of a card's repeat on the same day, beside a spaced review
+FULL_ATTEMPTS = 3  # a student's later attempts at an item weigh this / the attempt's number
+REPEAT_WEIGHT = 0.1  # of a card's repeat on the same day, relative to a spaced review
 # Evidence on the practice weights is the upper triangle of their precision by rows, then their
 # shift, then a count of answers. That on the recall weights follows, without a count.
 COUNT = WEIGHTS * (WEIGHTS + 3) // 2
@@ -29,7 +29,7 @@ SUMS = COUNT + 1 + RECALL_WEIGHTS * (RECALL_WEIGHTS + 3) // 2
 
 @compiled
 def regressors(estimate: np.ndarray, x: np.ndarray) -> None:
-    """Fills in what the weights multiply."""
+    """Fills `x` with the inputs that the weights multiply."""
     x[0] = 1
     x[1] = estimate[column.RELATIVE_EASINESS] / SCALE
     x[2] = 2 * estimate[column.EASINESS_VARIANCE] / SCALE
@@ -40,7 +40,7 @@ def regressors(estimate: np.ndarray, x: np.ndarray) -> None:
 
 @compiled
 def _add_to_item(item: np.void, estimate: np.ndarray, correct: bool, moment: float) -> None:
-    """Attempt k weighs 1 / k^2, so that all of one student's weigh less than two students do."""
+    """Attempt k weighs 1 / k^2, so a student's attempts together weigh less than 2."""
     item["answers"] += 1
     item["first_moment"] = min(item["first_moment"], -1 if math.isnan(moment) else int(moment))
     if not estimate[column.ATTEMPT]:
@@ -55,7 +55,10 @@ def _add_to_item(item: np.void, estimate: np.ndarray, correct: bool, moment: flo
 
 @compiled
 def _weight_evidence(estimate: np.ndarray, correct: bool) -> tuple[float, float]:
-    """An answer that the prior may hold teaches nothing: its easiness could know its outcome."""
+    """Returns the precision and the shift that an answer adds to the practice weights.
+
+    Skips the prior's training answers, whose easiness would leak their labels.
+    """
     if not estimate[column.ATTEMPT] or estimate[column.BEFORE_PRIOR]:
         return 0.0, 0.0
     surprise, curvature = surprise_of(estimate, correct)
@@ -71,13 +74,13 @@ def _weight_evidence(estimate: np.ndarray, correct: bool) -> tuple[float, float]
 def _recall_evidence(
     estimate: np.ndarray, correct: bool, for_schedule: bool, x: np.ndarray
 ) -> tuple[float, float]:
-    """Does as `_weight_evidence`, and fills in the regressors."""
+    """Like `_weight_evidence`, for the recall weights. Also fills `x` with the regressors."""
     if estimate[column.BEFORE_PRIOR]:
         return 0.0, 0.0
-    teaches, default, logit = (
+    applies, default, logit = (
         schedule_observation(estimate, x) if for_schedule else card_observation(estimate, x)
     )
-    if not teaches:
+    if not applies:
         return 0.0, 0.0
     chance, weight = 1 / (1 + math.exp(-logit)), 1.0
     if not for_schedule and estimate[column.SAME_DAY] / SCALE > 1 - SPACED_DAYS:
@@ -105,7 +108,10 @@ def sum_evidence(
     moment: np.ndarray,
     on_items: np.ndarray,
 ) -> tuple[np.ndarray, float]:
-    """Adds each answer's evidence to its item's. Returns the sum on weights, and its moment."""
+    """Adds each answer's evidence to `on_items`.
+
+    Returns the summed evidence on the weights, and the time of the first answer after the prior's.
+    """
     on_weights, x, recall_x = np.zeros(SUMS, np.int64), np.empty(WEIGHTS), np.empty(RECALL_WEIGHTS)
     first_moment = math.inf
     for row, estimate in enumerate(estimates):
@@ -161,7 +167,7 @@ def _update_weights(
     curvature: float,
     slope: float,
 ) -> None:
-    """Moves the weights from `first` on that `x` multiplies, by the Sherman-Morrison formula."""
+    """Updates `len(x)` weights from `first` on, and their covariance (Sherman-Morrison)."""
     gain[:] = 0
     size, spread, effect = len(x), 0.0, 0.0
     for i in range(size):

@@ -100,7 +100,7 @@ def replace_items(tables: ItemTables, rows: np.ndarray, items: np.ndarray) -> No
 
 @compiled
 def _feature_effect(tag: np.void, x: float, w: float, we: float, overall: float) -> float:
-    """Returns what the other items with this feature say, beyond the overall easiness."""
+    """Returns a feature's effect on easiness, estimated from the other items that have it."""
     weight, total = tag["w"] - w, tag["we"] - we
     if math.isnan(x):
         return (total - weight * overall) / (weight + 1 / FEATURE_VARIANCE)
@@ -122,12 +122,12 @@ def to_fixed(value: float) -> int:
 
 @compiled
 def estimate_item(tables: ItemTables, row: int, estimate: np.ndarray) -> None:
-    """An item starts from the other items of its skills and features, then follows its answers."""
-    item, everyone = tables.items[row], tables.tags[EVERY_ITEM]
+    """Fills in an item's easiness. Its skills and features give the prior for its answers."""
+    item, all_items = tables.items[row], tables.tags[EVERY_ITEM]
     w, we = _weight_in_tags(tables, row)
     discount = ITEM_VARIANCE / (ITEM_VARIANCE + SKILL_VARIANCE)
-    overall_precision = 1 / OVERALL_VARIANCE + discount * (everyone["w"] - w)
-    overall = discount * (everyone["we"] - we) / overall_precision
+    overall_precision = 1 / OVERALL_VARIANCE + discount * (all_items["w"] - w)
+    overall = discount * (all_items["we"] - we) / overall_precision
     mean, variance = overall, ITEM_VARIANCE + 1 / overall_precision
     skills, features, others = item["skills"], item["features"], 0.0
     for number in range(skills + features):
@@ -137,7 +137,7 @@ def estimate_item(tables: ItemTables, row: int, estimate: np.ndarray) -> None:
             precision = tag["w"] - w + 1 / SKILL_VARIANCE
             mean += (tag["we"] - we - (tag["w"] - w) * overall) / precision / skills
             variance += 1 / precision / skills**2
-            others += ITEM_VARIANCE * (tag["w"] - w) / skills  # about so many are well known
+            others += ITEM_VARIANCE * (tag["w"] - w) / skills  # effective number of other items
         else:  # features tend to say the same thing, so their effects do not simply add up
             mean += _feature_effect(tag, link["value"], w, we, overall) / math.sqrt(features)
     precision, shift = _pooled_evidence(tables, row)

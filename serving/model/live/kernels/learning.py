@@ -27,7 +27,7 @@ from tutortrace.serving.model.live.kernels.students import (
 
 USUAL_DURATION_RATE, DURATION_RATE = 0.02, 0.4  # the latest answer's weight in a moving average
 LONGEST_SECONDS = 120.0  # a longer answer was interrupted
-MOST_PRACTICE = 3  # answers that a group counts as, since no feedback comes between them
+MOST_PRACTICE = 3  # a group counts as at most this many answers, since it gives no feedback
 MOST_COUNTED = 30_000  # reviews, lapses or repeats
 
 
@@ -37,7 +37,7 @@ def learn_group(
 ) -> None:
     """Learns the rows from `start` on, one for each estimate.
 
-    Abilities take them one by one, each surprising only as far as those before it leave room.
+    Abilities are updated answer by answer, each from the prediction that the earlier ones leave.
     Counts and moving averages take the group's mean.
     """
     count, skills = len(estimates), 0
@@ -106,30 +106,35 @@ def _ability(
 
 
 @compiled
-def _by_key(tables: ItemTables, rows: Rows, start: int, count: int, correct: bool) -> np.ndarray:
-    """Returns the places with this outcome. An insertion sort compiles far sooner than numpy's."""
-    places, found = np.empty(count, np.int64), 0
+def _places_by_key(
+    tables: ItemTables, rows: Rows, start: int, count: int, correct: bool
+) -> np.ndarray:
+    """Returns the group's places that have this outcome, sorted by item key.
+
+    It is an insertion sort, which compiles much faster than numpy's.
+    """
+    places, size = np.empty(count, np.int64), 0
     for place in range(count):
         if rows.correct[start + place] == correct:
-            key, at = tables.items[rows.item[start + place]]["key"], found
+            key, at = tables.items[rows.item[start + place]]["key"], size
             while at and tables.items[rows.item[start + places[at - 1]]]["key"] > key:
                 places[at], at = places[at - 1], at - 1
-            places[at], found = place, found + 1
-    return places[:found]
+            places[at], size = place, size + 1
+    return places[:size]
 
 
 @compiled
 def _mixed_order(tables: ItemTables, rows: Rows, start: int, count: int) -> np.ndarray:
     """Returns a group's places with right and wrong answers evenly mixed, each kind by item key."""
     rights, wrongs = (
-        _by_key(tables, rows, start, count, True),
-        _by_key(tables, rows, start, count, False),
+        _places_by_key(tables, rows, start, count, True),
+        _places_by_key(tables, rows, start, count, False),
     )
-    order, taken = np.empty(count, np.int64), 0  # of the right ones
+    order, rights_taken = np.empty(count, np.int64), 0
     for turn in range(count):
-        is_right = 2 * taken * count + count <= 2 * (turn + 1) * len(rights)
-        order[turn] = rights[taken] if is_right else wrongs[turn - taken]
-        taken += is_right
+        is_right = 2 * rights_taken * count + count <= 2 * (turn + 1) * len(rights)
+        order[turn] = rights[rights_taken] if is_right else wrongs[turn - rights_taken]
+        rights_taken += is_right
     return order
 
 
@@ -157,7 +162,7 @@ def _learn_answer(
         belief["ability"] += gain * surprise
         belief["variance"] += ABILITY_DRIFT[kind] - gain * belief["variance"] * share * curvature
         if moment > 0 and kind in (ITEM, SKILL):
-            _remember(belief, kind, moment, rating)
+            _update_memory(belief, kind, moment, rating)
         if moment > belief["last_time"]:
             belief["last_time"] = moment
     _learn_duration(course, students.beliefs[positions[ITEM]], rows.elapsed[row])
@@ -165,7 +170,7 @@ def _learn_answer(
 
 
 @compiled
-def _remember(belief: np.void, kind: int, moment: float, rating: int) -> None:
+def _update_memory(belief: np.void, kind: int, moment: float, rating: int) -> None:
     days = max(moment - belief["last_time"], 0.0) / memory.DAY_MS
     is_spaced, failed = days >= memory.SPACED_DAYS, rating == memory.AGAIN
     if not belief["stability"]:
@@ -173,7 +178,7 @@ def _remember(belief: np.void, kind: int, moment: float, rating: int) -> None:
         first = rating if kind == ITEM else memory.GOOD
         belief["stability"], belief["difficulty"] = memory.first_memory(first)
         is_spaced = False
-    # Failing a card twice in a sitting is one lapse, and a slip within a skill's sitting is none.
+    # Within one sitting, a card's repeated failure is not a lapse, and nor is a skill's failure.
     elif is_spaced or not failed or (kind == ITEM and belief["last_rating"] != memory.AGAIN):
         earlier = float(belief["stability"]), float(belief["difficulty"])
         belief["stability"], belief["difficulty"] = memory.next_memory(*earlier, days, rating)
@@ -200,7 +205,10 @@ def _learn_duration(course: np.void, item: np.void, milliseconds: float) -> None
 def _add_practice(
     students: Students, positions: np.ndarray, correct: np.ndarray, surprises: np.ndarray
 ) -> None:
-    """Counts the answers in each scope. `positions` is used up, each course before its parts."""
+    """Updates each scope's counts and moving averages, a course before the scopes within it.
+
+    Overwrites `positions` with -1.
+    """
     courses = positions[:, OVERALL].copy()
     for first in range(len(positions)):
         for position in positions[first]:

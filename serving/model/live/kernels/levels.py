@@ -19,15 +19,15 @@ from tutortrace.serving.model.live.kernels.students import ITEM, SKILL, scope_of
 
 # Five answers give 0.90, 0.76, 0.62, 0.47, 0.33 and 0.19 for five right down to none.
 FIRST_LEVEL, FIRST_WEIGHT = 0.66, 2.0
-MOST_WEIGHT = 6.0  # of all that came before an answer, so that a level follows learning
+MOST_WEIGHT = 6.0  # caps the weight of earlier answers, so that a level follows learning
 # An item's kth answer weighs 1 / k, but more once time or other items of the skill came between.
 LEAST_WEIGHT, SPACED_WEIGHT, SPACING_ANSWERS = 0.25, 0.8, 5
 OCCASION_MS = 3_600_000  # between two answers that count as separate occasions
-BREAK_ANSWERS = 3  # in other skills, which end a run in one skill
+BREAK_ANSWERS = 3  # this many answers in other skills end a run in one skill
 GUESS, SLIP, MOST_LOG_ODDS = 0.25, 0.15, 8.0  # for the odds that the skill is known
 RIGHT_LOG_ODDS, WRONG_LOG_ODDS = math.log((1 - SLIP) / GUESS), math.log(SLIP / (1 - GUESS))
 _ITEM_ABILITY = column.PRACTICE + ITEM * column.SCOPE_WIDTH + column.SCOPE_ABILITY
-_MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so a pair's key is unlike that of its mirror image
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd; it keeps the keys of (a, b) and (b, a) apart
 
 
 class Thresholds(NamedTuple):
@@ -41,13 +41,13 @@ class Level(NamedTuple):
     level: float
     weight: float
     best: float  # since the level was last under the review threshold
-    log_odds: float  # that the answers give for the skill being known
+    log_odds: float  # of the skill being known, from these answers alone
     attempts: int
     passes: int
     streak: int  # passes since the last answer or group that had a failure
     items: int
     items_passed: int
-    occasions: int  # with a pass
+    occasions: int  # separate occasions with a pass
     last_occasion: int  # these two are moments, or 0 if unknown
     last_time: int
     last_answer: int  # its number among all the student's answers
@@ -59,11 +59,22 @@ class Level(NamedTuple):
 
 
 LEVEL = np.dtype([*Level.__annotations__.items()])
-# Of one item within one skill. `last_attempt` counts the skill's answers.
+# A student's attempts at one item within one skill. `last_attempt` counts the skill's answers.
 REPEAT = np.dtype(
     [("last_time", np.int64), *((n, np.int32) for n in ("attempts", "last_attempt", "passed"))]
 )
 CARD = np.dtype([("review_at", np.int64), ("last_time", np.int64)])
+
+
+class AdvancedLevels(NamedTuple):
+    """A student's levels and repeats after some answers, each with its sorted keys."""
+
+    keys: np.ndarray
+    levels: np.ndarray
+    repeat_keys: np.ndarray
+    repeats: np.ndarray
+    trace_keys: np.ndarray  # one for each skill of each group, in the order of the answers
+    trace: np.ndarray  # that skill's level just after that group
 
 
 @compiled
@@ -75,11 +86,8 @@ def advance_levels(
     repeats: np.ndarray,
     answers: np.ndarray,
     thresholds: Thresholds,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Takes whole groups of `ANSWER_RECORD`s. Returns the two tables' keys and records.
-
-    It also returns a key and a copy of the level for each skill of each group.
-    """
+) -> AdvancedLevels:
+    """Applies whole groups of `ANSWER_RECORD`s to a student's levels and repeats."""
     total = tables.items["skills"][answers["item"]].sum()
     rows, group_ends = np.empty(total, np.int64), np.empty(len(answers), np.int64)
     skill_keys, pair_keys, count = np.empty(total, np.uint64), np.empty(total, np.uint64), 0
@@ -106,14 +114,14 @@ def advance_levels(
             if skill_keys[other] == skill_keys[first]:
                 members.append(other)
                 done[other] = True
-        own, group = levels[np.searchsorted(keys, skill_keys[first])], [rows[m] for m in members]
-        _count_run(own, answers, group, last)
-        credit = _add_marks(own, repeats, [pairs[m] for m in members], answers, group, thresholds)
-        _schedule(own, answers, group, credit, thresholds)
-        _estimate_chance(own, answers, group)
-        trace_keys[count], trace[count] = skill_keys[first], own
+        level, group = levels[np.searchsorted(keys, skill_keys[first])], [rows[m] for m in members]
+        _count_run(level, answers, group, last)
+        credit = _add_marks(level, repeats, [pairs[m] for m in members], answers, group, thresholds)
+        _schedule(level, answers, group, credit, thresholds)
+        _estimate_chance(level, answers, group)
+        trace_keys[count], trace[count] = skill_keys[first], level
         count += 1
-    return keys, levels, repeat_keys, repeats, trace_keys[:count], trace[:count]
+    return AdvancedLevels(keys, levels, repeat_keys, repeats, trace_keys[:count], trace[:count])
 
 
 @compiled
@@ -123,16 +131,16 @@ def _last_moment(answers: np.ndarray, group: list[int]) -> int:
 
 
 @compiled
-def _count_run(own: np.void, answers: np.ndarray, group: list[int], last: int) -> None:
-    if answers[last]["number"] - len(group) - own["last_answer"] >= BREAK_ANSWERS:
-        own["run"] = 0
-    own["run"] += len(group)
-    own["last_answer"] = answers[last]["number"]
+def _count_run(level: np.void, answers: np.ndarray, group: list[int], last: int) -> None:
+    if answers[last]["number"] - len(group) - level["last_answer"] >= BREAK_ANSWERS:
+        level["run"] = 0
+    level["run"] += len(group)
+    level["last_answer"] = answers[last]["number"]
 
 
 @compiled
 def _add_marks(
-    own: np.void,
+    level: np.void,
     repeats: np.ndarray,
     pairs: list[int],
     answers: np.ndarray,
@@ -140,9 +148,9 @@ def _add_marks(
     thresholds: Thresholds,
 ) -> float:
     """Takes a group's answers in the skill as one, whatever their order. Returns their credit."""
-    moment, earlier = _last_moment(answers, group), own["attempts"]
+    moment, earlier = _last_moment(answers, group), level["attempts"]
     weight = marks = 0.0
-    passes = own["passes"]
+    passes = level["passes"]
     for place, pair in enumerate(pairs):
         repeat, copies = repeats[pair], pairs.count(pair)
         if pairs.index(pair) != place:
@@ -150,66 +158,68 @@ def _add_marks(
         spacing = min((earlier - repeat["last_attempt"]) / SPACING_ANSWERS, 1.0)
         if moment - repeat["last_time"] >= OCCASION_MS:
             spacing = 1.0
-        own_weight = 0.0
+        item_weight = 0.0
         for copy in range(copies):
             least = max(LEAST_WEIGHT, 0.0 if copy else SPACED_WEIGHT * spacing)
-            own_weight += max(1 / (repeat["attempts"] + copy + 1), least)
-        own["items"] += not repeat["attempts"]
+            item_weight += max(1 / (repeat["attempts"] + copy + 1), least)
+        level["items"] += not repeat["attempts"]
         repeat["attempts"] += copies
         repeat["last_attempt"], repeat["last_time"] = earlier + len(group), moment
-        weight += own_weight
+        weight += item_weight
         for other in range(place, len(pairs)):
             if pairs[other] == pair:
                 credit = answers[group[other]]["credit"]
-                marks += own_weight / copies * credit
+                marks += item_weight / copies * credit
                 if credit >= thresholds.review:
-                    own["passes"] += 1
-                    own["items_passed"] += not repeat["passed"]
+                    level["passes"] += 1
+                    level["items_passed"] += not repeat["passed"]
                     repeat["passed"] = 1
     if not earlier:
-        own["level"], own["weight"] = FIRST_LEVEL, FIRST_WEIGHT
-    level = (own["weight"] * own["level"] + marks) / (own["weight"] + weight)
-    own["level"] = round(level, 9)  # or the order of a sum would show in the last digits
-    own["weight"] = min(own["weight"] + weight, MOST_WEIGHT)
-    own["best"] = max(own["best"], own["level"]) if own["level"] >= thresholds.review else 0.0
-    log_odds = own["log_odds"] + marks * RIGHT_LOG_ODDS + (weight - marks) * WRONG_LOG_ODDS
-    own["log_odds"] = min(max(log_odds, -MOST_LOG_ODDS), MOST_LOG_ODDS)
-    own["attempts"] += len(group)
-    own["streak"] = own["streak"] + len(group) if own["passes"] - passes == len(group) else 0
-    if own["passes"] > passes and (not moment or moment - own["last_occasion"] >= OCCASION_MS):
-        own["occasions"] += 1
-        own["last_occasion"] = moment
+        level["level"], level["weight"] = FIRST_LEVEL, FIRST_WEIGHT
+    mean = (level["weight"] * level["level"] + marks) / (level["weight"] + weight)
+    level["level"] = round(mean, 9)  # or the order of a sum would show in the last digits
+    level["weight"] = min(level["weight"] + weight, MOST_WEIGHT)
+    level["best"] = (
+        max(level["best"], level["level"]) if level["level"] >= thresholds.review else 0.0
+    )
+    log_odds = level["log_odds"] + marks * RIGHT_LOG_ODDS + (weight - marks) * WRONG_LOG_ODDS
+    level["log_odds"] = min(max(log_odds, -MOST_LOG_ODDS), MOST_LOG_ODDS)
+    level["attempts"] += len(group)
+    level["streak"] = level["streak"] + len(group) if level["passes"] - passes == len(group) else 0
+    if level["passes"] > passes and (not moment or moment - level["last_occasion"] >= OCCASION_MS):
+        level["occasions"] += 1
+        level["last_occasion"] = moment
     return marks / weight
 
 
 @compiled
 def _schedule(
-    own: np.void, answers: np.ndarray, group: list[int], credit: float, thresholds: Thresholds
+    level: np.void, answers: np.ndarray, group: list[int], credit: float, thresholds: Thresholds
 ) -> None:
-    """Only the first answers after a gap can be a lapse. A slip later in the sitting is none."""
+    """Updates the skill's memory and its gap. Only a failure after a spaced gap is a lapse."""
     moment = _last_moment(answers, group)
     if not moment:
         return
-    days, rating = (moment - own["last_time"]) / memory.DAY_MS, 0.0
+    days, rating = (moment - level["last_time"]) / memory.DAY_MS, 0.0
     for row in group:
         rating += memory.rating_of(True, answers[row]["rating"]) / len(group)
     grade = round(rating) if credit >= thresholds.review else memory.AGAIN
-    if not own["stability"]:
-        own["stability"], own["difficulty"] = memory.first_memory(round(rating))
+    if not level["stability"]:
+        level["stability"], level["difficulty"] = memory.first_memory(round(rating))
     elif grade != memory.AGAIN or days >= memory.SPACED_DAYS:
-        earlier = own["stability"], own["difficulty"]
-        own["stability"], own["difficulty"] = memory.next_memory(*earlier, days, grade)
+        earlier = level["stability"], level["difficulty"]
+        level["stability"], level["difficulty"] = memory.next_memory(*earlier, days, grade)
     estimate = answers[group[0]]["estimate"]
     shift, slope = estimate[column.SCHEDULE_SHIFT] / SCALE, estimate[column.SCHEDULE_SLOPE] / SCALE
-    own["gap"] = memory.gap_ms(own["stability"], thresholds.review, SKILL_LOGIT + shift, slope)
-    own["last_time"] = moment
+    level["gap"] = memory.gap_ms(level["stability"], thresholds.review, SKILL_LOGIT + shift, slope)
+    level["last_time"] = moment
 
 
 @compiled
-def _estimate_chance(own: np.void, answers: np.ndarray, group: list[int]) -> None:
-    """Moves what the live model expected of the group by the ability that best explains it.
+def _estimate_chance(level: np.void, answers: np.ndarray, group: list[int]) -> None:
+    """Sets the chance of success to the live model's, shifted to fit the group's answers.
 
-    A group without marks never raises the chance, and one with full marks never lowers it.
+    A group with no right answer never raises it, and one with no wrong answer never lowers it.
     """
     count = len(group)
     skill_logit = variance = marks = step = 0.0
@@ -226,11 +236,11 @@ def _estimate_chance(own: np.void, answers: np.ndarray, group: list[int]) -> Non
             slope, curvature = slope - expected, curvature + expected * (1 - expected)
         step += min(max(slope / curvature, -1.0), 1.0)
     chance = 1 / (1 + math.exp(-skill_logit - step))
-    if own["attempts"] > count and marks == 0:
-        chance = min(chance, own["chance"])
-    elif own["attempts"] > count and marks == count:
-        chance = max(chance, own["chance"])
-    own["chance"] = chance
+    if level["attempts"] > count and marks == 0:
+        chance = min(chance, level["chance"])
+    elif level["attempts"] > count and marks == count:
+        chance = max(chance, level["chance"])
+    level["chance"] = chance
 
 
 @compiled

@@ -35,14 +35,17 @@ def recall(days: float, stability: float) -> float:
 
 @compiled
 def recall_logit(days: float, stability: float) -> float:
-    """It is 0 once `days` has reached the stability."""
+    """Returns the logit of recall less that of 0.9. It is 0 when `days` is the stability."""
     chance = min(recall(days, stability), 0.998)
     return math.log(chance / (1 - chance)) - LOGIT_AT_STABILITY
 
 
 @compiled
 def rating_of(correct: bool, rating: float) -> int:
-    """`correct` decides, since it may have been amended. The rating is NaN if there is none."""
+    """Returns an FSRS rating. `rating` is NaN if there is none.
+
+    `correct` overrides it, since that may have been amended.
+    """
     return AGAIN if not correct else int(rating) if rating >= HARD else GOOD
 
 
@@ -64,8 +67,8 @@ def next_memory(
     """Returns the stability and the difficulty after a further answer."""
     forgotten = 1 - recall(days, stability)
     if rating == AGAIN:
-        left = LAPSE * difficulty**-LAPSE_DIFFICULTY * ((stability + 1) ** LAPSE_STABILITY - 1)
-        stability = min(left * math.exp(LAPSE_RECALL * forgotten), MOST_AFTER_LAPSE * stability)
+        base = LAPSE * difficulty**-LAPSE_DIFFICULTY * ((stability + 1) ** LAPSE_STABILITY - 1)
+        stability = min(base * math.exp(LAPSE_RECALL * forgotten), MOST_AFTER_LAPSE * stability)
     else:
         gain = GAIN * GAIN_BY_RATING[rating - 1] * (11 - difficulty) * stability**-GAIN_STABILITY
         stability *= 1 + gain * math.expm1(GAIN_RECALL * forgotten)
@@ -78,7 +81,10 @@ def next_memory(
 
 @compiled
 def gap_ms(stability: float, chance: float, shift: float, slope: float) -> int:
-    """Returns when `chance` is reached, if its logit is shift + (1 + slope) * `recall_logit`."""
+    """Returns the time until recall falls to `chance`.
+
+    The calibrated logit of recall is shift + (1 + slope) * `recall_logit`.
+    """
     needed = (math.log(chance / (1 - chance)) - shift) / max(1 + slope, LEAST_SLOPE)
     odds_against = math.exp(min(-needed - LOGIT_AT_STABILITY, 10.0))
     gap = ((1 + odds_against) ** (1 / DECAY) - 1) / CURVE

@@ -22,19 +22,19 @@ INTERCEPT, RECALL, SAME_DAY = range(3)
 UNPAUSED, CARD_SCHEDULE, SKILL_SCHEDULE = CARD_COLUMNS, CARD_COLUMNS + 1, CARD_COLUMNS + 3
 RECALL_WEIGHTS = SKILL_SCHEDULE + 2  # a schedule has a shift and a slope
 RECALL_VARIANCE = 0.1  # of the prior
-INTERCEPT_SCALE, SHIFT_SCALE, SLOPE_SCALE = 2.0, 1.5, 0.3  # of some weights' prior spread
+INTERCEPT_SCALE, SHIFT_SCALE, SLOPE_SCALE = 2.0, 1.5, 0.3  # scale these weights' priors
 
 # By default: FSRS's share of a card's logit, and what a last answer that was wrong adds to it.
 FSRS_SHARE, AFTER_FAILURE = 0.45, -0.4
 LEAST_RECALL_WEIGHT = 0.02  # keeps the chance falling with time
 SKILL_LOGIT = math.log(0.7 / 0.3)  # of a known skill once its stability has passed, by default
-KNOWN = 0.7  # the recent outcome, from -1 to 1, of a skill whose forgetting is of interest
+KNOWN = 0.7  # a skill counts as known from this recent outcome, on a scale of -1 to 1
 _SKILL_OUTCOME = column.PRACTICE + SKILL * column.SCOPE_WIDTH + column.RECENT_OUTCOME
 
 
 @compiled
 def _card_regressors(estimate: np.ndarray, x: np.ndarray) -> float:
-    """Fills in what the weights multiply, and returns the logit by default."""
+    """Fills `x` with the regressors, and returns the logit that weights of 0 would give."""
     x[:] = 0
     for number in range(CARD_COLUMNS):
         x[number] = estimate[column.MEMORY + number] / SCALE
@@ -63,7 +63,7 @@ def apply_memory(estimate: np.ndarray, weights: np.ndarray, x: np.ndarray) -> No
 
 @compiled
 def card_observation(estimate: np.ndarray, x: np.ndarray) -> tuple[bool, float, float]:
-    """Returns whether the answer teaches this regression, and its default and predicted logits."""
+    """Returns whether the regression applies, and its default and predicted logits. Fills `x`."""
     if not (estimate[column.IS_CARD] and estimate[column.REVIEWED]):
         return False, 0.0, 0.0
     predicted = (float(estimate[column.LOGIT]) + estimate[column.MEMORY_EFFECT]) / SCALE
@@ -72,18 +72,18 @@ def card_observation(estimate: np.ndarray, x: np.ndarray) -> tuple[bool, float, 
 
 @compiled
 def schedule_observation(estimate: np.ndarray, x: np.ndarray) -> tuple[bool, float, float]:
-    """Does as `card_observation`. Only a spaced review of a card or of a known skill teaches."""
+    """Like `card_observation`. It applies only to a spaced review of a card or a known skill."""
     if estimate[column.IS_CARD]:
-        teaches = estimate[column.REVIEWED] and estimate[column.SAME_DAY] / SCALE <= 1 - SPACED_DAYS
-        first, place, usual = CARD_SCHEDULE, column.RECALL_LOGIT, LOGIT_AT_STABILITY
+        applies = estimate[column.REVIEWED] and estimate[column.SAME_DAY] / SCALE <= 1 - SPACED_DAYS
+        first, place, default = CARD_SCHEDULE, column.RECALL_LOGIT, LOGIT_AT_STABILITY
     else:
         is_known = estimate[_SKILL_OUTCOME] / SCALE >= KNOWN
-        teaches = is_known and estimate[column.SKILL_SPACED] == SCALE
-        first, place, usual = SKILL_SCHEDULE, column.SKILL_RECALL_LOGIT, SKILL_LOGIT
+        applies = is_known and estimate[column.SKILL_SPACED] == SCALE
+        first, place, default = SKILL_SCHEDULE, column.SKILL_RECALL_LOGIT, SKILL_LOGIT
     recall = estimate[place] / SCALE
-    if not teaches:
+    if not applies:
         return False, 0.0, 0.0
     x[:] = 0
     x[first], x[first + 1] = SHIFT_SCALE, SLOPE_SCALE * recall
     effect = (estimate[column.SCHEDULE_SHIFT] + estimate[column.SCHEDULE_SLOPE] * recall) / SCALE
-    return True, usual + recall, usual + recall + effect
+    return True, default + recall, default + recall + effect

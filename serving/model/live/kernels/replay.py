@@ -22,8 +22,8 @@ from tutortrace.serving.model.live.kernels.students import (
 
 
 @compiled
-def _combine(estimate: np.ndarray, weights: np.ndarray, x: np.ndarray) -> None:
-    """Sets the logit. Without weights, the estimate's own practice effect stays."""
+def _set_logit(estimate: np.ndarray, weights: np.ndarray, x: np.ndarray) -> None:
+    """Sets the logit. If `weights` is empty, the estimate keeps its stored practice effect."""
     if len(weights):
         regressors(estimate, x)
         effect = 0.0
@@ -35,27 +35,27 @@ def _combine(estimate: np.ndarray, weights: np.ndarray, x: np.ndarray) -> None:
 
 
 @compiled
-def _complete(
+def _complete_estimate(
     tables: ItemTables,
     students: Students,
     student: Any,
     row: int,
     shown: float,
     weights: np.ndarray,
-    space: np.ndarray,
+    scratch: np.ndarray,
     estimate: np.ndarray,
 ) -> None:
-    """Fills in all but the item's part. Without weights, the rest of the shared part stays too."""
+    """Fills in all but the item's columns. If `weights` is empty, the shared columns all stay."""
     if len(weights) and not tables.items[row]["skills"]:
-        estimate_student(tables, students, student, row, math.nan, space, estimate)
-        _combine(estimate, weights, space)
+        estimate_student(tables, students, student, row, math.nan, scratch, estimate)
+        _set_logit(estimate, weights, scratch)
         estimate[column.UNPAUSED_LOGIT] = estimate[column.LOGIT]
     elif len(weights):
         estimate[column.UNPAUSED_LOGIT] = 0
-    estimate_student(tables, students, student, row, shown, space, estimate)
-    _combine(estimate, weights, space)
+    estimate_student(tables, students, student, row, shown, scratch, estimate)
+    _set_logit(estimate, weights, scratch)
     if len(weights):
-        apply_memory(estimate, weights[WEIGHTS:], space[:RECALL_WEIGHTS])
+        apply_memory(estimate, weights[WEIGHTS:], scratch[:RECALL_WEIGHTS])
 
 
 @compiled
@@ -64,16 +64,16 @@ def predict(
 ) -> np.ndarray:
     """Returns the estimate of one student for each item."""
     estimates = np.zeros((len(items), column.WIDTH), np.int16)
-    space = np.empty(column.WIDTH)
-    first = np.int32(0)  # as in a replay, or `_complete` would be compiled twice
+    scratch = np.empty(column.WIDTH)
+    first = np.int32(0)  # a replay's type, or `_complete_estimate` would be compiled twice
     for number, row in enumerate(items):
         estimate_item(tables, row, estimates[number])
-        _complete(tables, student, first, row, shown, weights, space, estimates[number])
+        _complete_estimate(tables, student, first, row, shown, weights, scratch, estimates[number])
     return estimates
 
 
 @compiled_without_gil
-def replay(
+def _replay(
     tables: ItemTables,
     students: Students,
     rows: Rows,
@@ -85,13 +85,12 @@ def replay(
 ) -> None:
     """Predicts each group whole, then learns it. Fills in as many columns as `estimates` has.
 
-    With a covariance, the items and the weights learn too. Without one, only the students do, and
-    the shared part of each estimate is taken as given; weights then replace their own effects.
+    Both modes share this loop so that it compiles once. For students alone, `covariance` is empty.
     """
     if not len(group_starts):
         return
     group = np.zeros(((group_ends - group_starts).max(), column.WIDTH), np.int16)
-    space, gain = np.empty(column.WIDTH), np.empty(WEIGHTS)
+    scratch, gain = np.empty(column.WIDTH), np.empty(WEIGHTS)
     for number, start in enumerate(group_starts):
         for row in range(start, group_ends[number]):
             estimate, item = group[row - start], rows.item[row]
@@ -101,16 +100,45 @@ def replay(
                 for place in range(column.SHARED_WIDTH):
                     estimate[place] = estimates[row, place]
             student, shown = rows.student[row], rows.shown[row]
-            _complete(tables, students, student, item, shown, weights, space, estimate)
+            _complete_estimate(tables, students, student, item, shown, weights, scratch, estimate)
             moment = -1 if math.isnan(rows.timestamp[row]) else rows.timestamp[row]
             estimate[column.BEFORE_PRIOR] = moment <= tables.prior_until
         learn_group(tables, students, rows, start, group[: group_ends[number] - start])
         for row in range(start, group_ends[number]):
             estimate = group[row - start]
             if len(covariance):
-                learn_shared(tables, rows, row, estimate, weights, covariance, space, gain)
+                learn_shared(tables, rows, row, estimate, weights, covariance, scratch, gain)
             for place in range(estimates.shape[1]):
                 estimates[row, place] = estimate[place]
+
+
+def replay_all(
+    tables: ItemTables,
+    students: Students,
+    rows: Rows,
+    groups: tuple[np.ndarray, np.ndarray],
+    estimates: np.ndarray,
+    weights: np.ndarray,
+    covariance: np.ndarray,
+) -> None:
+    """Fills in `estimates`. The students, the items and the weights all learn, in place."""
+    _replay(tables, students, rows, *groups, estimates, weights, covariance)
+
+
+def replay_students(
+    tables: ItemTables,
+    students: Students,
+    rows: Rows,
+    groups: tuple[np.ndarray, np.ndarray],
+    estimates: np.ndarray,
+    weights: np.ndarray | None,
+) -> None:
+    """Completes `estimates` from their shared columns. Only the students learn.
+
+    With `weights`, the practice and memory effects among those columns are computed again.
+    """
+    weights = np.zeros(0) if weights is None else weights
+    _replay(tables, students, rows, *groups, estimates, weights, np.zeros((0, 0)))
 
 
 @compiled
@@ -132,5 +160,5 @@ def advance_beliefs(
         for place in range(column.SHARED_WIDTH):
             estimates[row, place] = answers[row]["estimate"][place]
     student = Students(np.array([0, len(keys)]), keys, beliefs)
-    replay(tables, student, rows, starts, ends, estimates, np.zeros(0), np.zeros((0, 0)))
+    _replay(tables, student, rows, starts, ends, estimates, np.zeros(0), np.zeros((0, 0)))
     return keys, beliefs

@@ -97,12 +97,14 @@ def scope_keys(tables: ItemTables, rows: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def widen(keys: np.ndarray, beliefs: np.ndarray, more: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Merges further keys into one student's, each with a blank belief."""
-    merged = np.empty(len(keys) + len(more), np.uint64)
+def widen(
+    keys: np.ndarray, beliefs: np.ndarray, new_keys: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns copies of a student's sorted keys and records, with zeros for each new key."""
+    merged = np.empty(len(keys) + len(new_keys), np.uint64)
     values = np.zeros(len(merged), beliefs.dtype)
     count = taken = 0
-    for key in np.sort(more):
+    for key in np.sort(new_keys):
         while taken < len(keys) and keys[taken] <= key:
             merged[count], values[count] = keys[taken], beliefs[taken]
             count, taken = count + 1, taken + 1
@@ -118,9 +120,9 @@ def widen(keys: np.ndarray, beliefs: np.ndarray, more: np.ndarray) -> tuple[np.n
 @compiled
 def _add_time_away(values: np.ndarray, kind: int, share: float, seconds: float) -> None:
     if share:
-        own = values[column.PRACTICE + kind * column.SCOPE_WIDTH :]
-        own[column.LOG_SECONDS_AWAY] += share * math.log1p(seconds) / SECONDS_SCALE
-        own[column.LOG_HOURS_AWAY] += share * math.log1p(seconds / 3600) / HOURS_SCALE
+        scope = values[column.PRACTICE + kind * column.SCOPE_WIDTH :]
+        scope[column.LOG_SECONDS_AWAY] += share * math.log1p(seconds) / SECONDS_SCALE
+        scope[column.LOG_HOURS_AWAY] += share * math.log1p(seconds / 3600) / HOURS_SCALE
 
 
 @compiled
@@ -162,7 +164,7 @@ def estimate_student(
 ) -> None:
     """Fills in the student's columns of an estimate. `values` is working space."""
     values[:] = 0
-    now, pause, counted, answers, attempt = 0.0, 0.0, 0.0, 0.0, 1.0
+    now, pause, pause_share, answers, attempt = 0.0, 0.0, 0.0, 0.0, 1.0
     for number in range(SKILL + tables.items[row]["skills"]):
         kind, key, share = scope_of(tables, row, number)
         position = find_belief(students, student, key)
@@ -177,27 +179,28 @@ def estimate_student(
         if kind == OVERALL:
             answers, now = tries, belief["last_time"]
             if shown - now > SHORT_PAUSE_MS:
-                pause, counted = (shown - now) / 1000, min((shown - now) / SHORT_PAUSE_MS - 1, 1.0)
+                pause = (shown - now) / 1000
+                pause_share = min((shown - now) / SHORT_PAUSE_MS - 1, 1.0)
         if kind == ITEM:
             attempt += tries
         if belief["last_time"]:
             away = max(now - belief["last_time"], 0.0) / 1000
-            _add_time_away(values, kind, share * (1 - counted), away)
-            _add_time_away(values, kind, share * counted, away + pause)
-            _add_memory(values, kind, share, belief, (away + counted * pause) / 86_400)
+            _add_time_away(values, kind, share * (1 - pause_share), away)
+            _add_time_away(values, kind, share * pause_share, away + pause)
+            _add_memory(values, kind, share, belief, (away + pause_share * pause) / 86_400)
         values[column.ABILITY] += share * belief["ability"]
         values[column.ABILITY_VARIANCE] += share**2 * belief["variance"]
-        own = values[column.PRACTICE + kind * column.SCOPE_WIDTH :]
-        own[column.SEEN] += share
-        own[column.LOG_WINS] += share * math.log1p(np.float64(belief["wins"])) / COUNT_SCALE
-        own[column.LOG_LOSSES] += share * math.log1p(np.float64(belief["losses"])) / COUNT_SCALE
-        own[column.RECENT_OUTCOME] += share * belief["outcome"]
-        own[column.RECENT_SURPRISE] += share * SURPRISE_SCALE * belief["surprise"]
-        own[column.LASTING_SURPRISE] += share * LASTING_SCALE * belief["lasting_surprise"]
-        own[column.LAST_SURPRISE] += share * belief["last_surprise"]
-        own[column.SCOPE_ABILITY] += share * belief["ability"]
+        scope = values[column.PRACTICE + kind * column.SCOPE_WIDTH :]
+        scope[column.SEEN] += share
+        scope[column.LOG_WINS] += share * math.log1p(np.float64(belief["wins"])) / COUNT_SCALE
+        scope[column.LOG_LOSSES] += share * math.log1p(np.float64(belief["losses"])) / COUNT_SCALE
+        scope[column.RECENT_OUTCOME] += share * belief["outcome"]
+        scope[column.RECENT_SURPRISE] += share * SURPRISE_SCALE * belief["surprise"]
+        scope[column.LASTING_SURPRISE] += share * LASTING_SCALE * belief["lasting_surprise"]
+        scope[column.LAST_SURPRISE] += share * belief["last_surprise"]
+        scope[column.SCOPE_ABILITY] += share * belief["ability"]
         since = answers - belief["last_answer"]
-        own[column.LOG_ANSWERS_SINCE] += share * math.log1p(since) / ANSWERS_SCALE
+        scope[column.LOG_ANSWERS_SINCE] += share * math.log1p(since) / ANSWERS_SCALE
     for place in range(column.ABILITY, column.ATTEMPT):
         estimate[place] = to_fixed(values[place])
     estimate[column.ATTEMPT] = min(attempt, 32767.0)
