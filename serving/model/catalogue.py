@@ -21,7 +21,7 @@ from tutortrace.schemas.tutoring import Skill
 
 UNKNOWN = 0  # the row of every item that is neither catalogued nor answered
 NO_ROWS = np.zeros(0, np.int32)
-VIEWS_KEPT = 64  # of one revision, each for the keys of one set of classes
+VIEWS_KEPT = 64  # cached results of `seen_by` for one revision
 
 Name = TypeVar("Name")
 
@@ -54,7 +54,7 @@ class ItemRows:
 
 
 class VisibleRows(ItemRows):
-    """The rows as a bound key sees them, which has none for other classes' reserved ids."""
+    """The rows as a class's key sees them: other classes' reserved ids map to `UNKNOWN`."""
 
     def __init__(self, rows: ItemRows, is_refused: Callable[[str], bool]) -> None:
         self.ids, self._rows, self._lock = rows.ids, rows._rows, rows._lock
@@ -108,11 +108,11 @@ class Catalogue(Mapping[str, Item]):
     skills: dict[SkillId, np.ndarray] = field(default_factory=dict)  # active rows, ordered by hash
     retired_skills: dict[SkillId, np.ndarray] = field(default_factory=dict)  # likewise
     skill_counts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))  # 0 if retired
-    courses: dict[str, np.ndarray] = field(default_factory=dict)  # of the items that name one
+    courses: dict[str, np.ndarray] = field(default_factory=dict)  # active rows, by course
     topics: dict[str, np.ndarray] = field(default_factory=dict)
     declared_skills: dict[SkillId, Skill] = field(default_factory=dict)
-    course_owners: Mapping[str, int] = field(default_factory=dict)  # the numbers of classes
-    owners: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # or `SHARED`
+    course_owners: Mapping[str, int] = field(default_factory=dict)  # each course's class number
+    owners: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # class or `SHARED`
     hidden: np.ndarray | None = None  # in a bound key's view, marks other classes' items
 
     def __getitem__(self, item_id: str) -> Item:
@@ -201,7 +201,7 @@ class Catalogue(Mapping[str, Item]):
         return bool(self.course_owners) or bool(self.owners.any())
 
     def is_reserved(self, item_id: str) -> bool:
-        """Whether the id begins as those of some class's uploads do."""
+        """Whether the id, up to its first slash, is the course of some class's uploads."""
         return item_id.partition("/")[0] in self.course_owners
 
     def owner_of(self, item_id: str) -> int | None:
@@ -215,7 +215,7 @@ class Catalogue(Mapping[str, Item]):
         return np.isin(self.owners, list(classes))
 
     def refuses(self, item_id: str, classes: Collection[int]) -> bool:
-        """Whether the id is reserved for another class. Its other ids may still be answered."""
+        """Whether the id is reserved for a class other than these. Unreserved ids never are."""
         return self.is_reserved(item_id) and self.owner_of(item_id) not in (SHARED, *classes)
 
     def hides(self, item_id: str) -> bool:
@@ -223,13 +223,15 @@ class Catalogue(Mapping[str, Item]):
         return self.hidden is not None and item_id not in self
 
     def seen_by(self, classes: frozenset[int]) -> "Catalogue":
-        """Returns it as if other classes' items had never been catalogued."""
+        """Returns a view in which other classes' items seem never to have been catalogued."""
         if not self.has_private_items:
             return self
-        if (seen := self._seen_by.get(classes)) is None:
+        if (view := self._seen_by.get(classes)) is None:
             allowed = {SHARED, *classes}
             hidden = ~self.owned_by(allowed)
-            others = {name for name, owner in self.course_owners.items() if owner not in classes}
+            other_courses = {
+                name for name, owner in self.course_owners.items() if owner not in classes
+            }
 
             def visible(by_skill: dict[SkillId, np.ndarray]) -> dict[SkillId, np.ndarray]:
                 kept = {}
@@ -243,7 +245,7 @@ class Catalogue(Mapping[str, Item]):
             skills = visible(self.skills)
             if len(self._seen_by) >= VIEWS_KEPT:
                 self._seen_by.clear()
-            seen = self._seen_by[classes] = replace(
+            view = self._seen_by[classes] = replace(
                 self,
                 # The copy does not hold the view, so no cycle keeps a revision alive.
                 rows=VisibleRows(self.rows, partial(replace(self).refuses, classes=classes)),
@@ -254,10 +256,10 @@ class Catalogue(Mapping[str, Item]):
                 declared_skills={
                     skill: declared
                     for skill, declared in self.declared_skills.items()
-                    if skill.course not in others or skill in skills
+                    if skill.course not in other_courses or skill in skills
                 },
             )
-        return seen
+        return view
 
     @cached_property
     def _skill_owners(self) -> dict[SkillId, set[int]]:
@@ -272,7 +274,7 @@ class Catalogue(Mapping[str, Item]):
         return {}
 
     def changed_since(self, revision: int) -> tuple[np.ndarray, list[Item]]:
-        """Returns the rows, and their items."""
+        """Returns the rows that changed after the revision, and their items."""
         rows = np.flatnonzero(self.revisions > revision)
         return rows, [item for row in rows.tolist() if (item := self.by_row[row])]
 
@@ -292,7 +294,7 @@ class Catalogue(Mapping[str, Item]):
 
     @cached_property
     def prerequisites(self) -> dict[SkillId, list[SkillId]]:
-        """Of the skills that have or are one, each after its own prerequisites."""
+        """The prerequisites of each skill that has or is one, in topological order."""
         graph: dict[SkillId, list[SkillId]] = {}
         waiting = list(self.skills) if self.declared_skills else []
         for skill in waiting:
@@ -351,8 +353,8 @@ class Catalogue(Mapping[str, Item]):
         """Returns the skills that have one of the marked rows."""
         if mask is self.active:
             return list(self.skills)
-        held = self._skill_items.means(mask[self._skill_items.rows].astype(np.float32))
-        return [self._skill_items.skills[number] for number in np.flatnonzero(held).tolist()]
+        share = self._skill_items.means(mask[self._skill_items.rows].astype(np.float32))
+        return [self._skill_items.skills[number] for number in np.flatnonzero(share).tolist()]
 
     @cached_property
     def _skill_items(self) -> SkillItems:

@@ -14,7 +14,7 @@ from tutortrace.schemas.records import Item
 
 SKETCH_WIDTH = 128
 SPARE_WORDS = 256  # rows shared, by hash, among words that training never met
-TOPIC_WEIGHT = 0.5  # beside all of an item's skills together
+TOPIC_WEIGHT = 0.5  # relative to all of an item's skills together
 
 Bag = dict[int, float]  # a weight for each code; code 0 pads
 
@@ -24,7 +24,7 @@ def words(item: Item) -> Counter[str]:
 
 
 def side_terms(item: Item) -> list[tuple[str, float | None]]:
-    """What is said of the item as a whole, each with its number if it has one."""
+    """Returns the terms that describe the whole item, each with its number if it has one."""
     terms = _terms("feature", item.features or {})
     terms += [(f"skill\0{skill}", None) for skill in dict.fromkeys(item.skills or [])]
     terms += [(f"topic\0{item.topic}", None)] if item.topic else []
@@ -90,7 +90,7 @@ class Lexicon:
         return inputs
 
     def _term_bag(self, terms: list[tuple[str, float | None]]) -> Bag:
-        """Sums over parts in a fixed order, so that theirs changes nothing, not even rounding."""
+        """Sums in sorted order, so that the order of an item's parts cannot change the rounding."""
         bag: Bag = {}
         for term, value in sorted(terms, key=lambda pair: (pair[0], pair[1] or 0)):
             if code := self._codes[1].get(term):

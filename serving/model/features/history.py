@@ -93,9 +93,9 @@ class History:
         return History(**{f.name: getattr(self, f.name)[rows] for f in fields(self)})
 
     def by_course(self, course: np.ndarray) -> tuple["History", np.ndarray]:
-        """Makes each of a student's courses a student, as the network sees them.
+        """Splits each student into one for each course, which is how the network sees them.
 
-        `course` has a number for each answer. Also returns the rows that the new ones came from.
+        `course` has a number for each answer. Also returns each new row's index in this history.
         """
         if (course == course[:1]).all():
             return self, np.arange(len(self))
@@ -144,7 +144,7 @@ class Queries:
 
 
 def _numbers(values: Sequence[float | None]) -> np.ndarray:
-    """None becomes NaN. That takes numpy a while, and many columns hold nothing else."""
+    """Converts None to NaN. numpy is slow at that, so a column of only None takes a shortcut."""
     if values and values[0] is None and values.count(None) == len(values):
         return np.full(len(values), np.nan)
     return np.fromiter(values, np.float64, len(values))
@@ -160,7 +160,7 @@ def shown_alone(answer: AnyAnswer) -> float:
 
 
 def or_zero(values: np.ndarray) -> np.ndarray:
-    """Several times quicker than `np.nan_to_num` on one window."""
+    """Replaces NaN with 0, several times faster than `np.nan_to_num` on one window."""
     return np.where(np.isnan(values), 0, values)
 
 
@@ -172,7 +172,7 @@ def run_starts(continues: np.ndarray) -> np.ndarray:
 
 
 def visible(answers: Sequence[AnyAnswer], group_id: str | None) -> int:
-    """How many of the answers come before the trailing ones of a group."""
+    """Returns the number of answers, leaving out those at the end that are in this group."""
     count = len(answers)
     while group_id is not None and count and answers[count - 1].group_id == group_id:
         count -= 1

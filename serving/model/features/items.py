@@ -118,7 +118,7 @@ class Statistics:
 
     items: np.ndarray
     skills: np.ndarray
-    # For an item to have its own id, and its bundle's. One number, or one for each item code.
+    # Answers that an item needs to keep its item and bundle codes. One number, or one by item code.
     least_answers: np.ndarray | int = 1
 
     @cached_property
@@ -130,8 +130,8 @@ class Statistics:
         """A copy of an item table, with each item's mean and difficulty."""
         skill_means = self._skill_means
         skills = trim(table["skills"])
-        held = (skills != PAD)[..., None]
-        prior = np.where(held, skill_means[skills], 0).sum(axis=1) / held.sum(axis=1)  # (items, 3)
+        used = (skills != PAD)[..., None]
+        prior = np.where(used, skill_means[skills], 0).sum(axis=1) / used.sum(axis=1)  # (items, 3)
         sums = self.items[table["item"]]
         means = _smooth(sums, prior, ITEM_PRIOR)
         described = table.copy()

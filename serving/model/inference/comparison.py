@@ -4,15 +4,15 @@ import numpy as np
 
 from tutortrace.serving.model.inference.metrics import MetricsCalculator
 
-BLOCK = 50  # consecutive answers, whose errors tend to agree and so are resampled together
+BLOCK = 50  # consecutive answers that are resampled together, since their errors are correlated
 RESAMPLES = 40
 STANDARD_ERRORS = 2.0
 TOLERANCE = 0.002  # in AUC and in log loss; two trainings of one model differ by about this
 
 
-def is_worse(correct: np.ndarray, own: np.ndarray, rival: np.ndarray) -> bool:
+def is_worse(correct: np.ndarray, probability: np.ndarray, rival: np.ndarray) -> bool:
     """Compares AUC and log loss, with a block bootstrap. Answers must be student by student."""
-    calculators = [MetricsCalculator(correct, probability) for probability in (own, rival)]
+    calculators = [MetricsCalculator(correct, predicted) for predicted in (probability, rival)]
 
     def deficits(weights: np.ndarray | None) -> tuple[float, float]:
         ours, theirs = (calculator.measure(weights) for calculator in calculators)

@@ -17,9 +17,9 @@ class MetricsCalculator:
         self.bins = np.minimum(self.probability * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(
             int
         )
-        given = np.where(self.correct > 0, self.probability, 1 - self.probability)
+        likelihood = np.where(self.correct > 0, self.probability, 1 - self.probability)
         hit = (self.probability >= 0.5) == (self.correct > 0)
-        self.terms = np.stack([hit, (1 - given) ** 2, -np.log(np.maximum(given, 1e-7))])
+        self.terms = np.stack([hit, (1 - likelihood) ** 2, -np.log(np.maximum(likelihood, 1e-7))])
 
     def reliability(self, weights: np.ndarray | float = 1.0) -> np.ndarray:
         """(3, bins): count, mean prediction and share correct of each equal-width bin in use."""

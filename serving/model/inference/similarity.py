@@ -55,8 +55,8 @@ class ItemEmbedder:
     def __call__(self, items: Sequence[Item]) -> np.ndarray:
         """(items, width). An item that nothing is known about is all zeros."""
         starts = range(0, len(items), BATCH_ITEMS)
-        parts = (self.lexicon.encode(items[i : i + BATCH_ITEMS]) for i in starts)
-        return np.concatenate([self.session.run(part) for part in parts])
+        batches = (self.lexicon.encode(items[i : i + BATCH_ITEMS]) for i in starts)
+        return np.concatenate([self.session.run(batch) for batch in batches])
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class VectorIndex:
     known: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
 
     def updated(self, catalogue: Catalogue) -> "VectorIndex":
-        """Encodes only what has changed, and in place, so this index sees those vectors too."""
+        """Encodes only the changed items. It writes in place, so this index sees them too."""
         rows, changed = catalogue.changed_since(self.catalogue.revision)
         size, vectors = len(catalogue.active), self.vectors
         known = grown(self.known, size)[:size].copy()
@@ -93,7 +93,7 @@ class SimilarityIndex:
     """The items of one revision of the catalogue. Two are compared by what is known of both."""
 
     tags: SkillIndex | VectorIndex = field(default_factory=SkillIndex)
-    text_share: float = 1.0  # of what the skills leave; 0 where the vectors hold the text already
+    text_share: float = 1.0  # scales the text's weight; 0 if the vectors already encode the text
     texts: TextIndex = field(default_factory=TextIndex)
 
     @property
@@ -111,7 +111,7 @@ class SimilarityIndex:
         )
 
     def scores(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        """It must know all the items."""
+        """Returns each pair's similarity. `knows` must be true of every item."""
         first, second = (self.catalogue.rows.find(pair[side] for pair in pairs) for side in (0, 1))
         text = self.texts.paired_cosines(first, second) if self.text_share else 0
         return _rounded(self._blend(first, second, self.tags.cosines(first, second), text))
@@ -123,21 +123,21 @@ class SimilarityIndex:
         Workers hold the rows in different orders, and a matrix product's last bits depend on the
         row. So it only makes a shortlist, which takes in all that may tie for the last place.
         """
-        own = self.catalogue.rows.of(item_id)
-        rows, text = self._rows(among), self.texts.text(own) if self.text_share else ""
-        rows = rows[rows != own]
+        row = self.catalogue.rows.of(item_id)
+        rows, text = self._rows(among), self.texts.text(row) if self.text_share else ""
+        rows = rows[rows != row]
         cosines = self.texts.rough(text, rows) if text else 0
-        rough = self._blend(own, rows, self.tags.rough(own)[rows], cosines)
+        rough = self._blend(row, rows, self.tags.rough(row)[rows], cosines)
         if text:
             rows = self._shortlist(rows, rough, k)
         else:
             last = np.partition(rough, -k)[-k] if k < len(rough) else 0
             rows = rows[rough > max(last - ROUNDING, 0)]
-        tags = self.tags.cosines(np.full(len(rows), own), rows)
-        return self._best(k, rows, self._blend(own, rows, tags, self.texts.cosines(text, rows)))
+        tags = self.tags.cosines(np.full(len(rows), row), rows)
+        return self._best(k, rows, self._blend(row, rows, tags, self.texts.cosines(text, rows)))
 
     def match(self, text: str, k: int, among: np.ndarray) -> list[tuple[str, float]]:
-        """Does as `nearest` for a text, by the items' texts alone."""
+        """Like `nearest`, but compares a text with the items' texts alone."""
         rows, text = self._rows(among), plain(text)
         rows = rows[self.texts.has_text[rows]]
         rows = self._shortlist(rows, self.texts.rough(text, rows), k)
@@ -160,7 +160,7 @@ class SimilarityIndex:
         return np.where(known[first] & known[second], (1 - share) * tags + share * text, text)
 
     def _shortlist(self, rows: np.ndarray, rough: np.ndarray, k: int) -> np.ndarray:
-        """Every worker breaks ties alike."""
+        """Returns the rows with the best rough scores. Hashes break ties alike in every worker."""
         if len(rows) <= k + SHORTLIST:
             return rows
         rough = rough + ROUNDING * self.catalogue.hashes[rows] / 2.0**64

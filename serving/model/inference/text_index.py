@@ -15,17 +15,17 @@ from tutortrace.serving.model.features.ngrams import Ngrams, ngrams, plain, word
 from tutortrace.serving.model.live.kernels.sketches import dot_products
 
 WIDTH = 512  # of a sketch. Its cosines are off by about 1 / sqrt(WIDTH).
-BUCKETS = 2**20  # among which the n-grams are counted
+BUCKETS = 2**20  # hash buckets for the n-grams' document frequencies
 BATCH_TEXTS = 256
-FEW_TEXTS = 1000  # are sketched again without a noticeable wait
-REBUILT_SHARE = 0.25  # of the items, whose change makes all sketches worth making again
+FEW_TEXTS = 1000  # this many can be sketched again without a noticeable wait
+REBUILT_SHARE = 0.25  # once this share of the texts has changed, all sketches are stale
 
 ROW = np.dtype([("length", np.float32), ("wording", np.uint64)])  # 0 in both for no text
 
 
 @dataclass(frozen=True)
 class TextIndex:
-    """Of the active items of one revision of the catalogue."""
+    """The sketches of the active items in one revision of the catalogue."""
 
     catalogue: Catalogue = field(default_factory=Catalogue)
     frequencies: np.ndarray = field(default_factory=lambda: np.zeros(BUCKETS, np.int32))
@@ -43,9 +43,9 @@ class TextIndex:
         return self.changes > REBUILT_SHARE * self.texts
 
     def updated(self, catalogue: Catalogue, renew: bool = False) -> "TextIndex":
-        """Sketches what has changed, and in place, so this index sees those sketches too.
+        """Sketches the changed items. It writes in place, so this index sees them too.
 
-        It makes them all again if that costs little more, or with `renew` if they are stale.
+        Stale sketches are all rebuilt if that costs little more, or if `renew` is set.
         """
         revised = catalogue.changed_since(self.catalogue.revision)[0].tolist()
         changed = [r for r in revised if _source(catalogue, r) != _source(self.catalogue, r)]
@@ -72,41 +72,41 @@ class TextIndex:
         return self.sketches[rows] / self.rows["length"][rows, None].clip(1)
 
     def rough(self, text: str, rows: np.ndarray) -> np.ndarray:
-        """Returns about the cosine with each row. The texts here and below must be `plain`."""
-        (own,), (length,) = self._sketched([text])
-        return dot_products(self.sketches, rows, own) / (length * self.rows["length"][rows]).clip(1)
+        """Returns the approximate cosine with each row. Texts here and below must be `plain`."""
+        (query,), (norm,) = self._sketched([text])
+        return dot_products(self.sketches, rows, query) / (norm * self.rows["length"][rows]).clip(1)
 
     def cosines(self, text: str, rows: np.ndarray) -> np.ndarray:
-        own, own_weights = self._weighed([text])
-        found: list[np.ndarray] = [np.zeros(0)]
-        for batch, texts in _batches(self.catalogue, rows.tolist() if len(own.hash) else []):
-            grams, weights = self._weighed(texts)
-            place = own.hash.searchsorted(grams.hash).clip(max=len(own.hash) - 1)
-            products = weights * own_weights[place] * (own.hash[place] == grams.hash)
-            found.append(np.bincount(grams.text, products, len(batch)))
-        return np.concatenate(found) if len(own.hash) else np.zeros(len(rows))
+        query, query_weights = self._tf_idf([text])
+        sums: list[np.ndarray] = [np.zeros(0)]
+        for batch, texts in _batches(self.catalogue, rows.tolist() if len(query.hash) else []):
+            grams, weights = self._tf_idf(texts)
+            place = query.hash.searchsorted(grams.hash).clip(max=len(query.hash) - 1)
+            products = weights * query_weights[place] * (query.hash[place] == grams.hash)
+            sums.append(np.bincount(grams.text, products, len(batch)))
+        return np.concatenate(sums) if len(query.hash) else np.zeros(len(rows))
 
     def paired_cosines(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        found: list[np.ndarray] = [np.zeros(0)]
+        sums: list[np.ndarray] = [np.zeros(0)]
         sides = (_batches(self.catalogue, rows.tolist()) for rows in (first, second))
         for (batch, left), (_, right) in zip(*sides, strict=True):
-            (a, a_weights), (b, b_weights) = self._weighed(left), self._weighed(right)
+            (a, a_weights), (b, b_weights) = self._tf_idf(left), self._tf_idf(right)
             a_keys, b_keys = (grams.text << 32 | grams.hash for grams in (a, b))
             _, in_a, in_b = np.intersect1d(a_keys, b_keys, assume_unique=True, return_indices=True)
-            found.append(np.bincount(a.text[in_a], a_weights[in_a] * b_weights[in_b], len(batch)))
-        return np.concatenate(found)
+            sums.append(np.bincount(a.text[in_a], a_weights[in_a] * b_weights[in_b], len(batch)))
+        return np.concatenate(sums)
 
     def _sketched(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Returns (texts, WIDTH), each scaled to fill its bytes, and their lengths."""
-        grams, weights = self._weighed(texts)
+        grams, weights = self._tf_idf(texts)
         places = grams.text * WIDTH + (grams.hash >> 20) % WIDTH
         signs = np.where(grams.hash >> 31, 1, -1)
         sums = np.bincount(places, weights * signs, len(texts) * WIDTH).reshape(len(texts), WIDTH)
         rounded = (sums * 127 / np.abs(sums).max(axis=1, keepdims=True).clip(1e-9)).round()
         return rounded.astype(np.int8), np.linalg.norm(rounded, axis=1).astype(np.float32)
 
-    def _weighed(self, texts: Sequence[str]) -> tuple[Ngrams, np.ndarray]:
-        """Each text's weights have unit length."""
+    def _tf_idf(self, texts: Sequence[str]) -> tuple[Ngrams, np.ndarray]:
+        """Returns the texts' n-grams and their weights, at unit length for each text."""
         grams = ngrams(texts)
         frequencies = self.frequencies[grams.hash % BUCKETS].clip(max=self.texts)
         rarity = 1 + np.log((1 + self.texts) / (1 + frequencies))
@@ -129,6 +129,6 @@ def _batches(catalogue: Catalogue, rows: list[int]) -> Iterator[tuple[list[int],
 
 
 def _wording(item: Item | None, text: str) -> str:
-    """Copies in two courses, or with other parts, are no duplicates."""
+    """Returns a key that duplicates share. It includes the course and the item's parts."""
     parts = sorted(repr(sorted(part.items())) for part in (item and item.parts) or ())
     return repr((item and item.course, wording(text), parts))
