@@ -118,17 +118,17 @@ class PredictBatch(Strict):
     @model_validator(mode="before")
     @classmethod
     def _bounded(cls, body: Any) -> Any:
-        """Counts before any id is checked: within each list's own limit, a body holds millions."""
+        """Counts the ids before validating any, since the lists together could hold millions."""
         requests = body.get("requests") if isinstance(body, dict) else None
         if not isinstance(requests, list):
             return body
-        named = (
+        id_lists = (
             request.get("item_ids")
             if isinstance(request, dict)
             else getattr(request, "item_ids", 0)
             for request in requests[: limits.BATCH_REQUESTS]
         )
-        if sum(len(ids) for ids in named if isinstance(ids, list)) > limits.CANDIDATES:
+        if sum(len(ids) for ids in id_lists if isinstance(ids, list)) > limits.CANDIDATES:
             raise ValueError(f"requests must name at most {limits.CANDIDATES} item_ids in all")
         return body
 

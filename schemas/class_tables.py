@@ -22,7 +22,7 @@ members = Table(
     Column("name", Text),
     Column("shared_name", Text),  # the latest that an admin gave, which other classes see too
     Column("alias", Text),  # the id by which the class's keys know an account with a tag
-    Column("import_id", BigInteger),  # if only that made them one, so that its undoing ends it
+    Column("import_id", BigInteger),  # set if only an import added them; undoing it removes them
     Index("members_by_student", "student_id", "class_number"),
     Index("members_by_alias", "alias"),
 )

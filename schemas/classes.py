@@ -38,13 +38,13 @@ class ClassBatch(Strict):
     def _bounded(cls, body: Any) -> Any:
         """Counts before any id is checked, since a body can hold millions."""
         classes = body.get("classes") if isinstance(body, dict) else None
-        given = (
+        id_lists = (
             update.get(field)
             for update in (classes[: limits.BATCH] if isinstance(classes, list) else ())
             for field in ("add", "remove", "names")
             if isinstance(update, dict)
         )
-        if sum(len(ids) for ids in given if isinstance(ids, list | dict)) > limits.MEMBERS:
+        if sum(len(ids) for ids in id_lists if isinstance(ids, list | dict)) > limits.MEMBERS:
             raise ValueError(f"classes must name at most {limits.MEMBERS} students in all")
         return body
 

@@ -13,7 +13,7 @@ def now() -> int:
 
 
 def latest() -> int:
-    """The last moment that is believed. A day's slack covers local time sent as UTC."""
+    """The latest plausible moment. A day's slack covers local time sent as UTC."""
     return now() + DAY_MS
 
 

@@ -85,10 +85,10 @@ def _fail_fast(schema: Any) -> None:
     if isinstance(schema, dict):
         if schema.get("type") in ("list", "dict", "set", "frozenset", "tuple"):
             schema["fail_fast"] = True
-        schema = [part for name, part in schema.items() if name not in ("default", "metadata")]
+        schema = [child for name, child in schema.items() if name not in ("default", "metadata")]
     if isinstance(schema, list | tuple):
-        for part in schema:
-            _fail_fast(part)
+        for child in schema:
+            _fail_fast(child)
 
 
 class Strict(BaseModel):
@@ -107,13 +107,13 @@ class Strict(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _few_unknown_fields(cls, given: Any) -> Any:
-        """More keys than fields include an unknown one, and the first is enough to refuse."""
+    def _few_unknown_fields(cls, body: Any) -> Any:
+        """Drops most unknown keys of an oversized body, since one is enough to refuse it."""
         fields = cls.__pydantic_fields__
-        if not isinstance(given, dict) or len(given) <= len(fields):
-            return given
-        first = dict(islice(given.items(), len(fields) + 1))
-        return first | {name: given[name] for name in fields if name in given}
+        if not isinstance(body, dict) or len(body) <= len(fields):
+            return body
+        first = dict(islice(body.items(), len(fields) + 1))
+        return first | {name: body[name] for name in fields if name in body}
 
     @classmethod
     def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> Any:

@@ -14,11 +14,11 @@ class Role(StrEnum):
 class Key(NamedTuple):
     id: str
     role: Role
-    classes: frozenset[int] | None = None  # the numbers of those that it is bound to
+    classes: frozenset[int] | None = None  # the numbers of the classes that it is bound to
 
     @property
     def is_bound(self) -> bool:
-        """It stays so when its last class is deleted."""
+        """Whether the key reaches only its classes. It stays bound when the last is deleted."""
         return self.classes is not None
 
 

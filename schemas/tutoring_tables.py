@@ -9,7 +9,7 @@ answers_by_item = Index("answers_by_item", *answers.c["item_id", "void", "moment
 skills = Table(
     "skills",
     metadata,
-    Column("digest", LargeBinary, primary_key=True),  # of the next two, too long for an index
+    Column("digest", LargeBinary, primary_key=True),  # of course and skill, too long to index
     Column("course", Text, nullable=False),  # empty for a skill without one
     Column("skill", Text, nullable=False),
     Column("name", Text),

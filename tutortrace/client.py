@@ -63,7 +63,7 @@ class _HistoryPage(BaseModel):
 
 
 class Client:
-    """Retries after a lost connection or a 503. If that goes on, httpx's error or `ApiError`."""
+    """Retries after a lost connection or a 503, then raises httpx's error or `ApiError`."""
 
     def __init__(
         self,
@@ -98,7 +98,9 @@ class Client:
         With a timestamp, it gets the same one every time. With `recommend`, the receipt also has a
         `recommendation` that knows these answers.
         """
-        batch = InteractionBatch(interactions=list(interactions), **_given(recommend=recommend))
+        batch = InteractionBatch(
+            interactions=list(interactions), **_without_none(recommend=recommend)
+        )
         occurrences: Counter[tuple[object, ...]] = Counter()
         for answer in (answer for answer in batch.interactions if not answer.event_id):
             occurrences[slot := (answer.student_id, answer.item_id, answer.timestamp)] += 1
@@ -114,7 +116,7 @@ class Client:
         page_size: int | None = None,
         voided: bool = False,
     ) -> Iterator[Interaction]:
-        """With `voided`, those come too, and each answer has a `void`."""
+        """Yields a student's answers. `voided` includes voided ones, and gives each a `void`."""
         query = {"student_id": student_id, "newest_first": newest_first, "limit": page_size}
         for page in self._pages(
             api.InteractionPage if voided else _HistoryPage,
@@ -137,7 +139,7 @@ class Client:
         """None leaves a field as it is. `clear_score` removes the score."""
         if clear_score and score is not None:
             raise ValueError("Give either a score or clear_score.")
-        changes = _given(correct=correct, score=score, void=void)
+        changes = _without_none(correct=correct, score=score, void=void)
         if clear_score:
             changes["score"] = None
         body = api.Amendment(student_id=student_id, event_id=event_id, **changes)
@@ -156,7 +158,7 @@ class Client:
         at: int | str | None = None,
         group_id: str | None = None,
     ) -> api.Predictions:
-        options = _given(at=at, group_id=group_id)
+        options = _without_none(at=at, group_id=group_id)
         body = PredictRequest(student_id=student_id, item_ids=item_ids, **options)
         return self._call(api.Predictions, "POST", "predict", body)
 
@@ -185,8 +187,8 @@ class Client:
         practised: bool | None = None,
         course: str | None = None,
     ) -> tutoring.ClassMastery:
-        given = _given(skills=skills, at=at, practised=practised, course=course)
-        body = tutoring.MasteryBatch(student_ids=list(student_ids), **given)
+        options = _without_none(skills=skills, at=at, practised=practised, course=course)
+        body = tutoring.MasteryBatch(student_ids=list(student_ids), **options)
         return self._call(tutoring.ClassMastery, "POST", "mastery/batch", body)
 
     def class_mastery(
@@ -199,9 +201,11 @@ class Client:
         course: str | None = None,
         page_size: int | None = None,
     ) -> Iterator[tutoring.StudentMastery]:
-        """Yields each member's, by id."""
-        given = _given(skills=skills, at=at, practised=practised, course=course, limit=page_size)
-        body = tutoring.MasteryBatch(class_id=class_id, cursor=None, **given)
+        """Yields each member's mastery, ordered by id."""
+        options = _without_none(
+            skills=skills, at=at, practised=practised, course=course, limit=page_size
+        )
+        body = tutoring.MasteryBatch(class_id=class_id, cursor=None, **options)
         while True:
             page = self._call(tutoring.ClassMastery, "POST", "mastery/batch", body)
             yield from page.students
@@ -244,8 +248,8 @@ class Client:
         strategy: tutoring.Strategy | None = None,
         course: str | None = None,
     ) -> Recommendations:
-        filters = _given(skills=skills, topics=topics, item_ids=item_ids, exclude=exclude)
-        options = _given(
+        filters = _without_none(skills=skills, topics=topics, item_ids=item_ids, exclude=exclude)
+        options = _without_none(
             target=target,
             similar_to=similar_to,
             recent=recent,
@@ -274,7 +278,7 @@ class Client:
 
     def match(self, text: str, k: int = 10, *, course: str | None = None) -> bank.Matches:
         """Finds the items and skills that fit a draft, and stores nothing."""
-        body = bank.MatchRequest(text=text, k=k, **_given(course=course))
+        body = bank.MatchRequest(text=text, k=k, **_without_none(course=course))
         return self._call(bank.Matches, "POST", "items/match", body)
 
     def items(
@@ -303,7 +307,7 @@ class Client:
         A field that was not set stays, and None clears it. With `shared`, items that belong to a
         class become the whole installation's.
         """
-        body = api.ItemBatch(items=list(items), **_given(shared=shared))
+        body = api.ItemBatch(items=list(items), **_without_none(shared=shared))
         return self._call(api.ItemReceipt, "POST", "items", body).stored
 
     def erase(self, student_id: str, *, exact: bool | None = None) -> int:
@@ -317,7 +321,7 @@ class Client:
         return preview.accounts or []
 
     def erase_by_prefix(self, prefix: str, *, expected: int | None = None) -> api.Erased:
-        """It is a dry run, unless `expected` is the number of `students` that one gave."""
+        """This is a dry run unless `expected` is set to the `students` that a dry run returned."""
         query = {"prefix": prefix, "expected": expected, "dry_run": expected is None}
         return _parsed(api.Erased, self._send("DELETE", "students", None, True, **query))
 
@@ -351,7 +355,9 @@ class Client:
         response = self._http.post(
             "/v1/imports",
             content=Path(path).read_bytes(),
-            params=_given(class_id=class_id, dry_run=dry_run, **{"name": Path(path).name} | flags),
+            params=_without_none(
+                class_id=class_id, dry_run=dry_run, **{"name": Path(path).name} | flags
+            ),
             timeout=httpx.Timeout(self._http.timeout.connect, read=None),
         )
         return _parsed(ImportReport, response)
@@ -401,12 +407,12 @@ class Client:
 
     def void_item(self, item_id: str, *, before: int | str | None = None, void: bool = True) -> int:
         """Returns the number of answers changed. It waits for as long as they take."""
-        body = tutoring.ItemVoid(item_id=item_id, void=void, **_given(before=before))
+        body = tutoring.ItemVoid(item_id=item_id, void=void, **_without_none(before=before))
         return _parsed(tutoring.VoidReceipt, self._send("POST", "items/void", body, True)).changed
 
     def regrade(self, item_id: str, keys: list[str], *, before: int | str | None = None) -> int:
         """Marks right the answers with one of these responses. Returns the number changed."""
-        body = tutoring.Regrade(item_id=item_id, keys=keys, **_given(before=before))
+        body = tutoring.Regrade(item_id=item_id, keys=keys, **_without_none(before=before))
         return _parsed(
             tutoring.VoidReceipt, self._send("POST", "items/regrade", body, True)
         ).changed
@@ -447,7 +453,9 @@ class Client:
 
     def rollback(self, *, serving: str | None = None, to: str | None = None) -> api.ModelList:
         """Never retried: a second one would go back a further version."""
-        response = self._http.post("/v1/models/rollback", params=_given(serving=serving, to=to))
+        response = self._http.post(
+            "/v1/models/rollback", params=_without_none(serving=serving, to=to)
+        )
         return _parsed(api.ModelList, response)
 
     def quality(self, days: int = 30, *, class_id: str | None = None) -> Quality:
@@ -475,31 +483,31 @@ class Client:
         method: str,
         route: str,
         body: BaseModel | None = None,
-        patient: bool = False,
+        no_read_timeout: bool = False,
         /,
         **query: Any,
     ) -> httpx.Response:
         content = body and body.model_dump(exclude_unset=True)  # times stay milliseconds
         timeout = self._http.timeout
-        if patient:
+        if no_read_timeout:
             timeout = httpx.Timeout(timeout.connect, read=None)
         request = self._http.build_request(
-            method, f"/v1/{route}", json=content, params=_given(**query), timeout=timeout
+            method, f"/v1/{route}", json=content, params=_without_none(**query), timeout=timeout
         )
         for attempt in range(self._retries):
             try:
                 response = self._http.send(request)
                 if response.status_code not in _RETRIED:
                     return response
-                asked = response.headers.get("Retry-After", "")
+                retry_after = response.headers.get("Retry-After", "")
             except httpx.TransportError:
-                asked = ""
-            pause = int(asked) if asked.isdecimal() else _FIRST_PAUSE * 2**attempt
+                retry_after = ""
+            pause = int(retry_after) if retry_after.isdecimal() else _FIRST_PAUSE * 2**attempt
             time.sleep(min(pause, _LONGEST_PAUSE))
         return self._http.send(request)
 
 
-def _given(**values: Any) -> dict[str, Any]:
+def _without_none(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 

@@ -52,27 +52,33 @@ class LocalModel:
         for moment in (m for a in history for m in (a.timestamp, a.shown_at) if m is not None):
             if reason := clock.implausibility(moment):
                 raise TutorTraceError(f"A time in the history {reason}.")
-        asked = PredictRequest.model_validate(
+        request = PredictRequest.model_validate(
             {"student_id": "-", "item_ids": item_ids, "at": at, "group_id": group_id}
         )
-        network, moment = self._model.onnx_network, asked.at or clock.now()
+        network, moment = self._model.onnx_network, request.at or clock.now()
         answers = [StoredAnswer.of(Answer.of(answer)) for answer in history]
-        model = self._live.private_copy([*(answer.item_id for answer in answers), *asked.item_ids])
+        model = self._live.private_copy(
+            [*(answer.item_id for answer in answers), *request.item_ids]
+        )
         answers = _learn(model, answers)
         state = advance(StudentState(), answers, model, BELIEFS_ONLY)
-        live, state = estimate(state, model.rows.find(asked.item_ids), model, moment, group_id)
-        answers, found = answers[: state.answers], np.empty(len(asked.item_ids))
+        live, state = estimate(state, model.rows.find(request.item_ids), model, moment, group_id)
+        answers, probabilities = answers[: state.answers], np.empty(len(request.item_ids))
         shown = zip(answers, shown_moments(answers), strict=True)
         answers = [
             a._replace(shown_at=None if np.isnan(at) else int(at), group_id=None) for a, at in shown
         ]
-        courses = [self._course(item_id) for item_id in asked.item_ids]
+        courses = [self._course(item_id) for item_id in request.item_ids]
         for course in set(courses):
-            own = [answer for answer in answers if self._course(answer.item_id) == course]
+            course_answers = [
+                answer for answer in answers if self._course(answer.item_id) == course
+            ]
             places = [place for place, other in enumerate(courses) if other == course]
-            wanted = [asked.item_ids[place] for place in places]
-            found[places] = network.predict(own, wanted, self._items, at=moment, live=live[places])
-        return found.tolist()
+            wanted = [request.item_ids[place] for place in places]
+            probabilities[places] = network.predict(
+                course_answers, wanted, self._items, at=moment, live=live[places]
+            )
+        return probabilities.tolist()
 
     def _course(self, item_id: str) -> str | None:
         return self._items[item_id].course if item_id in self._items else None

@@ -21,11 +21,11 @@ XAPI_VERSION = "X-Experience-API-Version"
 
 
 class AuthMiddleware:
-    """Leaves in `scope["service"]` the service as it acts for the caller's key."""
+    """Checks the caller's key, and puts the service for that key in `scope["service"]`."""
 
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self.app, self.service, self.settings = app, service, service.settings
-        self._trusted: dict[str, tuple[Service | None, float]] = {}  # until when
+        self._trusted: dict[str, tuple[Service | None, float]] = {}  # by secret, with the expiry
         self._origins = [origin.lower().rstrip("/") for origin in self.settings.xapi_origins]
         # Outside the check of the key, which a browser's preflight request does not carry.
         self._xapi_for_pages = CORSMiddleware(
@@ -73,17 +73,17 @@ class AuthMiddleware:
                 return outage(error)
             if service is None:
                 return problem(401, "bad_key", "The key is unknown or revoked.")
-            # Without keys, a bound one still counts, so that its view can be tried.
+            # With authentication off, a class's key still applies, so that it can be tried out.
             if settings.auth or service.key.is_bound:
                 scope["service"] = service
         if settings.auth:
             return None
         if xapi and (headers.get("origin") in self._origins or "*" in self._origins):
             return None
-        return _from_elsewhere(headers, settings.allowed_hosts)
+        return _refuse_foreign(headers, settings.allowed_hosts)
 
     async def _service_for(self, secret: str) -> Service | None:
-        """A key keeps its service while it is unchanged, so its requests can share a batch."""
+        """Reuses a key's service while the key is unchanged, so its requests can share a batch."""
         service, until = self._trusted.get(secret, (None, 0.0))
         if (now := time.monotonic()) >= until:
             if not (key := await run_in_threadpool(self.service.keys.find, secret)):
@@ -122,11 +122,11 @@ def document_keys(schema: dict[str, Any]) -> dict[str, Any]:
     return schema
 
 
-def _from_elsewhere(headers: Headers, allowed_hosts: list[str]) -> Response | None:
-    """Without keys, a page open in the operator's browser could otherwise reach the service."""
+def _refuse_foreign(headers: Headers, allowed_hosts: list[str]) -> Response | None:
+    """Refuses other sites' pages, which could reach a keyless service through a local browser."""
     host = headers.get("host", "").lower()
-    own_origin = headers.get("origin", f"://{host}").lower().partition("://")[2] == host
-    if not own_origin or headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+    same_origin = headers.get("origin", f"://{host}").lower().partition("://")[2] == host
+    if not same_origin or headers.get("sec-fetch-site") in ("cross-site", "same-site"):
         return problem(403, "foreign_origin", "Pages of other origins may not call this service.")
     # A page can also point its own public name at this machine (DNS rebinding).
     name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]

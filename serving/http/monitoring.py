@@ -31,7 +31,7 @@ log = logging.getLogger("tutortrace.access")
 class Monitor:
     def __init__(self) -> None:
         if SHARED_FOLDER in os.environ:
-            self._alive = _life_lock(str(os.getpid()))
+            self._alive = _liveness_lock(str(os.getpid()))
             self._alive.acquire()
         self.registry = registry = CollectorRegistry()
         labels = ["method", "route"]
@@ -71,7 +71,7 @@ class Monitor:
             self.write_log()
 
     def write_log(self) -> None:
-        """A line costs several times less among others than it does between two requests."""
+        """Writes the buffered lines, which is several times cheaper than one after each request."""
         lines, self._unlogged = self._unlogged, []
         for line in lines:
             log.info("%s %s %d %.1f ms", *line)
@@ -96,23 +96,23 @@ class Monitor:
         return generate_latest(pooled)
 
 
-def store_metrics(signs: SignsOfLife) -> bytes:
-    """They are the same for every worker, and so are not pooled."""
+def store_metrics(stats: SignsOfLife) -> bytes:
+    """Renders the store's gauges. They are the same for every worker, and so are not pooled."""
     runs = GaugeMetricFamily(
         "tutortrace_training_timestamp_seconds", "When a run last ended so.", labels=["outcome"]
     )
-    for outcome, moment in signs.trainings.items():
+    for outcome, moment in stats.trainings.items():
         runs.add_metric([outcome], moment / 1000)
     gauges = {
-        "last_answer_timestamp_seconds": ("When an answer last arrived.", signs.last_answer / 1000),
-        "model_trained_timestamp_seconds": ("Of the serving model.", signs.model_trained / 1000),
-        "quality_alerts": ("That /v1/quality lists.", signs.alerts),
+        "last_answer_timestamp_seconds": ("When an answer last arrived.", stats.last_answer / 1000),
+        "model_trained_timestamp_seconds": ("Of the serving model.", stats.model_trained / 1000),
+        "quality_alerts": ("That /v1/quality lists.", stats.alerts),
     }
     families = [GaugeMetricFamily(f"tutortrace_{name}", *gauge) for name, gauge in gauges.items()]
     return generate_latest(SimpleNamespace(collect=lambda: [runs, *families]))
 
 
-def _life_lock(pid: str) -> FileLock:
+def _liveness_lock(pid: str) -> FileLock:
     """A worker holds this as long as it lives. The system frees it, however the worker ends."""
     return FileLock(Path(os.environ[SHARED_FOLDER], f"{pid}.lock"), thread_local=False)
 
@@ -120,7 +120,7 @@ def _life_lock(pid: str) -> FileLock:
 def _drop_dead_workers() -> None:
     for gauge in Path(os.environ[SHARED_FOLDER]).glob("gauge_livesum_*.db"):
         pid = gauge.stem.rpartition("_")[2]
-        with suppress(Timeout), _life_lock(pid).acquire(blocking=False):
+        with suppress(Timeout), _liveness_lock(pid).acquire(blocking=False):
             mark_process_dead(pid)
 
 
@@ -135,13 +135,13 @@ class MetricsMiddleware:
             return await self.app(scope, receive, send)
         began, status = time.perf_counter(), 500
 
-        async def noting(message: Message) -> None:
+        async def record_status(message: Message) -> None:
             nonlocal status
             status = message.get("status", status)
             await send(message)
 
         try:
-            await self.app(scope, receive, noting)
+            await self.app(scope, receive, record_status)
         finally:
             seconds = time.perf_counter() - began
             route = getattr(scope.get("route"), "path", "unrouted")

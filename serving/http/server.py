@@ -54,10 +54,11 @@ def create_worker() -> FastAPI:
 
 
 def _tuned(app: FastAPI) -> FastAPI:
-    """Sets up a process that does nothing but serve, so that no request waits for the interpreter.
+    """Tunes the interpreter for a process that only serves.
 
-    A request takes the interpreter's lock dozens of times, each time behind any thread that is
-    loading a model. And a full collection would walk every library's objects and every item.
+    A request takes the GIL dozens of times, each time behind any thread that is loading a model, so
+    threads switch sooner. Objects are frozen, or a full collection would walk every library's
+    objects and every item.
     """
     sys.setswitchinterval(SWITCH_SECONDS)
     gc.collect()
@@ -66,13 +67,13 @@ def _tuned(app: FastAPI) -> FastAPI:
 
 
 def _share_one_heap() -> None:
-    """glibc gives threads heaps of their own, and what one of them frees no other can use."""
+    """Limits glibc to one arena, so that any thread can reuse the memory that another frees."""
     if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
 
 
 def _metrics_home() -> str | None:
-    """Metrics are mapped files, and on a full disk a write to one ends the process (SIGBUS)."""
+    """Prefers shared memory: metrics are mapped files, and a full disk would cause a SIGBUS."""
     return IN_MEMORY if "TMPDIR" not in os.environ and os.access(IN_MEMORY, os.W_OK) else None
 
 
@@ -80,9 +81,9 @@ def serve(settings: Settings, host: str, port: int, workers: int = 1) -> None:
     session.require(settings.device)
     require_free(host, port)
     _share_one_heap()
-    app = _tuned(create_app(settings))  # also with several workers, so that a mistake is told once
-    logging = deepcopy(LOGGING_CONFIG)
-    logging["loggers"]["tutortrace"] = {"handlers": ["default"], "level": "INFO"}
+    app = _tuned(create_app(settings))  # with several workers too, to report a mistake only once
+    log_config = deepcopy(LOGGING_CONFIG)
+    log_config["loggers"]["tutortrace"] = {"handlers": ["default"], "level": "INFO"}
     with tempfile.TemporaryDirectory(prefix="tutortrace-metrics-", dir=_metrics_home()) as shared:
         if workers > 1:  # they are new processes, which read their settings from the environment
             del app
@@ -97,7 +98,7 @@ def serve(settings: Settings, host: str, port: int, workers: int = 1) -> None:
             host=host,
             port=port,
             workers=workers,
-            log_config=logging,
+            log_config=log_config,
             access_log=False,
             timeout_keep_alive=IDLE_SECONDS,
             timeout_graceful_shutdown=DRAIN_SECONDS,

@@ -21,26 +21,28 @@ def quality(
     """Score the serving model on newer answers, by day, and say whether to retrain."""
     service = open_service()
     service.worker.refresh()
-    found = service.predictions.quality(days, class_id)
-    periods = [(day.day, day.answers, day.metrics, day.baseline) for day in found.days]
-    periods.append(("all", sum(day.answers for day in found.days), found.overall, found.baseline))
+    report = service.predictions.quality(days, class_id)
+    periods = [(day.day, day.answers, day.metrics, day.baseline) for day in report.days]
+    periods.append(
+        ("all", sum(day.answers for day in report.days), report.overall, report.baseline)
+    )
     rows = [
         [
             *(name, answers),
-            *((m.count, m.auc, m.log_loss, m.ece) if m else [None] * 4),
+            *((model.count, model.auc, model.log_loss, model.ece) if model else [None] * 4),
             *((baseline.auc, baseline.log_loss) if baseline else [None] * 2),
         ]
-        for name, answers, m, baseline in periods
+        for name, answers, model, baseline in periods
     ]
     header = ["day", "answers", "scored", "AUC", "log loss", "ECE"]
     text = table([*header, "baseline AUC", "baseline log loss"], rows)
-    if found.overall is None:
+    if report.overall is None:
         say("There are no figures: they need answers that came after the model was trained.")
-    elif found.overall.count < FEW_ANSWERS:
+    elif report.overall.count < FEW_ANSWERS:
         say(f"Warning: figures from under {FEW_ANSWERS:,} answers are mostly chance.")
-    text = f"Model {found.model_version}\n{text}\n{found.advice}".rstrip()
-    text += "".join(f"\nAlert: {alert.detail}" for alert in found.alerts)
-    result(as_json, found.model_dump(), text)
+    text = f"Model {report.model_version}\n{text}\n{report.advice}".rstrip()
+    text += "".join(f"\nAlert: {alert.detail}" for alert in report.alerts)
+    result(as_json, report.model_dump(), text)
 
 
 def doctor(
@@ -55,22 +57,22 @@ def doctor(
 
     settings = Settings()
     session.require(device or settings.device)
-    found = examine(
+    report = examine(
         open_bundle(model), device or settings.device, settings.threads, settings.batching
     )
-    left = ", ".join(f"{count} {op}" for op, count in (found.nodes_on_cpu or {}).items())
-    difference = found.difference_from_cpu
+    on_cpu = ", ".join(f"{count} {op}" for op, count in (report.nodes_on_cpu or {}).items())
+    difference = report.difference_from_cpu
     rows = [
-        ["onnxruntime", found.onnxruntime],
-        ["provider", found.provider],
-        ["nodes on the CPU", "all" if found.nodes_on_cpu is None else left or "none"],
+        ["onnxruntime", report.onnxruntime],
+        ["provider", report.provider],
+        ["nodes on the CPU", "all" if report.nodes_on_cpu is None else on_cpu or "none"],
         ["difference from the CPU", "not a number" if difference is None else f"{difference:.1e}"],
-        *([f"latency, {n} to predict", f"{ms:.2f} ms"] for n, ms in found.latency_ms.items()),
+        *([f"latency, {n} to predict", f"{ms:.2f} ms"] for n, ms in report.latency_ms.items()),
     ]
-    result(as_json, {"model": model, **asdict(found)}, table(["model", model], rows))
+    result(as_json, {"model": model, **asdict(report)}, table(["model", model], rows))
     if difference is None:
-        say(f"Error: the model gives values that are not numbers on {found.provider}.")
+        say(f"Error: the model gives values that are not numbers on {report.provider}.")
         raise typer.Exit(1)
-    if not found.healthy:
+    if not report.healthy:
         say("Error: this device's probabilities differ from the CPU's. Serve with --device cpu.")
         raise typer.Exit(1)

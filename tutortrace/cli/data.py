@@ -79,13 +79,15 @@ def import_(
     settings, service = Settings(), cache(open_service)  # a mistake or a dry run makes no store
     has_store = bool(settings.database_url) or settings.store_file.exists()
     if settings.hash_emails and (has_store or not dry_run):
-        options = replace(options, stored_id=lambda given: service().scope.pseudonym(given))
+        options = replace(
+            options, stored_id=lambda student_id: service().scope.pseudonym(student_id)
+        )
     with scratch(home()) as folder:
         stored = service().items.catalogue() if has_store else {}
         files = read_files(paths, items, skills, folder, options, stored, roster, class_id)
         if files.skills and not dry_run:  # first, since the stored skills may close a cycle
             service().skills.update(files.skills)
-        done = [] if dry_run else _store_all(service(), files.logs, append, class_id)
+        imported = [] if dry_run else _store_all(service(), files.logs, append, class_id)
         if not dry_run and not files.logs:
             service().imports.store_items(files.items)
         if not dry_run and files.roster:
@@ -96,8 +98,8 @@ def import_(
         return result(as_json, files.report(None), text)
     warnings = service().skills.warnings(files.skills) if files.skills else []
     say(*reading, *(f"Warning: {warning}" for warning in warnings))
-    report, lines = files.report(done), [*map(IMPORTED.format_map, done)]
-    lines += [f"Stored {report['items']:,} items."] if items and not done else []
+    report, lines = files.report(imported), [*map(IMPORTED.format_map, imported)]
+    lines += [f"Stored {report['items']:,} items."] if items and not imported else []
     lines += [f"Stored {report['skills']:,} skills."] if skills else []
     lines += [f"Stored {report['members']:,} members of classes."] if roster else []
     result(as_json, report, "\n".join(lines))
@@ -108,17 +110,19 @@ def _store_all(
 ) -> list[dict[str, int]]:
     from tutortrace.serving.service.imports import TWIN_WARNING
 
-    done: list[dict[str, int]] = []
+    imported: list[dict[str, int]] = []
     try:
         for log in logs:
             with bar("import") as show:
-                done.append(service.imports.store(log, append=append, class_id=class_id, show=show))
-            if twin := service.imports.twin(done[-1]):
-                say(TWIN_WARNING.format(twin, f"run `tutortrace imports undo {twin}`"))
+                imported.append(
+                    service.imports.store(log, append=append, class_id=class_id, show=show)
+                )
+            if duplicate := service.imports.twin(imported[-1]):
+                say(TWIN_WARNING.format(duplicate, f"run `tutortrace imports undo {duplicate}`"))
     except BaseException:
-        say(*map(IMPORTED.format_map, done))  # the earlier files stay stored
+        say(*map(IMPORTED.format_map, imported))  # the earlier files stay stored
         raise
-    return done
+    return imported
 
 
 def export(

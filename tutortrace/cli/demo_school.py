@@ -46,7 +46,7 @@ def write_school(folder: Path, now: int) -> School:
     rows.sort(key=lambda row: int(row["timestamp"]))
     cut = sum(int(row["timestamp"]) <= today - RECENT_DAYS * DAY_MS for row in rows)
     _write(folder / simulation.ANSWERS_FILE, rows[:cut])
-    recent = [*map(_sent, rows[cut:])]
+    recent = [*map(_interaction, rows[cut:])]
     return School(folder / simulation.ANSWERS_FILE, items, skills, _classes(), recent)
 
 
@@ -66,11 +66,11 @@ def _classes() -> list[ClassUpdate]:
 
 def _enrol(rows: list[Row], today: int) -> list[Row]:
     """Gives each student an id with a class's letter, and a history that ends in the last days."""
-    chance, enrolled = random.Random(0), []
+    rng, enrolled = random.Random(0), []
     for number, (_, answers) in enumerate(groupby(rows, key=lambda row: row["student_id"])):
         history, (group, seat) = list(answers), divmod(number, CLASS_SIZE)
-        shift = today - chance.randrange(5 * DAY_MS) - int(history[-1]["timestamp"])
-        _add_guessing(history, chance)
+        shift = today - rng.randrange(5 * DAY_MS) - int(history[-1]["timestamp"])
+        _add_guessing(history, rng)
         for row in history:
             row["student_id"] = _student_id(group, seat)
             row["timestamp"] = str(int(row["timestamp"]) + shift)
@@ -80,18 +80,18 @@ def _enrol(rows: list[Row], today: int) -> list[Row]:
     return enrolled
 
 
-def _add_guessing(history: list[Row], chance: random.Random) -> None:
-    """Such spells show in the time spent, which a network reads and the baseline does not."""
+def _add_guessing(history: list[Row], rng: random.Random) -> None:
+    """Adds spells of fast guessing, which a network can detect and the baseline cannot."""
     guessing = False
     for row in history[:-10]:  # a spell at the very end would lower every figure of the student
-        if chance.random() < (STOPS_GUESSING if guessing else BEGINS_GUESSING):
+        if rng.random() < (STOPS_GUESSING if guessing else BEGINS_GUESSING):
             guessing = not guessing
         if guessing:
-            row["correct"] = str(int(chance.random() < LUCKY_GUESS))
-            row["elapsed_ms"] = str(chance.randrange(1000, 4000))
+            row["correct"] = str(int(rng.random() < LUCKY_GUESS))
+            row["elapsed_ms"] = str(rng.randrange(1000, 4000))
 
 
-def _sent(row: Row) -> Interaction:
+def _interaction(row: Row) -> Interaction:
     """Returns a recent answer as an app would send it. By now, one item's solution has leaked."""
     return Interaction(
         student_id=row["student_id"],

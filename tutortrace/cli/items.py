@@ -32,8 +32,8 @@ def _request(model: type[Body], **fields: Any) -> Body:
         raise TutorTraceError(f"{explain(error)}.") from None
 
 
-def _listed(skills: "list[SuggestedSkill]") -> str:
-    return ", ".join(f"{each.skill} ({each.score:.0%})" for each in skills) or "-"
+def _format_skills(skills: "list[SuggestedSkill]") -> str:
+    return ", ".join(f"{skill.skill} ({skill.score:.0%})" for skill in skills) or "-"
 
 
 @app.command()
@@ -41,9 +41,9 @@ def similar(
     item: Annotated[str, id_argument()], k: Count = 10, course: Course = None, as_json: Json = False
 ) -> None:
     """Show the items most like one."""
-    found = open_service().predictions.similar(item, k, course=course)
-    rows = [[other.item_id, other.score] for other in found.items]
-    result(as_json, found.model_dump(), table(["item", "score"], rows))
+    neighbours = open_service().predictions.similar(item, k, course=course)
+    rows = [[other.item_id, other.score] for other in neighbours.items]
+    result(as_json, neighbours.model_dump(), table(["item", "score"], rows))
 
 
 @app.command()
@@ -51,9 +51,9 @@ def match(text: str, k: Count = 10, course: Course = None, as_json: Json = False
     """Show the items and skills that fit a draft's text. Nothing is stored."""
     from tutortrace.schemas.bank import MatchRequest
 
-    found = open_service().bank.match(_request(MatchRequest, text=text, k=k, course=course))
-    items = table(["item", "score"], [[other.item_id, other.score] for other in found.items])
-    result(as_json, found.model_dump(), f"{items}\nSkills: {_listed(found.skills)}")
+    matches = open_service().bank.match(_request(MatchRequest, text=text, k=k, course=course))
+    items = table(["item", "score"], [[other.item_id, other.score] for other in matches.items])
+    result(as_json, matches.model_dump(), f"{items}\nSkills: {_format_skills(matches.skills)}")
 
 
 @app.command()
@@ -70,19 +70,29 @@ def suggestions(
 
     service = open_service()
     pages = all_pages(lambda at: service.bank.suggestions(limits.SUGGESTIONS_PAGE, at, course))
-    found = [item for page in pages for item in page.items]
-    found.sort(key=lambda item: -item.skills[0].score if item.skills else 0)
-    sure = [i for i in found if accept is not None and i.skills and i.skills[0].score >= accept]
-    service.imports.store_items([Item(item_id=i.item_id, skills=[i.skills[0].skill]) for i in sure])
-    text = table(["item", "skills"], [[item.item_id, _listed(item.skills)] for item in found])
-    text += "" if accept is None else f"\nTagged {len(sure):,} items."
-    result(as_json, {"items": [item.model_dump() for item in found], "accepted": len(sure)}, text)
+    suggested = [item for page in pages for item in page.items]
+    suggested.sort(key=lambda item: -item.skills[0].score if item.skills else 0)
+    accepted = [
+        i for i in suggested if accept is not None and i.skills and i.skills[0].score >= accept
+    ]
+    service.imports.store_items(
+        [Item(item_id=i.item_id, skills=[i.skills[0].skill]) for i in accepted]
+    )
+    text = table(
+        ["item", "skills"], [[item.item_id, _format_skills(item.skills)] for item in suggested]
+    )
+    text += "" if accept is None else f"\nTagged {len(accepted):,} items."
+    result(
+        as_json,
+        {"items": [item.model_dump() for item in suggested], "accepted": len(accepted)},
+        text,
+    )
 
 
 def _show_groups(pages: list[Any], as_json: bool) -> None:
-    found = [group for page in pages for group in page.groups]
-    text = "\n".join(", ".join(group.item_ids) for group in found) or "There are none."
-    result(as_json, {"groups": [group.model_dump() for group in found]}, text)
+    item_groups = [group for page in pages for group in page.groups]
+    text = "\n".join(", ".join(group.item_ids) for group in item_groups) or "There are none."
+    result(as_json, {"groups": [group.model_dump() for group in item_groups]}, text)
 
 
 @app.command()
@@ -126,16 +136,16 @@ def statistics(
     """Show each item's difficulty, discrimination, time and flags."""
     items = open_service().items
     pages = all_pages(lambda cursor: items.statistics(limits.STATISTICS_PAGE, cursor, item))
-    found = [each for page in pages for each in page.items if each.flags or not flagged]
+    entries = [entry for page in pages for entry in page.items if entry.flags or not flagged]
     if flagged:
-        found.sort(key=lambda each: -each.key_evidence if "suspect_key" in each.flags else 0)
+        entries.sort(key=lambda entry: -entry.key_evidence if "suspect_key" in entry.flags else 0)
     header = ["item", "answers", "right", "difficulty", "error", "discrimination", "ms", "flags"]
     rows = [
-        [*list(dict(each).values())[:7], " ".join(each.flags), each.likely_key, each.voided]
-        for each in found
+        [*list(dict(entry).values())[:7], " ".join(entry.flags), entry.likely_key, entry.voided]
+        for entry in entries
     ]
     text = table([*header, "likely key", "voided"], rows)
-    result(as_json, {"items": [each.model_dump() for each in found]}, text)
+    result(as_json, {"items": [entry.model_dump() for entry in entries]}, text)
 
 
 @app.command()
@@ -148,8 +158,10 @@ def regrade(
     """Mark an item's answers again, by the option that each chose."""
     from tutortrace.schemas.tutoring import Regrade
 
-    done = open_service().answers.regrade(_request(Regrade, item_id=item, keys=key, before=before))
-    result(as_json, done.model_dump(), f"Changed {done.changed:,} answers.")
+    receipt = open_service().answers.regrade(
+        _request(Regrade, item_id=item, keys=key, before=before)
+    )
+    result(as_json, receipt.model_dump(), f"Changed {receipt.changed:,} answers.")
 
 
 @app.command()

@@ -54,22 +54,22 @@ def main() -> None:
     try:
         app()
     except Exception as error:
-        if (message := _users_mistake(error)) is None:
+        if (message := _error_message(error)) is None:
             raise
         say(f"Error: {message}")
         sys.exit(1)
 
 
 def _unless_disk_full(failure: "sys.UnraisableHookArgs") -> None:
-    """A half-written file tries its write again when it is collected, and would print that too."""
+    """Hides the repeated disk-full error that a half-written file raises when it is collected."""
     from tutortrace.schemas.errors import is_disk_full
 
     if not (failure.exc_value and is_disk_full(failure.exc_value)):
         sys.__unraisablehook__(failure)
 
 
-def _users_mistake(error: Exception) -> str | None:
-    """None for a fault of our own, which keeps its traceback."""
+def _error_message(error: Exception) -> str | None:
+    """Returns a message for an error that a user can act on, or None for a bug."""
     import sqlite3
 
     from pydantic import ValidationError

@@ -23,7 +23,7 @@ Exact = Annotated[
 ]
 
 
-def _reading(name: str, text: str, metavar: str | None = None) -> Any:
+def _option(name: str, text: str, metavar: str | None = None) -> Any:
     return typer.Option(name, help=text, metavar=metavar)
 
 
@@ -38,7 +38,7 @@ def checked_id(text: Any) -> Any:
 
 
 def _is_text(argument: str) -> bool:
-    """A system passes on bytes that are no text."""
+    """False if the argument had undecodable bytes, which Python keeps as lone surrogates."""
     return argument == argument.encode(errors="replace").decode()
 
 
@@ -52,11 +52,11 @@ def id_argument(metavar: str = "ID") -> Any:
 
 def _read_options(
     format: Annotated[
-        Format, _reading("--format", f"One of {', '.join(Format)}.", metavar="F")
+        Format, _option("--format", f"One of {', '.join(Format)}.", metavar="F")
     ] = Format.AUTO,
     column: Annotated[
         list[str] | None,
-        _reading(
+        _option(
             "--column",
             "Name the column of student_id, item_id, correct, timestamp, skills...",
             metavar="OURS=THEIRS",
@@ -64,62 +64,62 @@ def _read_options(
     ] = None,
     where: Annotated[
         list[str] | None,
-        _reading("--where", "Read only such rows. Repeat it for more.", metavar="COLUMN=VALUE"),
+        _option("--where", "Read only such rows. Repeat it for more.", metavar="COLUMN=VALUE"),
     ] = None,
     ignore: Annotated[
-        list[str] | None, _reading("--ignore", "Leave a column out.", metavar="COLUMN")
+        list[str] | None, _option("--ignore", "Leave a column out.", metavar="COLUMN")
     ] = None,
     blanks: Annotated[
-        Blanks | None, _reading("--blanks", "Skip unanswered questions, or count them as wrong.")
+        Blanks | None, _option("--blanks", "Skip unanswered questions, or count them as wrong.")
     ] = None,
     course: Annotated[
         str | None, id_option("--course", "Of the items and skills that name none.", "NAME")
     ] = None,
-    encoding: Annotated[str, _reading("--encoding", "Such as cp1252 or utf-16.")] = "utf-8",
-    sheet: Annotated[str | None, _reading("--sheet", "Of a workbook.")] = None,
+    encoding: Annotated[str, _option("--encoding", "Such as cp1252 or utf-16.")] = "utf-8",
+    sheet: Annotated[str | None, _option("--sheet", "Of a workbook.")] = None,
     skill_model: Annotated[
-        str | None, _reading("--skill-model", "DataShop's KC model, or ASSISTments' skill column.")
+        str | None, _option("--skill-model", "DataShop's KC model, or ASSISTments' skill column.")
     ] = None,
     group_ties: Annotated[
-        bool, _reading("--group-ties", "A student's answers with one timestamp are a group.")
+        bool, _option("--group-ties", "A student's answers with one timestamp are a group.")
     ] = False,
-    pass_mark: Annotated[float, _reading("--pass-mark", "The least score that is correct.")] = 1.0,
+    pass_mark: Annotated[float, _option("--pass-mark", "The least score that is correct.")] = 1.0,
     time_unit: Annotated[
         TimeUnit | None,
-        _reading("--time-unit", "Of numeric times: ns, us, ms, s, min, h or d.", metavar="U"),
+        _option("--time-unit", "Of numeric times: ns, us, ms, s, min, h or d.", metavar="U"),
     ] = None,
     time_origin: Annotated[
-        str | None, _reading("--time-origin", "The ISO date from which numeric times count.")
+        str | None, _option("--time-origin", "The ISO date from which numeric times count.")
     ] = None,
     time_zone: Annotated[
         str | None,
-        _reading("--time-zone", "Of times that name none, such as Europe/London.", metavar="NAME"),
+        _option("--time-zone", "Of times that name none, such as Europe/London.", metavar="NAME"),
     ] = None,
     duration_unit: Annotated[
         TimeUnit | None,
-        _reading("--duration-unit", "Of elapsed_ms, if its column names none.", metavar="U"),
+        _option("--duration-unit", "Of elapsed_ms, if its column names none.", metavar="U"),
     ] = None,
     max_points: Annotated[
-        float | None, _reading("--max-points", "Of each question, if the file gives only marks.")
+        float | None, _option("--max-points", "Of each question, if the file gives only marks.")
     ] = None,
     quiz: Annotated[
         str | None,
-        _reading("--quiz", "For questions without ids. Else the file's name.", metavar="NAME"),
+        _option("--quiz", "For questions without ids. Else the file's name.", metavar="NAME"),
     ] = None,
-    date_order: Annotated[DateOrder | None, _reading("--date-order", "For 01/02/2024.")] = None,
+    date_order: Annotated[DateOrder | None, _option("--date-order", "For 01/02/2024.")] = None,
     skip_bad_rows: Annotated[
-        bool, _reading("--skip-bad-rows", "Go on, and write them to the --bad-rows file.")
+        bool, _option("--skip-bad-rows", "Go on, and write them to the --bad-rows file.")
     ] = False,
-    bad_rows: Annotated[Path, _reading("--bad-rows", "Where they go.")] = Path("bad-rows.csv"),
+    bad_rows: Annotated[Path, _option("--bad-rows", "Where they go.")] = Path("bad-rows.csv"),
 ) -> ReadOptions:
-    given = {name: value for name, value in locals().items() if value is not None}
+    values = {name: value for name, value in locals().items() if value is not None}
     from pydantic import ValidationError
 
     from tutortrace.schemas.errors import explain
     from tutortrace.serving.files.flags import ReadFlags
 
     try:
-        flags = ReadFlags(**{name: given[name] for name in given.keys() - {"bad_rows", "course"}})
+        flags = ReadFlags(**{name: values[name] for name in values.keys() - {"bad_rows", "course"}})
     except ValidationError as error:
         field, _, reason = explain(error).partition(": ")
         flag = "--" + field.partition(".")[0].replace("_", "-")
@@ -130,7 +130,7 @@ def _read_options(
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command the options above, and hands them to it as its first argument."""
     shared = inspect.signature(_read_options).parameters
-    own = list(inspect.signature(command).parameters.values())[1:]
+    command_parameters = list(inspect.signature(command).parameters.values())[1:]
 
     @functools.wraps(command)
     def wrapped(**arguments: Any) -> None:
@@ -140,14 +140,14 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
         require_safe([options.bad_rows], [a for a in arguments.values() if isinstance(a, Path)])
         command(options, **arguments)
 
-    parameters = [*own, *shared.values()]
+    parameters = [*command_parameters, *shared.values()]
     wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapped
 
 
 def seconds(text: str) -> float:
-    """Of a duration such as 90s, 10m or 1h30m."""
+    """Parses a duration such as 90s, 10m or 1h30m."""
     units = {"h": 3600, "m": 60, "s": 1}
     part = r"(\d+(?:\.\d+)?) ?(h|m|s)(?:in|ec)? ?"
     if not re.fullmatch(f"(?:{part})+", text.lower()):
@@ -169,7 +169,7 @@ def open_service() -> "Service":
 
 
 def all_pages(page_at: Callable[[Any], Any]) -> list[Any]:
-    """`page_at` is given a cursor."""
+    """Returns every page. `page_at` takes a cursor, which is None for the first."""
     pages = [page_at(None)]
     while cursor := pages[-1].next_cursor:
         pages.append(page_at(cursor))
@@ -181,7 +181,7 @@ def is_version(model: str) -> bool:
 
 
 def open_bundle(model: str) -> "Bundle":
-    """From a folder, or from the registry by its version."""
+    """Reads a bundle from a folder, or from the registry by its version."""
     from tutortrace.schemas.api import BASELINE
     from tutortrace.schemas.errors import TutorTraceError
     from tutortrace.serving.model.inference.bundle import Bundle

@@ -54,14 +54,14 @@ def bar(name: str) -> Iterator[Callable[[float, str], None]]:
 
 
 def _lines(name: str) -> Iterator[Callable[[float, str], None]]:
-    began = told = time.monotonic()
+    began = last_printed = time.monotonic()
     last_note = ""
 
     def show(done: float, note: str) -> None:
-        nonlocal told, last_note
+        nonlocal last_printed, last_note
         last_note, now = note, time.monotonic()
-        if done and now - told >= LINE_SECONDS:
-            told = now
+        if done and now - last_printed >= LINE_SECONDS:
+            last_printed = now
             say(f"{name}: {done:.0%}, up to {(now - began) * (1 / done - 1):.0f} s left. {note}")
 
     yield show

@@ -52,10 +52,10 @@ def delete(
     as_json: Json = False,
 ) -> None:
     """Delete a class. Its keys then no longer reach its students."""
-    done = open_service().classes.delete(class_id, erase, dry_run)
+    deleted = open_service().classes.delete(class_id, erase, dry_run)
     verb = "Would delete the class and erase" if dry_run else "Deleted the class and erased"
-    result(as_json, done.model_dump(), f"{verb} {done.erased:,} students.")
-    say(*[PENDING] * done.pending)
+    result(as_json, deleted.model_dump(), f"{verb} {deleted.erased:,} students.")
+    say(*[PENDING] * deleted.pending)
 
 
 @students.command("list")
@@ -83,8 +83,8 @@ def merge(
     """Give one account's answers and classes to another."""
     from tutortrace.schemas.classes import Merge
 
-    done = open_service().students.merge(Merge(student_id=student_id, into=into))
-    result(as_json, done.model_dump(), f"Moved {done.moved:,} answers.")
+    merged = open_service().students.merge(Merge(student_id=student_id, into=into))
+    result(as_json, merged.model_dump(), f"Moved {merged.moved:,} answers.")
 
 
 @students.command("erase")
@@ -102,17 +102,19 @@ def erase_students(
     service = open_service().students
     if prefix and not student_id:
         dry_run = dry_run or expected is None
-        done = service.erase_by_prefix(prefix, dry_run, expected)
+        erased = service.erase_by_prefix(prefix, dry_run, expected)
     elif student_id and not prefix and expected is None:
         service.require_accounts(student_id, exact)
-        done = service.erase(student_id, dry_run, exact)
+        erased = service.erase(student_id, dry_run, exact)
     else:
         raise typer.BadParameter("give either an id or --prefix.", param_hint="ID")
-    text = f"Erased {done.deleted:,} answers."
+    text = f"Erased {erased.deleted:,} answers."
     if dry_run:
-        examples = ", ".join(map(repr, done.examples or ()))
-        such = f", such as {examples}" if prefix and examples else ""
-        text = f"Would erase {done.deleted:,} answers of {done.students:,} students{such}."
-        text += f"\nTo do so, give --expected {done.students}." if prefix and done.students else ""
-    result(as_json, done.model_dump(), text + listed_accounts(done.accounts))
-    say(*[PENDING] * done.pending)
+        examples = ", ".join(map(repr, erased.examples or ()))
+        such_as = f", such as {examples}" if prefix and examples else ""
+        text = f"Would erase {erased.deleted:,} answers of {erased.students:,} students{such_as}."
+        text += (
+            f"\nTo do so, give --expected {erased.students}." if prefix and erased.students else ""
+        )
+    result(as_json, erased.model_dump(), text + listed_accounts(erased.accounts))
+    say(*[PENDING] * erased.pending)
