@@ -12,14 +12,14 @@ from tutortrace.serving.model.live.kernels.replay import replay_students
 from tutortrace.serving.model.live.kernels.students import BELIEF, Rows, Students, scope_keys, widen
 
 
-class ScopeTable(NamedTuple):
+class SortedRecords(NamedTuple):
     """A record for each scope that one student has met, sorted by the scope's key."""
 
     keys: np.ndarray
     values: np.ndarray
 
     @classmethod
-    def empty(cls, record: np.dtype) -> "ScopeTable":
+    def empty(cls, record: np.dtype) -> "SortedRecords":
         return cls(np.zeros(0, np.uint64), np.zeros(0, record))
 
     @property
@@ -36,10 +36,10 @@ class ScopeTable(NamedTuple):
         return records
 
 
-NO_BELIEFS = ScopeTable.empty(BELIEF)
+NO_BELIEFS = SortedRecords.empty(BELIEF)
 
 
-def joined(beliefs: Sequence[ScopeTable]) -> Students:
+def joined(beliefs: Sequence[SortedRecords]) -> Students:
     if len(beliefs) == 1:
         return Students(np.array([0, len(beliefs[0].keys)]), *beliefs[0])
     return Students(
@@ -68,11 +68,11 @@ def groups_of(history: History) -> tuple[np.ndarray, np.ndarray]:
     return starts, np.append(starts[1:], len(history))
 
 
-def widened(tables: ItemTables, rows: Rows, before: Sequence[ScopeTable]) -> list[ScopeTable]:
+def widened(tables: ItemTables, rows: Rows, before: Sequence[SortedRecords]) -> list[SortedRecords]:
     """Returns copies of the students' beliefs that have every scope of their answers."""
     edges = rows.student.searchsorted(np.arange(len(before) + 1)).tolist()
     return [
-        ScopeTable(*widen(*beliefs, scope_keys(tables, rows.item[start:end])))
+        SortedRecords(*widen(*beliefs, scope_keys(tables, rows.item[start:end])))
         for beliefs, start, end in zip(before, edges, edges[1:], strict=False)
     ]
 
@@ -82,7 +82,7 @@ def complete_estimates(
     history: History,
     item_rows: np.ndarray,
     shared: np.ndarray,
-    before: Sequence[ScopeTable],
+    before: Sequence[SortedRecords],
     weights: np.ndarray | None = None,
 ) -> np.ndarray:
     """Returns whole estimates, given their `shared` part and the students' beliefs beforehand."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from tutortrace.schemas.records import Item
 from tutortrace.serving.model.catalogue import UNKNOWN, ItemRows
-from tutortrace.serving.model.live.beliefs import ScopeTable, joined
+from tutortrace.serving.model.live.beliefs import SortedRecords, joined
 from tutortrace.serving.model.live.evidence import Evidence, WeightEvidence
 from tutortrace.serving.model.live.items import LiveItems
 from tutortrace.serving.model.live.kernels.items import ItemTables, add_evidence
@@ -89,7 +89,7 @@ class LiveModel:
         return private
 
     def predict(
-        self, beliefs: ScopeTable, rows: np.ndarray, at: float, hidden: np.ndarray | None = None
+        self, beliefs: SortedRecords, rows: np.ndarray, at: float, hidden: np.ndarray | None = None
     ) -> np.ndarray:
         """Returns an estimate for each item, without the evidence of the `hidden` answers."""
         if hidden is None:

@@ -15,7 +15,7 @@ from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.history import History, run_starts
 from tutortrace.serving.model.live.beliefs import (
     NO_BELIEFS,
-    ScopeTable,
+    SortedRecords,
     complete_estimates,
     groups_of,
     rows_of,
@@ -71,7 +71,7 @@ class FrozenReplay(Replay):
 class LearningReplay(Replay):
     """Each group is predicted and then learned, by its last timestamp and then its position."""
 
-    before: Mapping[int, ScopeTable]  # by student number, for those with answers before this log
+    before: Mapping[int, SortedRecords]  # by student number, for those with answers before this log
     students: np.ndarray  # their numbers, ascending
     first_rows: np.ndarray  # of each student, in `by_answer`
     by_answer: np.ndarray  # each answer's estimate, or its shared part
@@ -82,7 +82,7 @@ class LearningReplay(Replay):
         model: LiveModel,
         item_ids: list[str],
         histories: Iterable[History],
-        before: Mapping[int, ScopeTable] | None = None,
+        before: Mapping[int, SortedRecords] | None = None,
         shared_only: bool = False,
     ) -> "LearningReplay":
         """The histories' students must ascend. This changes the model's items."""
@@ -130,7 +130,7 @@ def _gather(
     model: LiveModel,
     item_rows: np.ndarray,
     histories: Iterable[History],
-    before: Mapping[int, ScopeTable],
+    before: Mapping[int, SortedRecords],
 ) -> tuple[np.ndarray, np.ndarray, Rows, Students, tuple[np.ndarray, np.ndarray]]:
     """Joins the histories. Returns each student's number and first row, and the kernel's input."""
     # A buffer grows in place. Pieces that were joined at the end would be in memory twice.

@@ -11,7 +11,7 @@ import numpy as np
 from tutortrace.serving.model.catalogue import UNKNOWN
 from tutortrace.serving.model.features.recent import ANSWER_RECORD, Window
 from tutortrace.serving.model.features.summaries import Summary
-from tutortrace.serving.model.live.beliefs import ScopeTable
+from tutortrace.serving.model.live.beliefs import SortedRecords
 from tutortrace.serving.model.live.model import LiveModel
 from tutortrace.serving.model.students.state import StudentState
 
@@ -22,7 +22,7 @@ def encode(state: StudentState, last_group: str | None, model: LiveModel) -> byt
     for _, window in windows:
         records = window.records.copy()
         keys, records["item"] = model.column("key", records["item"]), UNKNOWN
-        tables.append(ScopeTable(keys, records))
+        tables.append(SortedRecords(keys, records))
     header = {
         "answers": state.answers,
         "last_group": last_group,
@@ -42,7 +42,7 @@ def decode(data: bytes, model: LiveModel) -> tuple[StudentState, str | None] | N
     for size, record in zip(header["sizes"], types, strict=True):
         keys = np.frombuffer(arrays, np.uint64, size, offset)
         values = np.frombuffer(arrays, record, size, offset + keys.nbytes)
-        tables.append(ScopeTable(keys.copy(), values.copy()))  # kernels take no read-only array
+        tables.append(SortedRecords(keys.copy(), values.copy()))  # kernels take no read-only array
         offset += tables[-1].nbytes
     beliefs, levels, repeats, cards, *latest = tables
     windows = {}

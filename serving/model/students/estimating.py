@@ -11,7 +11,7 @@ from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.history import History, numbered
 from tutortrace.serving.model.features.recent import shown_moments
-from tutortrace.serving.model.live.beliefs import ScopeTable
+from tutortrace.serving.model.live.beliefs import SortedRecords
 from tutortrace.serving.model.live.kernels.students import scope_keys
 from tutortrace.serving.model.live.model import LiveModel
 from tutortrace.serving.model.live.replay import LearningReplay
@@ -27,7 +27,7 @@ def estimate_request(
     """
     by_place: dict[int, bytes] = {}
     replayed: list[Sequence[Submission]] = []
-    beliefs: list[ScopeTable] = []
+    beliefs: list[SortedRecords] = []
     for new, state in zip(answers, states, strict=True):
         group_id = new[0].answer.group_id
         group = _first_group(new)
@@ -65,16 +65,16 @@ def _estimate_group(
     return [a._replace(estimate=e) for a, e in zip(group, estimates.pack(unpacked), strict=True)]
 
 
-def _narrowed(model: LiveModel, beliefs: ScopeTable, new: Sequence[Submission]) -> ScopeTable:
+def _narrowed(model: LiveModel, beliefs: SortedRecords, new: Sequence[Submission]) -> SortedRecords:
     """Returns only the beliefs that these answers need, or a large batch would hold too many."""
     rows = model.rows.add([sent.answer.item_id for sent in new])
     with model.tables() as tables:
         keys = np.unique(scope_keys(tables, rows))
-    return ScopeTable(keys, beliefs.of(keys))
+    return SortedRecords(keys, beliefs.of(keys))
 
 
 def _replay(
-    model: LiveModel, answers: list[Sequence[Submission]], before: list[ScopeTable]
+    model: LiveModel, answers: list[Sequence[Submission]], before: list[SortedRecords]
 ) -> dict[int, bytes]:
     places, sent, _ = zip(
         *(submission for of_student in answers for submission in of_student), strict=True

@@ -17,7 +17,7 @@ from tutortrace.serving.model.features.recent import (
     WindowSettings,
     to_records,
 )
-from tutortrace.serving.model.live.beliefs import NO_BELIEFS, ScopeTable
+from tutortrace.serving.model.live.beliefs import NO_BELIEFS, SortedRecords
 from tutortrace.serving.model.live.kernels.levels import (
     CARD,
     LEVEL,
@@ -59,10 +59,10 @@ BELIEFS_ONLY = StateSettings(WindowSettings(0), Thresholds(0.5, 0.5))  # for est
 
 
 class StudentState(NamedTuple):
-    beliefs: ScopeTable = NO_BELIEFS
-    levels: ScopeTable = ScopeTable.empty(LEVEL)
-    repeats: ScopeTable = ScopeTable.empty(REPEAT)
-    cards: ScopeTable = ScopeTable.empty(CARD)
+    beliefs: SortedRecords = NO_BELIEFS
+    levels: SortedRecords = SortedRecords.empty(LEVEL)
+    repeats: SortedRecords = SortedRecords.empty(REPEAT)
+    cards: SortedRecords = SortedRecords.empty(CARD)
     windows: Mapping[int, Window] = {}  # by the course's key
     answers: int = 0
     # The trailing answers of a group that may still go on, and the state before them.
@@ -70,7 +70,7 @@ class StudentState(NamedTuple):
     before_group: "StudentState | None" = None
 
     @property
-    def tables(self) -> list[ScopeTable]:
+    def tables(self) -> list[SortedRecords]:
         return [self.beliefs, self.levels, self.repeats, self.cards]
 
     @property
@@ -153,10 +153,10 @@ def _after(
         own = records if len(met) == 1 else records[courses == course]
         windows[course] = windows.get(course, Window()).extended(own, settings.window)
     return StudentState(
-        beliefs=ScopeTable(*beliefs),
-        levels=ScopeTable(*levels[:2]),
-        repeats=ScopeTable(*levels[2:4]),
-        cards=ScopeTable(*cards),
+        beliefs=SortedRecords(*beliefs),
+        levels=SortedRecords(*levels[:2]),
+        repeats=SortedRecords(*levels[2:4]),
+        cards=SortedRecords(*cards),
         windows=windows,
         answers=state.answers + len(records),
     )
