@@ -8,20 +8,18 @@ import numpy as np
 from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.history import History
 from tutortrace.serving.model.live.kernels.items import ItemTables
-from tutortrace.serving.model.live.kernels.replay import replay
+from tutortrace.serving.model.live.kernels.replay import replay_students
 from tutortrace.serving.model.live.kernels.students import BELIEF, Rows, Students, scope_keys, widen
 
-NO_WEIGHTS, NO_COVARIANCE = np.zeros(0), np.zeros((0, 0))
 
-
-class ScopeTable(NamedTuple):
+class SortedRecords(NamedTuple):
     """A record for each scope that one student has met, sorted by the scope's key."""
 
     keys: np.ndarray
     values: np.ndarray
 
     @classmethod
-    def empty(cls, record: np.dtype) -> "ScopeTable":
+    def empty(cls, record: np.dtype) -> "SortedRecords":
         return cls(np.zeros(0, np.uint64), np.zeros(0, record))
 
     @property
@@ -33,21 +31,21 @@ class ScopeTable(NamedTuple):
 
     def of(self, keys: np.ndarray) -> np.ndarray:
         """Returns the record for each key. One that the student has not met is all zeros."""
-        found, held = np.zeros(len(keys), self.values.dtype), self.has(keys)
-        found[held] = self.values.take(self.keys.searchsorted(keys[held]))
-        return found
+        records, present = np.zeros(len(keys), self.values.dtype), self.has(keys)
+        records[present] = self.values.take(self.keys.searchsorted(keys[present]))
+        return records
 
 
-NO_BELIEFS = ScopeTable.empty(BELIEF)
+NO_BELIEFS = SortedRecords.empty(BELIEF)
 
 
-def joined(beliefs: Sequence[ScopeTable]) -> Students:
+def joined(beliefs: Sequence[SortedRecords]) -> Students:
     if len(beliefs) == 1:
         return Students(np.array([0, len(beliefs[0].keys)]), *beliefs[0])
     return Students(
-        np.cumsum([0, *(len(own.keys) for own in beliefs)]),
-        np.concatenate([own.keys for own in beliefs]),
-        np.concatenate([own.values for own in beliefs], dtype=BELIEF),
+        np.cumsum([0, *(len(student.keys) for student in beliefs)]),
+        np.concatenate([student.keys for student in beliefs]),
+        np.concatenate([student.values for student in beliefs], dtype=BELIEF),
     )
 
 
@@ -70,11 +68,11 @@ def groups_of(history: History) -> tuple[np.ndarray, np.ndarray]:
     return starts, np.append(starts[1:], len(history))
 
 
-def widened(tables: ItemTables, rows: Rows, before: Sequence[ScopeTable]) -> list[ScopeTable]:
+def widened(tables: ItemTables, rows: Rows, before: Sequence[SortedRecords]) -> list[SortedRecords]:
     """Returns copies of the students' beliefs that have every scope of their answers."""
     edges = rows.student.searchsorted(np.arange(len(before) + 1)).tolist()
     return [
-        ScopeTable(*widen(*beliefs, scope_keys(tables, rows.item[start:end])))
+        SortedRecords(*widen(*beliefs, scope_keys(tables, rows.item[start:end])))
         for beliefs, start, end in zip(before, edges, edges[1:], strict=False)
     ]
 
@@ -84,13 +82,13 @@ def complete_estimates(
     history: History,
     item_rows: np.ndarray,
     shared: np.ndarray,
-    before: Sequence[ScopeTable],
-    weights: np.ndarray = NO_WEIGHTS,
+    before: Sequence[SortedRecords],
+    weights: np.ndarray | None = None,
 ) -> np.ndarray:
     """Returns whole estimates, given their `shared` part and the students' beliefs beforehand."""
     rows = rows_of(history, item_rows)
     students = joined(widened(tables, rows, before))
-    found = np.zeros((len(history), estimates.WIDTH), np.int16)
-    found[:, : estimates.SHARED_WIDTH] = shared[:, : estimates.SHARED_WIDTH]
-    replay(tables, students, rows, *groups_of(history), found, weights, NO_COVARIANCE)
-    return found
+    completed = np.zeros((len(history), estimates.WIDTH), np.int16)
+    completed[:, : estimates.SHARED_WIDTH] = shared[:, : estimates.SHARED_WIDTH]
+    replay_students(tables, students, rows, groups_of(history), completed, weights)
+    return completed
