@@ -47,8 +47,8 @@ class Shortfall:
             "Items whose sums are wrong": len(self.items),
             "Students whose counts are wrong": len(self.students),
         }
-        found = [f"{name}: {count:,}." for name, count in counts.items() if count]
-        return found + ["The sums behind the shared weights are wrong."] * self.has_wrong_weights
+        lines = [f"{name}: {count:,}." for name, count in counts.items() if count]
+        return lines + ["The sums behind the shared weights are wrong."] * self.has_wrong_weights
 
     @property
     def has_wrong_weights(self) -> bool:
@@ -58,13 +58,13 @@ class Shortfall:
 def audit(database: Database) -> Shortfall:
     """Reads every answer, in one snapshot."""
     with database.read() as connection:
-        found = Shortfall(status.read(connection).catalogue_revision)
+        shortfall = Shortfall(status.read(connection).catalogue_revision)
         stored = connection.execute(sa.select(*item_evidence.c["item_id", *ITEM_SUMS]))
         items = {item_id: -np.array(sums, np.int64) for item_id, *sums in stored}
         is_folded = answers.c.moment < sa.func.coalesce(students.c.unfolded_from, NEVER)
-        found.answers = len(unfolded.everyone(connection))
+        shortfall.answers = len(unfolded.everyone(connection))
         for shard in evidence.newer_shards(connection, {}):
-            found.weights -= WeightEvidence.from_bytes(shard.weights, NEVER)
+            shortfall.weights -= WeightEvidence.from_bytes(shard.weights, NEVER)
         query = sa.select(*OUTCOME_COLUMNS, answers.c.void).join(students).where(is_folded)
         for rows in connection.execute(query.execution_options(yield_per=AT_ONCE)).partitions():
             numbers = numbered([row.item_id for row in rows])
@@ -74,14 +74,14 @@ def audit(database: Database) -> Shortfall:
             for item_id, right, (count, precision, shift, _) in zip(
                 numbers, rights, sums.items.tolist(), strict=True
             ):
-                own = np.array([count, right, precision, shift, voided[item_id]], np.int64)
-                items[item_id] = items.get(item_id, 0) + own
-            found.weights += WeightEvidence(sums.weights.sums)
-            found.answers += len(rows)
-            found.unestimated += sum(not outcome.estimate for outcome in counted)
-        found.items = {item_id: sums for item_id, sums in items.items() if sums.any()}
-        found.students = _miscounted_students(connection)
-    return found
+                item_sums = np.array([count, right, precision, shift, voided[item_id]], np.int64)
+                items[item_id] = items.get(item_id, 0) + item_sums
+            shortfall.weights += WeightEvidence(sums.weights.sums)
+            shortfall.answers += len(rows)
+            shortfall.unestimated += sum(not outcome.estimate for outcome in counted)
+        shortfall.items = {item_id: sums for item_id, sums in items.items() if sums.any()}
+        shortfall.students = _miscounted_students(connection)
+    return shortfall
 
 
 def _miscounted_students(connection: sa.Connection) -> list[tuple[int, ...]]:

@@ -109,8 +109,8 @@ def _history(
             numbers.setdefault(answer.item_id, len(numbers))
         # A group may go on in the next piece, so its number must follow from its id.
         groups = [NO_GROUP if a.group_id is None else abs(hash(a.group_id)) for a in piece.answers]
-        own = convert(piece.answers, numbers)
-        pieces.append(replace(own, group=np.array(groups), position=np.array(piece.numbers)))
+        converted = convert(piece.answers, numbers)
+        pieces.append(replace(converted, group=np.array(groups), position=np.array(piece.numbers)))
         students += piece.students
     return replace(History.joined(pieces), student=np.array(students, np.int64))
 
@@ -126,10 +126,10 @@ def _new_estimates(
     if not len(history):
         return history.estimates
     _, now, then = np.intersect1d(history.position, replayed, return_indices=True)
-    given = history.estimates[:, : estimates.SHARED_WIDTH].copy()
-    given[now] = shared[then]
+    shared_columns = history.estimates[:, : estimates.SHARED_WIDTH].copy()
+    shared_columns[now] = shared[then]
     before = [NO_BELIEFS] * len(np.unique(history.student))
-    return complete_estimates(model.items.tables, history, item_rows, given, before)
+    return complete_estimates(model.items.tables, history, item_rows, shared_columns, before)
 
 
 def _correct_first_moments(database: Database, prior: LivePrior) -> None:

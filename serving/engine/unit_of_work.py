@@ -68,15 +68,19 @@ class UnitOfWork:
         import_id: int | None = None,
     ) -> dict[str, PendingAnswers]:
         """Stores the answers that are new. Their estimates are found by student id and place."""
-        found = deduplicate(self.connection, self.status, batches, in_sequence)
-        pending = [found[student_id] for student_id in sorted(found)]
-        places = ((name, sent.place) for name in sorted(found) for sent in found[name].new)
+        by_student = deduplicate(self.connection, self.status, batches, in_sequence)
+        pending = [by_student[student_id] for student_id in sorted(by_student)]
+        places = (
+            (name, sent.place) for name in sorted(by_student) for sent in by_student[name].new
+        )
         # An answer lacks an estimate only if its stored twin has been removed in the meantime.
-        given = (estimates_by_place.get(place, estimates.UNLEARNED) for place in places)
-        owners = answer_owners(self.connection, found, catalogue, sender_classes)
-        self._added += recording.insert(self.connection, pending, given, owners, import_id)
-        self.revised |= {own.student.id: own.new[0].moment for own in pending if own.is_late}
-        return found
+        packed = (estimates_by_place.get(place, estimates.UNLEARNED) for place in places)
+        owners = answer_owners(self.connection, by_student, catalogue, sender_classes)
+        self._added += recording.insert(self.connection, pending, packed, owners, import_id)
+        self.revised |= {
+            answers.student.id: answers.new[0].moment for answers in pending if answers.is_late
+        }
+        return by_student
 
     def amend(
         self,

@@ -18,7 +18,7 @@ from prometheus_client.multiprocess import MultiProcessCollector, mark_process_d
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tutortrace.schemas.api import Predictions
-from tutortrace.serving.service.models import SignsOfLife
+from tutortrace.serving.service.models import HealthMetrics
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # where several workers pool their metrics
 BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -96,7 +96,7 @@ class Monitor:
         return generate_latest(pooled)
 
 
-def store_metrics(stats: SignsOfLife) -> bytes:
+def store_metrics(stats: HealthMetrics) -> bytes:
     """Renders the store's gauges. They are the same for every worker, and so are not pooled."""
     runs = GaugeMetricFamily(
         "tutortrace_training_timestamp_seconds", "When a run last ended so.", labels=["outcome"]

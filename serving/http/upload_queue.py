@@ -42,11 +42,11 @@ class UploadQueue:
 
     @asynccontextmanager
     async def turn(self, sender: Sender) -> AsyncIterator[None]:
-        async with AsyncExitStack() as held:
+        async with AsyncExitStack() as locks:
             try:
                 async with asyncio.timeout(WAIT_SECONDS):
-                    await held.enter_async_context(sender.reading)
-                    await held.enter_async_context(self._readers)
+                    await locks.enter_async_context(sender.reading)
+                    await locks.enter_async_context(self._readers)
             except TimeoutError:
                 detail = "Other uploads are being read. Try again soon."
                 raise BusyError(detail, code="overloaded") from None

@@ -120,14 +120,14 @@ class AnswerService(ScopedPart):
         item_id, void, changed, last = request.item_id, request.void, 0, None
         while True:
             with self.database.read() as connection:
-                found = voiding.next_answers(
+                batch = voiding.next_answers(
                     connection, item_id, void, request.before, self.scope.key.classes, last
                 )
-            if not found:
+            if not batch:
                 break
-            with unit_of_work(self.database, {answer.student_id for answer in found}) as work:
-                changed += work.set_void(item_id, [answer.id for answer in found], void)
-            last = found[-1]
+            with unit_of_work(self.database, {answer.student_id for answer in batch}) as work:
+                changed += work.set_void(item_id, [answer.id for answer in batch], void)
+            last = batch[-1]
         if not self.scope.key.is_bound or item_id in self.scope.view().catalogue:
             with self.database.write() as connection:  # a bundle may hold such answers too
                 catalogue.set_voided_at(connection, item_id, clock.now() if void else 0)

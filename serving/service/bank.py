@@ -17,21 +17,21 @@ class BankService(ScopedPart):
         view = self.scope.view()
         catalogue, index = view.catalogue, view.predictor.similarity()
         among = catalogue.among(None, None, request.course)
-        found = index.match(request.text, request.k + bank.VOTERS, among)
-        voters = [pair for pair in found if catalogue[pair[0]].skills][: bank.VOTERS]
+        matches = index.match(request.text, request.k + bank.VOTERS, among)
+        voters = [pair for pair in matches if catalogue[pair[0]].skills][: bank.VOTERS]
         if len(voters) < bank.VOTERS:
             voters = index.match(request.text, bank.VOTERS, among & (catalogue.skill_counts > 0))
         return api.Matches(
-            items=[api.MatchedItem(item_id=i, score=score) for i, score in found[: request.k]],
+            items=[api.MatchedItem(item_id=i, score=score) for i, score in matches[: request.k]],
             skills=bank.voted_skills(catalogue, voters),
         )
 
     def suggestions(self, limit: int, cursor: str | None, course: str | None) -> api.SuggestionPage:
         """A page of a large bank ends early, with a cursor."""
-        catalogue, index, own = self._bank(course)
+        catalogue, index, editable = self._bank(course)
         tagged = catalogue.active & (catalogue.skill_counts > 0)
         limit = min(limit, max(1, limits.COMPARISONS // max(1, int(tagged.sum()))))
-        item_ids = catalogue.ids_after(own & ~tagged, cursor, limit + 1)
+        item_ids = catalogue.ids_after(editable & ~tagged, cursor, limit + 1)
         page = api.SuggestionPage(items=[], next_cursor=_next_cursor(item_ids, limit))
         for item in map(catalogue.__getitem__, item_ids[:limit]):
             # Other courses lend their skills' names only while this one has none.
@@ -47,32 +47,41 @@ class BankService(ScopedPart):
 
     def groups(self, cursor: str | None, course: str | None) -> api.GroupPage:
         """Groups the next items that have text and no skills."""
-        catalogue, index, own = self._bank(course)
-        own = own & (catalogue.skill_counts == 0) & index.texts.has_text[: len(own)]
-        item_ids = catalogue.ids_after(own, cursor, limits.GROUPED + 1)
+        catalogue, index, editable = self._bank(course)
+        editable = editable & (catalogue.skill_counts == 0) & index.texts.has_text[: len(editable)]
+        item_ids = catalogue.ids_after(editable, cursor, limits.GROUPED + 1)
         rows = catalogue.rows.find(item_ids[: limits.GROUPED])
-        found = bank.alike_groups(index.texts, rows) if item_ids else ()
+        alike = bank.alike_groups(index.texts, rows) if item_ids else ()
         return api.GroupPage(
-            groups=[api.ItemGroup(item_ids=catalogue.ids(group)) for group in found],
+            groups=[api.ItemGroup(item_ids=catalogue.ids(group)) for group in alike],
             next_cursor=_next_cursor(item_ids, limits.GROUPED),
         )
 
     def duplicates(self, limit: int, cursor: str | None, course: str | None) -> api.GroupPage:
         """The groups are in the order of their first ids."""
-        catalogue, index, own = self._bank(course)
-        rows = np.flatnonzero(own & index.texts.has_text[: len(own)])
+        catalogue, index, editable = self._bank(course)
+        rows = np.flatnonzero(editable & index.texts.has_text[: len(editable)])
         groups = (sorted(catalogue.ids(g)) for g in bank.duplicate_groups(index.texts, rows))
-        found = heapq.nsmallest(limit + 1, (ids for ids in groups if ids[0] > (cursor or "")))
+        first_groups = heapq.nsmallest(
+            limit + 1, (ids for ids in groups if ids[0] > (cursor or ""))
+        )
         return api.GroupPage(
-            groups=[api.ItemGroup(item_ids=item_ids) for item_ids in found[:limit]],
-            next_cursor=_next_cursor([item_ids[0] for item_ids in found], limit),
+            groups=[api.ItemGroup(item_ids=item_ids) for item_ids in first_groups[:limit]],
+            next_cursor=_next_cursor([item_ids[0] for item_ids in first_groups], limit),
         )
 
     def _bank(self, course: str | None) -> tuple[Catalogue, SimilarityIndex, np.ndarray]:
         """The last marks the active items that the key may change."""
         view = self.scope.view()
-        among, own = view.catalogue.among(None, None, course), self.scope.editable(view.catalogue)
-        return view.catalogue, view.predictor.similarity(), among if own is None else among & own
+        among, editable = (
+            view.catalogue.among(None, None, course),
+            self.scope.editable(view.catalogue),
+        )
+        return (
+            view.catalogue,
+            view.predictor.similarity(),
+            among if editable is None else among & editable,
+        )
 
 
 def _in_course(catalogue: Catalogue, course: str | None) -> np.ndarray:

@@ -95,11 +95,13 @@ def import_log(
     portions = partial(_portions, database, log, student_ids, append=append)
     for _, batches, in_sequence in portions(TRANSACTION) if screened else ():
         with database.read() as connection:
-            found = deduplicate(connection, status.read(connection, batches), batches, in_sequence)
-        rejected = (r for own in found.values() for r in own.rejected if r.code != ERASED)
+            pending = deduplicate(
+                connection, status.read(connection, batches), batches, in_sequence
+            )
+        rejected = (r for answers in pending.values() for r in answers.rejected if r.code != ERASED)
         problems |= {rejection.place: rejection.detail for rejection in rejected}
         places.append(
-            np.array([sent.place for own in found.values() for sent in own.new], np.int64)
+            np.array([sent.place for answers in pending.values() for sent in answers.new], np.int64)
         )
     log.refuse(problems)
     learned = ImportReplay(
@@ -125,21 +127,30 @@ def import_log(
                 if database.file:
                     work.connection.exec_driver_sql(f"PRAGMA cache_size = -{SQLITE_CACHE_KB}")
                 senders = dict.fromkeys(batches, (into.number,)) if into and into.by_teacher else {}
-                found = work.record(
+                pending = work.record(
                     batches, estimates, learned.catalogue, senders, in_sequence, import_id
                 )
                 if into:
-                    taken = [name for name, own in found.items() if own.new or own.duplicates]
+                    taken = [
+                        name
+                        for name, answers in pending.items()
+                        if answers.new or answers.duplicates
+                    ]
                     classes.add(work.connection, into.number, taken, import_id)
-            changed |= {own.student.id for own in found.values() if own.new}
-            stored += sum(len(own.new) for own in found.values())
-            unanswered -= _taken_items(batches, found)
-            duplicates += sum(own.duplicates for own in found.values())
-            refused = [r for own in found.values() for r in own.rejected if r.place not in problems]
+            changed |= {answers.student.id for answers in pending.values() if answers.new}
+            stored += sum(len(answers.new) for answers in pending.values())
+            unanswered -= _taken_items(batches, pending)
+            duplicates += sum(answers.duplicates for answers in pending.values())
+            refused = [
+                r
+                for answers in pending.values()
+                for r in answers.rejected
+                if r.place not in problems
+            ]
             erased += sum(r.code == ERASED for r in refused)
             log.refuse({r.place: r.detail for r in refused if r.code != ERASED})
             done += sum(map(len, batches.values()))
-            del batches, estimates, found, work
+            del batches, estimates, pending, work
             gc.collect(0)  # the libraries' few cycles
             show(done / len(log), f"{stored:,} stored")
         store_items(unanswered)
@@ -191,8 +202,8 @@ def _portions(
                 is_fresh = status.read(connection, [name]).students[name].is_fresh
             in_sequence = not (append or is_fresh)
             answers = (s for done in range(0, length, size) for s in take(min(size, length - done)))
-            for own in _slices(answers, size, in_sequence):
-                yield _Portion(long, {name: own}, in_sequence)
+            for piece in _slices(answers, size, in_sequence):
+                yield _Portion(long, {name: piece}, in_sequence)
         batches: dict[str, list[Submission]] = {}
         for student in students:  # two spellings of one email address may share a stored id
             batches.setdefault(student_ids[student], []).extend(take(int(log.sizes[student])))
@@ -204,11 +215,11 @@ def _slices(
     answers: Iterable[Submission], size: int, in_sequence: bool
 ) -> Iterator[list[Submission]]:
     """Keeps together the answers of one moment, and those of a sequence that is compared."""
-    held: list[Submission] = []
+    piece: list[Submission] = []
     for sent in answers:
         is_free = sent.moment == tables.UNTIMED and not in_sequence
-        if len(held) >= size and (is_free or sent.moment != held[-1].moment):
-            yield held
-            held = []
-        held.append(sent)
-    yield held
+        if len(piece) >= size and (is_free or sent.moment != piece[-1].moment):
+            yield piece
+            piece = []
+        piece.append(sent)
+    yield piece

@@ -72,7 +72,7 @@ class ImportReplay:
                 return {}
             self._latest = students, self._replay.estimated(history)
         history = self._latest[1]
-        names = {sent.place: name for name, own in batches.items() for sent in own}
+        names = {sent.place: name for name, batch in batches.items() for sent in batch}
         (wanted,) = np.isin(history.position, list(names)).nonzero()
         places = ((names[place], place) for place in history.position[wanted].tolist())
         return dict(zip(places, estimates.pack(history.estimates[wanted]), strict=True))

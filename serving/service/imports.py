@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tutortrace.serving.files.logs.log import Log
 
 TRANSACTION = 5000  # items; few enough that a live service's writes hardly wait
-TWIN_WARNING = (
+DUPLICATE_WARNING = (
     "Warning: import {} stored as many answers from a file of this name. If these are the same "
     "ones, read another way, {}."
 )
@@ -82,22 +82,22 @@ class ImportService(ScopedPart):
             with self.database.write() as connection:
                 write(connection, chunk, writer)
 
-    def twin(self, counts: dict[str, int]) -> int | None:
+    def find_duplicate(self, counts: dict[str, int]) -> int | None:
         """Returns an earlier import that may have stored the same answers."""
-        own, *earlier = self.page(None, counts["import_id"]).imports
-        same = (e.id for e in earlier if (e.file, e.stored) == (own.file, own.stored))
-        return next(same, None) if own.stored and not counts["duplicates"] else None
+        latest, *earlier = self.page(None, counts["import_id"]).imports
+        same = (e.id for e in earlier if (e.file, e.stored) == (latest.file, latest.stored))
+        return next(same, None) if latest.stored and not counts["duplicates"] else None
 
     def page(
         self, limit: int | None, up_to: int | None = None, class_id: str | None = None
     ) -> ImportPage:
         with self.database.read() as connection:
             among = self.scope.class_numbers(connection, class_id)
-            found = imports.latest(
+            entries = imports.latest(
                 connection, limit and limit + 1, up_to, among, self.scope.key.is_bound
             )
-        following = str(found.pop().id) if limit and len(found) > limit else None
-        return ImportPage(imports=found, next_cursor=following)
+        following = str(entries.pop().id) if limit and len(entries) > limit else None
+        return ImportPage(imports=entries, next_cursor=following)
 
     def undo(self, import_id: int) -> ImportUndone:
         if [entry.id for entry in self.page(1, import_id).imports] != [import_id]:

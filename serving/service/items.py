@@ -91,14 +91,14 @@ class ItemService(ScopedPart):
         """A page ends early, with a cursor, once it has read its share of answers."""
         reach = limits.PAGE if flag or course else limit
         view, page = self.scope.view(), ItemStatisticsPage(items=[], next_cursor=None)
-        model, own = view.predictor.live, self.scope.editable(view.catalogue)
+        model, editable = view.predictor.live, self.scope.editable(view.catalogue)
         key_classes = self.scope.key.classes
         self.scope.writers([item_id] if item_id else [])
         with self.database.read() as connection:
-            if own is None or item_id:
+            if editable is None or item_id:
                 item_ids = samples.item_ids(connection, reach + 1, cursor, item_id)
             else:
-                item_ids = view.catalogue.ids_after(own, cursor, reach + 1)
+                item_ids = view.catalogue.ids_after(editable, cursor, reach + 1)
             if item_id and not item_ids and not cursor:
                 message = "item_id: the item is neither catalogued nor answered."
                 raise NotFoundError(message, code="unknown_item")
@@ -113,18 +113,18 @@ class ItemService(ScopedPart):
                 if len(page.items) == limit or place == reach or read >= limits.STATISTICS_ANSWERS:
                     page.next_cursor = item_ids[place - 1]
                     break
-                own_counts = Counts(*counts.get(name, ()))
-                if (flag and own_counts.answers < MIN_ANSWERS) or not _matches(
+                item_counts = Counts(*counts.get(name, ()))
+                if (flag and item_counts.answers < MIN_ANSWERS) or not _matches(
                     view.catalogue, set(), None, course, name
                 ):
                     continue
-                is_answered = own_counts.answers > 0
+                is_answered = item_counts.answers > 0
                 rows = samples.of_item(connection, name, SAMPLE, key_classes) if is_answered else ()
                 read += len(rows)
                 estimate = Difficulty(difficulty[place], variance[place], easiness[place])
-                found = statistics(name, own_counts, estimate, ItemSample.of(rows))
-                if flag is None or flag in found.flags:
-                    page.items.append(found)
+                entry = statistics(name, item_counts, estimate, ItemSample.of(rows))
+                if flag is None or flag in entry.flags:
+                    page.items.append(entry)
         if flag == "suspect_key":
             page.items.sort(key=lambda item: -item.key_evidence)
         return page

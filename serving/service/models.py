@@ -16,7 +16,7 @@ from tutortrace.serving.store.answers import recent
 from tutortrace.serving.tutoring.quality import current_alerts
 
 
-class SignsOfLife(NamedTuple):
+class HealthMetrics(NamedTuple):
     """A moment is 0 where there has been none."""
 
     last_answer: int
@@ -81,10 +81,10 @@ class ModelService(OperatorPart):
                 end("failed", detail=str(error) if is_told else type(error).__name__)
             raise
 
-    def signs_of_life(self) -> SignsOfLife:
+    def health_metrics(self) -> HealthMetrics:
         predictor = self.worker.view().predictor
         with self.database.read() as connection:
-            return SignsOfLife(
+            return HealthMetrics(
                 last_answer=recent.last_arrival(connection) or 0,
                 model_trained=predictor.trained_at,
                 trainings=trainings.last_moments(connection),

@@ -45,9 +45,9 @@ class PredictionService(ScopedPart):
         require_known(view, item_id, "item_id")
         among = view.catalogue.among(skills or None, topics or None, course)
         nearest = view.predictor.similarity().nearest(item_id, k, among)
-        own, *supports = view.predictor.support([item_id, *dict(nearest)])
+        item_support, *supports = view.predictor.support([item_id, *dict(nearest)])
         items = [
-            api.Neighbour(item_id=other, score=score, support=min(own, support))
+            api.Neighbour(item_id=other, score=score, support=min(item_support, support))
             for (other, score), support in zip(nearest, supports, strict=True)
         ]
         return api.Neighbours(model_version=view.predictor.version, items=items)

@@ -38,14 +38,14 @@ class SkillService(ScopedPart):
         ids = heapq.nsmallest(
             limit + 1, (s for s in _known(catalogue) if s > after and course in (None, s.course))
         )
-        found = [
+        listed = [
             (catalogue.declared(s) or Skill(skill=s.name, prerequisites=[])).model_copy(
                 update={"course": s.course or None, "items": len(catalogue.skills.get(s, NO_ROWS))}
             )
             for s in ids[:limit]
         ]
         following = json.dumps(ids[limit - 1], ensure_ascii=False) if len(ids) > limit else None
-        return SkillPage(skills=found, next_cursor=following)
+        return SkillPage(skills=listed, next_cursor=following)
 
     def remove(self, name: str, course: str | None) -> SkillRemoved:
         """Only one that no item has, and no other skill needs."""

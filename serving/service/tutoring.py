@@ -33,9 +33,9 @@ class TutoringService(ScopedPart):
         view = self.scope.view([student_id])
         named = view.catalogue.named_skills(skills, course)
         named += _practised(view, [student_id], view.catalogue.named_skills(skills, course, True))
-        (found,) = self._score(view, [student_id], named, at)
+        (masteries,) = self._score(view, [student_id], named, at)
         return api.Mastery.model_validate(
-            {"model_version": view.predictor.version, "skills": found}
+            {"model_version": view.predictor.version, "skills": masteries}
         )
 
     def class_mastery(self, request: api.MasteryBatch) -> api.ClassMastery:
@@ -64,10 +64,10 @@ class TutoringService(ScopedPart):
                 code="too_many",
             )
         names = self.scope.names([view.stored_ids[one] for one in student_ids], numbers)
-        found = self._score(view, student_ids, skills, request.at)
+        by_student = self._score(view, student_ids, skills, request.at)
         students = [
-            {"student_id": one, "name": names.get(view.stored_ids[one]), "skills": own}
-            for one, own in zip(student_ids, found, strict=True)
+            {"student_id": one, "name": names.get(view.stored_ids[one]), "skills": masteries}
+            for one, masteries in zip(student_ids, by_student, strict=True)
         ]
         return api.ClassMastery.model_validate(
             {
@@ -98,14 +98,14 @@ class TutoringService(ScopedPart):
             raise TutorTraceError(message, code="ambiguous_skill")
         if levels:
             key, last = skill_key(min(levels)), levels[min(levels)].last_answer
-            found = view.caches.students.level_history(
+            trace = view.caches.students.level_history(
                 student.id, view.catalogue, key, last - HISTORY_REACH, last
             )
             points = [
                 api.MasteryPoint(
                     at=p.last_time or None, level=p.level, mastery=p.chance, attempts=p.attempts
                 )
-                for p in map(Level._make, found[-limit:].tolist())
+                for p in map(Level._make, trace[-limit:].tolist())
             ]
         return api.MasteryHistory(model_version=view.predictor.version, points=points)
 
@@ -137,15 +137,15 @@ class TutoringService(ScopedPart):
             )
             if due.skill or catalogue.item(due.row) or catalogue.rows.ids[due.row] not in hidden
         )
-        found, page = list(islice(upcoming, limit + 1)), []
-        for review_at, _, skill, row in found[:limit]:
+        earliest, page = list(islice(upcoming, limit + 1)), []
+        for review_at, _, skill, row in earliest[:limit]:
             name, item_id = (skill.name, None) if skill else (None, catalogue.rows.ids[row])
             owner = skill or catalogue.item(row)
-            own_course = (owner and owner.course) or None
+            its_course = (owner and owner.course) or None
             page.append(
-                api.Review(skill=name, item_id=item_id, course=own_course, review_at=review_at)
+                api.Review(skill=name, item_id=item_id, course=its_course, review_at=review_at)
             )
-        following = "{}.{}".format(*found[limit - 1][:2]) if len(found) > limit else None
+        following = "{}.{}".format(*earliest[limit - 1][:2]) if len(earliest) > limit else None
         return api.ReviewPage(reviews=page, next_cursor=following)
 
     def _policy(self, view: View, at: int | None) -> StatusPolicy:
@@ -153,5 +153,5 @@ class TutoringService(ScopedPart):
 
 
 def _practised(view: View, student_ids: list[str], skills: list[SkillId]) -> list[SkillId]:
-    own = (levels_in(view.load_student(one).state, skills) for one in student_ids if skills)
-    return list({skill for levels in own for skill in levels})
+    by_student = (levels_in(view.load_student(one).state, skills) for one in student_ids if skills)
+    return list({skill for levels in by_student for skill in levels})

@@ -21,7 +21,7 @@ from tutortrace.serving.files.memory import memory_limit
 from tutortrace.serving.files.tables.containers import unpacks_to_more
 from tutortrace.serving.scratch import scratch
 from tutortrace.serving.service import Service
-from tutortrace.serving.service.imports import TWIN_WARNING
+from tutortrace.serving.service.imports import DUPLICATE_WARNING
 from tutortrace.serving.service.namespace import ClassNamespace
 from tutortrace.serving.settings import Settings
 
@@ -126,8 +126,8 @@ def _import(service: Service, flags: UploadFlags, folder: Path) -> dict[str, Any
         ]
     report = files.report(done) | _bad_rows(folder)
     report["notes"] += notes
-    twins = filter(None, map(service.imports.twin, done))
-    report["notes"] += [TWIN_WARNING.format(twin, "undo it") for twin in twins]
+    duplicates = filter(None, map(service.imports.find_duplicate, done))
+    report["notes"] += [DUPLICATE_WARNING.format(one, "undo it") for one in duplicates]
     return report
 
 

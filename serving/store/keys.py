@@ -79,9 +79,9 @@ def revoke(database: Database, id_or_key: str) -> None:
     which = (api_keys.c.id == id_or_key) | api_keys.c.digest.in_(_digests(id_or_key))
     moment = sa.func.coalesce(api_keys.c.revoked_at, clock.now())
     with database.write() as connection:
-        found = connection.execute(
+        count = connection.execute(
             api_keys.update().where(which).values(revoked_at=moment)
         ).rowcount
-    if not found:
+    if not count:
         raise NotFoundError("There is no such key. `tutortrace keys list` shows their ids.")
     time.sleep(TRUST_SECONDS)

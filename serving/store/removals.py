@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from tutortrace.schemas import tables
 from tutortrace.schemas.class_tables import members, merged_ids
 from tutortrace.schemas.tables import api_keys, state, students
 from tutortrace.serving.store import sql
@@ -24,7 +25,7 @@ def read(connection: sa.Connection) -> Removals:
     revoked = sa.text("SELECT * FROM api_keys WHERE revoked_at IS NOT NULL")
     return Removals(
         [dict(row) for row in connection.execute(revoked).mappings()],
-        dict(sql.execute(connection, "SELECT digest, erased_at FROM tombstones")),
+        {row.digest: row.erased_at for row in connection.execute(tables.tombstones.select())},
         tombstone_key(connection),
     )
 
@@ -43,8 +44,8 @@ def revoke(connection: sa.Connection, keys: list[dict[str, Any]]) -> None:
 
 def new_tombstones(connection: sa.Connection, carried: Tombstones) -> Tombstones:
     """Returns those that the store lacks, or has only from an earlier erasure."""
-    held = tombstones.moments_of(connection, carried)
-    return {digest: moment for digest, moment in carried.items() if moment > held.get(digest, 0)}
+    stored = tombstones.moments_of(connection, carried)
+    return {digest: moment for digest, moment in carried.items() if moment > stored.get(digest, 0)}
 
 
 def save_tombstones(connection: sa.Connection, new: Tombstones) -> None:

@@ -1,10 +1,10 @@
-"""Plain SQL, for the statements that every request runs and for bulk work.
+"""Plain SQL, for the engine's statements and for bulk writes. All else is SQLAlchemy Core.
 
 It has a ? for each value, and must suit both databases. SQLite gives a boolean as 0 or 1.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from types import NoneType
 from typing import Any, TypeVar
@@ -60,11 +60,11 @@ def execute_for(
     connection: sa.Connection, sql: str, rows: Sequence[Row], leading: Row = ()
 ) -> list[Any]:
     """Runs a statement that has `VALUES {rows}`, a chunk at a time. `leading` values go first."""
-    found: list[Any] = []
+    results: list[Any] = []
     for chunk in in_chunks(rows):
         marks = ", ".join([f"({', '.join('?' * len(chunk[0]))})"] * len(chunk))
-        found += execute(connection, sql.format(rows=marks), [*chain(leading, *chunk)])
-    return found
+        results += execute(connection, sql.format(rows=marks), [*chain(leading, *chunk)])
+    return results
 
 
 def insert_many(
@@ -80,6 +80,15 @@ def insert_many(
             columns[name] = values
     sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
     execute_many(connection, sql, list(zip(*columns.values(), strict=True)))
+
+
+def where_in(
+    connection: sa.Connection, statement: Any, column: sa.ColumnElement[T], values: Collection[T]
+) -> list[Any]:
+    """Runs a Core statement for the rows whose column is among the values, a chunk at a time."""
+    chunks = in_chunks(list(values))
+    results = (connection.execute(statement.where(column.in_(chunk))) for chunk in chunks)
+    return [row for result in results if result.returns_rows for row in result]
 
 
 def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:

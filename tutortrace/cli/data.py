@@ -108,7 +108,7 @@ def import_(
 def _store_all(
     service: "Service", logs: list["Log"], append: bool, class_id: str | None
 ) -> list[dict[str, int]]:
-    from tutortrace.serving.service.imports import TWIN_WARNING
+    from tutortrace.serving.service.imports import DUPLICATE_WARNING
 
     imported: list[dict[str, int]] = []
     try:
@@ -117,8 +117,12 @@ def _store_all(
                 imported.append(
                     service.imports.store(log, append=append, class_id=class_id, show=show)
                 )
-            if duplicate := service.imports.twin(imported[-1]):
-                say(TWIN_WARNING.format(duplicate, f"run `tutortrace imports undo {duplicate}`"))
+            if duplicate := service.imports.find_duplicate(imported[-1]):
+                say(
+                    DUPLICATE_WARNING.format(
+                        duplicate, f"run `tutortrace imports undo {duplicate}`"
+                    )
+                )
     except BaseException:
         say(*map(IMPORTED.format_map, imported))  # the earlier files stay stored
         raise

@@ -17,10 +17,10 @@ def routes(service: Service, monitor: Monitor) -> APIRouter:
     router = APIRouter(tags=["health"])
 
     @lru_cache(1)
-    def signs_of_life(_period: int) -> bytes:
+    def health_metrics(_period: int) -> bytes:
         """Anyone may ask, so the store is read once a poll at most. An outage hides only these."""
         try:
-            return store_metrics(service.models.signs_of_life())
+            return store_metrics(service.models.health_metrics())
         except OUTAGES:
             return b""
 
@@ -40,7 +40,7 @@ def routes(service: Service, monitor: Monitor) -> APIRouter:
     @router.get("/metrics", response_class=Response)
     @router.head("/metrics", include_in_schema=False)
     def metrics() -> Response:
-        of_store = signs_of_life(int(time.monotonic() / service.settings.poll_seconds))
+        of_store = health_metrics(int(time.monotonic() / service.settings.poll_seconds))
         return Response(monitor.exposition() + of_store, media_type=CONTENT_TYPE_LATEST)
 
     return router

@@ -75,11 +75,11 @@ class StudentState(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        own = 2500 + sum(table.nbytes for table in self.tables)
-        own += sum(window.nbytes for window in self.windows.values())
+        size = 2500 + sum(table.nbytes for table in self.tables)
+        size += sum(window.nbytes for window in self.windows.values())
         if self.before_group is None:
-            return own
-        return own + self.before_group.nbytes + ANSWER_BYTES * len(self.open_group)
+            return size
+        return size + self.before_group.nbytes + ANSWER_BYTES * len(self.open_group)
 
     def without_group(self, group_id: str | None) -> tuple["StudentState", Sequence[StoredAnswer]]:
         """Returns what a prediction within this group may know, and the answers that it may not."""
@@ -89,9 +89,9 @@ class StudentState(NamedTuple):
 
     def latest_items(self, count: int) -> np.ndarray:
         """Returns the rows of the items of up to `USUAL_WINDOW` latest answers, oldest first."""
-        held = [window.records for window in self.windows.values()] or [Window().records]
+        windows = [window.records for window in self.windows.values()] or [Window().records]
         items, numbers = (
-            np.concatenate([own[name] for own in held]) for name in ("item", "number")
+            np.concatenate([records[name] for records in windows]) for name in ("item", "number")
         )
         latest = np.flatnonzero(numbers > self.answers - count)
         return items[latest[numbers[latest].argsort()]]
@@ -140,8 +140,8 @@ def _after(
         courses = tables.items["course_key"][records["item"]]
     windows, met = dict(state.windows), set(courses.tolist())
     for course in met:
-        own = records if len(met) == 1 else records[courses == course]
-        windows[course] = windows.get(course, Window()).extended(own, settings.window)
+        of_course = records if len(met) == 1 else records[courses == course]
+        windows[course] = windows.get(course, Window()).extended(of_course, settings.window)
     return StudentState(
         beliefs=SortedRecords(*beliefs),
         levels=SortedRecords(*levels[:2]),

@@ -1,1 +1,1 @@
-"""Which answers are stored? Only `UnitOfWork` may call what changes them."""
+"""Stored answers. Only the engine may call what changes them."""

@@ -80,32 +80,32 @@ def deduplicate(
                 moments.add((student.id, sent.moment))
     by_event = _matches(connection, "event_id", events)
     by_time = _matches(connection, "moment", moments)
-    found = {}
+    by_student = {}
     for student_id, batch in batches.items():
         student = students[student_id]
         if student.is_fresh and not any(sent.answer.event_id for sent in batch):
-            found[student_id] = PendingAnswers(student, list(batch))  # none can be a repeat
+            by_student[student_id] = PendingAnswers(student, list(batch))  # none can be a repeat
         else:
             stored = by_event.get(student.id, ()), by_time.get(student.id, ())
-            found[student_id] = _without_repeats(student, batch, *stored, in_sequence)
-    _limit_groups(connection, found.values())
-    for student_id, own in found.items():
-        own.rejected += erased.get(student_id, ())
-        own.new.sort(key=attrgetter("moment"))
-    return found
+            by_student[student_id] = _without_repeats(student, batch, *stored, in_sequence)
+    _limit_groups(connection, by_student.values())
+    for student_id, pending in by_student.items():
+        pending.rejected += erased.get(student_id, ())
+        pending.new.sort(key=attrgetter("moment"))
+    return by_student
 
 
 def _matches(
     connection: sa.Connection, column: str, wanted: set[tuple[int, str | int]]
 ) -> dict[int, list[_Match]]:
     """Finds the answers with these pairs of a student and a value, in history order."""
-    found = defaultdict(list)
+    by_student = defaultdict(list)
     rows = sql.execute_for(connection, f"{_MATCHES}{column} = column2", sorted(wanted))
     for student, moment, _, stamped, correct, score, *fields in sorted(rows):
         now = _as_sent(Answer(*fields), stamped)
         versions = [now] if correct is None else [now._replace(correct=correct, score=score), now]
-        found[student].append(_Match(moment, versions))
-    return found
+        by_student[student].append(_Match(moment, versions))
+    return by_student
 
 
 def _without_repeats(
@@ -179,21 +179,23 @@ def _conflict(sent: Submission, name: str | None) -> str:
 def _limit_groups(connection: sa.Connection, pending: Iterable[PendingAnswers]) -> None:
     """Rejects the new answers that would make a group too large."""
     grouped = [
-        (own.student, own)
-        for own in pending
-        if own.student.answers + len(own.new) > limits.GROUP
-        and any(sent.answer.group_id for sent in own.new)
+        (submitted.student, submitted)
+        for submitted in pending
+        if submitted.student.answers + len(submitted.new) > limits.GROUP
+        and any(sent.answer.group_id for sent in submitted.new)
     ]
     known = [(student.id,) for student, _ in grouped if student.answers]
     last_groups: dict[int, str] = dict(sql.execute_for(connection, _LAST_GROUPS, known))
-    for student, own in grouped:
-        moments = [sent.moment for sent in own.new]
-        sizes = Counter(filter(None, [sent.answer.group_id for sent in own.new]))
+    for student, submitted in grouped:
+        moments = [sent.moment for sent in submitted.new]
+        sizes = Counter(filter(None, [sent.answer.group_id for sent in submitted.new]))
         apart = min(moments) >= student.last_moment and last_groups.get(student.id, "") not in sizes
         if student.answers and not apart:
-            _reject_excess(own, [*_groups_around(connection, student, min(moments), max(moments))])
+            _reject_excess(
+                submitted, [*_groups_around(connection, student, min(moments), max(moments))]
+            )
         elif max(sizes.values()) > limits.GROUP:
-            _reject_excess(own, [])
+            _reject_excess(submitted, [])
 
 
 def _groups_around(
@@ -201,8 +203,8 @@ def _groups_around(
 ) -> Iterator[tuple[int, str | None]]:
     """Yields moment and group of the answers from `first` to `last`, and a group's worth beyond."""
     moment = answers.c.moment
-    own = answers.c.student == student.id, ~answers.c.void
-    query = sa.select(moment, answers.c.group_id).where(*own)
+    of_student = answers.c.student == student.id, ~answers.c.void
+    query = sa.select(moment, answers.c.group_id).where(*of_student)
     before = query.where(moment <= first).order_by(*LATEST_FIRST).limit(limits.GROUP)
     yield from reversed(connection.execute(before).all())
     if first < student.last_moment:

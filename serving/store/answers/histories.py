@@ -76,8 +76,8 @@ def of_students(
     mark = first, UNTIMED, 0
     while rows := sql.execute(connection, _NEXT, (*mark, last, AT_ONCE, skipped)):
         mark, skipped = rows[-1][:3], 0
-        found = [StoredAnswer._make(row[3:]) for row in rows]
-        yield Piece([row[0] for row in rows], [row[2] for row in rows], found)
+        stored = [StoredAnswer._make(row[3:]) for row in rows]
+        yield Piece([row[0] for row in rows], [row[2] for row in rows], stored)
 
 
 def page(

@@ -56,11 +56,7 @@ def visibly_answered(
     """Returns those of the items to which the student has an answer that such a key may read."""
     query = sa.select(answers.c.item_id).filter_by(student=student, void=False)
     query = query.where(visible_to(classes)).distinct()
-    return {
-        item_id
-        for chunk in sql.in_chunks(item_ids)
-        for item_id in connection.scalars(query.where(answers.c.item_id.in_(chunk)))
-    }
+    return {row.item_id for row in sql.where_in(connection, query, answers.c.item_id, item_ids)}
 
 
 def answered_by(connection: sa.Connection, item_ids: Collection[str], owner: int) -> set[str]:

@@ -10,7 +10,6 @@ from tutortrace.schemas import clock, limits
 from tutortrace.schemas.class_tables import members
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.schemas.tables import answers, item_evidence, students
-from tutortrace.serving.store import sql
 from tutortrace.serving.store.answers.histories import LATEST_FIRST, STORED_COLUMNS
 from tutortrace.serving.store.derived import unfolded
 
@@ -128,8 +127,9 @@ def arrivals(connection: sa.Connection, count: int) -> Sequence[Any]:
 
     Answers that arrived together are stored student by student, so their own times order them.
     """
-    query = "SELECT student, item_id, correct, estimate, void, received_at, moment FROM answers"
-    rows = sql.execute(connection, f"{query} ORDER BY id DESC LIMIT ?", [count])
+    columns = "student", "item_id", "correct", "estimate", "void", "received_at", "moment"
+    query = sa.select(*answers.c[columns]).order_by(answers.c.id.desc()).limit(count)
+    rows = connection.execute(query).all()
     return [row[:4] for row in sorted(rows, key=itemgetter(5, 6), reverse=True) if not row[4]]
 
 

@@ -47,13 +47,15 @@ def insert(
     """
     now, token, remaining = clock.now(), secrets.token_hex(8), iter(estimates)
     rows: list[tuple[Any, ...]] = []
-    for own in pending:
-        for (place, a, stamped), estimate in zip(own.new, remaining, strict=False):
+    for submitted in pending:
+        for (place, a, stamped), estimate in zip(submitted.new, remaining, strict=False):
             moment = UNTIMED if a.timestamp is None else a.timestamp
             event_id = a.event_id or f"{token}-{place}"
             fields = *a[:3], moment, *a[4:8], event_id, *a[9:]
-            owner = owners.get((own.student.id, a.item_id)) if owners else None
-            rows.append((own.student.id, *fields, stamped, False, now, import_id, owner, estimate))
+            owner = owners.get((submitted.student.id, a.item_id)) if owners else None
+            rows.append(
+                (submitted.student.id, *fields, stamped, False, now, import_id, owner, estimate)
+            )
     if len(rows) <= FEW_ROWS:
         sql.execute_for(connection, f"INSERT INTO answers ({_INSERTED}) VALUES {{rows}}", rows)
     else:
@@ -101,9 +103,11 @@ def move(connection: sa.Connection, student: int, into: int) -> Sequence[Any]:
     theirs = answers.alias()
     taken = sa.exists().where(theirs.c.student == into, theirs.c.event_id == answers.c.event_id)
     start = sa.func.substr(answers.c.event_id, 1, limits.ID_LENGTH - 20, type_=sa.Text)
-    own = answers.update().where(answers.c.student == student)
-    connection.execute(own.where(taken).values(event_id=start + "~" + answers.c.id.cast(sa.Text)))
-    moved = own.values(student=into).returning(*OUTCOME_COLUMNS, answers.c.void)
+    update = answers.update().where(answers.c.student == student)
+    connection.execute(
+        update.where(taken).values(event_id=start + "~" + answers.c.id.cast(sa.Text))
+    )
+    moved = update.values(student=into).returning(*OUTCOME_COLUMNS, answers.c.void)
     return connection.execute(moved).all()
 
 
@@ -120,9 +124,9 @@ def outcomes(rows: Sequence[Any]) -> list[Outcome]:
 def set_estimates(connection: sa.Connection, new: Mapping[tuple[int, int], bytes]) -> Change:
     """Reads the answers again, since their evidence must be taken back exactly."""
     query = f"SELECT id, {', '.join(Outcome._fields)} FROM answers WHERE NOT void AND id IN "
-    found = sql.execute_for(connection, query + "(VALUES {rows})", [key[1:] for key in new])
-    old = {row[0]: Outcome._make(row[1:]) for row in found if (row[1], row[0]) in new}
-    added = {n: own._replace(estimate=new[own.student, n]) for n, own in old.items()}
-    rows = [(own.estimate, number) for number, own in added.items()]
+    stored = sql.execute_for(connection, query + "(VALUES {rows})", [key[1:] for key in new])
+    old = {row[0]: Outcome._make(row[1:]) for row in stored if (row[1], row[0]) in new}
+    added = {n: outcome._replace(estimate=new[outcome.student, n]) for n, outcome in old.items()}
+    rows = [(outcome.estimate, number) for number, outcome in added.items()]
     sql.execute_many(connection, "UPDATE answers SET estimate = ? WHERE id = ?", rows)
     return Change(list(added.values()), list(old.values()))

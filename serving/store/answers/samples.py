@@ -9,7 +9,7 @@ from tutortrace.schemas.tables import answers, item_evidence, items, students
 from tutortrace.serving.store.answers.histories import LATEST_FIRST
 from tutortrace.serving.store.answers.ownership import owned_by
 from tutortrace.serving.store.derived import unfolded
-from tutortrace.serving.store.sql import in_chunks
+from tutortrace.serving.store.sql import where_in
 
 _OF_ITEM = (
     sa.select(*answers.c["correct", "elapsed_ms", "estimate"], *students.c["answers", "rights"])
@@ -36,11 +36,8 @@ def counts(
     kinds = ~answers.c.void, ~answers.c.void & answers.c.correct, answers.c.void
     query = sa.select(answers.c.item_id, *(sa.func.count().filter(kind) for kind in kinds))
     query = query.where(owned_by(key_classes)).group_by(answers.c.item_id)
-    return {
-        item_id: numbers
-        for chunk in in_chunks(item_ids)
-        for item_id, *numbers in connection.execute(query.where(answers.c.item_id.in_(chunk)))
-    }
+    rows = where_in(connection, query, answers.c.item_id, item_ids)
+    return {item_id: numbers for item_id, *numbers in rows}
 
 
 def item_ids(

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from tutortrace.schemas.class_tables import key_classes, members
 from tutortrace.schemas.tables import answers, items, students
 from tutortrace.schemas.xapi_tables import HAS_UUID, pending_voids
-from tutortrace.serving.store.sql import execute_many, in_chunks, upsert
+from tutortrace.serving.store.sql import in_chunks, upsert, where_in
 
 _WAITING = pending_voids.alias().c.statement_id
 
@@ -33,29 +33,26 @@ def due_voids(connection: sa.Connection, among: Sequence[str] | None) -> list[An
     )
     is_shared = sa.exists().where(items.c.item_id == answers.c.item_id, items.c.owner.is_(None))
     may_read = reaches & (answers.c.owner.is_(None) | key_owns | is_shared)
-    found = sa.select(students.c.student_id, answers.c.event_id, answers.c.void, key_id)
-    found = found.join_from(answers, students).join(pending_voids, waiting == answers.c.event_id)
-    found = found.where(sa.text(HAS_UUID), (key_id == "") | may_read)
+    voided = sa.select(students.c.student_id, answers.c.event_id, answers.c.void, key_id)
+    voided = voided.join_from(answers, students).join(pending_voids, waiting == answers.c.event_id)
+    voided = voided.where(sa.text(HAS_UUID), (key_id == "") | may_read)
     pending = [sa.select(_WAITING)]
     if among is not None:
         pending = [sa.select(_WAITING).where(_WAITING.in_(chunk)) for chunk in in_chunks(among)]
     return [
         row
         for query in pending
-        for row in connection.execute(found.where(answers.c.event_id.in_(query)))
+        for row in connection.execute(voided.where(answers.c.event_id.in_(query)))
     ]
 
 
 def remove_voids(connection: sa.Connection, due: Sequence[Any]) -> None:
-    delete = "DELETE FROM pending_voids WHERE statement_id = ? AND key_id = ?"
-    execute_many(connection, delete, [(void.event_id, void.key_id) for void in due])
+    for void in due:
+        delete = pending_voids.delete().filter_by(statement_id=void.event_id, key_id=void.key_id)
+        connection.execute(delete)
 
 
 def stored_moments(connection: sa.Connection, statement_ids: Sequence[str]) -> dict[str, int]:
     """Returns the moments of those statements that are stored as answers."""
     query = sa.select(answers.c.event_id, answers.c.moment).where(sa.text(HAS_UUID))
-    return {
-        row.event_id: row.moment
-        for chunk in in_chunks(statement_ids)
-        for row in connection.execute(query.where(answers.c.event_id.in_(chunk)))
-    }
+    return dict(where_in(connection, query, answers.c.event_id, statement_ids))

@@ -1,1 +1,1 @@
-"""How is each kind of database reached, and copied?"""
+"""How each kind of database is reached and copied."""

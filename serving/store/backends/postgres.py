@@ -47,10 +47,10 @@ def parse_url(text: str) -> sa.URL:
     if several is None:
         return sa.make_url(text).set(drivername="postgresql+psycopg")
     try:
-        given = conninfo_to_dict(f"postgresql://{several[1]}")
+        parameters = conninfo_to_dict(f"postgresql://{several[1]}")
     except psycopg.ProgrammingError:  # its message would show the password
         raise sa.exc.ArgumentError from None
-    query = {"target_session_attrs": "read-write"} | {k: str(v) for k, v in given.items()}
+    query = {"target_session_attrs": "read-write"} | {k: str(v) for k, v in parameters.items()}
     return sa.URL.create("postgresql+psycopg", password=query.pop("password", None), query=query)
 
 

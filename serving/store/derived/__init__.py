@@ -1,1 +1,1 @@
-"""What is kept that could be rebuilt from the answers?"""
+"""What is stored although it could be rebuilt from the answers."""

@@ -42,8 +42,7 @@ def save(connection: sa.Connection, checkpoint: Checkpoint, revision: int) -> No
 
 
 def discard(connection: sa.Connection, student_numbers: Sequence[int]) -> None:
-    for chunk in sql.in_chunks(student_numbers):
-        connection.execute(checkpoints.delete().where(checkpoints.c.student.in_(chunk)))
+    sql.where_in(connection, checkpoints.delete(), checkpoints.c.student, student_numbers)
 
 
 def discard_outdated(connection: sa.Connection, changed_from: Mapping[int, int]) -> None:

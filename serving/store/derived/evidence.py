@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tutortrace.schemas.tables import NEVER, answers, item_evidence, state, weight_evidence
+from tutortrace.schemas.tables import NEVER, answers, item_evidence, items, state, weight_evidence
 from tutortrace.serving.store import sql
 from tutortrace.serving.store.derived import unfolded
 
@@ -101,9 +101,8 @@ def counts(connection: sa.Connection, item_ids: Sequence[str]) -> dict[str, Sequ
     """Returns each item's answers, right answers and voided answers, unfolded ones included."""
     query = sa.select(*item_evidence.c["item_id", "answers", "right_answers", "voided"])
     by_item = {item_id: [0, 0, 0] for item_id in item_ids}
-    for chunk in sql.in_chunks(item_ids):
-        rows = connection.execute(query.where(item_evidence.c.item_id.in_(chunk)))
-        by_item |= {item_id: numbers for item_id, *numbers in rows}
+    rows = sql.where_in(connection, query, item_evidence.c.item_id, item_ids)
+    by_item |= {item_id: numbers for item_id, *numbers in rows}
     for outcome in unfolded.everyone(connection):
         if numbers := by_item.get(outcome.item_id):
             numbers[0], numbers[1] = numbers[0] + 1, numbers[1] + outcome.correct
@@ -115,10 +114,8 @@ def delete_unused(connection: sa.Connection, item_ids: Collection[str]) -> None:
 
     The caller has locked `state`, which comes before these rows in every writer's order of locks.
     """
-    delete = (
-        "DELETE FROM item_evidence WHERE answers = 0 AND voided = 0 AND item_id IN (VALUES {rows}) "
-        "AND NOT EXISTS (SELECT 1 FROM items WHERE items.item_id = item_evidence.item_id) "
-        "RETURNING item_id"
-    )
-    if sql.execute_for(connection, delete, [(item_id,) for item_id in sorted(item_ids)]):
+    is_catalogued = sa.exists().where(items.c.item_id == item_evidence.c.item_id)
+    delete = item_evidence.delete().filter_by(answers=0, voided=0).where(~is_catalogued)
+    item_id = item_evidence.c.item_id
+    if sql.where_in(connection, delete.returning(item_id), item_id, sorted(item_ids)):
         connection.execute(state.update().values(item_removals=state.c.item_removals + 1))

@@ -1,1 +1,1 @@
-"""Which items and skills are there?"""
+"""The catalogue of items and skills."""

@@ -16,13 +16,15 @@ from tutortrace.serving.store.students import classes
 
 NOT_EDITABLE = "item_id: the item does not belong to one of this key's classes."
 
-_ITEMS = "SELECT fields, revision, tag_revision, voided_at, coalesce(owner, 0) FROM items WHERE "
+_ITEMS = sa.select(
+    *items.c["fields", "revision", "tag_revision", "voided_at"],
+    sa.func.coalesce(items.c.owner, SHARED),
+)
 
 
 def changed_since(connection: sa.Connection, revision: int) -> list[StoredItem]:
-    return _parsed(
-        sql.execute(connection, f"{_ITEMS} revision > ? ORDER BY revision, item_id", [revision])
-    )
+    query = _ITEMS.where(items.c.revision > revision).order_by("revision", items.c.item_id)
+    return _parsed(connection.execute(query).all())
 
 
 def everything(connection: sa.Connection, owner: int | None = None) -> dict[str, Item]:
@@ -90,8 +92,7 @@ def _lock_and_read(
 ) -> tuple[int, dict[str, StoredItem]]:
     """Returns the next revision, and those of the items that are stored."""
     revision = connection.scalar(sa.select(state.c.last_revision + 1).with_for_update())
-    item_ids = [(item.item_id,) for item in wanted]
-    rows = sql.execute_for(connection, f"{_ITEMS} item_id IN (VALUES {{rows}})", item_ids)
+    rows = sql.where_in(connection, _ITEMS, items.c.item_id, {item.item_id for item in wanted})
     return revision or 0, {entry.item.item_id: entry for entry in _parsed(rows)}
 
 

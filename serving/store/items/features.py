@@ -9,6 +9,7 @@ from tutortrace.schemas import limits
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.stored import SHARED, StoredItem
+from tutortrace.schemas.tables import feature_counts
 from tutortrace.serving.store import sql
 
 NAME, CATEGORY = "name", "category"
@@ -18,8 +19,6 @@ _ADD = (
     "ON CONFLICT (owner, kind, digest) DO UPDATE SET items = old.items + excluded.items "
     "RETURNING owner, kind, digest, items"
 )
-_DELETE = "DELETE FROM feature_counts WHERE owner = ? AND kind = ? AND digest = ?"
-_COUNT = "SELECT count(*) FROM feature_counts WHERE owner = ? AND kind = ?"
 
 
 def _features(item: Item) -> Iterator[tuple[str, ...]]:
@@ -68,7 +67,10 @@ def recount(
         if change
     }
     rows = sql.execute_for(connection, _ADD, [(*key, n) for key, n in changes.items()])
-    sql.execute_many(connection, _DELETE, [tuple(row[:3]) for row in rows if row[3] <= 0])
+    for owner, kind in {row[:2] for row in rows if row[3] <= 0}:
+        unused = [row[2] for row in rows if row[:2] == (owner, kind) and row[3] <= 0]
+        delete = feature_counts.delete().filter_by(owner=owner, kind=kind)
+        sql.where_in(connection, delete, feature_counts.c.digest, unused)
     growth = Counter[tuple[int, str]]()
     for owner, kind, digest, items in rows:
         growth[owner, kind] += (items > 0) - (items - changes[owner, kind, digest] > 0)
@@ -78,4 +80,6 @@ def recount(
 def require_within_limits(connection: sa.Connection, grown: list[tuple[int, str]]) -> None:
     """Checks only what has grown, so a store that was already past a limit can still be changed."""
     for owner, kind in grown:
-        _require_within_limit(owner, kind, sql.execute(connection, _COUNT, [owner, kind])[0][0])
+        query = sa.select(sa.func.count()).select_from(feature_counts)
+        count = connection.execute(query.filter_by(owner=owner, kind=kind)).scalar_one()
+        _require_within_limit(owner, kind, count)

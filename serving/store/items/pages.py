@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tables import items
 from tutortrace.serving.store.search import page_of_ids
-from tutortrace.serving.store.sql import in_chunks
+from tutortrace.serving.store.sql import where_in
 
 UNSET_BYTES = len(Item(item_id="-").model_dump_json())  # a reply spells out the fields not stored
 
@@ -30,9 +30,5 @@ def page(
     sizes = sizes if only is None else sizes.where(items.c.item_id == only)
     chosen, following = page_of_ids(connection, sizes, limit, cursor, wanted, first, visible)
     query = sa.select(items.c.item_id, items.c.fields)
-    fields = {
-        row.item_id: row.fields
-        for chunk in in_chunks(chosen)
-        for row in connection.execute(query.where(items.c.item_id.in_(chunk)))
-    }
+    fields = dict(where_in(connection, query, items.c.item_id, chosen))
     return [Item.model_validate_json(fields[item_id]) for item_id in chosen], following

@@ -16,28 +16,32 @@ NAMED = 20  # skills of a cycle, in a message
 
 
 def changed_since(connection: sa.Connection, revision: int) -> list[Skill]:
-    query = "SELECT course, skill, name, prerequisites FROM skills WHERE revision > ?"
     return [
-        Skill(skill=skill, name=name, prerequisites=json.loads(needed), course=course or None)
-        for course, skill, name, needed in sql.execute(connection, query, [revision])
+        Skill(
+            skill=row.skill,
+            name=row.name,
+            prerequisites=json.loads(row.prerequisites),
+            course=row.course or None,
+        )
+        for row in connection.execute(skills.select().where(skills.c.revision > revision))
     ]
 
 
 def merged(stored: Mapping[SkillId, Skill], updates: Sequence[Skill]) -> dict[SkillId, Skill]:
     """An omitted field stays. Raises if there would be a cycle."""
-    found = dict(stored)
-    for given in updates:
-        current = found.get(given.id) or Skill(skill=given.skill)
-        found[given.id] = current.model_copy(update=given.model_dump(exclude_unset=True))
+    by_id = dict(stored)
+    for change in updates:
+        current = by_id.get(change.id) or Skill(skill=change.skill)
+        by_id[change.id] = current.model_copy(update=change.model_dump(exclude_unset=True))
     graph = {
         skill: [SkillId(skill.course, name) for name in declared.prerequisites or ()]
-        for skill, declared in found.items()
+        for skill, declared in by_id.items()
     }
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:
         raise TutorTraceError(_cycle_message(error.args[1]), code="cycle") from None
-    return found
+    return by_id
 
 
 def update(connection: sa.Connection, updates: Sequence[Skill]) -> None:
@@ -52,7 +56,7 @@ def update(connection: sa.Connection, updates: Sequence[Skill]) -> None:
             "prerequisites": json.dumps(list(dict.fromkeys(skill.prerequisites or ()))),
             "revision": revision,
         }
-        for skill in {given.id: graph[given.id] for given in updates}.values()
+        for skill in {change.id: graph[change.id] for change in updates}.values()
     ]
     if rows:
         insert = sql.upsert(connection, skills)
@@ -71,7 +75,7 @@ def remove(connection: sa.Connection, skill: SkillId) -> None:
 
 
 def count(connection: sa.Connection) -> int:
-    return int(sql.execute(connection, "SELECT count(*) FROM skills")[0][0])
+    return connection.execute(sa.select(sa.func.count()).select_from(skills)).scalar_one()
 
 
 def _cycle_message(cycle: list[SkillId]) -> str:

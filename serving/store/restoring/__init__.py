@@ -1,4 +1,4 @@
-"""How does a backup replace all that a store holds, while the service runs?
+"""Replaces all that a store holds with a backup, while the service runs.
 
 On either database it takes one transaction, or changes nothing. The store is not opened as a
 `Database` first, since it may be damaged or of a newer format.

@@ -1,1 +1,1 @@
-"""Who are the students, under which ids, and who has been erased?"""
+"""Students, their ids, their classes, and who has been erased."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tutortrace.schemas.class_tables import classes, members, owned_courses
+from tutortrace.schemas.class_tables import classes, key_classes, members, merged_ids, owned_courses
 from tutortrace.schemas.errors import ConflictError
 from tutortrace.schemas.tables import answers, imports, students
 from tutortrace.serving.store import sql, status
@@ -18,21 +18,7 @@ from tutortrace.serving.store.students import tags
 COURSE_PREFIX = "class "
 COURSE_LENGTH = 60  # characters of a class's id, in the name of its course
 
-_BY_ALIAS = (
-    "SELECT alias, min(student_id) FROM members JOIN key_classes USING (class_number) "
-    "WHERE key_id = ? AND alias IN (VALUES {rows}) GROUP BY alias"
-)
-_KNOWN = (
-    "SELECT column1 FROM (VALUES {rows}) AS wanted "
-    "WHERE EXISTS (SELECT 1 FROM students WHERE student_id = column1) "
-    "OR EXISTS (SELECT 1 FROM members WHERE student_id = column1) "
-    "OR EXISTS (SELECT 1 FROM merged_ids WHERE former_id = column1)"
-)
-_ADD = (
-    "INSERT INTO members (class_number, student_id, alias, import_id) VALUES {rows} "
-    "ON CONFLICT DO NOTHING RETURNING student_id"
-)
-_OF_CLASS = "class_number = ? AND student_id IN (VALUES {rows})"
+_MEMBERSHIPS = sa.select(members.c.student_id, members.c.class_number)
 
 
 def ids(connection: sa.Connection) -> set[str]:
@@ -58,16 +44,18 @@ def page(
 
 def by_alias(connection: sa.Connection, key_id: str, aliases: Collection[str]) -> dict[str, str]:
     """Returns the member of the key's classes that each of these aliases stands for, if any."""
-    return dict(sql.execute_for(connection, _BY_ALIAS, [(alias,) for alias in aliases], [key_id]))
+    query = sa.select(members.c.alias, sa.func.min(members.c.student_id)).group_by("alias")
+    query = query.join(key_classes, key_classes.c.class_number == members.c.class_number)
+    query = query.where(key_classes.c.key_id == key_id)
+    return dict(sql.where_in(connection, query, members.c.alias, aliases))
 
 
 def numbers_by_student(
     connection: sa.Connection, student_ids: Collection[str]
 ) -> dict[str, list[int]]:
-    query = "SELECT student_id, class_number FROM members WHERE student_id IN (VALUES {rows})"
     numbers = defaultdict(list)
-    for student_id, number in sql.execute_for(connection, query, [(s,) for s in student_ids]):
-        numbers[student_id].append(number)
+    for row in sql.where_in(connection, _MEMBERSHIPS, members.c.student_id, student_ids):
+        numbers[row.student_id].append(row.class_number)
     return numbers
 
 
@@ -90,28 +78,26 @@ def names(
     connection: sa.Connection,
     student_ids: Sequence[str],
     preferred: Collection[int] = (),
-    key_classes: Collection[int] | None = None,
+    viewer_classes: Collection[int] | None = None,
 ) -> dict[str, str]:
     """Each roster may spell a name its own way. That of a `preferred` class wins."""
-    name = name_seen_by(members, key_classes)
+    name = name_seen_by(members, viewer_classes)
     query = sa.select(*members.c["class_number", "student_id"], name.label("name"))
     query = query.where(name.is_not(None))
-    rows = [
-        row
-        for chunk in sql.in_chunks(student_ids)
-        for row in connection.execute(query.where(members.c.student_id.in_(chunk)))
-    ]
+    rows = sql.where_in(connection, query, members.c.student_id, student_ids)
     rows.sort(key=lambda row: (row.class_number in preferred, row.class_number))
     return {row.student_id: row.name for row in rows}
 
 
 def name_seen_by(
-    table: sa.FromClause, key_classes: Collection[int] | None
+    table: sa.FromClause, viewer_classes: Collection[int] | None
 ) -> sa.ColumnElement[str]:
     """A bound key sees no name that another class's teacher gave."""
-    if key_classes is None:
+    if viewer_classes is None:
         return table.c.name
-    return sa.case((table.c.class_number.in_(key_classes), table.c.name), else_=table.c.shared_name)
+    return sa.case(
+        (table.c.class_number.in_(viewer_classes), table.c.name), else_=table.c.shared_name
+    )
 
 
 def of_student(connection: sa.Connection, student_id: str) -> list[str]:
@@ -121,7 +107,11 @@ def of_student(connection: sa.Connection, student_id: str) -> list[str]:
 
 def known(connection: sa.Connection, student_ids: Collection[str]) -> set[str]:
     """Returns those of the ids that have answers or a class, or are aliases of merged accounts."""
-    return {row[0] for row in sql.execute_for(connection, _KNOWN, [(s,) for s in student_ids])}
+    return {
+        row[0]
+        for column in (students.c.student_id, members.c.student_id, merged_ids.c.former_id)
+        for row in sql.where_in(connection, sa.select(column), column, student_ids)
+    }
 
 
 def with_prefix(connection: sa.Connection, prefix: str) -> list[str]:
@@ -156,28 +146,37 @@ def add(
 ) -> None:
     """Adds nobody to a class that has been deleted meanwhile."""
     status.lock(connection)
-    if by_number(connection, number):
-        rows = [(number, one, tags.untagged(one), import_id) for one in student_ids]
-        _count(connection, number, len(sql.execute_for(connection, _ADD, rows)))
-    if import_id is None:
-        lasting = f"UPDATE members SET import_id = NULL WHERE import_id IS NOT NULL AND {_OF_CLASS}"
-        sql.execute_for(connection, lasting, [(name,) for name in student_ids], [number])
+    if student_ids and by_number(connection, number):
+        insert = sql.upsert(connection, members).values(class_number=number, import_id=import_id)
+        insert = insert.on_conflict_do_nothing()
+        rows = [{"student_id": one, "alias": tags.untagged(one)} for one in set(student_ids)]
+        added = connection.execute(insert.returning(members.c.student_id), rows).all()
+        _count(connection, number, len(added))
+    if import_id is None:  # undoing the import that first added them must no longer remove them
+        imported = members.update().filter_by(class_number=number)
+        imported = imported.where(members.c.import_id.is_not(None)).values(import_id=None)
+        sql.where_in(connection, imported, members.c.student_id, student_ids)
 
 
 def set_names(
     connection: sa.Connection, number: int, by_id: Mapping[str, str | None], by_teacher: bool
 ) -> None:
     columns = ["name"] if by_teacher else ["name", "shared_name"]
-    update = f"UPDATE members SET {' = ?, '.join(columns)} = ? "
-    update += "WHERE class_number = ? AND student_id = ?"
-    rows = [(*[name] * len(columns), number, student_id) for student_id, name in by_id.items()]
-    sql.execute_many(connection, update, rows)
+    rows = [{"member": one, **dict.fromkeys(columns, name)} for one, name in by_id.items()]
+    _update_members(connection, number, rows)
+
+
+def _update_members(connection: sa.Connection, number: int, rows: list[dict[str, Any]]) -> None:
+    """Each row has a student's id under `member`, and the columns to set."""
+    if rows:
+        update = members.update().filter_by(class_number=number, student_id=sa.bindparam("member"))
+        connection.execute(update, rows)
 
 
 def remove(connection: sa.Connection, number: int, student_ids: Sequence[str]) -> None:
     status.lock(connection)
-    delete = f"DELETE FROM members WHERE {_OF_CLASS} RETURNING student_id"
-    gone = sql.execute_for(connection, delete, [(name,) for name in student_ids], [number])
+    delete = members.delete().filter_by(class_number=number).returning(members.c.student_id)
+    gone = sql.where_in(connection, delete, members.c.student_id, student_ids)
     _count(connection, number, -len(gone))
 
 
@@ -191,15 +190,15 @@ def joined_by(connection: sa.Connection, import_id: int) -> Sequence[Any]:
         .where(students.c.student_id == members.c.student_id, answers.c.import_id.in_(others))
     )
     query = sa.select(members.c.class_number, members.c.student_id, other.label("other"))
-    own = members.c.class_number == number, members.c.import_id == import_id
-    return connection.execute(query.where(*own)).all()
+    of_import = members.c.class_number == number, members.c.import_id == import_id
+    return connection.execute(query.where(*of_import)).all()
 
 
 def undo_joining(connection: sa.Connection, joined: Sequence[Any]) -> None:
     """The rows are those of `joined_by`, once the import's own answers are gone."""
     remove(connection, joined[0].class_number, [row.student_id for row in joined if not row.other])
-    update = "UPDATE members SET import_id = ? WHERE class_number = ? AND student_id = ?"
-    sql.execute_many(connection, update, [(row.other, *row[:2]) for row in joined if row.other])
+    kept = [{"member": row.student_id, "import_id": row.other} for row in joined if row.other]
+    _update_members(connection, joined[0].class_number, kept)
 
 
 def move_student(connection: sa.Connection, student_id: str, into: str) -> bool:
@@ -215,8 +214,9 @@ def move_student(connection: sa.Connection, student_id: str, into: str) -> bool:
 def leave_all(connection: sa.Connection, student_id: str) -> list[Any]:
     """Returns the number and the two names of each membership that ended."""
     status.lock(connection)
-    delete = "DELETE FROM members WHERE student_id = ? RETURNING class_number, name, shared_name"
-    left = sql.execute(connection, delete, [student_id])
+    delete = members.delete().filter_by(student_id=student_id)
+    returned = members.c["class_number", "name", "shared_name"]
+    left = list(connection.execute(delete.returning(*returned)))
     for number, *_ in left:
         _count(connection, number, -1)
     return left
@@ -237,7 +237,7 @@ def course_name(class_id: str) -> str:
 
 def courses(connection: sa.Connection) -> dict[str, int]:
     """Returns the class of each course that uploads go into."""
-    return dict(sql.execute(connection, "SELECT course, class_number FROM owned_courses"))
+    return {row.course: row.class_number for row in connection.execute(owned_courses.select())}
 
 
 def claim_course(connection: sa.Connection, number: int, course: str) -> None:
@@ -249,5 +249,5 @@ def claim_course(connection: sa.Connection, number: int, course: str) -> None:
 
 def _count(connection: sa.Connection, number: int, more: int) -> None:
     if more:
-        update = "UPDATE classes SET students = students + ? WHERE id = ?"
-        sql.execute(connection, update, [more, number])
+        update = classes.update().filter_by(id=number)
+        connection.execute(update.values(students=classes.c.students + more))

@@ -5,19 +5,18 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from tutortrace.schemas.class_tables import members, merged_ids
-from tutortrace.serving.store import sql
+from tutortrace.serving.store.sql import where_in
 
 
 def current_ids(connection: sa.Connection, student_ids: Collection[str]) -> dict[str, str]:
     """Maps each id to that of its account, which is the same unless it was merged."""
-    query = "SELECT former_id, student_id FROM merged_ids WHERE former_id IN (VALUES {rows})"
-    merged = dict(sql.execute_for(connection, query, [(one,) for one in student_ids]))
+    merged = dict(where_in(connection, sa.select(merged_ids), merged_ids.c.former_id, student_ids))
     return {student_id: merged.get(student_id, student_id) for student_id in student_ids}
 
 
 def former_ids(connection: sa.Connection, student_ids: Collection[str]) -> list[str]:
-    query = "SELECT former_id FROM merged_ids WHERE student_id IN (VALUES {rows})"
-    return [row[0] for row in sql.execute_for(connection, query, [(one,) for one in student_ids])]
+    rows = where_in(connection, sa.select(merged_ids), merged_ids.c.student_id, student_ids)
+    return [row.former_id for row in rows]
 
 
 def of_class(connection: sa.Connection, number: int) -> dict[str, str]:

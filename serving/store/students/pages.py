@@ -12,7 +12,7 @@ from tutortrace.schemas.tutoring import StudentSummary
 from tutortrace.serving.store.answers.histories import LATEST_FIRST, TIMESTAMP
 from tutortrace.serving.store.answers.ownership import hidden_counts, visible_to
 from tutortrace.serving.store.search import fold, page_of_ids
-from tutortrace.serving.store.sql import in_chunks
+from tutortrace.serving.store.sql import where_in
 from tutortrace.serving.store.students import classes, tags
 
 _NO_ANSWERS: dict[str, Any] = {"answers": 0, "last_answer": None}
@@ -63,11 +63,7 @@ def _figures(
         .label("last")
     )
     query = sa.select(*students.c["id", "student_id", "answers"], last_answer)
-    rows = [
-        row
-        for chunk in in_chunks(student_ids)
-        for row in connection.execute(query.where(students.c.student_id.in_(chunk)))
-    ]
+    rows = where_in(connection, query, students.c.student_id, student_ids)
     numbers = [] if key_classes is None else [row.id for row in rows]
     hidden = hidden_counts(connection, numbers, key_classes or ())
     return {

@@ -21,14 +21,14 @@ def stored_ids(database: Database, student_ids: Iterable[str]) -> dict[str, str]
     The keyed hash is taken of the address's SHA-1, so that a sender may give either. A student
     whom the store already knows in another form keeps it, or an erasure would miss them.
     """
-    found = {student_id: student_id for student_id in student_ids}
-    if addresses := {name: digests for name in found if (digests := _digests(name))}:
+    by_sent_id = {student_id: student_id for student_id in student_ids}
+    if addresses := {name: digests for name in by_sent_id if (digests := _digests(name))}:
         with database.read() as connection:
             key = connection.execute(sa.select(state.c.tombstone_key)).scalar_one()
             for name, digests in addresses.items():
                 forms = [f"hmac:{_keyed(key, digest).hex()}" for digest in digests]
-                found[name] = _first_known(connection, key, [name, *forms]) or forms[0]
-    return found
+                by_sent_id[name] = _first_known(connection, key, [name, *forms]) or forms[0]
+    return by_sent_id
 
 
 def folded(student_id: str) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from tutortrace.schemas.tables import UNTIMED, students
+from tutortrace.schemas.tables import UNTIMED, answers, students
 from tutortrace.serving.store import sql
 
 
@@ -67,8 +67,7 @@ def save_if_unchanged(
 
 def delete(connection: sa.Connection, numbers: Sequence[int]) -> None:
     """Their checkpoints go with them."""
-    query = "DELETE FROM students WHERE id IN (VALUES {rows})"
-    sql.execute_for(connection, query, [(number,) for number in numbers])
+    sql.where_in(connection, students.delete(), students.c.id, numbers)
 
 
 def by_number(connection: sa.Connection, numbers: Collection[int]) -> list[StudentRow]:
@@ -85,6 +84,7 @@ def with_answers(connection: sa.Connection) -> Sequence[tuple[int, str, int]]:
 
 def count_answers(connection: sa.Connection, student_ids: Sequence[str]) -> int:
     """Void ones included."""
-    query = "SELECT count(*) FROM students JOIN answers ON student = students.id "
-    query += "WHERE student_id IN (VALUES {rows})"
-    return sum(row[0] for row in sql.execute_for(connection, query, [(s,) for s in student_ids]))
+    query = sa.select(sa.func.count()).join_from(students, answers)
+    return sum(
+        row[0] for row in sql.where_in(connection, query, students.c.student_id, student_ids)
+    )
