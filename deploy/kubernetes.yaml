@@ -40,7 +40,7 @@ spec:
               exec: {command: [sleep, "5"]}
           resources:
             requests: {cpu: "1", memory: 400Mi}
-            limits: {memory: 1Gi}
+            limits: {memory: 4Gi}  # a worker, and two uploads at their own limit
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
