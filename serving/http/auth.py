@@ -1,5 +1,6 @@
 """Decides who may call `/v1` and `/xapi`, before any body is read."""
 
+import asyncio
 import base64
 import ipaddress
 import time
@@ -25,7 +26,8 @@ class AuthMiddleware:
 
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self.app, self.service, self.settings = app, service, service.settings
-        self._trusted: dict[str, tuple[Service | None, float]] = {}  # until when
+        self._lookups: dict[str, tuple[asyncio.Task[Service | None], float]] = {}  # trusted until
+        self._services: dict[str, Service] = {}
         self._origins = [origin.lower().rstrip("/") for origin in self.settings.xapi_origins]
         # Outside the check of the key, which a browser's preflight request does not carry.
         self._xapi_for_pages = CORSMiddleware(
@@ -83,14 +85,26 @@ class AuthMiddleware:
         return _from_elsewhere(headers, settings.allowed_hosts)
 
     async def _service_for(self, secret: str) -> Service | None:
+        """A key's requests share one lookup, or a burst of them would take every connection."""
+        lookup, until = self._lookups.get(secret, (None, 0.0))
+        if (now := time.monotonic()) >= until or lookup is None:
+            lookup = asyncio.create_task(self._look_up(secret))
+            self._lookups[secret] = lookup, now + TRUST_SECONDS
+        return lookup.result() if lookup.done() else await asyncio.shield(lookup)
+
+    async def _look_up(self, secret: str) -> Service | None:
         """A key keeps its service while it is unchanged, so its requests can share a batch."""
-        service, until = self._trusted.get(secret, (None, 0.0))
-        if (now := time.monotonic()) >= until:
-            if not (key := await run_in_threadpool(self.service.keys.find, secret)):
-                return None
-            service = service if service and service.key == key else self.service.for_key(key)
-            self._trusted[secret] = service, now + TRUST_SECONDS
-        return service
+        key = None
+        try:
+            key = await run_in_threadpool(self.service.keys.find, secret)
+        finally:
+            if key is None:  # neither a guess nor an outage is remembered
+                self._lookups.pop(secret, None)
+        if key is None:
+            return None
+        if key.id not in self._services or self._services[key.id].key != key:
+            self._services[key.id] = self.service.for_key(key)
+        return self._services[key.id]
 
 
 def sent_key(headers: Headers, basic: bool = True) -> str | None:

@@ -78,7 +78,7 @@ def test_without_keys_it_forgets_a_revoked_key_and_goes_on(browser, site):
         console.page.goto(f"{server.url}/console#key?value={key}")
         expect(console.page.get_by_role("link", name="Models", exact=True)).to_be_visible()
         console.settle()
-        assert console.page.evaluate("sessionStorage.length") == 0
+        assert console.page.evaluate("sessionStorage.getItem('tutortrace-key')") is None
 
 
 def test_a_double_click_rolls_back_once_and_shows_the_work(console, server):

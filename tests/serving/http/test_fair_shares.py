@@ -9,8 +9,9 @@ import pytest
 from tests.support.api import Api
 from tutortrace.schemas import limits
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.http import admission, upload_queue
+from tutortrace.serving.http import admission, auth, upload_queue
 from tutortrace.serving.http.routes import imports
+from tutortrace.serving.service.keys import KeyService
 from tutortrace.serving.service.students import StudentService
 
 UPLOAD = "/v1/imports?name=quiz.csv"
@@ -53,10 +54,10 @@ def gate(monkeypatch):
     gate.opened.set()
 
 
-@pytest.mark.parametrize(("auth", "admitted"), [(True, 8), (False, 10)])
-def test_a_key_leaves_places_for_the_others(site, gate, auth, admitted):
+@pytest.mark.parametrize(("with_keys", "admitted"), [(True, 8), (False, 10)])
+def test_a_key_leaves_places_for_the_others(site, gate, with_keys, admitted):
     key, other = site.key("admin"), site.key("app")
-    api = Api(site, auth=auth, max_requests=10)
+    api = Api(site, auth=with_keys, max_requests=10)
 
     async def flood():
         calls = []
@@ -67,12 +68,25 @@ def test_a_key_leaves_places_for_the_others(site, gate, auth, admitted):
         assert statuses(calls) == [503] * (15 - admitted)
         statements = await client(api).get("/xapi/statements", auth=("lms", key))
         assert statements.status_code == 503
-        assert (await client(api, other).get("/v1/items")).status_code == (200 if auth else 503)
+        reply = await client(api, other).get("/v1/items")
+        assert reply.status_code == (200 if with_keys else 503)
         gate.opened.set()
         await asyncio.wait(calls)
         assert (await client(api, key).get("/v1/items")).is_success
 
     asyncio.run(flood())
+
+
+def test_a_burst_of_one_keys_requests_looks_it_up_once(site, monkeypatch):
+    find, lookups = KeyService.find, []
+    monkeypatch.setattr(KeyService, "find", lambda *call: lookups.append(call) or find(*call))
+    monkeypatch.setattr(auth, "TRUST_SECONDS", 600)
+    caller = client(Api(site, auth=True), site.key("app"))
+
+    async def burst():
+        return await asyncio.gather(*(caller.get("/v1/me") for _ in range(30)))
+
+    assert all(reply.is_success for reply in asyncio.run(burst())) and len(lookups) == 1
 
 
 def test_a_key_leaves_room_for_the_bodies_of_others(site, monkeypatch):
