@@ -133,9 +133,13 @@ class UnitOfWork:
     def erase(self, student_id: str, erased_at: int | None = None) -> int:
         """Returns the number of answers that went, void ones included."""
         removed = self.remove(student_id)
-        classes.leave_all(self.connection, student_id)
-        aliases = merges.forget(self.connection, student_id)
-        tombstones.add(self.connection, [student_id, *aliases], removed, erased_at)
+        left = classes.leave_all(self.connection, student_id)
+        # The next upload of a class that they were in would make them anew under another id.
+        numbers = {number for number, *_ in left} | {a.owner for a in removed if a.owner}
+        uploaded = {f"{one}/{student_id}" for one in classes.ids(self.connection, numbers)}
+        names = {student_id, *merges.forget(self.connection, student_id)}
+        names |= uploaded - classes.known(self.connection, uploaded)
+        tombstones.add(self.connection, names, removed, erased_at)
         self._erased_items.update(answer.item_id for answer in removed)
         return len(removed)
 

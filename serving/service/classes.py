@@ -10,6 +10,7 @@ from tutortrace.schemas.classes import (
     ClassSummary,
     ClassUpdate,
 )
+from tutortrace.serving.service.namespace import honour_erasures
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.service.scope import Scope
 from tutortrace.serving.service.students import StudentService
@@ -20,9 +21,6 @@ from tutortrace.serving.store.students import classes, tombstones
 
 TRANSACTION_MEMBERS = 2000  # few enough that a live service's writes hardly wait
 CLASS_COST = 40  # a class takes as long to write as so many members
-ERASED_NOTE = (
-    "Left out {:,} of the roster's students, who were erased. An admin can add them by id."
-)
 
 
 class ClassService(ScopedPart):
@@ -36,19 +34,21 @@ class ClassService(ScopedPart):
 
     def import_roster(
         self, updates: Sequence[ClassUpdate], accounts: Mapping[str, str] | None = None
-    ) -> list[str]:
-        """Leaves out students who were erased and have not come back. Returns notes for the user.
+    ) -> int:
+        """Leaves out students who were erased and have not come back, and returns how many rows.
 
         A teacher's roster needs the `accounts` of their class's namespace.
         """
         stored_ids = accounts or self.scope.stored_ids(_all_students(updates))
+        for update in () if accounts else updates:
+            listed = [stored_ids[student_id] for student_id in _students(update)]
+            honour_erasures(self.database, update.class_id, listed)
         with self.database.read() as connection:
             marked = tombstones.erased_at(connection, status.read(connection), stored_ids.values())
             erased = marked.keys() - classes.known(connection, marked)
-        self._enrol(
-            updates, {s: stored for s, stored in stored_ids.items() if stored not in erased}
-        )
-        return [ERASED_NOTE.format(len(erased))] if erased else []
+        kept = {sent: stored for sent, stored in stored_ids.items() if stored not in erased}
+        self._enrol(updates, kept)
+        return sum(student not in kept for update in updates for student in _students(update))
 
     def _enrol(self, updates: Sequence[ClassUpdate], stored_ids: Mapping[str, str]) -> None:
         """Works in short transactions. If it is cut off, the same request does the rest."""

@@ -160,6 +160,7 @@ def import_log(
     with database.write() as connection:
         connection.execute(tables.imports.update().filter_by(id=import_id).values(stored=stored))
     del learned
+    log.erased = erased
     renew_long_histories(database, sorted(changed))
     return Imported(
         stored=stored,

@@ -10,6 +10,7 @@ from tutortrace.schemas.records import Item
 from tutortrace.schemas.stored import SHARED
 from tutortrace.serving.engine.undoing import undo_import
 from tutortrace.serving.files.options import Format
+from tutortrace.serving.service.namespace import honour_erasures
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.service.scope import Scope
 from tutortrace.serving.service.xapi import StatementService
@@ -21,6 +22,9 @@ from tutortrace.serving.store.students import classes
 if TYPE_CHECKING:
     from tutortrace.serving.files.logs.log import Log
 
+ERASED_NOTE = (
+    "Left out {:,} of the roster's students, who were erased. An admin can add them by id."
+)
 TRANSACTION = 5000  # items; few enough that a live service's writes hardly wait
 DUPLICATE_WARNING = (
     "Warning: import {} stored as many answers from a file of this name. If these are the same "
@@ -65,6 +69,8 @@ class ImportService(ScopedPart):
 
         stored_ids = accounts or self.scope.stored_ids(log.student_ids)
         student_ids = [stored_ids[student_id] for student_id in log.student_ids]
+        if class_id and not is_teacher:
+            honour_erasures(self.database, class_id, student_ids)
         prior = self.scope.promoted_prior()
         done = import_log(
             self.database, log, student_ids, store_items, prior, append=append, into=into, show=show
@@ -77,7 +83,7 @@ class ImportService(ScopedPart):
         features.check(updates, SHARED)
         self._write(self.scope.update_items, updates, SHARED)
 
-    def _write(self, write: Callable[..., None], items: Sequence[Item], writer: int) -> None:
+    def _write(self, write: Callable[..., object], items: Sequence[Item], writer: int) -> None:
         for chunk in in_chunks(items, TRANSACTION):
             with self.database.write() as connection:
                 write(connection, chunk, writer)

@@ -9,6 +9,7 @@ from tutortrace.schemas.errors import ForbiddenError, NotFoundError
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tutoring import Flag, ItemStatisticsPage
 from tutortrace.serving.service.part import ScopedPart
+from tutortrace.serving.service.scope import NOT_EDITABLE
 from tutortrace.serving.store.answers import samples
 from tutortrace.serving.store.derived import evidence
 from tutortrace.serving.store.items import catalogue, features, pages
@@ -44,7 +45,8 @@ class ItemService(ScopedPart):
             features.check(updates, writer)
         with self.database.write() as connection:
             for writer, updates in by_writer.items():
-                self.scope.update_items(connection, updates, writer)
+                if not self.scope.update_items(connection, updates, writer):
+                    raise ForbiddenError(NOT_EDITABLE)
             if shared:
                 catalogue.share(connection, item_ids)
         known = self.scope.view().catalogue

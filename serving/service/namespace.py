@@ -9,7 +9,9 @@ from tutortrace.schemas.records import Item
 from tutortrace.serving.files.values.names import shortened
 from tutortrace.serving.service.scope import Scope
 from tutortrace.serving.store import status
+from tutortrace.serving.store.database import Database
 from tutortrace.serving.store.students import classes, merges, tags, tombstones
+from tutortrace.serving.store.students.pseudonyms import folded
 
 
 class ClassNamespace:
@@ -36,15 +38,20 @@ class ClassNamespace:
             merged = merges.of_class(connection, self.number)
             aliases = classes.aliases(connection, self.number)
         aliases |= {alias: m for former, m in merged.items() if (alias := tags.untagged(former))}
-        return aliases | merged | {member: member for member in member_ids}
+        members = aliases | merged | {member: member for member in member_ids}
+        return {folded(name): member for name, member in members.items()} | members
+
+    def _member(self, name: str) -> str | None:
+        """An email address may differ from the member's in its letter case."""
+        return self._members.get(name) or self._members.get(folded(name))
 
     def shown_id(self, student_id: str) -> str:
         """Returns a member's own id, and for any other one `CLASS_ID/id`."""
         if student_id not in self._shown_ids:
             shown = name = self._scope.pseudonym(student_id)
-            if shown not in self._members:
+            if not self._member(name):
                 shown = self._scope.pseudonym(shortened(f"{self.class_id}/{name}"))
-            if member := self._members.get(shown):
+            if member := self._member(shown):
                 alias = tags.untagged(member) or ""
                 shown = alias if self._members.get(alias) == member else member
             else:
@@ -58,8 +65,12 @@ class ClassNamespace:
         with self._scope.database.write() as connection:
             taken = classes.known(connection, self._newcomers)
             new = {one: tags.tagged(one) if one in taken else one for one in self._newcomers}
-            sources = {new[shown]: name for shown, name in self._newcomers.items()}
-            tombstones.inherit(connection, status.read(connection), sources)
+            now = status.read(connection)
+            sources = {
+                new[shown]: tombstones.person_digest(now.tombstone_key, name)
+                for shown, name in self._newcomers.items()
+            }
+            tombstones.inherit(connection, now, sources)
         return {one: new.get(shown) or self._members[shown] for one, shown in shown_ids.items()}
 
     def course(self, items: dict[str, Item], claim: bool) -> str:
@@ -79,3 +90,15 @@ class ClassNamespace:
         with database.write() as connection:
             classes.claim_course(connection, self.number, course)
         return self.course(items, claim)
+
+
+def honour_erasures(database: Database, class_id: str, stored_ids: Collection[str]) -> None:
+    """Keeps an admin's file for a class from bringing back an erased `CLASS_ID/id` as `id`."""
+    with database.read() as connection:
+        now = status.read(connection)
+        new_ids = set(stored_ids) - classes.known(connection, stored_ids) if now.erasures else ()
+    if new_ids:
+        key = now.tombstone_key
+        sources = {one: tombstones.account_digest(key, f"{class_id}/{one}") for one in new_ids}
+        with database.write() as connection:
+            tombstones.inherit(connection, now, sources)

@@ -22,6 +22,8 @@ from tutortrace.serving.store.answers import ownership
 from tutortrace.serving.store.items import catalogue
 from tutortrace.serving.store.students import classes, tags
 
+NOT_EDITABLE = "item_id: the item does not belong to one of this key's classes."
+
 
 class Scope:
     def __init__(self, worker: Worker, engine: Engine, key: Key) -> None:
@@ -112,16 +114,16 @@ class Scope:
                 answered = ownership.answered_by(connection, unlisted, number)
                 writers |= dict.fromkeys(answered, number)
         if len(writers) < len(set(item_ids)):
-            raise ForbiddenError(catalogue.NOT_EDITABLE)
+            raise ForbiddenError(NOT_EDITABLE)
         return writers
 
-    def update_items(self, connection: sa.Connection, updates: Sequence[Item], writer: int) -> None:
-        catalogue.update(connection, updates, self._allowed(writer))
+    def update_items(self, connection: sa.Connection, updates: Sequence[Item], writer: int) -> bool:
+        return catalogue.update(connection, updates, self._allowed(writer))
 
     def fill_items(self, connection: sa.Connection, defaults: Sequence[Item], writer: int) -> None:
         catalogue.fill(connection, defaults, self._allowed(writer))
 
     def _allowed(self, writer: int) -> int:
         if self.key.classes is not None and writer not in self.key.classes:
-            raise ForbiddenError(catalogue.NOT_EDITABLE)
+            raise ForbiddenError(NOT_EDITABLE)
         return writer

@@ -16,7 +16,6 @@ from tutortrace.serving.store.students import (
     classes,
     merges,
     pages,
-    pseudonyms,
     rows,
     tombstones,
 )
@@ -91,8 +90,11 @@ class StudentService(ScopedPart):
         if dry_run:
             return self._preview(stored_ids).model_copy(update={"accounts": student_accounts})
         with self.database.write() as connection:  # for answers that are still on their way
-            key, name = status.read(connection).tombstone_key, self.scope.pseudonym(student_id)
-            tombstones.add(connection, [name] if exact else pseudonyms.spellings(student_id, key))
+            if exact:
+                tombstones.add(connection, [self.scope.pseudonym(student_id)])
+            else:
+                names = accounts.merged_with(connection, [self.scope.pseudonym(student_id)])
+                tombstones.add_person(connection, status.read(connection), {student_id, *names})
         deleted = self.erase_stored(stored_ids)
         return api.Erased(
             deleted=deleted, accounts=student_accounts, pending=not self.clear_traces()

@@ -21,7 +21,7 @@ from tutortrace.serving.files.memory import memory_limit
 from tutortrace.serving.files.tables.containers import unpacks_to_more
 from tutortrace.serving.scratch import scratch
 from tutortrace.serving.service import Service
-from tutortrace.serving.service.imports import DUPLICATE_WARNING
+from tutortrace.serving.service.imports import DUPLICATE_WARNING, ERASED_NOTE
 from tutortrace.serving.service.namespace import ClassNamespace
 from tutortrace.serving.settings import Settings
 
@@ -119,13 +119,14 @@ def _import(service: Service, flags: UploadFlags, folder: Path) -> dict[str, Any
     with memory_limit(STORING_BYTES):
         accounts = namespace.accounts(files.student_ids) if namespace else None
         updates = files.roster.updates() if files.roster else []
-        notes = service.classes.import_roster(updates, accounts) if updates else []
+        left_out = service.classes.import_roster(updates, accounts) if updates else 0
         done = [
             service.imports.store(log, append=flags.append, class_id=class_id, accounts=accounts)
             for log in files.logs
         ]
     report = files.report(done) | _bad_rows(folder)
-    report["notes"] += notes
+    report["members"] -= left_out
+    report["notes"] += [ERASED_NOTE.format(left_out)] if left_out else []
     duplicates = filter(None, map(service.imports.find_duplicate, done))
     report["notes"] += [DUPLICATE_WARNING.format(one, "undo it") for one in duplicates]
     return report

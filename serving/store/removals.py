@@ -9,7 +9,7 @@ from tutortrace.schemas import tables
 from tutortrace.schemas.class_tables import members, merged_ids
 from tutortrace.schemas.tables import api_keys, state, students
 from tutortrace.serving.store import sql
-from tutortrace.serving.store.students import merges, tombstones
+from tutortrace.serving.store.students import accounts, merges, tombstones
 
 Tombstones = Mapping[bytes, int]  # each digest, with the moment of its erasure
 
@@ -61,10 +61,12 @@ def erased_ids(
     A tombstone may have been made with any of the keys. It reads every id.
     """
     columns = students.c.student_id, members.c.student_id, *merged_ids.c["former_id", "student_id"]
-    moments = {}
+    moments, is_class = {}, accounts.class_test(connection)
     for student_id in connection.scalars(sa.union(*map(sa.select, columns))):
-        digests = (tombstones.account_digest(key, student_id) for key in tombstone_keys)
+        names = accounts.names_in_files(student_id, is_class)
+        digests = [tombstones.account_digest(key, student_id) for key in tombstone_keys]
+        digests += [tombstones.person_digest(key, name) for key in tombstone_keys for name in names]
         if moment := max(erased.get(digest, 0) for digest in digests):
             moments[student_id] = moment
-    accounts = merges.current_ids(connection, moments)
-    return {accounts[student_id]: moment for student_id, moment in moments.items()}
+    current_ids = merges.current_ids(connection, moments)
+    return {current_ids[student_id]: moment for student_id, moment in moments.items()}

@@ -67,6 +67,7 @@ def import_(
     """Store answers, items, skills and classes. No answer is stored twice."""
     from tutortrace.serving.files.reading import read_files
     from tutortrace.serving.scratch import scratch
+    from tutortrace.serving.service.imports import ERASED_NOTE
     from tutortrace.serving.settings import Settings
 
     paths = [path, *(more or [])] if path else []
@@ -90,8 +91,8 @@ def import_(
         imported = [] if dry_run else _store_all(service(), files.logs, append, class_id)
         if not dry_run and not files.logs:
             service().imports.store_items(files.items)
-        if not dry_run and files.roster:
-            say(*service().classes.import_roster(files.roster.updates()))
+        updates = files.roster.updates() if files.roster and not dry_run else []
+        left_out = service().classes.import_roster(updates) if updates else 0
     reading = [line for summary in files.summaries for line in summary.lines()] + files.notes
     if dry_run:
         text = "\n".join([*reading, "Dry run: nothing was stored."])
@@ -99,6 +100,8 @@ def import_(
     warnings = service().skills.warnings(files.skills) if files.skills else []
     say(*reading, *(f"Warning: {warning}" for warning in warnings))
     report, lines = files.report(imported), [*map(IMPORTED.format_map, imported)]
+    report["members"] -= left_out
+    say(*[ERASED_NOTE.format(left_out)] * bool(left_out))
     lines += [f"Stored {report['items']:,} items."] if items and not imported else []
     lines += [f"Stored {report['skills']:,} skills."] if skills else []
     lines += [f"Stored {report['members']:,} members of classes."] if roster else []

@@ -83,7 +83,9 @@ def merge(
     """Give one account's answers and classes to another."""
     from tutortrace.schemas.classes import Merge
 
-    merged = open_service().students.merge(Merge(student_id=student_id, into=into))
+    service = open_service().students
+    service.require_accounts(student_id, exact=True)
+    merged = service.merge(Merge(student_id=student_id, into=into))
     result(as_json, merged.model_dump(), f"Moved {merged.moved:,} answers.")
 
 

@@ -36,6 +36,8 @@ from tutortrace.serving.files.values.skill_lists import merge_unicode_variants
 from tutortrace.serving.files.writing.outputs import require_safe
 from tutortrace.serving.permissions import make_private_file
 
+ERASED_NOTE = "Skipped {:,} answers from before their students were erased."
+
 
 class Log(AnswerTable):
     """The answers of a user's file."""
@@ -88,6 +90,7 @@ class Log(AnswerTable):
         self.ignored = sum(self.passed_over.values())
         self.duplicates = parsed.repeats + self._drop_resends()
         self.skipped, self._bad_rows = 0, options.bad_rows
+        self.erased = 0  # answers that the store has turned away
         self._drop_bad_rows()
         listed = [item for file in self.item_files for item in file.items]
         if options.own_course:
@@ -113,6 +116,7 @@ class Log(AnswerTable):
             *lookalike_warnings("students", self.student_ids),
             *item_warnings(self.item_updates),
             *([f"{self.skipped:,} bad rows are in {self._bad_rows}."] if self.skipped else []),
+            *([ERASED_NOTE.format(self.erased)] if self.erased else []),
         ]
 
     def catalogue(self, base: dict[str, Item]) -> dict[str, Item]:

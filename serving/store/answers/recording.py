@@ -91,7 +91,7 @@ def delete(connection: sa.Connection, student: int, import_id: int | None) -> Se
     """Deletes a student's answers, or those that one import stored. Returns the rows."""
     query = answers.delete().filter_by(student=student)
     query = query if import_id is None else query.filter_by(import_id=import_id)
-    returned = *OUTCOME_COLUMNS, answers.c.void, answers.c.event_id
+    returned = *OUTCOME_COLUMNS, *answers.c["void", "event_id", "owner"]
     return connection.execute(query.returning(*returned)).all()
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from tutortrace.schemas.errors import ForbiddenError, NotFoundError, TutorTraceError, explain
+from tutortrace.schemas.errors import NotFoundError, TutorTraceError, explain
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.stored import SHARED, StoredItem
 from tutortrace.schemas.tables import items, state
@@ -13,8 +13,6 @@ from tutortrace.serving.store import sql, status
 from tutortrace.serving.store.answers import ownership
 from tutortrace.serving.store.items import features
 from tutortrace.serving.store.students import classes
-
-NOT_EDITABLE = "item_id: the item does not belong to one of this key's classes."
 
 _ITEMS = sa.select(
     *items.c["fields", "revision", "tag_revision", "voided_at"],
@@ -33,17 +31,16 @@ def everything(connection: sa.Connection, owner: int | None = None) -> dict[str,
     return {entry.item.item_id: entry.item for entry in stored if owner in (None, entry.owner)}
 
 
-def update(connection: sa.Connection, updates: Sequence[Item], writer: int) -> None:
-    """An omitted field stays, and null clears it.
+def update(connection: sa.Connection, updates: Sequence[Item], writer: int) -> bool:
+    """An omitted field stays, and null clears it. Returns False if it passed over others' items.
 
     `writer` is a class's number, or `SHARED` for the installation, which may change every item.
     """
     revision, stored = _lock_and_read(connection, updates)
     owners = _owners(connection, updates, stored, writer)
-    if writer != SHARED and any(item.item_id not in owners for item in updates):
-        raise ForbiddenError(NOT_EDITABLE)
     grown = _save(connection, revision, stored, _merged(updates, stored, owners, Item.updated))
     features.require_within_limits(connection, grown)
+    return all(item.item_id in owners for item in updates)
 
 
 def fill(connection: sa.Connection, defaults: Sequence[Item], writer: int) -> None:

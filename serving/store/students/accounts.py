@@ -31,19 +31,21 @@ def find(connection: sa.Connection, student_id: str, key: bytes) -> list[str]:
     addresses = [name for name in names if pseudonyms.EMAIL.fullmatch(name)]
     uploaded = (f"{class_id}/{address}" for class_id in class_ids for address in addresses)
     whole_ids = {spelling for name in uploaded for spelling in pseudonyms.spellings(name, key)}
-    class_courses = {re.sub(r" \(\d+\)$", "", course) for course in classes.courses(connection)}
-
-    def is_class(prefix: str) -> bool:
-        """Only its course is left of a class that has been deleted."""
-        return prefix in class_ids or classes.course_name(prefix) in class_courses
-
+    is_class = class_test(connection)
     matches = [
         stored_id
         for stored_id in _ids_containing(connection, ["@", *names] if addresses else names)
-        if any(pseudonyms.folded(name) in names for name in _names_in_files(stored_id, is_class))
+        if any(pseudonyms.folded(name) in names for name in names_in_files(stored_id, is_class))
     ]
     matches += classes.known(connection, whole_ids)
     return sorted(classes.known(connection, merged_with(connection, matches)))
+
+
+def class_test(connection: sa.Connection) -> Callable[[str], bool]:
+    """Returns a test of whether a text is a class's id. Of a deleted class, its course tells."""
+    class_ids = classes.ids(connection)
+    courses = {re.sub(r" \(\d+\)$", "", course) for course in classes.courses(connection)}
+    return lambda text: text in class_ids or classes.course_name(text) in courses
 
 
 def _ids_containing(connection: sa.Connection, texts: Collection[str]) -> Iterator[str]:
@@ -53,7 +55,7 @@ def _ids_containing(connection: sa.Connection, texts: Collection[str]) -> Iterat
         yield from connection.scalars(sa.select(column).where(sa.or_(*conditions))).all()
 
 
-def _names_in_files(stored_id: str, is_class: Callable[[str], bool]) -> set[str]:
+def names_in_files(stored_id: str, is_class: Callable[[str], bool]) -> set[str]:
     """Returns the id, and those from which a teacher's upload could have made it."""
     names, untagged = {stored_id}, _TAG.sub("", stored_id)
     for slash in re.finditer("/", stored_id):

@@ -21,8 +21,11 @@ COURSE_LENGTH = 60  # characters of a class's id, in the name of its course
 _MEMBERSHIPS = sa.select(members.c.student_id, members.c.class_number)
 
 
-def ids(connection: sa.Connection) -> set[str]:
-    return set(connection.scalars(sa.select(classes.c.class_id)))
+def ids(connection: sa.Connection, numbers: Collection[int] | None = None) -> set[str]:
+    query = sa.select(classes.c.class_id)
+    return set(
+        connection.scalars(query if numbers is None else query.where(classes.c.id.in_(numbers)))
+    )
 
 
 def number_of(connection: sa.Connection, class_id: str) -> int | None:

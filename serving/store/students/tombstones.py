@@ -33,6 +33,11 @@ def account_digest(key: bytes, student_id: str) -> bytes:
     return _digest(key, student_id)
 
 
+def person_digest(key: bytes, student_id: str) -> bytes:
+    """This one says that every account of the id was erased, and so also any `CLASS/id`."""
+    return _digest(key, "", "", pseudonyms.folded(student_id))
+
+
 def _variants(student_id: str) -> set[str]:
     """Returns the ids under which a resend of this student's answers must be caught."""
     return {student_id, pseudonyms.folded(tags.untagged(student_id) or student_id)}
@@ -70,9 +75,17 @@ def add(
     save(connection, dict.fromkeys(marks, now))
 
 
-def inherit(connection: sa.Connection, now: StoreStatus, sources: Mapping[str, str]) -> None:
-    """Gives each new account the tombstone, if there is one, of the id that it was made from."""
-    erased = erased_at(connection, now, sources.values())
+def add_person(connection: sa.Connection, now: StoreStatus, student_ids: Collection[str]) -> None:
+    """Marks all the ids of one person, whether or not each has an account."""
+    key = now.tombstone_key
+    spellings = {spelling for one in student_ids for spelling in pseudonyms.spellings(one, key)}
+    add(connection, spellings)
+    save(connection, {person_digest(key, spelling): clock.now() for spelling in spellings})
+
+
+def inherit(connection: sa.Connection, now: StoreStatus, sources: Mapping[str, bytes]) -> None:
+    """Gives each new account a tombstone, if the digest that comes with it has one."""
+    erased = moments_of(connection, sources.values()) if now.erasures else {}
     marks = {
         digest: erased[source]
         for account, source in sources.items()

@@ -52,6 +52,7 @@ def test_erasing_and_exporting_find_every_account(store, monkeypatch, hash_email
 def test_the_commands_fail_where_there_is_no_account(site):
     assert "No account" in site.refusal("students", "erase", "typo")
     assert "No account" in site.refusal("export", "typo.csv", "--student", "typo")
+    assert "No account" in site.refusal("students", "merge", "typo", "--into", "ada")
     assert not Path("typo.csv").exists()
     with Api(site) as api:
         assert api.record(answer("typo", timestamp=T0))["stored"] == 1
@@ -77,9 +78,11 @@ def test_an_erased_student_who_had_left_the_class_stays_erased(school):
     assert api.use(teacher).upload(quiz("lee", day=2))["stored"] == 1  # as a second account
     assert [api.use(school.admin).typed.erase(student) for student in ("ada", "lee")] == [9, 2]
 
-    assert api.use(teacher).upload(quiz("ada", "lee", "sam"))["skipped"] == 2
+    again = api.use(teacher).upload(quiz("ada", "lee", "sam"))
+    assert again["skipped"] == 2 and "Skipped 2 answers" in again["notes"][-1]
     roster = b"id,name\nada,Ada\nlee,Lee\nsam,Sam\n"
-    assert "Left out 2" in api.upload(roster, roster=True)["notes"][-1]
+    listed = api.upload(roster, roster=True)
+    assert listed["members"] == 1 and "Left out 2" in listed["notes"][-1]
     Path("roster.csv").write_bytes(roster)
     assert "Left out 2" in school.site.run("import", "--roster", "roster.csv", "--class", "7b").err
     assert api.members() == ["sam"]
@@ -144,8 +147,30 @@ def test_a_restore_erases_every_erased_account_and_no_other(store):
         api.submit("classes", classes=[{"class_id": "7b"}])
         api.record(*map(answer, ["old", "ada", "7b/ada", PAT, "Pat@school.org"]))
         api.submit("students/merge", student_id="old", into="ada")
+        Path("log.csv").write_bytes(quiz("7b/undone"))
+        store.run("import", "log.csv")
         store.run("db", "backup", "backup")
+        store.run("imports", "undo", 1)
+        api.typed.erase("undone")
         api.typed.erase("old")
         api.typed.erase("Pat@school.org", exact=True)
         store.run("db", "restore", "backup")
         assert api.members() == [PAT] and api.record(answer("old", timestamp=T0))["rejected"]
+
+
+def test_erasing_one_account_blocks_its_own_classes_files_and_no_others(school):
+    api, ours = school.api, school.site.key("teacher", "7b")
+    assert api.use(ours).upload(quiz("ada", "93"))["stored"] == 2
+    api.use(school.admin).submit("classes", classes=[{"class_id": "7b", "remove": ["ada"]}])
+    assert [api.typed.erase(student, exact=True) for student in ("ada", "7b/93")] == [9, 1]
+    assert api.use(ours).upload(quiz("ada", "93"))["stored"] == 0
+    assert school.acting_as("teacher", SECRET).upload(quiz("ada", "93"))["stored"] == 2
+    Path("log.csv").write_bytes(quiz("93", "94"))
+    assert school.site.json("import", "log.csv", "--class", "7b")["skipped"] == 1
+
+
+def test_an_upload_finds_a_member_by_an_address_in_any_case(school):
+    school.api.submit("classes", classes=[{"class_id": "7b", "add": ["Kim@School.org"]}])
+    api = school.acting_as("teacher", "7b")
+    assert api.upload(quiz("kim@school.org", "KIM@school.org", day=2))["students"] == 1
+    assert api.members() == ["Kim@School.org", "ada", "sam"]

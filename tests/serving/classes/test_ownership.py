@@ -226,3 +226,11 @@ def test_the_quality_of_a_class_has_its_own_alerts_and_last_answer(api):
     )
     assert [bool(quality["alerts"]) for quality in (whole, *each)] == [True, True, False, False]
     assert [quality["last_answer"] for quality in each] == [whole["last_answer"], first, None]
+
+
+def test_a_quiz_can_be_uploaded_again_once_its_questions_are_shared(school):
+    api, log = school.acting_as("teacher", "7b"), b"student_id,item_id,correct,skills\nada,q,1,a\n"
+    api.upload(log)
+    school.site.run("items", "share", f"{OURS}/q")
+    assert api.upload(log + b"sam,q,0,b\n")["stored"] == 1
+    assert api.read("items", item_id=f"{OURS}/q")["items"][0]["skills"] == ["a"]
