@@ -1,6 +1,10 @@
 // Calls to the service. The key lasts as long as the tab.
 
-const READ_SECONDS = 30, CHANGE_SECONDS = 120, UPLOAD_SECONDS = 660, SEARCH_SECONDS = 3, AT_ONCE = 4;
+const READ_SECONDS = 30,
+  CHANGE_SECONDS = 120,
+  UPLOAD_SECONDS = 660,
+  SEARCH_SECONDS = 3,
+  AT_ONCE = 4;
 export const KEY_PROBLEMS = {
   missing_key: null,
   bad_key: "This key is unknown or revoked.",
@@ -16,7 +20,11 @@ export const key = {
 };
 
 // A service that runs with --no-auth answers a call that has no key.
-export const needsNoKey = () => fetch("v1/me").then((response) => response.ok, () => false);
+export const needsNoKey = () =>
+  fetch("v1/me").then(
+    (response) => response.ok,
+    () => false,
+  );
 
 let reads = new AbortController();
 
@@ -27,7 +35,9 @@ export function cancelReads() {
 }
 
 export function queryString(values) {
-  const pairs = Object.entries(values).flatMap(([name, value]) => [value].flat().map((one) => [name, one]));
+  const pairs = Object.entries(values).flatMap(([name, value]) =>
+    [value].flat().map((one) => [name, one]),
+  );
   return new URLSearchParams(pairs.filter(([, value]) => value != null && value !== "")).toString();
 }
 
@@ -41,43 +51,69 @@ export function explanation(error) {
 }
 
 async function call(route, options, seconds, signals, isHtml = false) {
-  const headers = { "Content-Type": "application/json" }, deadline = new AbortController();
+  const headers = { "Content-Type": "application/json" },
+    deadline = new AbortController();
   if (key.get()) headers.Authorization = `Bearer ${encodeURIComponent(key.get())}`;
   const timer = setTimeout(() => deadline.abort(), 1000 * seconds);
   let response, body;
   try {
-    response = await fetch(`v1/${route}`, { ...options, headers, signal: AbortSignal.any([deadline.signal, ...signals]) });
+    response = await fetch(`v1/${route}`, {
+      ...options,
+      headers,
+      signal: AbortSignal.any([deadline.signal, ...signals]),
+    });
     body = await (isHtml && response.ok ? response.text() : response.json());
   } catch (error) {
-    if (error.name !== "SyntaxError") throw new CallError(deadline.signal.aborted ? `The service did not answer within ${seconds} seconds.` : "The service cannot be reached.");
+    if (error.name !== "SyntaxError")
+      throw new CallError(
+        deadline.signal.aborted
+          ? `The service did not answer within ${seconds} seconds.`
+          : "The service cannot be reached.",
+      );
   } finally {
     clearTimeout(timer);
   }
   if (response.ok && body) return body;
-  if (!body?.code || !body.detail) throw new CallError(`Something other than the service answered (HTTP ${response.status}), perhaps a proxy or a sign-in page.`);
-  if (Object.hasOwn(KEY_PROBLEMS, body.code)) dispatchEvent(new CustomEvent("keyrefused", { detail: body.code }));
+  if (!body?.code || !body.detail)
+    throw new CallError(
+      `Something other than the service answered (HTTP ${response.status}), perhaps a proxy or a sign-in page.`,
+    );
+  if (Object.hasOwn(KEY_PROBLEMS, body.code))
+    dispatchEvent(new CustomEvent("keyrefused", { detail: body.code }));
   throw Object.assign(new CallError(body.detail), { code: body.code, status: response.status });
 }
 
 const posting = (body) => ({ method: "POST", body: JSON.stringify(body) });
 
-export const get = (route, query = {}) => call(`${route}?${queryString(query)}`, {}, READ_SECONDS, [reads.signal]);
+export const get = (route, query = {}) =>
+  call(`${route}?${queryString(query)}`, {}, READ_SECONDS, [reads.signal]);
 export const getHtml = (route) => call(route, {}, READ_SECONDS, [reads.signal], true);
 // This is for the routes that take a body and change nothing.
 export const ask = (route, body) => call(route, posting(body), READ_SECONDS, [reads.signal]);
 export const change = (route, body) => call(route, posting(body), CHANGE_SECONDS, []);
-export const remove = (route, query) => call(`${route}?${queryString(query)}`, { method: "DELETE" }, UPLOAD_SECONDS, []);
-export const sendFile = (file, query) => call(`imports?${queryString({ ...query, name: file.name })}`, { method: "POST", body: file }, UPLOAD_SECONDS, []);
+export const remove = (route, query) =>
+  call(`${route}?${queryString(query)}`, { method: "DELETE" }, UPLOAD_SECONDS, []);
+export const sendFile = (file, query) =>
+  call(
+    `imports?${queryString({ ...query, name: file.name })}`,
+    { method: "POST", body: file },
+    UPLOAD_SECONDS,
+    [],
+  );
 
 // Gives `value` in place of a refusal that has one of these codes.
-export const orIf = (codes, value) => (error) => (codes.includes(error.code) ? value : Promise.reject(error));
+export const orIf = (codes, value) => (error) =>
+  codes.includes(error.code) ? value : Promise.reject(error);
 
 // Returns what `work` gives for each value. A few calls run at once.
 export async function callForEach(values, work) {
-  const results = [], waiting = values.entries();
-  await Promise.all(Array.from({ length: AT_ONCE }, async () => {
-    for (const [index, value] of waiting) results[index] = await work(value);
-  }));
+  const results = [],
+    waiting = values.entries();
+  await Promise.all(
+    Array.from({ length: AT_ONCE }, async () => {
+      for (const [index, value] of waiting) results[index] = await work(value);
+    }),
+  );
   return results;
 }
 
@@ -90,7 +126,11 @@ export function pages(route, field, query, largestPage = 10_000) {
     const until = performance.now() + 1000 * SEARCH_SECONDS;
     let position = cursor;
     do {
-      const page = await get(route, { ...query, limit: Math.min(size - rows.length, largestPage), cursor: position });
+      const page = await get(route, {
+        ...query,
+        limit: Math.min(size - rows.length, largestPage),
+        cursor: position,
+      });
       rows.push(...page[field]);
       position = page.next_cursor;
     } while (position && rows.length < size && performance.now() < until);

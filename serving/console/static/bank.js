@@ -1,12 +1,34 @@
 // What an author checks in a bank: a draft against it, its duplicates, and the skills with too few items.
 
 import { ask, isTeacher, pages, remove } from "./api.js";
-import { byName, itemLabel, knownItem, loadItems, loadSkills, skillAndCourse, skillName } from "./catalogue.js";
+import {
+  byName,
+  itemLabel,
+  knownItem,
+  loadItems,
+  loadSkills,
+  skillAndCourse,
+  skillName,
+} from "./catalogue.js";
 import { confirmChange } from "./dialog.js";
 import { retireButton } from "./flags.js";
 import { count, percent } from "./format.js";
 import { pagedTable, panel, slices } from "./loading.js";
-import { box, button, card, empty, facts, fill, form, h, heading, link, meter, note, table } from "./parts.js";
+import {
+  box,
+  button,
+  card,
+  empty,
+  facts,
+  fill,
+  form,
+  h,
+  heading,
+  link,
+  meter,
+  note,
+  table,
+} from "./parts.js";
 
 const ENOUGH_ITEMS = 3;
 
@@ -15,42 +37,120 @@ async function matches(text) {
   if (!items.length) return empty("No item is like it.");
   await loadItems(items.map((item) => item.item_id));
   return [
-    skills.length > 0 && facts([["Likely skills", skills.map(({ skill, score }) => `${skill} (${percent(score)})`).join(", ")]]),
-    table(["Item", "Similarity"], items.map((item) => [itemLabel(knownItem(item.item_id)), meter(item.score)])),
+    skills.length > 0 &&
+      facts([
+        [
+          "Likely skills",
+          skills.map(({ skill, score }) => `${skill} (${percent(score)})`).join(", "),
+        ],
+      ]),
+    table(
+      ["Item", "Similarity"],
+      items.map((item) => [itemLabel(knownItem(item.item_id)), meter(item.score)]),
+    ),
   ];
 }
 
 function draftCard() {
-  const result = box(""), draft = h("textarea", { name: "text", rows: 3, ariaLabel: "A draft's text", placeholder: "A draft's text, which is not stored", required: true });
-  return card("Try a draft", form("Find like items", ({ text }) => fill(result, panel(() => matches(text))), draft), result);
+  const result = box(""),
+    draft = h("textarea", {
+      name: "text",
+      rows: 3,
+      ariaLabel: "A draft's text",
+      placeholder: "A draft's text, which is not stored",
+      required: true,
+    });
+  return card(
+    "Try a draft",
+    form(
+      "Find like items",
+      ({ text }) =>
+        fill(
+          result,
+          panel(() => matches(text)),
+        ),
+      draft,
+    ),
+    result,
+  );
 }
 
 function duplicates() {
   async function cells(groups) {
     await loadItems(groups.flatMap((group) => group.item_ids));
-    return groups.map(({ item_ids: ids }) => [itemLabel(knownItem(ids[0])), box("stack", ids.slice(1).map((id) => box("actions", link("item", { id }, id), retireButton(knownItem(id)))))]);
+    return groups.map(({ item_ids: ids }) => [
+      itemLabel(knownItem(ids[0])),
+      box(
+        "stack",
+        ids
+          .slice(1)
+          .map((id) => box("actions", link("item", { id }, id), retireButton(knownItem(id)))),
+      ),
+    ]);
   }
-  return pagedTable(["Item", "Its copies"], pages("items/duplicates", "groups", {}), cells, "No two items have the same text.", 10);
+  return pagedTable(
+    ["Item", "Its copies"],
+    pages("items/duplicates", "groups", {}),
+    cells,
+    "No two items have the same text.",
+    10,
+  );
 }
 
 function removeButton(id) {
   const run = () => remove("skills", skillAndCourse(id)).then(() => `Removed ${skillName(id)}.`);
-  return button("Remove", () => confirmChange({ title: `Remove ${skillName(id)}?`, action: "Remove", explain: () => h("p", {}, "Its name and its prerequisites go."), run, danger: true }));
+  return button("Remove", () =>
+    confirmChange({
+      title: `Remove ${skillName(id)}?`,
+      action: "Remove",
+      explain: () => h("p", {}, "Its name and its prerequisites go."),
+      run,
+      danger: true,
+    }),
+  );
 }
 
 async function thinSkills() {
-  const known = await loadSkills(), thin = [...known.values()].filter((row) => row.items < ENOUGH_ITEMS).sort((a, b) => a.items - b.items || byName(a.skill, b.skill));
-  const needed = new Set([...known.values()].flatMap((row) => row.prerequisites ?? [])), unknown = [...needed].filter((id) => !known.has(id));
-  const cells = (rows) => rows.map(({ skill: id, items }) => [link("skills", { id }, skillName(id)), count(items), !items && !needed.has(id) && !isTeacher() && removeButton(id)]);
+  const known = await loadSkills(),
+    thin = [...known.values()]
+      .filter((row) => row.items < ENOUGH_ITEMS)
+      .sort((a, b) => a.items - b.items || byName(a.skill, b.skill));
+  const needed = new Set([...known.values()].flatMap((row) => row.prerequisites ?? [])),
+    unknown = [...needed].filter((id) => !known.has(id));
+  const cells = (rows) =>
+    rows.map(({ skill: id, items }) => [
+      link("skills", { id }, skillName(id)),
+      count(items),
+      !items && !needed.has(id) && !isTeacher() && removeButton(id),
+    ]);
   return [
-    unknown.length > 0 && h("p", { className: "notice" }, `These are prerequisites, but no known skills: ${unknown.map(skillName).join(", ")}.`),
-    await pagedTable(["Skill", "Items", "Actions"], slices(thin), cells, `Every skill has at least ${ENOUGH_ITEMS} items.`, 15),
+    unknown.length > 0 &&
+      h(
+        "p",
+        { className: "notice" },
+        `These are prerequisites, but no known skills: ${unknown.map(skillName).join(", ")}.`,
+      ),
+    await pagedTable(
+      ["Skill", "Items", "Actions"],
+      slices(thin),
+      cells,
+      `Every skill has at least ${ENOUGH_ITEMS} items.`,
+      15,
+    ),
   ];
 }
 
 export const bank = () => [
   heading("Bank check"),
   draftCard(),
-  card("Duplicates", note("Their texts differ only in markup, case and spacing."), panel(duplicates)),
-  card("Skills with too few items", note(`With fewer than ${ENOUGH_ITEMS}, a student may learn the answers and not the skill.`), panel(thinSkills)),
+  card(
+    "Duplicates",
+    note("Their texts differ only in markup, case and spacing."),
+    panel(duplicates),
+  ),
+  card(
+    "Skills with too few items",
+    note(`With fewer than ${ENOUGH_ITEMS}, a student may learn the answers and not the skill.`),
+    panel(thinSkills),
+  ),
 ];

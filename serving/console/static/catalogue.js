@@ -4,8 +4,13 @@ import { callForEach, get, pages } from "./api.js";
 import { matcher, naturalOrder, shorten } from "./format.js";
 import { badge, box, field, h, link, small } from "./parts.js";
 
-const MOST_SKILLS = 20_000, LABEL = 140, OPENING = 40;
-let items = new Map(), skills = new Map(), depths = new Map(), severalCourses = false;
+const MOST_SKILLS = 20_000,
+  LABEL = 140,
+  OPENING = 40;
+let items = new Map(),
+  skills = new Map(),
+  depths = new Map(),
+  severalCourses = false;
 
 export function forgetCatalogue() {
   items = new Map();
@@ -13,13 +18,17 @@ export function forgetCatalogue() {
 }
 
 export async function loadItems(ids) {
-  const known = items, missing = [...new Set(ids)].filter((id) => !known.has(id));
-  await callForEach(missing, async (id) => known.set(id, (await get("items", { item_id: id })).items[0]));
+  const known = items,
+    missing = [...new Set(ids)].filter((id) => !known.has(id));
+  await callForEach(missing, async (id) =>
+    known.set(id, (await get("items", { item_id: id })).items[0]),
+  );
 }
 
 // The `pages` of the catalogue, whose items are then known.
 export function itemPages(query) {
-  const known = items, next = pages("items", "items", query);
+  const known = items,
+    next = pages("items", "items", query);
   return async (size) => {
     const page = await next(size);
     for (const item of page.rows) known.set(item.item_id, item);
@@ -31,7 +40,8 @@ export function itemPages(query) {
 const COURSE_END = "\u001f";
 export const skillId = (skill, course) => (course ? `${course}${COURSE_END}${skill}` : skill);
 export const skillsOf = (item) => item.skills?.map((skill) => skillId(skill, item.course));
-export const withIds = (rows) => rows.map((row) => ({ ...row, skill: row.skill && skillId(row.skill, row.course) }));
+export const withIds = (rows) =>
+  rows.map((row) => ({ ...row, skill: row.skill && skillId(row.skill, row.course) }));
 
 export function skillAndCourse(id) {
   const [skill, course] = id.split(COURSE_END).reverse();
@@ -40,7 +50,12 @@ export function skillAndCourse(id) {
 
 export async function loadSkills() {
   const { rows } = await pages("skills", "skills", {})(MOST_SKILLS);
-  skills = new Map(withIds(rows).map((row) => [row.skill, { ...row, prerequisites: row.prerequisites?.map((skill) => skillId(skill, row.course)) }]));
+  skills = new Map(
+    withIds(rows).map((row) => [
+      row.skill,
+      { ...row, prerequisites: row.prerequisites?.map((skill) => skillId(skill, row.course)) },
+    ]),
+  );
   depths = new Map();
   severalCourses = new Set(rows.map((row) => row.course)).size > 1;
   return skills;
@@ -48,18 +63,31 @@ export async function loadSkills() {
 
 // Returns the length of the longest chain of prerequisites that leads to a skill.
 function depth(id) {
-  if (!depths.has(id)) depths.set(id, Math.max(-1, ...(skills.get(id)?.prerequisites ?? []).map(depth)) + 1);
+  if (!depths.has(id))
+    depths.set(id, Math.max(-1, ...(skills.get(id)?.prerequisites ?? []).map(depth)) + 1);
   return depths.get(id);
 }
 
 export function skillName(id) {
-  const { skill, course } = skillAndCourse(id), name = skills.get(id)?.name || skill;
+  const { skill, course } = skillAndCourse(id),
+    name = skills.get(id)?.name || skill;
   return course && severalCourses ? `${name} (${course})` : name;
 }
 
 // Skills are typed with semicolons between them, since a name may hold a comma.
-export const typedSkills = (text) => text.split(";").map((name) => name.trim()).filter(Boolean);
-export const skillChoices = () => h("datalist", { id: "skill-names" }, [...new Set([...skills.values()].map((row) => skillAndCourse(row.skill).skill))].map((value) => h("option", { value })));
+export const typedSkills = (text) =>
+  text
+    .split(";")
+    .map((name) => name.trim())
+    .filter(Boolean);
+export const skillChoices = () =>
+  h(
+    "datalist",
+    { id: "skill-names" },
+    [...new Set([...skills.values()].map((row) => skillAndCourse(row.skill).skill))].map((value) =>
+      h("option", { value }),
+    ),
+  );
 
 export function skillField(label, value, properties) {
   const input = field(label, "skills", value, properties);
@@ -72,7 +100,13 @@ export const byName = (a, b) => naturalOrder(skillName(a), skillName(b));
 export const inCourseOrder = (a, b) => depth(a) - depth(b) || byName(a, b);
 export const skillMatches = (text) => (id) => matcher(text)(`${id} ${skillName(id)}`);
 export const isRetired = (item) => item.active === false;
-export const skillTags = (ids, student) => box("tags", (ids ?? []).map((id) => Object.assign(link("skills", { id, student }, skillName(id)), { className: "badge" })));
+export const skillTags = (ids, student) =>
+  box(
+    "tags",
+    (ids ?? []).map((id) =>
+      Object.assign(link("skills", { id, student }, skillName(id)), { className: "badge" }),
+    ),
+  );
 
 // A long text that opens as another of the view does is shown from where the two part.
 function excerpt(text) {
@@ -85,12 +119,20 @@ function excerpt(text) {
     if (rival.startsWith(text.slice(0, shared))) while (text[shared] === rival[shared]) shared++;
   }
   if (!shared) return shorten(text, LABEL);
-  const lead = [...text.slice(0, shared)].slice(-OPENING).join("").replace(/^\S*\s/, "");
+  const lead = [...text.slice(0, shared)]
+    .slice(-OPENING)
+    .join("")
+    .replace(/^\S*\s/, "");
   return `${[...text].slice(0, OPENING).join("")} … ${shorten(lead + text.slice(shared), LABEL - OPENING)}`;
 }
 
 export function itemLabel(item) {
   const { item_id: id, text } = item;
-  const title = h("span", {}, link("item", { id }, excerpt(text?.trim() || id)), isRetired(item) && [" ", badge("retired", "bad")]);
+  const title = h(
+    "span",
+    {},
+    link("item", { id }, excerpt(text?.trim() || id)),
+    isRetired(item) && [" ", badge("retired", "bad")],
+  );
   return box("label", title, text?.trim() && small(id));
 }

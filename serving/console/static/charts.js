@@ -3,16 +3,24 @@
 import { DAY_MS, count, date, figure, percent, plural, time } from "./format.js";
 import { box, empty, fill, h, loading, svg } from "./parts.js";
 
-const HEIGHT = 220, LEFT = 42, RIGHT = 22, TOP = 10, BOTTOM = 26, TICK_WIDTH = 72;
+const HEIGHT = 220,
+  LEFT = 42,
+  RIGHT = 22,
+  TOP = 10,
+  BOTTOM = 26,
+  TICK_WIDTH = 72;
 const FIFTHS = [0, 0.2, 0.4, 0.6, 0.8, 1];
 const tip = (text) => svg("title", {}, text);
 
 export function fitted(className, draw) {
   const node = box(className, loading());
   let drawn = 0;
-  new ResizeObserver(() => requestAnimationFrame(() => {
-    if (node.clientWidth && node.clientWidth !== drawn) fill(node, draw((drawn = node.clientWidth)));
-  })).observe(node);
+  new ResizeObserver(() =>
+    requestAnimationFrame(() => {
+      if (node.clientWidth && node.clientWidth !== drawn)
+        fill(node, draw((drawn = node.clientWidth)));
+    }),
+  ).observe(node);
   return node;
 }
 
@@ -20,7 +28,10 @@ export function fitted(className, draw) {
 function chart(label, levels, format, ticks, marks) {
   return fitted("chart", (width) => {
     const x = (place) => LEFT + place * (width - LEFT - RIGHT);
-    const y = (value) => HEIGHT - BOTTOM - ((value - levels[0]) / (levels.at(-1) - levels[0])) * (HEIGHT - BOTTOM - TOP);
+    const y = (value) =>
+      HEIGHT -
+      BOTTOM -
+      ((value - levels[0]) / (levels.at(-1) - levels[0])) * (HEIGHT - BOTTOM - TOP);
     const grid = levels.map((value) => [
       svg("line", { class: "grid", x1: x(0), x2: x(1), y1: y(value), y2: y(value) }),
       svg("text", { x: LEFT - 8, y: y(value) + 4, "text-anchor": "end" }, format(value)),
@@ -31,13 +42,22 @@ function chart(label, levels, format, ticks, marks) {
       free = x(place) + Math.min(TICK_WIDTH, 12 * text.length);
       return svg("text", { x: x(place), y: HEIGHT - 7, "text-anchor": "middle" }, text);
     });
-    return svg("svg", { width, height: HEIGHT, role: "img", "aria-label": label }, grid, labels, marks(x, y));
+    return svg(
+      "svg",
+      { width, height: HEIGHT, role: "img", "aria-label": label },
+      grid,
+      labels,
+      marks(x, y),
+    );
   });
 }
 
 function line(points, x, y, kind = "") {
-  const path = points.map((point) => `${x(point.x)},${y(point.y)}`).join(" "), radius = points.length > 40 ? 1.5 : 3;
-  const dots = points.map((point) => svg("circle", { cx: x(point.x), cy: y(point.y), r: point.r ?? radius }, tip(point.text)));
+  const path = points.map((point) => `${x(point.x)},${y(point.y)}`).join(" "),
+    radius = points.length > 40 ? 1.5 : 3;
+  const dots = points.map((point) =>
+    svg("circle", { cx: x(point.x), cy: y(point.y), r: point.r ?? radius }, tip(point.text)),
+  );
   return svg("g", { class: `series ${kind}` }, svg("polyline", { points: path }), dots);
 }
 
@@ -50,52 +70,100 @@ function calendar(days) {
 
 export function answersByDay(days) {
   const { span, place, ticks } = calendar(days);
-  const most = Math.max(5, ...days.map((day) => day.answers)), unit = 10 ** Math.floor(Math.log10(most / 5));
-  const top = 5 * unit * Math.ceil(most / 5 / unit), compact = (n) => n.toLocaleString("en", { notation: "compact" });
-  return chart("Answers a day", FIFTHS.map((share) => share * top), compact, ticks, (x, y) => {
-    const width = Math.min(40, (0.75 * (x(1) - x(0))) / span);
-    return days.map((day) => {
-      const bar = { class: "bar", x: x(place(day)) - width / 2, y: y(day.answers), width, height: y(0) - y(day.answers), rx: 2 };
-      return svg("rect", bar, tip(`${day.day}: ${count(day.answers)}`));
-    });
-  });
+  const most = Math.max(5, ...days.map((day) => day.answers)),
+    unit = 10 ** Math.floor(Math.log10(most / 5));
+  const top = 5 * unit * Math.ceil(most / 5 / unit),
+    compact = (n) => n.toLocaleString("en", { notation: "compact" });
+  return chart(
+    "Answers a day",
+    FIFTHS.map((share) => share * top),
+    compact,
+    ticks,
+    (x, y) => {
+      const width = Math.min(40, (0.75 * (x(1) - x(0))) / span);
+      return days.map((day) => {
+        const bar = {
+          class: "bar",
+          x: x(place(day)) - width / 2,
+          y: y(day.answers),
+          width,
+          height: y(0) - y(day.answers),
+          rx: 2,
+        };
+        return svg("rect", bar, tip(`${day.day}: ${count(day.answers)}`));
+      });
+    },
+  );
 }
 
 export function aucByDay(days, withBaseline) {
   const { place, ticks } = calendar(days);
-  const series = (field) => days
-    .filter((day) => day[field]?.auc != null)
-    .map((day) => ({ x: place(day), y: day[field].auc, text: `${day.day}: ${day[field].auc.toFixed(3)}` }));
-  const own = series("metrics"), baseline = withBaseline ? series("baseline") : [];
+  const series = (field) =>
+    days
+      .filter((day) => day[field]?.auc != null)
+      .map((day) => ({
+        x: place(day),
+        y: day[field].auc,
+        text: `${day.day}: ${day[field].auc.toFixed(3)}`,
+      }));
+  const own = series("metrics"),
+    baseline = withBaseline ? series("baseline") : [];
   if (own.length < 2) {
     const rival = baseline.length ? `, against the baseline's ${figure(baseline[0].y)}` : "";
-    return empty(own.length ? `One day so far, with an AUC of ${figure(own[0].y)}${rival}. A chart follows with the second.` : "No day has both right and wrong answers yet.");
+    return empty(
+      own.length
+        ? `One day so far, with an AUC of ${figure(own[0].y)}${rival}. A chart follows with the second.`
+        : "No day has both right and wrong answers yet.",
+    );
   }
   const values = [...own, ...baseline].map((point) => point.y);
-  const low = Math.floor(10 * Math.min(0.7, ...values)), high = Math.ceil(10 * Math.max(0.8, ...values));
+  const low = Math.floor(10 * Math.min(0.7, ...values)),
+    high = Math.ceil(10 * Math.max(0.8, ...values));
   const step = high - low > 3 ? 1 : 0.5;
-  const levels = Array.from({ length: (high - low) / step + 1 }, (_, level) => (low + level * step) / 10);
+  const levels = Array.from(
+    { length: (high - low) / step + 1 },
+    (_, level) => (low + level * step) / 10,
+  );
   const entry = (kind, text) => h("span", {}, h("i", { className: `stroke ${kind}` }), text);
   return [
-    chart("AUC by day", levels, (n) => n.toFixed(2), ticks, (x, y) => [line(baseline, x, y, "rival"), line(own, x, y)]),
+    chart(
+      "AUC by day",
+      levels,
+      (n) => n.toFixed(2),
+      ticks,
+      (x, y) => [line(baseline, x, y, "rival"), line(own, x, y)],
+    ),
     withBaseline && box("legend", entry("", "Serving model"), entry("rival", "Baseline")),
   ];
 }
 
 export function calibration(bins) {
   const most = Math.max(...bins.map((bin) => bin.count));
-  const points = bins.map((bin) => ({ x: bin.predicted, y: bin.observed, r: 2 + 4 * Math.sqrt(bin.count / most), text: plural(bin.count, "answer") }));
-  return chart("Calibration", FIFTHS, percent, FIFTHS.map((share) => [share, percent(share)]), (x, y) => [
-    svg("line", { class: "guide", x1: x(0), y1: y(0), x2: x(1), y2: y(1) }),
-    line(points, x, y),
-  ]);
+  const points = bins.map((bin) => ({
+    x: bin.predicted,
+    y: bin.observed,
+    r: 2 + 4 * Math.sqrt(bin.count / most),
+    text: plural(bin.count, "answer"),
+  }));
+  return chart(
+    "Calibration",
+    FIFTHS,
+    percent,
+    FIFTHS.map((share) => [share, percent(share)]),
+    (x, y) => [
+      svg("line", { class: "guide", x1: x(0), y1: y(0), x2: x(1), y2: y(1) }),
+      line(points, x, y),
+    ],
+  );
 }
 
 // Answers come in bursts, which a time axis would draw as walls. So they are spaced evenly, and dated.
 export function progress(history, skill) {
   const place = (index) => (history.length > 1 ? index / (history.length - 1) : 0.5);
   const labels = history.map((point) => (point.at ? date(point.at) : `no. ${point.attempts}`));
-  const ticks = labels.map((text, index) => [place(index), text]).filter(([, text], index) => text !== labels[index - 1]);
+  const ticks = labels
+    .map((text, index) => [place(index), text])
+    .filter(([, text], index) => text !== labels[index - 1]);
   const points = history.map((point, index) => ({
     x: place(index),
     y: point.level,
@@ -103,7 +171,17 @@ export function progress(history, skill) {
   }));
   const label = `Level in ${skill}, from ${percent(history[0].level)} to ${percent(history.at(-1).level)}`;
   return chart(label, FIFTHS, percent, ticks, (x, y) => {
-    const outline = [[points[0].x, 0], ...points.map((point) => [point.x, point.y]), [points.at(-1).x, 0]];
-    return [svg("polygon", { class: "area", points: outline.map(([a, b]) => `${x(a)},${y(b)}`).join(" ") }), line(points, x, y)];
+    const outline = [
+      [points[0].x, 0],
+      ...points.map((point) => [point.x, point.y]),
+      [points.at(-1).x, 0],
+    ];
+    return [
+      svg("polygon", {
+        class: "area",
+        points: outline.map(([a, b]) => `${x(a)},${y(b)}`).join(" "),
+      }),
+      line(points, x, y),
+    ];
   });
 }

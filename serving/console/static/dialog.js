@@ -9,8 +9,10 @@ import { box, button, failure, fill, h, loading, toast } from "./parts.js";
 // `run` makes the change, and gives the words that report it.
 export function confirmChange({ title, action, explain, run, danger = false }) {
   if (document.querySelector("dialog")) return;
-  let working = false, sent = false;
-  const progress = box(""), cancel = button("Cancel", () => dialog.close());
+  let working = false,
+    sent = false;
+  const progress = box(""),
+    cancel = button("Cancel", () => dialog.close());
   const confirm = button(action, submit, danger ? "primary danger" : "primary");
   confirm.disabled = true;
   const text = panel(async () => {
@@ -18,7 +20,14 @@ export function confirmChange({ title, action, explain, run, danger = false }) {
     confirm.disabled = false;
     return content;
   });
-  const dialog = h("dialog", { ariaLabel: title }, h("h2", {}, title), text, progress, box("actions", cancel, confirm));
+  const dialog = h(
+    "dialog",
+    { ariaLabel: title },
+    h("h2", {}, title),
+    text,
+    progress,
+    box("actions", cancel, confirm),
+  );
 
   async function submit(event) {
     // The second half of a double click on the button that opened the dialog may land here.
@@ -31,7 +40,9 @@ export function confirmChange({ title, action, explain, run, danger = false }) {
       dialog.close();
     } catch (error) {
       const refused = error.status < 500;
-      const outcome = refused ? "Nothing was changed." : "The change may still have been made. Close this to see.";
+      const outcome = refused
+        ? "Nothing was changed."
+        : "The change may still have been made. Close this to see.";
       fill(progress, failure(`${explanation(error)} ${outcome}`));
       confirm.remove();
       Object.assign(cancel, { disabled: false, textContent: "Close" }).focus();

@@ -6,12 +6,24 @@ import { confirmChange } from "./dialog.js";
 import { figure, percent, plural, shorten } from "./format.js";
 import { badge, box, button, h, note } from "./parts.js";
 
-const right = (s) => `${percent(s.share_correct)} of ${plural(s.answers, "answer")} are marked right`;
+const right = (s) =>
+  `${percent(s.share_correct)} of ${plural(s.answers, "answer")} are marked right`;
 
-const otherKey = (s) => s.responses.some((option) => option.response === s.likely_key && option.share_correct <= 0.5);
+const otherKey = (s) =>
+  s.responses.some((option) => option.response === s.likely_key && option.share_correct <= 0.5);
 
-function drifted({ drift: { logits, recent_answers: answers, recent_share_correct: share, expected_share_correct: expected } }) {
-  const cause = logits > 0 ? "Check whether it or its key was edited." : "Check whether it was edited, or its answer got out.";
+function drifted({
+  drift: {
+    logits,
+    recent_answers: answers,
+    recent_share_correct: share,
+    expected_share_correct: expected,
+  },
+}) {
+  const cause =
+    logits > 0
+      ? "Check whether it or its key was edited."
+      : "Check whether it was edited, or its answer got out.";
   return `It has become ${logits > 0 ? "harder" : "easier"}: ${percent(share)} of its latest ${plural(answers, "answer")} are right, where ${percent(expected)} were expected. ${cause}`;
 }
 
@@ -20,23 +32,50 @@ export const FLAGS = {
   suspect_key: {
     text: "Suspect key",
     tone: "bad",
-    evidence: (s) => `${otherKey(s) ? `The ablest students choose “${s.likely_key}”, which is marked wrong,` : `Stronger students do worse on it than weaker ones (discrimination ${figure(s.discrimination, 2)}),`} and ${right(s)}. Check its answer key.`,
+    evidence: (s) =>
+      `${otherKey(s) ? `The ablest students choose “${s.likely_key}”, which is marked wrong,` : `Stronger students do worse on it than weaker ones (discrimination ${figure(s.discrimination, 2)}),`} and ${right(s)}. Check its answer key.`,
   },
   drifted: { text: "Drifted", tone: "warn", evidence: drifted },
-  too_hard: { text: "Too hard", tone: "warn", evidence: (s) => `Only ${right(s)}. Check its answer key. If that is right, the item says little about who knows the skill.` },
-  too_easy: { text: "Too easy", tone: "warn", evidence: (s) => `${right(s)}, so it says little about who knows the skill.` },
+  too_hard: {
+    text: "Too hard",
+    tone: "warn",
+    evidence: (s) =>
+      `Only ${right(s)}. Check its answer key. If that is right, the item says little about who knows the skill.`,
+  },
+  too_easy: {
+    text: "Too easy",
+    tone: "warn",
+    evidence: (s) => `${right(s)}, so it says little about who knows the skill.`,
+  },
 };
 
 export const statisticsOf = async (id) => (await get("items/statistics", { item_id: id })).items[0];
-export const difficulty = (s) => (s.difficulty == null ? "–" : `${figure(s.difficulty, 2)} ± ${figure(s.difficulty_error, 2)}`);
+export const difficulty = (s) =>
+  s.difficulty == null ? "–" : `${figure(s.difficulty, 2)} ± ${figure(s.difficulty_error, 2)}`;
 
 export const findings = (statistics) =>
-  statistics.flags.map((flag) => h("p", { className: "finding" }, badge(FLAGS[flag].text, FLAGS[flag].tone), " ", FLAGS[flag].evidence(statistics)));
+  statistics.flags.map((flag) =>
+    h(
+      "p",
+      { className: "finding" },
+      badge(FLAGS[flag].text, FLAGS[flag].tone),
+      " ",
+      FLAGS[flag].evidence(statistics),
+    ),
+  );
 
 // `meaning` gives the dialog's text when it opens.
 function ask(item, action, meaning, run, danger) {
   const explain = async () => [h("blockquote", {}, item.text || item.item_id), await meaning()];
-  return button(action, () => confirmChange({ title: `${action}: item ${shorten(item.item_id, 60)}`, action, explain, run, danger }));
+  return button(action, () =>
+    confirmChange({
+      title: `${action}: item ${shorten(item.item_id, 60)}`,
+      action,
+      explain,
+      run,
+      danger,
+    }),
+  );
 }
 
 const saying = (text) => () => h("p", {}, text);
@@ -55,35 +94,82 @@ async function setVoid(item, isVoid, before) {
 
 // The answers are counted afresh, since more may have come since the page was drawn.
 function voidButton(item) {
-  const mended = h("input", { type: "datetime-local", min: "1980-01-02T00:00", max: "9999-01-01T00:00" });
+  const mended = h("input", {
+    type: "datetime-local",
+    min: "1980-01-02T00:00",
+    max: "9999-01-01T00:00",
+  });
   const meaning = async () => [
-    h("p", {}, `It has ${plural((await statisticsOf(item.item_id)).answers, "answer")} now. Voided answers no longer count towards anyone's mastery. New ones still will, so correct the item or retire it too. The item's page can restore them.`),
+    h(
+      "p",
+      {},
+      `It has ${plural((await statisticsOf(item.item_id)).answers, "answer")} now. Voided answers no longer count towards anyone's mastery. New ones still will, so correct the item or retire it too. The item's page can restore them.`,
+    ),
     h("label", {}, "If its key was mended, when?", mended),
-    note("Answers from then on are kept. Leave it empty to void them all. Answers without a time are voided either way."),
+    note(
+      "Answers from then on are kept. Leave it empty to void them all. Answers without a time are voided either way.",
+    ),
   ];
-  return ask(item, "Void answers", meaning, () => setVoid(item, true, mended.value ? new Date(mended.value) : undefined), true);
+  return ask(
+    item,
+    "Void answers",
+    meaning,
+    () => setVoid(item, true, mended.value ? new Date(mended.value) : undefined),
+    true,
+  );
 }
 
 function regradeButton(item, { responses, likely_key: likely }) {
-  const ticks = responses.map(({ response }) => h("input", { type: "checkbox", value: response, checked: response === likely }));
+  const ticks = responses.map(({ response }) =>
+    h("input", { type: "checkbox", value: response, checked: response === likely }),
+  );
   const meaning = () => [
-    h("p", {}, "Answers with a ticked response will be right, and those with another wrong. Correct the key where the question is asked, too."),
-    ticks.map((tick, place) => h("label", { className: "tick" }, tick, `${tick.value} (${plural(responses[place].answers, "answer")})`)),
+    h(
+      "p",
+      {},
+      "Answers with a ticked response will be right, and those with another wrong. Correct the key where the question is asked, too.",
+    ),
+    ticks.map((tick, place) =>
+      h(
+        "label",
+        { className: "tick" },
+        tick,
+        `${tick.value} (${plural(responses[place].answers, "answer")})`,
+      ),
+    ),
   ];
   async function run() {
-    const { changed } = await change("items/regrade", { item_id: item.item_id, keys: ticks.filter((tick) => tick.checked).map((tick) => tick.value) });
+    const { changed } = await change("items/regrade", {
+      item_id: item.item_id,
+      keys: ticks.filter((tick) => tick.checked).map((tick) => tick.value),
+    });
     return `Regraded ${plural(changed, "answer")} to ${item.item_id}.`;
   }
   return ask(item, "Regrade", meaning, run);
 }
 
-export const retireButton = (item) => ask(item, "Retire", saying("It will no longer be recommended. Its answers still count, and you can reinstate it."), setActive(item, false), true);
-export const restoreButton = (item) => ask(item, "Restore answers", saying("The answers that were voided for the whole item will count again."), () => setVoid(item, false));
+export const retireButton = (item) =>
+  ask(
+    item,
+    "Retire",
+    saying("It will no longer be recommended. Its answers still count, and you can reinstate it."),
+    setActive(item, false),
+    true,
+  );
+export const restoreButton = (item) =>
+  ask(
+    item,
+    "Restore answers",
+    saying("The answers that were voided for the whole item will count again."),
+    () => setVoid(item, false),
+  );
 
 export function itemActions(item, statistics, ...others) {
   return box(
     "actions",
-    isRetired(item) ? ask(item, "Reinstate", saying("It can be recommended again."), setActive(item, true)) : retireButton(item),
+    isRetired(item)
+      ? ask(item, "Reinstate", saying("It can be recommended again."), setActive(item, true))
+      : retireButton(item),
     statistics.responses.length > 1 && regradeButton(item, statistics),
     statistics.answers > 0 && voidButton(item),
     others,

@@ -5,9 +5,24 @@ import { command, link } from "./parts.js";
 
 const forAdmins = (...text) => !isTeacher() && text;
 
-export const addAnswers = () => [link("upload", {}, "Upload a quiz's export"), forAdmins(", import a log with ", command("tutortrace import FILE"), ", or have your app send answers to ", command("POST /v1/interactions"))];
-export const addItems = () => [link("tagging", {}, "Give the questions their skills"), forAdmins(", or add their text and skills with ", command("tutortrace import --items FILE"))];
-export const addSkills = () => forAdmins("Add the skills' names and prerequisites with ", command("tutortrace import --skills FILE"));
+export const addAnswers = () => [
+  link("upload", {}, "Upload a quiz's export"),
+  forAdmins(
+    ", import a log with ",
+    command("tutortrace import FILE"),
+    ", or have your app send answers to ",
+    command("POST /v1/interactions"),
+  ),
+];
+export const addItems = () => [
+  link("tagging", {}, "Give the questions their skills"),
+  forAdmins(", or add their text and skills with ", command("tutortrace import --items FILE")),
+];
+export const addSkills = () =>
+  forAdmins(
+    "Add the skills' names and prerequisites with ",
+    command("tutortrace import --skills FILE"),
+  );
 export const train = () => ["Train a model with ", command("tutortrace train --promote")];
 export const noStudents = () => ["No student has answered yet. ", addAnswers()];
 export const noSkills = () => ["No item has a skill yet. ", addItems()];

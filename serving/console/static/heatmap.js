@@ -11,7 +11,11 @@ const SKILL = "skill:"; // keeps a skill's column apart from the two others, wha
 function need(student, skills) {
   const started = skills.map((id) => student.bySkill.get(id)).filter((s) => s?.attempts);
   const mean = started.reduce((sum, s) => sum + s.level, 0) / started.length;
-  return { struggling: withStatus(started, "struggling").length, review: withStatus(started, "review").length, mean: started.length ? mean : 1 };
+  return {
+    struggling: withStatus(started, "struggling").length,
+    review: withStatus(started, "review").length,
+    mean: started.length ? mean : 1,
+  };
 }
 
 function comparison(sort, direction, needs) {
@@ -25,7 +29,8 @@ function comparison(sort, direction, needs) {
     return (a, b) => rank(a) - rank(b);
   }
   return (first, second) => {
-    const a = needs.get(first), b = needs.get(second);
+    const a = needs.get(first),
+      b = needs.get(second);
     return direction * (b.struggling - a.struggling || b.review - a.review || a.mean - b.mean);
   };
 }
@@ -33,15 +38,27 @@ function comparison(sort, direction, needs) {
 function cell(student, skill) {
   const { status = "unseen", level, attempts = 0 } = student.bySkill.get(skill) ?? {};
   const title = `${skillName(skill)}: ${STATUSES[status].text}${attempts ? `, level ${percent(level)} after ${plural(attempts, "answer")}` : ""}`;
-  const anchor = link("student", { id: student.id, skill }, sign(status), attempts > 0 && ` ${percent(level)}`);
-  return h("td", {}, Object.assign(anchor, { className: `status ${status}`, title, ariaLabel: title, tabIndex: -1 }));
+  const anchor = link(
+    "student",
+    { id: student.id, skill },
+    sign(status),
+    attempts > 0 && ` ${percent(level)}`,
+  );
+  return h(
+    "td",
+    {},
+    Object.assign(anchor, { className: `status ${status}`, title, ariaLabel: title, tabIndex: -1 }),
+  );
 }
 
 // Tab goes from student to student, and the arrow keys from cell to cell.
 function move(event) {
-  const [down, right] = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key] ?? [];
+  const [down, right] =
+    { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key] ??
+    [];
   if (down === undefined || event.altKey || event.metaKey) return;
-  const from = event.target.closest("td, th"), row = event.currentTarget.rows[from.parentNode.sectionRowIndex + down];
+  const from = event.target.closest("td, th"),
+    row = event.currentTarget.rows[from.parentNode.sectionRowIndex + down];
   const links = [...from.parentNode.querySelectorAll("a")];
   row?.querySelectorAll("a")[links.indexOf(event.target) + right]?.focus();
   event.preventDefault();
@@ -50,27 +67,76 @@ function move(event) {
 // `shown` are the columns, and `counted` the skills that decide who needs help. A click changes `sorting`.
 export function heatmap(students, shown, counted, sorting, onSort) {
   const needs = new Map(students.map((student) => [student, need(student, counted)]));
-  const ordered = () => students.toSorted(comparison(sorting.sort, sorting.reversed ? -1 : 1, needs));
-  const rows = new Map(students.map((student) => {
-    const { struggling, review } = needs.get(student);
-    const counts = [["struggling", struggling], ["review", review]].filter(([, number]) => number);
-    const badges = counts.map(([status, number]) => Object.assign(statusBadge(status, number), { title: `${STATUSES[status].text}: ${plural(number, "skill")}` }));
-    const name = h("th", { scope: "row", title: student.id }, link("student", { id: student.id }, student.name ?? student.id));
-    return [student, h("tr", {}, name, h("td", { className: "needs" }, badges), shown.map((skill) => cell(student, skill)))];
-  }));
-  const columns = [["student", "Student"], ["help", "Needs help"], ...shown.map((id) => [SKILL + id, skillName(id)])];
-  const headers = columns.map(([sort, title]) => h("th", { scope: "col" }, button(title, () => {
-    Object.assign(sorting, { sort, reversed: sorting.sort === sort && !sorting.reversed });
-    onSort();
-    arrange();
-  }, "plain")));
+  const ordered = () =>
+    students.toSorted(comparison(sorting.sort, sorting.reversed ? -1 : 1, needs));
+  const rows = new Map(
+    students.map((student) => {
+      const { struggling, review } = needs.get(student);
+      const counts = [
+        ["struggling", struggling],
+        ["review", review],
+      ].filter(([, number]) => number);
+      const badges = counts.map(([status, number]) =>
+        Object.assign(statusBadge(status, number), {
+          title: `${STATUSES[status].text}: ${plural(number, "skill")}`,
+        }),
+      );
+      const name = h(
+        "th",
+        { scope: "row", title: student.id },
+        link("student", { id: student.id }, student.name ?? student.id),
+      );
+      return [
+        student,
+        h(
+          "tr",
+          {},
+          name,
+          h("td", { className: "needs" }, badges),
+          shown.map((skill) => cell(student, skill)),
+        ),
+      ];
+    }),
+  );
+  const columns = [
+    ["student", "Student"],
+    ["help", "Needs help"],
+    ...shown.map((id) => [SKILL + id, skillName(id)]),
+  ];
+  const headers = columns.map(([sort, title]) =>
+    h(
+      "th",
+      { scope: "col" },
+      button(
+        title,
+        () => {
+          Object.assign(sorting, { sort, reversed: sorting.sort === sort && !sorting.reversed });
+          onSort();
+          arrange();
+        },
+        "plain",
+      ),
+    ),
+  );
   const body = h("tbody", { onkeydown: move });
   function arrange() {
     const descending = sorting.reversed !== (sorting.sort === "help");
-    columns.forEach(([sort], column) => (headers[column].ariaSort = sort !== sorting.sort ? null : descending ? "descending" : "ascending"));
-    fill(body, ordered().map((student) => rows.get(student)));
+    columns.forEach(
+      ([sort], column) =>
+        (headers[column].ariaSort =
+          sort !== sorting.sort ? null : descending ? "descending" : "ascending"),
+    );
+    fill(
+      body,
+      ordered().map((student) => rows.get(student)),
+    );
   }
   arrange();
-  const table = h("table", { ariaLabel: "Students by skills" }, h("thead", {}, h("tr", {}, headers)), body);
+  const table = h(
+    "table",
+    { ariaLabel: "Students by skills" },
+    h("thead", {}, h("tr", {}, headers)),
+    body,
+  );
   return { node: keepScroll("class", box("heatmap", table)), ordered };
 }

@@ -2,7 +2,18 @@
 
 import { go } from "./address.js";
 import { change, get, orIf } from "./api.js";
-import { isRetired, itemLabel, knownItem, loadItems, loadSkills, skillChoices, skillField, skillTags, skillsOf, typedSkills } from "./catalogue.js";
+import {
+  isRetired,
+  itemLabel,
+  knownItem,
+  loadItems,
+  loadSkills,
+  skillChoices,
+  skillField,
+  skillTags,
+  skillsOf,
+  typedSkills,
+} from "./catalogue.js";
 import { confirmChange } from "./dialog.js";
 import { difficulty, findings, itemActions, restoreButton, statisticsOf } from "./flags.js";
 import { count, figure, percent, seconds } from "./format.js";
@@ -10,10 +21,29 @@ import { addItems } from "./guidance.js";
 import { items } from "./items.js";
 import { panel } from "./loading.js";
 import { lookUp } from "./lookup.js";
-import { badge, box, button, card, empty, facts, field, form, h, heading, labelled, link, meter, note, table } from "./parts.js";
+import {
+  badge,
+  box,
+  button,
+  card,
+  empty,
+  facts,
+  field,
+  form,
+  h,
+  heading,
+  labelled,
+  link,
+  meter,
+  note,
+  table,
+} from "./parts.js";
 
 function description(item) {
-  const pairs = (features) => Object.entries(features).map(([name, value]) => `${name}: ${value}`).join(", ");
+  const pairs = (features) =>
+    Object.entries(features)
+      .map(([name, value]) => `${name}: ${value}`)
+      .join(", ");
   return [
     item.text && h("blockquote", {}, item.text),
     facts([
@@ -32,47 +62,123 @@ const orIfUnknown = (value) => orIf(["unknown_item", "forbidden"], value);
 
 function retagButton(item) {
   const input = skillField("Skills", item.skills?.join("; "));
-  const run = () => change("items", { items: [{ item_id: item.item_id, skills: typedSkills(input.value) }] }).then(() => "Saved.");
-  return button("Change skills", () => confirmChange({ title: "Change its skills", action: "Save", explain: () => [labelled("With ; between several", input), skillChoices()], run }));
+  const run = () =>
+    change("items", { items: [{ item_id: item.item_id, skills: typedSkills(input.value) }] }).then(
+      () => "Saved.",
+    );
+  return button("Change skills", () =>
+    confirmChange({
+      title: "Change its skills",
+      action: "Save",
+      explain: () => [labelled("With ; between several", input), skillChoices()],
+      run,
+    }),
+  );
 }
 
 function options({ responses, likely_key: likely }) {
-  const marks = (option) => [option.share_correct > 0.5 && badge("marked right", "good"), " ", option.response === likely && badge("likely key")];
-  const rows = responses.map((option) => [option.response, count(option.answers), figure(option.ability, 2), marks(option)]);
-  return rows.length > 0 && [table(["Response", "Chosen by", "Their ability", "Key"], rows), note("Ability is in logits above all who took the item.")];
+  const marks = (option) => [
+    option.share_correct > 0.5 && badge("marked right", "good"),
+    " ",
+    option.response === likely && badge("likely key"),
+  ];
+  const rows = responses.map((option) => [
+    option.response,
+    count(option.answers),
+    figure(option.ability, 2),
+    marks(option),
+  ]);
+  return (
+    rows.length > 0 && [
+      table(["Response", "Chosen by", "Their ability", "Key"], rows),
+      note("Ability is in logits above all who took the item."),
+    ]
+  );
 }
 
 async function answered(item) {
   const s = await statisticsOf(item.item_id).catch(orIf(["forbidden"], null));
-  if (!s) return empty("This item is not your class's own, so only an admin can check or change it.");
-  const figures = s.answers > 0 && facts([
-    ["Answers", count(s.answers)],
-    ["Right", percent(s.share_correct)],
-    ["Difficulty", `${difficulty(s)} logits`],
-    ["Discrimination", figure(s.discrimination, 2)],
-    ["Median time", seconds(s.median_elapsed_ms)],
-  ]);
-  const voided = s.voided > 0 && h("p", { className: "notice" }, `Voided answers: ${count(s.voided)}. They count nowhere.`);
-  return [findings(s), voided, figures || empty("No answers count for this item."), options(s), itemActions(item, s, s.voided > 0 && restoreButton(item), retagButton(item))];
+  if (!s)
+    return empty("This item is not your class's own, so only an admin can check or change it.");
+  const figures =
+    s.answers > 0 &&
+    facts([
+      ["Answers", count(s.answers)],
+      ["Right", percent(s.share_correct)],
+      ["Difficulty", `${difficulty(s)} logits`],
+      ["Discrimination", figure(s.discrimination, 2)],
+      ["Median time", seconds(s.median_elapsed_ms)],
+    ]);
+  const voided =
+    s.voided > 0 &&
+    h("p", { className: "notice" }, `Voided answers: ${count(s.voided)}. They count nowhere.`);
+  return [
+    findings(s),
+    voided,
+    figures || empty("No answers count for this item."),
+    options(s),
+    itemActions(item, s, s.voided > 0 && restoreButton(item), retagButton(item)),
+  ];
 }
 
 async function nearest(id) {
-  const { items: found } = await get("items/similar", { item_id: id, k: 10 }).catch(orIfUnknown({ items: [] }));
-  if (!found.length) return empty("None: it is retired, or nothing known of it resembles another item.");
+  const { items: found } = await get("items/similar", { item_id: id, k: 10 }).catch(
+    orIfUnknown({ items: [] }),
+  );
+  if (!found.length)
+    return empty("None: it is retired, or nothing known of it resembles another item.");
   await loadItems(found.map((other) => other.item_id));
-  return table(["Item", "Similarity", "Answers behind it"], found.map((other) => [itemLabel(knownItem(other.item_id)), meter(other.score), count(other.support)]));
+  return table(
+    ["Item", "Similarity", "Answers behind it"],
+    found.map((other) => [
+      itemLabel(knownItem(other.item_id)),
+      meter(other.score),
+      count(other.support),
+    ]),
+  );
 }
 
 export async function item({ id: typed }) {
   if (!typed) return items({});
   // An item outside the catalogue has statistics if it was ever answered, even if its answers are voided.
-  const find = async (id) => (await get("items", { item_id: id })).items[0] ?? statisticsOf(id).then(() => ({ item_id: id, uncatalogued: true }), orIfUnknown(null));
+  const find = async (id) =>
+    (await get("items", { item_id: id })).items[0] ??
+    statisticsOf(id).then(() => ({ item_id: id, uncatalogued: true }), orIfUnknown(null));
   const [[id, found, remark]] = await Promise.all([lookUp(typed, find, Boolean), loadSkills()]);
-  const top = [heading(id, null, form("Show", (values) => go("item", values), field("Item id", "id", id, { required: true }))), remark];
-  if (!found) return [top, card(null, empty("There is no item with this id. ", link("items", { search: id }, "Search for it")))];
+  const top = [
+    heading(
+      id,
+      null,
+      form("Show", (values) => go("item", values), field("Item id", "id", id, { required: true })),
+    ),
+    remark,
+  ];
+  if (!found)
+    return [
+      top,
+      card(
+        null,
+        empty("There is no item with this id. ", link("items", { search: id }, "Search for it")),
+      ),
+    ];
   return [
     top,
-    box("columns", card("Item", found.uncatalogued ? empty("It has been answered, but is not in the catalogue. ", addItems()) : description(found)), card("Health", panel(() => answered(found)))),
-    card("Nearest items", panel(() => nearest(id))),
+    box(
+      "columns",
+      card(
+        "Item",
+        found.uncatalogued
+          ? empty("It has been answered, but is not in the catalogue. ", addItems())
+          : description(found),
+      ),
+      card(
+        "Health",
+        panel(() => answered(found)),
+      ),
+    ),
+    card(
+      "Nearest items",
+      panel(() => nearest(id)),
+    ),
   ];
 }

@@ -3,7 +3,9 @@
 // `needs` maps each id to the ids before it. Returns layers of nodes, and each edge as a path of nodes.
 // An edge that skips a layer gets a node without an id there, so that it runs behind no other node.
 export function layered(needs) {
-  const nodes = new Map(), layers = [], paths = [];
+  const nodes = new Map(),
+    layers = [],
+    paths = [];
   const add = (id, layer, before) => {
     const node = { id, layer, before };
     (layers[layer] ??= []).push(node);
@@ -11,20 +13,27 @@ export function layered(needs) {
   };
   function place(id) {
     if (nodes.has(id)) return nodes.get(id);
-    const earlier = needs.get(id).map(place), layer = Math.max(-1, ...earlier.map((node) => node.layer)) + 1;
+    const earlier = needs.get(id).map(place),
+      layer = Math.max(-1, ...earlier.map((node) => node.layer)) + 1;
     const leads = earlier.map((start) => {
       const path = [start];
-      while (path.at(-1).layer < layer - 1) path.push(add(null, path.at(-1).layer + 1, [path.at(-1)]));
+      while (path.at(-1).layer < layer - 1)
+        path.push(add(null, path.at(-1).layer + 1, [path.at(-1)]));
       return path;
     });
-    const node = add(id, layer, leads.map((path) => path.at(-1)));
+    const node = add(
+      id,
+      layer,
+      leads.map((path) => path.at(-1)),
+    );
     paths.push(...leads.map((path) => [...path, node]));
     nodes.set(id, node);
     return node;
   }
   [...needs.keys()].forEach(place);
   // Standing near the middle of what leads to it keeps a node's edges from crossing others.
-  const middle = (node) => node.before.reduce((sum, other) => sum + other.offset, 0) / (node.before.length || 1);
+  const middle = (node) =>
+    node.before.reduce((sum, other) => sum + other.offset, 0) / (node.before.length || 1);
   for (const layer of layers) {
     layer.sort((a, b) => middle(a) - middle(b));
     layer.forEach((node, index) => (node.offset = index - (layer.length - 1) / 2));

@@ -1,7 +1,17 @@
 // Draws the view that the address names, or asks for a key.
 
 import { current } from "./address.js";
-import { KEY_PROBLEMS, caller, cancelReads, explanation, get, isTeacher, key, needsNoKey, orIf } from "./api.js";
+import {
+  KEY_PROBLEMS,
+  caller,
+  cancelReads,
+  explanation,
+  get,
+  isTeacher,
+  key,
+  needsNoKey,
+  orIf,
+} from "./api.js";
 import { bank } from "./bank.js";
 import { forgetCatalogue } from "./catalogue.js";
 import { classView } from "./class.js";
@@ -11,7 +21,20 @@ import { item } from "./item.js";
 import { items } from "./items.js";
 import { models, report } from "./models.js";
 import { overview } from "./overview.js";
-import { box, button, card, command, failure, field, fill, form, heading, link, loading, note } from "./parts.js";
+import {
+  box,
+  button,
+  card,
+  command,
+  failure,
+  field,
+  fill,
+  form,
+  heading,
+  link,
+  loading,
+  note,
+} from "./parts.js";
 import { arrive } from "./place.js";
 import { quality } from "./quality.js";
 import { skills } from "./skills.js";
@@ -21,10 +44,22 @@ import { tagging } from "./tagging.js";
 import { upload } from "./upload.js";
 
 // A view is given the address's parameters, and returns its nodes. A role's first view is its front page.
-const TEACHERS_VIEWS = { class: classView, upload, tagging, students, student, skills, items, item, bank, health };
+const TEACHERS_VIEWS = {
+  class: classView,
+  upload,
+  tagging,
+  students,
+  student,
+  skills,
+  items,
+  item,
+  bank,
+  health,
+};
 const ADMINS_VIEWS = { overview, ...TEACHERS_VIEWS, classes, models, report, quality };
 const TABS = { student: "students", item: "items", report: "models" };
-const main = document.querySelector("main"), signOut = document.querySelector("#sign-out");
+const main = document.querySelector("main"),
+  signOut = document.querySelector("#sign-out");
 let latest = 0;
 
 const unknown = () => heading("There is no such view", link("", {}, "Go to the front page"));
@@ -46,8 +81,17 @@ function signIn(problem) {
     key.set(values.key.trim());
     draw();
   };
-  const help = note("Whoever runs this service makes one with ", command("tutortrace keys create --role teacher --class ID"), ", or with ", command("--role admin"));
-  show(heading("The console needs a teacher's or an admin's key"), problem && failure(problem), card(null, form("Open", submit, input), help));
+  const help = note(
+    "Whoever runs this service makes one with ",
+    command("tutortrace keys create --role teacher --class ID"),
+    ", or with ",
+    command("--role admin"),
+  );
+  show(
+    heading("The console needs a teacher's or an admin's key"),
+    problem && failure(problem),
+    card(null, form("Open", submit, input), help),
+  );
   input.focus();
 }
 
@@ -59,8 +103,10 @@ function showTabs(views, name) {
 }
 
 async function draw() {
-  const { view, parameters } = current(), turn = ++latest;
-  const focused = document.activeElement, wasInside = main.contains(focused);
+  const { view, parameters } = current(),
+    turn = ++latest;
+  const focused = document.activeElement,
+    wasInside = main.contains(focused);
   // The demo's link carries a key. Elsewhere, such a link could have a teacher upload into another's class.
   if (view === "key" && location.hostname === "127.0.0.1") {
     key.set(parameters.value ?? "");
@@ -75,11 +121,15 @@ async function draw() {
     if (turn !== latest) return;
     if (!["teacher", "admin"].includes(role)) return signIn("This is an app key or an ingest key.");
     caller.role = role;
-    const views = isTeacher() ? TEACHERS_VIEWS : ADMINS_VIEWS, name = view || Object.keys(views)[0];
+    const views = isTeacher() ? TEACHERS_VIEWS : ADMINS_VIEWS,
+      name = view || Object.keys(views)[0];
     showTabs(views, name);
     parts = await (Object.hasOwn(views, name) ? views[name] : unknown)(parameters);
   } catch (error) {
-    parts = [heading("That did not work"), box("retry", failure(explanation(error)), button("Try again", draw))];
+    parts = [
+      heading("That did not work"),
+      box("retry", failure(explanation(error)), button("Try again", draw)),
+    ];
   }
   if (turn !== latest) return;
   show(parts);
@@ -96,7 +146,7 @@ document.querySelector("#refresh").onclick = draw;
 document.querySelector("#skip").onclick = () => main.focus();
 addEventListener("keyrefused", async (event) => {
   signIn(KEY_PROBLEMS[event.detail]);
-  if (event.detail === "bad_key" && await needsNoKey()) draw();
+  if (event.detail === "bad_key" && (await needsNoKey())) draw();
 });
 addEventListener("refresh", draw);
 addEventListener("hashchange", () => {

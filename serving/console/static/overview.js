@@ -12,7 +12,8 @@ import { BASELINE, modelName, outcomeOf } from "./models.js";
 import { box, button, card, command, h, heading, link, note, small, when } from "./parts.js";
 import { AUC_MEANS, SCORING, coverage } from "./quality.js";
 
-const QUIET_DAYS = 7, MOST_COUNTED = 20;
+const QUIET_DAYS = 7,
+  MOST_COUNTED = 20;
 
 function gettingStarted() {
   const step = (title, ...text) => h("li", {}, h("b", {}, title), h("p", {}, text));
@@ -35,7 +36,9 @@ function serving({ promoted, pinned, models }) {
   return {
     value: `${words(modelName(promoted))}${pinned ? ", pinned" : ""}`,
     remark: [
-      model ? ["Trained ", when(model.created_at), "."] : "It learns from every answer, with no training.",
+      model
+        ? ["Trained ", when(model.created_at), "."]
+        : "It learns from every answer, with no training.",
       pinned && " A rollback pinned it, so training will not replace it until you promote a model.",
     ],
     more: link("models", {}, "Models"),
@@ -43,23 +46,35 @@ function serving({ promoted, pinned, models }) {
 }
 
 function accuracy(quality) {
-  const { model_version: version, overall, baseline } = quality, lead = overall?.auc - baseline?.auc;
-  const margin = Math.abs(lead) < 0.0005 ? "Level with" : `${figure(Math.abs(lead))} ${lead < 0 ? "below" : "above"}`;
+  const { model_version: version, overall, baseline } = quality,
+    lead = overall?.auc - baseline?.auc;
+  const margin =
+    Math.abs(lead) < 0.0005
+      ? "Level with"
+      : `${figure(Math.abs(lead))} ${lead < 0 ? "below" : "above"}`;
   const compared = version !== BASELINE && overall?.auc != null;
   return {
     value: overall?.auc == null ? "No AUC yet" : `AUC ${figure(overall.auc)}`,
-    remark: overall ? [compared && `${margin} the baseline's ${figure(baseline.auc)}. `, coverage(quality)] : "There are no recent answers to score.",
+    remark: overall
+      ? [compared && `${margin} the baseline's ${figure(baseline.auc)}. `, coverage(quality)]
+      : "There are no recent answers to score.",
     more: link("quality", {}, "Live quality"),
   };
 }
 
-const training = ({ retrain, advice }) => ({ value: retrain ? "Time to train" : "Not needed now", remark: [advice, retrain && [" ", train()]], problem: retrain });
+const training = ({ retrain, advice }) => ({
+  value: retrain ? "Time to train" : "Not needed now",
+  remark: [advice, retrain && [" ", train()]],
+  problem: retrain,
+});
 
 function lastAnswer({ last_answer: last }) {
   const quiet = Date.now() - Date.parse(last) > QUIET_DAYS * DAY_MS;
   return {
     value: when(last),
-    remark: quiet ? `Nothing has arrived for over ${QUIET_DAYS} days. If students are at work, check what sends their answers.` : `It arrived on ${time(last)}.`,
+    remark: quiet
+      ? `Nothing has arrived for over ${QUIET_DAYS} days. If students are at work, check what sends their answers.`
+      : `It arrived on ${time(last)}.`,
     more: link("students", {}, "Students"),
     problem: quiet,
   };
@@ -67,28 +82,54 @@ function lastAnswer({ last_answer: last }) {
 
 function answerKeys({ rows: { length: number }, more }) {
   return {
-    value: number ? `${more ? "At least " : ""}${plural(number, "suspect item")}` : more ? "None found so far" : "None suspect",
-    remark: ["A key is suspect where stronger students do worse than weaker ones.", more && " Not every item has been checked."],
+    value: number
+      ? `${more ? "At least " : ""}${plural(number, "suspect item")}`
+      : more
+        ? "None found so far"
+        : "None suspect",
+    remark: [
+      "A key is suspect where stronger students do worse than weaker ones.",
+      more && " Not every item has been checked.",
+    ],
     more: link("health", { flag: number ? "suspect_key" : null }, "Item health"),
     problem: number > 0,
   };
 }
 
-const alerts = ({ alerts: found }) => ({ value: found.length ? plural(found.length, "alert") : "None", remark: found.map((alert) => `${alert.detail} `), problem: found.length > 0 });
+const alerts = ({ alerts: found }) => ({
+  value: found.length ? plural(found.length, "alert") : "None",
+  remark: found.map((alert) => `${alert.detail} `),
+  problem: found.length > 0,
+});
 
 // A run is overdue once the gap since it is twice the one before it.
 function lastRun({ trainings: [last, earlier] }) {
   if (!last) return { value: "None yet" };
-  const age = Date.now() - Date.parse(last.started_at), overdue = earlier && age > Math.max(2 * DAY_MS, 2 * (Date.parse(last.started_at) - Date.parse(earlier.started_at)));
+  const age = Date.now() - Date.parse(last.started_at),
+    overdue =
+      earlier &&
+      age >
+        Math.max(2 * DAY_MS, 2 * (Date.parse(last.started_at) - Date.parse(earlier.started_at)));
   return {
     value: outcomeOf(last)[0],
-    remark: ["It began ", when(last.started_at), ". ", overdue && "None has run since. ", last.detail],
+    remark: [
+      "It began ",
+      when(last.started_at),
+      ". ",
+      overdue && "None has run since. ",
+      last.detail,
+    ],
     more: link("models", {}, "Every run"),
     problem: overdue || last.outcome === "failed" || (last.outcome === "started" && age > DAY_MS),
   };
 }
 
-const failed = (error) => ({ value: "Could not be checked", remark: explanation(error), more: button("Try again", refresh, "plain"), problem: true });
+const failed = (error) => ({
+  value: "Could not be checked",
+  remark: explanation(error),
+  more: button("Try again", refresh, "plain"),
+  problem: true,
+});
 
 // A retired item has been dealt with, so it no longer asks for attention.
 async function suspectsInUse() {
@@ -99,21 +140,50 @@ async function suspectsInUse() {
 
 // Each check fails by itself, so that the others are still shown.
 async function summary() {
-  const registry = get("models"), scoring = get("quality");
-  const checks = [["Serving", registry, serving], ["Last 30 days", scoring, accuracy], ["Alerts", scoring, alerts], ["Training", scoring, training], ["Last run", registry, lastRun], ["Last answer", scoring, lastAnswer], ["Answer keys", suspectsInUse(), answerKeys]];
-  const all = await Promise.all(checks.map(async ([name, reply, check]) => ({ name, ...(await reply.then(check).catch(failed)) })));
-  const quality = await scoring.catch(() => null), problems = all.filter((check) => check.problem);
+  const registry = get("models"),
+    scoring = get("quality");
+  const checks = [
+    ["Serving", registry, serving],
+    ["Last 30 days", scoring, accuracy],
+    ["Alerts", scoring, alerts],
+    ["Training", scoring, training],
+    ["Last run", registry, lastRun],
+    ["Last answer", scoring, lastAnswer],
+    ["Answer keys", suspectsInUse(), answerKeys],
+  ];
+  const all = await Promise.all(
+    checks.map(async ([name, reply, check]) => ({
+      name,
+      ...(await reply.then(check).catch(failed)),
+    })),
+  );
+  const quality = await scoring.catch(() => null),
+    problems = all.filter((check) => check.problem);
   if (quality?.last_answer === null) return gettingStarted();
-  const verdict = problems.length ? `! Needs a look: ${problems.map((check) => check.name.toLowerCase()).join(", ")}` : "✓ All is well";
-  const tile = ({ name, value, remark, more, problem }) => box(problem ? "tile warn" : "tile", h("span", {}, problem && "! ", name), h("b", {}, value), small(remark), more);
+  const verdict = problems.length
+    ? `! Needs a look: ${problems.map((check) => check.name.toLowerCase()).join(", ")}`
+    : "✓ All is well";
+  const tile = ({ name, value, remark, more, problem }) =>
+    box(
+      problem ? "tile warn" : "tile",
+      h("span", {}, problem && "! ", name),
+      h("b", {}, value),
+      small(remark),
+      more,
+    );
   return [
     h("h2", { className: `verdict ${problems.length ? "warn" : "good"}` }, verdict),
     box("tiles checks", all.map(tile)),
-    quality?.days?.length > 0 && box(
-      "columns",
-      card("AUC by day", charts.aucByDay(quality.days, quality.model_version !== BASELINE), note(AUC_MEANS)),
-      card("Answers a day", charts.answersByDay(quality.days)),
-    ),
+    quality?.days?.length > 0 &&
+      box(
+        "columns",
+        card(
+          "AUC by day",
+          charts.aucByDay(quality.days, quality.model_version !== BASELINE),
+          note(AUC_MEANS),
+        ),
+        card("Answers a day", charts.answersByDay(quality.days)),
+      ),
   ];
 }
 

@@ -21,55 +21,98 @@ export function svg(tag, attributes, ...children) {
 
 export const box = (className, ...children) => h("div", { className }, children);
 export const card = (title, ...children) => h("section", {}, title && h("h2", {}, title), children);
-export const heading = (title, lead, ...tools) => box("heading", box("", h("h1", {}, title), lead && note(lead)), tools);
+export const heading = (title, lead, ...tools) =>
+  box("heading", box("", h("h1", {}, title), lead && note(lead)), tools);
 export const note = (...text) => h("p", { className: "note" }, text);
 export const small = (...text) => h("small", {}, text);
 export const empty = (...text) => box("empty", text);
 export const command = (text) => h("code", {}, text);
 export const notice = (...text) => h("p", { className: "notice" }, text);
 export const failure = (text) => h("p", { className: "notice bad", role: "alert" }, text);
-export const loading = (text = "Loading…") => h("p", { className: "loading", role: "status" }, text);
+export const loading = (text = "Loading…") =>
+  h("p", { className: "loading", role: "status" }, text);
 export const badge = (text, tone = "") => h("span", { className: `badge ${tone}` }, text);
-export const button = (text, onclick, className = "") => h("button", { type: "button", onclick, className }, text);
-export const link = (view, parameters, ...text) => h("a", { href: address(view, parameters) }, text);
-export const when = (iso) => (iso ? h("time", { dateTime: iso, title: time(iso) }, fromNow(iso)) : "–");
+export const button = (text, onclick, className = "") =>
+  h("button", { type: "button", onclick, className }, text);
+export const link = (view, parameters, ...text) =>
+  h("a", { href: address(view, parameters) }, text);
+export const when = (iso) =>
+  iso ? h("time", { dateTime: iso, title: time(iso) }, fromNow(iso)) : "–";
 
 export function meter(share, low, high) {
-  const bar = h("i", {}), interval = low != null && h("u", {});
+  const bar = h("i", {}),
+    interval = low != null && h("u", {});
   bar.style.width = `${100 * Math.max(0, share)}%`;
-  if (interval) Object.assign(interval.style, { left: `${100 * low}%`, width: `${100 * (high - low)}%` });
+  if (interval)
+    Object.assign(interval.style, { left: `${100 * low}%`, width: `${100 * (high - low)}%` });
   const title = interval ? `Likely between ${percent(low)} and ${percent(high)}` : "";
   return h("span", { className: "meter", title }, h("span", {}, bar, interval), percent(share));
 }
 
 // Each tile is a name, a value and perhaps a remark, or else is left out.
 export function tiles(...values) {
-  return box("tiles", values.filter(Boolean).map(([name, value, remark]) => box("tile", h("span", {}, name), h("b", {}, value), remark && small(remark))));
+  return box(
+    "tiles",
+    values
+      .filter(Boolean)
+      .map(([name, value, remark]) =>
+        box("tile", h("span", {}, name), h("b", {}, value), remark && small(remark)),
+      ),
+  );
 }
 
 export function facts(pairs) {
   const known = pairs.filter(([, value]) => value != null);
-  return h("dl", {}, known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]));
+  return h(
+    "dl",
+    {},
+    known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
 }
 
 // A cell carries its column's name, which a phone shows beside it in place of the header.
 export function tableRow(header, cells) {
-  return h("tr", {}, cells.map((content, column) => {
-    const cell = h("td", {}, content);
-    cell.dataset.label = header[column];
-    return cell;
-  }));
+  return h(
+    "tr",
+    {},
+    cells.map((content, column) => {
+      const cell = h("td", {}, content);
+      cell.dataset.label = header[column];
+      return cell;
+    }),
+  );
 }
 
 export function table(header, rows) {
-  const names = h("tr", {}, header.map((name) => h("th", { scope: "col" }, name)));
-  return h("table", { className: "list" }, h("thead", {}, names), h("tbody", {}, rows.map((cells) => tableRow(header, cells))));
+  const names = h(
+    "tr",
+    {},
+    header.map((name) => h("th", { scope: "col" }, name)),
+  );
+  return h(
+    "table",
+    { className: "list" },
+    h("thead", {}, names),
+    h(
+      "tbody",
+      {},
+      rows.map((cells) => tableRow(header, cells)),
+    ),
+  );
 }
 
 export const field = (label, name, value, properties = {}) =>
-  h("input", { name, value: value ?? "", placeholder: label, ariaLabel: label, autocomplete: "off", ...properties });
+  h("input", {
+    name,
+    value: value ?? "",
+    placeholder: label,
+    ariaLabel: label,
+    autocomplete: "off",
+    ...properties,
+  });
 
-export const labelled = (text, control) => h("label", { className: "labelled" }, h("span", {}, text), control);
+export const labelled = (text, control) =>
+  h("label", { className: "labelled" }, h("span", {}, text), control);
 
 // `submit` is given the fields' values by name.
 export function form(action, submit, ...fields) {
@@ -81,8 +124,14 @@ export function form(action, submit, ...fields) {
 }
 
 export function select(label, options, chosen, choose) {
-  const entries = options.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
-  return h("select", { name: label, ariaLabel: label, onchange: (event) => choose(event.target.value) }, entries);
+  const entries = options.map(([value, text]) =>
+    h("option", { value, selected: value === chosen }, text),
+  );
+  return h(
+    "select",
+    { name: label, ariaLabel: label, onchange: (event) => choose(event.target.value) },
+    entries,
+  );
 }
 
 export function toast(text) {

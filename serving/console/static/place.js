@@ -1,13 +1,18 @@
 // Each entry of the browser's history keeps the reader's place: how far its lists were read and scrolled.
 
 const main = document.querySelector("main");
-let entry = null, place = {};
+let entry = null,
+  place = {};
 
 // A view is drawn after the browser would have scrolled it.
 history.scrollRestoration = "manual";
 
 function leave() {
-  if (entry) sessionStorage.setItem(entry, JSON.stringify({ ...place, top: scrollY, height: main.offsetHeight }));
+  if (entry)
+    sessionStorage.setItem(
+      entry,
+      JSON.stringify({ ...place, top: scrollY, height: main.offsetHeight }),
+    );
 }
 addEventListener("pagehide", leave);
 
@@ -16,7 +21,12 @@ export function arrive(waiting) {
   leave();
   if (!history.state) history.replaceState(`tutortrace-place-${Math.random()}`, "");
   entry = history.state;
-  place = JSON.parse(sessionStorage.getItem(entry)) ?? { top: 0, height: 0, lengths: {}, offsets: {} };
+  place = JSON.parse(sessionStorage.getItem(entry)) ?? {
+    top: 0,
+    height: 0,
+    lengths: {},
+    offsets: {},
+  };
   main.style.setProperty("--former-height", `${place.height}px`);
   main.replaceChildren(waiting);
   scrollTo(0, place.top);
@@ -27,11 +37,12 @@ export const listLengths = () => place.lengths;
 
 // This is for a node that scrolls by itself.
 export function keepScroll(name, node) {
-  const { offsets } = place, shown = new ResizeObserver(() => {
-    node.scrollTo(...(offsets[name] ?? [0, 0]));
-    node.onscroll = () => (offsets[name] = [node.scrollLeft, node.scrollTop]);
-    shown.disconnect();
-  });
+  const { offsets } = place,
+    shown = new ResizeObserver(() => {
+      node.scrollTo(...(offsets[name] ?? [0, 0]));
+      node.onscroll = () => (offsets[name] = [node.scrollLeft, node.scrollTop]);
+      shown.disconnect();
+    });
   shown.observe(node);
   return node;
 }

@@ -8,42 +8,94 @@ import { box, fill, h, link, note, small, svg } from "./parts.js";
 import { keepScroll } from "./place.js";
 import { STATUSES } from "./status.js";
 
-const NODE_WIDTH = 104, GAP = 28, PHONE_WIDTH = 600;
+const NODE_WIDTH = 104,
+  GAP = 28,
+  PHONE_WIDTH = 600;
 
 // `course` has each skill's `links`, and perhaps a `student` and their `mastery` by skill.
 export function skillNode(id, { links, student, mastery }, chosen) {
-  const state = mastery?.get(id), status = STATUSES[state?.status], { before } = links.get(id);
-  const node = link("skills", { id, student }, skillName(id), state?.attempts > 0 && small(`${status.sign} ${percent(state.level)}`));
-  const title = [status?.text, before.length && `Builds on ${before.map(skillName).join(", ")}`].filter(Boolean).join(". ");
-  return Object.assign(node, { className: `node ${state?.status ?? ""} ${id === chosen ? "chosen" : ""}`, title });
+  const state = mastery?.get(id),
+    status = STATUSES[state?.status],
+    { before } = links.get(id);
+  const node = link(
+    "skills",
+    { id, student },
+    skillName(id),
+    state?.attempts > 0 && small(`${status.sign} ${percent(state.level)}`),
+  );
+  const title = [status?.text, before.length && `Builds on ${before.map(skillName).join(", ")}`]
+    .filter(Boolean)
+    .join(". ");
+  return Object.assign(node, {
+    className: `node ${state?.status ?? ""} ${id === chosen ? "chosen" : ""}`,
+    title,
+  });
 }
 
 function edge(path, across, chosen) {
   // `side` is 0 where edges enter a node, and 1 where they leave.
-  const point = ({ element: { offsetLeft: x, offsetTop: y, offsetWidth: width, offsetHeight: height } }, side) =>
-    (across ? [x + side * width, y + height / 2] : [x + width / 2, y + side * height]);
+  const point = (
+    { element: { offsetLeft: x, offsetTop: y, offsetWidth: width, offsetHeight: height } },
+    side,
+  ) => (across ? [x + side * width, y + height / 2] : [x + width / 2, y + side * height]);
   const steps = path.slice(1).map((node, index) => {
-    const [x0, y0] = point(path[index], 1), [x1, y1] = point(node, 0), x = (x0 + x1) / 2, y = (y0 + y1) / 2;
+    const [x0, y0] = point(path[index], 1),
+      [x1, y1] = point(node, 0),
+      x = (x0 + x1) / 2,
+      y = (y0 + y1) / 2;
     return `${index ? "L" : "M"}${x0},${y0} C${across ? `${x},${y0} ${x},${y1}` : `${x0},${y} ${x1},${y}`} ${x1},${y1}`;
   });
-  const [x, y] = point(path.at(-1), 0), head = across ? `M${x - 5},${y - 3} l5,3 l-5,3` : `M${x - 3},${y - 5} l3,5 l3,-5`;
+  const [x, y] = point(path.at(-1), 0),
+    head = across ? `M${x - 5},${y - 3} l5,3 l-5,3` : `M${x - 3},${y - 5} l3,5 l3,-5`;
   const touched = [path[0].id, path.at(-1).id].includes(chosen);
   return svg("path", { class: touched ? "edge chosen" : "edge", d: `${steps.join(" ")} ${head}` });
 }
 
 // Runs across where it fits, and else down. One that fits neither way scrolls, or on a phone becomes a list of steps.
 export function skillMap(ids, course, chosen) {
-  const { layers, paths } = layered(new Map(ids.map((id) => [id, course.links.get(id).before.filter((earlier) => ids.includes(earlier))])));
-  for (const node of layers.flat()) node.element = node.id === null ? h("i", {}) : skillNode(node.id, course, chosen);
-  const breadth = Math.max(...layers.map((layer) => layer.filter((node) => node.id !== null).length));
+  const { layers, paths } = layered(
+    new Map(
+      ids.map((id) => [id, course.links.get(id).before.filter((earlier) => ids.includes(earlier))]),
+    ),
+  );
+  for (const node of layers.flat())
+    node.element = node.id === null ? h("i", {}) : skillNode(node.id, course, chosen);
+  const breadth = Math.max(
+    ...layers.map((layer) => layer.filter((node) => node.id !== null).length),
+  );
   return fitted("skillmap", (room) => {
-    const fitsAcross = layers.length * (NODE_WIDTH + GAP) <= room + GAP, fitsDown = breadth * (NODE_WIDTH + 6) <= room;
+    const fitsAcross = layers.length * (NODE_WIDTH + GAP) <= room + GAP,
+      fitsDown = breadth * (NODE_WIDTH + 6) <= room;
     if (!fitsAcross && !fitsDown && room < PHONE_WIDTH) {
-      return layers.map((layer, step) => [note(`Step ${step + 1} of ${layers.length}`), box("nodes", layer.map((node) => node.id !== null && node.element))]);
+      return layers.map((layer, step) => [
+        note(`Step ${step + 1} of ${layers.length}`),
+        box(
+          "nodes",
+          layer.map((node) => node.id !== null && node.element),
+        ),
+      ]);
     }
-    const across = fitsAcross || !fitsDown, edges = svg("svg", { "aria-hidden": true });
-    const graph = box(across ? "graph across" : "graph down", edges, layers.map((layer) => box("", layer.map((node) => node.element))));
-    new ResizeObserver(() => fill(edges, paths.map((path) => edge(path, across, chosen)))).observe(graph);
-    return [!fitsAcross && !fitsDown && note("Scroll sideways for the later skills →"), keepScroll(`map of ${ids[0]}`, box("scroller", graph))];
+    const across = fitsAcross || !fitsDown,
+      edges = svg("svg", { "aria-hidden": true });
+    const graph = box(
+      across ? "graph across" : "graph down",
+      edges,
+      layers.map((layer) =>
+        box(
+          "",
+          layer.map((node) => node.element),
+        ),
+      ),
+    );
+    new ResizeObserver(() =>
+      fill(
+        edges,
+        paths.map((path) => edge(path, across, chosen)),
+      ),
+    ).observe(graph);
+    return [
+      !fitsAcross && !fitsDown && note("Scroll sideways for the later skills →"),
+      keepScroll(`map of ${ids[0]}`, box("scroller", graph)),
+    ];
   });
 }

@@ -14,7 +14,16 @@ export const STATUSES = {
 
 export const urgency = (status) => Object.keys(STATUSES).indexOf(status);
 export const sign = (status) => h("b", { ariaHidden: true }, STATUSES[status].sign);
-export const statusBadge = (status, text = STATUSES[status].text) => h("span", { className: `status ${status}` }, sign(status), " ", text);
-export const standing = (s) => [statusBadge(s.status), s.level != null && ` ${percent(s.level)}`, s.presumed && " Presumed known"];
-export const statusLegend = () => box("legend", Object.keys(STATUSES).map((status) => statusBadge(status)));
+export const statusBadge = (status, text = STATUSES[status].text) =>
+  h("span", { className: `status ${status}` }, sign(status), " ", text);
+export const standing = (s) => [
+  statusBadge(s.status),
+  s.level != null && ` ${percent(s.level)}`,
+  s.presumed && " Presumed known",
+];
+export const statusLegend = () =>
+  box(
+    "legend",
+    Object.keys(STATUSES).map((status) => statusBadge(status)),
+  );
 export const withStatus = (skills, status) => skills.filter((skill) => skill.status === status);

@@ -2,17 +2,48 @@
 
 import { go, remember } from "./address.js";
 import { ask, get, pages } from "./api.js";
-import { itemLabel, knownItem, loadItems, loadSkills, skillAndCourse, skillName, skillTags, withIds } from "./catalogue.js";
+import {
+  itemLabel,
+  knownItem,
+  loadItems,
+  loadSkills,
+  skillAndCourse,
+  skillName,
+  skillTags,
+  withIds,
+} from "./catalogue.js";
 import * as charts from "./charts.js";
 import { count, percent, plural, seconds, time, words } from "./format.js";
 import { addItems, noSkills } from "./guidance.js";
 import { pagedTable, panel, slices } from "./loading.js";
 import { findStudent, nameOf, noAnswers } from "./lookup.js";
-import { badge, box, button, card, empty, field, form, h, heading, link, meter, note, notice, select, table, when } from "./parts.js";
+import {
+  badge,
+  box,
+  button,
+  card,
+  empty,
+  field,
+  form,
+  h,
+  heading,
+  link,
+  meter,
+  note,
+  notice,
+  select,
+  table,
+  when,
+} from "./parts.js";
 import { STATUSES, standing, statusBadge, urgency, withStatus } from "./status.js";
 import { students } from "./students.js";
 
-const STRATEGIES = [["learn", "To learn"], ["review", "To review"], ["target", "At a 70% chance"], ["placement", "To find their level"]];
+const STRATEGIES = [
+  ["learn", "To learn"],
+  ["review", "To review"],
+  ["target", "At a 70% chance"],
+  ["placement", "To find their level"],
+];
 const REASONS = {
   near_target: "Neither too easy nor too hard",
   easier_than_target: "The best fit, though on the easy side",
@@ -35,9 +66,19 @@ const EMPTY_REASONS = {
 function progress(id, skills, chosen) {
   const options = skills.map(({ skill }) => [skill, skillName(skill)]);
   const body = panel(async () => {
-    const skill = chosen, { points } = await get("mastery/history", { student_id: id, ...skillAndCourse(skill), limit: 100 });
+    const skill = chosen,
+      { points } = await get("mastery/history", {
+        student_id: id,
+        ...skillAndCourse(skill),
+        limit: 100,
+      });
     if (!points.length) return empty(`No answers on ${skillName(skill)} yet.`);
-    return [charts.progress(points, skillName(skill)), note(`Their level after each answer, or each quiz. It now stands at ${percent(points.at(-1).level)}.`)];
+    return [
+      charts.progress(points, skillName(skill)),
+      note(
+        `Their level after each answer, or each quiz. It now stands at ${percent(points.at(-1).level)}.`,
+      ),
+    ];
   });
   const picker = select("Skill", options, chosen, choose);
   function choose(skill) {
@@ -56,18 +97,44 @@ function reviews(id) {
       Date.parse(at) <= Date.now() ? statusBadge("review", "Now") : when(at),
     ]);
   }
-  const none = "Nothing is due. A skill comes here once it is mastered, and an item without skills once it is answered.";
-  return card("Due for review", panel(() => pagedTable(["Skill or card", "Due"], pages("reviews", "reviews", { student_id: id }), cells, none, 5)));
+  const none =
+    "Nothing is due. A skill comes here once it is mastered, and an item without skills once it is answered.";
+  return card(
+    "Due for review",
+    panel(() =>
+      pagedTable(
+        ["Skill or card", "Due"],
+        pages("reviews", "reviews", { student_id: id }),
+        cells,
+        none,
+        5,
+      ),
+    ),
+  );
 }
 
 function nextItems(id, strategy) {
   const body = panel(async () => {
-    const { items, empty_reason: reason, placed, stuck } = await ask("recommend", { student_id: id, k: 5, strategy });
-    if (!items.length) return empty(EMPTY_REASONS[reason] ?? ["There is no item to recommend. ", addItems()]);
+    const {
+      items,
+      empty_reason: reason,
+      placed,
+      stuck,
+    } = await ask("recommend", { student_id: id, k: 5, strategy });
+    if (!items.length)
+      return empty(EMPTY_REASONS[reason] ?? ["There is no item to recommend. ", addItems()]);
     await loadItems(items.map((item) => item.item_id));
-    const rows = withIds(items).map((item) => [itemLabel(knownItem(item.item_id)), item.skill && skillTags([item.skill], id), meter(item.probability), REASONS[item.reason] ?? words(item.reason)]);
+    const rows = withIds(items).map((item) => [
+      itemLabel(knownItem(item.item_id)),
+      item.skill && skillTags([item.skill], id),
+      meter(item.probability),
+      REASONS[item.reason] ?? words(item.reason),
+    ]);
     return [
-      stuck.length > 0 && notice(`Practice alone is not helping with ${stuck.map(skillName).join(", ")}. They need a teacher.`),
+      stuck.length > 0 &&
+        notice(
+          `Practice alone is not helping with ${stuck.map(skillName).join(", ")}. They need a teacher.`,
+        ),
       placed && note("Their answers already show where to start."),
       table(["Item", "Skill", "Chance of success", "Why"], rows),
     ];
@@ -82,7 +149,9 @@ function nextItems(id, strategy) {
 // An import names a group after its time, in milliseconds, which the row already shows.
 function groupName({ group_id: id, timestamp }) {
   const moment = Date.parse(timestamp);
-  return id === `at-${moment}` ? "answered together" : id?.replace(new RegExp(` at ${moment}$`), "");
+  return id === `at-${moment}`
+    ? "answered together"
+    : id?.replace(new RegExp(` at ${moment}$`), "");
 }
 
 function answers(id, order) {
@@ -90,33 +159,77 @@ function answers(id, order) {
     await loadItems(rows.map((answer) => answer.item_id));
     return rows.map((answer) => [
       itemLabel(knownItem(answer.item_id)),
-      h("span", {}, answer.correct ? badge("✓ right", "good") : badge("✗ wrong", "bad"), answer.score != null && ` ${percent(answer.score)}`),
+      h(
+        "span",
+        {},
+        answer.correct ? badge("✓ right", "good") : badge("✗ wrong", "bad"),
+        answer.score != null && ` ${percent(answer.score)}`,
+      ),
       time(answer.timestamp),
       seconds(answer.elapsed_ms),
       groupName(answer),
     ]);
   };
-  const listing = () => pages("interactions", "interactions", { student_id: id, newest_first: order !== "oldest" });
-  const body = panel(() => pagedTable(["Item", "Answer", "Submitted", "Time spent", "Group"], listing(), cells, "No answers yet."));
-  const picker = select("Order", [["newest", "Newest first"], ["oldest", "Oldest first"]], order, (chosen) => {
-    remember({ order: (order = chosen) });
-    body.reload();
-  });
+  const listing = () =>
+    pages("interactions", "interactions", { student_id: id, newest_first: order !== "oldest" });
+  const body = panel(() =>
+    pagedTable(
+      ["Item", "Answer", "Submitted", "Time spent", "Group"],
+      listing(),
+      cells,
+      "No answers yet.",
+    ),
+  );
+  const picker = select(
+    "Order",
+    [
+      ["newest", "Newest first"],
+      ["oldest", "Oldest first"],
+    ],
+    order,
+    (chosen) => {
+      remember({ order: (order = chosen) });
+      body.reload();
+    },
+  );
   return card(null, box("heading", h("h2", {}, "History"), picker), body);
 }
 
 async function skillCards(id, skills, wanted) {
   if (!skills.length) return box("columns", card("Mastery", empty(noSkills())), reviews(id));
   const mostPractised = skills.reduce((a, b) => (b.attempts > a.attempts ? b : a));
-  const first = skills.find((s) => s.skill === wanted) ?? withStatus(skills, "struggling")[0] ?? mostPractised, chart = progress(id, skills, first.skill);
+  const first =
+      skills.find((s) => s.skill === wanted) ??
+      withStatus(skills, "struggling")[0] ??
+      mostPractised,
+    chart = progress(id, skills, first.skill);
   const show = (skill) => () => {
     chart.choose(skill);
     chart.node.scrollIntoView({ block: "nearest" });
   };
-  const cells = (rows) => rows.map((s) => [button(skillName(s.skill), show(s.skill), "plain"), h("span", {}, standing(s)), meter(s.mastery, s.low, s.high), count(s.attempts)]);
-  const list = await pagedTable(["Skill", "Status and level", "Chance of success", "Answers"], slices(skills), cells, null, 15);
-  const meaning = note("The level is a mean of the student's own marks in the skill, and decides the status. The chance also allows for how hard its items are, and the line under it is a 90% interval. ", link("skills", { student: id }, "See it on the skill map"));
-  return box("columns", card("Mastery", list, meaning), box("stack stretched", chart.node, reviews(id)));
+  const cells = (rows) =>
+    rows.map((s) => [
+      button(skillName(s.skill), show(s.skill), "plain"),
+      h("span", {}, standing(s)),
+      meter(s.mastery, s.low, s.high),
+      count(s.attempts),
+    ]);
+  const list = await pagedTable(
+    ["Skill", "Status and level", "Chance of success", "Answers"],
+    slices(skills),
+    cells,
+    null,
+    15,
+  );
+  const meaning = note(
+    "The level is a mean of the student's own marks in the skill, and decides the status. The chance also allows for how hard its items are, and the line under it is a 90% interval. ",
+    link("skills", { student: id }, "See it on the skill map"),
+  );
+  return box(
+    "columns",
+    card("Mastery", list, meaning),
+    box("stack stretched", chart.node, reviews(id)),
+  );
 }
 
 export async function student({ id: typed, skill, strategy = "learn", order }) {
@@ -124,13 +237,33 @@ export async function student({ id: typed, skill, strategy = "learn", order }) {
   const [[id, last, remark]] = await Promise.all([findStudent(typed), loadSkills()]);
   const name = await nameOf(id);
   const mastery = panel(async () => {
-    const skills = withIds((await get("mastery", { student_id: id })).skills).sort((a, b) => urgency(a.status) - urgency(b.status) || a.level - b.level);
-    const counts = Object.entries(STATUSES).map(([status, { text }]) => [status, text, withStatus(skills, status).length]).filter(([, , number]) => number);
-    return [box("legend", counts.map(([status, text, number]) => statusBadge(status, `${text}: ${plural(number, "skill")}`))), await skillCards(id, skills, skill)];
+    const skills = withIds((await get("mastery", { student_id: id })).skills).sort(
+      (a, b) => urgency(a.status) - urgency(b.status) || a.level - b.level,
+    );
+    const counts = Object.entries(STATUSES)
+      .map(([status, { text }]) => [status, text, withStatus(skills, status).length])
+      .filter(([, , number]) => number);
+    return [
+      box(
+        "legend",
+        counts.map(([status, text, number]) =>
+          statusBadge(status, `${text}: ${plural(number, "skill")}`),
+        ),
+      ),
+      await skillCards(id, skills, skill),
+    ];
   });
-  const finder = form("Show", (values) => go("student", values), field("Student id", "id", id, { required: true }));
+  const finder = form(
+    "Show",
+    (values) => go("student", values),
+    field("Student id", "id", id, { required: true }),
+  );
   return [
-    heading(name ?? id, [name && `${id}. `, last?.timestamp && ["Last answered ", when(last.timestamp)]], finder),
+    heading(
+      name ?? id,
+      [name && `${id}. `, last?.timestamp && ["Last answered ", when(last.timestamp)]],
+      finder,
+    ),
     remark,
     !last && noAnswers(id, "these are the figures of any newcomer"),
     mastery,

@@ -6,21 +6,77 @@ import { classPicker, loadClasses } from "./classes.js";
 import { confirmChange } from "./dialog.js";
 import { count, percent, plural, time } from "./format.js";
 import { pagedTable, panel } from "./loading.js";
-import { box, button, card, empty, facts, failure, field, fill, h, heading, labelled, link, loading, notice, select, table, when } from "./parts.js";
+import {
+  box,
+  button,
+  card,
+  empty,
+  facts,
+  failure,
+  field,
+  fill,
+  h,
+  heading,
+  labelled,
+  link,
+  loading,
+  notice,
+  select,
+  table,
+  when,
+} from "./parts.js";
 
 const LARGEST_MB = 16;
-const FORMATS = { tutortrace: "A row for each answer", matrix: "A row for each student", moodle: "Moodle", canvas: "Canvas", forms: "Google or Microsoft Forms", xapi: "xAPI statements" };
-const ENCODINGS = { "utf-8": "UTF-8", cp1252: "Western European (Excel)", "utf-16": "UTF-16", cp1250: "Central European", cp1251: "Cyrillic", cp932: "Japanese", gb18030: "Chinese" };
-const COLUMNS = { student_id: "students", item_id: "questions", correct: "results", timestamp: "times", skills: "skills" };
+const FORMATS = {
+  tutortrace: "A row for each answer",
+  matrix: "A row for each student",
+  moodle: "Moodle",
+  canvas: "Canvas",
+  forms: "Google or Microsoft Forms",
+  xapi: "xAPI statements",
+};
+const ENCODINGS = {
+  "utf-8": "UTF-8",
+  cp1252: "Western European (Excel)",
+  "utf-16": "UTF-16",
+  cp1250: "Central European",
+  cp1251: "Cyrillic",
+  cp932: "Japanese",
+  gb18030: "Chinese",
+};
+const COLUMNS = {
+  student_id: "students",
+  item_id: "questions",
+  correct: "results",
+  timestamp: "times",
+  skills: "skills",
+};
 
 // Each reading flag's label and control. The first three are asked of every file of answers.
 function controls() {
-  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone, choice = (label, options, chosen) => [label, select(label, Object.entries(options), chosen, () => {})];
-  const typed = (label, properties) => [label, field(label, label, "", { placeholder: "", ...properties })], tick = (label) => [label, h("input", { type: "checkbox" })];
-  const zones = Object.fromEntries(["UTC", zone, ...Intl.supportedValuesOf("timeZone")].map((name) => [name, name.replaceAll("_", " ")]));
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone,
+    choice = (label, options, chosen) => [
+      label,
+      select(label, Object.entries(options), chosen, () => {}),
+    ];
+  const typed = (label, properties) => [
+      label,
+      field(label, label, "", { placeholder: "", ...properties }),
+    ],
+    tick = (label) => [label, h("input", { type: "checkbox" })];
+  const zones = Object.fromEntries(
+    ["UTC", zone, ...Intl.supportedValuesOf("timeZone")].map((name) => [
+      name,
+      name.replaceAll("_", " "),
+    ]),
+  );
   return {
     time_zone: choice("Time zone", zones, zone),
-    date_order: choice("Date order", { "": "As the file shows", dmy: "Day, then month", mdy: "Month, then day" }),
+    date_order: choice("Date order", {
+      "": "As the file shows",
+      dmy: "Day, then month",
+      mdy: "Month, then day",
+    }),
     blanks: choice("Blank answers", { wrong: "Count as wrong", skip: "Leave out" }),
     format: choice("Kind of export", { "": "As the file shows", ...FORMATS }),
     encoding: choice("Text encoding", ENCODINGS),
@@ -30,27 +86,40 @@ function controls() {
     max_points: typed("Points of each question", { type: "number", min: 0, step: "any" }),
     ignore: typed("Column to leave out"),
     where: typed("Only rows with COLUMN=VALUE"),
-    ...Object.fromEntries(Object.entries(COLUMNS).map(([name, noun]) => [`column ${name}`, typed(`Column of the ${noun}`)])),
+    ...Object.fromEntries(
+      Object.entries(COLUMNS).map(([name, noun]) => [
+        `column ${name}`,
+        typed(`Column of the ${noun}`),
+      ]),
+    ),
     skip_bad_rows: tick("Skip rows that cannot be read"),
     append: tick("These answers are all new"),
   };
 }
 
 function flagsOf(choices) {
-  const values = Object.entries(choices).map(([name, [, input]]) => [name, input.type === "checkbox" ? input.checked || "" : input.value.trim()]);
-  const column = values.filter(([name, value]) => name.startsWith("column ") && value).map(([name, value]) => `${name.slice("column ".length)}=${value}`);
+  const values = Object.entries(choices).map(([name, [, input]]) => [
+    name,
+    input.type === "checkbox" ? input.checked || "" : input.value.trim(),
+  ]);
+  const column = values
+    .filter(([name, value]) => name.startsWith("column ") && value)
+    .map(([name, value]) => `${name.slice("column ".length)}=${value}`);
   return { ...Object.fromEntries(values.filter(([name]) => !name.startsWith("column "))), column };
 }
 
 // The service's messages name flags. Here they name the controls, which are then marked.
 function inWords(text, choices, mark) {
-  return text.replace(/(?:give )?--column (\w+)=\S*\w|(?:give )?--([a-z-]+)(?: (dmy|mdy|skip|wrong|matrix|cp1252|utf-16|[A-Z][A-Z=]*)\b)?/gi, (flag, column, name, value) => {
-    const [label, input] = choices[column ? `column ${column}` : name.replaceAll("-", "_")] ?? [];
-    if (!label) return flag;
-    mark?.(input);
-    const option = [...(input.options ?? [])].find((each) => each.value === value);
-    return `${/^give/i.test(flag) ? `${flag[0] === "G" ? "S" : "s"}et ` : ""}“${label}${option ? `: ${option.text}` : ""}”`;
-  });
+  return text.replace(
+    /(?:give )?--column (\w+)=\S*\w|(?:give )?--([a-z-]+)(?: (dmy|mdy|skip|wrong|matrix|cp1252|utf-16|[A-Z][A-Z=]*)\b)?/gi,
+    (flag, column, name, value) => {
+      const [label, input] = choices[column ? `column ${column}` : name.replaceAll("-", "_")] ?? [];
+      if (!label) return flag;
+      mark?.(input);
+      const option = [...(input.options ?? [])].find((each) => each.value === value);
+      return `${/^give/i.test(flag) ? `${flag[0] === "G" ? "S" : "s"}et ` : ""}“${label}${option ? `: ${option.text}` : ""}”`;
+    },
+  );
 }
 
 function reading({ files: [file], notes, bad_rows: bad }, choices) {
@@ -58,76 +127,205 @@ function reading({ files: [file], notes, bad_rows: bad }, choices) {
     ["Questions", count(file.items)],
     ["Answers", `${count(file.answers)}, of which ${percent(file.share_correct)} are right`],
     ["Blank answers", count(file.blanks.count)],
-    ["Time", file.first ? [...new Set([time(file.first), time(file.last)])].join(" to ") : "The file has no times"],
+    [
+      "Time",
+      file.first
+        ? [...new Set([time(file.first), time(file.last)])].join(" to ")
+        : "The file has no times",
+    ],
   ];
   return [
-    facts([["Read as", FORMATS[file.format] ?? file.format], ["Students", count(file.students)], ["Students' ids from", file.columns.student_id], ...(answers || [["With a name", count(file.names)]])]),
-    notes.map((text) => h("p", { className: text.startsWith("Warning") ? "notice" : "note" }, inWords(text, choices))),
-    bad && table(["Line", "Why it is skipped"], bad.map((row) => [row.line, inWords(row.problem, choices)])),
+    facts([
+      ["Read as", FORMATS[file.format] ?? file.format],
+      ["Students", count(file.students)],
+      ["Students' ids from", file.columns.student_id],
+      ...(answers || [["With a name", count(file.names)]]),
+    ]),
+    notes.map((text) =>
+      h("p", { className: text.startsWith("Warning") ? "notice" : "note" }, inWords(text, choices)),
+    ),
+    bad &&
+      table(
+        ["Line", "Why it is skipped"],
+        bad.map((row) => [row.line, inWords(row.problem, choices)]),
+      ),
   ];
 }
 
 function stored(done, class_id) {
-  if (done.files[0].format === "roster") return h("p", { className: "notice good", role: "status" }, `Stored ${plural(done.members, "student")}. `, link("students", { class_id }, "See them"));
-  const repeats = done.duplicates > 0 && ` ${count(done.duplicates)} were stored already.`, untagged = done.files[0].items_without_skills;
+  if (done.files[0].format === "roster")
+    return h(
+      "p",
+      { className: "notice good", role: "status" },
+      `Stored ${plural(done.members, "student")}. `,
+      link("students", { class_id }, "See them"),
+    );
+  const repeats = done.duplicates > 0 && ` ${count(done.duplicates)} were stored already.`,
+    untagged = done.files[0].items_without_skills;
   return [
-    h("p", { className: "notice good", role: "status" }, `Stored ${plural(done.stored, "answer")}.`, repeats),
+    h(
+      "p",
+      { className: "notice good", role: "status" },
+      `Stored ${plural(done.stored, "answer")}.`,
+      repeats,
+    ),
     done.notes.filter((text) => text.startsWith("Warning: import")).map((text) => notice(text)),
-    box("actions", untagged > 0 && button(`Give ${plural(untagged, "question")} their skills`, () => go("tagging", { class_id }), "primary"), link("class", { class_id }, "See the class")),
+    box(
+      "actions",
+      untagged > 0 &&
+        button(
+          `Give ${plural(untagged, "question")} their skills`,
+          () => go("tagging", { class_id }),
+          "primary",
+        ),
+      link("class", { class_id }, "See the class"),
+    ),
   ];
 }
 
 function uploader(class_id, isRoster, onStored) {
-  const choices = controls(), fields = Object.values(choices).map(([label, input]) => labelled(label, input)), outcome = box("stack");
-  const chooser = h("input", { type: "file", ariaLabel: "File" }), more = h("details", {}, h("summary", {}, "More choices"), box("choices", isRoster ? [choices.encoding, choices.sheet, choices.where].map(([, input]) => input.parentNode) : fields.slice(3)));
-  const settings = h("div", { className: "stack", hidden: true }, !isRoster && box("choices", fields.slice(0, 3)), more);
+  const choices = controls(),
+    fields = Object.values(choices).map(([label, input]) => labelled(label, input)),
+    outcome = box("stack");
+  const chooser = h("input", { type: "file", ariaLabel: "File" }),
+    more = h(
+      "details",
+      {},
+      h("summary", {}, "More choices"),
+      box(
+        "choices",
+        isRoster
+          ? [choices.encoding, choices.sheet, choices.where].map(([, input]) => input.parentNode)
+          : fields.slice(3),
+      ),
+    );
+  const settings = h(
+    "div",
+    { className: "stack", hidden: true },
+    !isRoster && box("choices", fields.slice(0, 3)),
+    more,
+  );
   let latest = 0;
   function mark(input) {
     input.ariaInvalid = true;
     if (more.contains(input)) more.open = true;
   }
   async function send(isDryRun) {
-    const [file] = chooser.files, turn = ++latest;
+    const [file] = chooser.files,
+      turn = ++latest;
     settings.hidden = !file;
     for (const [, input] of Object.values(choices)) input.ariaInvalid = null;
     if (!file) return fill(outcome);
-    if (file.size > LARGEST_MB * 2 ** 20) return fill(outcome, failure(`A file may have up to ${LARGEST_MB} MB. Upload it in parts.`));
+    if (file.size > LARGEST_MB * 2 ** 20)
+      return fill(outcome, failure(`A file may have up to ${LARGEST_MB} MB. Upload it in parts.`));
     fill(outcome, loading(isDryRun ? "Reading the file…" : "Storing…"));
     node.inert = !isDryRun;
     let content;
     try {
-      const reply = await sendFile(file, { ...flagsOf(choices), class_id, roster: isRoster, dry_run: isDryRun });
-      content = isDryRun ? [reading(reply, choices), box("actions", button("Store", () => send(false), "primary"))] : stored(reply, class_id);
+      const reply = await sendFile(file, {
+        ...flagsOf(choices),
+        class_id,
+        roster: isRoster,
+        dry_run: isDryRun,
+      });
+      content = isDryRun
+        ? [
+            reading(reply, choices),
+            box(
+              "actions",
+              button("Store", () => send(false), "primary"),
+            ),
+          ]
+        : stored(reply, class_id);
       settings.hidden = !isDryRun;
       if (!isDryRun) chooser.value = "";
     } catch (error) {
       const outcomeIsKnown = isDryRun || error.status < 500;
       if (/, line \d/.test(error.message)) more.open = true;
-      content = failure(`${inWords(explanation(error), choices, turn === latest ? mark : null)} ${outcomeIsKnown ? "Nothing was stored." : "See below whether it was stored."}`);
+      content = failure(
+        `${inWords(explanation(error), choices, turn === latest ? mark : null)} ${outcomeIsKnown ? "Nothing was stored." : "See below whether it was stored."}`,
+      );
     }
     node.inert = false;
     if (turn === latest) fill(outcome, content);
     if (!isDryRun) onStored();
   }
-  const hint = isRoster ? "A table with a column of student ids and one of names. A quiz's export often has both." : "Moodle's Grades report, Canvas's Student Analysis, a form's responses, or a table of marks.";
-  const node = h("div", { className: "stack", onchange: () => send(true) }, labelled(hint, chooser), settings, outcome);
+  const hint = isRoster
+    ? "A table with a column of student ids and one of names. A quiz's export often has both."
+    : "Moodle's Grades report, Canvas's Student Analysis, a form's responses, or a table of marks.";
+  const node = h(
+    "div",
+    { className: "stack", onchange: () => send(true) },
+    labelled(hint, chooser),
+    settings,
+    outcome,
+  );
   return node;
 }
 
 function undo({ id, file, stored: answers }) {
-  const explain = () => h("p", {}, `This removes ${answers == null ? "the answers" : plural(answers, "answer")} that it stored. If a later upload repeated some of them, upload that one again.`);
-  const run = async () => `Removed ${plural((await remove("imports", { import_id: id })).removed, "answer")}.`;
-  return button("Undo", () => confirmChange({ title: `Undo ${file}?`, action: "Undo", explain, run, danger: true }));
+  const explain = () =>
+    h(
+      "p",
+      {},
+      `This removes ${answers == null ? "the answers" : plural(answers, "answer")} that it stored. If a later upload repeated some of them, upload that one again.`,
+    );
+  const run = async () =>
+    `Removed ${plural((await remove("imports", { import_id: id })).removed, "answer")}.`;
+  return button("Undo", () =>
+    confirmChange({ title: `Undo ${file}?`, action: "Undo", explain, run, danger: true }),
+  );
 }
 
 export async function upload({ class_id: wanted, kind }) {
-  const known = await loadClasses(), class_id = wanted ?? (isTeacher() ? known[0]?.class_id : undefined);
-  if (isTeacher() && !known.length) return [heading("Upload"), card(null, empty("This key's classes have been deleted. Ask for a new key."))];
-  const cells = (rows) => rows.map((row) => [row.file, count(row.id), when(row.started_at), row.stored == null ? "Not finished" : count(row.stored), undo(row)]);
-  const earlier = panel(() => pagedTable(["File", "Import", "When", "Answers", "Actions"], pages("imports", "imports", { class_id: isTeacher() ? class_id : null }), cells, "Nothing yet.", 10));
-  const kinds = select("What the file holds", [["", "Answers"], ["roster", "A class list with names"]], kind, (chosen) => go("upload", { class_id, kind: chosen }));
+  const known = await loadClasses(),
+    class_id = wanted ?? (isTeacher() ? known[0]?.class_id : undefined);
+  if (isTeacher() && !known.length)
+    return [
+      heading("Upload"),
+      card(null, empty("This key's classes have been deleted. Ask for a new key.")),
+    ];
+  const cells = (rows) =>
+    rows.map((row) => [
+      row.file,
+      count(row.id),
+      when(row.started_at),
+      row.stored == null ? "Not finished" : count(row.stored),
+      undo(row),
+    ]);
+  const earlier = panel(() =>
+    pagedTable(
+      ["File", "Import", "When", "Answers", "Actions"],
+      pages("imports", "imports", { class_id: isTeacher() ? class_id : null }),
+      cells,
+      "Nothing yet.",
+      10,
+    ),
+  );
+  const kinds = select(
+    "What the file holds",
+    [
+      ["", "Answers"],
+      ["roster", "A class list with names"],
+    ],
+    kind,
+    (chosen) => go("upload", { class_id, kind: chosen }),
+  );
   return [
-    heading("Upload", "Nothing is stored until you have seen how the file is read.", box("actions", kinds, classPicker(known, class_id, (chosen) => go("upload", { class_id: chosen, kind }), !isTeacher() && "No class"))),
+    heading(
+      "Upload",
+      "Nothing is stored until you have seen how the file is read.",
+      box(
+        "actions",
+        kinds,
+        classPicker(
+          known,
+          class_id,
+          (chosen) => go("upload", { class_id: chosen, kind }),
+          !isTeacher() && "No class",
+        ),
+      ),
+    ),
     card(null, uploader(class_id, kind === "roster", earlier.reload)),
     card("Stored so far", earlier),
   ];
