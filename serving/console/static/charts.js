@@ -17,8 +17,9 @@ export function fitted(className, draw) {
   let drawn = 0;
   new ResizeObserver(() =>
     requestAnimationFrame(() => {
-      if (node.clientWidth && node.clientWidth !== drawn)
-        fill(node, draw((drawn = node.clientWidth)));
+      if (!node.clientWidth || node.clientWidth === drawn) return;
+      drawn = node.clientWidth;
+      fill(node, draw(drawn));
     }),
   ).observe(node);
   return node;

@@ -121,11 +121,10 @@ export function heatmap(students, shown, counted, sorting, onSort) {
   const body = h("tbody", { onkeydown: move });
   function arrange() {
     const descending = sorting.reversed !== (sorting.sort === "help");
-    columns.forEach(
-      ([sort], column) =>
-        (headers[column].ariaSort =
-          sort !== sorting.sort ? null : descending ? "descending" : "ascending"),
-    );
+    for (const [column, [sort]] of columns.entries()) {
+      headers[column].ariaSort =
+        sort !== sorting.sort ? null : descending ? "descending" : "ascending";
+    }
     fill(
       body,
       ordered().map((student) => rows.get(student)),

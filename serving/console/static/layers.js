@@ -8,7 +8,8 @@ export function layered(needs) {
     paths = [];
   const add = (id, layer, before) => {
     const node = { id, layer, before };
-    (layers[layer] ??= []).push(node);
+    layers[layer] ??= [];
+    layers[layer].push(node);
     return node;
   };
   function place(id) {
@@ -36,7 +37,7 @@ export function layered(needs) {
     node.before.reduce((sum, other) => sum + other.offset, 0) / (node.before.length || 1);
   for (const layer of layers) {
     layer.sort((a, b) => middle(a) - middle(b));
-    layer.forEach((node, index) => (node.offset = index - (layer.length - 1) / 2));
+    for (const [index, node] of layer.entries()) node.offset = index - (layer.length - 1) / 2;
   }
   return { layers, paths };
 }

@@ -39,7 +39,10 @@ function moreButton(text, load) {
     Object.assign(more, { ariaDisabled: true, textContent: "Loading…" });
     fill(problem);
     try {
-      if (!(await load())) [more, problem].forEach((node) => node.remove());
+      if (!(await load())) {
+        more.remove();
+        problem.remove();
+      }
     } catch (error) {
       fill(problem, failure(explanation(error)));
     }
@@ -71,7 +74,11 @@ export async function readOn(name, next, size, action, show) {
 // Gives an array's rows a page at a time, as `pages` gives a listing's.
 export function slices(rows) {
   let end = 0;
-  return async (size) => ({ rows: rows.slice(end, (end += size)), more: end < rows.length });
+  return async (size) => {
+    const start = end;
+    end += size;
+    return { rows: rows.slice(start, end), more: end < rows.length };
+  };
 }
 
 // A table of the pages that `next` gives. `cells` turns a page into rows, and may load more to do so.

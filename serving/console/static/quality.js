@@ -103,7 +103,8 @@ export function quality({ days = "30", class_id }) {
   const body = panel(async () => findings(await get("quality", { days, class_id }), days), SCORING);
   const options = [...new Set([...PERIODS, days])].map((period) => [period, `Last ${period} days`]);
   const period = select("Period", options, days, (chosen) => {
-    remember({ days: (days = chosen) });
+    days = chosen;
+    remember({ days });
     body.reload();
   });
   return [

@@ -27,10 +27,10 @@ function linksOf(skills) {
 // Returns `starts` and then the skills that links lead to from them, the nearest first.
 function spread(links, starts, isAllowed = () => true) {
   const found = new Set(starts);
-  for (const id of found)
-    [...links.get(id).before, ...links.get(id).after]
-      .filter(isAllowed)
-      .forEach((other) => found.add(other));
+  for (const id of found) {
+    const { before, after } = links.get(id);
+    for (const other of [...before, ...after].filter(isAllowed)) found.add(other);
+  }
   return [...found];
 }
 
@@ -51,7 +51,7 @@ function mapCard(course) {
     struggling = all.filter((id) => status(id) === "struggling");
   for (const id of unplaced) {
     const group = spread(links, [id], (other) => unplaced.has(other));
-    group.forEach((member) => unplaced.delete(member));
+    for (const member of group) unplaced.delete(member);
     if (group.length > 1) groups.push(group.sort(byName));
     else alone.push(id);
   }

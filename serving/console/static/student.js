@@ -82,7 +82,9 @@ function progress(id, skills, chosen) {
   });
   const picker = select("Skill", options, chosen, choose);
   function choose(skill) {
-    remember({ skill: (picker.value = chosen = skill) });
+    chosen = skill;
+    picker.value = skill;
+    remember({ skill });
     body.reload();
   }
   const node = card(null, box("heading", h("h2", {}, "Progress"), picker), body);
@@ -140,7 +142,8 @@ function nextItems(id, strategy) {
     ];
   });
   const picker = select("Aim", STRATEGIES, strategy, (chosen) => {
-    remember({ strategy: (strategy = chosen) });
+    strategy = chosen;
+    remember({ strategy });
     body.reload();
   });
   return card(null, box("heading", h("h2", {}, "Recommended next"), picker), body);
@@ -188,7 +191,8 @@ function answers(id, order) {
     ],
     order,
     (chosen) => {
-      remember({ order: (order = chosen) });
+      order = chosen;
+      remember({ order });
       body.reload();
     },
   );

@@ -94,7 +94,9 @@ async function listCard(rows) {
       ];
     });
   }
-  const tickAll = (checked) => () => shown.forEach(({ tick }) => (tick.checked = checked));
+  const tickAll = (checked) => () => {
+    for (const { tick } of shown.values()) tick.checked = checked;
+  };
   // Their ticks are cleared for the next skill, and they are saved all the same.
   function giveTicked({ skills }) {
     for (const [, entry] of ticked())
