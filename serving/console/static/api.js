@@ -1,10 +1,10 @@
 // Calls to the service. The key lasts as long as the tab.
 
-const READ_SECONDS = 30,
-  CHANGE_SECONDS = 120,
-  UPLOAD_SECONDS = 660,
-  SEARCH_SECONDS = 3,
-  AT_ONCE = 4;
+const READ_SECONDS = 30;
+const CHANGE_SECONDS = 120;
+const UPLOAD_SECONDS = 660;
+const SEARCH_SECONDS = 3;
+const AT_ONCE = 4;
 export const KEY_PROBLEMS = {
   missing_key: null,
   bad_key: "This key is unknown or revoked.",
@@ -51,11 +51,12 @@ export function explanation(error) {
 }
 
 async function call(route, options, seconds, signals, isHtml = false) {
-  const headers = { "Content-Type": "application/json" },
-    deadline = new AbortController();
+  const headers = { "Content-Type": "application/json" };
+  const deadline = new AbortController();
   if (key.get()) headers.Authorization = `Bearer ${encodeURIComponent(key.get())}`;
   const timer = setTimeout(() => deadline.abort(), 1000 * seconds);
-  let response, body;
+  let response;
+  let body;
   try {
     response = await fetch(`v1/${route}`, {
       ...options,
@@ -107,8 +108,8 @@ export const orIf = (codes, value) => (error) =>
 
 // Returns what `work` gives for each value. A few calls run at once.
 export async function callForEach(values, work) {
-  const results = [],
-    waiting = values.entries();
+  const results = [];
+  const waiting = values.entries();
   await Promise.all(
     Array.from({ length: AT_ONCE }, async () => {
       for (const [index, value] of waiting) results[index] = await work(value);

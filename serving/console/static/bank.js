@@ -52,14 +52,14 @@ async function matches(text) {
 }
 
 function draftCard() {
-  const result = box(""),
-    draft = h("textarea", {
-      name: "text",
-      rows: 3,
-      ariaLabel: "A draft's text",
-      placeholder: "A draft's text, which is not stored",
-      required: true,
-    });
+  const result = box("");
+  const draft = h("textarea", {
+    name: "text",
+    rows: 3,
+    ariaLabel: "A draft's text",
+    placeholder: "A draft's text, which is not stored",
+    required: true,
+  });
   return card(
     "Try a draft",
     form(
@@ -111,12 +111,12 @@ function removeButton(id) {
 }
 
 async function thinSkills() {
-  const known = await loadSkills(),
-    thin = [...known.values()]
-      .filter((row) => row.items < ENOUGH_ITEMS)
-      .sort((a, b) => a.items - b.items || byName(a.skill, b.skill));
-  const needed = new Set([...known.values()].flatMap((row) => row.prerequisites ?? [])),
-    unknown = [...needed].filter((id) => !known.has(id));
+  const known = await loadSkills();
+  const thin = [...known.values()]
+    .filter((row) => row.items < ENOUGH_ITEMS)
+    .sort((a, b) => a.items - b.items || byName(a.skill, b.skill));
+  const needed = new Set([...known.values()].flatMap((row) => row.prerequisites ?? []));
+  const unknown = [...needed].filter((id) => !known.has(id));
   const cells = (rows) =>
     rows.map(({ skill: id, items }) => [
       link("skills", { id }, skillName(id)),

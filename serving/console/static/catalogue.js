@@ -4,13 +4,13 @@ import { callForEach, get, pages } from "./api.js";
 import { matcher, naturalOrder, shorten } from "./format.js";
 import { badge, box, field, h, link, small } from "./parts.js";
 
-const MOST_SKILLS = 20_000,
-  LABEL = 140,
-  OPENING = 40;
-let items = new Map(),
-  skills = new Map(),
-  depths = new Map(),
-  severalCourses = false;
+const MOST_SKILLS = 20_000;
+const LABEL = 140;
+const OPENING = 40;
+let items = new Map();
+let skills = new Map();
+let depths = new Map();
+let severalCourses = false;
 
 export function forgetCatalogue() {
   items = new Map();
@@ -18,8 +18,8 @@ export function forgetCatalogue() {
 }
 
 export async function loadItems(ids) {
-  const known = items,
-    missing = [...new Set(ids)].filter((id) => !known.has(id));
+  const known = items;
+  const missing = [...new Set(ids)].filter((id) => !known.has(id));
   await callForEach(missing, async (id) =>
     known.set(id, (await get("items", { item_id: id })).items[0]),
   );
@@ -27,8 +27,8 @@ export async function loadItems(ids) {
 
 // The `pages` of the catalogue, whose items are then known.
 export function itemPages(query) {
-  const known = items,
-    next = pages("items", "items", query);
+  const known = items;
+  const next = pages("items", "items", query);
   return async (size) => {
     const page = await next(size);
     for (const item of page.rows) known.set(item.item_id, item);
@@ -69,8 +69,8 @@ function depth(id) {
 }
 
 export function skillName(id) {
-  const { skill, course } = skillAndCourse(id),
-    name = skills.get(id)?.name || skill;
+  const { skill, course } = skillAndCourse(id);
+  const name = skills.get(id)?.name || skill;
   return course && severalCourses ? `${name} (${course})` : name;
 }
 

@@ -3,12 +3,12 @@
 import { DAY_MS, count, date, figure, percent, plural, time } from "./format.js";
 import { box, empty, fill, h, loading, svg } from "./parts.js";
 
-const HEIGHT = 220,
-  LEFT = 42,
-  RIGHT = 22,
-  TOP = 10,
-  BOTTOM = 26,
-  TICK_WIDTH = 72;
+const HEIGHT = 220;
+const LEFT = 42;
+const RIGHT = 22;
+const TOP = 10;
+const BOTTOM = 26;
+const TICK_WIDTH = 72;
 const FIFTHS = [0, 0.2, 0.4, 0.6, 0.8, 1];
 const tip = (text) => svg("title", {}, text);
 
@@ -54,8 +54,8 @@ function chart(label, levels, format, ticks, marks) {
 }
 
 function line(points, x, y, kind = "") {
-  const path = points.map((point) => `${x(point.x)},${y(point.y)}`).join(" "),
-    radius = points.length > 40 ? 1.5 : 3;
+  const path = points.map((point) => `${x(point.x)},${y(point.y)}`).join(" ");
+  const radius = points.length > 40 ? 1.5 : 3;
   const dots = points.map((point) =>
     svg("circle", { cx: x(point.x), cy: y(point.y), r: point.r ?? radius }, tip(point.text)),
   );
@@ -71,10 +71,10 @@ function calendar(days) {
 
 export function answersByDay(days) {
   const { span, place, ticks } = calendar(days);
-  const most = Math.max(5, ...days.map((day) => day.answers)),
-    unit = 10 ** Math.floor(Math.log10(most / 5));
-  const top = 5 * unit * Math.ceil(most / 5 / unit),
-    compact = (n) => n.toLocaleString("en", { notation: "compact" });
+  const most = Math.max(5, ...days.map((day) => day.answers));
+  const unit = 10 ** Math.floor(Math.log10(most / 5));
+  const top = 5 * unit * Math.ceil(most / 5 / unit);
+  const compact = (n) => n.toLocaleString("en", { notation: "compact" });
   return chart(
     "Answers a day",
     FIFTHS.map((share) => share * top),
@@ -107,8 +107,8 @@ export function aucByDay(days, withBaseline) {
         y: day[field].auc,
         text: `${day.day}: ${day[field].auc.toFixed(3)}`,
       }));
-  const own = series("metrics"),
-    baseline = withBaseline ? series("baseline") : [];
+  const own = series("metrics");
+  const baseline = withBaseline ? series("baseline") : [];
   if (own.length < 2) {
     const rival = baseline.length ? `, against the baseline's ${figure(baseline[0].y)}` : "";
     return empty(
@@ -118,8 +118,8 @@ export function aucByDay(days, withBaseline) {
     );
   }
   const values = [...own, ...baseline].map((point) => point.y);
-  const low = Math.floor(10 * Math.min(0.7, ...values)),
-    high = Math.ceil(10 * Math.max(0.8, ...values));
+  const low = Math.floor(10 * Math.min(0.7, ...values));
+  const high = Math.ceil(10 * Math.max(0.8, ...values));
   const step = high - low > 3 ? 1 : 0.5;
   const levels = Array.from(
     { length: (high - low) / step + 1 },

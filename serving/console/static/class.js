@@ -34,17 +34,17 @@ import {
 import { STATUSES, statusLegend, withStatus } from "./status.js";
 import { studentPages } from "./students.js";
 
-const STUDENTS = 100,
-  COLUMNS = 40,
-  LONGEST_ID = 512;
+const STUDENTS = 100;
+const COLUMNS = 40;
+const LONGEST_ID = 512;
 const BATCH_CELLS = 5000; // students times skills in one call, so that it is answered in good time
 
 // Without `skills`, every skill is asked for. Of a large course, those that nobody has begun are left out.
 async function withMastery(ids, skills, skillCount) {
-  const students = [],
-    size = Math.min(STUDENTS, Math.ceil(BATCH_CELLS / skillCount));
-  const names = skills && [...new Set(skills.map((id) => skillAndCourse(id).skill))],
-    wanted = new Set(skills);
+  const students = [];
+  const size = Math.min(STUDENTS, Math.ceil(BATCH_CELLS / skillCount));
+  const names = skills && [...new Set(skills.map((id) => skillAndCourse(id).skill))];
+  const wanted = new Set(skills);
   for (let start = 0; start < ids.length; start += size) {
     students.push(
       ...(
@@ -77,14 +77,14 @@ function ranked(students) {
 }
 
 function download(students, skills) {
-  const named = students.some((student) => student.name),
-    header = [
-      "student_id",
-      ...(named ? ["name"] : []),
-      ...skills.flatMap((id) =>
-        ["status", "level", "mastery"].map((name) => `${skillName(id)}: ${name}`),
-      ),
-    ];
+  const named = students.some((student) => student.name);
+  const header = [
+    "student_id",
+    ...(named ? ["name"] : []),
+    ...skills.flatMap((id) =>
+      ["status", "level", "mastery"].map((name) => `${skillName(id)}: ${name}`),
+    ),
+  ];
   const values = (s) => [
     STATUSES[s?.status ?? "unseen"].text,
     ...[s?.level, s?.mastery].map((share) => (s?.attempts ? Number(share.toFixed(3)) : null)),
@@ -140,11 +140,11 @@ async function sheet({ class_id, search = "", ids, skill = "", only, sort = "hel
     ids ? roster(ids) : studentPages(search, class_id),
     loadSkills(),
   ]);
-  const wanted = only ? [only] : [...known.keys()].filter(skillMatches(skill)),
-    filter = only || skill;
-  const students = [],
-    body = box("stack"),
-    sorting = { sort, reversed: order === "reversed" };
+  const wanted = only ? [only] : [...known.keys()].filter(skillMatches(skill));
+  const filter = only || skill;
+  const students = [];
+  const body = box("stack");
+  const sorting = { sort, reversed: order === "reversed" };
   function draw(more) {
     if (!students.length)
       return fill(
@@ -223,10 +223,10 @@ async function sheet({ class_id, search = "", ids, skill = "", only, sort = "hel
 }
 
 export async function classView(parameters) {
-  const { search, ids, skill, only } = parameters,
-    known = await loadClasses();
-  const class_id = parameters.class_id ?? (isTeacher() && !search ? known[0]?.class_id : undefined),
-    row = known.find((each) => each.class_id === class_id);
+  const { search, ids, skill, only } = parameters;
+  const known = await loadClasses();
+  const class_id = parameters.class_id ?? (isTeacher() && !search ? known[0]?.class_id : undefined);
+  const row = known.find((each) => each.class_id === class_id);
   const picker = classPicker(
     known,
     class_id,

@@ -43,8 +43,8 @@ const lines = (text) =>
     .filter(Boolean);
 
 function edit(row) {
-  const id = field("Id", "class_id", row?.class_id, { required: true, readOnly: Boolean(row) }),
-    name = field("Name", "name", row?.name);
+  const id = field("Id", "class_id", row?.class_id, { required: true, readOnly: Boolean(row) });
+  const name = field("Name", "name", row?.name);
   const [adding, removing] = [0, 1].map(() => h("textarea", { rows: 3 }));
   const explain = () => [
     labelled("Id", id),
@@ -76,8 +76,8 @@ function edit(row) {
 }
 
 function drop(row) {
-  const { class_id } = row,
-    erase = h("input", { type: "checkbox" });
+  const { class_id } = row;
+  const erase = h("input", { type: "checkbox" });
   async function explain() {
     const { erased } = await remove("classes", { class_id, erase: true, dry_run: true });
     return [

@@ -9,10 +9,10 @@ import { box, button, failure, fill, h, loading, toast } from "./parts.js";
 // `run` makes the change, and gives the words that report it.
 export function confirmChange({ title, action, explain, run, danger = false }) {
   if (document.querySelector("dialog")) return;
-  let working = false,
-    sent = false;
-  const progress = box(""),
-    cancel = button("Cancel", () => dialog.close());
+  let working = false;
+  let sent = false;
+  const progress = box("");
+  const cancel = button("Cancel", () => dialog.close());
   const confirm = button(action, submit, danger ? "primary danger" : "primary");
   confirm.disabled = true;
   const text = panel(async () => {

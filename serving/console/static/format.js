@@ -7,8 +7,8 @@ const UNITS = [
   ["hour", 3600],
   ["minute", 60],
 ];
-const relative = new Intl.RelativeTimeFormat("en"),
-  collator = new Intl.Collator("en", { numeric: true });
+const relative = new Intl.RelativeTimeFormat("en");
+const collator = new Intl.Collator("en", { numeric: true });
 
 export const DAY_MS = 86_400_000;
 export const figure = (value, digits = 3) =>

@@ -21,9 +21,9 @@ import {
   select,
 } from "./parts.js";
 
-const PAGE = 25,
-  AT_ONCE = 5000,
-  STATISTICS_PAGE = 500;
+const PAGE = 25;
+const AT_ONCE = 5000;
+const STATISTICS_PAGE = 500;
 export const statisticsPages = (flag) =>
   pages("items/statistics", "items", { flag }, STATISTICS_PAGE);
 
@@ -67,9 +67,9 @@ function flaggedTable(statistics, flag, more) {
 async function everyItemTable(statistics, { search, sort }) {
   // The service searches the catalogue's text. An item outside the catalogue has only its id.
   const { rows, more } = search ? await itemPages({ search })(Infinity) : { rows: [] };
-  const found = new Set(rows.map((item) => item.item_id)),
-    matches = matcher(search),
-    [, order] = ORDERS.get(sort) ?? ORDERS.get("id");
+  const found = new Set(rows.map((item) => item.item_id));
+  const matches = matcher(search);
+  const [, order] = ORDERS.get(sort) ?? ORDERS.get("id");
   const shown = statistics.filter((s) => found.has(s.item_id) || matches(s.item_id)).sort(order);
   const list = await pagedTable(
     ["Item", "Answers", "Right", "Difficulty", "Discrimination", "Median time", "Flags"],
@@ -129,8 +129,8 @@ function everyItemCard(statistics, choices) {
 
 // The service lists statistics by id only, so they are read once, and sorted and searched here.
 async function tables(flag, choices) {
-  const statistics = [],
-    body = box("stack");
+  const statistics = [];
+  const body = box("stack");
   const readMore = await readOn(
     "statistics",
     statisticsPages(flag),

@@ -29,8 +29,8 @@ function comparison(sort, direction, needs) {
     return (a, b) => rank(a) - rank(b);
   }
   return (first, second) => {
-    const a = needs.get(first),
-      b = needs.get(second);
+    const a = needs.get(first);
+    const b = needs.get(second);
     return direction * (b.struggling - a.struggling || b.review - a.review || a.mean - b.mean);
   };
 }
@@ -57,8 +57,8 @@ function move(event) {
     { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key] ??
     [];
   if (down === undefined || event.altKey || event.metaKey) return;
-  const from = event.target.closest("td, th"),
-    row = event.currentTarget.rows[from.parentNode.sectionRowIndex + down];
+  const from = event.target.closest("td, th");
+  const row = event.currentTarget.rows[from.parentNode.sectionRowIndex + down];
   const links = [...from.parentNode.querySelectorAll("a")];
   row?.querySelectorAll("a")[links.indexOf(event.target) + right]?.focus();
   event.preventDefault();

@@ -3,9 +3,9 @@
 // `needs` maps each id to the ids before it. Returns layers of nodes, and each edge as a path of nodes.
 // An edge that skips a layer gets a node without an id there, so that it runs behind no other node.
 export function layered(needs) {
-  const nodes = new Map(),
-    layers = [],
-    paths = [];
+  const nodes = new Map();
+  const layers = [];
+  const paths = [];
   const add = (id, layer, before) => {
     const node = { id, layer, before };
     layers[layer] ??= [];
@@ -14,8 +14,8 @@ export function layered(needs) {
   };
   function place(id) {
     if (nodes.has(id)) return nodes.get(id);
-    const earlier = needs.get(id).map(place),
-      layer = Math.max(-1, ...earlier.map((node) => node.layer)) + 1;
+    const earlier = needs.get(id).map(place);
+    const layer = Math.max(-1, ...earlier.map((node) => node.layer)) + 1;
     const leads = earlier.map((start) => {
       const path = [start];
       while (path.at(-1).layer < layer - 1)

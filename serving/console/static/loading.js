@@ -54,10 +54,10 @@ function moreButton(text, load) {
 // Passes `size` rows of `next` to `show`, or as many as were read when the view was last shown.
 // Returns a button that reads on, unless that was all. Each click doubles the list, up to a limit.
 export async function readOn(name, next, size, action, show) {
-  const lengths = listLengths(),
-    former = lengths[name] ?? 0;
-  let total = 0,
-    page = null; // is kept until it is drawn, so that a failure in `show` skips no rows
+  const lengths = listLengths();
+  const former = lengths[name] ?? 0;
+  let total = 0;
+  let page = null; // is kept until it is drawn, so that a failure in `show` skips no rows
   async function extend(wanted) {
     page ??= await next(Math.max(size, wanted));
     const { rows, more } = page;
@@ -83,9 +83,9 @@ export function slices(rows) {
 
 // A table of the pages that `next` gives. `cells` turns a page into rows, and may load more to do so.
 export async function pagedTable(header, next, cells, whenEmpty, size = 50) {
-  const node = table(header, []),
-    [body] = node.tBodies,
-    shown = small();
+  const node = table(header, []);
+  const [body] = node.tBodies;
+  const shown = small();
   const showMore = await readOn(header.join(), next, size, "Show more", async (page, more) => {
     const rows = (await cells(page)).map((row) => tableRow(header, row));
     body.append(...rows);

@@ -5,8 +5,8 @@ import { command, link, notice } from "./parts.js";
 
 // Returns the text that was used, what `find` gave for it, and a notice if that is not what was typed.
 export async function lookUp(typed, find, isFound) {
-  const found = await find(typed),
-    trimmed = typed.trim();
+  const found = await find(typed);
+  const trimmed = typed.trim();
   if (isFound(found) || trimmed === typed || !trimmed) return [typed, found, null];
   return [
     trimmed,

@@ -58,8 +58,8 @@ const TEACHERS_VIEWS = {
 };
 const ADMINS_VIEWS = { overview, ...TEACHERS_VIEWS, classes, models, report, quality };
 const TABS = { student: "students", item: "items", report: "models" };
-const main = document.querySelector("main"),
-  signOut = document.querySelector("#sign-out");
+const main = document.querySelector("main");
+const signOut = document.querySelector("#sign-out");
 let latest = 0;
 
 const unknown = () => heading("There is no such view", link("", {}, "Go to the front page"));
@@ -103,10 +103,10 @@ function showTabs(views, name) {
 }
 
 async function draw() {
-  const { view, parameters } = current(),
-    turn = ++latest;
-  const focused = document.activeElement,
-    wasInside = main.contains(focused);
+  const { view, parameters } = current();
+  const turn = ++latest;
+  const focused = document.activeElement;
+  const wasInside = main.contains(focused);
   // The demo's link carries a key. Elsewhere, such a link could have a teacher upload into another's class.
   if (view === "key" && location.hostname === "127.0.0.1") {
     key.set(parameters.value ?? "");
@@ -121,8 +121,8 @@ async function draw() {
     if (turn !== latest) return;
     if (!["teacher", "admin"].includes(role)) return signIn("This is an app key or an ingest key.");
     caller.role = role;
-    const views = isTeacher() ? TEACHERS_VIEWS : ADMINS_VIEWS,
-      name = view || Object.keys(views)[0];
+    const views = isTeacher() ? TEACHERS_VIEWS : ADMINS_VIEWS;
+    const name = view || Object.keys(views)[0];
     showTabs(views, name);
     parts = await (Object.hasOwn(views, name) ? views[name] : unknown)(parameters);
   } catch (error) {

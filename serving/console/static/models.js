@@ -170,8 +170,8 @@ export async function models() {
 }
 
 export async function report({ id }) {
-  const version = id ?? (await get("models")).promoted,
-    top = heading(`Report of ${modelName(version)}`, link("models", {}, "← Models"));
+  const version = id ?? (await get("models")).promoted;
+  const top = heading(`Report of ${modelName(version)}`, link("models", {}, "← Models"));
   return [
     top,
     version === BASELINE

@@ -12,8 +12,8 @@ import { BASELINE, modelName, outcomeOf } from "./models.js";
 import { box, button, card, command, h, heading, link, note, small, when } from "./parts.js";
 import { AUC_MEANS, SCORING, coverage } from "./quality.js";
 
-const QUIET_DAYS = 7,
-  MOST_COUNTED = 20;
+const QUIET_DAYS = 7;
+const MOST_COUNTED = 20;
 
 function gettingStarted() {
   const step = (title, ...text) => h("li", {}, h("b", {}, title), h("p", {}, text));
@@ -46,8 +46,8 @@ function serving({ promoted, pinned, models }) {
 }
 
 function accuracy(quality) {
-  const { model_version: version, overall, baseline } = quality,
-    lead = overall?.auc - baseline?.auc;
+  const { model_version: version, overall, baseline } = quality;
+  const lead = overall?.auc - baseline?.auc;
   const margin =
     Math.abs(lead) < 0.0005
       ? "Level with"
@@ -105,11 +105,10 @@ const alerts = ({ alerts: found }) => ({
 // A run is overdue once the gap since it is twice the one before it.
 function lastRun({ trainings: [last, earlier] }) {
   if (!last) return { value: "None yet" };
-  const age = Date.now() - Date.parse(last.started_at),
-    overdue =
-      earlier &&
-      age >
-        Math.max(2 * DAY_MS, 2 * (Date.parse(last.started_at) - Date.parse(earlier.started_at)));
+  const age = Date.now() - Date.parse(last.started_at);
+  const overdue =
+    earlier &&
+    age > Math.max(2 * DAY_MS, 2 * (Date.parse(last.started_at) - Date.parse(earlier.started_at)));
   return {
     value: outcomeOf(last)[0],
     remark: [
@@ -140,8 +139,8 @@ async function suspectsInUse() {
 
 // Each check fails by itself, so that the others are still shown.
 async function summary() {
-  const registry = get("models"),
-    scoring = get("quality");
+  const registry = get("models");
+  const scoring = get("quality");
   const checks = [
     ["Serving", registry, serving],
     ["Last 30 days", scoring, accuracy],
@@ -157,8 +156,8 @@ async function summary() {
       ...(await reply.then(check).catch(failed)),
     })),
   );
-  const quality = await scoring.catch(() => null),
-    problems = all.filter((check) => check.problem);
+  const quality = await scoring.catch(() => null);
+  const problems = all.filter((check) => check.problem);
   if (quality?.last_answer === null) return gettingStarted();
   const verdict = problems.length
     ? `! Needs a look: ${problems.map((check) => check.name.toLowerCase()).join(", ")}`

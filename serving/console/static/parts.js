@@ -40,8 +40,8 @@ export const when = (iso) =>
   iso ? h("time", { dateTime: iso, title: time(iso) }, fromNow(iso)) : "–";
 
 export function meter(share, low, high) {
-  const bar = h("i", {}),
-    interval = low != null && h("u", {});
+  const bar = h("i", {});
+  const interval = low != null && h("u", {});
   bar.style.width = `${100 * Math.max(0, share)}%`;
   if (interval)
     Object.assign(interval.style, { left: `${100 * low}%`, width: `${100 * (high - low)}%` });

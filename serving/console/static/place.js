@@ -1,8 +1,8 @@
 // Each entry of the browser's history keeps the reader's place: how far its lists were read and scrolled.
 
 const main = document.querySelector("main");
-let entry = null,
-  place = {};
+let entry = null;
+let place = {};
 
 // A view is drawn after the browser would have scrolled it.
 history.scrollRestoration = "manual";
@@ -37,12 +37,12 @@ export const listLengths = () => place.lengths;
 
 // This is for a node that scrolls by itself.
 export function keepScroll(name, node) {
-  const { offsets } = place,
-    shown = new ResizeObserver(() => {
-      node.scrollTo(...(offsets[name] ?? [0, 0]));
-      node.onscroll = () => (offsets[name] = [node.scrollLeft, node.scrollTop]);
-      shown.disconnect();
-    });
+  const { offsets } = place;
+  const shown = new ResizeObserver(() => {
+    node.scrollTo(...(offsets[name] ?? [0, 0]));
+    node.onscroll = () => (offsets[name] = [node.scrollLeft, node.scrollTop]);
+    shown.disconnect();
+  });
   shown.observe(node);
   return node;
 }

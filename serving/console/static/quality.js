@@ -36,8 +36,8 @@ export function coverage({ sampled, overall, days }) {
 }
 
 function findings(report, period) {
-  const { model_version: version, overall, baseline, days } = report,
-    trained = version !== BASELINE;
+  const { model_version: version, overall, baseline, days } = report;
+  const trained = version !== BASELINE;
   if (!days.length) {
     const since = trained ? `, since version ${version} was trained` : "";
     return card(

@@ -8,15 +8,15 @@ import { box, fill, h, link, note, small, svg } from "./parts.js";
 import { keepScroll } from "./place.js";
 import { STATUSES } from "./status.js";
 
-const NODE_WIDTH = 104,
-  GAP = 28,
-  PHONE_WIDTH = 600;
+const NODE_WIDTH = 104;
+const GAP = 28;
+const PHONE_WIDTH = 600;
 
 // `course` has each skill's `links`, and perhaps a `student` and their `mastery` by skill.
 export function skillNode(id, { links, student, mastery }, chosen) {
-  const state = mastery?.get(id),
-    status = STATUSES[state?.status],
-    { before } = links.get(id);
+  const state = mastery?.get(id);
+  const status = STATUSES[state?.status];
+  const { before } = links.get(id);
   const node = link(
     "skills",
     { id, student },
@@ -39,14 +39,14 @@ function edge(path, across, chosen) {
     side,
   ) => (across ? [x + side * width, y + height / 2] : [x + width / 2, y + side * height]);
   const steps = path.slice(1).map((node, index) => {
-    const [x0, y0] = point(path[index], 1),
-      [x1, y1] = point(node, 0),
-      x = (x0 + x1) / 2,
-      y = (y0 + y1) / 2;
+    const [x0, y0] = point(path[index], 1);
+    const [x1, y1] = point(node, 0);
+    const x = (x0 + x1) / 2;
+    const y = (y0 + y1) / 2;
     return `${index ? "L" : "M"}${x0},${y0} C${across ? `${x},${y0} ${x},${y1}` : `${x0},${y} ${x1},${y}`} ${x1},${y1}`;
   });
-  const [x, y] = point(path.at(-1), 0),
-    head = across ? `M${x - 5},${y - 3} l5,3 l-5,3` : `M${x - 3},${y - 5} l3,5 l3,-5`;
+  const [x, y] = point(path.at(-1), 0);
+  const head = across ? `M${x - 5},${y - 3} l5,3 l-5,3` : `M${x - 3},${y - 5} l3,5 l3,-5`;
   const touched = [path[0].id, path.at(-1).id].includes(chosen);
   return svg("path", { class: touched ? "edge chosen" : "edge", d: `${steps.join(" ")} ${head}` });
 }
@@ -64,8 +64,8 @@ export function skillMap(ids, course, chosen) {
     ...layers.map((layer) => layer.filter((node) => node.id !== null).length),
   );
   return fitted("skillmap", (room) => {
-    const fitsAcross = layers.length * (NODE_WIDTH + GAP) <= room + GAP,
-      fitsDown = breadth * (NODE_WIDTH + 6) <= room;
+    const fitsAcross = layers.length * (NODE_WIDTH + GAP) <= room + GAP;
+    const fitsDown = breadth * (NODE_WIDTH + 6) <= room;
     if (!fitsAcross && !fitsDown && room < PHONE_WIDTH) {
       return layers.map((layer, step) => [
         note(`Step ${step + 1} of ${layers.length}`),
@@ -75,8 +75,8 @@ export function skillMap(ids, course, chosen) {
         ),
       ]);
     }
-    const across = fitsAcross || !fitsDown,
-      edges = svg("svg", { "aria-hidden": true });
+    const across = fitsAcross || !fitsDown;
+    const edges = svg("svg", { "aria-hidden": true });
     const graph = box(
       across ? "graph across" : "graph down",
       edges,

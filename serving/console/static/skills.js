@@ -36,19 +36,19 @@ function spread(links, starts, isAllowed = () => true) {
 
 // Each set of linked skills is a picture of its own. A student's most urgent skills come first, so they are never cut.
 function mapCard(course) {
-  const { links, student, mastery } = course,
-    status = (id) => mastery?.get(id)?.status ?? "unseen";
+  const { links, student, mastery } = course;
+  const status = (id) => mastery?.get(id)?.status ?? "unseen";
   const all = [...links.keys()].sort(
     (a, b) => urgency(status(a)) - urgency(status(b)) || byName(a, b),
   );
-  const begun = all.filter((id) => status(id) !== "unseen"),
-    linked = all.filter((id) => links.get(id).before.length);
+  const begun = all.filter((id) => status(id) !== "unseen");
+  const linked = all.filter((id) => links.get(id).before.length);
   const unplaced = new Set(
     [...new Set([...spread(links, begun), ...spread(links, linked), ...all])].slice(0, MOST_DRAWN),
   );
-  const groups = [],
-    alone = [],
-    struggling = all.filter((id) => status(id) === "struggling");
+  const groups = [];
+  const alone = [];
+  const struggling = all.filter((id) => status(id) === "struggling");
   for (const id of unplaced) {
     const group = spread(links, [id], (other) => unplaced.has(other));
     for (const member of group) unplaced.delete(member);
@@ -81,8 +81,8 @@ function mapCard(course) {
 
 // The skill and its items come first, so that they are on the screen of a phone.
 function skillCards(id, course) {
-  const { links, student, mastery } = course,
-    { before = [], after = [] } = links.get(id) ?? {};
+  const { links, student, mastery } = course;
+  const { before = [], after = [] } = links.get(id) ?? {};
   const tags = (ids) => (ids.length ? skillTags(ids, student) : "Nothing");
   const details = card(
     skillName(id),

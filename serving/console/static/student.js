@@ -66,12 +66,12 @@ const EMPTY_REASONS = {
 function progress(id, skills, chosen) {
   const options = skills.map(({ skill }) => [skill, skillName(skill)]);
   const body = panel(async () => {
-    const skill = chosen,
-      { points } = await get("mastery/history", {
-        student_id: id,
-        ...skillAndCourse(skill),
-        limit: 100,
-      });
+    const skill = chosen;
+    const { points } = await get("mastery/history", {
+      student_id: id,
+      ...skillAndCourse(skill),
+      limit: 100,
+    });
     if (!points.length) return empty(`No answers on ${skillName(skill)} yet.`);
     return [
       charts.progress(points, skillName(skill)),
@@ -203,10 +203,8 @@ async function skillCards(id, skills, wanted) {
   if (!skills.length) return box("columns", card("Mastery", empty(noSkills())), reviews(id));
   const mostPractised = skills.reduce((a, b) => (b.attempts > a.attempts ? b : a));
   const first =
-      skills.find((s) => s.skill === wanted) ??
-      withStatus(skills, "struggling")[0] ??
-      mostPractised,
-    chart = progress(id, skills, first.skill);
+    skills.find((s) => s.skill === wanted) ?? withStatus(skills, "struggling")[0] ?? mostPractised;
+  const chart = progress(id, skills, first.skill);
   const show = (skill) => () => {
     chart.choose(skill);
     chart.node.scrollIntoView({ block: "nearest" });

@@ -32,12 +32,12 @@ import {
   toast,
 } from "./parts.js";
 
-const AT_ONCE = 5000,
-  SURE = 0.8,
-  LIKELY = 0.3,
-  POSSIBLE = 0.02,
-  GROUPS = 10,
-  SHOWN_OF_GROUP = 3;
+const AT_ONCE = 5000;
+const SURE = 0.8;
+const LIKELY = 0.3;
+const POSSIBLE = 0.02;
+const GROUPS = 10;
+const SHOWN_OF_GROUP = 3;
 const sureness = (row) => row.skills[0]?.score ?? 0;
 
 // `entries` are pairs of an item's id and its skills as typed. A failure is shown in `problem`, and keeps what was typed.
@@ -56,14 +56,14 @@ async function save(entries, problem) {
 }
 
 async function listCard(rows) {
-  const shown = new Map(),
-    problem = box(""),
-    ticked = () => [...shown].filter(([, { tick }]) => tick.checked);
+  const shown = new Map();
+  const problem = box("");
+  const ticked = () => [...shown].filter(([, { tick }]) => tick.checked);
   async function cells(page) {
     await loadItems(page.map((row) => row.item_id));
     return page.map(({ item_id: id, skills: found }) => {
-      const skills = found.filter(({ score }) => score >= POSSIBLE),
-        first = skills[0]?.score >= LIKELY ? skills[0].skill : "";
+      const skills = found.filter(({ score }) => score >= POSSIBLE);
+      const first = skills[0]?.score >= LIKELY ? skills[0].skill : "";
       const tick = h("input", {
         type: "checkbox",
         ariaLabel: `Tick ${id}`,
@@ -133,10 +133,10 @@ async function groupCard() {
   async function cells(page) {
     await loadItems(page.flatMap((group) => group.item_ids.slice(0, SHOWN_OF_GROUP)));
     return page.map(({ item_ids: ids }) => {
-      const problem = box(""),
-        labels = (some) => some.map((id) => itemLabel(knownItem(id))),
-        rest = ids.slice(SHOWN_OF_GROUP),
-        hidden = box("stack");
+      const problem = box("");
+      const labels = (some) => some.map((id) => itemLabel(knownItem(id)));
+      const rest = ids.slice(SHOWN_OF_GROUP);
+      const hidden = box("stack");
       const others = h(
         "details",
         { ontoggle: () => loadItems(rest).then(() => fill(hidden, labels(rest))) },

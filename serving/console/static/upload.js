@@ -54,16 +54,16 @@ const COLUMNS = {
 
 // Each reading flag's label and control. The first three are asked of every file of answers.
 function controls() {
-  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone,
-    choice = (label, options, chosen) => [
-      label,
-      select(label, Object.entries(options), chosen, () => {}),
-    ];
+  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const choice = (label, options, chosen) => [
+    label,
+    select(label, Object.entries(options), chosen, () => {}),
+  ];
   const typed = (label, properties) => [
-      label,
-      field(label, label, "", { placeholder: "", ...properties }),
-    ],
-    tick = (label) => [label, h("input", { type: "checkbox" })];
+    label,
+    field(label, label, "", { placeholder: "", ...properties }),
+  ];
+  const tick = (label) => [label, h("input", { type: "checkbox" })];
   const zones = Object.fromEntries(
     ["UTC", zone, ...Intl.supportedValuesOf("timeZone")].map((name) => [
       name,
@@ -160,8 +160,8 @@ function stored(done, class_id) {
       `Stored ${plural(done.members, "student")}. `,
       link("students", { class_id }, "See them"),
     );
-  const repeats = done.duplicates > 0 && ` ${count(done.duplicates)} were stored already.`,
-    untagged = done.files[0].items_without_skills;
+  const repeats = done.duplicates > 0 && ` ${count(done.duplicates)} were stored already.`;
+  const untagged = done.files[0].items_without_skills;
   return [
     h(
       "p",
@@ -184,21 +184,21 @@ function stored(done, class_id) {
 }
 
 function uploader(class_id, isRoster, onStored) {
-  const choices = controls(),
-    fields = Object.values(choices).map(([label, input]) => labelled(label, input)),
-    outcome = box("stack");
-  const chooser = h("input", { type: "file", ariaLabel: "File" }),
-    more = h(
-      "details",
-      {},
-      h("summary", {}, "More choices"),
-      box(
-        "choices",
-        isRoster
-          ? [choices.encoding, choices.sheet, choices.where].map(([, input]) => input.parentNode)
-          : fields.slice(3),
-      ),
-    );
+  const choices = controls();
+  const fields = Object.values(choices).map(([label, input]) => labelled(label, input));
+  const outcome = box("stack");
+  const chooser = h("input", { type: "file", ariaLabel: "File" });
+  const more = h(
+    "details",
+    {},
+    h("summary", {}, "More choices"),
+    box(
+      "choices",
+      isRoster
+        ? [choices.encoding, choices.sheet, choices.where].map(([, input]) => input.parentNode)
+        : fields.slice(3),
+    ),
+  );
   const settings = h(
     "div",
     { className: "stack", hidden: true },
@@ -211,8 +211,8 @@ function uploader(class_id, isRoster, onStored) {
     if (more.contains(input)) more.open = true;
   }
   async function send(isDryRun) {
-    const [file] = chooser.files,
-      turn = ++latest;
+    const [file] = chooser.files;
+    const turn = ++latest;
     settings.hidden = !file;
     for (const [, input] of Object.values(choices)) input.ariaInvalid = null;
     if (!file) return fill(outcome);
@@ -278,8 +278,8 @@ function undo({ id, file, stored: answers }) {
 }
 
 export async function upload({ class_id: wanted, kind }) {
-  const known = await loadClasses(),
-    class_id = wanted ?? (isTeacher() ? known[0]?.class_id : undefined);
+  const known = await loadClasses();
+  const class_id = wanted ?? (isTeacher() ? known[0]?.class_id : undefined);
   if (isTeacher() && !known.length)
     return [
       heading("Upload"),
