@@ -77,7 +77,8 @@ async function call(route, options, seconds, signals, isHtml = false) {
   if (response.ok && body) return body;
   if (!body?.code || !body.detail)
     throw new CallError(
-      `Something other than the service answered (HTTP ${response.status}), perhaps a proxy or a sign-in page.`,
+      `Something other than the service answered (HTTP ${response.status}), ` +
+        "perhaps a proxy or a sign-in page.",
     );
   if (Object.hasOwn(KEY_PROBLEMS, body.code))
     dispatchEvent(new CustomEvent("keyrefused", { detail: body.code }));

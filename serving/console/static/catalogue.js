@@ -123,7 +123,8 @@ function excerpt(text) {
     .slice(-OPENING)
     .join("")
     .replace(/^\S*\s/, "");
-  return `${[...text].slice(0, OPENING).join("")} … ${shorten(lead + text.slice(shared), LABEL - OPENING)}`;
+  const rest = shorten(lead + text.slice(shared), LABEL - OPENING);
+  return `${[...text].slice(0, OPENING).join("")} … ${rest}`;
 }
 
 export function itemLabel(item) {

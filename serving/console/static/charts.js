@@ -113,7 +113,8 @@ export function aucByDay(days, withBaseline) {
     const rival = baseline.length ? `, against the baseline's ${figure(baseline[0].y)}` : "";
     return empty(
       own.length
-        ? `One day so far, with an AUC of ${figure(own[0].y)}${rival}. A chart follows with the second.`
+        ? `One day so far, with an AUC of ${figure(own[0].y)}${rival}. ` +
+            "A chart follows with the second."
         : "No day has both right and wrong answers yet.",
     );
   }
@@ -165,12 +166,15 @@ export function progress(history, skill) {
   const ticks = labels
     .map((text, index) => [place(index), text])
     .filter(([, text], index) => text !== labels[index - 1]);
+  const tooltip = ({ level, attempts, at }) =>
+    `${percent(level)} after ${plural(attempts, "answer")}${at ? `, ${time(at)}` : ""}`;
   const points = history.map((point, index) => ({
     x: place(index),
     y: point.level,
-    text: `${percent(point.level)} after ${plural(point.attempts, "answer")}${point.at ? `, ${time(point.at)}` : ""}`,
+    text: tooltip(point),
   }));
-  const label = `Level in ${skill}, from ${percent(history[0].level)} to ${percent(history.at(-1).level)}`;
+  const label =
+    `Level in ${skill}, from ${percent(history[0].level)} ` + `to ${percent(history.at(-1).level)}`;
   return chart(label, FIFTHS, percent, ticks, (x, y) => {
     const outline = [
       [points[0].x, 0],

@@ -104,7 +104,10 @@ function summary(students, [hardest]) {
     (student) => withStatus(student.skills, "struggling").length,
   ).length;
   if (!needing) return `${plural(students.length, "student")}, and nobody is struggling.`;
-  return `${count(needing)} of ${plural(students.length, "student")} could use help, ${count(struggling(students, hardest))} of them with ${skillName(hardest)}.`;
+  return (
+    `${count(needing)} of ${plural(students.length, "student")} could use help, ` +
+    `${count(struggling(students, hardest))} of them with ${skillName(hardest)}.`
+  );
 }
 
 // An id may hold a comma or end in a space, so a piece of a pasted list is cut up only where no student has it.
@@ -129,7 +132,8 @@ async function roster(text) {
   const remark =
     unknown.length > 0 &&
     notice(
-      `Left out, since no answers have these ids: ${unknown.join(", ")}. An id must match exactly, capitals too.`,
+      `Left out, since no answers have these ids: ${unknown.join(", ")}. ` +
+        "An id must match exactly, capitals too.",
     );
   return [slices(members.map((id) => ({ student_id: id }))), remark];
 }
@@ -182,16 +186,20 @@ async function sheet({ class_id, search = "", ids, skill = "", only, sort = "hel
       ),
       more &&
         notice(
-          `These are the first ${count(students.length)} students by id, and the order and the download cover only them. Choose a class, or add more below.`,
+          `These are the first ${count(students.length)} students by id, ` +
+            "and the order and the download cover only them. Choose a class, or add more below.",
         ),
       statusLegend(),
       grid.node,
       note(
-        "A figure is the student's level: a mean of their own marks in the skill, in which recent ones count most. The sign and colour follow from it.",
+        "A figure is the student's level: a mean of their own marks in the skill, " +
+          "in which recent ones count most. The sign and colour follow from it.",
       ),
       skills.length > COLUMNS &&
         note(
-          `These are ${COLUMNS} of the ${count(skills.length)} skills that were begun: those that students struggle with, and the most practised. Filter to see others. The download has them all.`,
+          `These are ${COLUMNS} of the ${count(skills.length)} skills that were begun: those ` +
+            "that students struggle with, and the most practised. Filter to see others. The " +
+            "download has them all.",
         ),
     );
   }

@@ -90,8 +90,10 @@ function drop(row) {
       ),
     ];
   }
-  const run = async () =>
-    `Deleted ${class_id}, and erased ${plural((await remove("classes", { class_id, erase: erase.checked })).erased, "student")}.`;
+  async function run() {
+    const { erased } = await remove("classes", { class_id, erase: erase.checked });
+    return `Deleted ${class_id}, and erased ${plural(erased, "student")}.`;
+  }
   confirmChange({
     title: `Delete ${className(row)}?`,
     action: "Delete",

@@ -12,6 +12,14 @@ const right = (s) =>
 const otherKey = (s) =>
   s.responses.some((option) => option.response === s.likely_key && option.share_correct <= 0.5);
 
+function suspectKey(s) {
+  const symptom = otherKey(s)
+    ? `The ablest students choose “${s.likely_key}”, which is marked wrong,`
+    : "Stronger students do worse on it than weaker ones " +
+      `(discrimination ${figure(s.discrimination, 2)}),`;
+  return `${symptom} and ${right(s)}. Check its answer key.`;
+}
+
 function drifted({
   drift: {
     logits,
@@ -24,7 +32,10 @@ function drifted({
     logits > 0
       ? "Check whether it or its key was edited."
       : "Check whether it was edited, or its answer got out.";
-  return `It has become ${logits > 0 ? "harder" : "easier"}: ${percent(share)} of its latest ${plural(answers, "answer")} are right, where ${percent(expected)} were expected. ${cause}`;
+  return (
+    `It has become ${logits > 0 ? "harder" : "easier"}: ${percent(share)} of its latest ` +
+    `${plural(answers, "answer")} are right, where ${percent(expected)} were expected. ${cause}`
+  );
 }
 
 // The most serious comes first.
@@ -32,15 +43,15 @@ export const FLAGS = {
   suspect_key: {
     text: "Suspect key",
     tone: "bad",
-    evidence: (s) =>
-      `${otherKey(s) ? `The ablest students choose “${s.likely_key}”, which is marked wrong,` : `Stronger students do worse on it than weaker ones (discrimination ${figure(s.discrimination, 2)}),`} and ${right(s)}. Check its answer key.`,
+    evidence: suspectKey,
   },
   drifted: { text: "Drifted", tone: "warn", evidence: drifted },
   too_hard: {
     text: "Too hard",
     tone: "warn",
     evidence: (s) =>
-      `Only ${right(s)}. Check its answer key. If that is right, the item says little about who knows the skill.`,
+      `Only ${right(s)}. Check its answer key. If that is right, ` +
+      "the item says little about who knows the skill.",
   },
   too_easy: {
     text: "Too easy",
@@ -103,11 +114,14 @@ function voidButton(item) {
     h(
       "p",
       {},
-      `It has ${plural((await statisticsOf(item.item_id)).answers, "answer")} now. Voided answers no longer count towards anyone's mastery. New ones still will, so correct the item or retire it too. The item's page can restore them.`,
+      `It has ${plural((await statisticsOf(item.item_id)).answers, "answer")} now. Voided ` +
+        "answers no longer count towards anyone's mastery. New ones still will, so correct the " +
+        "item or retire it too. The item's page can restore them.",
     ),
     h("label", {}, "If its key was mended, when?", mended),
     note(
-      "Answers from then on are kept. Leave it empty to void them all. Answers without a time are voided either way.",
+      "Answers from then on are kept. Leave it empty to void them all. " +
+        "Answers without a time are voided either way.",
     ),
   ];
   return ask(
@@ -127,7 +141,8 @@ function regradeButton(item, { responses, likely_key: likely }) {
     h(
       "p",
       {},
-      "Answers with a ticked response will be right, and those with another wrong. Correct the key where the question is asked, too.",
+      "Answers with a ticked response will be right, and those with another wrong. " +
+        "Correct the key where the question is asked, too.",
     ),
     ticks.map((tick, place) =>
       h(

@@ -121,7 +121,8 @@ function everyItemCard(statistics, choices) {
     "Every item",
     finder,
     note(
-      "Difficulty is in logits, and higher is harder. Discrimination is the correlation with what else is known of the students.",
+      "Difficulty is in logits, and higher is harder. " +
+        "Discrimination is the correlation with what else is known of the students.",
     ),
     body,
   );
@@ -142,7 +143,9 @@ async function tables(flag, choices) {
         body,
         more &&
           notice(
-            `Not every item has been checked yet${flag ? "" : `: the lists cover the first ${count(statistics.length)} by id`}. Check more at the end of the page.`,
+            "Not every item has been checked yet" +
+              (flag ? "" : `: the lists cover the first ${count(statistics.length)} by id`) +
+              ". Check more at the end of the page.",
           ),
         box(
           "flagged",

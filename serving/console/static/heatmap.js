@@ -37,7 +37,8 @@ function comparison(sort, direction, needs) {
 
 function cell(student, skill) {
   const { status = "unseen", level, attempts = 0 } = student.bySkill.get(skill) ?? {};
-  const title = `${skillName(skill)}: ${STATUSES[status].text}${attempts ? `, level ${percent(level)} after ${plural(attempts, "answer")}` : ""}`;
+  const detail = attempts ? `, level ${percent(level)} after ${plural(attempts, "answer")}` : "";
+  const title = `${skillName(skill)}: ${STATUSES[status].text}${detail}`;
   const anchor = link(
     "student",
     { id: student.id, skill },

@@ -52,8 +52,11 @@ function switchButton(action, title, route, serving, next, remark) {
     ),
     next && (await warnings(next)),
   ];
-  const run = async () =>
-    `Now ${modelName((await change(`${route}?${queryString({ serving, to: route.endsWith("rollback") ? next : null })}`)).promoted)} serves.`;
+  async function run() {
+    const query = queryString({ serving, to: route.endsWith("rollback") ? next : null });
+    const { promoted } = await change(`${route}?${query}`);
+    return `Now ${modelName(promoted)} serves.`;
+  }
   return button(action, () => confirmChange({ title, action, explain, run }));
 }
 
@@ -61,7 +64,9 @@ function switchButton(action, title, route, serving, next, remark) {
 function lead(own, baseline, which) {
   if (own?.auc == null) return "–";
   const gap = baseline?.auc == null ? null : own.auc - baseline.auc;
-  const figures = `AUC ${figure(own.auc)}${gap == null ? "" : ` against ${figure(baseline.auc)}`}, on ${plural(own.count, "answer")}${which ?? ""}`;
+  const figures =
+    `AUC ${figure(own.auc)}${gap == null ? "" : ` against ${figure(baseline.auc)}`}, ` +
+    `on ${plural(own.count, "answer")}${which ?? ""}`;
   return box(
     "label",
     gap == null ? "Not measured" : `${gap > 0.0005 ? "+" : ""}${figure(gap)}`,
@@ -143,7 +148,8 @@ export async function models() {
   return [
     heading(
       "Models",
-      "A lead is in AUC, over the baseline on the same answers. Compare leads, since each version was scored on its own answers.",
+      "A lead is in AUC, over the baseline on the same answers. Compare leads, " +
+        "since each version was scored on its own answers.",
     ),
     !serving &&
       rows.length > 0 &&

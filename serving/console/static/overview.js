@@ -73,7 +73,8 @@ function lastAnswer({ last_answer: last }) {
   return {
     value: when(last),
     remark: quiet
-      ? `Nothing has arrived for over ${QUIET_DAYS} days. If students are at work, check what sends their answers.`
+      ? `Nothing has arrived for over ${QUIET_DAYS} days. If students are at work, ` +
+        "check what sends their answers."
       : `It arrived on ${time(last)}.`,
     more: link("students", {}, "Students"),
     problem: quiet,

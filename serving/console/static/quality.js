@@ -23,7 +23,8 @@ import {
 
 export const SCORING = "Scoring recent answers…";
 export const AUC_MEANS =
-  "AUC is how often a right answer was given a higher chance than a wrong one: 0.5 is guessing, and 1 is perfect.";
+  "AUC is how often a right answer was given a higher chance than a wrong one: " +
+  "0.5 is guessing, and 1 is perfect.";
 const PERIODS = ["7", "30", "90", "366"];
 
 const total = (days) => days.reduce((sum, day) => sum + day.answers, 0);
@@ -44,7 +45,8 @@ function findings(report, period) {
       null,
       empty(
         report.last_answer && `The latest answer arrived on ${time(report.last_answer)}, but `,
-        `${report.last_answer ? "none was given" : "No answers have arrived"} in the last ${period} days${since}. Have your app send them to `,
+        `${report.last_answer ? "none was given" : "No answers have arrived"} in the last ` +
+          `${period} days${since}. Have your app send them to `,
         command("POST /v1/interactions"),
         ", or import recent ones with ",
         command("tutortrace import FILE"),
@@ -110,7 +112,8 @@ export function quality({ days = "30", class_id }) {
   return [
     heading(
       "Live quality",
-      `How well the serving model predicts the answers that came after its training${class_id ? `, in the class ${class_id}` : ""}.`,
+      "How well the serving model predicts the answers that came after its training" +
+        `${class_id ? `, in the class ${class_id}` : ""}.`,
       period,
     ),
     body,

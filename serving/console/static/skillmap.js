@@ -43,7 +43,8 @@ function edge(path, across, chosen) {
     const [x1, y1] = point(node, 0);
     const x = (x0 + x1) / 2;
     const y = (y0 + y1) / 2;
-    return `${index ? "L" : "M"}${x0},${y0} C${across ? `${x},${y0} ${x},${y1}` : `${x0},${y} ${x1},${y}`} ${x1},${y1}`;
+    const controls = across ? `${x},${y0} ${x},${y1}` : `${x0},${y} ${x1},${y}`;
+    return `${index ? "L" : "M"}${x0},${y0} C${controls} ${x1},${y1}`;
   });
   const [x, y] = point(path.at(-1), 0);
   const head = across ? `M${x - 5},${y - 3} l5,3 l-5,3` : `M${x - 3},${y - 5} l3,5 l3,-5`;

@@ -76,7 +76,8 @@ function progress(id, skills, chosen) {
     return [
       charts.progress(points, skillName(skill)),
       note(
-        `Their level after each answer, or each quiz. It now stands at ${percent(points.at(-1).level)}.`,
+        "Their level after each answer, or each quiz. " +
+          `It now stands at ${percent(points.at(-1).level)}.`,
       ),
     ];
   });
@@ -100,7 +101,8 @@ function reviews(id) {
     ]);
   }
   const none =
-    "Nothing is due. A skill comes here once it is mastered, and an item without skills once it is answered.";
+    "Nothing is due. A skill comes here once it is mastered, " +
+    "and an item without skills once it is answered.";
   return card(
     "Due for review",
     panel(() =>
@@ -135,7 +137,8 @@ function nextItems(id, strategy) {
     return [
       stuck.length > 0 &&
         notice(
-          `Practice alone is not helping with ${stuck.map(skillName).join(", ")}. They need a teacher.`,
+          `Practice alone is not helping with ${stuck.map(skillName).join(", ")}. ` +
+            "They need a teacher.",
         ),
       placed && note("Their answers already show where to start."),
       table(["Item", "Skill", "Chance of success", "Why"], rows),
@@ -224,7 +227,8 @@ async function skillCards(id, skills, wanted) {
     15,
   );
   const meaning = note(
-    "The level is a mean of the student's own marks in the skill, and decides the status. The chance also allows for how hard its items are, and the line under it is a 90% interval. ",
+    "The level is a mean of the student's own marks in the skill, and decides the status. The " +
+      "chance also allows for how hard its items are, and the line under it is a 90% interval. ",
     link("skills", { student: id }, "See it on the skill map"),
   );
   return box(

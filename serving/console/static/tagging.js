@@ -119,7 +119,8 @@ async function listCard(rows) {
       box("actions", button("Tick all", tickAll(true)), button("Tick none", tickAll(false))),
     ),
     note(
-      "Type a skill beside a question, with ; between several. Or tick some, and give them one together. Suggestions come surest first, and the sure ones are ticked.",
+      "Type a skill beside a question, with ; between several. Or tick some, and give them " +
+        "one together. Suggestions come surest first, and the sure ones are ticked.",
     ),
     form("Give it to the ticked", giveTicked, skillField("A skill", "", { required: true })),
     await pagedTable(["Question", "Skills", "How sure"], slices(rows), cells, null),

@@ -108,18 +108,20 @@ function flagsOf(choices) {
   return { ...Object.fromEntries(values.filter(([name]) => !name.startsWith("column "))), column };
 }
 
+const COLUMN_FLAG = /--column (\w+)=\S*\w/;
+const OTHER_FLAG = /--([a-z-]+)(?: (dmy|mdy|skip|wrong|matrix|cp1252|utf-16|[A-Z][A-Z=]*)\b)?/;
+const FLAG = new RegExp(`(?:give )?${COLUMN_FLAG.source}|(?:give )?${OTHER_FLAG.source}`, "gi");
+
 // The service's messages name flags. Here they name the controls, which are then marked.
 function inWords(text, choices, mark) {
-  return text.replace(
-    /(?:give )?--column (\w+)=\S*\w|(?:give )?--([a-z-]+)(?: (dmy|mdy|skip|wrong|matrix|cp1252|utf-16|[A-Z][A-Z=]*)\b)?/gi,
-    (flag, column, name, value) => {
-      const [label, input] = choices[column ? `column ${column}` : name.replaceAll("-", "_")] ?? [];
-      if (!label) return flag;
-      mark?.(input);
-      const option = [...(input.options ?? [])].find((each) => each.value === value);
-      return `${/^give/i.test(flag) ? `${flag[0] === "G" ? "S" : "s"}et ` : ""}“${label}${option ? `: ${option.text}` : ""}”`;
-    },
-  );
+  return text.replace(FLAG, (flag, column, name, value) => {
+    const [label, input] = choices[column ? `column ${column}` : name.replaceAll("-", "_")] ?? [];
+    if (!label) return flag;
+    mark?.(input);
+    const option = [...(input.options ?? [])].find((each) => each.value === value);
+    const verb = /^give/i.test(flag) ? `${flag[0] === "G" ? "S" : "s"}et ` : "";
+    return `${verb}“${label}${option ? `: ${option.text}` : ""}”`;
+  });
 }
 
 function reading({ files: [file], notes, bad_rows: bad }, choices) {
@@ -243,7 +245,8 @@ function uploader(class_id, isRoster, onStored) {
       const outcomeIsKnown = isDryRun || error.status < 500;
       if (/, line \d/.test(error.message)) more.open = true;
       content = failure(
-        `${inWords(explanation(error), choices, turn === latest ? mark : null)} ${outcomeIsKnown ? "Nothing was stored." : "See below whether it was stored."}`,
+        `${inWords(explanation(error), choices, turn === latest ? mark : null)} ` +
+          (outcomeIsKnown ? "Nothing was stored." : "See below whether it was stored."),
       );
     }
     node.inert = false;
@@ -268,7 +271,8 @@ function undo({ id, file, stored: answers }) {
     h(
       "p",
       {},
-      `This removes ${answers == null ? "the answers" : plural(answers, "answer")} that it stored. If a later upload repeated some of them, upload that one again.`,
+      `This removes ${answers == null ? "the answers" : plural(answers, "answer")} that it ` +
+        "stored. If a later upload repeated some of them, upload that one again.",
     );
   const run = async () =>
     `Removed ${plural((await remove("imports", { import_id: id })).removed, "answer")}.`;
