@@ -4,12 +4,12 @@ const READ_SECONDS = 30;
 const CHANGE_SECONDS = 120;
 const UPLOAD_SECONDS = 660;
 const SEARCH_SECONDS = 3;
-const AT_ONCE = 4;
+const PARALLEL_CALLS = 4;
 export const KEY_PROBLEMS = {
   missing_key: null,
   bad_key: "This key is unknown or revoked.",
 };
-// Whose key it is. It is asked again for each view.
+// The role of the key's holder, fetched again for each view.
 export const caller = { role: null };
 export const isTeacher = () => caller.role === "teacher";
 
@@ -28,7 +28,7 @@ export const needsNoKey = () =>
 
 let reads = new AbortController();
 
-// A browser keeps few connections to a host, so the reads of a view that was left must not hold them.
+// Aborts the previous view's reads, since a browser opens only a few connections to a host.
 export function cancelReads() {
   reads.abort();
   reads = new AbortController();
@@ -36,15 +36,16 @@ export function cancelReads() {
 
 export function queryString(values) {
   const pairs = Object.entries(values).flatMap(([name, value]) =>
-    [value].flat().map((one) => [name, one]),
+    [value].flat().map((entry) => [name, entry]),
   );
   return new URLSearchParams(pairs.filter(([, value]) => value != null && value !== "")).toString();
 }
 
-// Its message is for the reader. Only the service's own refusals have a `code` and a `status`.
+// Its message is shown to the user. Only errors that the service itself sent have a `code` and a
+// `status`.
 class CallError extends Error {}
 
-export function explanation(error) {
+export function errorMessage(error) {
   if (error instanceof CallError) return error.message;
   console.error(error);
   return "The console could not make sense of the service's reply.";
@@ -85,14 +86,15 @@ async function call(route, options, seconds, signals, isHtml = false) {
   throw Object.assign(new CallError(body.detail), { code: body.code, status: response.status });
 }
 
-const posting = (body) => ({ method: "POST", body: JSON.stringify(body) });
+const postOptions = (body) => ({ method: "POST", body: JSON.stringify(body) });
 
 export const get = (route, query = {}) =>
   call(`${route}?${queryString(query)}`, {}, READ_SECONDS, [reads.signal]);
 export const getHtml = (route) => call(route, {}, READ_SECONDS, [reads.signal], true);
 // This is for the routes that take a body and change nothing.
-export const ask = (route, body) => call(route, posting(body), READ_SECONDS, [reads.signal]);
-export const change = (route, body) => call(route, posting(body), CHANGE_SECONDS, []);
+export const postQuery = (route, body) =>
+  call(route, postOptions(body), READ_SECONDS, [reads.signal]);
+export const change = (route, body) => call(route, postOptions(body), CHANGE_SECONDS, []);
 export const remove = (route, query) =>
   call(`${route}?${queryString(query)}`, { method: "DELETE" }, UPLOAD_SECONDS, []);
 export const sendFile = (file, query) =>
@@ -103,17 +105,17 @@ export const sendFile = (file, query) =>
     [],
   );
 
-// Gives `value` in place of a refusal that has one of these codes.
-export const orIf = (codes, value) => (error) =>
+// A `catch` handler that returns `value` for errors with one of these codes, and rethrows others.
+export const fallbackOn = (codes, value) => (error) =>
   codes.includes(error.code) ? value : Promise.reject(error);
 
 // Returns what `work` gives for each value. A few calls run at once.
 export async function callForEach(values, work) {
   const results = [];
-  const waiting = values.entries();
+  const queue = values.entries();
   await Promise.all(
-    Array.from({ length: AT_ONCE }, async () => {
-      for (const [index, value] of waiting) results[index] = await work(value);
+    Array.from({ length: PARALLEL_CALLS }, async () => {
+      for (const [index, value] of queue) results[index] = await work(value);
     }),
   );
   return results;

@@ -1,10 +1,10 @@
-// What an author checks in a bank: a draft against it, its duplicates, and the skills with too few items.
+// Checks of the item bank: items like a draft, duplicates, and skills with too few items.
 
-import { ask, isTeacher, pages, remove } from "./api.js";
+import { postQuery, isTeacher, pages, remove } from "./api.js";
 import {
   byName,
   itemLabel,
-  knownItem,
+  cachedItem,
   loadItems,
   loadSkills,
   skillAndCourse,
@@ -13,7 +13,7 @@ import {
 import { confirmChange } from "./dialog.js";
 import { retireButton } from "./flags.js";
 import { count, percent } from "./format.js";
-import { pagedTable, panel, slices } from "./loading.js";
+import { pagedTable, panel, arrayPages } from "./loading.js";
 import {
   box,
   button,
@@ -32,8 +32,8 @@ import {
 
 const ENOUGH_ITEMS = 3;
 
-async function matches(text) {
-  const { items, skills } = await ask("items/match", { text, k: 5 });
+async function similarItems(text) {
+  const { items, skills } = await postQuery("items/match", { text, k: 5 });
   if (!items.length) return empty("No item is like it.");
   await loadItems(items.map((item) => item.item_id));
   return [
@@ -46,7 +46,7 @@ async function matches(text) {
       ]),
     table(
       ["Item", "Similarity"],
-      items.map((item) => [itemLabel(knownItem(item.item_id)), meter(item.score)]),
+      items.map((item) => [itemLabel(cachedItem(item.item_id)), meter(item.score)]),
     ),
   ];
 }
@@ -67,7 +67,7 @@ function draftCard() {
       ({ text }) =>
         fill(
           result,
-          panel(() => matches(text)),
+          panel(() => similarItems(text)),
         ),
       draft,
     ),
@@ -79,12 +79,12 @@ function duplicates() {
   async function cells(groups) {
     await loadItems(groups.flatMap((group) => group.item_ids));
     return groups.map(({ item_ids: ids }) => [
-      itemLabel(knownItem(ids[0])),
+      itemLabel(cachedItem(ids[0])),
       box(
         "stack",
         ids
           .slice(1)
-          .map((id) => box("actions", link("item", { id }, id), retireButton(knownItem(id)))),
+          .map((id) => box("actions", link("item", { id }, id), retireButton(cachedItem(id)))),
       ),
     ]);
   }
@@ -110,13 +110,13 @@ function removeButton(id) {
   );
 }
 
-async function thinSkills() {
-  const known = await loadSkills();
-  const thin = [...known.values()]
+async function skillsWithFewItems() {
+  const skills = await loadSkills();
+  const sparse = [...skills.values()]
     .filter((row) => row.items < ENOUGH_ITEMS)
     .sort((a, b) => a.items - b.items || byName(a.skill, b.skill));
-  const needed = new Set([...known.values()].flatMap((row) => row.prerequisites ?? []));
-  const unknown = [...needed].filter((id) => !known.has(id));
+  const needed = new Set([...skills.values()].flatMap((row) => row.prerequisites ?? []));
+  const unknown = [...needed].filter((id) => !skills.has(id));
   const cells = (rows) =>
     rows.map(({ skill: id, items }) => [
       link("skills", { id }, skillName(id)),
@@ -132,7 +132,7 @@ async function thinSkills() {
       ),
     await pagedTable(
       ["Skill", "Items", "Actions"],
-      slices(thin),
+      arrayPages(sparse),
       cells,
       `Every skill has at least ${ENOUGH_ITEMS} items.`,
       15,
@@ -151,6 +151,6 @@ export const bank = () => [
   card(
     "Skills with too few items",
     note(`With fewer than ${ENOUGH_ITEMS}, a student may learn the answers and not the skill.`),
-    panel(thinSkills),
+    panel(skillsWithFewItems),
   ),
 ];

@@ -4,9 +4,9 @@ import { callForEach, get, pages } from "./api.js";
 import { matcher, naturalOrder, shorten } from "./format.js";
 import { badge, box, field, h, link, small } from "./parts.js";
 
-const MOST_SKILLS = 20_000;
-const LABEL = 140;
-const OPENING = 40;
+const MAX_SKILLS = 20_000;
+const LABEL_LENGTH = 140;
+const OPENING_LENGTH = 40;
 let items = new Map();
 let skills = new Map();
 let depths = new Map();
@@ -18,20 +18,20 @@ export function forgetCatalogue() {
 }
 
 export async function loadItems(ids) {
-  const known = items;
-  const missing = [...new Set(ids)].filter((id) => !known.has(id));
+  const cache = items;
+  const missing = [...new Set(ids)].filter((id) => !cache.has(id));
   await callForEach(missing, async (id) =>
-    known.set(id, (await get("items", { item_id: id })).items[0]),
+    cache.set(id, (await get("items", { item_id: id })).items[0]),
   );
 }
 
-// The `pages` of the catalogue, whose items are then known.
+// Returns the `pages` of the catalogue, and caches each item that it reads.
 export function itemPages(query) {
-  const known = items;
+  const cache = items;
   const next = pages("items", "items", query);
   return async (size) => {
     const page = await next(size);
-    for (const item of page.rows) known.set(item.item_id, item);
+    for (const item of page.rows) cache.set(item.item_id, item);
     return page;
   };
 }
@@ -40,7 +40,7 @@ export function itemPages(query) {
 const COURSE_END = "\u001f";
 export const skillId = (skill, course) => (course ? `${course}${COURSE_END}${skill}` : skill);
 export const skillsOf = (item) => item.skills?.map((skill) => skillId(skill, item.course));
-export const withIds = (rows) =>
+export const withSkillIds = (rows) =>
   rows.map((row) => ({ ...row, skill: row.skill && skillId(row.skill, row.course) }));
 
 export function skillAndCourse(id) {
@@ -49,9 +49,9 @@ export function skillAndCourse(id) {
 }
 
 export async function loadSkills() {
-  const { rows } = await pages("skills", "skills", {})(MOST_SKILLS);
+  const { rows } = await pages("skills", "skills", {})(MAX_SKILLS);
   skills = new Map(
-    withIds(rows).map((row) => [
+    withSkillIds(rows).map((row) => [
       row.skill,
       { ...row, prerequisites: row.prerequisites?.map((skill) => skillId(skill, row.course)) },
     ]),
@@ -75,7 +75,7 @@ export function skillName(id) {
 }
 
 // Skills are typed with semicolons between them, since a name may hold a comma.
-export const typedSkills = (text) =>
+export const parseSkills = (text) =>
   text
     .split(";")
     .map((name) => name.trim())
@@ -95,7 +95,7 @@ export function skillField(label, value, properties) {
   return input;
 }
 
-export const knownItem = (id) => items.get(id) ?? { item_id: id };
+export const cachedItem = (id) => items.get(id) ?? { item_id: id };
 export const byName = (a, b) => naturalOrder(skillName(a), skillName(b));
 export const inCourseOrder = (a, b) => depth(a) - depth(b) || byName(a, b);
 export const skillMatches = (text) => (id) => matcher(text)(`${id} ${skillName(id)}`);
@@ -108,23 +108,24 @@ export const skillTags = (ids, student) =>
     ),
   );
 
-// A long text that opens as another of the view does is shown from where the two part.
+// Shortens a long text. If another item in the view starts the same, shows where the two differ.
 function excerpt(text) {
-  if (text.length <= LABEL) return text;
-  const opening = text.slice(0, LABEL - OPENING);
-  let shared = 0;
+  if (text.length <= LABEL_LENGTH) return text;
+  const opening = text.slice(0, LABEL_LENGTH - OPENING_LENGTH);
+  let commonLength = 0;
   for (const other of items.values()) {
-    const rival = other?.text?.trim();
-    if (rival === text || !rival?.startsWith(opening)) continue;
-    if (rival.startsWith(text.slice(0, shared))) while (text[shared] === rival[shared]) shared++;
+    const otherText = other?.text?.trim();
+    if (otherText === text || !otherText?.startsWith(opening)) continue;
+    if (otherText.startsWith(text.slice(0, commonLength)))
+      while (text[commonLength] === otherText[commonLength]) commonLength++;
   }
-  if (!shared) return shorten(text, LABEL);
-  const lead = [...text.slice(0, shared)]
-    .slice(-OPENING)
+  if (!commonLength) return shorten(text, LABEL_LENGTH);
+  const lead = [...text.slice(0, commonLength)]
+    .slice(-OPENING_LENGTH)
     .join("")
     .replace(/^\S*\s/, "");
-  const rest = shorten(lead + text.slice(shared), LABEL - OPENING);
-  return `${[...text].slice(0, OPENING).join("")} … ${rest}`;
+  const rest = shorten(lead + text.slice(commonLength), LABEL_LENGTH - OPENING_LENGTH);
+  return `${[...text].slice(0, OPENING_LENGTH).join("")} … ${rest}`;
 }
 
 export function itemLabel(item) {

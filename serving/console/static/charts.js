@@ -12,7 +12,7 @@ const TICK_WIDTH = 72;
 const FIFTHS = [0, 0.2, 0.4, 0.6, 0.8, 1];
 const tip = (text) => svg("title", {}, text);
 
-export function fitted(className, draw) {
+export function responsive(className, draw) {
   const node = box(className, loading());
   let drawn = 0;
   new ResizeObserver(() =>
@@ -27,7 +27,7 @@ export function fitted(className, draw) {
 
 // `levels` are the heights of the grid, lowest first. A tick is a place from 0 to 1, and its text.
 function chart(label, levels, format, ticks, marks) {
-  return fitted("chart", (width) => {
+  return responsive("chart", (width) => {
     const x = (place) => LEFT + place * (width - LEFT - RIGHT);
     const y = (value) =>
       HEIGHT -
@@ -37,10 +37,10 @@ function chart(label, levels, format, ticks, marks) {
       svg("line", { class: "grid", x1: x(0), x2: x(1), y1: y(value), y2: y(value) }),
       svg("text", { x: LEFT - 8, y: y(value) + 4, "text-anchor": "end" }, format(value)),
     ]);
-    let free = -Infinity;
+    let nextFreeX = -Infinity;
     const labels = ticks.map(([place, text]) => {
-      if (x(place) < free) return null;
-      free = x(place) + Math.min(TICK_WIDTH, 12 * text.length);
+      if (x(place) < nextFreeX) return null;
+      nextFreeX = x(place) + Math.min(TICK_WIDTH, 12 * text.length);
       return svg("text", { x: x(place), y: HEIGHT - 7, "text-anchor": "middle" }, text);
     });
     return svg(
@@ -107,18 +107,18 @@ export function aucByDay(days, withBaseline) {
         y: day[field].auc,
         text: `${day.day}: ${day[field].auc.toFixed(3)}`,
       }));
-  const own = series("metrics");
+  const model = series("metrics");
   const baseline = withBaseline ? series("baseline") : [];
-  if (own.length < 2) {
-    const rival = baseline.length ? `, against the baseline's ${figure(baseline[0].y)}` : "";
+  if (model.length < 2) {
+    const comparison = baseline.length ? `, against the baseline's ${figure(baseline[0].y)}` : "";
     return empty(
-      own.length
-        ? `One day so far, with an AUC of ${figure(own[0].y)}${rival}. ` +
+      model.length
+        ? `One day so far, with an AUC of ${figure(model[0].y)}${comparison}. ` +
             "A chart follows with the second."
         : "No day has both right and wrong answers yet.",
     );
   }
-  const values = [...own, ...baseline].map((point) => point.y);
+  const values = [...model, ...baseline].map((point) => point.y);
   const low = Math.floor(10 * Math.min(0.7, ...values));
   const high = Math.ceil(10 * Math.max(0.8, ...values));
   const step = high - low > 3 ? 1 : 0.5;
@@ -133,7 +133,7 @@ export function aucByDay(days, withBaseline) {
       levels,
       (n) => n.toFixed(2),
       ticks,
-      (x, y) => [line(baseline, x, y, "rival"), line(own, x, y)],
+      (x, y) => [line(baseline, x, y, "rival"), line(model, x, y)],
     ),
     withBaseline && box("legend", entry("", "Serving model"), entry("rival", "Baseline")),
   ];
@@ -159,7 +159,7 @@ export function calibration(bins) {
   );
 }
 
-// Answers come in bursts, which a time axis would draw as walls. So they are spaced evenly, and dated.
+// Answers are spaced evenly and labelled with dates, since a time axis would squash each burst.
 export function progress(history, skill) {
   const place = (index) => (history.length > 1 ? index / (history.length - 1) : 0.5);
   const labels = history.map((point) => (point.at ? date(point.at) : `no. ${point.attempts}`));

@@ -1,21 +1,21 @@
 // A class at a glance: students by skills. A search or a pasted list can stand in for a class.
 
 import { go, remember } from "./address.js";
-import { ask, callForEach, isTeacher } from "./api.js";
+import { postQuery, callForEach, isTeacher } from "./api.js";
 import {
   inCourseOrder,
   loadSkills,
   skillAndCourse,
   skillMatches,
   skillName,
-  withIds,
+  withSkillIds,
 } from "./catalogue.js";
 import { className, classPicker, loadClasses } from "./classes.js";
 import { downloadCsv } from "./csv.js";
 import { count, plural } from "./format.js";
 import { heatmap } from "./heatmap.js";
 import { noSkills, noStudents } from "./guidance.js";
-import { panel, readOn, slices } from "./loading.js";
+import { panel, loadPages, arrayPages } from "./loading.js";
 import { latestAnswer } from "./lookup.js";
 import {
   box,
@@ -34,45 +34,50 @@ import {
 import { STATUSES, statusLegend, withStatus } from "./status.js";
 import { studentPages } from "./students.js";
 
-const STUDENTS = 100;
-const COLUMNS = 40;
+const PAGE_STUDENTS = 100;
+const MAX_COLUMNS = 40;
 const LONGEST_ID = 512;
 const BATCH_CELLS = 5000; // students times skills in one call, so that it is answered in good time
 
-// Without `skills`, every skill is asked for. Of a large course, those that nobody has begun are left out.
+// Without `skills`, every skill is asked for. Of a large course, those that nobody has begun are
+// left out.
 async function withMastery(ids, skills, skillCount) {
   const students = [];
-  const size = Math.min(STUDENTS, Math.ceil(BATCH_CELLS / skillCount));
+  const size = Math.min(PAGE_STUDENTS, Math.ceil(BATCH_CELLS / skillCount));
   const names = skills && [...new Set(skills.map((id) => skillAndCourse(id).skill))];
   const wanted = new Set(skills);
   for (let start = 0; start < ids.length; start += size) {
     students.push(
       ...(
-        await ask("mastery/batch", {
+        await postQuery("mastery/batch", {
           student_ids: ids.slice(start, start + size),
           skills: names,
-          practised: skillCount > COLUMNS,
+          practised: skillCount > MAX_COLUMNS,
         })
       ).students,
     );
   }
-  return students.map(({ student_id: id, name, skills: found }) => {
-    const own = withIds(found).filter((s) => !skills || wanted.has(s.skill));
-    return { id, name, skills: own, bySkill: new Map(own.map((s) => [s.skill, s])) };
+  return students.map(({ student_id: id, name, skills: rows }) => {
+    const mastery = withSkillIds(rows).filter((s) => !skills || wanted.has(s.skill));
+    return { id, name, skills: mastery, bySkill: new Map(mastery.map((s) => [s.skill, s])) };
   });
 }
 
-const struggling = (students, id) =>
+const countStruggling = (students, id) =>
   students.filter((student) => student.bySkill.get(id)?.status === "struggling").length;
 
-// Returns the skills: first those that the most students struggle with, and then the most practised.
-function ranked(students) {
+// Returns the skills: first those that the most students struggle with, and then the most
+// practised.
+function rankSkills(students) {
   const attempts = new Map();
   for (const s of students.flatMap((student) => student.skills))
     attempts.set(s.skill, (attempts.get(s.skill) ?? 0) + s.attempts);
-  const trouble = new Map([...attempts.keys()].map((id) => [id, struggling(students, id)]));
+  const strugglingCounts = new Map(
+    [...attempts.keys()].map((id) => [id, countStruggling(students, id)]),
+  );
   return [...attempts.keys()].sort(
-    (a, b) => trouble.get(b) - trouble.get(a) || attempts.get(b) - attempts.get(a),
+    (a, b) =>
+      strugglingCounts.get(b) - strugglingCounts.get(a) || attempts.get(b) - attempts.get(a),
   );
 }
 
@@ -106,11 +111,12 @@ function summary(students, [hardest]) {
   if (!needing) return `${plural(students.length, "student")}, and nobody is struggling.`;
   return (
     `${count(needing)} of ${plural(students.length, "student")} could use help, ` +
-    `${count(struggling(students, hardest))} of them with ${skillName(hardest)}.`
+    `${count(countStruggling(students, hardest))} of them with ${skillName(hardest)}.`
   );
 }
 
-// An id may hold a comma or end in a space, so a piece of a pasted list is cut up only where no student has it.
+// An id may hold a comma or end in a space, so a piece of a pasted list is cut up only where no
+// student has it.
 async function pastedIds(piece) {
   const bare = piece.trim().replace(/^"([^"]*)"$/, "$1");
   if (!bare) return [];
@@ -135,16 +141,16 @@ async function roster(text) {
       `Left out, since no answers have these ids: ${unknown.join(", ")}. ` +
         "An id must match exactly, capitals too.",
     );
-  return [slices(members.map((id) => ({ student_id: id }))), remark];
+  return [arrayPages(members.map((id) => ({ student_id: id }))), remark];
 }
 
 // `only` is one skill's id, and `skill` a search of their names.
-async function sheet({ class_id, search = "", ids, skill = "", only, sort = "help", order }) {
-  const [[next, remark], known] = await Promise.all([
+async function classTable({ class_id, search = "", ids, skill = "", only, sort = "help", order }) {
+  const [[next, remark], allSkills] = await Promise.all([
     ids ? roster(ids) : studentPages(search, class_id),
     loadSkills(),
   ]);
-  const wanted = only ? [only] : [...known.keys()].filter(skillMatches(skill));
+  const wanted = only ? [only] : [...allSkills.keys()].filter(skillMatches(skill));
   const filter = only || skill;
   const students = [];
   const body = box("stack");
@@ -161,19 +167,19 @@ async function sheet({ class_id, search = "", ids, skill = "", only, sort = "hel
               : noStudents(),
         ),
       );
-    const skills = ranked(students);
+    const skills = rankSkills(students);
     if (!skills.length)
       return fill(
         body,
         empty(
-          wanted.length > COLUMNS
+          wanted.length > MAX_COLUMNS
             ? "These students have not begun any of these skills."
             : filter
               ? "No skill matches this filter."
               : noSkills(),
         ),
       );
-    const shown = skills.slice(0, COLUMNS).sort(inCourseOrder);
+    const shown = skills.slice(0, MAX_COLUMNS).sort(inCourseOrder);
     const grid = heatmap(students, shown, skills, sorting, () =>
       remember({ sort: sorting.sort, order: sorting.reversed ? "reversed" : null }),
     );
@@ -195,18 +201,18 @@ async function sheet({ class_id, search = "", ids, skill = "", only, sort = "hel
         "A figure is the student's level: a mean of their own marks in the skill, " +
           "in which recent ones count most. The sign and colour follow from it.",
       ),
-      skills.length > COLUMNS &&
+      skills.length > MAX_COLUMNS &&
         note(
-          `These are ${COLUMNS} of the ${count(skills.length)} skills that were begun: those ` +
+          `These are ${MAX_COLUMNS} of the ${count(skills.length)} skills that were begun: those ` +
             "that students struggle with, and the most practised. Filter to see others. The " +
             "download has them all.",
         ),
     );
   }
-  const addMore = await readOn(
+  const addMore = await loadPages(
     "class",
     next,
-    ids ? Infinity : STUDENTS,
+    ids ? Infinity : PAGE_STUDENTS,
     "Add more students",
     async (rows, more) => {
       students.push(
@@ -232,11 +238,12 @@ async function sheet({ class_id, search = "", ids, skill = "", only, sort = "hel
 
 export async function classView(parameters) {
   const { search, ids, skill, only } = parameters;
-  const known = await loadClasses();
-  const class_id = parameters.class_id ?? (isTeacher() && !search ? known[0]?.class_id : undefined);
-  const row = known.find((each) => each.class_id === class_id);
+  const classes = await loadClasses();
+  const class_id =
+    parameters.class_id ?? (isTeacher() && !search ? classes[0]?.class_id : undefined);
+  const row = classes.find((each) => each.class_id === class_id);
   const picker = classPicker(
-    known,
+    classes,
     class_id,
     (chosen) => go("class", { class_id: chosen, skill, only }),
     !(isTeacher() && row) && "Every student",
@@ -270,6 +277,6 @@ export async function classView(parameters) {
         h("summary", {}, "Or paste a class list"),
         form("Show the list", (values) => go("class", { ...values, skill, only }), list),
       ),
-    panel(() => sheet({ ...parameters, class_id }), "Working out the class's mastery…"),
+    panel(() => classTable({ ...parameters, class_id }), "Working out the class's mastery…"),
   ];
 }

@@ -19,19 +19,19 @@ import {
   small,
 } from "./parts.js";
 
-const MOST_CLASSES = 5000;
+const MAX_CLASSES = 5000;
 export const className = (row) => (row.name ? `${row.name} (${row.class_id})` : row.class_id);
 
 export async function loadClasses() {
-  const { rows } = await pages("classes", "classes", {})(MOST_CLASSES);
+  const { rows } = await pages("classes", "classes", {})(MAX_CLASSES);
   return rows.sort((a, b) => naturalOrder(className(a), className(b)));
 }
 
 // With `none`, that text is the first choice. There is no picker without a choice to make.
-export function classPicker(known, chosen, choose, none) {
+export function classPicker(rows, chosen, choose, none) {
   const options = [
     ...(none ? [["", none]] : []),
-    ...known.map((row) => [row.class_id, className(row)]),
+    ...rows.map((row) => [row.class_id, className(row)]),
   ];
   return options.length > 1 && select("Class", options, chosen, choose);
 }
@@ -75,7 +75,7 @@ function edit(row) {
   });
 }
 
-function drop(row) {
+function confirmDelete(row) {
   const { class_id } = row;
   const erase = h("input", { type: "checkbox" });
   async function explain() {
@@ -116,7 +116,7 @@ export async function classes() {
         "actions",
         link("quality", { class_id: row.class_id }, "Quality"),
         button("Change", () => edit(row)),
-        button("Delete", () => drop(row)),
+        button("Delete", () => confirmDelete(row)),
       ),
     ]);
   return [

@@ -1,7 +1,7 @@
 // Asks before a change, and stays open until the service has answered.
 
 import { refresh } from "./address.js";
-import { explanation } from "./api.js";
+import { errorMessage } from "./api.js";
 import { panel } from "./loading.js";
 import { box, button, failure, fill, h, loading, toast } from "./parts.js";
 
@@ -43,7 +43,7 @@ export function confirmChange({ title, action, explain, run, danger = false }) {
       const outcome = refused
         ? "Nothing was changed."
         : "The change may still have been made. Close this to see.";
-      fill(progress, failure(`${explanation(error)} ${outcome}`));
+      fill(progress, failure(`${errorMessage(error)} ${outcome}`));
       confirm.remove();
       Object.assign(cancel, { disabled: false, textContent: "Close" }).focus();
     }

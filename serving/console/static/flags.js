@@ -6,18 +6,18 @@ import { confirmChange } from "./dialog.js";
 import { figure, percent, plural, shorten } from "./format.js";
 import { badge, box, button, h, note } from "./parts.js";
 
-const right = (s) =>
+const shareRightText = (s) =>
   `${percent(s.share_correct)} of ${plural(s.answers, "answer")} are marked right`;
 
-const otherKey = (s) =>
+const likelyKeyIsMarkedWrong = (s) =>
   s.responses.some((option) => option.response === s.likely_key && option.share_correct <= 0.5);
 
 function suspectKey(s) {
-  const symptom = otherKey(s)
+  const symptom = likelyKeyIsMarkedWrong(s)
     ? `The ablest students choose “${s.likely_key}”, which is marked wrong,`
     : "Stronger students do worse on it than weaker ones " +
       `(discrimination ${figure(s.discrimination, 2)}),`;
-  return `${symptom} and ${right(s)}. Check its answer key.`;
+  return `${symptom} and ${shareRightText(s)}. Check its answer key.`;
 }
 
 function drifted({
@@ -50,13 +50,13 @@ export const FLAGS = {
     text: "Too hard",
     tone: "warn",
     evidence: (s) =>
-      `Only ${right(s)}. Check its answer key. If that is right, ` +
+      `Only ${shareRightText(s)}. Check its answer key. If that is right, ` +
       "the item says little about who knows the skill.",
   },
   too_easy: {
     text: "Too easy",
     tone: "warn",
-    evidence: (s) => `${right(s)}, so it says little about who knows the skill.`,
+    evidence: (s) => `${shareRightText(s)}, so it says little about who knows the skill.`,
   },
 };
 
@@ -75,9 +75,9 @@ export const findings = (statistics) =>
     ),
   );
 
-// `meaning` gives the dialog's text when it opens.
-function ask(item, action, meaning, run, danger) {
-  const explain = async () => [h("blockquote", {}, item.text || item.item_id), await meaning()];
+// `describe` gives the dialog's text when it opens.
+function confirmButton(item, action, describe, run, danger) {
+  const explain = async () => [h("blockquote", {}, item.text || item.item_id), await describe()];
   return button(action, () =>
     confirmChange({
       title: `${action}: item ${shorten(item.item_id, 60)}`,
@@ -89,7 +89,7 @@ function ask(item, action, meaning, run, danger) {
   );
 }
 
-const saying = (text) => () => h("p", {}, text);
+const paragraph = (text) => () => h("p", {}, text);
 
 function setActive(item, active) {
   return async () => {
@@ -105,12 +105,12 @@ async function setVoid(item, isVoid, before) {
 
 // The answers are counted afresh, since more may have come since the page was drawn.
 function voidButton(item) {
-  const mended = h("input", {
+  const fixedAt = h("input", {
     type: "datetime-local",
     min: "1980-01-02T00:00",
     max: "9999-01-01T00:00",
   });
-  const meaning = async () => [
+  const describe = async () => [
     h(
       "p",
       {},
@@ -118,17 +118,17 @@ function voidButton(item) {
         "answers no longer count towards anyone's mastery. New ones still will, so correct the " +
         "item or retire it too. The item's page can restore them.",
     ),
-    h("label", {}, "If its key was mended, when?", mended),
+    h("label", {}, "If its key was mended, when?", fixedAt),
     note(
       "Answers from then on are kept. Leave it empty to void them all. " +
         "Answers without a time are voided either way.",
     ),
   ];
-  return ask(
+  return confirmButton(
     item,
     "Void answers",
-    meaning,
-    () => setVoid(item, true, mended.value ? new Date(mended.value) : undefined),
+    describe,
+    () => setVoid(item, true, fixedAt.value ? new Date(fixedAt.value) : undefined),
     true,
   );
 }
@@ -137,7 +137,7 @@ function regradeButton(item, { responses, likely_key: likely }) {
   const ticks = responses.map(({ response }) =>
     h("input", { type: "checkbox", value: response, checked: response === likely }),
   );
-  const meaning = () => [
+  const describe = () => [
     h(
       "p",
       {},
@@ -160,22 +160,24 @@ function regradeButton(item, { responses, likely_key: likely }) {
     });
     return `Regraded ${plural(changed, "answer")} to ${item.item_id}.`;
   }
-  return ask(item, "Regrade", meaning, run);
+  return confirmButton(item, "Regrade", describe, run);
 }
 
 export const retireButton = (item) =>
-  ask(
+  confirmButton(
     item,
     "Retire",
-    saying("It will no longer be recommended. Its answers still count, and you can reinstate it."),
+    paragraph(
+      "It will no longer be recommended. Its answers still count, and you can reinstate it.",
+    ),
     setActive(item, false),
     true,
   );
 export const restoreButton = (item) =>
-  ask(
+  confirmButton(
     item,
     "Restore answers",
-    saying("The answers that were voided for the whole item will count again."),
+    paragraph("The answers that were voided for the whole item will count again."),
     () => setVoid(item, false),
   );
 
@@ -183,7 +185,12 @@ export function itemActions(item, statistics, ...others) {
   return box(
     "actions",
     isRetired(item)
-      ? ask(item, "Reinstate", saying("It can be recommended again."), setActive(item, true))
+      ? confirmButton(
+          item,
+          "Reinstate",
+          paragraph("It can be recommended again."),
+          setActive(item, true),
+        )
       : retireButton(item),
     statistics.responses.length > 1 && regradeButton(item, statistics),
     statistics.answers > 0 && voidButton(item),

@@ -17,7 +17,7 @@ export const count = (value) => value.toLocaleString("en");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
 export const seconds = (ms) => (ms == null ? "–" : `${count(Math.round(ms / 1000))} s`);
-export const words = (code) => code[0].toUpperCase() + code.slice(1).replaceAll("_", " ");
+export const codeToWords = (code) => code[0].toUpperCase() + code.slice(1).replaceAll("_", " ");
 export const shorten = (text, most) =>
   [...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text;
 export const naturalOrder = collator.compare;

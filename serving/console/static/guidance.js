@@ -1,4 +1,5 @@
-// What to do next, for the views that have nothing to show yet. A teacher is never sent to a terminal.
+// What to do next, for the views that have nothing to show yet. A teacher is never sent to a
+// terminal.
 
 import { isTeacher } from "./api.js";
 import { command, link } from "./parts.js";

@@ -2,11 +2,11 @@
 
 import { go, remember } from "./address.js";
 import { pages } from "./api.js";
-import { itemLabel, itemPages, knownItem, loadItems } from "./catalogue.js";
+import { itemLabel, itemPages, cachedItem, loadItems } from "./catalogue.js";
 import { FLAGS, difficulty, findings, itemActions } from "./flags.js";
 import { count, figure, matcher, naturalOrder, percent, seconds } from "./format.js";
 import { addAnswers } from "./guidance.js";
-import { pagedTable, panel, readOn, slices } from "./loading.js";
+import { pagedTable, panel, loadPages, arrayPages } from "./loading.js";
 import {
   badge,
   box,
@@ -22,7 +22,7 @@ import {
 } from "./parts.js";
 
 const PAGE = 25;
-const AT_ONCE = 5000;
+const BATCH_ITEMS = 5000;
 const STATISTICS_PAGE = 500;
 export const statisticsPages = (flag) =>
   pages("items/statistics", "items", { flag }, STATISTICS_PAGE);
@@ -44,7 +44,7 @@ const ORDERS = new Map([
 
 const withItems = (cells) => async (rows) => {
   await loadItems(rows.map((row) => row.item_id));
-  return rows.map((row) => cells(knownItem(row.item_id), row));
+  return rows.map((row) => cells(cachedItem(row.item_id), row));
 };
 
 function flaggedTable(statistics, flag, more) {
@@ -57,7 +57,7 @@ function flaggedTable(statistics, flag, more) {
     : "No item is flagged. A flag needs enough answers to be sure of.";
   return pagedTable(
     ["Item", "Evidence", "Actions"],
-    slices([...flagged]),
+    arrayPages([...flagged]),
     withItems((item, s) => [itemLabel(item), box("", findings(s)), itemActions(item, s)]),
     more ? "None found so far." : none,
     PAGE,
@@ -67,13 +67,15 @@ function flaggedTable(statistics, flag, more) {
 async function everyItemTable(statistics, { search, sort }) {
   // The service searches the catalogue's text. An item outside the catalogue has only its id.
   const { rows, more } = search ? await itemPages({ search })(Infinity) : { rows: [] };
-  const found = new Set(rows.map((item) => item.item_id));
+  const matchingIds = new Set(rows.map((item) => item.item_id));
   const matches = matcher(search);
   const [, order] = ORDERS.get(sort) ?? ORDERS.get("id");
-  const shown = statistics.filter((s) => found.has(s.item_id) || matches(s.item_id)).sort(order);
+  const shown = statistics
+    .filter((s) => matchingIds.has(s.item_id) || matches(s.item_id))
+    .sort(order);
   const list = await pagedTable(
     ["Item", "Answers", "Right", "Difficulty", "Discrimination", "Median time", "Flags"],
-    slices([
+    arrayPages([
       ...shown.filter((s) => s.item_id === search),
       ...shown.filter((s) => s.item_id !== search),
     ]),
@@ -132,10 +134,10 @@ function everyItemCard(statistics, choices) {
 async function tables(flag, choices) {
   const statistics = [];
   const body = box("stack");
-  const readMore = await readOn(
+  const readMore = await loadPages(
     "statistics",
     statisticsPages(flag),
-    AT_ONCE,
+    BATCH_ITEMS,
     "Check more items",
     (rows, more) => {
       statistics.push(...rows);

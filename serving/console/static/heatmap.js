@@ -65,7 +65,8 @@ function move(event) {
   event.preventDefault();
 }
 
-// `shown` are the columns, and `counted` the skills that decide who needs help. A click changes `sorting`.
+// `shown` are the columns, and `counted` the skills that decide who needs help. A click changes
+// `sorting`.
 export function heatmap(students, shown, counted, sorting, onSort) {
   const needs = new Map(students.map((student) => [student, need(student, counted)]));
   const ordered = () =>

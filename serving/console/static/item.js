@@ -1,18 +1,18 @@
 // One item: what it is, how it has been answered, and the items most like it.
 
 import { go } from "./address.js";
-import { change, get, orIf } from "./api.js";
+import { change, get, fallbackOn } from "./api.js";
 import {
   isRetired,
   itemLabel,
-  knownItem,
+  cachedItem,
   loadItems,
   loadSkills,
   skillChoices,
   skillField,
   skillTags,
   skillsOf,
-  typedSkills,
+  parseSkills,
 } from "./catalogue.js";
 import { confirmChange } from "./dialog.js";
 import { difficulty, findings, itemActions, restoreButton, statisticsOf } from "./flags.js";
@@ -58,12 +58,12 @@ function description(item) {
   ];
 }
 
-const orIfUnknown = (value) => orIf(["unknown_item", "forbidden"], value);
+const fallbackIfUnknown = (value) => fallbackOn(["unknown_item", "forbidden"], value);
 
 function retagButton(item) {
   const input = skillField("Skills", item.skills?.join("; "));
   const run = () =>
-    change("items", { items: [{ item_id: item.item_id, skills: typedSkills(input.value) }] }).then(
+    change("items", { items: [{ item_id: item.item_id, skills: parseSkills(input.value) }] }).then(
       () => "Saved.",
     );
   return button("Change skills", () =>
@@ -76,7 +76,7 @@ function retagButton(item) {
   );
 }
 
-function options({ responses, likely_key: likely }) {
+function responseTable({ responses, likely_key: likely }) {
   const marks = (option) => [
     option.share_correct > 0.5 && badge("marked right", "good"),
     " ",
@@ -96,8 +96,8 @@ function options({ responses, likely_key: likely }) {
   );
 }
 
-async function answered(item) {
-  const s = await statisticsOf(item.item_id).catch(orIf(["forbidden"], null));
+async function healthSection(item) {
+  const s = await statisticsOf(item.item_id).catch(fallbackOn(["forbidden"], null));
   if (!s)
     return empty("This item is not your class's own, so only an admin can check or change it.");
   const figures =
@@ -116,22 +116,22 @@ async function answered(item) {
     findings(s),
     voided,
     figures || empty("No answers count for this item."),
-    options(s),
+    responseTable(s),
     itemActions(item, s, s.voided > 0 && restoreButton(item), retagButton(item)),
   ];
 }
 
 async function nearest(id) {
-  const { items: found } = await get("items/similar", { item_id: id, k: 10 }).catch(
-    orIfUnknown({ items: [] }),
+  const { items: neighbours } = await get("items/similar", { item_id: id, k: 10 }).catch(
+    fallbackIfUnknown({ items: [] }),
   );
-  if (!found.length)
+  if (!neighbours.length)
     return empty("None: it is retired, or nothing known of it resembles another item.");
-  await loadItems(found.map((other) => other.item_id));
+  await loadItems(neighbours.map((other) => other.item_id));
   return table(
     ["Item", "Similarity", "Answers behind it"],
-    found.map((other) => [
-      itemLabel(knownItem(other.item_id)),
+    neighbours.map((other) => [
+      itemLabel(cachedItem(other.item_id)),
       meter(other.score),
       count(other.support),
     ]),
@@ -140,11 +140,12 @@ async function nearest(id) {
 
 export async function item({ id: typed }) {
   if (!typed) return items({});
-  // An item outside the catalogue has statistics if it was ever answered, even if its answers are voided.
+  // An item outside the catalogue has statistics if it was ever answered, even if its answers are
+  // voided.
   const find = async (id) =>
     (await get("items", { item_id: id })).items[0] ??
-    statisticsOf(id).then(() => ({ item_id: id, uncatalogued: true }), orIfUnknown(null));
-  const [[id, found, remark]] = await Promise.all([lookUp(typed, find, Boolean), loadSkills()]);
+    statisticsOf(id).then(() => ({ item_id: id, uncatalogued: true }), fallbackIfUnknown(null));
+  const [[id, record, remark]] = await Promise.all([lookUp(typed, find, Boolean), loadSkills()]);
   const top = [
     heading(
       id,
@@ -153,7 +154,7 @@ export async function item({ id: typed }) {
     ),
     remark,
   ];
-  if (!found)
+  if (!record)
     return [
       top,
       card(
@@ -167,13 +168,13 @@ export async function item({ id: typed }) {
       "columns",
       card(
         "Item",
-        found.uncatalogued
+        record.uncatalogued
           ? empty("It has been answered, but is not in the catalogue. ", addItems())
-          : description(found),
+          : description(record),
       ),
       card(
         "Health",
-        panel(() => answered(found)),
+        panel(() => healthSection(record)),
       ),
     ),
     card(

@@ -1,8 +1,9 @@
-// Places the nodes of a graph without cycles in layers, each after all that it needs (Sugiyama's method).
+// Lays out an acyclic graph in layers, each node after its prerequisites (Sugiyama's method).
 
-// `needs` maps each id to the ids before it. Returns layers of nodes, and each edge as a path of nodes.
-// An edge that skips a layer gets a node without an id there, so that it runs behind no other node.
-export function layered(needs) {
+// `prerequisites` maps each id to the ids before it. Returns layers of nodes, and each edge as a
+// path of nodes. An edge that skips a layer gets a node without an id there, so that it runs behind
+// no other node.
+export function layered(prerequisites) {
   const nodes = new Map();
   const layers = [];
   const paths = [];
@@ -14,9 +15,9 @@ export function layered(needs) {
   };
   function place(id) {
     if (nodes.has(id)) return nodes.get(id);
-    const earlier = needs.get(id).map(place);
+    const earlier = prerequisites.get(id).map(place);
     const layer = Math.max(-1, ...earlier.map((node) => node.layer)) + 1;
-    const leads = earlier.map((start) => {
+    const incomingPaths = earlier.map((start) => {
       const path = [start];
       while (path.at(-1).layer < layer - 1)
         path.push(add(null, path.at(-1).layer + 1, [path.at(-1)]));
@@ -25,14 +26,14 @@ export function layered(needs) {
     const node = add(
       id,
       layer,
-      leads.map((path) => path.at(-1)),
+      incomingPaths.map((path) => path.at(-1)),
     );
-    paths.push(...leads.map((path) => [...path, node]));
+    paths.push(...incomingPaths.map((path) => [...path, node]));
     nodes.set(id, node);
     return node;
   }
-  [...needs.keys()].forEach(place);
-  // Standing near the middle of what leads to it keeps a node's edges from crossing others.
+  [...prerequisites.keys()].forEach(place);
+  // Sorting each layer by the mean offset of a node's predecessors reduces edge crossings.
   const middle = (node) =>
     node.before.reduce((sum, other) => sum + other.offset, 0) / (node.before.length || 1);
   for (const layer of layers) {

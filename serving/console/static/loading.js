@@ -1,6 +1,6 @@
 // Parts of a view that load by themselves, so that a slow or failed call holds up nothing else.
 
-import { explanation } from "./api.js";
+import { errorMessage } from "./api.js";
 import { box, button, empty, failure, fill, loading, small, table, tableRow } from "./parts.js";
 import { count } from "./format.js";
 import { listLengths } from "./place.js";
@@ -10,9 +10,9 @@ const LARGEST_STEP = 500; // rows
 // Shows what `load` gives. The node's `reload` runs it again, and only the latest run is shown.
 export function panel(load, waiting) {
   const node = box("panel");
-  let latest = 0;
+  let latestRunId = 0;
   node.reload = async () => {
-    const turn = ++latest;
+    const runId = ++latestRunId;
     if (node.contains(document.activeElement))
       Object.assign(node, { tabIndex: -1 }).focus({ preventScroll: true });
     node.style.minHeight = `${node.offsetHeight}px`; // so that the page does not jump meanwhile
@@ -21,9 +21,9 @@ export function panel(load, waiting) {
     try {
       content = await load();
     } catch (error) {
-      content = box("retry", failure(explanation(error)), button("Try again", node.reload));
+      content = box("retry", failure(errorMessage(error)), button("Try again", node.reload));
     }
-    if (turn !== latest) return;
+    if (runId !== latestRunId) return;
     fill(node, content);
     node.style.minHeight = "";
   };
@@ -44,7 +44,7 @@ function moreButton(text, load) {
         problem.remove();
       }
     } catch (error) {
-      fill(problem, failure(explanation(error)));
+      fill(problem, failure(errorMessage(error)));
     }
     Object.assign(more, { ariaDisabled: null, textContent: text });
   });
@@ -52,12 +52,12 @@ function moreButton(text, load) {
 }
 
 // Passes `size` rows of `next` to `show`, or as many as were read when the view was last shown.
-// Returns a button that reads on, unless that was all. Each click doubles the list, up to a limit.
-export async function readOn(name, next, size, action, show) {
+// Returns a button that loads more, if more remain. Each click doubles the list, up to a limit.
+export async function loadPages(name, next, size, action, show) {
   const lengths = listLengths();
-  const former = lengths[name] ?? 0;
+  const previousLength = lengths[name] ?? 0;
   let total = 0;
-  let page = null; // is kept until it is drawn, so that a failure in `show` skips no rows
+  let page = null; // kept until it is drawn, so that a failure in `show` skips no rows
   async function extend(wanted) {
     page ??= await next(Math.max(size, wanted));
     const { rows, more } = page;
@@ -66,13 +66,13 @@ export async function readOn(name, next, size, action, show) {
     lengths[name] = total += rows.length;
     return more;
   }
-  let more = await extend(former);
-  while (more && total < former) more = await extend(former - total);
+  let more = await extend(previousLength);
+  while (more && total < previousLength) more = await extend(previousLength - total);
   return more && moreButton(action, () => extend(Math.min(total, LARGEST_STEP)));
 }
 
 // Gives an array's rows a page at a time, as `pages` gives a listing's.
-export function slices(rows) {
+export function arrayPages(rows) {
   let end = 0;
   return async (size) => {
     const start = end;
@@ -81,12 +81,13 @@ export function slices(rows) {
   };
 }
 
-// A table of the pages that `next` gives. `cells` turns a page into rows, and may load more to do so.
+// A table of the pages that `next` gives. `cells` turns a page into rows, and may load more to do
+// so.
 export async function pagedTable(header, next, cells, whenEmpty, size = 50) {
   const node = table(header, []);
   const [body] = node.tBodies;
   const shown = small();
-  const showMore = await readOn(header.join(), next, size, "Show more", async (page, more) => {
+  const showMore = await loadPages(header.join(), next, size, "Show more", async (page, more) => {
     const rows = (await cells(page)).map((row) => tableRow(header, row));
     body.append(...rows);
     shown.textContent = more

@@ -1,13 +1,14 @@
-// Ids are opaque, and may really end in a space. So what was typed is tried first, and then trimmed.
+// Looks up an id as typed, and then trimmed, since an id may really end in a space.
 
-import { ask, get, orIf } from "./api.js";
+import { postQuery, get, fallbackOn } from "./api.js";
 import { command, link, notice } from "./parts.js";
 
-// Returns the text that was used, what `find` gave for it, and a notice if that is not what was typed.
+// Returns the text that was used, what `find` gave for it, and a notice if that is not what was
+// typed.
 export async function lookUp(typed, find, isFound) {
-  const found = await find(typed);
+  const result = await find(typed);
   const trimmed = typed.trim();
-  if (isFound(found) || trimmed === typed || !trimmed) return [typed, found, null];
+  if (isFound(result) || trimmed === typed || !trimmed) return [typed, result, null];
   return [
     trimmed,
     await find(trimmed),
@@ -18,11 +19,11 @@ export async function lookUp(typed, find, isFound) {
 export const latestAnswer = async (id) =>
   (
     await get("interactions", { student_id: id, limit: 1, newest_first: true }).catch(
-      orIf(["forbidden"], { interactions: [] }),
+      fallbackOn(["forbidden"], { interactions: [] }),
     )
   ).interactions[0];
 export const nameOf = async (id) =>
-  (await ask("mastery/batch", { student_ids: [id], skills: [] })).students[0].name;
+  (await postQuery("mastery/batch", { student_ids: [id], skills: [] })).students[0].name;
 export const findStudent = (typed) => lookUp(typed, latestAnswer, Boolean);
 export const noAnswers = (id, consequence) =>
   notice(

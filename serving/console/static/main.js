@@ -5,12 +5,12 @@ import {
   KEY_PROBLEMS,
   caller,
   cancelReads,
-  explanation,
+  errorMessage,
   get,
   isTeacher,
   key,
   needsNoKey,
-  orIf,
+  fallbackOn,
 } from "./api.js";
 import { bank } from "./bank.js";
 import { forgetCatalogue } from "./catalogue.js";
@@ -35,7 +35,7 @@ import {
   loading,
   note,
 } from "./parts.js";
-import { arrive } from "./place.js";
+import { restorePlace } from "./place.js";
 import { quality } from "./quality.js";
 import { skills } from "./skills.js";
 import { student } from "./student.js";
@@ -43,7 +43,8 @@ import { students } from "./students.js";
 import { tagging } from "./tagging.js";
 import { upload } from "./upload.js";
 
-// A view is given the address's parameters, and returns its nodes. A role's first view is its front page.
+// A view is given the address's parameters, and returns its nodes. A role's first view is its front
+// page.
 const TEACHERS_VIEWS = {
   class: classView,
   upload,
@@ -60,18 +61,18 @@ const ADMINS_VIEWS = { overview, ...TEACHERS_VIEWS, classes, models, report, qua
 const TABS = { student: "students", item: "items", report: "models" };
 const main = document.querySelector("main");
 const signOut = document.querySelector("#sign-out");
-let latest = 0;
+let latestDrawId = 0;
 
-const unknown = () => heading("There is no such view", link("", {}, "Go to the front page"));
+const unknownView = () => heading("There is no such view", link("", {}, "Go to the front page"));
 
-function show(...parts) {
-  fill(main, parts);
+function show(...nodes) {
+  fill(main, nodes);
   document.title = `${main.querySelector("h1")?.textContent ?? "Console"} · TutorTrace`;
   signOut.hidden = !key.get();
 }
 
 function signIn(problem) {
-  latest++;
+  latestDrawId++;
   cancelReads();
   key.forget();
   document.querySelector("dialog")?.remove();
@@ -104,35 +105,36 @@ function showTabs(views, name) {
 
 async function draw() {
   const { view, parameters } = current();
-  const turn = ++latest;
+  const drawId = ++latestDrawId;
   const focused = document.activeElement;
   const wasInside = main.contains(focused);
-  // The demo's link carries a key. Elsewhere, such a link could have a teacher upload into another's class.
+  // The demo's link carries a key. Elsewhere, such a link could have a teacher upload into
+  // another's class.
   if (view === "key" && location.hostname === "127.0.0.1") {
     key.set(parameters.value ?? "");
     return location.replace("#");
   }
   cancelReads();
   forgetCatalogue();
-  arrive(loading());
-  let parts;
+  restorePlace(loading());
+  let nodes;
   try {
-    const { role } = await get("me").catch(orIf(["forbidden"], {}));
-    if (turn !== latest) return;
+    const { role } = await get("me").catch(fallbackOn(["forbidden"], {}));
+    if (drawId !== latestDrawId) return;
     if (!["teacher", "admin"].includes(role)) return signIn("This is an app key or an ingest key.");
     caller.role = role;
     const views = isTeacher() ? TEACHERS_VIEWS : ADMINS_VIEWS;
     const name = view || Object.keys(views)[0];
     showTabs(views, name);
-    parts = await (Object.hasOwn(views, name) ? views[name] : unknown)(parameters);
+    nodes = await (Object.hasOwn(views, name) ? views[name] : unknownView)(parameters);
   } catch (error) {
-    parts = [
+    nodes = [
       heading("That did not work"),
-      box("retry", failure(explanation(error)), button("Try again", draw)),
+      box("retry", failure(errorMessage(error)), button("Try again", draw)),
     ];
   }
-  if (turn !== latest) return;
-  show(parts);
+  if (drawId !== latestDrawId) return;
+  show(nodes);
   // The keyboard goes on from the same field, or else from the top of the new view.
   const same = [...main.querySelectorAll("[name]")].find((node) => node.name === focused.name);
   if (wasInside) (same ?? main).focus({ preventScroll: true });

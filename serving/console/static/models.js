@@ -33,10 +33,10 @@ async function warnings(version) {
   const page = new DOMParser().parseFromString(await reportOf(version), "text/html");
   if (!page.querySelector(".verdict"))
     return notice("Its report could not be read, so any warnings are not shown.");
-  const found = [...page.querySelectorAll(".verdict:not(.good)")].map((verdict) =>
+  const notices = [...page.querySelectorAll(".verdict:not(.good)")].map((verdict) =>
     notice(verdict.textContent.replace(OLDER_NAME, "the baseline")),
   );
-  return found.length ? found : note("Its report has no warning.");
+  return notices.length ? notices : note("Its report has no warning.");
 }
 
 // `serving` and `to` make the service refuse the change if the page is out of date.
@@ -60,13 +60,13 @@ function switchButton(action, title, route, serving, next, remark) {
   return button(action, () => confirmChange({ title, action, explain, run }));
 }
 
-// Each version has its own answers, so only its lead over the baseline on them can be compared with another's.
-function lead(own, baseline, which) {
-  if (own?.auc == null) return "–";
-  const gap = baseline?.auc == null ? null : own.auc - baseline.auc;
+// Versions are scored on different answers, so only their leads over the baseline are comparable.
+function lead(model, baseline, which) {
+  if (model?.auc == null) return "–";
+  const gap = baseline?.auc == null ? null : model.auc - baseline.auc;
   const figures =
-    `AUC ${figure(own.auc)}${gap == null ? "" : ` against ${figure(baseline.auc)}`}, ` +
-    `on ${plural(own.count, "answer")}${which ?? ""}`;
+    `AUC ${figure(model.auc)}${gap == null ? "" : ` against ${figure(baseline.auc)}`}, ` +
+    `on ${plural(model.count, "answer")}${which ?? ""}`;
   return box(
     "label",
     gap == null ? "Not measured" : `${gap > 0.0005 ? "+" : ""}${figure(gap)}`,

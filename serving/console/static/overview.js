@@ -1,19 +1,30 @@
-// Whether all is well: what serves, how it does lately, whether to retrain, and when answers last came.
+// The admin's front page: the serving model, its recent quality, training, and the last answer.
 
 import { refresh } from "./address.js";
-import { explanation, get } from "./api.js";
-import { isRetired, knownItem, loadItems } from "./catalogue.js";
+import { errorMessage, get } from "./api.js";
+import { isRetired, cachedItem, loadItems } from "./catalogue.js";
 import * as charts from "./charts.js";
-import { DAY_MS, figure, plural, time, words } from "./format.js";
+import { DAY_MS, figure, plural, time, codeToWords } from "./format.js";
 import { addAnswers, addItems, addSkills, train } from "./guidance.js";
 import { statisticsPages } from "./health.js";
 import { panel } from "./loading.js";
 import { BASELINE, modelName, outcomeOf } from "./models.js";
-import { box, button, card, command, h, heading, link, note, small, when } from "./parts.js";
+import {
+  box,
+  button,
+  card,
+  command,
+  h,
+  heading,
+  link,
+  note,
+  small,
+  relativeTime,
+} from "./parts.js";
 import { AUC_MEANS, SCORING, coverage } from "./quality.js";
 
 const QUIET_DAYS = 7;
-const MOST_COUNTED = 20;
+const MAX_COUNTED = 20;
 
 function gettingStarted() {
   const step = (title, ...text) => h("li", {}, h("b", {}, title), h("p", {}, text));
@@ -34,10 +45,10 @@ function gettingStarted() {
 function serving({ promoted, pinned, models }) {
   const model = models.find((each) => each.version === promoted);
   return {
-    value: `${words(modelName(promoted))}${pinned ? ", pinned" : ""}`,
+    value: `${codeToWords(modelName(promoted))}${pinned ? ", pinned" : ""}`,
     remark: [
       model
-        ? ["Trained ", when(model.created_at), "."]
+        ? ["Trained ", relativeTime(model.created_at), "."]
         : "It learns from every answer, with no training.",
       pinned && " A rollback pinned it, so training will not replace it until you promote a model.",
     ],
@@ -71,7 +82,7 @@ const training = ({ retrain, advice }) => ({
 function lastAnswer({ last_answer: last }) {
   const quiet = Date.now() - Date.parse(last) > QUIET_DAYS * DAY_MS;
   return {
-    value: when(last),
+    value: relativeTime(last),
     remark: quiet
       ? `Nothing has arrived for over ${QUIET_DAYS} days. If students are at work, ` +
         "check what sends their answers."
@@ -97,13 +108,13 @@ function answerKeys({ rows: { length: number }, more }) {
   };
 }
 
-const alerts = ({ alerts: found }) => ({
-  value: found.length ? plural(found.length, "alert") : "None",
-  remark: found.map((alert) => `${alert.detail} `),
-  problem: found.length > 0,
+const alerts = ({ alerts: active }) => ({
+  value: active.length ? plural(active.length, "alert") : "None",
+  remark: active.map((alert) => `${alert.detail} `),
+  problem: active.length > 0,
 });
 
-// A run is overdue once the gap since it is twice the one before it.
+// Training is overdue after twice the interval between the last two runs, and at least two days.
 function lastRun({ trainings: [last, earlier] }) {
   if (!last) return { value: "None yet" };
   const age = Date.now() - Date.parse(last.started_at);
@@ -114,7 +125,7 @@ function lastRun({ trainings: [last, earlier] }) {
     value: outcomeOf(last)[0],
     remark: [
       "It began ",
-      when(last.started_at),
+      relativeTime(last.started_at),
       ". ",
       overdue && "None has run since. ",
       last.detail,
@@ -126,16 +137,16 @@ function lastRun({ trainings: [last, earlier] }) {
 
 const failed = (error) => ({
   value: "Could not be checked",
-  remark: explanation(error),
+  remark: errorMessage(error),
   more: button("Try again", refresh, "plain"),
   problem: true,
 });
 
 // A retired item has been dealt with, so it no longer asks for attention.
 async function suspectsInUse() {
-  const { rows, more } = await statisticsPages("suspect_key")(MOST_COUNTED);
+  const { rows, more } = await statisticsPages("suspect_key")(MAX_COUNTED);
   await loadItems(rows.map((row) => row.item_id));
-  return { rows: rows.filter((row) => !isRetired(knownItem(row.item_id))), more };
+  return { rows: rows.filter((row) => !isRetired(cachedItem(row.item_id))), more };
 }
 
 // Each check fails by itself, so that the others are still shown.

@@ -3,8 +3,8 @@
 import { address } from "./address.js";
 import { fromNow, percent, time } from "./format.js";
 
-const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
-export const fill = (node, ...children) => node.replaceChildren(...present(children));
+const renderable = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+export const fill = (node, ...children) => node.replaceChildren(...renderable(children));
 
 export function h(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -36,7 +36,7 @@ export const button = (text, onclick, className = "") =>
   h("button", { type: "button", onclick, className }, text);
 export const link = (view, parameters, ...text) =>
   h("a", { href: address(view, parameters) }, text);
-export const when = (iso) =>
+export const relativeTime = (iso) =>
   iso ? h("time", { dateTime: iso, title: time(iso) }, fromNow(iso)) : "–";
 
 export function meter(share, low, high) {
@@ -49,7 +49,7 @@ export function meter(share, low, high) {
   return h("span", { className: "meter", title }, h("span", {}, bar, interval), percent(share));
 }
 
-// Each tile is a name, a value and perhaps a remark, or else is left out.
+// Each tile is [name, value, optional remark]. Falsy tiles are left out.
 export function tiles(...values) {
   return box(
     "tiles",
@@ -62,11 +62,11 @@ export function tiles(...values) {
 }
 
 export function facts(pairs) {
-  const known = pairs.filter(([, value]) => value != null);
+  const filled = pairs.filter(([, value]) => value != null);
   return h(
     "dl",
     {},
-    known.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+    filled.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
   );
 }
 

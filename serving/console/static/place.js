@@ -1,4 +1,5 @@
-// Each entry of the browser's history keeps the reader's place: how far its lists were read and scrolled.
+// Each entry of the browser's history keeps the reader's place: how far its lists were read and
+// scrolled.
 
 const main = document.querySelector("main");
 let entry = null;
@@ -7,18 +8,19 @@ let place = {};
 // A view is drawn after the browser would have scrolled it.
 history.scrollRestoration = "manual";
 
-function leave() {
+function savePlace() {
   if (entry)
     sessionStorage.setItem(
       entry,
       JSON.stringify({ ...place, top: scrollY, height: main.offsetHeight }),
     );
 }
-addEventListener("pagehide", leave);
+addEventListener("pagehide", savePlace);
 
-// Shows `waiting` in place of the view that is left. The page keeps its former height until it has loaded.
-export function arrive(waiting) {
-  leave();
+// Shows `waiting` in place of the view that is left. The page keeps its former height until it has
+// loaded.
+export function restorePlace(waiting) {
+  savePlace();
   if (!history.state) history.replaceState(`tutortrace-place-${Math.random()}`, "");
   entry = history.state;
   place = JSON.parse(sessionStorage.getItem(entry)) ?? {
@@ -35,14 +37,14 @@ export function arrive(waiting) {
 // The number of rows that were read of each list, by its name.
 export const listLengths = () => place.lengths;
 
-// This is for a node that scrolls by itself.
+// Saves and restores the scroll position of a node that has its own scroll bars.
 export function keepScroll(name, node) {
   const { offsets } = place;
-  const shown = new ResizeObserver(() => {
+  const observer = new ResizeObserver(() => {
     node.scrollTo(...(offsets[name] ?? [0, 0]));
     node.onscroll = () => (offsets[name] = [node.scrollLeft, node.scrollTop]);
-    shown.disconnect();
+    observer.disconnect();
   });
-  shown.observe(node);
+  observer.observe(node);
   return node;
 }

@@ -3,7 +3,7 @@
 import { remember } from "./address.js";
 import { get } from "./api.js";
 import * as charts from "./charts.js";
-import { count, figure, plural, time, words } from "./format.js";
+import { count, figure, plural, time, codeToWords } from "./format.js";
 import { panel } from "./loading.js";
 import { BASELINE, modelName } from "./models.js";
 import {
@@ -69,17 +69,17 @@ function findings(report, period) {
   ];
   const rows = days
     .toReversed()
-    .map(({ day, answers, metrics, baseline: rival }) => [
+    .map(({ day, answers, metrics, baseline: dayBaseline }) => [
       day,
       count(answers),
       count(metrics?.count ?? 0),
-      ...[metrics?.auc, rival?.auc, metrics?.log_loss, metrics?.ece].map((n) => figure(n)),
+      ...[metrics?.auc, dayBaseline?.auc, metrics?.log_loss, metrics?.ece].map((n) => figure(n)),
     ]);
   return [
     report.alerts.map((alert) => failure(alert.detail)),
     report.retrain ? notice(`Time to train. ${report.advice}`) : h("p", {}, report.advice),
     tiles(
-      ["Serving", words(modelName(version))],
+      ["Serving", codeToWords(modelName(version))],
       ["Answers", count(total(days)), coverage(report)],
       tile("AUC", "auc"),
       tile("Log loss", "log_loss"),

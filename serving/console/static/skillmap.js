@@ -1,7 +1,8 @@
-// The picture of skills and their prerequisites. The browser lays the skills out, and the arrows are drawn to fit.
+// The picture of skills and their prerequisites. The browser lays the skills out, and the arrows
+// are drawn to fit.
 
 import { skillName } from "./catalogue.js";
-import { fitted } from "./charts.js";
+import { responsive } from "./charts.js";
 import { percent } from "./format.js";
 import { layered } from "./layers.js";
 import { box, fill, h, link, note, small, svg } from "./parts.js";
@@ -52,7 +53,8 @@ function edge(path, across, chosen) {
   return svg("path", { class: touched ? "edge chosen" : "edge", d: `${steps.join(" ")} ${head}` });
 }
 
-// Runs across where it fits, and else down. One that fits neither way scrolls, or on a phone becomes a list of steps.
+// The map runs left to right if it fits, or else top to bottom. If neither fits, it scrolls, or on
+// a phone becomes a list of steps.
 export function skillMap(ids, course, chosen) {
   const { layers, paths } = layered(
     new Map(
@@ -64,10 +66,10 @@ export function skillMap(ids, course, chosen) {
   const breadth = Math.max(
     ...layers.map((layer) => layer.filter((node) => node.id !== null).length),
   );
-  return fitted("skillmap", (room) => {
-    const fitsAcross = layers.length * (NODE_WIDTH + GAP) <= room + GAP;
-    const fitsDown = breadth * (NODE_WIDTH + 6) <= room;
-    if (!fitsAcross && !fitsDown && room < PHONE_WIDTH) {
+  return responsive("skillmap", (width) => {
+    const fitsAcross = layers.length * (NODE_WIDTH + GAP) <= width + GAP;
+    const fitsDown = breadth * (NODE_WIDTH + 6) <= width;
+    if (!fitsAcross && !fitsDown && width < PHONE_WIDTH) {
       return layers.map((layer, step) => [
         note(`Step ${step + 1} of ${layers.length}`),
         box(

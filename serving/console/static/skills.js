@@ -2,17 +2,24 @@
 
 import { go } from "./address.js";
 import { get } from "./api.js";
-import { byName, loadSkills, skillMatches, skillName, skillTags, withIds } from "./catalogue.js";
+import {
+  byName,
+  loadSkills,
+  skillMatches,
+  skillName,
+  skillTags,
+  withSkillIds,
+} from "./catalogue.js";
 import { count } from "./format.js";
 import { addSkills, noSkills } from "./guidance.js";
 import { itemList } from "./items.js";
-import { pagedTable, panel, slices } from "./loading.js";
+import { pagedTable, panel, arrayPages } from "./loading.js";
 import { findStudent, nameOf, noAnswers } from "./lookup.js";
 import { box, card, empty, facts, field, form, h, heading, link, note } from "./parts.js";
 import { skillMap, skillNode } from "./skillmap.js";
 import { standing, statusLegend, urgency } from "./status.js";
 
-const MOST_DRAWN = 200;
+const MAX_DRAWN = 200;
 
 function linksOf(skills) {
   const links = new Map();
@@ -25,16 +32,17 @@ function linksOf(skills) {
 }
 
 // Returns `starts` and then the skills that links lead to from them, the nearest first.
-function spread(links, starts, isAllowed = () => true) {
-  const found = new Set(starts);
-  for (const id of found) {
+function reachable(links, starts, isAllowed = () => true) {
+  const visited = new Set(starts);
+  for (const id of visited) {
     const { before, after } = links.get(id);
-    for (const other of [...before, ...after].filter(isAllowed)) found.add(other);
+    for (const other of [...before, ...after].filter(isAllowed)) visited.add(other);
   }
-  return [...found];
+  return [...visited];
 }
 
-// Each set of linked skills is a picture of its own. A student's most urgent skills come first, so they are never cut.
+// Each set of linked skills is a picture of its own. A student's most urgent skills come first, so
+// they are never cut.
 function mapCard(course) {
   const { links, student, mastery } = course;
   const status = (id) => mastery?.get(id)?.status ?? "unseen";
@@ -44,13 +52,16 @@ function mapCard(course) {
   const begun = all.filter((id) => status(id) !== "unseen");
   const linked = all.filter((id) => links.get(id).before.length);
   const unplaced = new Set(
-    [...new Set([...spread(links, begun), ...spread(links, linked), ...all])].slice(0, MOST_DRAWN),
+    [...new Set([...reachable(links, begun), ...reachable(links, linked), ...all])].slice(
+      0,
+      MAX_DRAWN,
+    ),
   );
   const groups = [];
   const alone = [];
   const struggling = all.filter((id) => status(id) === "struggling");
   for (const id of unplaced) {
-    const group = spread(links, [id], (other) => unplaced.has(other));
+    const group = reachable(links, [id], (other) => unplaced.has(other));
     for (const member of group) unplaced.delete(member);
     if (group.length > 1) groups.push(group.sort(byName));
     else alone.push(id);
@@ -62,10 +73,8 @@ function mapCard(course) {
     linked.length
       ? note("Each skill comes after those that it builds on. Choose one to see its items.")
       : note("No skill has a prerequisite yet. ", addSkills()),
-    all.length > MOST_DRAWN &&
-      note(
-        `This is ${MOST_DRAWN} of the ${count(all.length)} skills. The list below has them all.`,
-      ),
+    all.length > MAX_DRAWN &&
+      note(`This is ${MAX_DRAWN} of the ${count(all.length)} skills. The list below has them all.`),
     groups.map((group) => skillMap(group, course)),
     alone.length > 0 &&
       box(
@@ -99,7 +108,7 @@ function skillCards(id, course) {
     ),
     panel(() => itemList({ skill: id, student }, "No item has this skill.")),
   );
-  const around = [...before, id, ...after].slice(0, MOST_DRAWN);
+  const around = [...before, id, ...after].slice(0, MAX_DRAWN);
   return box(
     "columns",
     details,
@@ -123,7 +132,7 @@ async function listCard({ links, student }, search) {
     null,
     await pagedTable(
       ["Skill", "Builds on", "Leads to"],
-      slices(ids),
+      arrayPages(ids),
       cells,
       "No skill matches this search.",
     ),
@@ -138,7 +147,7 @@ export async function skills({ id, student: typed, search = "" }) {
   const mastery =
     last &&
     new Map(
-      withIds((await get("mastery", { student_id: student })).skills).map((s) => [s.skill, s]),
+      withSkillIds((await get("mastery", { student_id: student })).skills).map((s) => [s.skill, s]),
     );
   const finder = form(
     "Search",

@@ -1,21 +1,22 @@
-// One student: their skills, their progress on one, what to review, what comes next, and their answers.
+// One student: their skills, their progress on one, what to review, what comes next, and their
+// answers.
 
 import { go, remember } from "./address.js";
-import { ask, get, pages } from "./api.js";
+import { postQuery, get, pages } from "./api.js";
 import {
   itemLabel,
-  knownItem,
+  cachedItem,
   loadItems,
   loadSkills,
   skillAndCourse,
   skillName,
   skillTags,
-  withIds,
+  withSkillIds,
 } from "./catalogue.js";
 import * as charts from "./charts.js";
-import { count, percent, plural, seconds, time, words } from "./format.js";
+import { count, percent, plural, seconds, time, codeToWords } from "./format.js";
 import { addItems, noSkills } from "./guidance.js";
-import { pagedTable, panel, slices } from "./loading.js";
+import { pagedTable, panel, arrayPages } from "./loading.js";
 import { findStudent, nameOf, noAnswers } from "./lookup.js";
 import {
   badge,
@@ -33,7 +34,7 @@ import {
   notice,
   select,
   table,
-  when,
+  relativeTime,
 } from "./parts.js";
 import { STATUSES, standing, statusBadge, urgency, withStatus } from "./status.js";
 import { students } from "./students.js";
@@ -95,9 +96,9 @@ function progress(id, skills, chosen) {
 function reviews(id) {
   async function cells(rows) {
     await loadItems(rows.map((review) => review.item_id).filter(Boolean));
-    return withIds(rows).map(({ skill, item_id: card, review_at: at }) => [
-      skill ? skillName(skill) : itemLabel(knownItem(card)),
-      Date.parse(at) <= Date.now() ? statusBadge("review", "Now") : when(at),
+    return withSkillIds(rows).map(({ skill, item_id: card, review_at: at }) => [
+      skill ? skillName(skill) : itemLabel(cachedItem(card)),
+      Date.parse(at) <= Date.now() ? statusBadge("review", "Now") : relativeTime(at),
     ]);
   }
   const none =
@@ -124,15 +125,15 @@ function nextItems(id, strategy) {
       empty_reason: reason,
       placed,
       stuck,
-    } = await ask("recommend", { student_id: id, k: 5, strategy });
+    } = await postQuery("recommend", { student_id: id, k: 5, strategy });
     if (!items.length)
       return empty(EMPTY_REASONS[reason] ?? ["There is no item to recommend. ", addItems()]);
     await loadItems(items.map((item) => item.item_id));
-    const rows = withIds(items).map((item) => [
-      itemLabel(knownItem(item.item_id)),
+    const rows = withSkillIds(items).map((item) => [
+      itemLabel(cachedItem(item.item_id)),
       item.skill && skillTags([item.skill], id),
       meter(item.probability),
-      REASONS[item.reason] ?? words(item.reason),
+      REASONS[item.reason] ?? codeToWords(item.reason),
     ]);
     return [
       stuck.length > 0 &&
@@ -164,7 +165,7 @@ function answers(id, order) {
   const cells = async (rows) => {
     await loadItems(rows.map((answer) => answer.item_id));
     return rows.map((answer) => [
-      itemLabel(knownItem(answer.item_id)),
+      itemLabel(cachedItem(answer.item_id)),
       h(
         "span",
         {},
@@ -221,7 +222,7 @@ async function skillCards(id, skills, wanted) {
     ]);
   const list = await pagedTable(
     ["Skill", "Status and level", "Chance of success", "Answers"],
-    slices(skills),
+    arrayPages(skills),
     cells,
     null,
     15,
@@ -243,7 +244,7 @@ export async function student({ id: typed, skill, strategy = "learn", order }) {
   const [[id, last, remark]] = await Promise.all([findStudent(typed), loadSkills()]);
   const name = await nameOf(id);
   const mastery = panel(async () => {
-    const skills = withIds((await get("mastery", { student_id: id })).skills).sort(
+    const skills = withSkillIds((await get("mastery", { student_id: id })).skills).sort(
       (a, b) => urgency(a.status) - urgency(b.status) || a.level - b.level,
     );
     const counts = Object.entries(STATUSES)
@@ -267,7 +268,7 @@ export async function student({ id: typed, skill, strategy = "learn", order }) {
   return [
     heading(
       name ?? id,
-      [name && `${id}. `, last?.timestamp && ["Last answered ", when(last.timestamp)]],
+      [name && `${id}. `, last?.timestamp && ["Last answered ", relativeTime(last.timestamp)]],
       finder,
     ),
     remark,

@@ -7,7 +7,7 @@ import { count } from "./format.js";
 import { noStudents } from "./guidance.js";
 import { pagedTable } from "./loading.js";
 import { lookUp } from "./lookup.js";
-import { box, card, field, form, heading, link, small, when } from "./parts.js";
+import { box, card, field, form, heading, link, small, relativeTime } from "./parts.js";
 
 // Returns the `pages` of a search, and perhaps a notice.
 export async function studentPages(typed, class_id) {
@@ -22,7 +22,7 @@ export const studentLabel = (id, name) =>
   box("label", link("student", { id }, name ?? id), name && small(id));
 
 export async function students({ search = "", class_id }) {
-  const [[next, remark], known] = await Promise.all([
+  const [[next, remark], classes] = await Promise.all([
     studentPages(search, class_id),
     loadClasses(),
   ]);
@@ -30,7 +30,7 @@ export async function students({ search = "", class_id }) {
     rows.map(({ student_id: id, name, answers, last_answer: last }) => [
       studentLabel(id, name),
       count(answers),
-      when(last),
+      relativeTime(last),
     ]);
   const list = await pagedTable(
     ["Student", "Answers", "Last answer"],
@@ -43,7 +43,7 @@ export async function students({ search = "", class_id }) {
       "Students",
       search && link("class", { search, class_id }, "See these students as a class"),
       classPicker(
-        known,
+        classes,
         class_id,
         (chosen) => go("students", { search, class_id: chosen }),
         "Every student",

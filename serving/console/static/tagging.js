@@ -1,20 +1,20 @@
 // Gives skills to the items that have none, many at once: by suggestion, by group, or by hand.
 
 import { refresh } from "./address.js";
-import { change, explanation, get, isTeacher, pages } from "./api.js";
+import { change, errorMessage, get, isTeacher, pages } from "./api.js";
 import {
   itemLabel,
-  knownItem,
+  cachedItem,
   loadItems,
   loadSkills,
   skillChoices,
   skillField,
-  typedSkills,
+  parseSkills,
 } from "./catalogue.js";
 import { count, naturalOrder, percent, plural } from "./format.js";
 import { addAnswers } from "./guidance.js";
 import { statisticsPages } from "./health.js";
-import { pagedTable, panel, slices } from "./loading.js";
+import { pagedTable, panel, arrayPages } from "./loading.js";
 import {
   box,
   button,
@@ -32,18 +32,19 @@ import {
   toast,
 } from "./parts.js";
 
-const AT_ONCE = 5000;
+const MAX_ITEMS = 5000;
 const SURE = 0.8;
 const LIKELY = 0.3;
 const POSSIBLE = 0.02;
 const GROUPS = 10;
 const SHOWN_OF_GROUP = 3;
-const sureness = (row) => row.skills[0]?.score ?? 0;
+const topScore = (row) => row.skills[0]?.score ?? 0;
 
-// `entries` are pairs of an item's id and its skills as typed. A failure is shown in `problem`, and keeps what was typed.
+// `entries` are pairs of an item's id and its skills as typed. A failure is shown in `problem`, and
+// keeps what was typed.
 async function save(entries, problem) {
   const items = entries
-    .map(([item_id, text]) => ({ item_id, skills: typedSkills(text) }))
+    .map(([item_id, text]) => ({ item_id, skills: parseSkills(text) }))
     .filter((item) => item.skills.length);
   try {
     if (items.length) await change("items", { items });
@@ -51,7 +52,7 @@ async function save(entries, problem) {
     if (items.length) toast(`Saved the skills of ${plural(items.length, "question")}.`);
     return items.length > 0;
   } catch (error) {
-    fill(problem, failure(explanation(error)));
+    fill(problem, failure(errorMessage(error)));
   }
 }
 
@@ -61,8 +62,8 @@ async function listCard(rows) {
   const ticked = () => [...shown].filter(([, { tick }]) => tick.checked);
   async function cells(page) {
     await loadItems(page.map((row) => row.item_id));
-    return page.map(({ item_id: id, skills: found }) => {
-      const skills = found.filter(({ score }) => score >= POSSIBLE);
+    return page.map(({ item_id: id, skills: suggestions }) => {
+      const skills = suggestions.filter(({ score }) => score >= POSSIBLE);
       const first = skills[0]?.score >= LIKELY ? skills[0].skill : "";
       const tick = h("input", {
         type: "checkbox",
@@ -80,7 +81,7 @@ async function listCard(rows) {
         );
       shown.set(id, { tick, input });
       return [
-        box("ticked", tick, itemLabel(knownItem(id))),
+        box("ticked", tick, itemLabel(cachedItem(id))),
         box(
           "label",
           input,
@@ -97,7 +98,7 @@ async function listCard(rows) {
   const tickAll = (checked) => () => {
     for (const { tick } of shown.values()) tick.checked = checked;
   };
-  // Their ticks are cleared for the next skill, and they are saved all the same.
+  // Clears the ticks for the next skill. `isGiven` makes sure that these rows are still saved.
   function giveTicked({ skills }) {
     for (const [, entry] of ticked())
       [entry.input.value, entry.tick.checked, entry.isGiven] = [skills, false, true];
@@ -123,7 +124,7 @@ async function listCard(rows) {
         "one together. Suggestions come surest first, and the sure ones are ticked.",
     ),
     form("Give it to the ticked", giveTicked, skillField("A skill", "", { required: true })),
-    await pagedTable(["Question", "Skills", "How sure"], slices(rows), cells, null),
+    await pagedTable(["Question", "Skills", "How sure"], arrayPages(rows), cells, null),
     problem,
     box("actions", saving),
   );
@@ -135,7 +136,7 @@ async function groupCard() {
     await loadItems(page.flatMap((group) => group.item_ids.slice(0, SHOWN_OF_GROUP)));
     return page.map(({ item_ids: ids }) => {
       const problem = box("");
-      const labels = (some) => some.map((id) => itemLabel(knownItem(id)));
+      const labels = (some) => some.map((id) => itemLabel(cachedItem(id)));
       const rest = ids.slice(SHOWN_OF_GROUP);
       const hidden = box("stack");
       const others = h(
@@ -165,21 +166,21 @@ async function groupCard() {
     card(
       "Groups of like questions",
       note("Name a few groups, and skills are suggested for the rest."),
-      await pagedTable(["Questions", "Skill"], slices(largest), cells, null, GROUPS),
+      await pagedTable(["Questions", "Skill"], arrayPages(largest), cells, null, GROUPS),
     )
   );
 }
 
 async function untagged(class_id) {
-  const [page, known] = await Promise.all([
-    pages("items/suggestions", "items", {}, 200)(AT_ONCE),
+  const [page, skills] = await Promise.all([
+    pages("items/suggestions", "items", {}, 200)(MAX_ITEMS),
     loadSkills(),
   ]);
   let { rows } = page;
   if (isTeacher()) {
     // the questions of an upload that was undone stay, without answers
     const unanswered = new Set(
-      (await statisticsPages()(AT_ONCE)).rows.filter((s) => !s.answers).map((s) => s.item_id),
+      (await statisticsPages()(MAX_ITEMS)).rows.filter((s) => !s.answers).map((s) => s.item_id),
     );
     rows = rows.filter((row) => !unanswered.has(row.item_id));
   }
@@ -187,19 +188,19 @@ async function untagged(class_id) {
     return card(
       null,
       empty(
-        known.size
+        skills.size
           ? ["Every question has a skill. ", link("class", { class_id }, "See the class")]
           : ["There are no questions yet. ", addAnswers()],
       ),
     );
-  rows.sort((a, b) => sureness(b) - sureness(a) || naturalOrder(a.item_id, b.item_id));
+  rows.sort((a, b) => topScore(b) - topScore(a) || naturalOrder(a.item_id, b.item_id));
   return [
     skillChoices(),
     page.more &&
       notice(
         `These are the first ${count(page.rows.length)} by id. Others follow as you save these.`,
       ),
-    sureness(rows[rows.length >> 1]) < SURE && (await groupCard()),
+    topScore(rows[rows.length >> 1]) < SURE && (await groupCard()),
     await listCard(rows),
   ];
 }

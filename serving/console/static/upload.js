@@ -1,7 +1,8 @@
-// From a quiz's export to stored answers: choose it, see how it is read, settle what is ambiguous, store it, undo it.
+// From a quiz's export to stored answers: choose it, see how it is read, settle what is ambiguous,
+// store it, undo it.
 
 import { go } from "./address.js";
-import { explanation, isTeacher, pages, remove, sendFile } from "./api.js";
+import { errorMessage, isTeacher, pages, remove, sendFile } from "./api.js";
 import { classPicker, loadClasses } from "./classes.js";
 import { confirmChange } from "./dialog.js";
 import { count, percent, plural, time } from "./format.js";
@@ -23,7 +24,7 @@ import {
   notice,
   select,
   table,
-  when,
+  relativeTime,
 } from "./parts.js";
 
 const LARGEST_MB = 16;
@@ -113,7 +114,7 @@ const OTHER_FLAG = /--([a-z-]+)(?: (dmy|mdy|skip|wrong|matrix|cp1252|utf-16|[A-Z
 const FLAG = new RegExp(`(?:give )?${COLUMN_FLAG.source}|(?:give )?${OTHER_FLAG.source}`, "gi");
 
 // The service's messages name flags. Here they name the controls, which are then marked.
-function inWords(text, choices, mark) {
+function flagsToLabels(text, choices, mark) {
   return text.replace(FLAG, (flag, column, name, value) => {
     const [label, input] = choices[column ? `column ${column}` : name.replaceAll("-", "_")] ?? [];
     if (!label) return flag;
@@ -124,7 +125,7 @@ function inWords(text, choices, mark) {
   });
 }
 
-function reading({ files: [file], notes, bad_rows: bad }, choices) {
+function dryRunSummary({ files: [file], notes, bad_rows: bad }, choices) {
   const answers = file.format !== "roster" && [
     ["Questions", count(file.items)],
     ["Answers", `${count(file.answers)}, of which ${percent(file.share_correct)} are right`],
@@ -144,17 +145,21 @@ function reading({ files: [file], notes, bad_rows: bad }, choices) {
       ...(answers || [["With a name", count(file.names)]]),
     ]),
     notes.map((text) =>
-      h("p", { className: text.startsWith("Warning") ? "notice" : "note" }, inWords(text, choices)),
+      h(
+        "p",
+        { className: text.startsWith("Warning") ? "notice" : "note" },
+        flagsToLabels(text, choices),
+      ),
     ),
     bad &&
       table(
         ["Line", "Why it is skipped"],
-        bad.map((row) => [row.line, inWords(row.problem, choices)]),
+        bad.map((row) => [row.line, flagsToLabels(row.problem, choices)]),
       ),
   ];
 }
 
-function stored(done, class_id) {
+function storedSummary(done, class_id) {
   if (done.files[0].format === "roster")
     return h(
       "p",
@@ -207,14 +212,14 @@ function uploader(class_id, isRoster, onStored) {
     !isRoster && box("choices", fields.slice(0, 3)),
     more,
   );
-  let latest = 0;
+  let latestSendId = 0;
   function mark(input) {
     input.ariaInvalid = true;
     if (more.contains(input)) more.open = true;
   }
   async function send(isDryRun) {
     const [file] = chooser.files;
-    const turn = ++latest;
+    const sendId = ++latestSendId;
     settings.hidden = !file;
     for (const [, input] of Object.values(choices)) input.ariaInvalid = null;
     if (!file) return fill(outcome);
@@ -232,25 +237,25 @@ function uploader(class_id, isRoster, onStored) {
       });
       content = isDryRun
         ? [
-            reading(reply, choices),
+            dryRunSummary(reply, choices),
             box(
               "actions",
               button("Store", () => send(false), "primary"),
             ),
           ]
-        : stored(reply, class_id);
+        : storedSummary(reply, class_id);
       settings.hidden = !isDryRun;
       if (!isDryRun) chooser.value = "";
     } catch (error) {
       const outcomeIsKnown = isDryRun || error.status < 500;
       if (/, line \d/.test(error.message)) more.open = true;
       content = failure(
-        `${inWords(explanation(error), choices, turn === latest ? mark : null)} ` +
+        `${flagsToLabels(errorMessage(error), choices, sendId === latestSendId ? mark : null)} ` +
           (outcomeIsKnown ? "Nothing was stored." : "See below whether it was stored."),
       );
     }
     node.inert = false;
-    if (turn === latest) fill(outcome, content);
+    if (sendId === latestSendId) fill(outcome, content);
     if (!isDryRun) onStored();
   }
   const hint = isRoster
@@ -266,7 +271,7 @@ function uploader(class_id, isRoster, onStored) {
   return node;
 }
 
-function undo({ id, file, stored: answers }) {
+function undoButton({ id, file, stored: answers }) {
   const explain = () =>
     h(
       "p",
@@ -282,9 +287,9 @@ function undo({ id, file, stored: answers }) {
 }
 
 export async function upload({ class_id: wanted, kind }) {
-  const known = await loadClasses();
-  const class_id = wanted ?? (isTeacher() ? known[0]?.class_id : undefined);
-  if (isTeacher() && !known.length)
+  const classes = await loadClasses();
+  const class_id = wanted ?? (isTeacher() ? classes[0]?.class_id : undefined);
+  if (isTeacher() && !classes.length)
     return [
       heading("Upload"),
       card(null, empty("This key's classes have been deleted. Ask for a new key.")),
@@ -293,9 +298,9 @@ export async function upload({ class_id: wanted, kind }) {
     rows.map((row) => [
       row.file,
       count(row.id),
-      when(row.started_at),
+      relativeTime(row.started_at),
       row.stored == null ? "Not finished" : count(row.stored),
-      undo(row),
+      undoButton(row),
     ]);
   const earlier = panel(() =>
     pagedTable(
@@ -323,7 +328,7 @@ export async function upload({ class_id: wanted, kind }) {
         "actions",
         kinds,
         classPicker(
-          known,
+          classes,
           class_id,
           (chosen) => go("upload", { class_id: chosen, kind }),
           !isTeacher() && "No class",
