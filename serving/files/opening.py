@@ -19,7 +19,7 @@ from tutortrace.serving.files.tables.sheet import COLUMNS, Sheet
 from tutortrace.serving.files.tables.typed_sheets import Parquet, Workbook
 
 QUESTIONS = "questions.csv"  # EdNet's and Riiid's item file
-GENERIC_WEIGHT = 3  # our names count for more than an export's, which a class list has too
+GENERIC_WEIGHT = 3  # our names outweigh a quiz export's, which also occur in class lists
 
 
 def open_sheet(
@@ -43,11 +43,11 @@ def open_log(
     db: duckdb.DuckDBPyConnection, path: Path, options: ReadOptions
 ) -> tuple[Sheet, Format, File | None]:
     """The sheet, its format, and the file of questions that came with it."""
-    held = containers.members(path)
+    members = containers.members(path)
     logs = (
-        [file for file in held if re.fullmatch(r"u\d+\.csv(\.gz)?", file.name)]
-        or [file for file in held if file.name == "train.csv"]
-        or held
+        [file for file in members if re.fullmatch(r"u\d+\.csv(\.gz)?", file.name)]
+        or [file for file in members if file.name == "train.csv"]
+        or members
     )
     if not logs:
         raise TutorTraceError(f"{path} is empty.")
@@ -57,7 +57,7 @@ def open_log(
         known |= dict.fromkeys(formats.generic.NAMES, GENERIC_WEIGHT)
     known |= {normalized(name): GENERIC_WEIGHT for name in options.columns.values()}
     sheet = open_sheet(db, logs[0], known, options.encoding, options.sheet)
-    # Only the lines of a student's whole history may be longer than a table is wide.
+    # The three-line format has a whole history on a line, so the column limit does not apply.
     if len(sheet.header) > COLUMNS and not formats.three_line.matches(sheet, options):
         sheet.check_column_limit()
     format = formats.recognise(sheet, options)
@@ -74,5 +74,5 @@ def open_log(
         return sheet, format, None
     here = path.absolute().parent
     nearby = [folder / QUESTIONS for folder in (here, here / "contents", here.parent / "contents")]
-    found = [file for file in [*held, *nearby] if file.name == QUESTIONS and file.is_file()]
-    return sheet, format, found[0] if found else None
+    questions = [file for file in [*members, *nearby] if file.name == QUESTIONS and file.is_file()]
+    return sheet, format, questions[0] if questions else None

@@ -81,11 +81,11 @@ class ReadOptions:
     quiz: str | None = None
     """Tells apart the questions of exports that only number them. By default, the file's name."""
     course: str | None = None
-    """The course of the items and skills that the files give none."""
+    """The course of items and skills that have none in the files."""
     stored_id: Callable[[str], str] | None = None
     """Replaces each student id, where the store keeps pseudonyms or a teacher uploads."""
     own_course: str | None = None
-    """Of a teacher's upload: every item's course, which also begins each item_id and event_id."""
+    """In a teacher's upload, every item's course, and the prefix of each item_id and event_id."""
     number_untimed: bool = False
     """Whether answers without a time or an event_id get one from their item and attempt."""
     date_order: DateOrder | None = None

@@ -48,7 +48,7 @@ class ReadFiles:
 
     @property
     def student_ids(self) -> set[str]:
-        """Of the logs and the roster."""
+        """The students in the logs and the roster."""
         listed = {member.student_id for member in self.roster.members} if self.roster else set()
         return listed.union(*(log.student_ids for log in self.logs))
 
@@ -62,7 +62,7 @@ class ReadFiles:
         if imports is None:
             return fields | {"dry_run": True, "stored": 0}
         return {
-            **{name: sum(each[name] for each in imports) for name in SUMMED},
+            **{name: sum(counts[name] for counts in imports) for name in SUMMED},
             "students": self.students,
             "items": len({item.item_id for item in self.items}),
             "import_id": imports[-1]["import_id"] if imports else None,
@@ -96,7 +96,7 @@ def read_files(
     roster_file: Path | None = None,
     class_id: str | None = None,
 ) -> ReadFiles:
-    """`stored` is the catalogue as it stands. `class_id` is for a roster that names none."""
+    """`stored` is the current catalogue. `class_id` applies to roster rows without a class."""
     first = options.bad_rows
     bad_rows = [
         first,

@@ -29,7 +29,7 @@ _DURATION = TypeAdapter(timedelta)
 
 @dataclass(frozen=True)
 class Statement:
-    """With none of its other fields set, it is a valid statement that is no marked answer."""
+    """A parsed statement. With only `id` set, it is valid but is not a marked answer."""
 
     id: str
     answer: Interaction | None = None
@@ -37,7 +37,7 @@ class Statement:
     voids: str | None = None  # the event_id of the answer that it takes back
     problem: str | None = None
     is_blank: bool = False  # the answer is a question that the student left unanswered
-    is_bare: bool = False  # it has no id or time, so only its arrival tells it from a resend
+    is_bare: bool = False  # it has no id or time, so a resend looks the same as a new answer
 
 
 class StatementReader:
@@ -52,8 +52,8 @@ class StatementReader:
 
     def read(self, value: Any) -> Statement:
         """Never raises: a statement that cannot be read comes back with its `problem`."""
-        given = _text(value, "id")
-        statement_id = event_id(given) if given else str(uuid.uuid4())
+        sent_id = _text(value, "id")
+        statement_id = event_id(sent_id) if sent_id else str(uuid.uuid4())
         try:
             verb = _iri_name(_text(value, "verb", "id"))
             if not verb or not isinstance(_at(value, "object"), dict):
@@ -61,14 +61,14 @@ class StatementReader:
             if verb == "voided":
                 return Statement(statement_id, voids=event_id(_object_id(value)))
             if verb in ANSWER_VERBS and _is_question(value["object"]):
-                answer = self._answer(value, given)
+                answer = self._answer(value, sent_id)
                 if answer:
                     return Statement(
                         answer.event_id or "",
                         answer,
                         _item(value, answer.item_id),
                         is_blank=_is_blank(value["result"], answer),
-                        is_bare=not given and answer.timestamp is None,
+                        is_bare=not sent_id and answer.timestamp is None,
                     )
         except ValidationError as error:
             return Statement(statement_id, problem=explain(error))
@@ -78,7 +78,7 @@ class StatementReader:
             return Statement(statement_id, problem=str(error))
         return Statement(statement_id)
 
-    def _answer(self, value: dict[str, Any], given_id: str) -> Interaction | None:
+    def _answer(self, value: dict[str, Any], sent_id: str) -> Interaction | None:
         result = value.get("result")
         success, score = _success(result), _score(result)
         if (success is None and score is None) or _number(result, "score", "max") == 0:
@@ -93,13 +93,13 @@ class StatementReader:
             "group_id": _group(value),
         }
         fields = {name: field for name, field in fields.items() if field is not None}
-        fields["event_id"] = event_id(given_id) if given_id else self._derived_id(fields, result)
+        fields["event_id"] = event_id(sent_id) if sent_id else self._derived_id(fields, result)
         if _text(value, "object", "definition", "interactionType") in WITH_OPTIONS:
             fields["response"] = shortened(_text(result, "response")) or None
         answer = Interaction.model_validate(fields)
         if answer.group_id:  # a longer quiz is cut to the limit of a group
-            places = self._group_items.setdefault((answer.student_id, answer.group_id), {})
-            if part := places.setdefault(answer.item_id, len(places)) // limits.GROUP:
+            positions = self._group_items.setdefault((answer.student_id, answer.group_id), {})
+            if part := positions.setdefault(answer.item_id, len(positions)) // limits.GROUP:
                 answer.group_id = shortened(f"{answer.group_id}, part {part + 1}")
         return answer
 
@@ -107,7 +107,7 @@ class StatementReader:
         """The same answer gets the same id, so that a resend stores nothing."""
         kept = {name: field for name, field in fields.items() if name != "correct"}
         content = json.dumps([kept, _success(result), _text(result, "response")])
-        if "timestamp" not in fields:  # twins in one request or file are separate answers
+        if "timestamp" not in fields:  # copies in one request or file are separate answers
             self._occurrences[content] += 1
             # Stores hold ids of exactly this form, so a change would repeat their answers.
             if self._occurrences[content] > 1 or not fields.get("elapsed_ms"):
@@ -121,14 +121,14 @@ class StatementReader:
             moment = datetime.fromisoformat(text.strip())
         except (AttributeError, ValueError):
             raise ValueError("its timestamp is not ISO 8601") from None
-        since = (moment.replace(tzinfo=moment.tzinfo or self._zone) - clock.EPOCH) // MILLISECOND
-        if reason := clock.implausibility(since):
+        epoch_ms = (moment.replace(tzinfo=moment.tzinfo or self._zone) - clock.EPOCH) // MILLISECOND
+        if reason := clock.implausibility(epoch_ms):
             raise ValueError(f"its timestamp {reason}")
-        return since
+        return epoch_ms
 
 
 def event_id(statement_id: str) -> str:
-    """A UUID in its usual spelling. An id that is none gets one of its own."""
+    """Returns the id as a canonical UUID, or a UUID derived from it if it is not one."""
     try:
         return str(uuid.UUID(statement_id))
     except ValueError:
@@ -142,16 +142,16 @@ def _at(value: Any, *path: str) -> Any:
 
 
 def _text(value: Any, *path: str) -> str:
-    found = _at(value, *path)
-    return str(found).strip() if type(found) in (str, int) else ""
+    field = _at(value, *path)
+    return str(field).strip() if type(field) in (str, int) else ""
 
 
 def _number(value: Any, *path: str) -> float | None:
-    found = _at(value, *path)
-    if found is None:
+    field = _at(value, *path)
+    if field is None:
         return None
     try:
-        number = float(found)
+        number = float(field)
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not math.isfinite(number):
@@ -168,9 +168,9 @@ def _type(activity: Any) -> str:
 
 
 def _object_id(value: dict[str, Any]) -> str:
-    if not (found := _text(value, "object", "id")):
+    if not (object_id := _text(value, "object", "id")):
         raise ValueError("its object has no id")
-    return found
+    return object_id
 
 
 def _is_question(activity: dict[str, Any]) -> bool:
@@ -198,10 +198,10 @@ def _student(actor: Any) -> str:
 
 
 def _success(result: Any) -> bool | None:
-    found = _at(result, "success")
-    if found is None:
+    success = _at(result, "success")
+    if success is None:
         return None
-    if (word := str(found).strip().lower()) not in ("true", "false", "1", "0"):
+    if (word := str(success).strip().lower()) not in ("true", "false", "1", "0"):
         raise ValueError("its success is not true or false")
     return word in ("true", "1")
 
@@ -218,17 +218,17 @@ def _score(result: Any) -> float | None:
 
 
 def _is_blank(result: dict[str, Any], answer: Interaction) -> bool:
-    """No credit, and a response that is empty. One that is missing says nothing."""
+    """Whether the answer has no credit and an empty response. A missing response is not blank."""
     if answer.correct or answer.score or "response" not in result:
         return False
     response = result["response"]
-    if response is None:  # Moodle's for a skipped question, but a record store's for any gap
+    if response is None:  # Moodle means a skipped question; record stores, any missing value
         return MOODLE_ATTEMPT in (answer.group_id or "")
     return isinstance(response, str) and not response.replace("[,]", "").strip()
 
 
 def _elapsed(duration: str) -> int | None:
-    """A duration that cannot be read is unknown, and does not cost the answer."""
+    """Returns milliseconds, or None for an unreadable duration, so that the answer is kept."""
     try:
         elapsed = round(_DURATION.validate_python(duration) / MILLISECOND) if duration else -1
     except ValueError:
@@ -244,14 +244,14 @@ def _context_activities(value: dict[str, Any], *relations: str) -> list[Any]:
 def _group(value: dict[str, Any]) -> str | None:
     """Moodle names the attempt. Open edX refers each part to the whole problem's statement."""
     related = _context_activities(value, "parent", "grouping", "other")
-    found = next((_text(a, "id") for a in related if _type(a) == "attempt"), "")
+    group_id = next((_text(a, "id") for a in related if _type(a) == "attempt"), "")
     # Other senders' attempts span a whole lesson, whose answers were not asked together.
-    found = found if MOODLE_ATTEMPT in found else ""
-    if not found and any(_text(a, "objectType") == "GroupActivity" for a in related):
-        found = _text(value, "context", "statement", "id") or _text(value, "timestamp")
-    if not found and _iri_name(_text(value, "verb", "id")) == "evaluated":
-        found = _text(value, "context", "statement", "id")
-    return shortened(found) or None
+    group_id = group_id if MOODLE_ATTEMPT in group_id else ""
+    if not group_id and any(_text(a, "objectType") == "GroupActivity" for a in related):
+        group_id = _text(value, "context", "statement", "id") or _text(value, "timestamp")
+    if not group_id and _iri_name(_text(value, "verb", "id")) == "evaluated":
+        group_id = _text(value, "context", "statement", "id")
+    return shortened(group_id) or None
 
 
 def _localized_text(activity: Any, key: str) -> str:

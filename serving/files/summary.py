@@ -115,7 +115,7 @@ class LogSummary(ItemSummary):
 
 
 def summarise_log(log: Log, stored: dict[str, Item]) -> LogSummary:
-    """Raises if the log's item ids miss the `stored` ones by a spreadsheet's .0."""
+    """Raises if the log's item ids differ from the `stored` ones only as 1.0 does from 1."""
     entries = {*stored, *(item.item_id for file in log.item_files for item in file.items)}
     check_float_ids(log.item_ids, entries)
     catalogue = log.catalogue({i: stored[i] for i in log.item_ids if i in stored})
@@ -177,7 +177,7 @@ def summarise_roster(file: RosterFile) -> RosterSummary:
 
 
 def summarise_items(file: ItemFile, stored: Mapping[str, Item]) -> ItemSummary:
-    """Raises if the file's ids miss the `stored` ones by a spreadsheet's .0."""
+    """Raises if the file's ids differ from the `stored` ones only as 1.0 does from 1."""
     ids = [item.item_id for item in file.items]
     check_float_ids(stored.keys(), ids)
     catalogue = merge_items({i: stored[i] for i in ids if i in stored}, file.items)

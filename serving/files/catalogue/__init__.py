@@ -1,1 +1,1 @@
-"""Which items and skills does a file describe?"""
+"""Reads files of items, skills and class rosters."""

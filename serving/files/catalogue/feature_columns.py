@@ -19,18 +19,18 @@ def feature_columns(sheet: Sheet) -> dict[str, int]:
 
 
 def feature_cell(db: duckdb.DuckDBPyConnection, sheet: Sheet, column: int) -> str:
-    """SQL for a feature column. Where most values are numbers, each of those is one."""
+    """SQL for a feature column. In a mostly numeric column, numbers are typed as numbers."""
     text = f"cell_value(c{column})"
     number = f"number({_without_thousands(db, sheet, column)})"
     query = f"SELECT 2 * count({number}) > count({text}) FROM sheet WHERE NOT blank"
     if not db.execute(query).fetchall()[0][0]:
         return f"cell_text(c{column})"
-    either = "UNION(number DOUBLE, category VARCHAR)"
-    return f"if({number} IS NULL, {text}::{either}, {number}::{either})"
+    union_type = "UNION(number DOUBLE, category VARCHAR)"
+    return f"if({number} IS NULL, {text}::{union_type}, {number}::{union_type})"
 
 
 def _without_thousands(db: duckdb.DuckDBPyConnection, sheet: Sheet, column: int) -> str:
-    """SQL for the cell's text. 1,200 is read as the other numbers of its column prove."""
+    """SQL for the cell's text. The column's other numbers show whether 1,200 is 1200 or 1.2."""
     text = f"cell_value(c{column})"
     spaced = rf"regexp_full_match({text}, '-?\d{{1,3}}(['' \x{{a0}}\x{{202f}}]\d{{3}})+([.,]\d+)?')"
     cell = rf"if({spaced}, regexp_replace({text}, '[^\d.,-]', '', 'g'), {text})"
@@ -61,7 +61,7 @@ def _without_thousands(db: duckdb.DuckDBPyConnection, sheet: Sheet, column: int)
 
 
 def mixed_feature_warnings(items: Sequence[Item]) -> list[str]:
-    """Text among a feature's numbers may be meant, as grade K is, or be a spreadsheet's error."""
+    """Warns of text in a numeric feature, which may be meant (grade K) or a spreadsheet error."""
     numeric: set[str] = set()
     first_text: dict[str, str] = {}
     for item in items:

@@ -58,7 +58,7 @@ def read_items(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptions) 
 
 
 def read_item_file(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptions) -> ItemFile:
-    # One --column serves both files, and this one may well use our own name.
+    # --column applies to the log too, so this file may still use our name for the field.
     known = {
         name: 1 for f in ITEM_FIELDS for c in (options.columns, {}) for name in spellings(f, c)
     }
@@ -97,19 +97,18 @@ def with_course(items: list[Item], course: str | None) -> list[Item]:
 def _generic_cells(
     db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions
 ) -> dict[str, str]:
-    asked = {field: name for field, name in options.columns.items() if field in ITEM_FIELDS}
+    requested = {field: name for field, name in options.columns.items() if field in ITEM_FIELDS}
     add_path_columns(
-        db, sheet, {f: n for f, n in asked.items() if n.split(".")[0] in sheet.objects}
+        db, sheet, {f: n for f, n in requested.items() if n.split(".")[0] in sheet.objects}
     )
     names = {name.strip().casefold() for name in sheet.header}
-    chosen = {field: name for field, name in asked.items() if name.casefold() in names}
+    chosen = {field: name for field, name in requested.items() if name.casefold() in names}
     columns = match_columns(sheet.header, ITEM_FIELDS, chosen, str(sheet.path))
     if "item_id" not in columns:
         raise missing_column_error("item_id", sheet.header, chosen, str(sheet.path))
     cells = {field: f"cell_text(c{i})" for field, i in columns.items()}
-    if not is_own_export(
-        sheet.header, ITEM_FIELDS, "features"
-    ):  # in our own export, NA was given as a name
+    # NA means a missing value, except in our own export, where it is a real name.
+    if not is_own_export(sheet.header, ITEM_FIELDS, "features"):
         cells |= {field: f"cell_name(c{i})" for field, i in columns.items() if field != "item_id"}
     if active := cells.get("active"):
         cells["active"] = f"if({active} IS NULL, NULL, coalesce(truth({active}), -1))"
@@ -117,10 +116,10 @@ def _generic_cells(
 
 
 def _drop_totals(db: duckdb.DuckDBPyConnection, sheet: Sheet, cells: dict[str, str]) -> list[str]:
-    """Rows at the end that are labelled like totals, and have no skill, topic or text."""
-    words = [cells[name] for name in ("skills", "topic", "bundle", "text") if name in cells]
+    """Drops final rows labelled as totals that have no skill, topic or text. Returns warnings."""
+    text_cells = [cells[name] for name in ("skills", "topic", "bundle", "text") if name in cells]
     last = db.execute(
-        f"SELECT position, {', '.join([cells['item_id'], *words])} FROM sheet WHERE NOT blank "
+        f"SELECT position, {', '.join([cells['item_id'], *text_cells])} FROM sheet WHERE NOT blank "
         "ORDER BY position DESC LIMIT 3"
     ).fetchall()
     notes = []
@@ -181,7 +180,7 @@ def item_warnings(items: Sequence[Item]) -> list[str]:
 
 
 def tag_warnings(items: Sequence[Item], stored: Collection[Item] | None = None) -> list[str]:
-    """For skills, topics and bundles that look like each other, or else like `stored` ones."""
+    """Warns of tags that look like each other or, if `stored` is given, like stored ones."""
     known = None if stored is None else _tags(stored)
     return [
         warning

@@ -17,7 +17,7 @@ from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.tables.selection import select
 
-# Of several that a file has, the first counts.
+# If a file has several of a field's names, the first one listed here is used.
 COLUMNS = {
     "class_id": ["classid", "class"],
     "student_id": ["studentid", "userid", "id", "emailaddress", "email", "username"],
@@ -54,17 +54,17 @@ class RosterFile:
         return [
             ClassUpdate(
                 class_id=class_id,
-                add=[member.student_id for member in own if not member.name],
-                names={member.student_id: member.name for member in own if member.name},
+                add=[member.student_id for member in members if not member.name],
+                names={member.student_id: member.name for member in members if member.name},
             )
-            for class_id, own in by_class.items()
+            for class_id, members in by_class.items()
         ]
 
 
 def read_roster_file(
     db: duckdb.DuckDBPyConnection, path: Path, options: ReadOptions, class_id: str | None
 ) -> RosterFile:
-    """`class_id` is for the rows that name none. In a teacher's upload, it is for all."""
+    """`class_id` applies to rows without a class, or to every row in a teacher's upload."""
     known = {name: 1 for names in COLUMNS.values() for name in names}
     sheet = select(open_sheet(db, path, known, options.encoding, options.sheet), options.where, ())
     sheet.load(db)
@@ -85,8 +85,8 @@ def read_roster_file(
     db.execute(f"UPDATE sheet SET blank = true WHERE {is_label}")
     notes = [] if cells.keys() & {"name", "first_name", "last_name"} else [NO_NAMES]
     if options.own_course and (column := cells.pop("class_id", None)):
-        kinds = db.execute(f"SELECT count(DISTINCT {column}) FROM sheet").fetchall()[0][0]
-        notes += [SEVERAL_CLASSES] if kinds > 1 else []
+        class_count = db.execute(f"SELECT count(DISTINCT {column}) FROM sheet").fetchall()[0][0]
+        notes += [SEVERAL_CLASSES] if class_count > 1 else []
     members = read_listing(db, sheet, cells, partial(_member, class_id), noun="student")
     layout = Layout(sheet=sheet, cells=cells)
     return RosterFile(path, members, layout.columns(), layout.unused_columns(), notes)
@@ -97,7 +97,7 @@ def _member(class_id: str | None, _position: int, fields: dict[str, Any]) -> tup
     for field in ("student_id", "class_id"):
         if fields[field] is None:
             raise TutorTraceError(f"{field} is empty")
-    parts = " ".join(filter(None, (fields.get("first_name"), fields.get("last_name"))))
-    name = " ".join((fields.get("name") or parts).split()) or None
+    full_name = " ".join(filter(None, (fields.get("first_name"), fields.get("last_name"))))
+    name = " ".join((fields.get("name") or full_name).split()) or None
     member = Member(class_id=fields["class_id"], student_id=fields["student_id"], name=name)
     return f"{member.student_id} in {member.class_id}", member

@@ -50,7 +50,7 @@ def read_skill_file(db: duckdb.DuckDBPyConnection, path: Path, options: ReadOpti
     skills = read_listing(
         db, sheet, cells, partial(_skill, options.course), noun="skill", list_field="prerequisites"
     )
-    merged({}, skills)  # so that a dry run also names a cycle
+    merged({}, skills)  # raises on a cycle of prerequisites, so a dry run reports it too
     layout = Layout(sheet=sheet, cells=cells)
     return SkillFile(path, skills, layout.columns(), layout.unused_columns())
 

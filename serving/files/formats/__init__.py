@@ -1,4 +1,4 @@
-"""What do the columns of each known log format mean?
+"""Maps the columns of each known log format to our fields.
 
 Each format's module has `NAMES`, the column names by which its header is found; `matches`, which
 recognises it; and `read`, which loads the sheet and returns its `Layout`.
@@ -43,7 +43,7 @@ MODULES: dict[Format, ModuleType] = {
 
 
 def recognise(sheet: Sheet, options: ReadOptions) -> Format:
-    """A file that fits none is taken to be in our columns, whose reader says what is missing."""
+    """Returns the first format that matches, or else ours, whose reader says what is missing."""
     if options.format is not Format.AUTO:
         return options.format
     fitting = (name for name, module in MODULES.items() if module.matches(sheet, options))

@@ -45,7 +45,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
 
 
 def _load(db: duckdb.DuckDBPyConnection, sheet: Sheet, cells: list[str]) -> None:
-    """The set is published in Latin-1, which matters only in the cells that are read."""
+    """Loads the sheet. The data set is Latin-1, so bad bytes are allowed in unused cells."""
     if isinstance(file := sheet.source, Delimited):
         file.errors = "replace"
     sheet.load(db)

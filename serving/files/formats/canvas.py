@@ -42,14 +42,14 @@ def _classic_questions(header: list[str]) -> list[Question]:
     # pandas numbers repeated headings, as in 1.0.2.
     maxima = [read_mark(re.sub(r"^(\d+\.\d+)\.\d+$", r"\1", name)) for name in header]
     return [
-        Question(found[1], i + 1, maximum.points, found[2], response=i)
+        Question(heading[1], i + 1, maximum.points, heading[2], response=i)
         for i, name in enumerate(header[:-1])
-        if (found := HEADING.fullmatch(name.strip())) and (maximum := maxima[i + 1])
+        if (heading := HEADING.fullmatch(name.strip())) and (maximum := maxima[i + 1])
     ]
 
 
 def _require_pairs(sheet: Sheet, questions: list[Question]) -> None:
-    """Half a question's heading would otherwise drop the question without a word."""
+    """Raises if a question lacks one of its two columns, since it would be dropped silently."""
     paired = {i for question in questions for i in (question.response, question.column)}
     for i, name in enumerate(sheet.header):
         if i in paired or not (HEADING.fullmatch(name.strip()) or read_mark(name)):
@@ -113,7 +113,7 @@ def _raised_points_warnings(
 
 
 def _was_raised(marks: list[_PositiveMark], maximum: float) -> bool:
-    """Whether a lower mark was the top and the usual one, until the first full mark."""
+    """Whether one lower mark was both the highest and the most common before any full mark."""
     change = min((mark.time for mark in marks if mark.points >= maximum), default=None)
     partial = [mark for mark in marks if mark.points < maximum]
     earlier = [mark for mark in partial if change is None or mark.time <= change]

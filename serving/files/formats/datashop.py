@@ -50,12 +50,12 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     cells["correct"] = f"if(contains(lower({outcome}), 'hint'), '0', {outcome})"
     # An export repeats a step for each sample that holds it.
     sample = f"coalesce({column.optional('Sample')}, {column.optional('Sample Name')})"
-    same = ", ".join([cells["student_id"], step, time, outcome, column.optional("Problem View")])
-    earliest = f"first({sample}) OVER (PARTITION BY {same}, {first} ORDER BY position)"
+    key = ", ".join([cells["student_id"], step, time, outcome, column.optional("Problem View")])
+    earliest = f"first({sample}) OVER (PARTITION BY {key}, {first} ORDER BY position)"
 
     file = sheet.source
     if isinstance(file, Delimited) and file.separator == "\t" and not file.header_is_quoted:
-        file.quote = ""  # students' own words stand there as typed
+        file.quote = ""  # students' input is written unescaped, so a quote is ordinary text
     sheet.load(db)
     layout = Layout(
         sheet=sheet,
@@ -79,11 +79,11 @@ def _zoned(time: str, zone: str) -> str:
 
 
 def _knowledge_components(sheet: Sheet, chosen: str | None) -> tuple[str, list[str]]:
-    """A model may have several columns of one name, and several skills in one cell."""
+    """Returns SQL for the skills, and notes. A KC model may span several columns of one name."""
     models: dict[str, list[str]] = {}
     for i, name in enumerate(sheet.header):
-        if found := KC_COLUMN.fullmatch(unicodedata.normalize("NFKC", name).strip()):
-            model = found[1] or found[2] or found[3]
+        if match := KC_COLUMN.fullmatch(unicodedata.normalize("NFKC", name).strip()):
+            model = match[1] or match[2] or match[3]
             models.setdefault(model, []).append(f"unquoted(cell_name(c{i}))")
     wanted = chosen or "Default"
     alike = [model for model in models if normalized(model) == normalized(wanted)]
@@ -94,6 +94,6 @@ def _knowledge_components(sheet: Sheet, chosen: str | None) -> tuple[str, list[s
         return "NULL::VARCHAR", []
     name = wanted if wanted in models else (alike or list(models))[0]
     joined = f"replace(replace(concat_ws('~~', {', '.join(models[name])}), ';', ','), '~~', ';')"
-    some = ", ".join(list(models)[:6]) + (", ..." if len(models) > 6 else "")
-    note = f"Skills are those of the model {name}. --skill-model chooses among: {some}."
+    examples = ", ".join(list(models)[:6]) + (", ..." if len(models) > 6 else "")
+    note = f"Skills are those of the model {name}. --skill-model chooses among: {examples}."
     return joined, [note] if chosen is None and len(models) > 1 else []

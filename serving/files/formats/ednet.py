@@ -17,31 +17,31 @@ def matches(sheet: Sheet, options: ReadOptions) -> bool:
 
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
     column = NamedColumns(sheet, Format.EDNET)
-    student, item, given = column("student_id"), column("question_id"), column("user_answer")
+    student, item, response = column("student_id"), column("question_id"), column("user_answer")
     if not db.execute("FROM duckdb_tables() WHERE table_name = 'solutions'").fetchall():
         raise TutorTraceError(
             "EdNet's logs do not say which answers are right. Give its contents/questions.csv "
             "with --items."
         )
     sheet.load(db)
-    same = f"{student}, {column('timestamp')}, {item}, {given}"
+    row_key = f"{student}, {column('timestamp')}, {item}, {response}"
     layout = Layout(
         sheet=sheet,
         source=f"sheet LEFT JOIN solutions ON question = {item}",
         cells={
             "student_id": student,
             "item_id": item,
-            "correct": f"({given} = solution)::VARCHAR",
+            "correct": f"({response} = solution)::VARCHAR",
             "timestamp": column("timestamp"),
             "elapsed_ms": f"cell_value({column('elapsed_time')})",
             "group_id": column("solving_id"),
-            "response": given,
+            "response": response,
         },
         problem="NULL::VARCHAR"
         if "correct" in options.columns
         else f"if(solution IS NULL, 'item ' || {item}[:40] || ' is not in questions.csv', NULL)",
-        is_blank=f"{given} IS NULL",
-        is_repeat=f"position > min(position) OVER (PARTITION BY {same})",
+        is_blank=f"{response} IS NULL",
+        is_repeat=f"position > min(position) OVER (PARTITION BY {row_key})",
         origins={
             "student_id": "each file's name",
             "correct": "'user_answer', against the answers in questions.csv",
@@ -51,7 +51,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
 
 
 def question_cells(db: duckdb.DuckDBPyConnection, sheet: Sheet) -> dict[str, str] | None:
-    """Item fields, if the sheet is EdNet's or Riiid's questions.csv. Keeps the right answers."""
+    """Item fields, if the sheet is EdNet's or Riiid's questions.csv. Also fills `solutions`."""
     if not has_columns(sheet, {"questionid", "bundleid", "correctanswer", "part", "tags"}):
         return None
     column = NamedColumns(sheet, Format.EDNET)

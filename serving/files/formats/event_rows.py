@@ -10,9 +10,9 @@ from tutortrace.serving.files.formats.layout import Layout
 from tutortrace.serving.files.tables.columns import normalized, quoted_list
 
 SAMPLE_ROWS, SAMPLE_COLUMNS = 20_000, 200
-EVENT_TYPES = 30  # a column with more values is no type of event
+EVENT_TYPES = 30  # a column with more distinct values does not hold event types
 EVENT_COLUMN = re.compile(r"(event|action|verb|log|row|record)(type|name|kind)?")
-CHANCE = 1e-4  # below this, rows without one right answer among them are no coincidence
+CHANCE = 1e-4  # the probability below which a value with no right answers is not a coincidence
 
 
 class ValueCount(NamedTuple):

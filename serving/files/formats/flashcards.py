@@ -36,15 +36,17 @@ def matches(sheet: Sheet, options: ReadOptions) -> bool:
 
 
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
-    found = {name: find_column(sheet, options, name, known) for name, known in COLUMNS.items()}
-    if found["item_id"] is None:
-        found["item_id"] = find_column(sheet, options, "item_id", ["item_id", *ALIASES["item_id"]])
+    columns = {name: find_column(sheet, options, name, known) for name, known in COLUMNS.items()}
+    if columns["item_id"] is None:
+        columns["item_id"] = find_column(
+            sheet, options, "item_id", ["item_id", *ALIASES["item_id"]]
+        )
     for name in ("item_id", "correct"):
-        if found[name] is None:
+        if columns[name] is None:
             raise format_error(sheet, Format.FLASHCARDS, f"column {COLUMNS[name][0]!r}")
     sheet.load(db)
-    is_anki = _find_anki_columns(db, sheet, found)
-    cells = {name: f"cell_text(c{i})" for name, i in found.items() if i is not None}
+    is_anki = _find_anki_columns(db, sheet, columns)
+    cells = {name: f"cell_text(c{i})" for name, i in columns.items() if i is not None}
     cells |= {
         name: f"cell_value({cells[name]})" for name in cells.keys() & {"timestamp", "elapsed_ms"}
     }
@@ -53,7 +55,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         db.execute("ALTER TABLE sheet ADD COLUMN owner VARCHAR")
         db.execute("UPDATE sheet SET owner = ?", [containers.stem(sheet.path)])
         cells["student_id"], origins["student_id"] = "owner", "the file's name"
-    text, name = cells["correct"], sheet.header[found["correct"] or 0]
+    text, name = cells["correct"], sheet.header[columns["correct"] or 0]
     button = f"list_position({BUTTONS}, lower({text}))"
     db.execute(
         f"""CREATE OR REPLACE VIEW ratings AS SELECT coalesce(number({text}), {button}) AS rating,
@@ -62,15 +64,15 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     )
     if "correct" in options.columns and not db.execute("FROM ratings WHERE rating > 1").fetchone():
         return generic.read(db, sheet, options)  # the column holds outcomes after all
-    first, notes = (1, []) if is_anki else _lowest_rating(db, sheet, name)
-    rating = f"coalesce(number({text}) + {1 - first}, {button})"  # from 1 to 4 on either scale
-    origins["correct"] = f"{name!r} ({first} is wrong, {first + 1} to {first + 3} are right)"
-    problem = f"the rating is not a whole number from {first} to {first + 3}"
+    lowest, notes = (1, []) if is_anki else _lowest_rating(db, sheet, name)
+    rating = f"coalesce(number({text}) + {1 - lowest}, {button})"  # from 1 to 4 on either scale
+    origins["correct"] = f"{name!r} ({lowest} is wrong, {lowest + 1} to {lowest + 3} are right)"
+    problem = f"the rating is not a whole number from {lowest} to {lowest + 3}"
     layout = Layout(
         sheet=sheet,
         cells=cells,
         problem=f"if({rating} IN (1, 2, 3, 4), NULL, '{problem}')",
-        is_answer=f"number({text}) IS DISTINCT FROM 0" if first else "true",
+        is_answer=f"number({text}) IS DISTINCT FROM 0" if lowest else "true",
         non_answers="changes of a card's schedule by hand",
         notes=notes,
     )
@@ -82,7 +84,8 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
 def _lowest_rating(db: duckdb.DuckDBPyConnection, sheet: Sheet, name: str) -> tuple[int, list[str]]:
     """Where the scale of the view `ratings` starts, and a warning if that is a guess.
 
-    Anki's tools write 0 for a card rescheduled by hand, which takes no time. Others, for a lapse.
+    Anki's tools write 0 for a card rescheduled by hand, which takes no time. Other tools
+    write 0 for a lapse.
     """
     ((least, most, rows, zeros, fours, fives, timed, timed_zeros),) = db.execute(
         """SELECT min(rating), max(rating), count(*), count(*) FILTER (rating = 0),
@@ -111,7 +114,7 @@ def _lowest_rating(db: duckdb.DuckDBPyConnection, sheet: Sheet, name: str) -> tu
 
 
 def _find_anki_columns(
-    db: duckdb.DuckDBPyConnection, sheet: Sheet, found: dict[str, int | None]
+    db: duckdb.DuckDBPyConnection, sheet: Sheet, columns: dict[str, int | None]
 ) -> bool:
     """In Anki's own table, `id` is the review's time and `time` its duration, in milliseconds."""
     names = [normalized(name) for name in sheet.header]
@@ -121,6 +124,6 @@ def _find_anki_columns(
     if not db.execute(query).fetchall():
         return False
     for field, name in (("timestamp", "id"), ("elapsed_ms", "time")):
-        if found[field] is None and name in names:
-            found[field] = names.index(name)
+        if columns[field] is None and name in names:
+            columns[field] = names.index(name)
     return True

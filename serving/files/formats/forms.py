@@ -42,23 +42,23 @@ class _QuestionColumns(NamedTuple):
 def _question_columns(header: list[str]) -> list[_QuestionColumns]:
     """The marks stand under `Title [Score]` or `Points - Title`.
 
-    In another language the word is not known, but they stand between responses and feedback.
+    In other languages, they are found by their place between the responses and the feedback.
     """
     names = [" ".join(name.split()) for name in header]
     lowered = dict(enumerate(name.lower() for name in names))
     for word, heading in HEADINGS.items():
-        parts = {i: found for i, name in enumerate(names) if (found := heading.fullmatch(name))}
-        titles = {i: found["title"].lower() for i, found in parts.items()}
+        matched = {i: match for i, name in enumerate(names) if (match := heading.fullmatch(name))}
+        titles = {i: match["title"].lower() for i, match in matched.items()}
         questions = []
         for i, title in titles.items():
             beside = next((j for j in (i - 1, i + 1) if lowered.get(j) == title), None)
             is_between = beside == i - 1 and titles.get(i + 1) == title
-            if parts[i]["kind"].lower() == word or is_between:
-                text = parts[i]["title"] if beside is None else header[beside]
+            if matched[i]["kind"].lower() == word or is_between:
+                text = matched[i]["title"] if beside is None else header[beside]
                 questions.append(_QuestionColumns(text, i, beside))
         if any(question.responses is not None for question in questions):
             return questions
-    return questions  # Google's marks, from which someone took the responses
+    return questions  # a Google export whose response columns were deleted
 
 
 def matches(sheet: Sheet, options: ReadOptions) -> bool:

@@ -33,7 +33,7 @@ CALIPER = [{"actor", "action", "eventtime"}, {"sensor", "dataversion"}]  # event
 DURATIONS = {"elapsed", "elapsedtime", "timeelapsed", "duration", "latency", "rt"}
 DURATIONS |= {"timetaken", "timespent", "responsetime", "timeontask"}
 # Columns of these names often hold something else, such as a student's own words or stars for the
-# question. They are read unasked only if every value fits.
+# question. Without --column, they are read only if every value fits.
 OPTIONAL = {
     "response": r"regexp_full_match(x, '\w{1,2}([,;| ] ?\w{1,2})*|(?i)true|false')",
     "hints": f"number(x) % 1 = 0 AND number(x) BETWEEN 0 AND {limits.HINTS}",
@@ -72,11 +72,11 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         )
     columns = match_columns(sheet.header, LOG_FIELDS, chosen, source)
     for field in (columns.keys() & OPTIONAL.keys()) - chosen.keys():
-        unlike = (
+        misfit_query = (
             f"SELECT 1 FROM (SELECT cell_value(c{columns[field]}) AS x FROM sheet WHERE NOT blank)"
         )
-        unlike += f" WHERE x IS NOT NULL AND NOT coalesce({OPTIONAL[field]}, false) LIMIT 1"
-        if not _is_own_export(sheet) and db.execute(unlike).fetchall():
+        misfit_query += f" WHERE x IS NOT NULL AND NOT coalesce({OPTIONAL[field]}, false) LIMIT 1"
+        if not _is_own_export(sheet) and db.execute(misfit_query).fetchall():
             del columns[field]
     if "elapsed_ms" not in columns and "elapsed_ms" not in chosen:
         timed = [i for i, name in enumerate(sheet.header) if _is_duration(name)]
@@ -110,7 +110,7 @@ def _with_columns(layout: Layout, columns: dict[str, int], options: ReadOptions)
     for field in chosen:
         if field in Interaction.model_fields and field not in columns:
             raise missing_column_error(field, sheet.header, chosen, str(sheet.path))
-    # In an id, NA is a value. In a tag it is R's gap, unless the file is our own export.
+    # In an id, NA is a value. In a tag it is R's missing value, except in our own export.
     tags = "cell_text" if _is_own_export(sheet) else "cell_name"
     readers = dict.fromkeys(("student_id", "item_id", "correct"), "cell_text")
     readers |= dict.fromkeys((*ITEM_TAGS, "group_id", "event_id", "response"), tags)
@@ -145,7 +145,7 @@ def _split_unit(name: str) -> tuple[str, TimeUnit | None]:
 
 
 def _is_duration(name: str) -> bool:
-    """Only with a unit, since nothing else tells seconds from milliseconds."""
+    """Whether a heading names a duration and its unit, which the values alone do not show."""
     stem, unit = _split_unit(name)
     return unit is not None and stem in DURATIONS
 
@@ -158,26 +158,26 @@ def _marks(
     asked = bool(options.max_points or chosen.keys() & set(POINT_FIELDS))
     if not asked and _has_outcomes(db, sheet, columns, chosen):
         return {}
-    found = match_columns(sheet.header, POINT_FIELDS, chosen, source)
-    for field in (chosen.keys() & set(POINT_FIELDS)) - found.keys():
+    point_columns = match_columns(sheet.header, POINT_FIELDS, chosen, source)
+    for field in (chosen.keys() & set(POINT_FIELDS)) - point_columns.keys():
         raise missing_column_error(field, sheet.header, chosen, source)
-    candidates = [found.get("points"), columns.get("score"), columns.get("correct")]
+    candidates = [point_columns.get("points"), columns.get("score"), columns.get("correct")]
     if "correct" in chosen and "points" not in chosen:
         candidates.insert(0, columns.get("correct"))
     points = next((i for i in candidates if i is not None), None)
-    if points is None or not ("max_points" in found or options.max_points):
+    if points is None or not ("max_points" in point_columns or options.max_points):
         return {}
-    earned, most = f"cell_text(c{points})", f"'{options.max_points}'"
-    if "max_points" in found:
-        most = f"cell_text(c{found['max_points']})"
-    share = f"greatest(number({earned}), 0) / number({most})"
-    # What is no share is left as text, so that the row's problem shows both numbers.
+    earned, maximum = f"cell_text(c{points})", f"'{options.max_points}'"
+    if "max_points" in point_columns:
+        maximum = f"cell_text(c{point_columns['max_points']})"
+    share = f"greatest(number({earned}), 0) / number({maximum})"
+    # Points that give no valid share become "7 of 5", so that the error shows both numbers.
     credit = (
-        f"if(number({earned}) IS NOT NULL AND number({most}) > 0 AND {share} <= 1, "
-        f"({share})::VARCHAR, {earned} || ' of ' || coalesce({most}, 'nothing'))"
+        f"if(number({earned}) IS NOT NULL AND number({maximum}) > 0 AND {share} <= 1, "
+        f"({share})::VARCHAR, {earned} || ' of ' || coalesce({maximum}, 'nothing'))"
     )
-    has_own_outcome = columns.get("correct", points) != points
-    return {"score": credit} if has_own_outcome else {"score": credit, "correct": credit}
+    has_outcome_column = columns.get("correct", points) != points
+    return {"score": credit} if has_outcome_column else {"score": credit, "correct": credit}
 
 
 def _has_outcomes(

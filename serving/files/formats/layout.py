@@ -1,4 +1,4 @@
-"""What a format makes of its file: our fields, as SQL over the loaded table."""
+"""The result of reading a format: SQL for each of our fields, over the loaded table."""
 
 import re
 from collections import Counter
@@ -33,11 +33,11 @@ class Layout:
     groups_by_time: bool = False  # whether a group's name is completed by its timestamp
     time_unit: TimeUnit | None = None
     duration_unit: TimeUnit = TimeUnit.MILLISECONDS
-    non_answers: str = ""  # what the rows that are not answers are
-    passed_over: dict[str, int] = field(default_factory=dict)  # before loading, by what they are
-    blanks: Counter[str] = field(default_factory=Counter)  # settled before loading, by student
+    non_answers: str = ""  # describes the rows that are not answers, such as "lectures"
+    passed_over: dict[str, int] = field(default_factory=dict)  # rows skipped early, by reason
+    blanks: Counter[str] = field(default_factory=Counter)  # counted before loading, by student
     questions: list[str] = field(default_factory=list)  # the headings that a grid was read from
-    advice: str | None = None  # on a likely cause of bad rows and wrong answers alike
+    advice: str | None = None  # shown as a warning, and added to a bad row's error
     origins: dict[str, str] = field(default_factory=dict)  # where the SQL names no column
     unused: list[str] | None = None  # by default, the columns that no SQL names
     item_defaults: list[Item] = field(default_factory=list)  # these never overwrite a field

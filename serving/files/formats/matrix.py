@@ -66,7 +66,7 @@ class _Column(NamedTuple):
 
 
 def matches(sheet: Sheet, options: ReadOptions) -> bool:
-    """Never, since too many other tables look like one."""
+    """A grid is never detected, since too many other tables look like one."""
     return False
 
 
@@ -76,7 +76,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     sample = [cells for _, cells in islice(table_rows(sheet), SAMPLE_ROWS)]
     student = _student(sheet, options, sample)
     submitted = _submitted(sheet, options)
-    skipped: dict[tuple[str, ...], str] = {}  # the rows that are no student, and what they are
+    skipped: dict[tuple[str, ...], str] = {}  # rows that are not students, with the reason
     maxima, notes = None, []
     finder = StatisticsFinder(len(sheet.header), sum(1 for _ in table_rows(sheet)), student)
     for _, cells in table_rows(sheet):
@@ -120,12 +120,15 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
 
 
 def _student(sheet: Sheet, options: ReadOptions, sample: list[list[str]]) -> int | None:
-    """A known column, or else the first that is no row number. A grid of marks alone has none."""
+    """Returns the column of student ids: a known one, or else the first that is not a row number.
+
+    Returns None for a grid that holds only marks.
+    """
     names = [normalized(name) for name in sheet.header]
     if any(PERSONAL.fullmatch(name) for name in names):
         return student_column(sheet, options, STUDENT, len(names))
-    if (found := find_column(sheet, options, "student_id", STUDENT)) is not None:
-        return found
+    if (column := find_column(sheet, options, "student_id", STUDENT)) is not None:
+        return column
     values = [{row[i].strip() for row in sample if not is_blank(row[i])} for i in range(len(names))]
     numbers = [mark.points for mark in map(read_mark, values[0]) if mark]
     is_marks = len(values[0]) == len(numbers) < len(sample) and all(0 <= n <= 1 for n in numbers)
@@ -143,8 +146,8 @@ def _student(sheet: Sheet, options: ReadOptions, sample: list[list[str]]) -> int
 
 
 def _submitted(sheet: Sheet, options: ReadOptions) -> int | None:
-    if (found := find_column(sheet, options, "timestamp", SUBMITTED)) is not None:
-        return found
+    if (column := find_column(sheet, options, "timestamp", SUBMITTED)) is not None:
+        return column
     times = columns_like(sheet, WRITTEN_TIME, len(sheet.header))
     return next((i for i in times if SUBMISSION.search(sheet.header[i])), None)
 
@@ -154,10 +157,10 @@ def _mark_columns(
 ) -> list[_Column]:
     columns = []
     for i, heading in enumerate(" ".join(name.split()) for name in sheet.header):
-        found = WITH_MAXIMUM.fullmatch(heading.translate(ASCII_BRACKETS))
-        label = heading[: found.end(1)] if found else heading
+        match = WITH_MAXIMUM.fullmatch(heading.translate(ASCII_BRACKETS))
+        label = heading[: match.end(1)] if match else heading
         if i not in taken and _holds_marks(label, [row[i] for row in rows]):
-            stated = read_mark(found[2] if found else maxima[i] if maxima else "")
+            stated = read_mark(match[2] if match else maxima[i] if maxima else "")
             columns.append(_Column(i, label, stated.points if stated else None))
     return columns
 

@@ -31,7 +31,7 @@ QUESTION = re.compile(r"[^\W\d_]{1,10}[. ]+(\d[\w.]{0,15}) ?/ ?(\d+(?:[.,]\d+)?)
 
 def _headings(sheet: Sheet) -> dict[int, re.Match[str]]:
     names = enumerate(" ".join(name.split()) for name in sheet.header)
-    return {i: found for i, name in names if (found := QUESTION.fullmatch(name))}
+    return {i: match for i, name in names if (match := QUESTION.fullmatch(name))}
 
 
 def matches(sheet: Sheet, options: ReadOptions) -> bool:
@@ -42,7 +42,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     headings = _headings(sheet)
     if not headings:
         raise format_error(sheet, Format.MOODLE, "marks such as 'Q. 1 /1.00' of a Grades report")
-    for number, count in Counter(found[1] for found in headings.values()).items():
+    for number, count in Counter(match[1] for match in headings.values()).items():
         if count > 1:
             raise TutorTraceError(
                 f"{sheet.path} has question {number} twice. Keep one quiz a file."
@@ -50,8 +50,8 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     name, notes = quiz_name(sheet, options)
     started, submitted = time_columns(sheet, options, STARTED, SUBMITTED, min(headings))
     questions = [
-        Question(question_id(name, f"Q. {found[1]}"), i, float(found[2].replace(",", ".")))
-        for i, found in headings.items()
+        Question(question_id(name, f"Q. {match[1]}"), i, float(match[2].replace(",", ".")))
+        for i, match in headings.items()
     ]
     quiz = Quiz(
         sheet=sheet,

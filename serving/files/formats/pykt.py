@@ -37,9 +37,8 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     items = "questions" if "questions" in lists else "concepts"
 
     def entries() -> Entries:
-        pending: tuple[int, AnswerRow] | None = (
-            None  # further skills may follow, even in the next row
-        )
+        # The last answer is held back, since more of its skills may follow, even in the next row.
+        pending: tuple[int, AnswerRow] | None = None
         for line, cells in table_rows(sheet):
             values = {name: _split(cells[i]) for name, i in lists.items()}
             values = {name: listed for name, listed in values.items() if listed}

@@ -27,7 +27,7 @@ from tutortrace.serving.files.values.cells import guarded
 from tutortrace.serving.files.values.marks import is_blank, read_mark
 from tutortrace.serving.files.values.names import is_summary, shortened
 
-SAMPLE_ROWS = 200  # searched for a column that has no name we know
+SAMPLE_ROWS = 200  # rows examined to recognise a column by its values
 EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 WRITTEN_TIME = re.compile(r"(?=.*\d:\d\d).*(\d{4}|\d[/.]\d+[/.]\d).*")
 ABSENT = ("abs", "absent", "ex", "excused", "exempt")
@@ -40,7 +40,7 @@ class Question:
     column: int  # of its marks
     maximum: float | None = None  # by default, the mark's own, or else the highest that anyone got
     text: str | None = None
-    response: int | None = None  # the column of what the student gave
+    response: int | None = None  # the column of the student's response
     id_column: int | None = None  # where each row names its own item
 
     def item_in(self, cells: list[str]) -> str:
@@ -49,7 +49,7 @@ class Question:
 
 @dataclass(frozen=True, kw_only=True)
 class Quiz:
-    """Where an export keeps what. Numbers are positions of columns."""
+    """The layout of a quiz export. Numbers are positions of columns."""
 
     sheet: Sheet
     questions: list[Question]
@@ -65,7 +65,7 @@ class Quiz:
 
 
 def quiz_name(sheet: Sheet, options: ReadOptions) -> tuple[str, list[str]]:
-    """The name, and a warning if the file's looks like that of a second download."""
+    """Returns the quiz's name, and a warning if the file's name suggests a second download."""
     # Microsoft Forms ends the name with the range of responses, which grows with each download.
     name = options.quiz or re.sub(r"\s*\(\d+-\d+\)", "", containers.stem(sheet.path))
     if options.quiz or not re.search(r"\(\d+\)$", name):
@@ -83,16 +83,16 @@ def question_id(quiz: str, question: str) -> str:
 def find_column(sheet: Sheet, options: ReadOptions, name: str, known: Sequence[str]) -> int | None:
     """The column that `--column` gives for the field, or else the first of the `known` names."""
     if name in options.columns:
-        found = match_columns(sheet.header, [name], options.columns, str(sheet.path))
-        if name not in found:
+        positions = match_columns(sheet.header, [name], options.columns, str(sheet.path))
+        if name not in positions:
             raise missing_column_error(name, sheet.header, options.columns, str(sheet.path))
-        return found[name]
+        return positions[name]
     names = [normalized(heading) for heading in sheet.header]
     return next((names.index(alias) for alias in map(normalized, known) if alias in names), None)
 
 
 def columns_like(sheet: Sheet, pattern: re.Pattern[str], before: int) -> list[int]:
-    """Headers are in the site's language, but addresses and times look the same in all."""
+    """Finds columns by their values, since headings are in the site's language."""
     sample = [cells for _, cells in islice(table_rows(sheet), SAMPLE_ROWS)]
     return [i for i in range(before) if any(pattern.fullmatch(row[i].strip()) for row in sample)]
 
@@ -113,14 +113,14 @@ def time_columns(
 
 
 def student_column(sheet: Sheet, options: ReadOptions, known: Sequence[str], before: int) -> int:
-    """A column of names is never chosen unasked."""
-    found = find_column(sheet, options, "student_id", known)
-    if found is None:
-        found = next(iter(columns_like(sheet, EMAIL, before)), None)
-    if found is None:
+    """Returns the column of student ids. People's names are used only if `--column` says so."""
+    column = find_column(sheet, options, "student_id", known)
+    if column is None:
+        column = next(iter(columns_like(sheet, EMAIL, before)), None)
+    if column is None:
         advice = " People's names are stored only if you choose their column."
         raise missing_column_error("student_id", sheet.header, {}, str(sheet.path), advice)
-    return found
+    return column
 
 
 def read_quiz(db: duckdb.DuckDBPyConnection, quiz: Quiz, options: ReadOptions) -> Layout:
@@ -179,7 +179,7 @@ class _QuizReader:
                         self._textless.add(item_id)
 
     def _skip_reason(self, cells: list[str]) -> str | None:
-        """What the row is, if it is no finished attempt."""
+        """Returns why the row is skipped, or None for a finished attempt."""
         quiz = self.quiz
         student = "" if quiz.student is None else cells[quiz.student].strip()
         if is_summary(student) or (not student and any(map(is_summary, cells))):
@@ -236,7 +236,7 @@ class _QuizReader:
             self._answered.setdefault(item_id, question)
             part = answers // limits.GROUP  # a longer quiz is cut to the limit of a group
             group_id = guarded(f"{name}, part {part + 1}" if part else name) if self.grouped else ""
-            # Without a time, only a key tells a second import from a second quiz.
+            # An untimed answer needs an event_id, so that importing it again stores nothing.
             event_id = "" if timed else guarded(shortened(f"{item_id} #{attempt}"))
             row = (shared.student_id, guarded(item_id), str(credit), str(credit), timestamp)
             entries.append(AnswerRow(*row, "", started, group_id, event_id))

@@ -54,7 +54,7 @@ def _count(cell: str) -> int | None:
 
 
 def _lines_per_student(sheet: Sheet) -> int | None:
-    """The number of lines for each student that the most of the first students fit."""
+    """Returns the block size (3, 4 or 6) that best fits the file's first lines, if any does."""
     lines = [cells for _, cells in islice(_lines(sheet), 60)]
 
     def fit(size: int) -> float:
@@ -80,7 +80,7 @@ def _lines_per_student(sheet: Sheet) -> int | None:
 
 
 def matches(sheet: Sheet, options: ReadOptions) -> bool:
-    """A table with a header has a line of words, which these files have at most in a title."""
+    """Whether the lines form blocks, and no header names a student or an item column."""
     named = spellings("student_id", options.columns) | spellings("item_id", options.columns)
     return (
         not named & {normalized(name) for name in sheet.header[:COLUMNS]}

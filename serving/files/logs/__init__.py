@@ -1,1 +1,1 @@
-"""Which answers does a log hold, and in what order?"""
+"""Reads a log of answers into a checked, sorted table."""

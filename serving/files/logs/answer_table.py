@@ -49,7 +49,7 @@ class AnswerTable:
         return self._notes
 
     def catalogue(self, base: dict[str, Item]) -> dict[str, Item]:
-        """`base`, with what the files say of items."""
+        """Returns `base`, updated with the files' item fields."""
         return merge_items(base, self.item_updates)
 
     def _index(self, group_ties: bool, *, warn_of_ties: bool = True) -> None:

@@ -116,7 +116,7 @@ class Log(AnswerTable):
         ]
 
     def catalogue(self, base: dict[str, Item]) -> dict[str, Item]:
-        """`base`, with what the files say of items."""
+        """Returns `base`, updated with the files' item fields."""
         filled = {
             default.item_id: default.updated(base.get(default.item_id, default))
             for default in self.item_defaults
@@ -124,9 +124,9 @@ class Log(AnswerTable):
         return super().catalogue(base | filled)
 
     def _rename_students(self, stored_id: Callable[[str], str]) -> None:
-        """Before sorting, since two spellings of an address are one student."""
+        """Replaces ids with stored ids. Runs before sorting, since two ids may become one."""
         query = "SELECT DISTINCT student_id FROM parsed WHERE problem IS NULL"
-        names = [[given, stored_id(given)] for (given,) in self.db.execute(query).fetchall()]
+        names = [[file_id, stored_id(file_id)] for (file_id,) in self.db.execute(query).fetchall()]
         self.db.execute(
             """UPDATE parsed SET student_id = pair[2]
             FROM (SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS pair)
@@ -134,11 +134,14 @@ class Log(AnswerTable):
             [json.dumps(names)],
         )
         blanks, self.blanks = self.blanks, Counter()
-        for given, count in blanks.items():
-            self.blanks[stored_id(given)] += count
+        for file_id, count in blanks.items():
+            self.blanks[stored_id(file_id)] += count
 
     def _qualify_ids(self, options: ReadOptions) -> None:
-        """After rows are merged, which goes by the ids that the file gives."""
+        """Numbers untimed answers, and prefixes ids with the teacher's course.
+
+        Runs after rows are merged, since merging compares the file's original ids.
+        """
         if options.number_untimed:
             self.db.execute(
                 """UPDATE parsed SET event_id = numbered.event_id FROM (
@@ -155,7 +158,7 @@ class Log(AnswerTable):
             )
 
     def _drop_resends(self) -> int:
-        """Of rows that share a student and an event_id, the first counts."""
+        """Keeps the first row of each student and event_id. Returns how many copies it deleted."""
         differs = " OR ".join(f"parsed.{field} != original.{field}" for field in Answer._fields)
         self.db.execute(
             f"""CREATE TABLE resends AS
@@ -219,14 +222,14 @@ class Log(AnswerTable):
         return items
 
     def _refuse_long_groups(self) -> None:
-        found = self.db.execute(
+        long_groups = self.db.execute(
             f"""SELECT min(position), group_id FROM (
                 SELECT student, group_id, position,
                     rowid - row_number() OVER (PARTITION BY student, group_id ORDER BY rowid) AS run
                 FROM answers WHERE group_id IS NOT NULL)
             GROUP BY student, group_id, run HAVING count(*) > {limits.GROUP} ORDER BY 1 LIMIT 1"""
         ).fetchall()
-        for position, group_id in found:
+        for position, group_id in long_groups:
             raise self.sheet.error(
                 position,
                 f"group_id {group_id!r} holds over {limits.GROUP} answers in a row. It is for "

@@ -20,7 +20,7 @@ SHORT_MS = 200  # a median duration below this is likelier in seconds
 @dataclass(frozen=True)
 class Parsed:
     repeats: int  # rows that a published format is known to hold twice
-    passed_over: dict[str, int]  # what is no answer, by what it is
+    passed_over: dict[str, int]  # counts of skipped rows, by reason
     blanks: Counter[str]  # unanswered questions, by student
     columns: dict[str, str]  # where each field comes from, with its unit
     notes: list[str]
@@ -111,8 +111,8 @@ def _type_cells(
 
 
 def _check_outcome_scale(db: duckdb.DuckDBPyConnection, layout: Layout) -> None:
-    """Skipping the other values of a scale such as 1 to 5 would keep the worst answers as right."""
-    ((rows, bad, above, kinds, example),) = db.execute(
+    """Refuses a scale such as 1 to 5, where skipping 2 to 5 would keep the 1s as correct."""
+    ((rows, bad, above, distinct_credits, example),) = db.execute(
         """SELECT count(*), countif(bad), count(*) FILTER (credit > 1),
             count(DISTINCT credit) FILTER (NOT bad), max(correct_text) FILTER (bad)
         FROM (SELECT correct_text, truth(correct_text) AS credit,
@@ -120,7 +120,7 @@ def _check_outcome_scale(db: duckdb.DuckDBPyConnection, layout: Layout) -> None:
             FROM cells WHERE cell_value(correct_text) IS NOT NULL AND unreadable IS NULL)"""
     ).fetchall()
     many = max(1, BAD_SHARE * rows)
-    if rows and (above > many or (bad > many and kinds == 1)):
+    if rows and (above > many or (bad > many and distinct_credits == 1)):
         raise TutorTraceError(
             f"{layout.sheet.path}: {bad:,} of {rows:,} outcomes are not from 0 to 1, such as "
             f"{example[:40]!r}, so the column has another scale and skipping them would misread "

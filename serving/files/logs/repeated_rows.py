@@ -16,7 +16,7 @@ OPTION_ROWS_WARNING = (
 
 
 def merge_skill_rows(db: duckdb.DuckDBPyConnection) -> int:
-    """Leaves one row in `parsed` for each answer, with all its skills. Returns how many went.
+    """Leaves one row in `parsed` for each answer, with all its skills. Returns rows deleted.
 
     The rows of an answer agree in all but the skill. Without timestamps they also follow each
     other. A skill that comes again starts the next attempt.
@@ -54,7 +54,7 @@ def merge_skill_rows(db: duckdb.DuckDBPyConnection) -> int:
 def merge_option_rows(db: duckdb.DuckDBPyConnection) -> int:
     """Keeps the first row of each answer, if the log as a whole has a row for each option.
 
-    Returns how many rows went. Without timestamps, an answer's rows follow each other.
+    Returns the number of rows deleted. Without timestamps, an answer's rows follow each other.
     """
     db.execute(
         """CREATE VIEW runs AS
@@ -86,7 +86,7 @@ def merge_option_rows(db: duckdb.DuckDBPyConnection) -> int:
 
 
 def repeat_warnings(db: duckdb.DuckDBPyConnection) -> list[str]:
-    """What merging could not settle."""
+    """Warns of repeated rows and conflicting skills that remain after merging."""
     ((copies, retagged),) = db.execute(
         f"""SELECT
             (SELECT count(*) - count(DISTINCT hash({SAME_ANSWER})) FROM parsed

@@ -1,1 +1,1 @@
-"""How does a file of any kind become a table of text?"""
+"""Reads CSV, JSON, workbooks and Parquet as tables of text."""

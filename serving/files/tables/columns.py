@@ -38,7 +38,10 @@ def find_heading(header: Sequence[str], name: str) -> list[int]:
 
 
 def is_own_export(header: Sequence[str], fields: Sequence[str], oldest_last: str) -> bool:
-    """Whether these are our fields in order, up to the last of the first release or a later one."""
+    """Whether the header is our fields in order, at least up to `oldest_last`.
+
+    That is the last field in the first release's exports. Later releases added more.
+    """
     return oldest_last in header and list(header) == list(fields)[: len(header)]
 
 
@@ -56,19 +59,19 @@ def match_columns(
     positions = {}
     for field in fields:
         if field in chosen:
-            found = find_heading(header, chosen[field])
+            matching = find_heading(header, chosen[field])
         else:
             free = spellings(field, chosen) - taken
-            found = [i for i, name in enumerate(names) if name in free]
-            found = [i for i in found if names[i] == normalized(field)] or found
-        if len(found) > 1:
-            candidates = " and ".join(repr(header[i]) for i in found)
+            matching = [i for i, name in enumerate(names) if name in free]
+            matching = [i for i in matching if names[i] == normalized(field)] or matching
+        if len(matching) > 1:
+            candidates = " and ".join(repr(header[i]) for i in matching)
             raise TutorTraceError(
                 f"{source}: {candidates} could each be {field}. "
                 f"Choose with --column {field}=NAME, or rename one."
             )
-        if found:
-            positions[field] = found[0]
+        if matching:
+            positions[field] = matching[0]
     return positions
 
 

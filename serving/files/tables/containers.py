@@ -27,17 +27,17 @@ def stem(file: File) -> str:
 
 
 def members(path: Path) -> list[File]:
-    """The files of a folder or a zip, less those that operating systems add. Else the file."""
-    found: list[File] = [path]
+    """Returns the files in a folder or a zip, without hidden ones, or else the file itself."""
+    files: list[File] = [path]
     if path.is_dir():
-        found = [file for file in sorted(path.rglob("[!.]*")) if file.is_file()]
+        files = [file for file in sorted(path.rglob("[!.]*")) if file.is_file()]
     elif path.suffix.lower() == ".zip":
         with _reading(path):
             archive = zipfile.ZipFile(path)
         root = zipfile.Path(archive)
-        found = [root / name for name in sorted(archive.namelist()) if not name.endswith("/")]
-        found = [file for file in found if not file.name.startswith(".")]
-    return found
+        files = [root / name for name in sorted(archive.namelist()) if not name.endswith("/")]
+        files = [file for file in files if not file.name.startswith(".")]
+    return files
 
 
 @contextmanager

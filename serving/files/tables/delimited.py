@@ -88,7 +88,7 @@ class Delimited(Sheet):
             pass
 
     def records_of(self, file: File, skipped: int, *, strict: bool = False) -> Iterator[Record]:
-        """Of this file, or of another that is laid out the same."""
+        """Yields the rows of `file`, which must have this sheet's separator and encoding."""
         with self._lines(file, skipped) as lines:
             reader = csv.reader(
                 lines,

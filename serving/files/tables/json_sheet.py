@@ -93,6 +93,6 @@ class JsonSheet(Sheet):
             ]
             try:
                 "".join(cells).encode()
-            except UnicodeEncodeError:  # an escape gave half a character
+            except UnicodeEncodeError:  # a JSON escape gave a lone surrogate
                 cells = [*empty, json.dumps(value)]
             yield Record(self.path, number, cells)

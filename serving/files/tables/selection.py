@@ -47,15 +47,15 @@ class Condition:
 
 
 def _condition(sheet: Sheet, name: str, values: Collection[str]) -> Condition:
-    found, path = find_heading(sheet.header, name), []
-    if not found and name.split(".")[0] in sheet.objects:
+    positions, path = find_heading(sheet.header, name), []
+    if not positions and name.split(".")[0] in sheet.objects:
         column, *path = name.split(".")
-        found = [sheet.header.index(column)]
-    if not found:
+        positions = [sheet.header.index(column)]
+    if not positions:
         raise TutorTraceError(
             f"--where: {sheet.path} has no column {name!r}. It has {quoted_list(sheet.header)}."
         )
-    return Condition(name, found[0], path, set(map(_key, values)))
+    return Condition(name, positions[0], path, set(map(_key, values)))
 
 
 @lru_cache(maxsize=4096)

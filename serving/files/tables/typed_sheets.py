@@ -41,8 +41,8 @@ class Workbook(Sheet):
             with containers.binary(path) as file:
                 book = CalamineWorkbook.from_filelike(file)
             if tab is not None and tab not in book.sheet_names:
-                have = ", ".join(map(repr, book.sheet_names))
-                raise TutorTraceError(f"{path} has no sheet {tab!r}. It has {have}.")
+                available = ", ".join(map(repr, book.sheet_names))
+                raise TutorTraceError(f"{path} has no sheet {tab!r}. It has {available}.")
             names = book.sheet_names if tab is None else [tab]
             tabs = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in names}
         except CalamineError as error:

@@ -1,1 +1,1 @@
-"""What does the text in a cell mean?"""
+"""Parses the text of a cell as a number, a mark, a name or a time."""

@@ -20,9 +20,9 @@ RIGHT += ["wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"]
 WRONG = ["0", "false", "f", "no", "n", "incorrect", "wrong", "✗", "✘"]
 WRONG += ["falsch", "faux", "falso", "onwaar"]
 MISSING = ["na", "n/a", "#n/a", "nan", "null", "none", "-"]
-# A name is missing only in these exact spellings, since Na and null are also things to learn.
+# A name is missing only in these exact spellings, since Na and null can be real skills.
 NO_NAME = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "None", "-"]
-# As East Asian keyboards type them, with their point and minus.
+# Full-width digits, point and minus, as East Asian keyboards type them.
 WIDE_DIGITS = "".join(chr(ord(sign) + 0xFEE0) for sign in "0123456789.-")
 
 MACROS = r"""
@@ -80,8 +80,8 @@ def connect(folder: Path) -> duckdb.DuckDBPyConnection:
         folder / "scratch.duckdb", config={"autoinstall_known_extensions": False, "threads": 1}
     )
     # DuckDB's own limit is most of the machine's or the container's memory, which it must share.
-    own_limit = "SELECT parse_formatted_bytes(current_setting('memory_limit'))"
-    megabytes = min(MEMORY_MB, connection.execute(own_limit).fetchall()[0][0] // 2_000_000)
+    limit_query = "SELECT parse_formatted_bytes(current_setting('memory_limit'))"
+    megabytes = min(MEMORY_MB, connection.execute(limit_query).fetchall()[0][0] // 2_000_000)
     megabytes = min(megabytes, spare_bytes() // 2_000_000)  # DuckDB does not see that limit
     threads = max(1, min(os.cpu_count() or 1, megabytes // THREAD_MB))
     connection.execute(f"SET memory_limit = '{megabytes}MB'; SET threads = {threads}")

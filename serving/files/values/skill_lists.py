@@ -19,7 +19,7 @@ def skills_in(cell: str) -> list[Any]:
     names = json_or_none(cell) if cell.startswith("[") else None
     if names is None:
         if PRINTED_LIST.fullmatch(cell):
-            names = ["".join(parts) for parts in re.findall(ELEMENT, cell)]
+            names = ["".join(groups) for groups in re.findall(ELEMENT, cell)]
         else:
             names = cell[1:-1].split(",") if BARE_LIST.fullmatch(cell) else cell.split(";")
         names = list(dict.fromkeys(filter(None, map(str.strip, names))))
@@ -44,7 +44,7 @@ def skill_warnings(items: Sequence[Item]) -> list[str]:
     joined = (
         name
         for name in names
-        if len(parts := re.split("[,|]|~~", name)) > 1 and any(p.strip() in names for p in parts)
+        if len(pieces := re.split("[,|]|~~", name)) > 1 and any(p.strip() in names for p in pieces)
     )
     if name := next(joined, None):
         return [f"Warning: {name[:80]!r} is one skill. If it is several, put ; between them."]

@@ -197,7 +197,7 @@ def _parse_text_times(
 
 
 def _month_words() -> dict[str, int]:
-    """Each name, and each start of one that only one month has."""
+    """Maps each month's names, and their unambiguous prefixes, to its number."""
     months = defaultdict(set)
     for number, names in enumerate(MONTHS, 1):
         for name in names.split():
@@ -240,9 +240,9 @@ def _abbreviations(zones: list[str]) -> dict[str | None, int]:
 
 
 def _date_order(
-    db: duckdb.DuckDBPyConnection, path: str, given: DateOrder | None
+    db: duckdb.DuckDBPyConnection, path: str, requested: DateOrder | None
 ) -> DateOrder | None:
-    """Whichever of day first and month first the file's own dates prove."""
+    """Returns the requested order of day and month, or else the one that the dates show."""
     ((dates, day_first, month_first, example),) = db.execute(
         r"""SELECT count(*),
             bool_or(month IS NULL AND day IS NOT NULL OR regexp_matches(local, '^\d+\.')),
@@ -253,9 +253,9 @@ def _date_order(
     ).fetchall()
     if not dates:
         return None
-    if not given and example and day_first == month_first:
+    if not requested and example and day_first == month_first:
         raise TutorTraceError(
             f"{path}: the date {example!r} could have its day or its month first. "
             "Say which with --date-order dmy or --date-order mdy."
         )
-    return given or (DateOrder.MONTH_FIRST if month_first else DateOrder.DAY_FIRST)
+    return requested or (DateOrder.MONTH_FIRST if month_first else DateOrder.DAY_FIRST)

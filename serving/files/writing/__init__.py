@@ -1,1 +1,1 @@
-"""How is a file written, without harm to any other?"""
+"""Writes exports, and keeps outputs from overwriting inputs or the store."""

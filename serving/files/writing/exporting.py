@@ -42,14 +42,17 @@ def export_answers(
     def row(student: str, *fields: Any) -> list[Any]:
         a, void = Answer(*fields[: len(Answer._fields)]), fields[len(Answer._fields) :]
         timestamp, shown_at = (m and clock.to_iso(m) for m in (a.timestamp, a.shown_at))
-        about = personal.get(student, ())
-        return [student, *a[:3], timestamp, a.elapsed_ms, shown_at, *a[6:], *void, *about]
+        details = personal.get(student, ())
+        return [student, *a[:3], timestamp, a.elapsed_ms, shown_at, *a[6:], *void, *details]
 
     with database.read() as connection:
         names = classes.names(connection, student_ids or ())
         personal = {
-            one: (names.get(one), "; ".join(classes.of_student(connection, one)) or None)
-            for one in student_ids or ()
+            student_id: (
+                names.get(student_id),
+                "; ".join(classes.of_student(connection, student_id)) or None,
+            )
+            for student_id in student_ids or ()
             if voided
         }
         answers = histories.everything(connection, student_ids, voided=voided)
@@ -121,7 +124,7 @@ def _parquet(path: Path, header: list[str], rows: Rows) -> None:
         make_private_file(lines)
         _json_lines(lines, header, rows)
         table = duckdb.connect().read_json(str(lines), columns=types)
-        table.write_parquet(str(path), use_tmp_file=False)  # which everyone could read
+        table.write_parquet(str(path), use_tmp_file=False)  # a temporary file would be public
     finally:
         lines.unlink(missing_ok=True)
 
