@@ -47,3 +47,30 @@ def upgrade() -> None:
         "WHERE mark = (SELECT max(mark) FROM snapshots WHERE student = kept.student)"
     )
     op.drop_table("snapshots")
+    _widen_old_estimates()
+
+
+def _widen_old_estimates() -> None:
+    """Stores from before format 0005 have estimates and sums without the columns of memory."""
+    connection, last = op.get_bind(), 0
+    short = sa.text(
+        "SELECT id, estimate FROM answers WHERE id > :last AND length(estimate) = 106 "
+        "ORDER BY id LIMIT 10000"
+    )
+    while rows := connection.execute(short, {"last": last}).all():
+        widened = [{"id": number, "estimate": _widened(bytes(old))} for number, old in rows]
+        connection.execute(
+            sa.text("UPDATE answers SET estimate = :estimate WHERE id = :id"), widened
+        )
+        last = rows[-1].id
+    for number, weights in connection.execute(
+        sa.text("SELECT id, weights FROM weight_evidence")
+    ).all():
+        update = sa.text("UPDATE weight_evidence SET weights = :weights WHERE id = :id")
+        connection.execute(update, {"id": number, "weights": bytes(weights).ljust(11_640, b"\0")})
+
+
+def _widened(estimate: bytes) -> bytes:
+    """It gains its version, 2, and zeros for the new columns of its three parts."""
+    shared, of_student, counts = estimate[:8], estimate[8:-4], estimate[-4:]
+    return b"\2\0" + shared + bytes(10) + of_student + bytes(34) + counts + bytes(2)

@@ -38,7 +38,7 @@ class StudentCache:
         self, database: Database, model: LiveModel, settings: StateSettings, capacity_bytes: int
     ) -> None:
         self._database, self._model, self._settings = database, model, settings
-        self._has_checkpoints = not settings.window.summarise  # they hold no summary
+        self._version = settings.checkpoint_version
         self._students = LRUCache[int, Student](capacity_bytes, lambda s: s.state.nbytes)
         self._due: set[int] = set()
         self._lock = threading.Lock()
@@ -82,8 +82,10 @@ class StudentCache:
 
     def take_checkpoint(self, number: int, catalogue: Catalogue) -> tuple[Checkpoint, int] | None:
         """Replays a student. Returns a newer checkpoint if one is due, with their revision."""
+        if self._version is None:
+            return None
         with self._reading(number) as (connection, row):
-            if row.answers < DUE or not self._has_checkpoints:
+            if row.answers < DUE:
                 return None
             student, newer = self._resume(connection, row, catalogue, row.answers)
             state, last, mark = student.state, None, row.answers - LAG
@@ -102,7 +104,7 @@ class StudentCache:
             answers=state.answers,
             last_moment=last.timestamp or UNTIMED,
             catalogue_revision=catalogue.revision,
-            version=self._settings.version,
+            version=self._version,
             state=encode(state, last.group_id, self._model),
         )
         return checkpoint, row.revision
@@ -137,7 +139,7 @@ class StudentCache:
 
     def _put(self, student: Student) -> Student:
         with self._lock, suppress(ValueError):  # which says that it is larger than the whole cache
-            if self._has_checkpoints and student.state.answers - student.checkpointed >= DUE:
+            if student.state.answers - student.checkpointed >= DUE:
                 self._due.add(student.id)
             if student.state.answers:
                 self._students[student.id] = student
@@ -170,9 +172,7 @@ class StudentCache:
         If they have no true one within `up_to` answers, it starts from nothing.
         """
         student = Student(row.id, row.revision, catalogue.revision)
-        stored = self._has_checkpoints and checkpoints.find(
-            connection, row.id, self._settings.version
-        )
+        stored = checkpoints.find(connection, row.id, self._version)
         decoded = stored and stored.answers <= up_to and decode(stored.state, self._model)
         if (
             stored

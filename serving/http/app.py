@@ -17,7 +17,6 @@ from tutortrace.serving.http.admission import AdmissionMiddleware
 from tutortrace.serving.http.auth import AuthMiddleware, document_keys
 from tutortrace.serving.http.direct import PATHS, DirectRoute
 from tutortrace.serving.http.monitoring import MetricsMiddleware, Monitor
-from tutortrace.serving.http.upgrading import UpgradeMiddleware
 from tutortrace.serving.http.upload_queue import UploadQueue
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
@@ -46,6 +45,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         # A thread for each admitted request, or writes that wait for a lock would take them all.
         threads = current_default_thread_limiter()
         threads.total_tokens += settings.max_requests
+        await asyncio.to_thread(service.maintenance.begin_upgrade)
         chores = {
             follow_promotions: "Still serving the earlier model",
             service.engine.do_chores: "Other workers have not learned from the latest answers",
@@ -79,8 +79,6 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     ]
     problems.install(app)
     app.add_middleware(AuthMiddleware, service=service)
-    if service.maintenance.is_upgrading():
-        app.add_middleware(UpgradeMiddleware, maintenance=service.maintenance)
     app.add_middleware(AdmissionMiddleware, settings=settings)
     app.add_middleware(MetricsMiddleware, monitor=monitor)
     return app

@@ -1,5 +1,8 @@
 """Looking after the store."""
 
+import logging
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +21,10 @@ from tutortrace.serving.store.backends.sqlite import Sqlite
 from tutortrace.serving.store.database import Database, backend_of, url_of
 from tutortrace.serving.store.restoring import sqlite
 from tutortrace.serving.store.restoring.common import Restored
+
+UPGRADE_WAIT_SECONDS, RETRY_SECONDS = 10, 5
+
+log = logging.getLogger("tutortrace")
 
 
 class MaintenanceService(OperatorPart):
@@ -43,13 +50,25 @@ class MaintenanceService(OperatorPart):
         shortfall = audit(self.database)
         return shortfall.answers, shortfall.problems
 
-    def is_upgrading(self) -> bool:
-        """Whether the answers of a store from before the live model are still to be learned."""
-        return relearning.is_pending(self.database)
-
     def finish_upgrade(self) -> None:
-        if self.is_upgrading():
+        """Learns the answers of a store from before the live model, if that is still to do."""
+        if relearning.is_pending(self.database):
             self.relearn()
+
+    def begin_upgrade(self) -> None:
+        """Does so in a thread, and waits a while. The worker is not ready until it has ended."""
+
+        def finish() -> None:
+            while True:
+                try:
+                    return self.finish_upgrade()
+                except Exception as error:  # whatever it is, the next try goes on from there
+                    log.warning("The upgrade is not finished: %s", getattr(error, "orig", error))
+                    time.sleep(RETRY_SECONDS)
+
+        thread = threading.Thread(target=finish, daemon=True)
+        thread.start()
+        thread.join(UPGRADE_WAIT_SECONDS)
 
     def finish_erasures(self) -> bool:
         """Clears erased rows from SQLite's files, and returns whether none is left there.

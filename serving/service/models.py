@@ -7,7 +7,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from tutortrace.schemas import api
-from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.errors import BusyError, TutorTraceError
+from tutortrace.serving.engine import relearning
 from tutortrace.serving.model.inference.bundle import REPORT, Bundle
 from tutortrace.serving.model.inference.loading import LoadedBundle
 from tutortrace.serving.service.part import OperatorPart
@@ -41,7 +42,9 @@ class ModelService(OperatorPart):
             return registry.current(connection)
 
     def readiness(self) -> api.Readiness:
-        """Raises if the promoted model cannot be loaded."""
+        """Raises if the promoted model cannot be loaded, or an upgrade is not finished."""
+        if relearning.is_pending(self.database):
+            raise BusyError("The stored answers are being learned.", code="upgrading")
         predictor = self.worker.ready()
         return api.Readiness(model_version=predictor.version, device=predictor.device)
 

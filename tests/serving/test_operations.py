@@ -19,7 +19,7 @@ from tests.support.ledger import assert_consistent
 from tests.support.programs import eventually
 from tests.test_formats import FORMATS
 from tutortrace.serving.engine import audit, relearning
-from tutortrace.serving.http import upgrading
+from tutortrace.serving.service import maintenance
 from tutortrace.serving.store import sql
 
 DAMAGE = [
@@ -80,10 +80,10 @@ def test_a_worker_is_alive_but_not_ready_while_it_learns_an_upgraded_store(site,
     (site.home / "tutortrace.db").write_bytes(stored)
     go, relearn = threading.Event(), relearning.relearn
     monkeypatch.setattr(relearning, "relearn", lambda *given: go.wait(20) and relearn(*given))
-    monkeypatch.setattr(upgrading, "WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(maintenance, "UPGRADE_WAIT_SECONDS", 0.1)
     with Api(site) as api:
         assert [api.head(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
-        assert api.get("/v1/items").json()["code"] == "upgrading"
+        assert api.get("/readyz").json()["code"] == "upgrading"
         go.set()
         eventually(lambda: api.head("/readyz").is_success)
         assert_consistent(api.service)

@@ -68,7 +68,7 @@ class ItemEncoder(nn.Module):
         op = graph.op
         item = graph.input("item", np.int64, "items")
         tags = graph.input("tags", np.float32, "items", SKETCH_WIDTH)
-        for name in ("side", "part", "word"):  # it takes the words of earlier encoders, unread
+        for name in ("side", "part"):
             graph.input(f"{name}_codes", np.int64, "items", name)
             graph.input(f"{name}_weights", np.float32, "items", name)
 

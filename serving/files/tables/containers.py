@@ -81,7 +81,19 @@ def unpacks_to_more(path: Path, size: int) -> bool:
     with _reading(path):
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
-                return sum(member.file_size for member in archive.infolist()) > size
+                for member in archive.infolist():
+                    size -= _unpacked_size(archive, member, size)
+                    if size < 0:
+                        return True
+                return False
     with binary(path) as content:
         content.seek(size)
         return bool(content.read(1))
+
+
+def _unpacked_size(archive: zipfile.ZipFile, member: zipfile.ZipInfo, limit: int) -> int:
+    """A member may be gzipped too. It is then read no further than just past the limit."""
+    if member.file_size > limit or not member.filename.lower().endswith(".gz"):
+        return member.file_size
+    with archive.open(member) as raw, gzip.open(raw) as content:
+        return content.seek(limit + 1)

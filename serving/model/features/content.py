@@ -1,7 +1,6 @@
 """An item's content as inputs of the similarity encoder."""
 
 import hashlib
-import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,7 +12,6 @@ import numpy as np
 from tutortrace.schemas.records import Item
 
 SKETCH_WIDTH = 128
-SPARE_WORDS = 256  # rows shared, by hash, among words that training never met
 TOPIC_WEIGHT = 0.5  # relative to all of an item's skills together
 
 Bag = dict[int, float]  # a weight for each code; code 0 pads
@@ -50,7 +48,6 @@ class Lexicon:
 
     items: list[str]  # those with a learned vector of their own
     terms: dict[str, tuple[float, float]]  # the centre and spread of each one's numbers
-    words: dict[str, float]  # inverse document frequency; only earlier encoders read words
 
     @classmethod
     def of(cls, items: Sequence[Item], learned: list[str]) -> "Lexicon":
@@ -64,17 +61,12 @@ class Lexicon:
                 term: (float(np.mean(values)), float(np.std(values)) or 1.0) if values else (0, 1)
                 for term, values in sorted(numbers.items())
             },
-            words={},
         )
 
     @cached_property
     def _codes(self) -> list[dict[str, int]]:
-        kinds = self.items, self.terms, self.words
+        kinds = self.items, self.terms
         return [{name: code for code, name in enumerate(kind, 1)} for kind in kinds]
-
-    @cached_property
-    def _rarest(self) -> float:
-        return max(self.words.values(), default=1.0)
 
     def encode(self, items: Sequence[Item]) -> dict[str, np.ndarray]:
         inputs = {
@@ -84,9 +76,8 @@ class Lexicon:
         for name, bags in {
             "side": [self._term_bag(side_terms(item)) for item in items],
             "part": [self._term_bag(part_terms(item)) for item in items],
-            "word": [self._word_bag(item) if self.words else {} for item in items],
         }.items():
-            inputs[f"{name}_codes"], inputs[f"{name}_weights"] = _padded(bags)
+            inputs[f"{name}_codes"], inputs[f"{name}_weights"] = padded(bags)
         return inputs
 
     def _term_bag(self, terms: list[tuple[str, float | None]]) -> Bag:
@@ -101,22 +92,12 @@ class Lexicon:
                 bag[code] = bag.get(code, 0) + weight
         return bag
 
-    def _word_bag(self, item: Item) -> Bag:
-        """TF-IDF, at unit length."""
-        bag: Bag = {}
-        for word, count in words(item).items():
-            code = self._codes[2].get(word) or len(self.words) + 1 + _digest(word)[0] % SPARE_WORDS
-            weight = (1 + math.log(count)) * self.words.get(word, self._rarest)
-            bag[code] = bag.get(code, 0) + weight
-        length = math.hypot(*bag.values())
-        return {code: weight / length for code, weight in bag.items()}
-
 
 def _bounded(value: float) -> float:
     return min(max(value, -1e30), 1e30)  # so that its square is finite
 
 
-def _digest(text: str) -> bytes:
+def digest(text: str) -> bytes:
     return hashlib.blake2b(text.encode(), digest_size=SKETCH_WIDTH // 8).digest()
 
 
@@ -127,11 +108,11 @@ def _sketch(item: Item) -> np.ndarray:
     weights |= {f"topic\0{item.topic}": TOPIC_WEIGHT} if item.topic else {}
     sketch = np.zeros(SKETCH_WIDTH, np.float32)
     for name, weight in weights.items():
-        sketch += weight * (2.0 * np.unpackbits(np.frombuffer(_digest(name), np.uint8)) - 1)
+        sketch += weight * (2.0 * np.unpackbits(np.frombuffer(digest(name), np.uint8)) - 1)
     return sketch
 
 
-def _padded(bags: list[Bag]) -> tuple[np.ndarray, np.ndarray]:
+def padded(bags: list[Bag]) -> tuple[np.ndarray, np.ndarray]:
     shape = len(bags), max(1, *map(len, bags))
     codes, weights = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
     for row, bag in enumerate(bags):

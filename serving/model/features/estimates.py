@@ -8,8 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tutortrace.schemas.errors import TutorTraceError
-
 SCALE = 4096  # units in 1, which leaves a range of -8 to 8
 
 # The part that comes from other students. The rest follows from it and the student's own answers.
@@ -67,27 +65,13 @@ WIDTH = IS_CARD + 1
 VERSION = 2
 DTYPE = np.dtype("<i2")
 _HEADER = np.array(VERSION, DTYPE).tobytes()
-_VERSION_1_BYTES = 106  # it has no header, and nothing of memory
 UNLEARNED = _HEADER + bytes(WIDTH * DTYPE.itemsize)  # for an answer that was never estimated
 
 
 def unpack(stored: Sequence[bytes | None]) -> np.ndarray:
     """Returns (answers, WIDTH)."""
-    return np.frombuffer(b"".join(map(current, stored)), DTYPE).reshape(-1, 1 + WIDTH)[:, 1:].copy()
-
-
-def current(estimate: bytes | None) -> bytes:
-    """Returns a stored estimate in today's version."""
-    if not estimate or len(estimate) == len(UNLEARNED):
-        return estimate or UNLEARNED
-    if len(estimate) != _VERSION_1_BYTES:
-        version = np.frombuffer(estimate, DTYPE, 1)[0]
-        message = (
-            f"A stored estimate has version {version}, and this release reads up to {VERSION}."
-        )
-        raise TutorTraceError(f"{message} Upgrade TutorTrace.", code="newer_format")
-    shared, own, counts = estimate[:8], estimate[8:-4], estimate[-4:]
-    return _HEADER + shared + bytes(10) + own + bytes(2 * MEMORY_WIDTH) + counts + bytes(2)
+    packed = b"".join(estimate or UNLEARNED for estimate in stored)
+    return np.frombuffer(packed, DTYPE).reshape(-1, 1 + WIDTH)[:, 1:].copy()
 
 
 def pack(estimates: np.ndarray) -> list[bytes]:

@@ -35,19 +35,18 @@ ITEM_ROW = np.dtype(
 TAGGED = (Input.ITEM, Input.TOPIC, Input.BUNDLE, Input.SKILL_SET, Input.SKILLS)  # in stored order
 
 
-def tags(item: Item, ordered_skills: bool = False) -> dict[Input, list[str]]:
+def tags(item: Item) -> dict[Input, list[str]]:
     """Returns the values that an item has for each input that describes it.
 
-    Without a topic, one skill stands in: the first by name or, with `ordered_skills`, as listed.
+    Without a topic, the first skill by name stands in.
     """
-    skills = [item.in_course(name) for name in dict.fromkeys(item.skills or ())]
-    skills = skills if ordered_skills else sorted(skills)
+    skills = sorted({item.in_course(name) for name in item.skills or ()})
     return {
         Input.ITEM: [item.item_id],
         Input.TOPIC: [item.in_course(item.topic)] if item.topic else skills[:1],
         Input.BUNDLE: [item.in_course(item.bundle)] if item.bundle else [],
-        Input.SKILL_SET: ["\0".join(sorted(skills))] if skills else [],
-        Input.SKILLS: sorted(skills),
+        Input.SKILL_SET: ["\0".join(skills)] if skills else [],
+        Input.SKILLS: skills,
     }
 
 
@@ -56,7 +55,6 @@ class Vocabulary:
     """The tag values that training students met, in the order of their codes."""
 
     values: dict[Input, list[str]]
-    ordered_skills: bool = False  # as in bundles of format 1
 
     @classmethod
     def of(cls, items: Iterable[Item]) -> "Vocabulary":
@@ -80,10 +78,7 @@ class Vocabulary:
         """An item table, still without statistics."""
         table = np.zeros(len(items), ITEM_ROW)
         # A kind of tag that training never saw would fill summaries that the model knows as zeros.
-        tagged = [
-            {n: v if self.values[n] else [] for n, v in tags(item, self.ordered_skills).items()}
-            for item in items
-        ]
+        tagged = [{n: v if self.values[n] else [] for n, v in tags(item).items()} for item in items]
         for name in (Input.ITEM, Input.TOPIC, Input.BUNDLE, Input.SKILL_SET):
             codes = self.codes[name]
             table[name] = [codes.get(t[name][0], MISSING) if t[name] else MISSING for t in tagged]

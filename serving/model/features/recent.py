@@ -2,16 +2,15 @@
 
 import math
 import struct
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.history import NO_GROUP, History, numbered, shown_alone
-from tutortrace.serving.model.features.summaries import Summary
 
 SPARE = 32  # answers that a window may hold beyond its length, so that few answers shorten it
 HALVING_HINTS = 2  # an answer after so many gets half of its credit
@@ -59,7 +58,7 @@ def to_records(
         starts_group, earlier_group = a.group_id is None or a.group_id != earlier_group, a.group_id
         number = earlier + len(packed) + 1
         packed.append(
-            _RECORD.pack(row, starts_group, number, *values, estimates.current(a.estimate))
+            _RECORD.pack(row, starts_group, number, *values, a.estimate or estimates.UNLEARNED)
         )
     return np.frombuffer(b"".join(packed), ANSWER_RECORD)
 
@@ -82,36 +81,37 @@ def to_history(records: np.ndarray, student: np.ndarray | None = None) -> Histor
     )
 
 
-class WindowSettings(NamedTuple):
-    length: int  # the fewest answers to keep
-    # For a bundle of format 1: adds the answers that leave the window to a summary.
-    summarise: Callable[[Summary, np.ndarray], Summary] | None = None
+@dataclass(frozen=True)
+class Window:
+    """A student's latest answers in one course."""
 
-
-class Window(NamedTuple):
     data: bytes = b""  # of `ANSWER_RECORD`s, which as bytes are quick to join and cannot change
-    past: Summary = Summary()  # of the answers before them; most bundles read only its count
+    earlier: int = 0  # the number of answers before them
+    fits_checkpoint: ClassVar[bool] = True  # whether those two fields are all that it holds
 
     @property
     def records(self) -> np.ndarray:
         return np.frombuffer(self.data, ANSWER_RECORD)
 
     @property
+    def length(self) -> int:
+        return len(self.data) // ANSWER_RECORD.itemsize
+
+    @property
     def answers(self) -> int:
         """The number of all the student's answers in the course."""
-        return self.past.count + len(self.data) // ANSWER_RECORD.itemsize
+        return self.earlier + self.length
 
     @property
     def nbytes(self) -> int:
-        return len(self.data) + self.past.keys.nbytes + self.past.states.nbytes
+        return len(self.data)
 
-    def extended(self, records: np.ndarray, settings: WindowSettings) -> "Window":
-        longer = Window(self.data + records.tobytes(), self.past)
-        excess = longer.answers - self.past.count - settings.length
-        if excess < SPARE:
-            return longer
-        if settings.summarise:
-            past = settings.summarise(self.past, longer.records[:excess])
-        else:
-            past = replace(self.past, count=self.past.count + excess)
-        return Window(longer.data[excess * ANSWER_RECORD.itemsize :], past)
+    def extended(self, records: np.ndarray, length: int) -> "Window":
+        """Returns a window that ends with these records, and keeps at least `length` answers."""
+        longer = replace(self, data=self.data + records.tobytes())
+        excess = longer.length - length
+        return longer if excess < SPARE else longer.without_first(excess)
+
+    def without_first(self, count: int) -> "Window":
+        data = self.data[count * ANSWER_RECORD.itemsize :]
+        return replace(self, data=data, earlier=self.earlier + count)

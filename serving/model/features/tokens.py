@@ -1,6 +1,7 @@
 """A token is an item as it was shown: what it is, and what came before its cut."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,16 +10,14 @@ from tutortrace.schemas.inputs import PAPER_LAGS, Input, Kind
 from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.history import History, Queries, or_zero
 from tutortrace.serving.model.features.items import FIRST, MISSING, START, trim
-from tutortrace.serving.model.features.summaries import (
-    Summary,
-    summarise,
-)
+from tutortrace.serving.model.features.summaries import Summary, summarise
 
 Tokens = dict[Input, np.ndarray]
 
 SHORT_LAG_MS = 30 * 60_000
 LOOKBACK = 2  # rows before its cut that a token reads
 ELAPSED = Input.ELAPSED, Input.ELAPSED_SECONDS
+SUMMARIES = frozenset({Input.PRACTICE, Input.SURPRISE})  # which the report's baselines read
 # The knots of `smooth_lag`: 0, 1 and 5 minutes, 30 minutes, 1 and 4 hours, 1, 7, 30 and 365 days.
 LAG_KNOTS_MS = 60_000 * np.array([0, 1, 5, 30, 60, 240, 1440, 10_080, 43_200, 525_600])
 LAG_OFFSET_MS = 30_000  # added before the logarithm, which would be too steep in the first seconds
@@ -42,23 +41,19 @@ def tokenise(
     queries: Queries,
     *,
     coarse_lag: bool,
-    past: Summary,
-    memory_effect: bool = True,
 ) -> Tokens:
     """One token for each question, with the given inputs only.
 
     `coarse_lag` is for logs that do not say when an item was shown. A short lag there is mostly
     the answer's own duration, so all short lags are alike, and the gap between the two previous
-    answers stands in for the elapsed time. Bundles before format 3 read the live logit without its
-    `memory_effect`.
+    answers stands in for the elapsed time.
     """
 
     last = _rows_before(history, queries, 1)
     answer, previous_time = last(history.correct), last(history.timestamp)
     start = np.isnan(answer)
-    lag = np.maximum(queries.shown - previous_time, 0)
+    lag = _lag(queries.shown, previous_time, coarse_lag)
     if coarse_lag:
-        lag[lag < SHORT_LAG_MS] = 0
         elapsed = previous_time - _rows_before(history, queries, LOOKBACK)(history.timestamp)
     else:
         elapsed = last(history.elapsed)
@@ -69,9 +64,8 @@ def tokenise(
         values[Input.EXPLANATION] = last(history.explanation)
 
     tokens: Tokens = {}
-    if Input.PRACTICE in inputs or Input.SURPRISE in inputs:
-        clocked = Queries(**vars(queries) | {"shown": previous_time + lag})
-        tokens[Input.PRACTICE], tokens[Input.SURPRISE] = summarise(history, table, past, clocked)
+    if not SUMMARIES.isdisjoint(inputs):
+        tokens = summary_tokens(history, table, queries, coarse_lag, Summary())
     for name in inputs:
         if name in ESTIMATE_COLUMNS:
             tokens[name] = queries.estimates[:, ESTIMATE_COLUMNS[name]] / np.float32(
@@ -88,9 +82,24 @@ def tokenise(
             tokens[name] = trim(table[name]).take(queries.item, axis=0)
         elif name not in tokens:
             tokens[name] = table[name].take(queries.item, axis=0)
-    if memory_effect and Input.LIVE in inputs:
+    if Input.LIVE in inputs:
         tokens[Input.LIVE][:, LIVE_LOGIT] = estimates.logit(queries.estimates)
     return {name: tokens[name] for name in inputs}
+
+
+def summary_tokens(
+    history: History, table: np.ndarray, queries: Queries, coarse_lag: bool, past: Summary
+) -> Tokens:
+    """`past` stands for any answers before the history."""
+    previous_time = _rows_before(history, queries, 1)(history.timestamp)
+    shown = previous_time + _lag(queries.shown, previous_time, coarse_lag)
+    practice, surprise = summarise(history, table, past, replace(queries, shown=shown))
+    return {Input.PRACTICE: practice, Input.SURPRISE: surprise}
+
+
+def _lag(shown: np.ndarray, previous_time: np.ndarray, is_coarse: bool) -> np.ndarray:
+    lag = np.maximum(shown - previous_time, 0)
+    return np.where(lag < SHORT_LAG_MS, 0, lag) if is_coarse else lag
 
 
 def _rows_before(
@@ -100,8 +109,8 @@ def _rows_before(
     if not len(history):
         return lambda column: np.full(len(queries.cut), np.nan)
     row = queries.cut - back
-    own = (row >= 0) & (history.student.take(row, mode="clip") == queries.student)
-    return lambda column: np.where(own, column.take(row, mode="clip"), np.nan)
+    is_theirs = (row >= 0) & (history.student.take(row, mode="clip") == queries.student)
+    return lambda column: np.where(is_theirs, column.take(row, mode="clip"), np.nan)
 
 
 def _bucket(value: np.ndarray, start: np.ndarray, unit: int, highest: int) -> np.ndarray:

@@ -8,7 +8,6 @@ import numpy as np
 
 from tutortrace.schemas.inputs import Input
 from tutortrace.serving.model.features.history import History, Queries
-from tutortrace.serving.model.features.summaries import Summary
 from tutortrace.serving.model.features.tokens import Tokens, tokenise
 
 NO_ANSWER = -1
@@ -85,13 +84,7 @@ class TokenisedLog:
 
     @classmethod
     def of(
-        cls,
-        history: History,
-        table: np.ndarray,
-        inputs: Collection[Input],
-        *,
-        coarse_lag: bool,
-        memory_effect: bool = True,
+        cls, history: History, table: np.ndarray, inputs: Collection[Input], *, coarse_lag: bool
     ) -> "TokenisedLog":
         rows, cuts = np.arange(len(history)), history.cuts()
         later = np.flatnonzero(cuts != rows)
@@ -106,15 +99,7 @@ class TokenisedLog:
         candidate_token = rows.copy()
         candidate_token[later] = len(rows) + np.arange(len(later))
         return cls(
-            tokens=tokenise(
-                inputs,
-                history,
-                table,
-                queries,
-                coarse_lag=coarse_lag,
-                past=Summary(),
-                memory_effect=memory_effect,
-            ),
+            tokens=tokenise(inputs, history, table, queries, coarse_lag=coarse_lag),
             history_token=rows,
             candidate_token=candidate_token,
             cut=cuts,

@@ -17,6 +17,7 @@ from tutortrace.schemas.records import Item
 from tutortrace.serving.model.features.arrays import read_arrays
 from tutortrace.serving.model.features.content import Lexicon
 from tutortrace.serving.model.features.items import Statistics, Vocabulary
+from tutortrace.serving.model.legacy.lexicon import WordLexicon
 from tutortrace.serving.model.live.prior import NO_PRIOR, LivePrior
 
 REPORT = "report.html"
@@ -77,7 +78,7 @@ class Bundle:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         values = {Input(k): v for k, v in json.loads(self.contents[VOCABULARY]).items()}
-        return Vocabulary(values, ordered_skills=self.manifest.format_version == 1)
+        return Vocabulary(values)
 
     @cached_property
     def live_prior(self) -> LivePrior:
@@ -89,7 +90,8 @@ class Bundle:
 
     @cached_property
     def lexicon(self) -> Lexicon:
-        return Lexicon(**json.loads(self.contents[LEXICON]))
+        fields = json.loads(self.contents[LEXICON])
+        return (WordLexicon if "words" in fields else Lexicon)(**fields)
 
     def items(self) -> dict[str, Item]:
         items = map(Item.model_validate_json, self.contents[ITEMS].splitlines())

@@ -11,8 +11,7 @@ from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.model.catalogue import Catalogue, ItemRows, grown
 from tutortrace.serving.model.features.history import History, numbered
 from tutortrace.serving.model.features.items import ITEM_ROW, MISSING
-from tutortrace.serving.model.features.recent import Window, WindowSettings, to_history
-from tutortrace.serving.model.features.summaries import Summary
+from tutortrace.serving.model.features.recent import Window
 from tutortrace.serving.model.features.tokens import LOOKBACK
 from tutortrace.serving.model.inference.loading import LoadedBundle
 from tutortrace.serving.model.inference.network import NetworkRequest
@@ -30,10 +29,11 @@ class BundlePredictor(Predictor):
         self.trained_at, self.training_answers = model.trained_at, model.training_answers
         self.expected_auc = model.expected_auc
         rows.add(list(self.training_answers))
-        self.reach = None if network.reads_summaries else 2 * network.window
-        length = max(network.window + LOOKBACK, settings.window.length)
-        window = WindowSettings(length, self._summarise if network.reads_summaries else None)
-        self.state_settings = settings._replace(window=window)
+        self.reach = network.reach
+        self.state_settings = settings._replace(
+            window_length=max(network.window + LOOKBACK, settings.window_length),
+            blank_window=network.blank_window(self._item_inputs),
+        )
         self._index = model.empty_index()
         # The network's columns of the table of items. A row is encoded when it is first needed.
         self._inputs, self._encoded = np.zeros(0, ITEM_ROW), np.zeros(0, bool)
@@ -47,21 +47,24 @@ class BundlePredictor(Predictor):
 
     def predict_all(self, queries: Sequence[Query]) -> list[np.ndarray]:
         edges = [0, *accumulate(len(query.rows) for query in queries)]
-        found, requests, places = np.empty(edges[-1], np.float32), [], []
+        probabilities, requests, places = np.empty(edges[-1], np.float32), [], []
         for (state, rows, at, group_id), first in zip(queries, edges, strict=False):
             live, state = estimate(state, rows, self.live, at, group_id)
             courses = self.live.column("course_key", rows)
             for course in set(courses.tolist()):
-                (own,), window = (courses == course).nonzero(), state.windows.get(course, Window())
-                requests.append(NetworkRequest(window, rows[own], at, live[own]))
-                places.append(first + own)
+                (of_course,), window = (
+                    (courses == course).nonzero(),
+                    state.windows.get(course, Window()),
+                )
+                requests.append(NetworkRequest(window, rows[of_course], at, live[of_course]))
+                places.append(first + of_course)
         if requests:
-            found[np.concatenate(places)] = self.network.run(requests, self._item_inputs)
-        return [found[start:end] for start, end in pairwise(edges)]
+            probabilities[np.concatenate(places)] = self.network.run(requests, self._item_inputs)
+        return [probabilities[start:end] for start, end in pairwise(edges)]
 
     def score(self, histories: Sequence[Sequence[StoredAnswer]], wanted: np.ndarray) -> np.ndarray:
-        numbers = numbered([answer.item_id for own in histories for answer in own])
-        history = History.joined([History.of_stored(own, numbers) for own in histories])
+        numbers = numbered([answer.item_id for answers in histories for answer in answers])
+        history = History.joined([History.of_stored(answers, numbers) for answers in histories])
         return self.network.score(history, self._item_inputs(self.live.rows.find(numbers)), wanted)
 
     def support(self, item_ids: Sequence[str]) -> list[int]:
@@ -79,6 +82,3 @@ class BundlePredictor(Predictor):
             inputs = self._inputs.take(rows)
         inputs["item"][self.live.is_mostly_void(rows)] = MISSING  # so is what its id has learned
         return inputs
-
-    def _summarise(self, past: Summary, records: np.ndarray) -> Summary:
-        return past.advanced(to_history(records), self._item_inputs(records["item"]))

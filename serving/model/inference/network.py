@@ -17,7 +17,7 @@ from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.history import History, Queries, numbered
 from tutortrace.serving.model.features.items import Statistics, Vocabulary
 from tutortrace.serving.model.features.recent import ANSWER_RECORD, Window, to_history, to_records
-from tutortrace.serving.model.features.tokens import ESTIMATE_COLUMNS, tokenise
+from tutortrace.serving.model.features.tokens import ESTIMATE_COLUMNS, Tokens, tokenise
 from tutortrace.serving.model.features.windows import NO_ANSWER, TokenisedLog, window_start
 from tutortrace.serving.model.inference.bundle import NETWORK, Bundle
 from tutortrace.serving.model.inference.session import OnnxSession
@@ -53,28 +53,34 @@ class OnnxNetwork:
     coarse_lag: bool
     vocabulary: Vocabulary
     statistics: Statistics
-    memory_effect: bool = True  # whether the live logit that it corrects includes that
     has_fixed_shapes: bool = False
 
-    @classmethod
-    def of(cls, bundle: Bundle, device: Device = Device.CPU, threads: int = 1) -> "OnnxNetwork":
-        return cls(
+    @staticmethod
+    def of(bundle: Bundle, device: Device = Device.CPU, threads: int = 1) -> "OnnxNetwork":
+        # That package builds on this module.
+        from tutortrace.serving.model.legacy.networks import network_class
+
+        return network_class(bundle.manifest)(
             session=OnnxSession(bundle.contents[NETWORK], device, threads),
             inputs=bundle.manifest.features,
             window=bundle.manifest.window,
             coarse_lag=bundle.manifest.coarse_lag,
             vocabulary=bundle.vocabulary,
             statistics=bundle.statistics,
-            memory_effect=bundle.manifest.format_version >= 3,
         )
 
     @cached_property
     def reads_live_model(self) -> bool:
         return any(name in ESTIMATE_COLUMNS for name in self.inputs)
 
-    @cached_property
-    def reads_summaries(self) -> bool:
-        return Input.PRACTICE in self.inputs or Input.SURPRISE in self.inputs
+    @property
+    def reach(self) -> int | None:
+        """As `Predictor.reach`."""
+        return 2 * self.window
+
+    def blank_window(self, item_table: ItemTable) -> Window:
+        """Returns the window of a student without answers."""
+        return Window()
 
     def encode(self, items: Sequence[Item]) -> np.ndarray:
         """Returns an item table."""
@@ -126,7 +132,7 @@ class OnnxNetwork:
         for piece in (piece for request in requests for piece in request.pieces(size)):
             candidates = max(len(own.rows) for own in (*call, piece)) * (len(call) + 1)
             is_full = len(call) >= most or (candidates > size and not self.has_fixed_shapes)
-            if call and (is_full or self.reads_summaries):  # a summary is of one student
+            if call and is_full:
                 yield call
                 call = []
             call.append(piece)
@@ -138,7 +144,7 @@ class OnnxNetwork:
         """Each request has a row of history tokens and then candidates, padded to one shape."""
         windows = [request.window for request in requests]
         records = np.frombuffer(b"".join([window.data for window in windows]), ANSWER_RECORD)
-        lengths = [window.answers - window.past.count for window in windows]
+        lengths = [window.length for window in windows]
         cuts = [window.answers - window_start(window.answers, self.window) for window in windows]
         sizes = [len(request.rows) for request in requests]
         height, history, width = len(requests), max(1, *cuts), max(sizes)
@@ -165,15 +171,9 @@ class OnnxNetwork:
             shown=shown.take(flat),
             estimates=live.take(flat, axis=0),
         )
-        tokens = tokenise(
-            self.inputs,
-            to_history(records, student.repeat(lengths)),
-            item_table(np.concatenate([records["item"], *(request.rows for request in requests)])),
-            queries,
-            coarse_lag=self.coarse_lag,
-            past=windows[0].past,
-            memory_effect=self.memory_effect,
-        )
+        table = item_table(np.concatenate([records["item"], *(r.rows for r in requests)]))
+        past_answers = to_history(records, student.repeat(lengths))
+        tokens = self._tokenise(past_answers, table, queries, windows)
         if self.has_fixed_shapes and Input.SKILLS in tokens:
             skills = tokens[Input.SKILLS]
             tokens[Input.SKILLS] = np.pad(skills, [(0, 0), (0, limits.SKILLS - skills.shape[1])])
@@ -181,18 +181,17 @@ class OnnxNetwork:
         cuts += [0] * (height - len(cuts))
         return inputs | {"cut": np.array(cuts)[:, None].repeat(width, axis=1)}
 
+    def _tokenise(
+        self, history: History, table: np.ndarray, queries: Queries, windows: Sequence[Window]
+    ) -> Tokens:
+        return tokenise(self.inputs, history, table, queries, coarse_lag=self.coarse_lag)
+
     def score(
         self, history: History, table: np.ndarray, wanted: np.ndarray | None = None
     ) -> np.ndarray:
         """For every answer, or those `wanted`, what `predict` gives when its group is shown."""
         history, order = history.by_course(table["course"][history.item])
-        log = TokenisedLog.of(
-            history,
-            table,
-            self.inputs,
-            coarse_lag=self.coarse_lag,
-            memory_effect=self.memory_effect,
-        )
+        log = TokenisedLog.of(history, table, self.inputs, coarse_lag=self.coarse_lag)
         probability, served = np.full(len(log), np.nan, np.float32), log.served_windows(self.window)
         if wanted is not None:
             served = served[np.logical_or.reduceat(wanted[order], served.first)]

@@ -35,8 +35,8 @@ class WeightEvidence:
 
     @classmethod
     def from_bytes(cls, data: bytes, first_moment: int) -> "WeightEvidence":
-        """Pads with zeros the shorter sums that were stored before there were recall weights."""
-        return cls(np.frombuffer(data.ljust(8 * SUMS, b"\0"), "<i8"), first_moment)
+        """A new shard has no bytes yet."""
+        return cls(np.frombuffer(data or bytes(8 * SUMS), "<i8"), first_moment)
 
     def to_bytes(self) -> bytes:
         return self.sums.astype("<i8").tobytes()

@@ -10,7 +10,6 @@ import numpy as np
 
 from tutortrace.serving.model.catalogue import UNKNOWN
 from tutortrace.serving.model.features.recent import ANSWER_RECORD, Window
-from tutortrace.serving.model.features.summaries import Summary
 from tutortrace.serving.model.live.beliefs import SortedRecords
 from tutortrace.serving.model.live.model import LiveModel
 from tutortrace.serving.model.students.state import StudentState
@@ -27,7 +26,7 @@ def encode(state: StudentState, last_group: str | None, model: LiveModel) -> byt
         "answers": state.answers,
         "last_group": last_group,
         "sizes": [len(table.keys) for table in tables],
-        "windows": [(course, window.past.count) for course, window in windows],
+        "windows": [(course, window.earlier) for course, window in windows],
     }
     arrays = b"".join(array.tobytes() for table in tables for array in table)
     return zlib.compress(json.dumps(header).encode() + b"\n" + arrays, level=1)
@@ -50,6 +49,6 @@ def decode(data: bytes, model: LiveModel) -> tuple[StudentState, str | None] | N
         records["item"] = model.rows_of_keys(keys.tolist())
         if (records["item"] == UNKNOWN).any():
             return None
-        windows[course] = Window(records.tobytes(), Summary(earlier))
+        windows[course] = Window(records.tobytes(), earlier)
     state = StudentState(beliefs, levels, repeats, cards, windows, header["answers"])
     return state, header["last_group"]

@@ -14,7 +14,6 @@ from tutortrace.serving.model.features.history import visible
 from tutortrace.serving.model.features.recent import (
     ANSWER_RECORD,
     Window,
-    WindowSettings,
     to_records,
 )
 from tutortrace.serving.model.live.beliefs import NO_BELIEFS, SortedRecords
@@ -39,23 +38,22 @@ USUAL_WINDOW = 102  # answers; any preset's network can resume from the checkpoi
 
 
 class StateSettings(NamedTuple):
-    window: WindowSettings
+    window_length: int  # the fewest answers to keep
     thresholds: Thresholds
+    blank_window: Window = Window()
 
     @classmethod
     def of(cls, settings: Settings) -> "StateSettings":
-        thresholds = Thresholds(settings.review_threshold, settings.retention)
-        return cls(WindowSettings(USUAL_WINDOW), thresholds)
+        return cls(USUAL_WINDOW, Thresholds(settings.review_threshold, settings.retention))
 
     @property
-    def version(self) -> int:
-        """Checkpoints of another version are passed over."""
-        return (
-            zlib.crc32(repr((VERSION, _LAYOUT, self.window.length, *self.thresholds)).encode()) >> 1
-        )
+    def checkpoint_version(self) -> int | None:
+        """Checkpoints of another version are passed over. None means that none would do."""
+        described = repr((VERSION, _LAYOUT, self.window_length, *self.thresholds))
+        return zlib.crc32(described.encode()) >> 1 if self.blank_window.fits_checkpoint else None
 
 
-BELIEFS_ONLY = StateSettings(WindowSettings(0), Thresholds(0.5, 0.5))  # for estimating alone
+BELIEFS_ONLY = StateSettings(0, Thresholds(0.5, 0.5))  # for estimating alone
 
 
 class StudentState(NamedTuple):
@@ -135,17 +133,18 @@ def _after(
     records, thresholds = _records(state, groups, model), settings.thresholds
     with model.tables() as tables:
         beliefs = advance_beliefs(tables, *state.beliefs, records)
-        levels = advance_levels(tables, *state.levels, *state.repeats, records, thresholds)
+        advanced = advance_levels(tables, *state.levels, *state.repeats, records, thresholds)
         cards = advance_cards(tables, *state.cards, *beliefs, records, thresholds)
         courses = tables.items["course_key"][records["item"]]
     windows, met = dict(state.windows), set(courses.tolist())
     for course in met:
         of_course = records if len(met) == 1 else records[courses == course]
-        windows[course] = windows.get(course, Window()).extended(of_course, settings.window)
+        window = windows.get(course, settings.blank_window)
+        windows[course] = window.extended(of_course, settings.window_length)
     return StudentState(
         beliefs=SortedRecords(*beliefs),
-        levels=SortedRecords(*levels[:2]),
-        repeats=SortedRecords(*levels[2:4]),
+        levels=SortedRecords(advanced.keys, advanced.levels),
+        repeats=SortedRecords(advanced.repeat_keys, advanced.repeats),
         cards=SortedRecords(*cards),
         windows=windows,
         answers=state.answers + len(records),
@@ -168,8 +167,8 @@ def level_history(
     records = _records(state, groups, model)
     with model.tables() as tables:
         before = *state.levels, *state.repeats
-        *_, keys, levels = advance_levels(tables, *before, records, settings.thresholds)
-    return levels[keys == skill_key]
+        advanced = advance_levels(tables, *before, records, settings.thresholds)
+    return advanced.trace[advanced.trace_keys == skill_key]
 
 
 def estimate(

@@ -28,7 +28,7 @@ class Checkpoint(NamedTuple):
 _FIND = f"SELECT {', '.join(Checkpoint._fields)} FROM checkpoints WHERE student = ? AND version = ?"
 
 
-def find(connection: sa.Connection, student: int, version: int) -> Checkpoint | None:
+def find(connection: sa.Connection, student: int, version: int | None) -> Checkpoint | None:
     rows = sql.execute(connection, _FIND, (student, version))
     return Checkpoint._make(rows[0]) if rows else None
 

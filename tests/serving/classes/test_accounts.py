@@ -79,7 +79,7 @@ def test_an_erased_student_who_had_left_the_class_stays_erased(school):
     assert [api.use(school.admin).typed.erase(student) for student in ("ada", "lee")] == [9, 2]
 
     again = api.use(teacher).upload(quiz("ada", "lee", "sam"))
-    assert again["skipped"] == 2 and "Skipped 2 answers" in again["notes"][-1]
+    assert again["skipped"] == 2 and "Skipped 2 answers" in str(again["notes"])
     roster = b"id,name\nada,Ada\nlee,Lee\nsam,Sam\n"
     listed = api.upload(roster, roster=True)
     assert listed["members"] == 1 and "Left out 2" in listed["notes"][-1]

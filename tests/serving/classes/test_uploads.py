@@ -1,6 +1,7 @@
 """Files that are uploaded. Each upload starts a process, so a test makes several points."""
 
 import gzip
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -96,6 +97,9 @@ def test_an_upload_past_its_limits_is_refused(site):
         api.upload(b"x" * (limits.BODY_BYTES + 1), status=413)
         bomb = gzip.compress(bytes(limits.UNPACKED_BYTES + 1), compresslevel=1)
         assert api.upload(bomb, "quiz.csv.gz", status=422)["code"] == "upload_too_large"
+        with zipfile.ZipFile("quiz.zip", "w") as archive:
+            archive.writestr("quiz.csv.gz", bomb)
+        assert "unpacks" in api.upload(Path("quiz.zip").read_bytes(), "quiz.zip", 422)["detail"]
     assert list((site.home / "scratch").glob("*/")) == []
 
 
