@@ -6,32 +6,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
-
-def timings(*calls: Callable[[], object], seconds: float = 2.0, warm: bool = False) -> np.ndarray:
-    """(calls, rounds), in milliseconds. The calls take turns, so that all meet the same noise.
-
-    With `warm`, each runs untimed first, since the others have emptied the processor's caches.
-    """
-
-    def milliseconds(call: Callable[[], object]) -> float:
-        if warm:
-            call()
-        return 1000 * duration(call)
-
-    for call in calls:
-        call()
-    rounds: list[list[float]] = []
-    deadline = time.perf_counter() + seconds
-    while len(rounds) < 7 or time.perf_counter() < deadline:
-        rounds.append([milliseconds(call) for call in calls])
-    return np.array(rounds).T
-
-
-def medians(*calls: Callable[[], object], seconds: float = 2.0, warm: bool = False) -> list[float]:
-    return np.median(timings(*calls, seconds=seconds, warm=warm), axis=1).tolist()
-
 
 def duration(call: Callable[[], object]) -> float:
     began = time.perf_counter()
@@ -40,7 +14,7 @@ def duration(call: Callable[[], object]) -> float:
 
 
 def megabytes(pid: int, kind: str) -> float:
-    """Of a process, on Linux. VmRSS is what is resident now, and VmHWM its peak."""
+    """Returns a process's memory, on Linux. VmRSS is what is resident now, and VmHWM its peak."""
     return int(re.findall(rf"{kind}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1000
 
 

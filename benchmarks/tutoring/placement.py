@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.classroom import Classroom, Students, real_students, samples_of
 from benchmarks.harness import report
+from benchmarks.tutoring.classroom import Classroom, Students, real_students, samples_of
 from tutortrace.schemas.records import Answer, Item
-from tutortrace.serving.engine.student_cache import Student
 from tutortrace.serving.model.inference.metrics import measure
+from tutortrace.serving.model.students.state import Student
 from tutortrace.serving.tutoring.knowledge import Knowledge
 from tutortrace.serving.tutoring.lessons import Lessons
 from tutortrace.serving.tutoring.placement import Discriminations, is_placed, placement
@@ -60,33 +60,33 @@ def on_a_chain(guess: float, slip: float, size: int) -> None:
 def compare(name: str, room: Classroom, students: Students, rounds: int = ROUNDS) -> None:
     samples, random = samples_of(room.earlier), np.random.default_rng(0)
     discriminations = Discriminations(lambda item_id, count: samples[item_id][:count])
-    firsts = [{a.item_id: a.correct for a in reversed(answers)} for answers in students]
-    most = max(map(len, firsts))
-    firsts = [own for own in firsts if len(own) > most / 2]
+    first_attempts = [{a.item_id: a.correct for a in reversed(answers)} for answers in students]
+    most = max(map(len, first_attempts))
+    first_attempts = [correct for correct in first_attempts if len(correct) > most / 2]
 
-    def answered(student: Student, own: dict[str, bool], item_id: str) -> Student:
-        return room.after(student, Answer(item_id, own[item_id]))
+    def answered(student: Student, correct: dict[str, bool], item_id: str) -> Student:
+        return room.after(student, Answer(item_id, correct[item_id]))
 
     outcomes, predictions = [], {"chosen": [], CHOSEN: [], RANDOM: []}
-    for own in firsts * rounds:
-        shuffled = random.permutation(sorted(own)).tolist()
-        others, pool = shuffled[: len(own) // 4], shuffled[len(own) // 4 :]
-        outcomes += [own[item_id] for item_id in others]
+    for correct in first_attempts * rounds:
+        shuffled = random.permutation(sorted(correct)).tolist()
+        held_out, pool = shuffled[: len(correct) // 4], shuffled[len(correct) // 4 :]
+        outcomes += [correct[item_id] for item_id in held_out]
         student = room.newcomer()
         for _ in range(CHOSEN):
             candidates = room.candidates(student, AT, strategy="placement", item_ids=pool)
             (item,) = placement(
                 candidates, Knowledge(student.state, room.policy(AT)), discriminations
             )
-            student = answered(student, own, item.item_id)
-        predictions["chosen"] += room.predict(student, others, AT)
+            student = answered(student, correct, item.item_id)
+        predictions["chosen"] += room.predict(student, held_out, AT)
         student = room.newcomer()
         for number, item_id in enumerate(pool[:RANDOM], 1):
-            student = answered(student, own, item_id)
+            student = answered(student, correct, item_id)
             if number in predictions:
-                predictions[number] += room.predict(student, others, AT)
-    ours, few, many = (measure(np.array(outcomes), np.array(p)) for p in predictions.values())
-    detail = f"ten random: {few.auc:.4f}; {len(firsts)} students"
-    report(f"{name}: AUC after ten chosen", ours.auc or 0, detail, least=round(many.auc or 0, 4))
+                predictions[number] += room.predict(student, held_out, AT)
+    chosen, few, many = (measure(np.array(outcomes), np.array(p)) for p in predictions.values())
+    detail = f"ten random: {few.auc:.4f}; {len(first_attempts)} students"
+    report(f"{name}: AUC after ten chosen", chosen.auc or 0, detail, least=round(many.auc or 0, 4))
     detail = f"ten random: {few.log_loss:.4f}"
-    report("  log loss", ours.log_loss, detail, most=round(many.log_loss, 4))
+    report("  log loss", chosen.log_loss, detail, most=round(many.log_loss, 4))

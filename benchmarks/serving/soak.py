@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.harness import report
-from benchmarks.traffic import ITEMS, OPENING, Caller, Ledger, Row, essence
+from benchmarks.serving.traffic import ITEMS, OPENING, Caller, Ledger, Row, compared_fields
 from tests.support.api import Api
 from tests.support.commands import Server, Site
 from tests.support.postgres import Postgres
@@ -30,7 +30,7 @@ TOLERANCE = 1e-5
 # Commands fork from a process that has imported the libraries, so a kill meets them at their work.
 commands = multiprocessing.get_context("forkserver")
 commands.set_forkserver_preload(
-    ["benchmarks.soak", "tutortrace.serving.service.imports", "alembic.command", "psycopg"]
+    ["benchmarks.serving.soak", "tutortrace.serving.service.imports", "alembic.command", "psycopg"]
 )
 
 
@@ -125,30 +125,34 @@ def _is_closed(port: int) -> bool:
 
 
 def _predictions(post: Any, students: list[str], version: str) -> np.ndarray:
-    found = []
+    probabilities = []
     for start in range(0, len(students), 200):
-        asked = [{"student_id": s, "item_ids": ITEMS, "at": LATER} for s in students[start:][:200]]
-        for result in post(json={"requests": asked})["results"]:
+        requests = [
+            {"student_id": s, "item_ids": ITEMS, "at": LATER} for s in students[start:][:200]
+        ]
+        for result in post(json={"requests": requests})["results"]:
             assert result["model_version"] == version, result["model_version"]
-            found.append([prediction["probability"] for prediction in result["predictions"]])
-    return np.array(found)
+            probabilities.append(
+                [prediction["probability"] for prediction in result["predictions"]]
+            )
+    return np.array(probabilities)
 
 
-def _of_a_fresh_worker(site: Site, students: list[str], version: str) -> np.ndarray:
+def _fresh_predictions(site: Site, students: list[str], version: str) -> np.ndarray:
     with Api(site) as api:
         return _predictions(lambda json: api.submit("predict/batch", **json), students, version)
 
 
 def _check_answers(name: str, soak: Soak, export: Path) -> None:
     site, ledger = soak.site, soak.ledger
-    stored = Counter(essence(json.loads(line)) for line in export.read_text().splitlines())
+    stored = Counter(compared_fields(json.loads(line)) for line in export.read_text().splitlines())
     expected, erased = ledger.expected(), set(ledger.erased)
     report(f"{name}: kills", soak.kills.total(), _listed(soak.kills))
     report(
         f"{name}: answers acknowledged and kept", expected.total(), _listed(Counter(ledger.done))
     )
     report(f"{name}: answers lost or changed", (expected - stored).total(), most=0)
-    report(f"{name}: answers stored twice, or unasked", (stored - expected).total(), most=0)
+    report(f"{name}: answers stored twice, or never sent", (stored - expected).total(), most=0)
     report(f"{name}: erased answers stored", sum(row[0] in erased for row in stored), most=0)
     statuses = Counter(ledger.statuses)
     detail = f"of {statuses.total():,} requests; {statuses[503]} got 503, {statuses[0]} no reply"
@@ -168,9 +172,9 @@ def _soak(folder: Path, models: list[Path], postgres: Postgres | None, kills: in
     site, rebuilt = (
         Site(folder / home, postgres.new_database() if postgres else "") for home in ("a", "b")
     )
-    for either in (site, rebuilt):
+    for installation in (site, rebuilt):
         for model in models:
-            either.run("models", "add", model)
+            installation.run("models", "add", model)
     site.run("models", "promote", "1")
     env = {"TMPDIR": str(folder)}  # for the metrics that killed services leave
     with Server(site, "--no-auth", "--workers", WORKERS, "--device", "cpu", env=env) as server:
@@ -179,28 +183,28 @@ def _soak(folder: Path, models: list[Path], postgres: Postgres | None, kills: in
         soak.run(kills)
         line = f'tutortrace_model_workers{{device="cpu",version="{soak.version}"}} {WORKERS}.0'
         eventually(lambda: line in server.http.get("/metrics").text)
-        time.sleep(3)  # for other students' answers to reach every worker
+        time.sleep(3)  # other students' answers reach every worker within two seconds
         students = [*soak.ledger.answers, *soak.ledger.erased[:20]]
 
-        def of_warm_workers() -> np.ndarray:
-            """Several times, since either worker may take a request."""
+        def warm_predictions() -> np.ndarray:
+            """Asks several times, since either worker may take a request."""
 
             def post(json: Any) -> Any:
                 return soak.operator.insist("POST", "predict/batch", json=json)
 
             return np.array([_predictions(post, students, soak.version) for _ in range(4)])
 
-        gap = abs(of_warm_workers() - _of_a_fresh_worker(site, students, soak.version)).max()
+        gap = abs(warm_predictions() - _fresh_predictions(site, students, soak.version)).max()
         site.run("db", "relearn")
         time.sleep(3)
-        relearned = of_warm_workers()
+        relearned = warm_predictions()
         export, items = folder / "answers.jsonl", folder / "items.jsonl"
         site.run("export", export, "--items", items)
         _check_answers(name, soak, export)
     rebuilt.run("models", "promote", soak.version)  # first: a replay starts from its prior
     rebuilt.run("import", export, "--items", items)
     report(f"{name}: warm workers against a fresh one", gap, "largest difference", most=TOLERANCE)
-    gap = abs(relearned - _of_a_fresh_worker(rebuilt, students, soak.version)).max()
+    gap = abs(relearned - _fresh_predictions(rebuilt, students, soak.version)).max()
     detail = f"{len(students):,} students, {len(ITEMS)} items"
     report(
         f"{name}: relearned against a store rebuilt from its export", gap, detail, most=TOLERANCE

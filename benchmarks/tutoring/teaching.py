@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.classroom import Classroom
 from benchmarks.harness import report
+from benchmarks.tutoring.classroom import Classroom
 from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.records import Answer, Item
-from tutortrace.serving.engine.student_cache import Student
+from tutortrace.serving.model.students.state import Student
 from tutortrace.serving.tutoring.lessons import Lessons
 from tutortrace.serving.tutoring.mastery import MasteryScorer, representatives
 from tutortrace.serving.tutoring.recommender import nearest_target
@@ -67,8 +67,8 @@ class School:
         """A day on which nothing is left to learn is filled by `target`."""
         room = self.room
         candidates = room.candidates(student, at, strategy="learn")
-        found = Lessons(candidates, room.policy(at)).learn()
-        return int(found[0].item_id) if found else self.target(student, at)
+        lessons = Lessons(candidates, room.policy(at)).learn()
+        return int(lessons[0].item_id) if lessons else self.target(student, at)
 
     def fixed_order(self, student: Student, at: int) -> int:
         """Goes through the syllabus, prerequisites first, and then again."""
@@ -107,8 +107,8 @@ class School:
             learner = self.learner(number)
             strategy = self.fixed_order if number % 2 else self.learn
             for student, at in islice(self.teach(learner, strategy), 6, 200, 17):
-                found = scorer.score(student.state, room.policy(at))
-                truths = zip(found, self.truth(learner, at), strict=True)
+                skills = scorer.score(student.state, room.policy(at))
+                truths = zip(skills, self.truth(learner, at), strict=True)
                 rows += [(s["low"] <= truth <= s["high"], s["attempts"]) for s, truth in truths]
         held, attempts = np.array(rows).T
         return held, attempts

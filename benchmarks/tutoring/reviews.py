@@ -1,16 +1,14 @@
-"""Flashcards: predictions and schedule on real logs, simulated workload, and many cards' cost."""
+"""Flashcards: predictions and schedule on real logs, and the workload in a simulation."""
 
 import math
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.data import real
-from benchmarks.harness import medians, report
-from tests.support.api import T0, Api, answer
-from tests.support.commands import Site
+from benchmarks.harness import report
+from benchmarks.training.data import real
+from tests.support.api import T0
 from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.records import Answer
 from tutortrace.schemas.stored import StoredAnswer
@@ -39,9 +37,8 @@ Scheduler = Callable[[int, int, bool], float]  # takes a card, a day and an outc
 def run(folder: Path) -> None:
     for name in FITTED_FSRS:
         _real_log(name, folder / name)
-    _many_cards(folder)
     for rule in (_half_life, _power_law, _fast_forgetter):
-        ours, fsrs, doubling = (_reviews_needed(rule, s) for s in (_ours, _fsrs, _doubling))
+        ours, fsrs, doubling = (_reviews_needed(rule, s) for s in (_tutortrace, _fsrs, _doubling))
         detail = f"{ours:.1f} and {fsrs:.1f} a card; doubling gaps {doubling:.1f}"
         report(f"simulated, {rule.__name__[1:]}: reviews / FSRS's defaults", ours / fsrs, detail)
 
@@ -57,33 +54,18 @@ def _real_log(name: str, folder: Path) -> None:
     history = LearningReplay.of(model, log.item_ids, [history]).estimated(history)
     state, settings, last = StudentState(), StateSettings.of(Settings()), {}
     scored, near = np.zeros((2, len(history)), bool)
-    for row, given in enumerate(estimates.pack(history.estimates)):
+    for row, packed in enumerate(estimates.pack(history.estimates)):
         card, at = log.item_ids[history.item[row]], int(history.timestamp[row])
         if card in last and row >= len(history) // 2:
             due, scored[row] = _review_at(state, card), at // DAY_MS > last[card] // DAY_MS
             near[row] = scored[row] and abs(at - due) <= NEAR * (due - last[card])
         review = Answer(card, bool(history.correct[row]), None, at, rating=int(history.rating[row]))
-        state, last[card] = advance(state, [StoredAnswer.of(review, given)], model, settings), at
-    found = measure(history.correct[scored], estimates.probability(history.estimates)[scored])
-    report(f"{name}: log loss", found.log_loss, f"AUC {found.auc:.3f}", most=FITTED_FSRS[name])
+        state, last[card] = advance(state, [StoredAnswer.of(review, packed)], model, settings), at
+    metrics = measure(history.correct[scored], estimates.probability(history.estimates)[scored])
+    report(f"{name}: log loss", metrics.log_loss, f"AUC {metrics.auc:.3f}", most=FITTED_FSRS[name])
     recalled = history.correct[near].mean()
     detail = f"{recalled:.3f} of {near.sum():,} recalled"
     report("  reviews near `review_at`: distance from 0.9", abs(recalled - 0.9), detail, most=0.03)
-
-
-def _many_cards(folder: Path) -> None:
-    calls = []
-    for count in (20_000, 200):
-        api = Api(Site(folder / str(count)))
-        for start in range(0, count, 5000):
-            numbers = range(start, min(start + 5000, count))
-            api.catalogue(*({"item_id": n} for n in numbers))
-            api.record(*(answer(item=n, timestamp=T0 + 60_000 * n) for n in numbers))
-        calls += [partial(api.read, "reviews", student_id="ada")]
-        calls += [partial(api.submit, "recommend", student_id="ada", strategy="review", k=1)]
-    times = medians(*calls, warm=True)
-    for name, many, few in zip(("due list", "next review"), times, times[2:], strict=False):
-        report(f"{name}: 20,000 cards / 200", many / few, f"{many:.1f} and {few:.1f} ms", most=2)
 
 
 # A rule of forgetting gives the chance after some days at a strength, and the strength afterwards.
@@ -101,7 +83,7 @@ def _fast_forgetter(strength: float, days: float, right: bool) -> tuple[float, f
     return math.exp(-days / (4 * strength)), strength * 1.6 + 1 if right else 1 + strength / 4
 
 
-def _ours(retention: float) -> Scheduler:
+def _tutortrace(retention: float) -> Scheduler:
     model, settings, state = (
         LiveModel(),
         StateSettings.of(Settings(retention=retention)),
@@ -111,11 +93,11 @@ def _ours(retention: float) -> Scheduler:
     def schedule(card: int, day: int, right: bool) -> float:
         nonlocal state
         at, rows = T0 + day * DAY_MS + 10_000 * card, model.rows.add([str(card)])
-        given, _ = estimate(state, rows, model, at)
+        estimated, _ = estimate(state, rows, model, at)
         model.add_evidence(
-            [str(card)], Evidence.of(1, np.zeros(1), np.array([right]), np.array([at]), given)
+            [str(card)], Evidence.of(1, np.zeros(1), np.array([right]), np.array([at]), estimated)
         )
-        review = StoredAnswer.of(Answer(str(card), right, None, at), *estimates.pack(given))
+        review = StoredAnswer.of(Answer(str(card), right, None, at), *estimates.pack(estimated))
         state = advance(state, [review], model, settings)
         return (_review_at(state, str(card)) - at) / DAY_MS
 

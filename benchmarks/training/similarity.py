@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from sklearn.preprocessing import normalize
 
-from benchmarks.data import real
 from benchmarks.harness import report
+from benchmarks.training.data import real
 from tests.support.concepts import learn_concepts
 from tutortrace.schemas.records import Item
 from tutortrace.serving.files.logs.answer_table import AnswerTable
@@ -65,7 +65,7 @@ def _measure(name: str, split: Split, known: dict[str, Item], truth: dict[str, I
     """Reports the share of nearest items with a skill in common, for the whole and each part."""
     log, stats = split.training.log, TrainingStats.of(split.training, known)
     trained = ExportedSimilarity.train(split, stats, known, SimilaritySettings(), 0, Stage())
-    aucs = {key: found.auc for key, found in trained.score(split.test, stats, known).items()}
+    aucs = {key: metrics.auc for key, metrics in trained.score(split.test, stats, known).items()}
 
     students = stats.statistics().items[stats.table["item"], 3]  # first attempts
     items = [known[log.item_ids[row]] for row in np.flatnonzero(students >= ENOUGH_STUDENTS)]
@@ -77,8 +77,10 @@ def _measure(name: str, split: Split, known: dict[str, Item], truth: dict[str, I
 
     def served(index: SimilarityIndex) -> float:
         index, places = index.updated(catalogue), numbered([item.item_id for item in items])
-        found = (dict(index.nearest(item.item_id, NEAREST, None)) for item in items)
-        hits = [shared[n, places[other]] for n, own in enumerate(found) for other in own]
+        neighbours = (dict(index.nearest(item.item_id, NEAREST, None)) for item in items)
+        hits = [
+            shared[n, places[other]] for n, nearest in enumerate(neighbours) for other in nearest
+        ]
         return sum(hits) / (NEAREST * len(items))
 
     def alone(vectors: np.ndarray) -> float:

@@ -1,4 +1,4 @@
-"""Those whom we call `mastered`, against three right in a row and BKT, on held-out students."""
+"""The status `mastered` against three right in a row and BKT, on held-out students."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 from numba import njit
 
-from benchmarks.classroom import Classroom, real_students
 from benchmarks.harness import report
+from benchmarks.tutoring.classroom import Classroom, real_students
 from tutortrace.schemas.records import SkillId
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.model.live.kernels.levels import Level
 from tutortrace.serving.model.students.state import StudentState, advance
 from tutortrace.serving.tutoring.mastery import MasteryScorer
-from tutortrace.serving.tutoring.status import StatusPolicy, levels_in
+from tutortrace.serving.tutoring.status import levels_in
 
 SETS = ("assist09", "dbe_kt22", "algebra05")
 NEXT = 5  # answers that show how a student did afterwards
@@ -54,12 +54,10 @@ def compare(
 ) -> None:
     practices = [p for answers in students for p in _practices(room, answers) if p.skill in bkt]
 
-    def ours(**changes: float) -> list[int]:
-        policy = StatusPolicy(room.settings.model_copy(update=changes), room.catalogue, 0)
-        return [
-            _first(policy.status(p.skill, own).is_mastered for own in p.levels) for p in practices
-        ]
-
+    policy = room.policy(0)
+    mastered_at = [
+        _first(policy.status(p.skill, level).is_mastered for level in p.levels) for p in practices
+    ]
     rivals = {
         "three in a row": [
             _first(n >= 2 and all(p.correct[n - 2 : n + 1]) for n in range(len(p.correct)))
@@ -69,12 +67,12 @@ def compare(
             _first(_bkt(np.array(p.correct), bkt[p.skill])[1] >= BKT_THRESHOLD) for p in practices
         ],
     }
-    theirs = {rival: _described(practices, calls) for rival, calls in rivals.items()}
-    for rival, described in theirs.items():
+    summaries = {rival: _described(practices, calls) for rival, calls in rivals.items()}
+    for rival, described in summaries.items():
         report(f"{name}: right after {rival}", *described)
-    report("  after `mastered`", *_described(practices, usual := ours()))
+    report("  after `mastered`", *_described(practices, mastered_at))
     for rival, calls in rivals.items():
-        gain = _gain_at_equal_attempts(practices, usual, calls)
+        gain = _gain_at_equal_attempts(practices, mastered_at, calls)
         report(f"    gain over {rival}, between calls at the same attempt", gain, least=0)
     low = _has_low_mastery(room, students)
     mastered, either = low["mastered"], low["mastered"] + low["review"]
@@ -94,15 +92,15 @@ def _has_low_mastery(room: Classroom, students: list[list[StoredAnswer]]) -> dic
 
 
 def _practices(room: Classroom, answers: list[StoredAnswer]) -> list[Practice]:
-    found: dict[SkillId, Practice] = {}
+    by_skill: dict[SkillId, Practice] = {}
     state = StudentState()
     for answer in answers:
         state = room.advanced(state, answer)
         for skill in room.catalogue[answer.item_id].skill_ids:
-            practice = found.setdefault(skill, Practice(skill, [], []))
+            practice = by_skill.setdefault(skill, Practice(skill, [], []))
             practice.correct.append(answer.correct)
             practice.levels.append(levels_in(state, [skill])[skill])
-    return list(found.values())
+    return list(by_skill.values())
 
 
 def _first(calls: Iterable[bool]) -> int:

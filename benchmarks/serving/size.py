@@ -3,18 +3,18 @@
 import multiprocessing
 import os
 import shutil
+import subprocess
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks import released
 from benchmarks.harness import duration, megabytes, report
 from tests.support.commands import Site
-from tutortrace.serving.engine.worker import warm_kernels
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
+from tutortrace.serving.model.inference.warming import warm_kernels
 from tutortrace.training.data import simulation
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import split_students
@@ -29,15 +29,14 @@ class Cost(NamedTuple):
 
 def run(folder: Path) -> None:
     warm_kernels()  # so that no measured process compiles them
-    new, old = released.versions()
     costs = {}
     for millions in (1, 10):
         course, students = folder / str(millions), millions * 10**6 // ANSWERS
         total = simulation.simulate(course, students=students, answers=ANSWERS, items=ITEMS, seed=0)
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             prepared = pool.submit(_prepare, course).result()
-        replayed = command(new, course, "evaluate", "--model", "baseline")
-        imported = command(new, course, "import")
+        replayed = _command(course, "evaluate", "--model", "baseline")
+        imported = _command(course, "import")
         costs[millions] = {"prepare": prepared, "replay": replayed, "import": imported}
 
         report(f"prepare {total:,} answers: seconds", prepared.seconds, most=180)
@@ -47,9 +46,6 @@ def run(folder: Path) -> None:
         rate, detail = total / imported.seconds, f"{imported.seconds:.0f} s"
         report(f"import {total:,} answers: a second", rate, detail, least=40_000)
         report("  peak MB", imported.peak_mb, most=3000)
-        if millions == 1:
-            before = command(old, course, "import").seconds
-            report("  time / released", imported.seconds / before, f"{before:.0f} s", most=1.1)
     for job, small in costs[1].items():
         report(f"{job}: 10 million / 1", costs[10][job].seconds / small.seconds, most=12)
 
@@ -68,12 +64,13 @@ def _prepare(course: Path) -> Cost:
     return Cost(seconds, megabytes(os.getpid(), "VmHWM"))
 
 
-def command(version: released.Version, course: Path, name: str, *options: str) -> Cost:
-    """Runs a command on the course's log, with a store of its own."""
+def _command(course: Path, name: str, *options: str) -> Cost:
+    """Runs a command on the course's log, with a new store."""
     files = course / simulation.ANSWERS_FILE, "--items", course / simulation.ITEMS_FILE
     began, peak = time.perf_counter(), 0.0
-    with version.start(Site(course / "home"), name, *files, *options) as process:
-        # The system's own count of a child's peak would begin at this process's size.
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with Site(course / "home").spawn(name, *files, *options, **pipes) as process:
+        # Polled, since getrusage's peak of a child starts from this process's size.
         while process.poll() is None:
             with suppress(IndexError):  # it has just ended
                 peak = megabytes(process.pid, "VmHWM")

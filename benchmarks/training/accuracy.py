@@ -19,13 +19,13 @@ from unittest import mock
 
 import duckdb
 
-from benchmarks.data import BY_TIME, SETS, real
 from benchmarks.harness import report
+from benchmarks.training.data import BY_TIME, SETS, real
 
 SEEDS = (1, 2, 3)
 MINUTES = dict.fromkeys(SETS, 5) | {"assist17_all": 10}  # of training, on held-out students
 ON_CPU_TIME = """
-from benchmarks.accuracy import training_on_cpu_time
+from benchmarks.training.accuracy import training_on_cpu_time
 from tutortrace.cli.main import main
 with training_on_cpu_time():
     main()

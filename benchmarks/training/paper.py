@@ -13,8 +13,14 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.data import described, development, prepared, resampled_aucs, with_test_file
 from benchmarks.harness import report
+from benchmarks.training.data import (
+    described,
+    development,
+    prepared,
+    resampled_aucs,
+    with_test_file,
+)
 from tutortrace.training.evaluation.compare.contest import Contest
 from tutortrace.training.evaluation.compare.names import Contestant
 from tutortrace.training.runtime.run import Run

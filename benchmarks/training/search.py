@@ -14,9 +14,9 @@ from unittest import mock
 
 import numpy as np
 
-from benchmarks.accuracy import MINUTES, training_on_cpu_time
-from benchmarks.data import described, development, resampled_aucs, with_test_file
 from benchmarks.harness import report
+from benchmarks.training.accuracy import MINUTES, training_on_cpu_time
+from benchmarks.training.data import described, development, resampled_aucs, with_test_file
 from tutortrace.training import pipeline
 from tutortrace.training.components import assemble, trained_network
 from tutortrace.training.enas.ensemble import Ensemble

@@ -9,18 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.data import real
+from benchmarks.training.data import real
 from tutortrace.schemas import clock
 from tutortrace.schemas.records import Answer, Item
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.schemas.tutoring import RecommendRequest, Skill
-from tutortrace.serving.engine.student_cache import Student
 from tutortrace.serving.model.catalogue import Catalogue
 from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.history import History, numbered
 from tutortrace.serving.model.inference.predictor import Predictor
 from tutortrace.serving.model.live.replay import FrozenReplay, LearningReplay
-from tutortrace.serving.model.students.state import StateSettings, StudentState, advance, estimate
+from tutortrace.serving.model.students.state import (
+    StateSettings,
+    Student,
+    StudentState,
+    advance,
+    estimate,
+)
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.tutoring.candidates import Candidates
 from tutortrace.serving.tutoring.status import StatusPolicy
@@ -29,11 +34,10 @@ Students = list[list[Answer]]
 BY_TIME = ("algebra05", "forget_se")
 
 
-def real_students(name: str, development: bool = False) -> tuple[list[Item], Students, Students]:
+def real_students(name: str) -> tuple[list[Item], Students, Students]:
     """Returns the items, and the students to learn from and to score.
 
-    In development, both come from the training students. A log that was cut by time holds out
-    every fifth student.
+    A log that was cut by time holds out every fifth student.
     """
     folder = real(f"by_time/{name}" if name in BY_TIME else name)
     with (folder / "items.csv").open(encoding="utf-8") as file:
@@ -52,13 +56,10 @@ def real_students(name: str, development: bool = False) -> tuple[list[Item], Stu
                     students[row["student_id"]].append(answer)
         return [students[student_id] for student_id in sorted(students)]
 
-    def split(students: Students) -> tuple[Students, Students]:
-        return [s for n, s in enumerate(students) if n % 5], students[::5]
-
-    training, test = split(read("past", "future")) if name in BY_TIME else (read("train"), [])
-    if development:
-        return items, *split(training)
-    return items, training, test or read("test")
+    if name not in BY_TIME:
+        return items, read("train"), read("test")
+    everyone = read("past", "future")
+    return items, [s for n, s in enumerate(everyone) if n % 5], everyone[::5]
 
 
 class Classroom:
@@ -67,7 +68,7 @@ class Classroom:
     def __init__(
         self, items: Sequence[Item], earlier: Students, prerequisites: Mapping[str, list[str]] = {}
     ) -> None:
-        skills = [Skill(skill=name, prerequisites=own) for name, own in prerequisites.items()]
+        skills = [Skill(skill=name, prerequisites=needs) for name, needs in prerequisites.items()]
         self.catalogue, self.settings = (
             Catalogue().with_items(items).updated(2, [], skills),
             Settings(),
@@ -94,10 +95,10 @@ class Classroom:
 
     def after(self, student: Student, answer: Answer) -> Student:
         rows = self.model.rows.find([answer.item_id])
-        (given,) = estimates.pack(
+        (packed,) = estimates.pack(
             estimate(student.state, rows, self.model, answer.timestamp or 0)[0]
         )
-        return student._replace(state=self.advanced(student.state, StoredAnswer.of(answer, given)))
+        return student._replace(state=self.advanced(student.state, StoredAnswer.of(answer, packed)))
 
     def predict(self, student: Student, item_ids: Sequence[str], at: int) -> list[float]:
         return self.predictor.predict(student.state, self.model.rows.find(item_ids), at=at).tolist()
@@ -119,14 +120,14 @@ def _history(students: Students) -> tuple[list[str], History]:
 
 def _with_estimates(students: Students, history: History) -> list[list[StoredAnswer]]:
     packed = iter(estimates.pack(history.estimates))
-    return [[StoredAnswer.of(answer, next(packed)) for answer in own] for own in students]
+    return [[StoredAnswer.of(answer, next(packed)) for answer in answers] for answers in students]
 
 
 def samples_of(students: list[list[StoredAnswer]]) -> dict[str, list[tuple[object, ...]]]:
     """Returns each item's answers, the last student's first, as `samples.of_item` does."""
-    found = defaultdict(list)
+    samples = defaultdict(list)
     for answers in reversed(students):
         counts = len(answers), sum(answer.correct for answer in answers)
         for answer in reversed(answers):
-            found[answer.item_id].append((answer.correct, None, answer.estimate, *counts, None))
-    return found
+            samples[answer.item_id].append((answer.correct, None, answer.estimate, *counts, None))
+    return samples

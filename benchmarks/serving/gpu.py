@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import models, turns
 from benchmarks.harness import report
-from benchmarks.service import Running, serving
+from benchmarks.serving import models, turns
+from benchmarks.serving.service import Running, serving
+from tests.support.commands import Site
 from tutortrace.schemas import clock
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.errors import TutorTraceError
@@ -23,21 +24,21 @@ def run(folder: Path) -> None:
     except TutorTraceError:
         raise FileNotFoundError("it needs a GPU that onnxruntime can use") from None
     at = clock.now()
-    students = {name: models.history(100, seed) for seed, name in enumerate(turns.STUDENTS)}
     for preset in models.PRESETS:
-        found = []
+        predictions = []
         for device in ("cpu", "cuda"):
-            with serving(folder / preset / device, preset, students, "", device) as worker:
-                found.append(_predictions(worker, at))
+            site = Site(folder / preset / device)
+            with serving(site, models.sized(preset), turns.STUDENTS, device) as worker:
+                predictions.append(_predictions(worker, at))
                 for clients in (1, 16):
-                    taken = worker.tutor(turns.STUDENTS, models.ITEM_IDS, clients, SECONDS)
+                    durations = worker.tutor(clients, SECONDS)
                     name = f"{preset}, {device}, {clients} at once: turns a second"
-                    report(name, len(taken) / SECONDS)
-        report(f"{preset}: largest difference", np.abs(found[0] - found[1]).max(), most=TOLERANCE)
+                    report(name, len(durations) / SECONDS)
+        report(f"{preset}: largest difference", np.ptp(predictions, axis=0).max(), most=TOLERANCE)
 
 
 def _predictions(worker: Running, at: int) -> np.ndarray:
     asked = {"item_ids": models.ITEM_IDS[:50], "at": at}
-    requests = [{"student_id": name, **asked} for name in turns.STUDENTS[:100]]
+    requests = [{"student_id": name, **asked} for name in worker.students[:100]]
     results = json.loads(worker.caller().post("predict/batch", requests=requests))["results"]
     return np.array([[p["probability"] for p in result["predictions"]] for result in results])

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.classroom import Classroom, Students, real_students, samples_of
-from benchmarks.data import real
 from benchmarks.harness import report
-from benchmarks.teaching import DAILY, School
+from benchmarks.training.data import real
+from benchmarks.tutoring.classroom import Classroom, Students, real_students, samples_of
+from benchmarks.tutoring.teaching import DAILY, School
 from tests.support.commands import Site
 from tutortrace.schemas import limits
 from tutortrace.schemas.clock import DAY_MS
@@ -35,7 +35,7 @@ def run(folder: Path) -> None:
         items, students, _ = real_students(name)
         _report(f"{name}, all", [_flipped(items, students, draw) for draw in range(DRAWS)])
         classes = (random.Random(draw).sample(students, CLASS) for draw in range(DRAWS))
-        trials = [_flipped(items, some, draw) for draw, some in enumerate(classes)]
+        trials = [_flipped(items, members, draw) for draw, members in enumerate(classes)]
         _report(f"{name}, classes of {len(trials[0][0])}", trials)
     school = School(Learner, 1)
     for strategy in (school.target, school.learn):
@@ -51,7 +51,8 @@ def _draw(item_ids: Sequence[str], seed: int) -> set[str]:
 def _flipped(items: list[Item], students: Students, seed: int) -> Trial:
     flipped = _draw([item.item_id for item in items], seed)
     marked = [
-        [a._replace(correct=a.correct != (a.item_id in flipped)) for a in own] for own in students
+        [a._replace(correct=a.correct != (a.item_id in flipped)) for a in answers]
+        for answers in students
     ]
     return Classroom(items, marked).earlier, flipped
 
@@ -114,7 +115,7 @@ def _options(folder: Path) -> None:
     kept = np.mean([item.likely_key in keys[item.item_id] for item in judged])
     detail = f"of {len(judged):,}; their own key named for {kept:.3f}"
     report("ednet with options: sound items flagged", flagged, detail, most=0.01)
-    found = []
+    verdicts = []
     divided = (item for item in judged if 0 < (item.share_correct or 0) < 1)
     for item in sorted(divided, key=lambda item: -item.answers)[:WITH_OPTIONS]:
         key = keys[item.item_id][0]
@@ -122,6 +123,6 @@ def _options(folder: Path) -> None:
         with service.worker.database.read() as connection:
             rows = samples.of_item(connection, item.item_id, health.SAMPLE)
         verdict = _statistics([(row.response == wrong, *row[1:]) for row in rows])
-        found.append(("suspect_key" in verdict.flags, verdict.likely_key == key))
-    flagged, named = np.mean(found, axis=0)
+        verdicts.append(("suspect_key" in verdict.flags, verdict.likely_key == key))
+    flagged, named = np.mean(verdicts, axis=0)
     report("  wrong keys found", flagged, f"the true key named for {named:.2f}")

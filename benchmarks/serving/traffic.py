@@ -1,4 +1,4 @@
-"""Callers for the soak. They repeat a request until it is acknowledged, and note what was."""
+"""Callers for the soak. They repeat a request until it is acknowledged, and then record it."""
 
 import random
 import threading
@@ -44,11 +44,11 @@ class Ledger:
             self.answers.setdefault(row["student_id"], {})[row["event_id"]] = row
 
     def expected(self) -> Counter[tuple[str, str, str, bool]]:
-        rows = (row for own in self.answers.values() for row in own.values())
-        return Counter(essence(row) for row in rows if not row.get("void"))
+        rows = (row for answers in self.answers.values() for row in answers.values())
+        return Counter(compared_fields(row) for row in rows if not row.get("void"))
 
 
-def essence(row: Row) -> tuple[str, str, str, bool]:
+def compared_fields(row: Row) -> tuple[str, str, str, bool]:
     return row["student_id"], row["event_id"], row["item_id"], row["correct"]
 
 
@@ -59,7 +59,6 @@ class Caller:
         self.http = httpx.Client(
             base_url=f"{url}/v1/", headers={"Connection": "close"}, timeout=60, trust_env=False
         )
-        self.acknowledged = 0
 
     def insist(self, method: str, route: str, **options: Any) -> Any:
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -71,7 +70,6 @@ class Caller:
             else:
                 self.ledger.statuses.append(reply.status_code)
                 if reply.status_code < 500:
-                    self.acknowledged += 1
                     return reply.raise_for_status().json()
             time.sleep(2 * PAUSE_SECONDS)
         raise TimeoutError(f"{route} was not served for {PATIENCE_SECONDS} s")
@@ -91,17 +89,17 @@ class Caller:
         while not stop.wait(PAUSE_SECONDS):
             place, chance = draw.randrange(len(students)), draw.random()
             student = students[place]
-            own = ledger.answers.get(student)
-            if own and chance < 0.03:
+            answers = ledger.answers.get(student)
+            if answers and chance < 0.03:
                 if chance < 0.015:
                     self.erase(student)
                 students[place] = f"student-{next(ledger.serial)}."
-            elif own and chance < 0.2:
-                event_id = draw.choice(list(own))
+            elif answers and chance < 0.2:
+                event_id = draw.choice(list(answers))
                 change = {"correct": draw.random() < 0.5, "void": draw.random() < 0.3}
                 body = {"student_id": student, "event_id": event_id, **change}
                 self.insist("POST", "interactions/amend", json=body)
-                own[event_id] = own[event_id] | change
+                answers[event_id] = answers[event_id] | change
                 ledger.done.append("amendments")
             elif chance < 0.4:  # which fills the workers' caches
                 self.insist("POST", "predict", json={"student_id": student, "item_ids": ITEMS[:3]})

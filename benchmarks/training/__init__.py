@@ -1,0 +1,1 @@
+"""How well trained models predict, and find similar items."""

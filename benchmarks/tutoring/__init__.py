@@ -1,0 +1,1 @@
+"""How good the advice is: statuses, lessons, placement, reviews and checks of items."""
