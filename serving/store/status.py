@@ -41,18 +41,21 @@ _POSTGRESQL_GENERATION = (
 )
 _ACCOUNT = "coalesce(merged_ids.student_id, column1)"
 _OWNER = f"FROM answers WHERE student = students.id AND {HAS_OWNER}"
+# PostgreSQL may answer an EXISTS by hashing a whole table, and does so when it lacks statistics of
+# `state`. Scalar subqueries and the LIMIT leave it only the indexes.
 _LOOK_UP = f"""last_revision,
     (SELECT CAST(coalesce(sum(version), 0) AS BIGINT) FROM weight_evidence),
     erasures, item_removals, tombstone_key, column1, column2, {_ACCOUNT}, members.class_number,
     CASE WHEN column2 <> '' THEN (SELECT min(owner) {_OWNER}) END,
     CASE WHEN column2 <> '' THEN (SELECT max(owner) {_OWNER}) END,
-    EXISTS (SELECT 1 FROM answers WHERE student = students.id AND event_id = column3)
-        OR erasures > 0 AND EXISTS (SELECT 1 FROM tombstones WHERE digest IN (column4, column5)),
+    coalesce(
+        (SELECT 1 FROM answers WHERE student = students.id AND event_id = column3),
+        (SELECT 1 FROM tombstones WHERE digest IN (column4, column5) LIMIT 1)),
     {", ".join(f"students.{name}" for name in StudentRow._fields)}
-    FROM state CROSS JOIN (VALUES {{rows}}) AS wanted
+    FROM (SELECT * FROM state LIMIT 1) AS state CROSS JOIN (VALUES {{rows}}) AS wanted
     LEFT JOIN merged_ids ON former_id = column1
     LEFT JOIN students ON students.student_id = {_ACCOUNT}
-    LEFT JOIN members ON column2 <> '' AND members.student_id = {_ACCOUNT} AND EXISTS (
+    LEFT JOIN members ON column2 <> '' AND members.student_id = {_ACCOUNT} AND 1 = (
         SELECT 1 FROM key_classes
         WHERE key_id = column2 AND key_classes.class_number = members.class_number)"""
 _ON_SQLITE = f"SELECT restored_at, {_LOOK_UP}"

@@ -14,13 +14,14 @@ from tutortrace.serving.store import sql
 
 _ANSWERS = (
     f"SELECT {', '.join(Outcome._fields)} FROM students CROSS JOIN answers "
-    "WHERE student = students.id AND moment >= unfolded_from AND "
+    "WHERE student = students.id AND moment >= unfolded_from AND students.id IN (VALUES {rows})"
 )
-_OF_STUDENTS = "students.id IN (VALUES {rows})"
 
 
 def everyone(connection: sa.Connection) -> list[Outcome]:
-    return [*map(Outcome._make, sql.execute(connection, _ANSWERS + HAS_UNFOLDED))]
+    """It finds the students first, or PostgreSQL would join all the answers."""
+    students = sql.execute(connection, f"SELECT id FROM students WHERE {HAS_UNFOLDED}")
+    return [*map(Outcome._make, sql.execute_for(connection, _ANSWERS, students))]
 
 
 def exist(connection: sa.Connection) -> bool:
@@ -37,7 +38,7 @@ def lock_students(connection: sa.Connection, count: int) -> list[int]:
 def take(connection: sa.Connection, student_numbers: Sequence[int]) -> list[Outcome]:
     """Returns those of some locked students. The same transaction must add them to the sums."""
     wanted = [(number,) for number in student_numbers]
-    outcomes = sql.execute_for(connection, _ANSWERS + _OF_STUDENTS, wanted)
-    clear = f"UPDATE students SET unfolded_from = NULL WHERE {_OF_STUDENTS}"
+    outcomes = sql.execute_for(connection, _ANSWERS, wanted)
+    clear = "UPDATE students SET unfolded_from = NULL WHERE id IN (VALUES {rows})"
     sql.execute_for(connection, clear, wanted)
     return [*map(Outcome._make, outcomes)]
