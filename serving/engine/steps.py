@@ -149,13 +149,17 @@ class Engine:
                 elif post.batches:
                     posts.append((job, post))
                 else:
-                    job.receipt = None if job.interactions is None else post.receipt({})
+                    job.receipt = job.receipt if job.interactions is None else post.receipt({})
                     ready.append((job, view))
                 posting_students.update(post.batches)
             except Exception as error:
                 job.fail(error)
-        if posts:
-            ready += self._append(posts)
+        for job, view in self._append(posts) if posts else ():
+            if job.read and len(jobs) > 1:  # under load, the graph runs beside the next commit
+                job.interactions = None
+                self._reads.add(job)
+            else:
+                ready.append((job, view))
         _answer(ready)
         return put_off
 

@@ -25,7 +25,8 @@ from tutortrace.serving.settings import Settings
 DRAIN_SECONDS = 20
 IDLE_SECONDS = 620  # longer than proxies keep a connection, or they would send on a closed one
 SWITCH_SECONDS = 0.001
-M_ARENA_MAX = -8  # from malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from malloc.h
+KEPT_BYTES = 16 * 2**20  # of freed memory
 IN_MEMORY = "/dev/shm"
 
 
@@ -67,9 +68,15 @@ def _tuned(app: FastAPI) -> FastAPI:
 
 
 def _share_one_heap() -> None:
-    """Limits glibc to one arena, so that any thread can reuse the memory that another frees."""
+    """Limits glibc to one arena, so that any thread can reuse the memory that another frees.
+
+    It also keeps what a call to the graph frees, or the next would take hundreds of page faults.
+    """
     if platform.libc_ver()[0] == "glibc" and "MALLOC_ARENA_MAX" not in os.environ:
-        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(M_ARENA_MAX, 1)
+        mallopt(M_TRIM_THRESHOLD, KEPT_BYTES)
+        mallopt(M_MMAP_THRESHOLD, KEPT_BYTES // 4)
 
 
 def _metrics_home() -> str | None:
