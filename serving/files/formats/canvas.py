@@ -146,6 +146,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         student=student_column(sheet, options, STUDENT, first),
         submitted=submitted,
         name=options.quiz or title,
+        has_global_ids=True,
         is_pending=_is_pending,
         notes=_raised_points_warnings(sheet, questions, submitted),
     )

@@ -69,7 +69,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     marked = _question_columns(sheet.header)
     if not marked:
         raise format_error(sheet, Format.FORMS, "marks such as 'Question [Score]' of a quiz")
-    name, notes = quiz_name(sheet, options)
+    name = quiz_name(sheet, options)
     questions, seen = [], Counter[str]()
     for text, column, response in marked:
         title = " ".join(text.split()) or "Untitled"
@@ -93,6 +93,5 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         submitted=submitted,
         started=started,
         name=name,
-        notes=notes,
     )
     return read_quiz(db, quiz, options)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import duckdb
 
@@ -16,6 +17,13 @@ from tutortrace.serving.files.tables.sheet import Sheet
 ITEM_TAGS = ("skills", "topic", "bundle", "course")
 LOG_FIELDS = (*Interaction.model_fields, *ITEM_TAGS)
 POINT_FIELDS = ("points", "max_points")
+
+
+class QuizName(NamedTuple):
+    """What an export's item ids begin with, where only that tells its questions from others."""
+
+    name: str | None  # None for a grid whose headings are the ids
+    is_grid: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +45,7 @@ class Layout:
     passed_over: dict[str, int] = field(default_factory=dict)  # rows skipped early, by reason
     blanks: Counter[str] = field(default_factory=Counter)  # counted before loading, by student
     questions: list[str] = field(default_factory=list)  # the headings that a grid was read from
+    quiz: QuizName | None = None
     advice: str | None = None  # shown as a warning, and added to a bad row's error
     origins: dict[str, str] = field(default_factory=dict)  # where the SQL names no column
     unused: list[str] | None = None  # by default, the columns that no SQL names

@@ -107,8 +107,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     quiz = Quiz(
         sheet=sheet,
         questions=questions,
-        item_origin="the columns' names"
-        + ("" if options.quiz else "; --quiz keeps them apart from those of other grids"),
+        item_origin="the columns' names" + (f", after {options.quiz!r}" if options.quiz else ""),
         student=student,
         submitted=submitted,
         name=options.quiz,

@@ -47,7 +47,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
             raise TutorTraceError(
                 f"{sheet.path} has question {number} twice. Keep one quiz a file."
             )
-    name, notes = quiz_name(sheet, options)
+    name = quiz_name(sheet, options)
     started, submitted = time_columns(sheet, options, STARTED, SUBMITTED, min(headings))
     questions = [
         Question(question_id(name, f"Q. {match[1]}"), i, float(match[2].replace(",", ".")))
@@ -61,6 +61,5 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         submitted=submitted,
         started=started,
         name=name,
-        notes=notes,
     )
     return read_quiz(db, quiz, options)

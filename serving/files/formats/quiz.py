@@ -18,7 +18,7 @@ from tutortrace.serving.files.formats.converted import (
     has_extra_cells,
     table_rows,
 )
-from tutortrace.serving.files.formats.layout import Layout, other_columns
+from tutortrace.serving.files.formats.layout import Layout, QuizName, other_columns
 from tutortrace.serving.files.options import Blanks, ReadOptions
 from tutortrace.serving.files.tables import containers
 from tutortrace.serving.files.tables.columns import match_columns, missing_column_error, normalized
@@ -58,22 +58,16 @@ class Quiz:
     submitted: int | None = None
     started: int | None = None
     name: str | None = None
+    has_global_ids: bool = False  # its item ids do not depend on the name
     is_grid: bool = False  # typed by hand: its marks are checked strictly, and a row is no attempt
     is_pending: Callable[[Question, list[str]], bool] = lambda question, cells: False
     skip_reason: Callable[[list[str]], str | None] = lambda cells: None
     notes: list[str] = field(default_factory=list)
 
 
-def quiz_name(sheet: Sheet, options: ReadOptions) -> tuple[str, list[str]]:
-    """Returns the quiz's name, and a warning if the file's name suggests a second download."""
+def quiz_name(sheet: Sheet, options: ReadOptions) -> str:
     # Microsoft Forms ends the name with the range of responses, which grows with each download.
-    name = options.quiz or re.sub(r"\s*\(\d+-\d+\)", "", containers.stem(sheet.path))
-    if options.quiz or not re.search(r"\(\d+\)$", name):
-        return name, []
-    return name, [
-        f"Warning: the quiz is named {name!r} after its file. If that is another download of a "
-        "quiz that you have imported, give the earlier name with --quiz."
-    ]
+    return options.quiz or re.sub(r"\s*\(\d+-\d+\)", "", containers.stem(sheet.path))
 
 
 def question_id(quiz: str, question: str) -> str:
@@ -144,6 +138,7 @@ def read_quiz(db: duckdb.DuckDBPyConnection, quiz: Quiz, options: ReadOptions) -
         other_columns(sheet, used.union(columns.values())),
         mappable_fields=tuple(columns),
         groups_by_time=True,
+        quiz=None if quiz.has_global_ids else QuizName(quiz.name, quiz.is_grid),
         questions=headings if quiz.is_grid else [],
     )
     layout.item_defaults.extend(reader.items())

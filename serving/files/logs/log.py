@@ -50,6 +50,7 @@ class Log(AnswerTable):
             fields = ", ".join(LOG_FIELDS + POINT_FIELDS)
             raise TutorTraceError(f"--column {field}: choose from {fields}.")
         super().__init__(folder)
+        self.path, self.options, self._folder, self._item_file = path, options, folder, item_file
         sheet, self.format, questions = open_log(self.db, path, options)
         item_files = [file for file in (questions, item_file) if file]
         self.sources = [file for file in (path, *item_files) if isinstance(file, Path)]
@@ -66,13 +67,14 @@ class Log(AnswerTable):
                     f"--column {field} does not apply to the {self.format} format."
                 )
         self.sheet, self.questions, self._advice = layout.sheet, layout.questions, layout.advice
+        self.quiz = layout.quiz
         self.unused_columns = [*layout.unused_columns(), *sheet.ignored_columns]
         self.item_defaults: list[Item] = layout.item_defaults  # these never overwrite a field
         self.voided: list[str] = layout.voided  # ids of xAPI statements
 
         parsed = parse_answers(self.db, layout, options)
         self.columns, self.passed_over = parsed.columns, parsed.passed_over
-        self._notes = parsed.notes
+        self._notes, self.time_zone = parsed.notes, parsed.time_zone
         if sheet.rows_left_out:
             self.passed_over["rows that --where leaves out"] = sheet.rows_left_out
         self.blanks = parsed.blanks  # unanswered questions, by student
@@ -126,6 +128,11 @@ class Log(AnswerTable):
             for default in self.item_defaults
         }
         return super().catalogue(base | filled)
+
+    def with_quiz(self, name: str | None) -> "Log":
+        """Reads the files again, as if `--quiz` had given this name."""
+        options = replace(self.options, quiz=name)
+        return Log(self.path, self._folder / "renamed", options, self._item_file)
 
     def _rename_students(self, stored_id: Callable[[str], str]) -> None:
         """Replaces ids with stored ids. Runs before sorting, since two ids may become one."""

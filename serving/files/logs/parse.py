@@ -24,6 +24,7 @@ class Parsed:
     blanks: Counter[str]  # unanswered questions, by student
     columns: dict[str, str]  # where each field comes from, with its unit
     notes: list[str]
+    time_zone: str | None  # in which its times were read, if they are dates that may name none
 
 
 def parse_answers(db: duckdb.DuckDBPyConnection, layout: Layout, options: ReadOptions) -> Parsed:
@@ -63,7 +64,10 @@ def parse_answers(db: duckdb.DuckDBPyConnection, layout: Layout, options: ReadOp
     passed_over = Counter(layout.passed_over)
     passed_over[f"rows that are {layout.non_answers}"] = non_answers or 0
     passed_over["questions left blank"] = blanks.total() if skips_blanks else 0
-    return Parsed(repeats or 0, dict(+passed_over), blanks, columns, layout.notes + notes)
+    zone = options.time_zone or "UTC"
+    local_zone = zone if f"in {zone}" in units.get("timestamp", "") else None
+    notes = layout.notes + notes
+    return Parsed(repeats or 0, dict(+passed_over), blanks, columns, notes, local_zone)
 
 
 def _type_cells(
