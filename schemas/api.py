@@ -220,6 +220,7 @@ class Health(BaseModel):
 class Readiness(Health):
     model_version: str
     device: str
+    settled: bool = Field(True, description="False while it is relearning after a change.")
 
 
 class Problem(BaseModel):

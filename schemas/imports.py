@@ -11,11 +11,12 @@ class BadRow(BaseModel):
 
 
 class ImportReport(BaseModel):
-    """What `tutortrace import --json` prints. A dry run has none of the later counts."""
+    """What `tutortrace import --json` prints. A dry run says what storing would do."""
 
     files: list[dict[str, Any]] = Field(description="How each was read.")
     notes: list[str]
     stored: int
+    changed: int | None = Field(None, description="Stored answers that it brought up to date.")
     dry_run: bool | None = None
     duplicates: int | None = None
     skipped: int | None = None
@@ -35,6 +36,8 @@ class StoredImport(BaseModel):
     started_at: str
     stored: int | None = Field(description="Null while it runs, or if it was cut off.")
     class_id: str | None = Field(description="That its students joined.")
+    changed: int | None = None
+    members: int | None = Field(None, description="Of a roster.")
 
 
 class ImportPage(BaseModel):
@@ -44,3 +47,5 @@ class ImportPage(BaseModel):
 
 class ImportUndone(BaseModel):
     removed: int = Field(description="Answers.")
+    restored: int = Field(0, description="Answers that got their earlier marks back.")
+    members: int = Field(0, description="Students who left a class.")

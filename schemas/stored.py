@@ -1,7 +1,7 @@
 """Answers and items on their way into the store, and out of it."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Container, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from tutortrace.schemas.records import Answer, Item
 from tutortrace.schemas.tables import UNTIMED
@@ -61,9 +61,17 @@ class Outcome(NamedTuple):
     estimate: bytes | None
 
 
+class ItemSource(NamedTuple):
+    """A file of answers that names or describes items."""
+
+    kind: Literal["log", "quiz"]
+    answered_before: Container[str]  # the items that had answers before it
+
+
 class StoredItem(NamedTuple):
     item: Item
     revision: int  # of the catalogue, when the item last changed
     tag_revision: int  # likewise, when its `tags` last did
     voided_at: int = 0  # when its answers were voided, unless they have been brought back
     owner: int = SHARED
+    source: str | None = None  # the kind of `ItemSource`, if nothing else has brought it in

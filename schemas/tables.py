@@ -22,6 +22,7 @@ UNTIMED = -1  # the `moment` of an answer without a timestamp: first, on every d
 NEVER = 2**62  # the `first_moment` where there is no answer
 HAS_OWNER = "owner IS NOT NULL AND NOT void"
 HAS_UNFOLDED = "unfolded_from IS NOT NULL"
+IS_UNSETTLED = "unsettled > 0"
 
 students = Table(
     "students",
@@ -33,6 +34,14 @@ students = Table(
     Column("last_moment", BigInteger, nullable=False),
     Column("revision", BigInteger, nullable=False),  # rises with each change but an append
     Column("unfolded_from", BigInteger),  # the sums lack their answers from this moment on
+    # How many of their answers have changed or come late since their estimates were last renewed.
+    Column("unsettled", BigInteger, nullable=False, server_default="0"),
+    Index(
+        "students_to_settle",
+        "unsettled",
+        sqlite_where=text(IS_UNSETTLED),
+        postgresql_where=text(IS_UNSETTLED),
+    ),
     Index(
         "students_to_fold",
         "unfolded_from",
@@ -58,15 +67,16 @@ answers = Table(
     Column("event_id", Text, nullable=False),
     Column("stamped", Boolean, nullable=False),  # the moment is the server's, not the sender's
     Column("void", Boolean, nullable=False),
-    Column("sent_correct", Boolean),  # these two are set once an answer is amended
+    Column("sent_correct", Boolean),  # these two are set once an answer is amended or regraded
     Column("sent_score", Double),
     Column("received_at", BigInteger, nullable=False),
-    Column("import_id", BigInteger),
+    Column("import_id", BigInteger),  # of the first import that holds it, unless it was posted
     Column("estimate", LargeBinary),  # the live model's, on arrival; null only during an upgrade
     Column("response", Text),
     Column("hints", Integer),
     Column("rating", Integer),
     Column("owner", BigInteger),  # the class that it is private to, unless its item is shared
+    Column("arrival", BigInteger),  # the `id` that it would have, had its import kept file order
     Index("answers_by_event", "student", "event_id", unique=True),
     Index("answers_in_order", "student", "moment", "id"),
     Index("answers_by_arrival", "received_at"),
@@ -105,6 +115,7 @@ items = Table(
     Column("tag_revision", BigInteger, nullable=False),
     Column("voided_at", BigInteger, nullable=False),
     Column("owner", BigInteger),  # a class's number, which outlives it; null for a shared item
+    Column("source", Text),  # "log" or "quiz", if only a file of answers has brought it in
 )
 
 # How many of an owner's items have each feature name and category. Both kinds are limited.
@@ -141,6 +152,7 @@ weight_evidence = Table(
     Column("version", BigInteger, nullable=False),
     Column("weights", LargeBinary, nullable=False),
     Column("first_moment", BigInteger, nullable=False),
+    Column("last_moment", BigInteger, nullable=False),  # no answer that it has learned is later
 )
 
 # One row. A writer that updates it first also holds a lock that every database understands.
@@ -155,6 +167,8 @@ state = Table(
     Column("relearn_pending", Boolean, nullable=False),  # an upgrade has left answers unlearned
     Column("item_removals", BigInteger, nullable=False),  # rises when item ids leave the store
     Column("restored_at", BigInteger, nullable=False),  # on SQLite, in nanoseconds
+    Column("drift", BigInteger, nullable=False),  # answers changed or late since the last replay
+    Column("settling_until", BigInteger, nullable=False),  # a process's lease on relearning
 )
 
 tombstones = Table(
@@ -173,6 +187,10 @@ imports = Table(
     Column("stored", BigInteger),  # null until it has finished
     Column("class_number", BigInteger),  # that its students joined
     Column("by_teacher", Boolean),  # the class's teachers may then list it, and undo it
+    Column("changed", BigInteger),
+    Column("members", BigInteger),  # that a roster lists; null for a file of answers
+    Column("time_zone", Text),  # in which it read the times that named none
+    Column("digest", LargeBinary),  # of the file, and of the flags that choose a part of it
     sqlite_autoincrement=True,
 )
 

@@ -258,8 +258,15 @@ class Regrade(Strict):
     model_config = example(item_id="sim-item-9", keys=["b"])
 
     item_id: Id
-    keys: list[Response] = Field(min_length=1, max_length=100, description="The right responses.")
+    keys: list[Response] = Field([], max_length=100, description="The right responses.")
     before: Shown | None = Field(None, description="Only earlier answers, and untimed ones.")
+    undo: Truth = Field(False, description="In place of `keys`: puts back the earlier marks.")
+
+    @model_validator(mode="after")
+    def _keys_or_undo(self) -> Self:
+        if bool(self.keys) == self.undo:
+            raise ValueError("give either keys or undo")
+        return self
 
 
 class VoidReceipt(BaseModel):

@@ -1,6 +1,16 @@
-"""What the store needs for skills, item statistics and voiding an item."""
+"""What the store needs for skills and item statistics, and to void and regrade items."""
 
-from sqlalchemy import BigInteger, Column, ForeignKey, Index, LargeBinary, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    LargeBinary,
+    Table,
+    Text,
+)
 
 from tutortrace.schemas.tables import Serial, answers, metadata
 
@@ -22,4 +32,28 @@ item_voids = Table(
     "item_voids",
     metadata,
     Column("answer", Serial, ForeignKey("answers.id", ondelete="CASCADE"), primary_key=True),
+)
+
+# The answers that were regraded with their item, and the marks that they had before.
+item_regrades = Table(
+    "item_regrades",
+    metadata,
+    Column("answer", Serial, ForeignKey("answers.id", ondelete="CASCADE"), primary_key=True),
+    Column("correct", Boolean, nullable=False),
+    Column("score", Double),
+)
+
+# Voids and regrades of items. Of each kind, the latest that covers an answer decides.
+item_rules = Table(
+    "item_rules",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("item_id", Text, nullable=False, index=True),
+    Column("kind", Text, nullable=False),
+    Column("owner", BigInteger, nullable=False),  # the class whose answers it covers, or 0 for all
+    Column("until", BigInteger, nullable=False),  # it covers the answers before this moment
+    Column("is_undo", Boolean, nullable=False),
+    Column("responses", Text, nullable=False),  # JSON: those that are right, and those wrong
+    Column("is_checked", Boolean, nullable=False),  # for answers that were stored as it was made
+    sqlite_autoincrement=True,
 )

@@ -16,7 +16,7 @@ from tests.support.commands import Server, Site
 from tests.support.postgres import Postgres
 from tutortrace.serving.http import routes
 from tutortrace.serving.model.inference.bundle import Bundle
-from tutortrace.serving.service import uploads
+from tutortrace.serving.service import processes
 from tutortrace.serving.store.database import Database
 
 TINY = Path(__file__).parent / "support" / "tiny.toml"
@@ -67,7 +67,7 @@ def _apart(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def _forked_uploads(monkeypatch):
     """A `Server` still starts its uploads' processes anew."""
-    monkeypatch.setattr(uploads, "_process_context", forking.context)
+    monkeypatch.setattr(processes, "context", forking.context)
 
 
 @pytest.fixture(scope="session")

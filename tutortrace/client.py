@@ -1,9 +1,8 @@
 """A typed client of the HTTP API. It belongs on an app's backend, where a key is safe."""
 
-import json
 import time
 import uuid
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
@@ -13,7 +12,7 @@ from urllib.parse import quote
 import httpx
 from pydantic import BaseModel
 
-from tutortrace.schemas import api, bank, tutoring
+from tutortrace.schemas import api, bank, event_ids, tutoring
 from tutortrace.schemas.api import Amendment, PredictRequest
 from tutortrace.schemas.classes import (
     Caller,
@@ -101,11 +100,12 @@ class Client:
         batch = InteractionBatch(
             interactions=list(interactions), **_without_none(recommend=recommend)
         )
-        occurrences: Counter[tuple[object, ...]] = Counter()
+        attempts: defaultdict[tuple[object, ...], list[object]] = defaultdict(list)
         for answer in (answer for answer in batch.interactions if not answer.event_id):
-            occurrences[slot := (answer.student_id, answer.item_id, answer.timestamp)] += 1
-            named = uuid.uuid5(uuid.NAMESPACE_OID, json.dumps([*slot, occurrences[slot]]))
-            answer.event_id = (named if answer.timestamp else uuid.uuid4()).hex
+            slot, marks = (answer.student_id, answer.item_id, answer.timestamp), dict(answer)
+            attempts[slot].append(marks)
+            named = event_ids.of_the_client(*slot, attempts[slot].index(marks) + 1)
+            answer.event_id = named if answer.timestamp else uuid.uuid4().hex
         return self._call(InteractionReceipt, "POST", "interactions", batch)
 
     def history(
@@ -410,9 +410,17 @@ class Client:
         body = tutoring.ItemVoid(item_id=item_id, void=void, **_without_none(before=before))
         return _parsed(tutoring.VoidReceipt, self._send("POST", "items/void", body, True)).changed
 
-    def regrade(self, item_id: str, keys: list[str], *, before: int | str | None = None) -> int:
+    def regrade(
+        self,
+        item_id: str,
+        keys: Iterable[str] = (),
+        *,
+        before: int | str | None = None,
+        undo: bool = False,
+    ) -> int:
         """Marks right the answers with one of these responses. Returns the number changed."""
-        body = tutoring.Regrade(item_id=item_id, keys=keys, **_without_none(before=before))
+        options = _without_none(before=before, undo=undo or None)
+        body = tutoring.Regrade(item_id=item_id, keys=list(keys), **options)
         return _parsed(
             tutoring.VoidReceipt, self._send("POST", "items/regrade", body, True)
         ).changed

@@ -19,7 +19,8 @@ from tutortrace.serving.engine.posting import Estimates, Post
 from tutortrace.serving.engine.view import View
 from tutortrace.serving.store import status
 from tutortrace.serving.store.answers import recording
-from tutortrace.serving.store.answers.deduplication import PendingAnswers
+from tutortrace.serving.store.answers.deduplication import may_hold_copies
+from tutortrace.serving.store.answers.pending import PendingAnswers
 from tutortrace.serving.store.students import rows
 from tutortrace.serving.store.students.rows import StudentRow
 
@@ -41,8 +42,9 @@ def is_append(post: Post) -> bool:
         row = view.status.students[stored_id]
         if stored_id in suspects or min(s.moment for s in batch) <= row.last_moment:
             return False
-        event_ids = [sent.answer.event_id for sent in batch if sent.answer.event_id]
-        if len(set(event_ids)) < len(event_ids):
+        if len(batch) > 1 and may_hold_copies(batch):
+            return False
+        if not view.catalogue.ruled.isdisjoint(sent.answer.item_id for sent in batch):
             return False
         if groups := Counter(sent.answer.group_id for sent in batch if sent.answer.group_id):
             begun = view.caches.students.load(row, view.catalogue).state.open_group
@@ -67,7 +69,7 @@ def append(posts: Sequence[Post]) -> list[InteractionReceipt]:
             counted = _count(connection, view, pending)
             owners = answer_owners(connection, pending, caches.catalogue, sender_classes)
             packed = (estimates[name, s.place] for name, p in pending.items() for s in p.new)
-            outcomes = recording.insert(connection, pending.values(), packed, owners, None)
+            outcomes, _ = recording.insert(connection, pending.values(), packed, owners)
             if not caches.lock.acquire(timeout=LOCK_SECONDS):
                 raise NotAppendedError
             until_learned.callback(caches.lock.release)
@@ -115,6 +117,8 @@ def _count(
         for name, answers in pending.items()
     }
     before = {name: answers.student for name, answers in pending.items()}
-    if not rows.save_if_unchanged(connection, before, counted):
+    late_before = view.caches.late_before()
+    late = {name: answers.count_late(late_before) for name, answers in pending.items()}
+    if not rows.save_if_unchanged(connection, before, counted, late):
         raise NotAppendedError
     return counted

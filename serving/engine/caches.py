@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
+from tutortrace.schemas import clock
 from tutortrace.schemas.stored import Outcome
-from tutortrace.schemas.tables import NEVER
+from tutortrace.schemas.tables import NEVER, UNTIMED
 from tutortrace.serving.engine.student_cache import StudentCache
 from tutortrace.serving.engine.sums import evidence_of
 from tutortrace.serving.model.catalogue import Catalogue
@@ -17,7 +18,7 @@ from tutortrace.serving.model.features.history import numbered
 from tutortrace.serving.model.inference.predictor import Predictor
 from tutortrace.serving.model.live.evidence import ITEM_EVIDENCE, Evidence, WeightEvidence
 from tutortrace.serving.store import status
-from tutortrace.serving.store.answers import samples
+from tutortrace.serving.store.answers import rules, samples
 from tutortrace.serving.store.database import Database
 from tutortrace.serving.store.derived import evidence, unfolded
 from tutortrace.serving.store.items import catalogue, skills
@@ -25,6 +26,7 @@ from tutortrace.serving.store.status import StoreStatus
 from tutortrace.serving.store.students import classes, rows
 from tutortrace.serving.tutoring.placement import Discriminations
 
+LIVE_MS = 300_000  # answers this recent may arrive in any order, and none is called late
 STORED_EVIDENCE = np.dtype([*ITEM_EVIDENCE.descr, ("voided", np.int64)])
 
 
@@ -47,6 +49,7 @@ class WorkerCaches:
         self.lock = threading.Lock()  # held from a commit until `learn`, and while catching up
         self._shards: dict[int, evidence.Shard] = {}
         self._evidence_version = 0  # the sum of the shards' versions
+        self._last_moment = UNTIMED  # of any answer that it has learned
         with database.read() as connection:
             self._unfolded = unfolded.everyone(connection)
             self._read_catalogue(connection)
@@ -71,6 +74,11 @@ class WorkerCaches:
         numbers = numbered([outcome.item_id for outcome in appended])
         self.predictor.live.add_evidence(list(numbers), evidence_of(appended, numbers))
         self._unfolded += appended
+        self._last_moment = max([self._last_moment, *(outcome.moment for outcome in appended)])
+
+    def late_before(self) -> int:
+        """An earlier answer is estimated with knowledge that a replay would not yet have."""
+        return min(self._last_moment, clock.now() - LIVE_MS)
 
     def _item_sample(self, item_id: str, count: int) -> Sequence[Any]:
         with self.database.connect() as connection:
@@ -91,6 +99,12 @@ class WorkerCaches:
                 known = replace(known, declared_skills={})  # one has been removed
                 declared = skills.changed_since(connection, 0)
             owners = classes.courses(connection)
+            item_rules = rules.of_items(connection)
+            known = replace(
+                known,
+                ruled=frozenset(rule.item_id for rule in item_rules),
+                voided_for=rules.voided_from_now_on(item_rules),
+            )
             self.predictor.follow(known.updated(revision, items, declared, owners))
 
     def _read_evidence(self, connection: sa.Connection, is_first: bool = False) -> None:
@@ -115,6 +129,8 @@ class WorkerCaches:
         self.predictor.live.set_item_evidence(item_ids, total.items)
         self.predictor.live.set_weight_evidence(total.weights)
         self._unfolded = still_unfolded
+        moments = [*(shard.last_moment for shard in newer), *(o.moment for o in still_unfolded)]
+        self._last_moment = max([self._last_moment, *moments])
         self._evidence_version = sum(shard.version for shard in self._shards.values())
 
     def _still_unfolded(self, connection: sa.Connection) -> list[Outcome]:

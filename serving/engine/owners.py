@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from tutortrace.schemas.stored import SHARED
 from tutortrace.serving.model.catalogue import Catalogue
-from tutortrace.serving.store.answers.deduplication import PendingAnswers
+from tutortrace.serving.store.answers.pending import PendingAnswers
 from tutortrace.serving.store.students import classes
 
 # For each student whose answers a bound key sent, the key's classes that the student is in.

@@ -10,10 +10,12 @@ from tutortrace.schemas.stored import Batches, Rejection, Submission
 from tutortrace.schemas.turns import InteractionReceipt
 from tutortrace.serving.engine.checkpointing import renew_checkpoints
 from tutortrace.serving.engine.owners import SenderClasses
+from tutortrace.serving.engine.recording import record
 from tutortrace.serving.engine.unit_of_work import StaleViewError, unit_of_work
 from tutortrace.serving.engine.view import FOREIGN_STUDENT, View
 from tutortrace.serving.model.students.estimating import estimate_request
-from tutortrace.serving.store.answers.deduplication import PendingAnswers, deduplicate
+from tutortrace.serving.store.answers.deduplication import Sender, deduplicate
+from tutortrace.serving.store.answers.pending import PendingAnswers
 from tutortrace.serving.store.derived.checkpoints import DUE
 
 FOREIGN_ITEM = "the item belongs to another class"
@@ -54,7 +56,9 @@ class Post(NamedTuple):
     def pending(self) -> dict[str, PendingAnswers]:
         """Tells the new answers from repeats, by the store as it is now."""
         with self.view.caches.database.read() as connection:
-            return deduplicate(connection, self.view.status, self.batches)
+            return deduplicate(
+                connection, self.view.status, self.batches, Sender(self.sender_classes)
+            )
 
     def estimates(self, pending: Mapping[str, PendingAnswers]) -> Estimates:
         view = self.view
@@ -75,14 +79,18 @@ class Post(NamedTuple):
         )
 
 
-def store(post: Post) -> InteractionReceipt:
-    """Takes answers that are late, repeated or many. All replays happen outside the lock."""
+def store(post: Post, corrects: bool = False) -> InteractionReceipt:
+    """Takes answers that are late, repeated or many. All replays happen outside the lock.
+
+    With `corrects`, other marks for a stored answer amend it.
+    """
     caches = post.view.caches
-    estimates = post.estimates(post.pending())
+    late_before, estimates = caches.late_before(), post.estimates(post.pending())
     with unit_of_work(caches.database, post.batches) as work:
         if work.status.generation != caches.generation:
             raise StaleViewError
-        pending = work.record(post.batches, estimates, caches.catalogue, post.sender_classes)
+        sender = Sender(post.sender_classes, corrects=corrects, corrects_untimed=corrects)
+        pending = record(work, post.batches, sender, estimates, caches.catalogue, late_before)
     renew_checkpoints(
         caches,
         [

@@ -42,7 +42,10 @@ def update_sums(
     rights = right_answers(added, numbers) - right_answers(removed, numbers)
     shard = evidence.take_shard(connection)
     total = WeightEvidence.from_bytes(shard.weights, shard.first_moment) + net.weights
-    shard = shard._replace(weights=total.to_bytes(), first_moment=total.first_moment)
+    last_moment = max([shard.last_moment, *(outcome.moment for outcome in added)])
+    shard = evidence.Shard(
+        shard.id, shard.version, total.to_bytes(), total.first_moment, last_moment
+    )
     by_item = zip(numbers, rights.tolist(), net.items.tolist(), strict=True)
     changes = [
         evidence.ItemChange(item_id, count, right, precision, shift, first, voided.get(item_id, 0))

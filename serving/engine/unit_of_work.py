@@ -9,18 +9,15 @@ import sqlalchemy as sa
 
 from tutortrace.schemas.errors import BusyError
 from tutortrace.schemas.records import Answer
-from tutortrace.schemas.stored import Batches, Outcome
+from tutortrace.schemas.stored import Outcome
 from tutortrace.schemas.tables import NEVER
-from tutortrace.serving.engine.owners import SenderClasses, answer_owners
 from tutortrace.serving.engine.sums import update_sums
-from tutortrace.serving.model.catalogue import Catalogue
-from tutortrace.serving.model.features import estimates
 from tutortrace.serving.store import sql, status
-from tutortrace.serving.store.answers import recording, voiding
-from tutortrace.serving.store.answers.deduplication import PendingAnswers, deduplicate
+from tutortrace.serving.store.answers import recording, rules
+from tutortrace.serving.store.answers.pending import PendingAnswers
 from tutortrace.serving.store.answers.recording import Change
 from tutortrace.serving.store.database import Database
-from tutortrace.serving.store.derived import checkpoints, evidence, unfolded
+from tutortrace.serving.store.derived import backlog, checkpoints, evidence, unfolded
 from tutortrace.serving.store.students import classes, merges, rows, tombstones
 
 
@@ -56,31 +53,18 @@ class UnitOfWork:
         self._voided = Counter[str]()
         self._emptied: set[int] = set()
         self._erased_items: set[str] = set()
+        self._unsettled = Counter[int]()
         self.revised: dict[int, int] = {}  # students, each with the moment of their first change
 
-    def record(
-        self,
-        batches: Batches,
-        estimates_by_place: Mapping[tuple[str, int], bytes],
-        catalogue: Catalogue,
-        sender_classes: SenderClasses,
-        in_sequence: bool = False,
-        import_id: int | None = None,
-    ) -> dict[str, PendingAnswers]:
-        """Stores the answers that are new. Their estimates are found by student id and place."""
-        by_student = deduplicate(self.connection, self.status, batches, in_sequence)
-        pending = [by_student[student_id] for student_id in sorted(by_student)]
-        places = (
-            (name, sent.place) for name in sorted(by_student) for sent in by_student[name].new
-        )
-        # An answer lacks an estimate only if its stored twin has been removed in the meantime.
-        packed = (estimates_by_place.get(place, estimates.UNLEARNED) for place in places)
-        owners = answer_owners(self.connection, by_student, catalogue, sender_classes)
-        self._added += recording.insert(self.connection, pending, packed, owners, import_id)
-        self.revised |= {
-            answers.student.id: answers.new[0].moment for answers in pending if answers.is_late
-        }
-        return by_student
+    def add(
+        self, pending: Collection[PendingAnswers], inserted: Sequence[Outcome], late_before: int
+    ) -> None:
+        """Counts new answers. Those before `late_before` were not estimated as in a replay."""
+        self._added += inserted
+        for answers in pending:
+            self._unsettled[answers.student.id] += answers.count_late(late_before)
+            if answers.is_late:
+                self.revised[answers.student.id] = answers.new[0].moment
 
     def amend(
         self,
@@ -97,37 +81,43 @@ class UnitOfWork:
         answer, void, change = recording.amend(
             self.connection, number, event_id, changes, key_classes
         )
-        self._revise(change)
+        self.revise(change)
         return answer, void
 
-    def set_void(self, item_id: str, answer_numbers: Sequence[int], void: bool) -> int:
-        """Returns the number of answers that changed."""
-        change = voiding.set_void(self.connection, item_id, answer_numbers, void)
-        self._revise(change)
-        return len(change.added) + len(change.removed)
+    def follow_rules(self, kind: rules.Kind, stored: Sequence[Any]) -> int:
+        """Takes rows of `rules`, and returns the number of answers that changed."""
+        item_rules = rules.of_items(self.connection, {answer.item_id for answer in stored})
+        count, change = rules.follow(self.connection, item_rules, kind, stored)
+        self.revise(change)
+        return count
 
-    def remove(self, student_id: str, import_id: int | None = None) -> Sequence[Any]:
-        """Deletes what an import stored of a student, or else all. Returns the answers' rows."""
+    def replace_sent(self, by_answer: Mapping[int, dict[str, Any]]) -> None:
+        """Changes these fields of answers, as if they had been sent so."""
+        for answer in rules.by_number(self.connection, by_answer):
+            self.revise(rules.replace_sent(self.connection, answer, by_answer[answer.id]))
+        changed = rules.by_number(self.connection, by_answer)
+        self.follow_rules("regrade", [a for a in changed if not rules.is_amended(a)])
+
+    def remove(self, student_id: str, numbers: Collection[int] | None = None) -> Sequence[Any]:
+        """Deletes these answers of a student, or all. Returns their rows."""
         student = self.status.students[student_id].id
-        removed = recording.delete(self.connection, student, import_id)
-        self._revise(Change(removed=recording.outcomes(removed)))
+        removed = recording.delete(self.connection, student, numbers)
+        self.revise(Change(removed=recording.outcomes(removed)))
         self._voided.subtract(answer.item_id for answer in removed if answer.void)
         if not recording.exist(self.connection, student):
             self._emptied.add(student)
         return removed
 
-    def merge(self, student_id: str, into: str) -> int:
+    def move(self, student_id: str, into: str) -> int:
         """Returns the number of answers that moved, void ones included."""
         student, other = self.status.students[student_id].id, self.status.students[into].id
         moved = recording.move(self.connection, student, other)
         added = recording.outcomes(moved)
-        self._revise(Change(added, [outcome._replace(student=student) for outcome in added]))
+        self.revise(Change(added, [outcome._replace(student=student) for outcome in added]))
         if moved:  # even if all are void, since a student who was never revised is taken for new
             self.revised.setdefault(other, NEVER)
+            self._emptied.discard(other)
         self._emptied.add(student)
-        had_class = classes.move_student(self.connection, student_id, into)
-        if moved or had_class or merges.former_ids(self.connection, [student_id]):  # not a typo
-            merges.add(self.connection, student_id, into)
         return len(moved)
 
     def erase(self, student_id: str, erased_at: int | None = None) -> int:
@@ -145,9 +135,14 @@ class UnitOfWork:
 
     def replace_estimates(self, new: Mapping[tuple[int, int], bytes]) -> None:
         """Each is found by its student's and its answer's number, unless that has gone since."""
-        self._revise(recording.set_estimates(self.connection, new))
+        self._count(recording.set_estimates(self.connection, new))
 
-    def _revise(self, change: Change) -> None:
+    def revise(self, change: Change) -> None:
+        self._count(change)
+        added, removed = (Counter(o.student for o in one) for one in (change.added, change.removed))
+        self._unsettled += added | removed
+
+    def _count(self, change: Change) -> None:
         self._added += change.added
         self._removed += change.removed
         self._voided.update(change.voided)
@@ -182,7 +177,10 @@ class UnitOfWork:
             for number, row in before.items()
         ]
         rows.save(self.connection, [row for row in after if row != before[row.id]])
-        rows.delete(self.connection, [r.id for r in after if r.is_fresh or r.id in self._emptied])
+        gone = [row.id for row in after if row.is_fresh or row.id in self._emptied]
+        rows.delete(self.connection, gone)
+        backlog.add_drift(self.connection, sum(self._unsettled.pop(number, 0) for number in gone))
+        backlog.add_unsettled(self.connection, self._unsettled)
         checkpoints.discard_outdated(self.connection, self.revised)
 
 

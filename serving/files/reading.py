@@ -1,7 +1,7 @@
 """Reads all the files of one import before any is stored, so that a bad one stores nothing."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,8 @@ from tutortrace.serving.files.tables.selection import check_ignored
 from tutortrace.serving.files.values import cells
 from tutortrace.serving.files.writing.outputs import require_safe
 
-SUMMED = ("stored", "duplicates", "skipped", "ignored")  # over the logs of one import
+SUMMED = ("stored", "changed", "duplicates", "skipped", "ignored")  # over the logs of one import
+LEFT_OUT = "Left out {:,} of the roster's students, who were erased. An admin can add them by id."
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,12 @@ class ReadFiles:
     summaries: list[FileSummary]
     stored: dict[str, Item]
     roster: RosterFile | None
+    imports: list[dict[str, int]] = field(default_factory=list)  # each log's counts, once known
+    roster_import: dict[str, int] = field(default_factory=dict)
+
+    def replace_log(self, place: int, log: Log) -> None:
+        self.logs[place] = log
+        self.summaries[place - len(self.logs)] = summarise_log(log, self.stored)
 
     @property
     def items(self) -> list[Item]:
@@ -46,30 +53,20 @@ class ReadFiles:
             return [item for log in self.logs for item in log.item_updates]
         return [item for file in self.item_files for item in file.items]
 
-    @property
-    def student_ids(self) -> set[str]:
-        """The students in the logs and the roster."""
-        listed = {member.student_id for member in self.roster.members} if self.roster else set()
-        return listed.union(*(log.student_ids for log in self.logs))
-
-    @property
-    def students(self) -> int:
-        return len({student_id for log in self.logs for student_id in log.student_ids})
-
-    def report(self, imports: list[dict[str, int]] | None) -> dict[str, Any]:
-        """Returns what `import --json` prints, given each log's counts, or None for a dry run."""
-        fields = {"files": [asdict(summary) for summary in self.summaries], "notes": self.notes}
-        if imports is None:
-            return fields | {"dry_run": True, "stored": 0}
-        return {
-            **{name: sum(counts[name] for counts in imports) for name in SUMMED},
-            "students": self.students,
+    def report(self, dry_run: bool) -> dict[str, Any]:
+        """Returns what `import --json` prints."""
+        imports, roster = self.imports, self.roster_import
+        fields: dict[str, Any] = {name: sum(counts[name] for counts in imports) for name in SUMMED}
+        fields |= {"files": [asdict(summary) for summary in self.summaries], "notes": self.notes}
+        if dry_run:
+            return fields | {"dry_run": True}
+        return fields | {
+            "students": len({student_id for log in self.logs for student_id in log.student_ids}),
             "items": len({item.item_id for item in self.items}),
-            "import_id": imports[-1]["import_id"] if imports else None,
+            "import_id": (imports[-1] if imports else roster).get("import_id"),
             "imports": imports,
-            **fields,
             "skills": len(self.skills),
-            "members": len(self.roster.members) if self.roster else 0,
+            "members": roster.get("members", 0),
         }
 
     @property
@@ -83,7 +80,9 @@ class ReadFiles:
             notes = [f"{log.sheet.path.name}: {note}" for log in self.logs for note in log.notes]
         updated = {item.item_id for item in items if item.skills or item.topic or item.bundle}
         others = [item for item_id, item in self.stored.items() if item_id not in updated]
-        return notes + tag_warnings(items, others) + (self.roster.notes if self.roster else [])
+        left_out = self.roster_import.get("left_out")
+        notes = notes + tag_warnings(items, others) + (self.roster.notes if self.roster else [])
+        return notes + ([LEFT_OUT.format(left_out)] if left_out else [])
 
 
 def read_files(

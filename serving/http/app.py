@@ -50,6 +50,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
             follow_promotions: "Still serving the earlier model",
             service.engine.do_chores: "Other workers have not learned from the latest answers",
             service.maintenance.finish_erasures: "Erased rows are still in the database's files",
+            service.settler.poll: "The store has not been relearned after a change",
         }
         tasks = [asyncio.create_task(_repeat(*c, settings.poll_seconds)) for c in chores.items()]
         yield

@@ -113,6 +113,8 @@ class Catalogue(Mapping[str, Item]):
     declared_skills: dict[SkillId, Skill] = field(default_factory=dict)
     course_owners: Mapping[str, int] = field(default_factory=dict)  # each course's class number
     owners: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # class or `SHARED`
+    ruled: frozenset[str] = frozenset()  # the items that have a void or a regrade
+    voided_for: Mapping[str, int] = field(default_factory=dict)  # whose next answers are void
     hidden: np.ndarray | None = None  # in a bound key's view, marks other classes' items
 
     def __getitem__(self, item_id: str) -> Item:
@@ -199,6 +201,12 @@ class Catalogue(Mapping[str, Item]):
     @cached_property
     def has_private_items(self) -> bool:
         return bool(self.course_owners) or bool(self.owners.any())
+
+    @cached_property
+    def voided(self) -> list[str]:
+        """The items that are not worth asking, since no answer to them will count."""
+        voids = self.voided_for.items()
+        return [item_id for item_id, owner in voids if owner in (SHARED, self.owner_of(item_id))]
 
     def is_reserved(self, item_id: str) -> bool:
         """Whether the id, up to its first slash, is the course of some class's uploads."""

@@ -16,6 +16,7 @@ from tutortrace.serving.service.maintenance import MaintenanceService
 from tutortrace.serving.service.models import ModelService
 from tutortrace.serving.service.predictions import PredictionService
 from tutortrace.serving.service.scope import Scope
+from tutortrace.serving.service.settler import Settler
 from tutortrace.serving.service.skills import SkillService
 from tutortrace.serving.service.students import StudentService
 from tutortrace.serving.service.tutoring import TutoringService
@@ -36,6 +37,7 @@ class Service:
         self.models = ModelService(self.worker)
         self.keys = KeyService(self.worker)
         self.maintenance = MaintenanceService(self.worker)
+        self.settler = Settler(self.worker)
         self.engine = Engine(self.worker)
         self._act_for(OPERATOR)
         if finish_upgrade:
@@ -48,6 +50,7 @@ class Service:
         return service
 
     def close(self) -> None:
+        self.settler.stop()
         self.engine.close()
         self.worker.database.close()
 
@@ -56,9 +59,9 @@ class Service:
         self.scope = scope = Scope(self.worker, self.engine, key)
         self.answers = AnswerService(scope)
         self.statements = StatementService(scope, self.answers)
-        self.imports = ImportService(scope, self.statements)
         self.students = StudentService(scope)
         self.classes = ClassService(scope, self.students)
+        self.imports = ImportService(scope, self.statements, self.classes)
         self.items = ItemService(scope)
         self.skills = SkillService(scope)
         self.bank = BankService(scope)

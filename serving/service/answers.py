@@ -6,6 +6,8 @@ from concurrent.futures import Future
 from tutortrace.schemas import api, clock
 from tutortrace.schemas.errors import ForbiddenError, NotFoundError, TutorTraceError
 from tutortrace.schemas.records import Interaction
+from tutortrace.schemas.stored import SHARED
+from tutortrace.schemas.tables import NEVER
 from tutortrace.schemas.turns import InteractionReceipt
 from tutortrace.schemas.tutoring import (
     AmendmentReceipt,
@@ -15,14 +17,18 @@ from tutortrace.schemas.tutoring import (
     VoidReceipt,
 )
 from tutortrace.serving.engine.checkpointing import renew_checkpoints
+from tutortrace.serving.engine.sweeping import sweep
 from tutortrace.serving.engine.unit_of_work import UnitOfWork, unit_of_work
 from tutortrace.serving.engine.view import FOREIGN_STUDENT
 from tutortrace.serving.service import recommending
 from tutortrace.serving.service.part import ScopedPart
-from tutortrace.serving.store.answers import histories, samples, voiding
+from tutortrace.serving.store.answers import histories, rules, samples
+from tutortrace.serving.store.answers.rules import Rule
+from tutortrace.serving.store.derived import backlog
 from tutortrace.serving.store.derived.checkpoints import DUE
 from tutortrace.serving.store.items import catalogue
 from tutortrace.serving.store.sql import in_chunks
+from tutortrace.serving.tutoring.item_statistics import LISTED_RESPONSES, SAMPLE, most_chosen
 
 TRANSACTION_AMENDMENTS = 50  # few, since other writers may have to wait for them
 
@@ -76,9 +82,9 @@ class AnswerService(ScopedPart):
         return AmendmentReceipt(amended=len(amendments) - len(rejected), rejected=rejected)
 
     def _amend(
-        self, amendments: Sequence[api.Amendment], stored_ids: dict[str, str] | None = None
+        self, amendments: Sequence[api.Amendment]
     ) -> list[api.AmendedInteraction | TutorTraceError]:
-        stored_ids = stored_ids or self.scope.reachable({a.student_id for a in amendments})
+        stored_ids = self.scope.reachable({a.student_id for a in amendments})
         key_classes = self.scope.key.classes
         outcomes: list[api.AmendedInteraction | TutorTraceError] = []
         to_replay: set[int] = set()
@@ -97,40 +103,34 @@ class AnswerService(ScopedPart):
         return outcomes
 
     def regrade(self, request: Regrade) -> VoidReceipt:
-        """Marks answers by their responses. If it is cut off, the same request does the rest."""
         self.scope.writers([request.item_id])
-        amendments, unchosen, key_classes = [], set(request.keys), self.scope.key.classes
+        item_id, until = request.item_id, request.before or NEVER
+        rule = Rule(item_id, "regrade", until, request.undo, request.keys)
         with self.database.read() as connection:
-            rows = samples.with_responses(connection, request.item_id, request.before, key_classes)
-            for row in rows:
-                unchosen.discard(row.response)
-                if (correct := row.response in request.keys) != row.correct:
-                    score = None if row.score is None else float(correct)
-                    fields = {"student_id": row.student_id, "event_id": row.event_id}
-                    amendments.append(api.Amendment(**fields, correct=correct, score=score))
-        if unchosen == set(request.keys):  # a slip of the keyboard would mark every answer wrong
+            responses = samples.responses(connection, item_id, until, self.scope.key.classes)
+            if len(responses) > LISTED_RESPONSES:  # nobody has been shown the rarer ones
+                latest = samples.of_item(connection, item_id, SAMPLE, self.scope.key.classes)
+                rule = rule._replace(wrong=most_chosen(answer.response for answer in latest))
+        if request.keys and responses.isdisjoint(request.keys):  # a slip would mark all wrong
             raise TutorTraceError("keys: no answer to this item has such a response.")
-        # These answers are the key's own, even those of a student who has left.
-        outcomes = self._amend(amendments, {a.student_id: a.student_id for a in amendments})
-        return VoidReceipt(changed=sum(isinstance(o, api.AmendedInteraction) for o in outcomes))
+        return self._impose(rule)
 
     def void_item(self, request: ItemVoid) -> VoidReceipt:
-        """Works in short transactions. If it is cut off, the same request does the rest."""
         self.scope.writers([request.item_id])
-        item_id, void, changed, last = request.item_id, request.void, 0, None
-        while True:
-            with self.database.read() as connection:
-                batch = voiding.next_answers(
-                    connection, item_id, void, request.before, self.scope.key.classes, last
-                )
-            if not batch:
-                break
-            with unit_of_work(self.database, {answer.student_id for answer in batch}) as work:
-                changed += work.set_void(item_id, [answer.id for answer in batch], void)
-            last = batch[-1]
+        item_id, void = request.item_id, request.void
         if not self.scope.key.is_bound or item_id in self.scope.view().catalogue:
             with self.database.write() as connection:  # a bundle may hold such answers too
                 catalogue.set_voided_at(connection, item_id, clock.now() if void else 0)
+        return self._impose(Rule(item_id, "void", request.before or NEVER, not void))
+
+    def _impose(self, rule: Rule) -> VoidReceipt:
+        key_classes = self.scope.key.classes
+        with self.database.write() as connection:
+            for owner in [SHARED] if key_classes is None else key_classes:
+                rules.add(connection, rule._replace(owner=owner))
+        if changed := sweep(self.database, rule.item_id, rule.kind, key_classes):
+            with self.database.write() as connection:
+                backlog.request_replay(connection)
         return VoidReceipt(changed=changed)
 
 

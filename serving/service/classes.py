@@ -33,7 +33,7 @@ class ClassService(ScopedPart):
         return ClassReceipt(stored=len(updates))
 
     def import_roster(
-        self, updates: Sequence[ClassUpdate], accounts: Mapping[str, str] | None = None
+        self, updates: Sequence[ClassUpdate], import_id: int, accounts: Mapping[str, str] | None
     ) -> int:
         """Leaves out students who were erased and have not come back, and returns how many rows.
 
@@ -47,10 +47,15 @@ class ClassService(ScopedPart):
             marked = tombstones.erased_at(connection, status.read(connection), stored_ids.values())
             erased = marked.keys() - classes.known(connection, marked)
         kept = {sent: stored for sent, stored in stored_ids.items() if stored not in erased}
-        self._enrol(updates, kept)
+        self._enrol(updates, kept, import_id)
         return sum(student not in kept for update in updates for student in _students(update))
 
-    def _enrol(self, updates: Sequence[ClassUpdate], stored_ids: Mapping[str, str]) -> None:
+    def _enrol(
+        self,
+        updates: Sequence[ClassUpdate],
+        stored_ids: Mapping[str, str],
+        import_id: int | None = None,
+    ) -> None:
         """Works in short transactions. If it is cut off, the same request does the rest."""
 
         def stored(student_ids: Iterable[str] | None) -> list[str]:
@@ -67,8 +72,8 @@ class ClassService(ScopedPart):
                     number = classes.save(connection, piece.class_id, changes)
                     named = (piece.names or {}).items()
                     names = {stored_ids[one]: name for one, name in named if one in stored_ids}
-                    classes.add(connection, number, [*names, *stored(piece.add)])
-                    classes.set_names(connection, number, names, self.scope.key.is_bound)
+                    classes.add(connection, number, [*names, *stored(piece.add)], import_id)
+                    classes.set_names(connection, number, names, self.scope.key.is_bound, import_id)
                     classes.remove(connection, number, stored(piece.remove))
 
     def exists(self, class_id: str) -> bool:

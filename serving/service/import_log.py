@@ -1,28 +1,35 @@
-"""Puts a log into the store."""
+"""Puts a log into the store, or says what that would do."""
 
 import gc
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import sqlalchemy as sa
 
-from tutortrace.schemas import clock, tables
-from tutortrace.schemas.records import Answer
-from tutortrace.schemas.stored import Batches, Submission
+from tutortrace.schemas import tables
+from tutortrace.schemas.errors import ConflictError
+from tutortrace.schemas.stored import Batches
 from tutortrace.serving.engine.checkpointing import renew_long_histories
+from tutortrace.serving.engine.recording import record
 from tutortrace.serving.engine.undoing import undo_import
 from tutortrace.serving.engine.unit_of_work import unit_of_work
-from tutortrace.serving.files.logs.answer_table import PIECE
 from tutortrace.serving.files.logs.log import Log
-from tutortrace.serving.model.live.prior import NO_PRIOR, LivePrior
+from tutortrace.serving.model.live.prior import LivePrior
+from tutortrace.serving.service.import_portions import Portion, portions
 from tutortrace.serving.service.import_replay import ImportReplay
 from tutortrace.serving.store import status
-from tutortrace.serving.store.answers.deduplication import PendingAnswers, deduplicate
+from tutortrace.serving.store.answers import imports
+from tutortrace.serving.store.answers.deduplication import Sender, deduplicate
+from tutortrace.serving.store.answers.matching import Zones
+from tutortrace.serving.store.answers.pending import PendingAnswers
+from tutortrace.serving.store.answers.recording import Importing
 from tutortrace.serving.store.database import Database
+from tutortrace.serving.store.derived import backlog
 from tutortrace.serving.store.students import classes
 from tutortrace.serving.store.students.tombstones import ERASED
 
@@ -31,30 +38,11 @@ EMPTY_STORE_FACTOR = 10  # times as many into a store without students, where no
 SQLITE_CACHE_KB = 2**17  # the index of answers by item is written all over
 
 
-@dataclass(frozen=True)
-class Imported:
-    stored: int
-    duplicates: int
-    skipped: int
-    ignored: int  # rows of a published format that are not answers
-    students: int
-    items: int
-    import_id: int
-
-
 class ImportClass(NamedTuple):
     """The class that an import's students join."""
 
     number: int
     by_teacher: bool
-
-
-class _Portion(NamedTuple):
-    """What one transaction stores."""
-
-    students: np.ndarray  # their numbers in the log
-    batches: Batches
-    in_sequence: bool  # as `deduplicate` takes it
 
 
 @contextmanager
@@ -69,108 +57,180 @@ def _without_collector() -> Iterator[None]:
             gc.enable()
 
 
-@_without_collector()
-def import_log(
-    database: Database,
-    log: Log,
-    student_ids: list[str],
-    store_items: Callable[[set[str]], None],
-    prior: LivePrior = NO_PRIOR,
-    *,
-    append: bool = False,
-    into: ImportClass | None = None,
-    show: Callable[[float, str], None] = lambda done, note: None,
-) -> Imported:
-    """Conflicts are looked for first, and a failure on the way removes what was stored.
+class LogImport:
+    """Making one compares the log with the store, and raises at a conflict. It writes nothing."""
 
-    The new answers are replayed by time before any is stored, so that the live model learns them
-    as it would have if they had been posted. `student_ids` are the log's, as they are stored.
-    `store_items` comes last, and is given the items all of whose answers were rejected.
-    """
-    with database.read() as connection:
-        occupied = connection.scalar(sa.select(sa.exists(tables.students.select())))
-        screened = occupied or status.read(connection).erasures
-    problems: dict[int, str] = {}
-    places: list[np.ndarray] = []
-    portions = partial(_portions, database, log, student_ids, append=append)
-    for _, batches, in_sequence in portions(TRANSACTION) if screened else ():
+    @_without_collector()
+    def __init__(
+        self,
+        database: Database,
+        log: Log,
+        student_ids: list[str],
+        append: bool,
+        into: ImportClass | None,
+    ) -> None:
+        """`student_ids` are the log's, as they are stored."""
+        self._database, self._log, self._student_ids = database, log, student_ids
+        self._append, self._into = append, into
+        self._digest = _digest(log, into)
         with database.read() as connection:
-            pending = deduplicate(
-                connection, status.read(connection, batches), batches, in_sequence
+            self._is_occupied = connection.scalar(sa.select(sa.exists(tables.students.select())))
+            has_erasures = status.read(connection).erasures
+            self._zones = Zones(log.time_zone, imports.time_zones(connection))
+            earlier = self._digest and imports.with_digest(connection, self._digest)
+        self._refused: set[int] = set()
+        self._new: np.ndarray | None = None  # the positions of the new answers, unless all are
+        self._expected = Counter(stored=len(log))
+        if self._is_occupied or has_erasures:
+            self._compare()
+        known = self._expected.total() - self._expected["stored"] + len(self._refused)
+        if earlier and self._expected["stored"] and known < earlier.stored and not append:
+            raise ConflictError(
+                f"{log.path} is the file of import {earlier.id}, but is now read with other ids or "
+                "times, so its answers would count twice. Undo that import if it was read "
+                "wrongly, or give --append to keep both.",
+                code="read_differently",
             )
-        rejected = (r for answers in pending.values() for r in answers.rejected if r.code != ERASED)
-        problems |= {rejection.place: rejection.detail for rejection in rejected}
-        places.append(
-            np.array([sent.place for answers in pending.values() for sent in answers.new], np.int64)
+
+    def _compare(self) -> None:
+        self._expected.clear()
+        problems, places = dict[int, str](), []
+        for portion in self._portions(TRANSACTION):
+            with self._database.read() as connection:
+                now = status.read(connection, portion.batches)
+                pending = deduplicate(connection, now, portion.batches, self._sender(portion))
+            self._expected += _counts(pending)
+            problems |= _problems(pending)
+            places.append(np.array([s.place for p in pending.values() for s in p.new], np.int64))
+        self._log.refuse(problems)
+        self._refused, self._new = set(problems), np.sort(np.concatenate(places))
+
+    def _portions(self, size: int) -> Iterator[Portion]:
+        return portions(self._database, self._log, self._student_ids, size, self._append)
+
+    def _sender(self, portion: Portion) -> Sender:
+        log, into = self._log, self._into
+        return Sender(
+            dict.fromkeys(portion.batches, (into.number,)) if into and into.by_teacher else {},
+            portion.in_sequence,
+            corrects=True,
+            # Answers that were only numbered as they were read may well be further attempts.
+            corrects_untimed=bool(log.quiz) or not log.options.number_untimed,
+            zones=self._zones,
         )
-    log.refuse(problems)
-    learned = ImportReplay(
-        database, log, prior, student_ids, np.concatenate(places) if screened else None
+
+    def preview(self) -> dict[str, int]:
+        return self._report(self._expected)
+
+    @_without_collector()
+    def store(
+        self,
+        store_items: Callable[[set[str]], None],
+        prior: LivePrior,
+        show: Callable[[float, str], None],
+    ) -> dict[str, int]:
+        """A failure on the way takes back what was stored.
+
+        The new answers are replayed by time before any is stored, so that the live model learns
+        them as it would have if they had been posted. `store_items` comes last, and is given the
+        items all of whose answers were rejected.
+        """
+        database, log, into = self._database, self._log, self._into
+        learned = ImportReplay(database, log, prior, self._student_ids, self._new)
+        with database.write() as connection:
+            last_number = imports.last_answer_number(connection)
+            import_id = imports.begin(
+                connection,
+                log.sheet.path.name,
+                class_number=into and into.number,
+                by_teacher=into and into.by_teacher,
+                time_zone=log.time_zone,
+                digest=self._digest,
+            )
+        counts, touched, done = Counter[str](), set[int](), 0
+        unanswered = set(log.item_ids) - {i.item_id for file in log.item_files for i in file.items}
+        try:
+            for portion in self._portions(
+                TRANSACTION * (1 if self._is_occupied else EMPTY_STORE_FACTOR)
+            ):
+                importing = Importing(import_id, learned.arrivals(portion.batches, last_number))
+                pending = self._store_portion(portion, learned, importing)
+                counts += _counts(pending)
+                touched |= {p.student.id for p in pending.values() if p.new or p.changed}
+                unanswered -= _taken_items(portion.batches, pending)
+                log.refuse(
+                    {n: why for n, why in _problems(pending).items() if n not in self._refused}
+                )
+                done += sum(map(len, portion.batches.values()))
+                del portion, importing, pending
+                gc.collect(0)  # the libraries' few cycles
+                show(done / len(log), f"{counts['stored']:,} stored")
+            store_items(unanswered)
+        except BaseException:
+            undo_import(database, import_id)
+            raise
+        with database.write() as connection:
+            imports.finish(
+                connection, import_id, stored=counts["stored"], changed=counts["changed"]
+            )
+            if counts["changed"]:  # marks are mostly changed question by question
+                backlog.request_replay(connection)
+        del learned
+        renew_long_histories(database, sorted(touched))
+        return self._report(counts) | {"import_id": import_id}
+
+    def _store_portion(
+        self, portion: Portion, learned: ImportReplay, importing: Importing
+    ) -> dict[str, PendingAnswers]:
+        batches, estimates = portion.batches, learned.estimates(portion.students, portion.batches)
+        with unit_of_work(self._database, batches) as work:
+            if self._database.file:
+                work.connection.exec_driver_sql(f"PRAGMA cache_size = -{SQLITE_CACHE_KB}")
+            sender, catalogue = self._sender(portion), learned.catalogue
+            pending = record(
+                work, batches, sender, estimates, catalogue, learned.late_before, importing
+            )
+            if self._into:
+                taken = [name for name, p in pending.items() if p.new or p.repeated]
+                classes.add(work.connection, self._into.number, taken, importing.import_id)
+        return pending
+
+    def _report(self, counts: Counter[str]) -> dict[str, int]:
+        log = self._log
+        log.erased = counts["erased"]
+        return {
+            "stored": counts["stored"],
+            "changed": counts["changed"],
+            "duplicates": counts["duplicates"] + log.duplicates,
+            "skipped": log.skipped + log.erased,
+            "ignored": log.ignored,
+            "students": len(log.student_ids),
+            "items": len({item.item_id for item in log.item_updates}),
+        }
+
+
+def _digest(log: Log, into: ImportClass | None) -> bytes | None:
+    """Is the same for two readings of the same answers. A folder has none."""
+    if not log.path.is_file():
+        return None
+    with log.path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(json.dumps([log.options.sheet, log.options.where, log.quiz, into]).encode())
+    return digest.digest()
+
+
+def _counts(pending: Mapping[str, PendingAnswers]) -> Counter[str]:
+    return Counter(
+        stored=sum(len(answers.new) for answers in pending.values()),
+        changed=sum(len(answers.changed) for answers in pending.values()),
+        duplicates=sum(answers.duplicates for answers in pending.values()),
+        erased=sum(r.code == ERASED for answers in pending.values() for r in answers.rejected),
     )
 
-    with database.write() as connection:
-        entry = tables.imports.insert().values(
-            file=log.sheet.path.name,
-            started_at=clock.now(),
-            class_number=into and into.number,
-            by_teacher=into and into.by_teacher,
-        )
-        import_id = connection.execute(entry.returning(tables.imports.c.id)).scalar_one()
-    stored = duplicates = erased = done = 0
-    changed: set[int] = set()
-    unanswered = set(log.item_ids) - {i.item_id for file in log.item_files for i in file.items}
-    try:
-        size = TRANSACTION if occupied else EMPTY_STORE_FACTOR * TRANSACTION
-        for students, batches, in_sequence in portions(size):
-            estimates = learned.estimates(students, batches)
-            with unit_of_work(database, batches) as work:
-                if database.file:
-                    work.connection.exec_driver_sql(f"PRAGMA cache_size = -{SQLITE_CACHE_KB}")
-                senders = dict.fromkeys(batches, (into.number,)) if into and into.by_teacher else {}
-                pending = work.record(
-                    batches, estimates, learned.catalogue, senders, in_sequence, import_id
-                )
-                if into:
-                    taken = [
-                        name
-                        for name, answers in pending.items()
-                        if answers.new or answers.duplicates
-                    ]
-                    classes.add(work.connection, into.number, taken, import_id)
-            changed |= {answers.student.id for answers in pending.values() if answers.new}
-            stored += sum(len(answers.new) for answers in pending.values())
-            unanswered -= _taken_items(batches, pending)
-            duplicates += sum(answers.duplicates for answers in pending.values())
-            refused = [
-                r
-                for answers in pending.values()
-                for r in answers.rejected
-                if r.place not in problems
-            ]
-            erased += sum(r.code == ERASED for r in refused)
-            log.refuse({r.place: r.detail for r in refused if r.code != ERASED})
-            done += sum(map(len, batches.values()))
-            del batches, estimates, pending, work
-            gc.collect(0)  # the libraries' few cycles
-            show(done / len(log), f"{stored:,} stored")
-        store_items(unanswered)
-    except BaseException:
-        undo_import(database, import_id)
-        raise
-    with database.write() as connection:
-        connection.execute(tables.imports.update().filter_by(id=import_id).values(stored=stored))
-    del learned
-    log.erased = erased
-    renew_long_histories(database, sorted(changed))
-    return Imported(
-        stored=stored,
-        duplicates=duplicates + log.duplicates,
-        skipped=log.skipped + erased,
-        ignored=log.ignored,
-        students=len(log.student_ids),
-        items=len({item.item_id for item in log.item_updates}),
-        import_id=import_id,
-    )
+
+def _problems(pending: Mapping[str, PendingAnswers]) -> dict[int, str]:
+    rejected = (rejection for answers in pending.values() for rejection in answers.rejected)
+    return {place: detail for place, code, detail in rejected if code != ERASED}
 
 
 def _taken_items(batches: Batches, pending: Mapping[str, PendingAnswers]) -> set[str]:
@@ -179,48 +239,3 @@ def _taken_items(batches: Batches, pending: Mapping[str, PendingAnswers]) -> set
     return {
         s.answer.item_id for batch in batches.values() for s in batch if s.place not in rejected
     }
-
-
-def _portions(
-    database: Database, log: Log, student_ids: list[str], size: int, append: bool
-) -> Iterator[_Portion]:
-    """Yields whole students, since a repeat is told by its place among a student's answers.
-
-    One with more than a piece of answers is cut where that cannot change.
-    """
-    rows = log.db.cursor().execute(
-        f"SELECT position, {', '.join(Answer._fields)} FROM answers"  # in the table's order
-    )
-
-    def take(count: int) -> list[Submission]:
-        make = tuple.__new__  # a named tuple's own constructors take twice as long
-        return [make(Submission, (r[0], make(Answer, r[1:]), False)) for r in rows.fetchmany(count)]
-
-    for students in log.pieces(np.arange(len(student_ids)), size):
-        if (length := log.sizes[students[0]]) > max(size, PIECE):  # only the first can be so long
-            name, (long, students) = student_ids[students[0]], np.split(students, [1])
-            with database.read() as connection:
-                is_fresh = status.read(connection, [name]).students[name].is_fresh
-            in_sequence = not (append or is_fresh)
-            answers = (s for done in range(0, length, size) for s in take(min(size, length - done)))
-            for piece in _slices(answers, size, in_sequence):
-                yield _Portion(long, {name: piece}, in_sequence)
-        batches: dict[str, list[Submission]] = {}
-        for student in students:  # two spellings of one email address may share a stored id
-            batches.setdefault(student_ids[student], []).extend(take(int(log.sizes[student])))
-        if batches:
-            yield _Portion(students, batches, not append)
-
-
-def _slices(
-    answers: Iterable[Submission], size: int, in_sequence: bool
-) -> Iterator[list[Submission]]:
-    """Keeps together the answers of one moment, and those of a sequence that is compared."""
-    piece: list[Submission] = []
-    for sent in answers:
-        is_free = sent.moment == tables.UNTIMED and not in_sequence
-        if len(piece) >= size and (is_free or sent.moment != piece[-1].moment):
-            yield piece
-            piece = []
-        piece.append(sent)
-    yield piece

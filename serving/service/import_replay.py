@@ -1,10 +1,12 @@
 """The live model's estimates for the answers that an import is about to store."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from tutortrace.schemas.stored import Batches
+from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.engine.worker import live_caches
 from tutortrace.serving.files.logs.answer_table import AnswerTable
 from tutortrace.serving.model.catalogue import Catalogue
@@ -25,15 +27,15 @@ class ImportReplay:
         student_ids: list[str],
         new: np.ndarray | None,
     ) -> None:
-        """`new` holds the positions of the answers that the store lacks, unless it is empty."""
-        self._log, self._new = log, None if new is None else np.sort(new)
+        """`new` has the positions of the answers that the store lacks, in order. None is all."""
+        self._log, self._new = log, new
         self._latest: tuple[np.ndarray, History] | None = None
         self._replay: LearningReplay | None = None
-        self.catalogue = Catalogue()  # as it was before the import
+        self.catalogue, self.late_before = Catalogue(), UNTIMED  # as before the import
         if new is not None and not len(new):
             return
         caches, before = live_caches(database, prior), {}
-        self.catalogue = caches.catalogue
+        self.catalogue, self.late_before = caches.catalogue, caches.late_before()
         merged = log.catalogue(dict(caches.catalogue))
         described = [merged[item_id] for item_id in {u.item_id: 0 for u in log.item_updates}]
         caches.predictor.follow(caches.catalogue.with_items(described))  # as the import leaves them
@@ -61,6 +63,19 @@ class ImportReplay:
             return history
         nearest = self._new[self._new.searchsorted(history.position).clip(max=len(self._new) - 1)]
         return history[nearest == history.position]
+
+    @cached_property
+    def _positions(self) -> np.ndarray:
+        if self._new is not None:
+            return self._new
+        query = "SELECT position FROM answers ORDER BY 1"
+        return np.asarray(self._log.db.cursor().execute(query).fetchnumpy()["position"])
+
+    def arrivals(self, batches: Batches, last_number: int) -> dict[int, int]:
+        """Numbers these answers in the file's order, so that a later replay can keep to it."""
+        places = [sent.place for batch in batches.values() for sent in batch]
+        numbers = last_number + 1 + self._positions.searchsorted(places)
+        return dict(zip(places, numbers.tolist(), strict=True))
 
     def estimates(self, students: np.ndarray, batches: Batches) -> dict[tuple[str, int], bytes]:
         """Returns those of the new answers among these, by student id and position.

@@ -19,10 +19,12 @@ from tutortrace.serving.store.answers import histories
 from tutortrace.serving.store.backends import backups
 from tutortrace.serving.store.backends.sqlite import Sqlite
 from tutortrace.serving.store.database import Database, backend_of, url_of
+from tutortrace.serving.store.derived import backlog
 from tutortrace.serving.store.restoring import sqlite
 from tutortrace.serving.store.restoring.common import Restored
 
 UPGRADE_WAIT_SECONDS, RETRY_SECONDS = 10, 5
+STALE = "The store has changed since it was last relearned. A running service does that by itself."
 
 log = logging.getLogger("tutortrace")
 
@@ -43,12 +45,14 @@ class MaintenanceService(OperatorPart):
 
     def relearn(self, show: Callable[[float, str], None] = lambda done, note: None) -> int:
         """Makes the live model exactly that of a replay. Returns the number of answers."""
-        return relearning.relearn(self.database, self.worker.promoted_prior(), show)
+        return relearning.relearn(self.database, self.worker.promoted_prior, show)
 
     def check(self) -> tuple[int, list[str]]:
         """Returns the number of answers, and how what is derived from them disagrees with them."""
         shortfall = audit(self.database)
-        return shortfall.answers, shortfall.problems
+        with self.database.read() as connection:
+            is_settled = backlog.read(connection).is_settled
+        return shortfall.answers, shortfall.problems + ([] if is_settled else [STALE])
 
     def finish_upgrade(self) -> None:
         """Learns the answers of a store from before the live model, if that is still to do."""

@@ -14,6 +14,7 @@ from tutortrace.serving.model.inference.loading import LoadedBundle
 from tutortrace.serving.service.part import OperatorPart
 from tutortrace.serving.store import registry, trainings
 from tutortrace.serving.store.answers import recent
+from tutortrace.serving.store.derived import backlog
 from tutortrace.serving.tutoring.quality import current_alerts
 
 
@@ -46,7 +47,11 @@ class ModelService(OperatorPart):
         if relearning.is_pending(self.database):
             raise BusyError("The stored answers are being learned.", code="upgrading")
         predictor = self.worker.ready()
-        return api.Readiness(model_version=predictor.version, device=predictor.device)
+        with self.database.read() as connection:
+            settled = backlog.read(connection).is_settled
+        return api.Readiness(
+            model_version=predictor.version, device=predictor.device, settled=settled
+        )
 
     def listed(self) -> api.ModelList:
         with self.database.read() as connection:

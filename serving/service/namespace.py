@@ -59,8 +59,8 @@ class ClassNamespace:
             self._shown_ids |= {student_id: shown, shown: shown}
         return self._shown_ids[student_id]
 
-    def accounts(self, student_ids: Collection[str]) -> dict[str, str]:
-        """Returns the stored id of each student. A newcomer who was once erased stays so."""
+    def accounts(self, student_ids: Collection[str], claim: bool) -> dict[str, str]:
+        """Returns each student's stored id. With `claim`, one who was once erased stays so."""
         shown_ids = {student_id: self.shown_id(student_id) for student_id in student_ids}
         with self._scope.database.write() as connection:
             taken = classes.known(connection, self._newcomers)
@@ -70,7 +70,7 @@ class ClassNamespace:
                 new[shown]: tombstones.person_digest(now.tombstone_key, name)
                 for shown, name in self._newcomers.items()
             }
-            tombstones.inherit(connection, now, sources)
+            tombstones.inherit(connection, now, sources if claim else {})
         return {one: new.get(shown) or self._members[shown] for one, shown in shown_ids.items()}
 
     def course(self, items: dict[str, Item], claim: bool) -> str:

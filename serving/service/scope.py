@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from tutortrace.schemas.errors import ForbiddenError, NotFoundError
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.roles import Key, Role
-from tutortrace.schemas.stored import SHARED
+from tutortrace.schemas.stored import SHARED, ItemSource
 from tutortrace.serving.engine.steps import Engine
 from tutortrace.serving.engine.view import FOREIGN_STUDENT, View
 from tutortrace.serving.engine.worker import Worker
@@ -117,11 +117,23 @@ class Scope:
             raise ForbiddenError(NOT_EDITABLE)
         return writers
 
-    def update_items(self, connection: sa.Connection, updates: Sequence[Item], writer: int) -> bool:
-        return catalogue.update(connection, updates, self._allowed(writer))
+    def update_items(
+        self,
+        connection: sa.Connection,
+        updates: Sequence[Item],
+        writer: int,
+        source: ItemSource | None = None,
+    ) -> bool:
+        return catalogue.update(connection, updates, self._allowed(writer), source)
 
-    def fill_items(self, connection: sa.Connection, defaults: Sequence[Item], writer: int) -> None:
-        catalogue.fill(connection, defaults, self._allowed(writer))
+    def fill_items(
+        self,
+        connection: sa.Connection,
+        defaults: Sequence[Item],
+        writer: int,
+        source: ItemSource | None = None,
+    ) -> None:
+        catalogue.fill(connection, defaults, self._allowed(writer), source)
 
     def _allowed(self, writer: int) -> int:
         if self.key.classes is not None and writer not in self.key.classes:

@@ -6,6 +6,7 @@ from tutortrace.schemas import api
 from tutortrace.schemas.classes import Merge, Merged
 from tutortrace.schemas.errors import ConflictError, NotFoundError, TutorTraceError
 from tutortrace.schemas.tutoring import StudentPage
+from tutortrace.serving.engine import merging
 from tutortrace.serving.engine.checkpointing import renew_checkpoints
 from tutortrace.serving.engine.unit_of_work import UnitOfWork, unit_of_work
 from tutortrace.serving.service.part import ScopedPart
@@ -61,7 +62,7 @@ class StudentService(ScopedPart):
             else:
                 into = current[into]
             work = UnitOfWork(connection, [student_id, into])
-            moved = work.merge(student_id, into)
+            moved = merging.merge(work, student_id, into)
             work.finish()
         renew_checkpoints(self.scope.view().caches, [work.status.students[into].id])
         return Merged(moved=moved)

@@ -2,13 +2,10 @@
 
 import csv
 import faulthandler
-import multiprocessing
 import os
-import threading
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import replace
 from itertools import islice
-from multiprocessing.context import BaseContext
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +17,7 @@ from tutortrace.serving.files.flags import UploadFlags
 from tutortrace.serving.files.memory import memory_limit
 from tutortrace.serving.files.tables.containers import unpacks_to_more
 from tutortrace.serving.scratch import scratch
-from tutortrace.serving.service import Service
-from tutortrace.serving.service.imports import DUPLICATE_WARNING, ERASED_NOTE
+from tutortrace.serving.service import Service, processes
 from tutortrace.serving.service.namespace import ClassNamespace
 from tutortrace.serving.settings import Settings
 
@@ -41,7 +37,7 @@ def upload(service: Service, flags: UploadFlags, content: bytes) -> ImportReport
     try:
         with (
             scratch(service.settings.home) as folder,
-            ProcessPoolExecutor(1, _process_context(), _end_with_worker) as process,
+            ProcessPoolExecutor(1, processes.context(), processes.end_with_worker) as process,
         ):
             (folder / "upload").mkdir()
             (folder / "upload" / flags.name).write_bytes(content)
@@ -52,22 +48,6 @@ def upload(service: Service, flags: UploadFlags, content: bytes) -> ImportReport
             "Undo any import of it that is listed, and upload it in parts.",
             code="upload_too_large",
         ) from None
-
-
-def _process_context() -> BaseContext:
-    """A fork of a worker would inherit locks that its other threads hold."""
-    return multiprocessing.get_context("spawn")
-
-
-def _end_with_worker() -> None:
-    """Runs in the new process, which would otherwise outlive a worker that is killed."""
-
-    def follow() -> None:
-        if worker := multiprocessing.parent_process():
-            worker.join()
-            os._exit(1)
-
-    threading.Thread(target=follow, daemon=True).start()
 
 
 def _run(settings: Settings, key: Key, flags: UploadFlags, folder: Path) -> ImportReport:
@@ -114,22 +94,13 @@ def _import(service: Service, flags: UploadFlags, folder: Path) -> dict[str, Any
     logs, roster = ([], path) if flags.roster else ([path], None)
     with memory_limit(READING_BYTES):
         files = read_files(logs, None, None, folder / "tables", options, stored, roster, class_id)
-    if flags.dry_run:
-        return files.report(None) | _bad_rows(folder)
     with memory_limit(STORING_BYTES):
-        accounts = namespace.accounts(files.student_ids) if namespace else None
-        updates = files.roster.updates() if files.roster else []
-        left_out = service.classes.import_roster(updates, accounts) if updates else 0
-        done = [
-            service.imports.store(log, append=flags.append, class_id=class_id, accounts=accounts)
-            for log in files.logs
-        ]
-    report = files.report(done) | _bad_rows(folder)
-    report["members"] -= left_out
-    report["notes"] += [ERASED_NOTE.format(left_out)] if left_out else []
-    duplicates = filter(None, map(service.imports.find_duplicate, done))
-    report["notes"] += [DUPLICATE_WARNING.format(one, "undo it") for one in duplicates]
-    return report
+        if files.logs:
+            flagged = flags.model_dump(include={"dry_run", "append", "class_id"})
+            service.imports.store_log(files, 0, namespace=namespace, **flagged)
+        elif not flags.dry_run:
+            service.imports.store_roster(files, namespace)
+    return files.report(flags.dry_run) | _bad_rows(folder)
 
 
 def _bad_rows(folder: Path) -> dict[str, Any]:

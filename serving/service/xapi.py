@@ -11,7 +11,7 @@ from tutortrace.schemas import api, clock, limits
 from tutortrace.schemas.errors import ForbiddenError, NotFoundError, TutorTraceError
 from tutortrace.schemas.records import Interaction, Item
 from tutortrace.schemas.stored import SHARED
-from tutortrace.serving.engine.posting import Post
+from tutortrace.serving.engine.posting import Post, store
 from tutortrace.serving.files.statements import Statement, StatementReader, event_id
 from tutortrace.serving.files.values.json_values import parse_json
 from tutortrace.serving.service.answers import AnswerService
@@ -29,7 +29,7 @@ class MalformedBodyError(TutorTraceError):
 @dataclass(frozen=True)
 class StatementReceipt:
     ids: list[str]
-    outcomes: Counter[str]  # stored, duplicate, voiding, ignored, invalid or rejected
+    outcomes: Counter[str]  # stored, duplicate, corrected, voiding, ignored, invalid or rejected
     problem: str | None  # of the first that was invalid or rejected
 
 
@@ -59,8 +59,16 @@ class StatementService(ScopedPart):
             self._fill_catalogue([(s.answer, s.item) for s in read if s.answer and s.item])
             receipt = self._answers.record(answers)
             outcomes.update(stored=receipt.stored, duplicate=receipt.duplicates)
-            outcomes["rejected"] = len(receipt.rejected)
-            problems += [rejected.detail for rejected in receipt.rejected]
+            rejections = [r for r in receipt.rejected if r.code != "conflict"]
+            if differing := [answers[r.index] for r in receipt.rejected if r.code == "conflict"]:
+                view = self.scope.partial_view({answer.student_id for answer in differing})
+                rejections += store(
+                    Post.screened(view, differing, clock.now()), corrects=True
+                ).rejected
+            outcomes.update(
+                rejected=len(rejections), corrected=len(receipt.rejected) - len(rejections)
+            )
+            problems += [rejection.detail for rejection in rejections]
         self.void(voids, among=voids + [statement.id for statement in read if statement.answer])
         return StatementReceipt([s.id for s in read], +outcomes, next(iter(problems), None))
 

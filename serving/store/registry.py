@@ -15,6 +15,7 @@ from tutortrace.schemas.stored import SHARED
 from tutortrace.schemas.tables import model_chunks, models, promotions, state
 from tutortrace.serving.store import trainings
 from tutortrace.serving.store.database import Database
+from tutortrace.serving.store.derived import backlog
 from tutortrace.serving.store.items import catalogue
 from tutortrace.serving.store.sql import in_chunks
 
@@ -124,6 +125,7 @@ def promote(
             promotion = {"version": int(version), "promoted_at": clock.now()}
             connection.execute(promotions.insert().values(promotion))
             connection.execute(state.update().values(pinned=False))
+            backlog.request_replay(connection)
 
 
 def rollback(
@@ -148,6 +150,7 @@ def rollback(
         if connection.execute(_STACK.limit(2)).all() != stack:
             raise ConflictError("Another model was promoted meanwhile.", code="superseded")
         connection.execute(promotions.delete().filter_by(id=stack[0].id))
+        backlog.request_replay(connection)
     return earlier
 
 

@@ -33,8 +33,8 @@ class Candidates:
         self.predictor, self.catalogue, self._hidden_cards = predictor, catalogue, hidden_cards
         self._named_skills = set(request.skills or ())
         allowed = catalogue.among(request.skills, request.topics, request.course)
-        if request.exclude:
-            allowed = allowed & ~self._mask(request.exclude)
+        if excluded := [*(request.exclude or ()), *catalogue.voided]:
+            allowed = allowed & ~self._mask(excluded)
         if request.item_ids is not None:
             allowed = allowed & self._mask(request.item_ids)
         if request.similar_to and request.strategy != "target":

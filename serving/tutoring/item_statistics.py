@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -104,10 +104,8 @@ class ItemSample:
 
     def choosers(self) -> dict[str, np.ndarray]:
         """Marks the answers of each of the most chosen responses."""
-        counts = Counter(response for response in self.responses if response)
-        listed = sorted(counts, key=lambda response: (-counts[response], response))
         responses = np.array(self.responses, object)
-        return {response: responses == response for response in listed[:LISTED_RESPONSES]}
+        return {response: responses == response for response in most_chosen(self.responses)}
 
     def drift(self, easiness: float, answers: int) -> Drift | None:
         """How the latest half, quarter or eighth differs from what came before, if it does."""
@@ -235,3 +233,8 @@ def _easiness(correct: np.ndarray, level: np.ndarray) -> tuple[float, float]:
         step = (float((correct - expected).sum()) - prior * easiness) / precision
         easiness += min(max(step, -1.0), 1.0)
     return easiness, 1 / precision
+
+
+def most_chosen(responses: Iterable[str | None]) -> list[str]:
+    counts = Counter(filter(None, responses))
+    return sorted(counts, key=lambda response: (-counts[response], response))[:LISTED_RESPONSES]

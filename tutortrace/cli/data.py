@@ -13,11 +13,15 @@ from tutortrace.serving.files.options import ReadOptions
 
 if TYPE_CHECKING:
     from tutortrace.serving.files.logs.log import Log
+    from tutortrace.serving.files.reading import ReadFiles
     from tutortrace.serving.service import Service
 
-IMPORTED = (
-    "Import {import_id}: {stored:,} answers stored, {duplicates:,} repeated, {skipped:,} skipped; "
-    "{students:,} students, {items:,} items."
+COUNTS = (
+    "{stored:,} answers stored, {changed:,} changed, {duplicates:,} repeated, {skipped:,} skipped"
+)
+IMPORTED = f"Import {{import_id}}: {COUNTS}; {{students:,}} students, {{items:,}} items."
+WOULD_IMPORT = (
+    "It would store {stored:,} answers and change {changed:,}; {duplicates:,} are repeats."
 )
 
 imports = typer.Typer(no_args_is_help=True, help="List imports, or undo one.")
@@ -67,7 +71,6 @@ def import_(
     """Store answers, items, skills and classes. No answer is stored twice."""
     from tutortrace.serving.files.reading import read_files
     from tutortrace.serving.scratch import scratch
-    from tutortrace.serving.service.imports import ERASED_NOTE
     from tutortrace.serving.settings import Settings
 
     paths = [path, *(more or [])] if path else []
@@ -88,48 +91,46 @@ def import_(
         files = read_files(paths, items, skills, folder, options, stored, roster, class_id)
         if files.skills and not dry_run:  # first, since the stored skills may close a cycle
             service().skills.update(files.skills)
-        imported = [] if dry_run else _store_all(service(), files.logs, append, class_id)
-        if not dry_run and not files.logs:
+        if dry_run and not has_store:
+            files.imports.extend(_counts_without_a_store(log) for log in files.logs)
+        elif files.logs:
+            _store_logs(service(), files, dry_run, append, class_id)
+        elif not dry_run:
             service().imports.store_items(files.items)
-        updates = files.roster.updates() if files.roster and not dry_run else []
-        left_out = service().classes.import_roster(updates) if updates else 0
+        if not dry_run:
+            service().imports.store_roster(files)
     reading = [line for summary in files.summaries for line in summary.lines()] + files.notes
+    report = files.report(dry_run)
     if dry_run:
-        text = "\n".join([*reading, "Dry run: nothing was stored."])
-        return result(as_json, files.report(None), text)
+        reading += [*map(WOULD_IMPORT.format_map, files.imports), "Dry run: nothing was stored."]
+        return result(as_json, report, "\n".join(reading))
     warnings = service().skills.warnings(files.skills) if files.skills else []
     say(*reading, *(f"Warning: {warning}" for warning in warnings))
-    report, lines = files.report(imported), [*map(IMPORTED.format_map, imported)]
-    report["members"] -= left_out
-    say(*[ERASED_NOTE.format(left_out)] * bool(left_out))
-    lines += [f"Stored {report['items']:,} items."] if items and not imported else []
+    lines = [*map(IMPORTED.format_map, files.imports)]
+    lines += [f"Stored {report['items']:,} items."] if items and not files.logs else []
     lines += [f"Stored {report['skills']:,} skills."] if skills else []
-    lines += [f"Stored {report['members']:,} members of classes."] if roster else []
+    if roster_id := files.roster_import.get("import_id"):
+        lines.append(f"Import {roster_id}: Stored {report['members']:,} members of classes.")
     result(as_json, report, "\n".join(lines))
 
 
-def _store_all(
-    service: "Service", logs: list["Log"], append: bool, class_id: str | None
-) -> list[dict[str, int]]:
-    from tutortrace.serving.service.imports import DUPLICATE_WARNING
+def _counts_without_a_store(log: "Log") -> dict[str, int]:
+    counts = {"duplicates": log.duplicates, "skipped": log.skipped, "ignored": log.ignored}
+    return {"stored": len(log), "changed": 0} | counts
 
-    imported: list[dict[str, int]] = []
+
+def _store_logs(
+    service: "Service", files: "ReadFiles", dry_run: bool, append: bool, class_id: str | None
+) -> None:
     try:
-        for log in logs:
+        for place in range(len(files.logs)):
             with bar("import") as show:
-                imported.append(
-                    service.imports.store(log, append=append, class_id=class_id, show=show)
-                )
-            if duplicate := service.imports.find_duplicate(imported[-1]):
-                say(
-                    DUPLICATE_WARNING.format(
-                        duplicate, f"run `tutortrace imports undo {duplicate}`"
-                    )
+                service.imports.store_log(
+                    files, place, dry_run=dry_run, append=append, class_id=class_id, show=show
                 )
     except BaseException:
-        say(*map(IMPORTED.format_map, imported))  # the earlier files stay stored
+        say(*(IMPORTED.format_map(done) for done in files.imports if not dry_run))  # these stay
         raise
-    return imported
 
 
 def export(
@@ -164,16 +165,17 @@ def list_imports(as_json: Json = False) -> None:
     """Show each import's number, file and stored answers. One that was killed has no count."""
 
     rows = [entry.model_dump() for entry in reversed(open_service().imports.page(None).imports)]
-    header = ["import", "file", "started", "stored", "class"]
+    header = ["import", "file", "started", "stored", "class", "changed", "members"]
     text = table(header, [list(row.values()) for row in rows])
     result(as_json, {"imports": rows}, text)
 
 
 @imports.command()
 def undo(import_id: Annotated[int, typer.Argument(metavar="IMPORT", max=2**31)]) -> None:
-    """Remove the answers that an import stored. Its items stay."""
-
-    service = open_service()
-    print(f"Removed {service.imports.undo(import_id).removed:,} answers.")
-    if any(entry.id > import_id for entry in service.imports.page(1).imports):
-        say("If a later import repeated some of them, run that one again.")
+    """Take back what an import stored and changed, unless another holds it too."""
+    undone = open_service().imports.undo(import_id)
+    print(f"Removed {undone.removed:,} answers.")
+    if undone.restored:
+        print(f"Put back the earlier marks or times of {undone.restored:,}.")
+    if undone.members:
+        print(f"Took {undone.members:,} students out of their classes.")

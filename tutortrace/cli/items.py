@@ -151,15 +151,18 @@ def statistics(
 @app.command()
 def regrade(
     item: Annotated[str, id_argument()],
-    key: Annotated[list[str], typer.Option(metavar="RESPONSE", help="Repeat it for more.")],
+    key: Annotated[
+        list[str] | None, typer.Option(metavar="RESPONSE", help="Repeat it for more.")
+    ] = None,
     before: Before = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Put the earlier marks back.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Mark an item's answers again, by the option that each chose."""
+    """Mark an item's answers by the option that each chose, also those still to come."""
     from tutortrace.schemas.tutoring import Regrade
 
     receipt = open_service().answers.regrade(
-        _request(Regrade, item_id=item, keys=key, before=before)
+        _request(Regrade, item_id=item, keys=key or [], before=before, undo=undo)
     )
     result(as_json, receipt.model_dump(), f"Changed {receipt.changed:,} answers.")
 
@@ -171,7 +174,7 @@ def void(
     undo: Annotated[bool, typer.Option("--undo", help="Bring the answers back.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Leave an item's answers out of every history and model. The item stays active."""
+    """Leave an item's answers out of every history and model, also those still to come."""
     from tutortrace.schemas.tutoring import ItemVoid
 
     request = _request(ItemVoid, item_id=item, before=before, void=not undo)

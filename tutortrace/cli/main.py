@@ -7,7 +7,7 @@ import typer
 
 from tutortrace import __version__
 from tutortrace.cli import checks, compare, data, demo, items, models, operate, people, train
-from tutortrace.cli.options import reads_files
+from tutortrace.cli.options import forget_service, reads_files, settle_store
 from tutortrace.cli.output import say
 
 TRAINING_LIBRARIES = {"torch", "sklearn", "scipy", "onnx", "matplotlib", "jinja2"}
@@ -37,7 +37,7 @@ app.add_typer(operate.keys, name="keys")
 app.add_typer(operate.db, name="db")
 
 
-@app.callback(invoke_without_command=True)
+@app.callback(invoke_without_command=True, result_callback=settle_store)
 def root(
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
@@ -45,6 +45,7 @@ def root(
 
     Its state is in ./.tutortrace, or in the folder that TUTORTRACE_HOME names.
     """
+    forget_service()
     if version:
         print(__version__)
         raise typer.Exit

@@ -92,8 +92,8 @@ def relearn(as_json: Json = False) -> None:
 
 @db.command()
 def check(as_json: Json = False) -> None:
-    """Say whether the stored sums, counts and snapshots agree with the answers, or exit with 1."""
-    count, problems = open_service().maintenance.check()
+    """Say whether all that is derived from the answers is up to date, or exit with 1."""
+    count, problems = open_service(settles=False).maintenance.check()
     text = "\n".join([*problems, "`tutortrace db relearn` mends this."])
     fields = {"ok": not problems, "answers": count, "problems": problems}
     result(as_json, fields, text if problems else f"All agrees with the {count:,} answers.")

@@ -161,11 +161,26 @@ def home() -> Path:
     return Settings().home
 
 
-def open_service() -> "Service":
+_opened: list["Service"] = []
+
+
+def open_service(settles: bool = True) -> "Service":
     from tutortrace.serving.service import Service
     from tutortrace.serving.settings import Settings
 
-    return Service(Settings())
+    service = Service(Settings())
+    _opened[:] = [service] if settles else []
+    return service
+
+
+def forget_service() -> None:
+    _opened.clear()
+
+
+def settle_store(*_: object, **__: object) -> None:
+    """Ends a command that has succeeded, in case no service runs to relearn after its changes."""
+    while _opened:
+        _opened.pop().settler.settle_if_quick()
 
 
 def all_pages(page_at: Callable[[Any], Any]) -> list[Any]:

@@ -33,7 +33,8 @@ _LATEST_IF_UNCHANGED = (
     "ORDER BY moment DESC, id DESC LIMIT ?"
 )
 _NEXT = (
-    f"SELECT student, moment, id, {_STORED} AND (student, moment, id) > (?, ?, ?) AND student <= ? "
+    f"SELECT student, moment, id, coalesce(arrival, id), {_STORED} "
+    "AND (student, moment, id) > (?, ?, ?) AND student <= ? "
     "ORDER BY student, moment, id LIMIT ? OFFSET ?"
 )
 
@@ -43,6 +44,7 @@ class Piece(NamedTuple):
 
     students: list[int]
     numbers: list[int]
+    arrivals: list[int]  # which order the answers that several students gave at one moment
     answers: list[StoredAnswer]
 
 
@@ -76,8 +78,8 @@ def of_students(
     mark = first, UNTIMED, 0
     while rows := sql.execute(connection, _NEXT, (*mark, last, AT_ONCE, skipped)):
         mark, skipped = rows[-1][:3], 0
-        stored = [StoredAnswer._make(row[3:]) for row in rows]
-        yield Piece([row[0] for row in rows], [row[2] for row in rows], stored)
+        stored = [StoredAnswer._make(row[4:]) for row in rows]
+        yield Piece([r[0] for r in rows], [r[2] for r in rows], [r[3] for r in rows], stored)
 
 
 def page(

@@ -59,6 +59,10 @@ def visibly_answered(
     return {row.item_id for row in sql.where_in(connection, query, answers.c.item_id, item_ids)}
 
 
+def answered(connection: sa.Connection, item_ids: Collection[str]) -> set[str]:
+    return _matching(connection, item_ids, _ANSWERED.format("1 = 1"))
+
+
 def answered_by(connection: sa.Connection, item_ids: Collection[str], owner: int) -> set[str]:
     return _matching(connection, item_ids, _ANSWERED.format(f"owner = {owner:d}"))
 

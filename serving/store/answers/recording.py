@@ -1,28 +1,30 @@
 """Inserts, amends and deletes rows of answers. `UnitOfWork` keeps all that follows from them."""
 
-import secrets
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tutortrace.schemas import clock, limits
+from tutortrace.schemas import clock, event_ids, limits
 from tutortrace.schemas.errors import NotFoundError
 from tutortrace.schemas.records import Answer
 from tutortrace.schemas.stored import Outcome
 from tutortrace.schemas.tables import UNTIMED, answers
-from tutortrace.schemas.tutoring_tables import item_voids
+from tutortrace.schemas.tutoring_tables import item_regrades, item_voids
 from tutortrace.serving.store import sql
-from tutortrace.serving.store.answers.deduplication import PendingAnswers
 from tutortrace.serving.store.answers.histories import ANSWER_COLUMNS
 from tutortrace.serving.store.answers.ownership import visible_to
+from tutortrace.serving.store.answers.pending import PendingAnswers
 
 FEW_ROWS = 16  # go in one plain statement; more are worth the work of a bulk insert
 OUTCOME_COLUMNS = answers.c[Outcome._fields]
 
 _INSERTED = (
     "student, item_id, correct, score, moment, elapsed_ms, shown_at, saw_explanation, group_id, "
-    "event_id, response, hints, rating, stamped, void, received_at, import_id, owner, estimate"
+    "event_id, response, hints, rating, stamped, void, received_at, import_id, arrival, owner, "
+    "estimate"
 )
 
 
@@ -34,33 +36,61 @@ class Change(NamedTuple):
     voided: Mapping[str, int] = {}  # by item, how many more void answers it has
 
 
+class Importing(NamedTuple):
+    import_id: int
+    arrivals: Mapping[int, int]  # by the place of each new answer in the file
+
+
 def insert(
     connection: sa.Connection,
     pending: Iterable[PendingAnswers],
     estimates: Iterable[bytes],
     owners: Mapping[tuple[int, str], int],
-    import_id: int | None,
-) -> list[Outcome]:
-    """`estimates` has one entry for each new answer, student by student.
+    importing: Importing | None = None,
+) -> tuple[list[Outcome], list[str]]:
+    """Returns the new answers, and their event_ids.
 
-    `owners` has the classes of private answers, by student number and item id.
+    `estimates` has one entry for each, student by student. `owners` has the classes of private
+    answers, by student number and item id.
     """
-    now, token, remaining = clock.now(), secrets.token_hex(8), iter(estimates)
+    now, prefix, remaining = clock.now(), event_ids.new_prefix(), iter(estimates)
     rows: list[tuple[Any, ...]] = []
     for submitted in pending:
+        student = submitted.student.id
         for (place, a, stamped), estimate in zip(submitted.new, remaining, strict=False):
             moment = UNTIMED if a.timestamp is None else a.timestamp
-            event_id = a.event_id or f"{token}-{place}"
-            fields = *a[:3], moment, *a[4:8], event_id, *a[9:]
-            owner = owners.get((submitted.student.id, a.item_id)) if owners else None
-            rows.append(
-                (submitted.student.id, *fields, stamped, False, now, import_id, owner, estimate)
-            )
+            fields = *a[:3], moment, *a[4:8], a.event_id or f"{prefix}{place}", *a[9:]
+            origin = (importing[0], importing[1].get(place)) if importing else (None, None)
+            owner = owners.get((student, a.item_id)) if owners else None
+            rows.append((student, *fields, stamped, False, now, *origin, owner, estimate, place))
+    if not importing:  # a replay takes the answers of one moment in the order of their numbers
+        rows.sort(key=itemgetter(4, -1))
+    rows = [row[:-1] for row in rows]
     if len(rows) <= FEW_ROWS:
         sql.execute_for(connection, f"INSERT INTO answers ({_INSERTED}) VALUES {{rows}}", rows)
     else:
         sql.insert_many(connection, "answers", _INSERTED.split(", "), rows)
-    return [Outcome(row[0], row[1], row[2], row[4], row[-1]) for row in rows]
+    return [Outcome(r[0], r[1], r[2], r[4], r[-1]) for r in rows], [row[9] for row in rows]
+
+
+def rewrite(connection: sa.Connection, changes: Sequence[tuple[Any, dict[str, Any]]]) -> Change:
+    """Each change is an answer's row as it is, and the columns to set."""
+    by_columns, added, voided = defaultdict(list), [], Counter[str]()
+    for old, values in changes:
+        by_columns[frozenset(values)].append(values | {"number": old.id})
+        new = old._asdict() | values
+        added += [] if new["void"] else [Outcome._make(map(new.get, Outcome._fields))]
+        voided[old.item_id] += new["void"] - old.void
+    for rows in by_columns.values():
+        connection.execute(answers.update().filter_by(id=sa.bindparam("number")), rows)
+    return Change(added, outcomes([old for old, _ in changes]), voided)
+
+
+def kept_marks(answer: Any) -> dict[str, Any]:
+    """Returns the columns that keep its marks as sent, by which a resend is still known as one."""
+    if answer.sent_correct is not None:
+        return {}
+    return {"sent_correct": answer.correct, "sent_score": answer.score}
 
 
 def amend(
@@ -75,24 +105,27 @@ def amend(
     old = connection.execute(answers.select().where(which, visible_to(key_classes))).first()
     if old is None:
         raise NotFoundError("This student has no answer with this event_id.", code="unknown_answer")
-    values = {"void": old.void, **changes}
-    if old.sent_correct is None:  # so that a resend of the original is still known as one
-        values |= {"sent_correct": old.correct, "sent_score": old.score}
-    returned = *ANSWER_COLUMNS, *answers.c["student", "moment", "estimate", "void"]
-    update = answers.update().where(which).values(values)
-    new = connection.execute(update.returning(*returned)).one()
-    if "void" in changes:  # an answer that is voided or restored alone no longer follows its item
+    change = rewrite(connection, [(old, {**changes, **kept_marks(old)})])
+    # What is changed for one answer alone no longer follows its item.
+    if "void" in changes:
         connection.execute(item_voids.delete().filter_by(answer=old.id))
-    change = Change(outcomes([new]), outcomes([old]), {old.item_id: new.void - old.void})
-    return Answer._make(new[: len(ANSWER_COLUMNS)]), new.void, change
+    if changes.keys() - {"void"}:
+        connection.execute(item_regrades.delete().filter_by(answer=old.id))
+    *fields, void = connection.execute(
+        sa.select(*ANSWER_COLUMNS, answers.c.void).where(which)
+    ).one()
+    return Answer._make(fields), void, change
 
 
-def delete(connection: sa.Connection, student: int, import_id: int | None) -> Sequence[Any]:
-    """Deletes a student's answers, or those that one import stored. Returns the rows."""
-    query = answers.delete().filter_by(student=student)
-    query = query if import_id is None else query.filter_by(import_id=import_id)
+def delete(
+    connection: sa.Connection, student: int, numbers: Collection[int] | None = None
+) -> Sequence[Any]:
+    """Deletes these answers of a student, or all. Returns the rows."""
     returned = *OUTCOME_COLUMNS, *answers.c["void", "event_id", "owner"]
-    return connection.execute(query.returning(*returned)).all()
+    query = answers.delete().filter_by(student=student).returning(*returned)
+    if numbers is None:
+        return connection.execute(query).all()
+    return sql.where_in(connection, query, answers.c.id, numbers)
 
 
 def move(connection: sa.Connection, student: int, into: int) -> Sequence[Any]:
@@ -130,3 +163,8 @@ def set_estimates(connection: sa.Connection, new: Mapping[tuple[int, int], bytes
     rows = [(outcome.estimate, number) for number, outcome in added.items()]
     sql.execute_many(connection, "UPDATE answers SET estimate = ? WHERE id = ?", rows)
     return Change(list(added.values()), list(old.values()))
+
+
+def set_event_ids(connection: sa.Connection, by_answer: Mapping[int, str]) -> None:
+    rows = [(event_id, number) for number, event_id in by_answer.items()]
+    sql.execute_many(connection, "UPDATE answers SET event_id = ? WHERE id = ?", rows)

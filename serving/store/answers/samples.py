@@ -1,6 +1,6 @@
 """An item's answers."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -55,12 +55,12 @@ def item_ids(
     return sorted(listed)[:count]
 
 
-def with_responses(
-    connection: sa.Connection, item_id: str, before: int | None, key_classes: Collection[int] | None
-) -> Iterator[Any]:
-    """Yields all of an item's answers that name a response, voided ones too."""
-    query = sa.select(students.c.student_id, *answers.c["event_id", "response", "correct", "score"])
-    query = query.join_from(answers, students).where(answers.c.item_id == item_id)
+def responses(
+    connection: sa.Connection, item_id: str, before: int, key_classes: Collection[int] | None
+) -> set[str]:
+    """Returns the different responses to an item, those of voided answers too."""
+    query = (
+        sa.select(answers.c.response).filter_by(item_id=item_id).where(answers.c.moment < before)
+    )
     query = query.where(answers.c.response.is_not(None), owned_by(key_classes))
-    query = query if before is None else query.where(answers.c.moment < before)
-    yield from connection.execute(query, execution_options={"yield_per": 10_000})
+    return set(connection.scalars(query.distinct()))

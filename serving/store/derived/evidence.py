@@ -5,7 +5,15 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tutortrace.schemas.tables import NEVER, answers, item_evidence, items, state, weight_evidence
+from tutortrace.schemas.tables import (
+    NEVER,
+    UNTIMED,
+    answers,
+    item_evidence,
+    items,
+    state,
+    weight_evidence,
+)
 from tutortrace.serving.store import sql
 from tutortrace.serving.store.derived import unfolded
 
@@ -15,6 +23,7 @@ class Shard(NamedTuple):
     version: int
     weights: bytes
     first_moment: int
+    last_moment: int
 
 
 class ItemChange(NamedTuple):
@@ -39,8 +48,11 @@ _ADD = (
     "WHEN excluded.first_moment < old.first_moment THEN excluded.first_moment "
     "ELSE old.first_moment END, shard = excluded.shard, version = excluded.version"
 )
-_SHARDS = "SELECT id, version, weights, first_moment FROM weight_evidence"
-_SAVE_SHARD = "UPDATE weight_evidence SET version = ?, weights = ?, first_moment = ? WHERE id = ?"
+_SHARDS = f"SELECT {', '.join(Shard._fields)} FROM weight_evidence"
+_SAVE_SHARD = (
+    "UPDATE weight_evidence SET version = ?, weights = ?, first_moment = ?, last_moment = ? "
+    "WHERE id = ?"
+)
 
 
 def take_shard(connection: sa.Connection) -> Shard:
@@ -49,7 +61,9 @@ def take_shard(connection: sa.Connection) -> Shard:
     if rows := sql.execute(connection, f"{_SHARDS} ORDER BY id LIMIT 1{free}"):
         shard = Shard._make(rows[0])
     else:
-        blank = weight_evidence.insert().values(version=0, weights=b"", first_moment=NEVER)
+        blank = weight_evidence.insert().values(
+            version=0, weights=b"", first_moment=NEVER, last_moment=UNTIMED
+        )
         shard = Shard._make(connection.execute(blank.returning(weight_evidence)).one())
     return shard._replace(version=shard.version + 1)
 

@@ -6,17 +6,20 @@ import sqlalchemy as sa
 from pydantic import ValidationError
 
 from tutortrace.schemas.errors import NotFoundError, TutorTraceError, explain
+from tutortrace.schemas.import_tables import withdrawn_items
 from tutortrace.schemas.records import Item
-from tutortrace.schemas.stored import SHARED, StoredItem
+from tutortrace.schemas.stored import SHARED, ItemSource, StoredItem
 from tutortrace.schemas.tables import items, state
 from tutortrace.serving.store import sql, status
 from tutortrace.serving.store.answers import ownership
+from tutortrace.serving.store.derived import backlog
 from tutortrace.serving.store.items import features
 from tutortrace.serving.store.students import classes
 
 _ITEMS = sa.select(
     *items.c["fields", "revision", "tag_revision", "voided_at"],
     sa.func.coalesce(items.c.owner, SHARED),
+    items.c.source,
 )
 
 
@@ -31,19 +34,33 @@ def everything(connection: sa.Connection, owner: int | None = None) -> dict[str,
     return {entry.item.item_id: entry.item for entry in stored if owner in (None, entry.owner)}
 
 
-def update(connection: sa.Connection, updates: Sequence[Item], writer: int) -> bool:
+def update(
+    connection: sa.Connection,
+    updates: Sequence[Item],
+    writer: int,
+    source: ItemSource | None = None,
+) -> bool:
     """An omitted field stays, and null clears it. Returns False if it passed over others' items.
 
     `writer` is a class's number, or `SHARED` for the installation, which may change every item.
     """
     revision, stored = _lock_and_read(connection, updates)
     owners = _owners(connection, updates, stored, writer)
-    grown = _save(connection, revision, stored, _merged(updates, stored, owners, Item.updated))
-    features.require_within_limits(connection, grown)
+    merged = _merged(
+        updates, stored | _new(connection, stored, owners, source), owners, Item.updated
+    )
+    if source is None:  # whoever describes a log's item wants it, but a quiz's are only tagged
+        merged = [e._replace(source=None) if e.source == "log" else e for e in merged]
+    features.require_within_limits(connection, _save(connection, revision, stored, merged, source))
     return all(item.item_id in owners for item in updates)
 
 
-def fill(connection: sa.Connection, defaults: Sequence[Item], writer: int) -> None:
+def fill(
+    connection: sa.Connection,
+    defaults: Sequence[Item],
+    writer: int,
+    source: ItemSource | None = None,
+) -> None:
     """Adds the items and the fields that the catalogue was never told about.
 
     It passes over those that the writer may not change, and a course that is another class's.
@@ -64,7 +81,8 @@ def fill(connection: sa.Connection, defaults: Sequence[Item], writer: int) -> No
         bare_ids -= {item.item_id for item in defaults if len(item.model_fields_set) > 1}
         for item_id in ownership.answered_only_privately(connection, bare_ids):
             del owners[item_id]
-    _save(connection, revision, stored, _merged(defaults, stored, owners, filled))
+    merged = _merged(defaults, stored | _new(connection, stored, owners, source), owners, filled)
+    _save(connection, revision, stored, merged, source)
 
 
 def share(connection: sa.Connection, item_ids: Collection[str]) -> int:
@@ -75,6 +93,28 @@ def share(connection: sa.Connection, item_ids: Collection[str]) -> int:
     private = [entry._replace(owner=SHARED) for entry in stored.values() if entry.owner != SHARED]
     features.require_within_limits(connection, _save(connection, revision, stored, private))
     return len(private)
+
+
+def keep(connection: sa.Connection, item_ids: Collection[str]) -> None:
+    """These are wanted for their own sake, so no undo of an import removes them."""
+    status.lock(connection)
+    imported = items.update().where(items.c.source.is_not(None)).values(source=None)
+    sql.where_in(connection, imported, items.c.item_id, item_ids)
+
+
+def withdraw(connection: sa.Connection, item_ids: Collection[str]) -> None:
+    """Removes those of the items that only files of answers brought in, if none is left."""
+    _, stored = _lock_and_read(connection, [Item(item_id=one) for one in item_ids])
+    unwanted = {item_id for item_id, entry in stored.items() if entry.source}
+    unwanted -= ownership.answered(connection, unwanted)
+    if not unwanted:
+        return
+    sql.where_in(connection, items.delete(), items.c.item_id, unwanted)
+    entries = [stored[item_id] for item_id in unwanted]
+    features.recount(connection, entries, [])
+    tagged = [(e.item.item_id, _json(e.item), e.owner) for e in entries if e.item.skills]
+    sql.execute_for(connection, "INSERT INTO withdrawn_items VALUES {rows}", tagged)
+    connection.execute(state.update().values(item_removals=state.c.item_removals + 1))
 
 
 def set_voided_at(connection: sa.Connection, item_id: str, moment: int) -> None:
@@ -108,6 +148,24 @@ def _owners(
     return {i: o for i, o in owners.items() if o == writer} | dict.fromkeys(new_ids, writer)
 
 
+def _new(
+    connection: sa.Connection,
+    stored: dict[str, StoredItem],
+    owners: dict[str, int],
+    source: ItemSource | None,
+) -> dict[str, StoredItem]:
+    """Returns the items that are yet to be made, with any fields that they had before."""
+    item_ids, delete = owners.keys() - stored.keys(), withdrawn_items.delete()
+    rows = sql.where_in(
+        connection, delete.returning(withdrawn_items), withdrawn_items.c.item_id, item_ids
+    )
+    kept = {
+        r.item_id: Item.model_validate_json(r.fields) for r in rows if r.owner == owners[r.item_id]
+    }
+    kind = source.kind if source else None
+    return {i: StoredItem(kept.get(i, Item(item_id=i)), 0, 0, 0, owners[i], kind) for i in item_ids}
+
+
 def _merged(
     changes: Sequence[Item],
     stored: dict[str, StoredItem],
@@ -118,8 +176,7 @@ def _merged(
     merged: dict[str, StoredItem] = {}
     for change in (change for change in changes if change.item_id in owners):
         item_id = change.item_id
-        entry = merged.get(item_id) or stored.get(item_id)
-        entry = entry or StoredItem(Item(item_id=item_id), 0, 0, 0, owners[item_id])
+        entry = merged.get(item_id) or stored[item_id]
         try:
             merged[item_id] = entry._replace(item=merge(entry.item, change))
         except ValidationError as error:
@@ -128,29 +185,48 @@ def _merged(
 
 
 def _save(
-    connection: sa.Connection, revision: int, stored: dict[str, StoredItem], new: list[StoredItem]
+    connection: sa.Connection,
+    revision: int,
+    stored: dict[str, StoredItem],
+    new: list[StoredItem],
+    source: ItemSource | None = None,
 ) -> list[tuple[int, str]]:
     """Writes the entries that differ, and returns what `features.recount` does."""
-    rows, before, after = [], [], []
+    rows, before, after, redescribed = [], [], [], set()
     for entry in new:
         item, old = entry.item, stored.get(entry.item.item_id)
-        if old and (_json(item), entry.owner) == (_json(old.item), old.owner):
+        if old and (_json(item), entry[1:]) == (_json(old.item), old[1:]):
             continue
-        is_retagged = item.tags != (old.item if old else Item(item_id=item.item_id)).tags
+        earlier = old.item if old else Item(item_id=item.item_id)
+        is_retagged = item.tags != earlier.tags
+        if is_retagged or item.features != earlier.features:
+            redescribed.add(item.item_id)
         tag_revision = revision if is_retagged else entry.tag_revision
         owner = entry.owner or None
-        row = item.item_id, _json(item), revision, tag_revision, entry.voided_at, owner
+        row = (
+            item.item_id,
+            _json(item),
+            revision,
+            tag_revision,
+            entry.voided_at,
+            owner,
+            entry.source,
+        )
         rows.append(dict(zip(items.c.keys(), row, strict=True)))
         before += [old] if old else []
         after.append(entry)
     if rows:  # a new revision makes work for every worker
         insert = sql.upsert(connection, items)
-        changed = "fields", "revision", "tag_revision", "owner"
+        changed = "fields", "revision", "tag_revision", "owner", "source"
         values = {name: insert.excluded[name] for name in changed}
         connection.execute(
             insert.on_conflict_do_update(index_elements=["item_id"], set_=values), rows
         )
         connection.execute(state.update().values(last_revision=revision))
+    # A file's own answers were learned with the items as it leaves them.
+    learned = {i for i in redescribed if source is None or i in source.answered_before}
+    if ownership.answered(connection, learned):
+        backlog.request_replay(connection)
     return features.recount(connection, before, after)
 
 

@@ -11,9 +11,9 @@ import sqlalchemy as sa
 
 from tutortrace.schemas.class_tables import classes, key_classes, members, merged_ids, owned_courses
 from tutortrace.schemas.errors import ConflictError
-from tutortrace.schemas.tables import answers, imports, students
+from tutortrace.schemas.tables import students
 from tutortrace.serving.store import sql, status
-from tutortrace.serving.store.students import tags
+from tutortrace.serving.store.students import listings, tags
 
 COURSE_PREFIX = "class "
 COURSE_LENGTH = 60  # characters of a class's id, in the name of its course
@@ -155,6 +155,8 @@ def add(
         rows = [{"student_id": one, "alias": tags.untagged(one)} for one in set(student_ids)]
         added = connection.execute(insert.returning(members.c.student_id), rows).all()
         _count(connection, number, len(added))
+        if import_id:
+            listings.add(connection, import_id, number, student_ids)
     if import_id is None:  # undoing the import that first added them must no longer remove them
         imported = members.update().filter_by(class_number=number)
         imported = imported.where(members.c.import_id.is_not(None)).values(import_id=None)
@@ -162,9 +164,14 @@ def add(
 
 
 def set_names(
-    connection: sa.Connection, number: int, by_id: Mapping[str, str | None], by_teacher: bool
+    connection: sa.Connection,
+    number: int,
+    by_id: Mapping[str, str | None],
+    by_teacher: bool,
+    import_id: int | None = None,
 ) -> None:
     columns = ["name"] if by_teacher else ["name", "shared_name"]
+    listings.keep_names(connection, import_id, number, list(by_id), columns)
     rows = [{"member": one, **dict.fromkeys(columns, name)} for one, name in by_id.items()]
     _update_members(connection, number, rows)
 
@@ -183,42 +190,46 @@ def remove(connection: sa.Connection, number: int, student_ids: Sequence[str]) -
     _count(connection, number, -len(gone))
 
 
-def joined_by(connection: sa.Connection, import_id: int) -> Sequence[Any]:
-    """Returns the members that an import made, each with any other that would have made them."""
-    number = sa.select(imports.c.class_number).filter_by(id=import_id).scalar_subquery()
-    others = sa.select(imports.c.id).where(imports.c.class_number == number).correlate(None)
-    other = (
-        sa.select(sa.func.min(answers.c.import_id))
-        .join(students)
-        .where(students.c.student_id == members.c.student_id, answers.c.import_id.in_(others))
-    )
-    query = sa.select(members.c.class_number, members.c.student_id, other.label("other"))
-    of_import = members.c.class_number == number, members.c.import_id == import_id
-    return connection.execute(query.where(*of_import)).all()
+def undo_import(connection: sa.Connection, import_id: int) -> int | None:
+    """Takes back some of the memberships and names that an import gave.
 
-
-def undo_joining(connection: sa.Connection, joined: Sequence[Any]) -> None:
-    """The rows are those of `joined_by`, once the import's own answers are gone."""
-    remove(connection, joined[0].class_number, [row.student_id for row in joined if not row.other])
-    kept = [{"member": row.student_id, "import_id": row.other} for row in joined if row.other]
-    _update_members(connection, joined[0].class_number, kept)
+    Returns how many students left a class, or None if there was no more to take back.
+    """
+    status.lock(connection)
+    taken, left = listings.take(connection, import_id), 0
+    for listing in taken:
+        member = {"class_number": listing.class_number, "student_id": listing.student_id}
+        values: dict[str, Any] = listing.earlier_names
+        if connection.scalar(sa.select(members.c.import_id).filter_by(**member)) == import_id:
+            if listing.other_import is None:
+                remove(connection, listing.class_number, [listing.student_id])
+                left += 1
+                continue
+            values = values | {"import_id": listing.other_import}
+        if values:
+            connection.execute(members.update().filter_by(**member).values(values))
+    return left if taken else None
 
 
 def move_student(connection: sa.Connection, student_id: str, into: str) -> bool:
     """Returns whether the student had a class. The other account keeps any name that it has."""
+    status.lock(connection)
+    importers = listings.of_student(connection, student_id)
     left = leave_all(connection, student_id)
-    for number, name, shared_name in left:
-        add(connection, number, [into])
+    for number, name, shared_name, import_id in left:
+        add(connection, number, [into], import_id)
+        for other in importers[number]:
+            listings.add(connection, other, number, [into])
         member = members.update().filter_by(class_number=number, student_id=into)
         connection.execute(member.filter_by(name=None).values(name=name, shared_name=shared_name))
     return bool(left)
 
 
 def leave_all(connection: sa.Connection, student_id: str) -> list[Any]:
-    """Returns the number and the two names of each membership that ended."""
+    """Returns the class's number, the two names and the import of each membership that ended."""
     status.lock(connection)
     delete = members.delete().filter_by(student_id=student_id)
-    returned = members.c["class_number", "name", "shared_name"]
+    returned = members.c["class_number", "name", "shared_name", "import_id"]
     left = list(connection.execute(delete.returning(*returned)))
     for number, *_ in left:
         _count(connection, number, -1)

@@ -37,7 +37,8 @@ _SAVE = (
 )
 _APPEND = (
     "UPDATE students SET answers = column5, rights = column6, last_moment = column7, "
-    "unfolded_from = coalesce(unfolded_from, column8) FROM (VALUES {rows}) AS counted "
+    "unfolded_from = coalesce(unfolded_from, column8), unsettled = unsettled + column9 "
+    "FROM (VALUES {rows}) AS counted "
     "WHERE id = column1 AND student_id = column2 AND answers = column3 AND revision = column4 "
     "RETURNING id"
 )
@@ -55,11 +56,14 @@ def save(connection: sa.Connection, rows: Sequence[StudentRow]) -> None:
 
 
 def save_if_unchanged(
-    connection: sa.Connection, before: Mapping[str, StudentRow], after: Mapping[str, StudentRow]
+    connection: sa.Connection,
+    before: Mapping[str, StudentRow],
+    after: Mapping[str, StudentRow],
+    late: Mapping[str, int],
 ) -> bool:
     """Counts appended answers. Returns False, having saved only some, if a row has changed."""
     values = [
-        (row.id, name, before[name].answers, row.revision, row.answers, *row[3:])
+        (row.id, name, before[name].answers, row.revision, row.answers, *row[3:], late[name])
         for name, row in after.items()
     ]
     return len(sql.execute_for(connection, _APPEND, values)) == len(values)
