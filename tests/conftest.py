@@ -71,6 +71,27 @@ def _forked_uploads(monkeypatch):
 
 
 @pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    """A folder with the answers.csv and items.csv that the stored bundle was trained on."""
+    folder = tmp_path_factory.mktemp("simulated")
+    Site(folder / "home").run("simulate", folder, "--students", 150, "--answers", 60, "--items", 60)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def stored_model(tmp_path_factory):
+    """The folder of a released bundle, for every test that needs a model but not a new one."""
+    folder = tmp_path_factory.mktemp("stored-model")
+    shutil.unpack_archive(Path(__file__).parent / "formats" / "bundle-3.zip", folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def stored_bundle(stored_model):
+    return Bundle.read(stored_model)
+
+
+@pytest.fixture(scope="session")
 def course(tmp_path_factory):
     """A folder with a simulated answers.csv and items.csv, and the `model` trained on them."""
     base = tmp_path_factory.getbasetemp()
@@ -90,11 +111,12 @@ def bundle(course):
 
 
 @pytest.fixture(scope="session")
-def other_model(course, bundle, tmp_path_factory):
+def other_model(stored_model, tmp_path_factory):
     """The folder of a second bundle, which predicts differently."""
     from tutortrace.serving.model.features.items import Vocabulary
     from tutortrace.serving.model.inference.bundle import pack_tables
 
+    bundle = Bundle.read(stored_model)
     muddled = Vocabulary({name: values[::-1] for name, values in bundle.vocabulary.values.items()})
     tables = pack_tables(muddled, bundle.statistics, bundle.lexicon, bundle.items())
     folder = tmp_path_factory.mktemp("other")
@@ -122,20 +144,15 @@ def _template(folder, *command):
     return folder / "copy.db"
 
 
-def _start_from(template, site):
-    site.home.mkdir()
-    shutil.copy(template, site.home / "tutortrace.db")
-
-
 @pytest.fixture(scope="session")
 def migrated_file(tmp_path_factory):
     return _template(tmp_path_factory.mktemp("migrated"), "db", "upgrade")
 
 
 @pytest.fixture(scope="session")
-def served_file(course, tmp_path_factory):
+def served_file(stored_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
-    return _template(folder, "models", "add", course / "model", "--promote")
+    return _template(folder, "models", "add", stored_model, "--promote")
 
 
 @pytest.fixture
@@ -143,17 +160,20 @@ def site(tmp_path):
     return Site(tmp_path / "home")
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture
 def store(request, site):
-    """The site, on each kind of database. It has its tables, unless the test is marked `blank`."""
+    """The site with its tables, unless the test is marked `blank`.
+
+    It is on SQLite, unless the test has `on_both_databases` or `on_postgresql`.
+    """
     is_blank = "blank" in request.keywords
-    if request.param == "postgresql":
+    if getattr(request, "param", "sqlite") == "postgresql":
         postgres = request.getfixturevalue("postgres")
         url = postgres.new_database(None if is_blank else request.getfixturevalue("migrated_url"))
         site.database_url = url
         request.addfinalizer(lambda: postgres.drop_database(url))
     elif not is_blank:
-        _start_from(request.getfixturevalue("migrated_file"), site)
+        site.start_from(request.getfixturevalue("migrated_file"))
     return site
 
 
@@ -166,7 +186,7 @@ def api(store):
 
 @pytest.fixture
 def served(site, served_file):
-    """With the course's model, on SQLite."""
-    _start_from(served_file, site)
+    """With the stored model, on SQLite."""
+    site.start_from(served_file)
     with Api(site) as client:
         yield client

@@ -77,8 +77,8 @@ def test_every_call(served):
     assert (refusal.value.status, refusal.value.code) == (404, "unknown_item")
 
 
-def test_the_example_plays_a_session(site, course):
-    site.run("models", "add", course / "model", "--promote")
+def test_the_example_plays_a_session(site, stored_model):
+    site.run("models", "add", stored_model, "--promote")
     key = site.key("app")
     with Server(site) as server:
         example = [sys.executable, ROOT / "examples" / "tutoring_session.py", server.url]
@@ -109,9 +109,9 @@ def test_the_flashcard_app_gives_what_is_due_and_then_what_is_new(site):
 
 
 def test_a_timed_answer_is_stored_once_however_it_is_rebuilt_and_a_wrong_clock_costs_only_itself(
-    site,
+    api,
 ):
-    with Server(site, "--no-auth") as server, Client(server.url) as client:
+    with api.typed as client:
         for stored in (2, 0):
             times = T0, T0, T0 * 1000
             receipt = client.record(Interaction(**answer(timestamp=time)) for time in times)

@@ -14,6 +14,7 @@ from alembic.config import Config
 from tests.support.api import Api, answer
 from tests.support.commands import Site
 from tests.support.ledger import assert_consistent
+from tests.support.postgres import on_both_databases
 from tutortrace import migrations
 from tutortrace.local import Interaction, LocalModel
 from tutortrace.schemas import limits
@@ -24,21 +25,21 @@ FORMATS = Path(__file__).parent / "formats"
 
 def expected(name):
     """Later formats were given the history of the first."""
-    first, own = (json.loads((FORMATS / f"{n}.json").read_text()) for n in ("bundle-1", name))
+    first, later = (json.loads((FORMATS / f"{n}.json").read_text()) for n in ("bundle-1", name))
     # Format 2 reads the live model, whose fix of groups moves this history: a group's surprises
     # no longer add up.
-    return first | own | ({"tolerance": 0.02} if name == "bundle-2" else {})
+    return first | later | ({"tolerance": 0.02} if name == "bundle-2" else {})
 
 
 def history_of(api):
     """Without the fields that came later, which are null."""
     new = dict.fromkeys(["response", "hints", "rating"]).items()
-    return [dict(found.items() - new) for found in api.history()]
+    return [dict(row.items() - new) for row in api.history()]
 
 
 def assert_predicts_as_it_did(api, then):
-    found = api.predict("ada", *then["item_ids"], at=then["at"])
-    assert found == pytest.approx(then["probabilities"], abs=then.get("tolerance", 1e-4))
+    predicted = api.predict("ada", *then["item_ids"], at=then["at"])
+    assert predicted == pytest.approx(then["probabilities"], abs=then.get("tolerance", 1e-4))
     assert api.similar("sim-item-1", k=3) == pytest.approx(then["neighbours"], abs=1e-4)
 
 
@@ -114,6 +115,7 @@ def copy_into_old_tables(store, name, revision, tables):
     engine.dispose()
 
 
+@on_both_databases
 @pytest.mark.blank
 def test_an_upgrade_gives_classes_what_was_theirs(store, monkeypatch):
     """Sam is in 7b and 8a. 8a had moved a shared item into its course, and `7b/lee` was taken."""
@@ -151,6 +153,7 @@ def test_an_upgrade_gives_classes_what_was_theirs(store, monkeypatch):
         assert plain == {"admin"}
 
 
+@on_both_databases
 @pytest.mark.blank
 def test_an_upgrade_learns_the_stored_answers(store):
     tables = ["students", "answers", "items", "item_tallies"]
@@ -161,18 +164,18 @@ def test_an_upgrade_learns_the_stored_answers(store):
         assert_consistent(upgraded.service)
         store.run("export", "log.csv", "--items", "items.csv")
         Site(Path("fresh")).run("import", "log.csv", "--items", "items.csv")
-        found, rebuilt = (
+        predicted, rebuilt = (
             a.predict("ada", *then["item_ids"], at=then["at"]) for a in (upgraded, fresh)
         )
-    assert found == pytest.approx(rebuilt, abs=1e-6) and len(set(found)) > 1
+    assert predicted == pytest.approx(rebuilt, abs=1e-6) and len(set(predicted)) > 1
 
 
 def test_a_bundle_of_format_1_works_in_process_and_is_exported_as_it_came(site):
     then = expected("bundle-1")
     shutil.unpack_archive(FORMATS / "bundle-1.zip", "bundle")
     history = [Interaction(**fields) for fields in then["history"]]
-    found = LocalModel("bundle").predict(history, then["item_ids"], at=then["at"])
-    assert found == pytest.approx(then["probabilities"], abs=1e-4)
+    predicted = LocalModel("bundle").predict(history, then["item_ids"], at=then["at"])
+    assert predicted == pytest.approx(then["probabilities"], abs=1e-4)
     site.run("models", "add", "bundle")
     site.run("models", "export", "1", "copy")
     for file in Path("bundle").iterdir():

@@ -6,11 +6,17 @@ import shlex
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
+import pytest
+
 from tests.conftest import TINY
-from tests.support.commands import Server, Site
-from tests.support.programs import ROOT, require
+from tests.serving.test_operations import gauges
+from tests.support.api import Api
+from tests.support.commands import Server
+from tests.support.programs import ROOT, free_port, require
+from tutortrace.cli import demo_school, train
 from tutortrace.training.settings import TrainSettings, read_config
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -37,9 +43,19 @@ def test_the_make_targets_do_what_the_readme_says():
         assert "pip install" in plan and program in plan
 
 
-def test_every_call_works_against_the_demo(tmp_path):
+@pytest.fixture
+def demo_site(site, monkeypatch):
+    """Where the demo has run once, with two classes and a tiny model."""
+    monkeypatch.setattr(demo_school, "CLASSES", 2)
+    monkeypatch.setattr(train, "train", partial(train.train, config=TINY))
+    monkeypatch.setattr("tutortrace.cli.demo.serve", lambda **_: None)
+    site.run("demo", "--port", free_port())
+    return site
+
+
+def test_every_call_works_against_the_demo(demo_site):
     require("curl")
-    with Server(Site(tmp_path / ".tutortrace"), command="demo") as demo:
+    with Server(demo_site, command="demo") as demo:
         invitation = demo.log.read_text().partition("Try:")[2].partition("Other commands")
         assert f"Console: {demo.url}/console" in invitation[2]
         shell = [block for block in blocks("sh") if block.startswith("curl")]
@@ -57,25 +73,28 @@ def test_every_call_works_against_the_demo(tmp_path):
             assert re.search(r"0\.\d\d", printed)
 
 
-def test_the_readmes_way_from_a_file_to_a_rollback(site, course):
+def test_the_readmes_way_from_a_file_to_a_rollback_and_the_record_of_its_runs(site, simulated):
     for name in ("answers.csv", "items.csv"):
-        shutil.copy(course / name, name)
-    load, train, key, serve, refresh, rollback = commands("tutortrace")
+        shutil.copy(simulated / name, name)
+    load, first_training, key, serve, refresh, rollback = commands("tutortrace")
+    site.refusal(*first_training)
     site.run(*load)
     Path("untrained.toml").write_text(TINY.read_text().replace("steps = 120", "steps = 1"))
-    site.run(*train, "--config", "untrained.toml")
-    headers = {"Authorization": f"Bearer {site.run(*key).out.strip()}"}
+    site.run(*first_training, "--config", "untrained.toml")
     assert serve == ["serve"]
-    with Server(site) as server:
+    with Api(site, auth=True) as api:
+        api.use(site.run(*key).out.strip())
+        promoted, failed = api.read("models")["trainings"]
+        assert (promoted["outcome"], promoted["version"]) == ("promoted", "1")
+        assert failed["outcome"] == "failed" and "no answers" in failed["detail"]
+        metrics, name = gauges(api), "tutortrace_training_timestamp_seconds"
+        trained = metrics["tutortrace_model_trained_timestamp_seconds",]
+        assert metrics[name, "failed"] < trained < metrics[name, "promoted"]
 
-        def promoted():
-            return server.http.get("/v1/models", headers=headers).json()["promoted"]
-
-        assert promoted() == "1"
         site.run(*refresh, "--config", TINY)
-        assert promoted() == "2"
+        assert api.read("models")["promoted"] == "2"
         site.run(*rollback)
-        assert promoted() == "1"
+        assert api.read("models")["promoted"] == "1"
 
 
 def test_the_example_settings_are_settings():

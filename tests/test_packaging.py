@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -25,7 +26,9 @@ def checkout(tmp_path):
     return copy
 
 
-def test_the_wheel_holds_every_file_and_serves_without_a_training_library(checkout, site, course):
+def test_the_wheel_holds_every_file_and_serves_without_a_training_library(
+    checkout, site, simulated, stored_model
+):
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", checkout]
     sources = {
         str(Path("tutortrace", file.relative_to(checkout)))
@@ -48,8 +51,8 @@ def test_the_wheel_holds_every_file_and_serves_without_a_training_library(checko
         Path("installed", f"{name}.py").write_text(f"raise ModuleNotFoundError(name={name!r})")
     env = {"PYTHONPATH": str(Path("installed").absolute())}
     for command in (
-        ["models", "add", course / "model", "--promote"],
-        ["import", course / "answers.csv"],
+        ["models", "add", stored_model, "--promote"],
+        ["import", simulated / "answers.csv"],
     ):
         assert site.spawn(*command, env=env).wait(120) == 0
     with Server(site, "--no-auth", env=env) as server:
@@ -59,23 +62,21 @@ def test_the_wheel_holds_every_file_and_serves_without_a_training_library(checko
         assert b"`train` extra" in process.stderr.read()
 
 
-@pytest.mark.parametrize(
-    ("line", "check"),
-    [
-        ("import tutortrace.training.enas.space", ["lint-imports", "--no-cache"]),
-        ("import tutortrace.serving.model.inference.bundle", ["lint-imports", "--no-cache"]),
-        ("import torch", ["lint-imports", "--no-cache"]),
-        ("import schemas", ["ruff", "check", "--select", "TID", "serving"]),
-    ],
-)
-def test_a_planted_import_is_caught(checkout, line, check):
-    def run():
+def test_planted_imports_are_caught(checkout):
+    def complaints(program, *arguments):
         env = os.environ | {"PYTHONPATH": str(checkout)}
-        return subprocess.run(
-            [BIN / check[0], *check[1:]], cwd=checkout, env=env, capture_output=True
+        run = subprocess.run(
+            [BIN / program, *arguments], cwd=checkout, env=env, capture_output=True, text=True
         )
+        assert run.returncode == 1, run.stdout + run.stderr
+        return set(re.findall(r"planted_([a-z]+)", run.stdout))
 
-    assert run().returncode == 0
-    (checkout / "serving" / "store" / "planted.py").write_text(line)
-    caught = run()
-    assert caught.returncode == 1 and b"planted" in caught.stdout
+    for name, module in {
+        "training": "tutortrace.training.enas.space",
+        "model": "tutortrace.serving.model.inference.bundle",
+        "torch": "torch",
+        "folder": "schemas",
+    }.items():
+        (checkout / "serving" / "store" / f"planted_{name}.py").write_text(f"import {module}")
+    assert complaints("lint-imports", "--no-cache") == {"training", "model", "torch"}
+    assert complaints("ruff", "check", "--select", "TID", "serving") == {"folder"}

@@ -24,6 +24,14 @@ def limit(room):
 
 
 def refusal(site, *arguments):
+    log = Path("refusal.log")
+    log.unlink(missing_ok=True)
+    assert site.fork(*arguments, log=log, file_bytes=ROOM).wait(120) == 1, log.read_text()
+    return log.read_text()
+
+
+def refusal_of_a_new_process(site, *arguments):
+    """Unlike a forked one, it collects its half-written files as it exits, which may complain."""
     cramped = partial(resource.setrlimit, resource.RLIMIT_FSIZE, limit(ROOM))
     with site.spawn(*arguments, preexec_fn=cramped, stderr=subprocess.PIPE, text=True) as process:
         message = process.stderr.read()
@@ -31,21 +39,24 @@ def refusal(site, *arguments):
     return message
 
 
-def test_each_command_gives_one_message_and_leaves_things_as_they_were(site, course):
-    stored = site.json("import", course / "answers.csv")["stored"]
+def test_each_command_gives_one_message_and_leaves_things_as_they_were(
+    site, simulated, stored_model
+):
+    stored = site.json("import", simulated / "answers.csv")["stored"]
     site.run("db", "backup", "earlier.db")
     Path("out").mkdir()
     Path("out/kept.csv").write_text("an earlier export")
     for command in (
         ["db", "backup", "out/copy.db"],
         ["db", "restore", "earlier.db"],
-        ["import", course / "answers.csv", "--append"],
+        ["import", simulated / "answers.csv", "--append"],
         ["export", "out/kept.csv"],
         ["export", "out/new.parquet"],
         ["export", "out/new.xlsx"],
-        ["models", "add", course / "model"],
+        ["models", "add", stored_model],
     ):
-        (message,) = refusal(site, *command).splitlines()
+        run = refusal_of_a_new_process if "out/new.xlsx" in command else refusal
+        (message,) = run(site, *command).splitlines()
         assert "No space" in message or "disk full" in message, command
         assert [file.name for file in Path("out").iterdir()] == ["kept.csv"]
         assert not list(site.home.glob("scratch/*/"))

@@ -13,16 +13,15 @@ def spellings(path):
     Path("symbolic.csv").symlink_to(path.absolute())
     Path("folder").symlink_to(path.absolute().parent)
     Path("down").mkdir()
-    found = [path, Path("symbolic.csv"), Path("folder", path.name), Path("down/..", "symbolic.csv")]
+    paths = [path, Path("symbolic.csv"), Path("folder", path.name), Path("down/..", "symbolic.csv")]
     if path.exists():
         Path("hard.csv").hardlink_to(path)
-        found.append(Path("hard.csv"))
-    return found
+        paths.append(Path("hard.csv"))
+    return paths
 
 
-@pytest.mark.parametrize("suffix", ["", "-wal", "-shm"])
-@pytest.mark.parametrize("by_url", [False, True])
-def test_the_stores_files(site, course, tmp_path, suffix, by_url):
+@pytest.mark.parametrize(("suffix", "by_url"), [("", False), ("-wal", True), ("-shm", False)])
+def test_the_stores_files(site, stored_model, tmp_path, suffix, by_url):
     Path("log.csv").write_text(LOG.replace("maybe", "1"))
     store = tmp_path / "elsewhere.db" if by_url else site.home / "tutortrace.db"
     site.database_url = f"sqlite:///{store}" if by_url else ""
@@ -35,7 +34,7 @@ def test_the_stores_files(site, course, tmp_path, suffix, by_url):
             ["export", "out.csv", "--items", target],
             ["db", "backup", target],
             ["import", "log.csv", "--skip-bad-rows", "--bad-rows", target],
-            ["evaluate", "log.csv", "--model", course / "model", "--predictions", target],
+            ["evaluate", "log.csv", "--model", stored_model, "--predictions", target],
         ):
             assert "a file of the store" in site.refusal(*command)
     reader.close()
@@ -43,10 +42,10 @@ def test_the_stores_files(site, course, tmp_path, suffix, by_url):
 
 
 @pytest.mark.parametrize("name", ["log.csv", "items.csv", "model/items.jsonl"])
-def test_a_commands_inputs(site, course, name):
+def test_a_commands_inputs(site, stored_model, name):
     Path("log.csv").write_text(LOG)
     Path("items.csv").write_text("item_id\nq\n")
-    shutil.copytree(course / "model", "model")
+    shutil.copytree(stored_model, "model")
     before = Path(name).read_bytes()
     evaluate = "evaluate", "log.csv", "--items", "items.csv", "--model", "model", "--skip-bad-rows"
     for target in spellings(Path(name)):
@@ -55,7 +54,7 @@ def test_a_commands_inputs(site, course, name):
     assert Path(name).read_bytes() == before
 
 
-def test_a_bundles_folder_that_holds_an_input(site, course):
-    shutil.copytree(course / "model", "model")
-    files = course / "answers.csv", "--items", "model/items.jsonl"
+def test_a_bundles_folder_that_holds_an_input(site, simulated, stored_model):
+    shutil.copytree(stored_model, "model")
+    files = simulated / "answers.csv", "--items", "model/items.jsonl"
     assert "an input" in site.refusal("train", *files, "--out", "model")

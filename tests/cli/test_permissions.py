@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.api import Api, answer
+from tests.support.postgres import on_both_databases
 from tutortrace.serving import permissions
 from tutortrace.serving.files.writing import exporting
 
@@ -28,6 +29,7 @@ def open_to_others(*paths):
     return [path.name for path in paths if mode(path) & 0o077]
 
 
+@on_both_databases
 @pytest.mark.blank
 def test_the_home_and_all_that_commands_write(store, monkeypatch):
     Path("log.csv").write_text(LOG)

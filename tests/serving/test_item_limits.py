@@ -4,6 +4,7 @@ import random
 
 from tests.support.api import T0, Api, answer
 from tests.support.ledger import assert_consistent
+from tests.support.postgres import on_both_databases
 from tutortrace.schemas import limits
 from tutortrace.schemas.records import Interaction, Item
 from tutortrace.serving.model.live.model import LiveModel
@@ -19,6 +20,7 @@ def refusal(api, *items):
     return response.status_code, response.json().get("code")
 
 
+@on_both_databases
 def test_distinct_features_are_limited_over_all_requests(api, monkeypatch):
     monkeypatch.setattr(limits, "FEATURE_NAMES", 3)
     monkeypatch.setattr(limits, "CATEGORIES", 2)
@@ -33,6 +35,7 @@ def test_distinct_features_are_limited_over_all_requests(api, monkeypatch):
     assert api.catalogue(with_features("q3", c=5))["stored"] == 1
 
 
+@on_both_databases
 def test_a_class_uses_up_only_its_own_features(store, monkeypatch):
     monkeypatch.setattr(limits, "CLASS_FEATURE_NAMES", 2)
     with Api(store, auth=True) as api:
@@ -62,6 +65,7 @@ def test_features_that_were_replaced_leave_the_memory_and_change_no_estimate():
     assert links(churned) == links(fresh) and len(churned.items.tables.tags) < 2000
 
 
+@on_both_databases
 def test_ids_of_rejected_and_erased_answers_leave_the_store_and_every_worker(api):
     def in_memory(service):
         service.worker.refresh()
@@ -79,6 +83,7 @@ def test_ids_of_rejected_and_erased_answers_leave_the_store_and_every_worker(api
     assert_consistent(other)
 
 
+@on_both_databases
 def test_the_longest_skill_and_course_are_stored(api):
     draw = random.Random(0)  # PostgreSQL would compress a regular text to fit its index
     skill, course = (

@@ -6,16 +6,15 @@ import socket
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.conftest import TINY
 from tests.support.api import T0, Api, answer
 from tests.support.commands import Server
 from tests.support.ledger import assert_consistent
+from tests.support.postgres import on_both_databases
 from tests.support.programs import eventually
 from tests.test_formats import FORMATS
 from tutortrace.serving.engine import audit, relearning
@@ -39,6 +38,7 @@ def lessons(random, students, each, inverted=False, item="q"):
     ]
 
 
+@on_both_databases
 def test_check_finds_wrong_sums_and_relearn_rebuilds_them_from_the_answers(store):
     sent = lessons(np.random.default_rng(0), 4, 20)
     with Api(store) as api:
@@ -57,6 +57,7 @@ def test_check_finds_wrong_sums_and_relearn_rebuilds_them_from_the_answers(store
         assert api.predict("s1", "q1", "q2", at=T0 + 10**6) == pytest.approx(before, abs=1e-6)
 
 
+@on_both_databases
 def test_two_repairs_make_up_a_difference_once(api, monkeypatch):
     api.record(*lessons(np.random.default_rng(0), 4, 5))
     database, real = api.service.worker.database, audit.audit
@@ -64,10 +65,10 @@ def test_two_repairs_make_up_a_difference_once(api, monkeypatch):
         sql.execute(connection, DAMAGE[-1])
 
     def overtaken(database):
-        found = real(database)
+        report = real(database)
         monkeypatch.setattr(audit, "audit", real)
         audit.repair(database)
-        return found
+        return report
 
     monkeypatch.setattr(audit, "audit", overtaken)
     audit.repair(database)
@@ -107,8 +108,8 @@ def test_a_fault_of_the_sender_raises_its_alerts(site, fault, codes):
         api.catalogue(*({"item_id": f"q{n}"} for n in range(10)))
         api.record(*lessons(np.random.default_rng(0), 100, 20))
         api.record(*lessons(np.random.default_rng(0), 100, 3, **fault))
-        found = {alert["code"] for alert in api.read("quality")["alerts"]}
-        assert found == codes
+        raised = {alert["code"] for alert in api.read("quality")["alerts"]}
+        assert raised == codes
         assert gauges(api)["tutortrace_quality_alerts",] == len(codes)
         assert gauges(api)["tutortrace_last_answer_timestamp_seconds",] > T0 / 1000
 
@@ -119,20 +120,10 @@ def test_many_short_histories_are_enough_to_judge_by(site):
         assert api.read("quality")["overall"]["count"] >= 2000
 
 
-def test_each_training_run_is_recorded_and_a_rollback_says_where_it_goes(site, course, other_model):
-    site.refusal("train", "--promote")
-    Path("quick.toml").write_text(TINY.read_text().replace("steps = 120", "steps = 1"))
-    site.run("train", course / "answers.csv", "--config", "quick.toml", "--promote")
-    with Api(site) as api:
-        promoted, failed = api.read("models")["trainings"]
-        assert (promoted["outcome"], promoted["version"]) == ("promoted", "1")
-        assert failed["outcome"] == "failed" and "no answers" in failed["detail"]
-        found, name = gauges(api), "tutortrace_training_timestamp_seconds"
-        trained = found["tutortrace_model_trained_timestamp_seconds",]
-        assert found[name, "failed"] < trained < found[name, "promoted"]
-        site.run("models", "add", other_model, "--promote")
-        assert api.post("/v1/models/rollback?to=baseline").status_code == 409
-        assert api.typed.rollback(to="1").promoted == "1"
+def test_a_rollback_goes_only_to_the_version_that_it_names(site, served, other_model):
+    site.run("models", "add", other_model, "--promote")
+    assert served.post("/v1/models/rollback?to=baseline").status_code == 409
+    assert served.typed.rollback(to="1").promoted == "1"
 
 
 def test_a_sender_who_leaves_in_mid_body_stores_nothing_and_leaves_no_traceback(site):

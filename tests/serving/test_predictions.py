@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.api import T0, Api, answer
+from tests.support.postgres import on_both_databases
 from tests.support.programs import eventually
 from tutortrace.local import Interaction, Item, LocalModel, TutorTraceError
 from tutortrace.schemas import clock
@@ -17,9 +18,9 @@ def practise(api, student, correct, count=10, start=T0):
 
 
 @pytest.mark.parametrize("with_model", [False, True])
-def test_ten_right_answers_predict_higher_than_ten_wrong(site, course, with_model):
+def test_ten_right_answers_predict_higher_than_ten_wrong(site, stored_model, with_model):
     if with_model:
-        site.run("models", "add", course / "model", "--promote")
+        site.run("models", "add", stored_model, "--promote")
     with Api(site) as api:
         practise(api, "right", True)
         practise(api, "wrong", False)
@@ -51,9 +52,10 @@ def test_a_group_id_hides_its_trailing_answers_and_at_hides_none(served):
     assert [result["history_length"] for result in results] == [10, 11]
 
 
-def test_a_worker_never_meets_stale_state(store, course, other_model):
+@on_both_databases
+def test_a_worker_never_meets_stale_state(store, stored_model, other_model):
     """After each change, a warm worker must agree with one that has just started."""
-    store.run("models", "add", course / "model", "--promote")
+    store.run("models", "add", stored_model, "--promote")
     store.run("models", "add", other_model)
 
     def view(api):
@@ -81,6 +83,7 @@ def test_a_worker_never_meets_stale_state(store, course, other_model):
         ):
             before = view(warm)
             change()
+            writer.service.engine.do_chores()
             with Api(store) as cold:
                 expected = view(cold)
             assert view(warm)[0] == pytest.approx(expected[0], abs=1e-6)
@@ -89,21 +92,24 @@ def test_a_worker_never_meets_stale_state(store, course, other_model):
             assert attempts[0] == attempts[1]
 
 
-def test_a_bundle_predicts_in_process_as_the_service_does(served, course):
+def test_a_bundle_predicts_in_process_as_the_service_does(served, stored_model):
     practise(served, "ada", False, count=45)
     history = [Interaction(**fields) for fields in served.history()]
     served.catalogue({"item_id": "new", "skills": ["area"]})
-    model = LocalModel(course / "model", items=[Item(item_id="new", skills=["area"])])
-    found = model.predict(history[::-1], [*ITEMS, "new"], at=T0 + 10**7)
-    assert found == pytest.approx(served.predict("ada", *ITEMS, "new", at=T0 + 10**7), abs=1e-6)
+    model = LocalModel(stored_model, items=[Item(item_id="new", skills=["area"])])
+    predicted = model.predict(history[::-1], [*ITEMS, "new"], at=T0 + 10**7)
+    assert predicted == pytest.approx(served.predict("ada", *ITEMS, "new", at=T0 + 10**7), abs=1e-6)
     assert dict(model.similar("new", 3)) == pytest.approx(served.similar("new", k=3), abs=1e-5)
     with pytest.raises(TutorTraceError, match="more than one student"):
         model.predict([*history, Interaction(**answer("bob"))], ITEMS)
 
 
-def test_live_quality_scores_what_came_after_training_as_it_was_predicted(store, course):
-    store.run("models", "add", course / "model", "--promote")
-    store.run("import", course / "answers.csv")
+@on_both_databases
+def test_live_quality_scores_what_came_after_training_as_it_was_predicted(
+    store, simulated, stored_model
+):
+    store.run("models", "add", stored_model, "--promote")
+    store.run("import", simulated / "answers.csv")
     with Api(store) as api:
         assert api.read("quality")["days"] == []
         said, start = [], clock.now()
@@ -120,8 +126,9 @@ def test_live_quality_scores_what_came_after_training_as_it_was_predicted(store,
     assert store.json("quality") == quality and "log loss" in store.run("quality").out
 
 
-def test_live_quality_leaves_out_a_backlog_that_was_posted_before_training(store, course):
-    bundle = Bundle.read(course / "model")
+@on_both_databases
+def test_live_quality_leaves_out_a_backlog_that_was_posted_before_training(store, stored_model):
+    bundle = Bundle.read(stored_model)
     with Api(store) as api:
         api.record(answer("before", timestamp=bundle.live_prior.until - 1000))
         manifest = bundle.manifest.model_copy(update={"created_at": clock.to_iso(clock.now())})
@@ -133,6 +140,7 @@ def test_live_quality_leaves_out_a_backlog_that_was_posted_before_training(store
         assert api.read("quality")["overall"]["count"] == 1
 
 
+@on_both_databases
 def test_live_quality_counts_a_busy_period_from_a_bounded_sample(api, monkeypatch):
     now = clock.now()
     api.record(

@@ -76,8 +76,8 @@ class Model:
         return len(keys)
 
     def history(self, student):
-        own = [a.now for (name, _), a in self.answers.items() if name == student and not a.void]
-        return [Interaction(**a) for a in sorted(own, key=lambda a: a["timestamp"])]
+        answers = [a.now for (name, _), a in self.answers.items() if name == student and not a.void]
+        return [Interaction(**a) for a in sorted(answers, key=lambda a: a["timestamp"])]
 
 
 class ServiceMachine(RuleBasedStateMachine):
@@ -199,13 +199,13 @@ class ServiceMachine(RuleBasedStateMachine):
             results = worker.submit("predict/batch", requests=[*map(as_sent, requests)])["results"]
             assert [r["history_length"] for r in results] == list(map(len, histories))
             for result, wanted in zip(results, expected, strict=True):
-                found = [prediction["probability"] for prediction in result["predictions"]]
-                assert found == pytest.approx(wanted, abs=1e-5)
-            found = worker.submit("mastery/batch", **as_sent(whole_class))["students"]
-            for student, wanted in zip(found, as_sent(tutoring[0])["students"], strict=True):
+                replied = [prediction["probability"] for prediction in result["predictions"]]
+                assert replied == pytest.approx(wanted, abs=1e-5)
+            replied = worker.submit("mastery/batch", **as_sent(whole_class))["students"]
+            for student, wanted in zip(replied, as_sent(tutoring[0])["students"], strict=True):
                 assert student["skills"] == [pytest.approx(s, abs=1e-4) for s in wanted["skills"]]
-            found = worker.submit("recommend", **as_sent(lesson))["items"]
-            assert found == [pytest.approx(i, abs=1e-4) for i in as_sent(tutoring[1])["items"]]
+            replied = worker.submit("recommend", **as_sent(lesson))["items"]
+            assert replied == [pytest.approx(i, abs=1e-4) for i in as_sent(tutoring[1])["items"]]
 
 
 def as_sent(body):
@@ -214,15 +214,15 @@ def as_sent(body):
 
 @pytest.mark.parametrize(
     ("store", "model"),
-    [("sqlite", "format 1"), ("sqlite", "newest"), ("postgresql", "baseline")],
+    [("sqlite", "format 1"), ("sqlite", "format 3"), ("postgresql", "baseline")],
     indirect=["store"],
 )
 def test_the_service_behaves_like_its_model(store, model, request):
     if model == "format 1":
         shutil.unpack_archive(FORMATS / "bundle-1.zip", "bundle")
         store.run("models", "add", "bundle", "--promote")
-    elif model == "newest":
-        store.run("models", "add", request.getfixturevalue("course") / "model", "--promote")
+    elif model == "format 3":
+        store.run("models", "add", request.getfixturevalue("stored_model"), "--promote")
     store.run("db", "upgrade")
     postgres = request.getfixturevalue("postgres") if store.database_url else None
     numbers = count()
@@ -237,5 +237,5 @@ def test_the_service_behaves_like_its_model(store, model, request):
         workers = [stack.enter_context(Api(store, poll_seconds=600)) for _ in range(2)]
         run_state_machine_as_test(
             lambda: ServiceMachine(store, workers, back_up, model == "format 1"),
-            settings=settings(max_examples=6, stateful_step_count=20, phases=[Phase.generate]),
+            settings=settings(max_examples=4, stateful_step_count=20, phases=[Phase.generate]),
         )

@@ -20,7 +20,7 @@ def answer(student="ada", item="sim-item-1", correct=True, **fields):
 class Api(TestClient):
     def __init__(self, site, **settings):
         where = {"home": site.home, "database_url": site.database_url or None}
-        self.settings = Settings(**where, **{"auth": False, "poll_seconds": 0.05} | settings)
+        self.settings = Settings(**where, **{"auth": False, "poll_seconds": 0.25} | settings)
         super().__init__(create_app(self.settings), base_url="http://localhost")
 
     @cached_property
@@ -81,5 +81,5 @@ class Api(TestClient):
         return [prediction["probability"] for prediction in body["predictions"]]
 
     def similar(self, item, **query):
-        found = self.read("items/similar", item_id=item, **query)["items"]
-        return {neighbour["item_id"]: neighbour["score"] for neighbour in found}
+        neighbours = self.read("items/similar", item_id=item, **query)["items"]
+        return {neighbour["item_id"]: neighbour["score"] for neighbour in neighbours}

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -66,10 +67,20 @@ class Site:
         else:
             self.run("db", "backup", file)
 
+    def start_from(self, template):
+        """Takes a copy of an SQLite backup as its store."""
+        self.home.mkdir()
+        shutil.copy(template, self.home / "tutortrace.db")
+
     def spawn(self, *arguments, launcher=(), env=None, **options):
         command = [sys.executable, *launcher, "-m", "tutortrace", *map(str, arguments)]
         environment = os.environ | self.environment | (env or {})
         return subprocess.Popen(command, env=environment, start_new_session=True, **options)
+
+    def fork(self, *arguments, log, env=None, file_bytes=None):
+        """As `spawn`, but seconds sooner. Its output goes to the file `log`."""
+        environment = os.environ | self.environment | (env or {})
+        return Forked(arguments, environment, Path(log).absolute(), file_bytes)
 
 
 class Server:
@@ -85,10 +96,12 @@ class Server:
 
     def __enter__(self):
         self.site.home.mkdir(parents=True, exist_ok=True)
+        # Any variable but a setting may be one that is read only when Python starts.
+        # Several workers need their parent's standard input, which a forked one lacks.
+        has_only_settings = all(name.startswith("TUTORTRACE_") for name in self.env or ())
         with self.log.open("a") as log:
-            if self.may_fork and self.arguments[0] == "serve" and not self.env:
-                environment = os.environ | self.site.environment
-                self.process = Forked(self.arguments, environment, self.log.absolute())
+            if self.may_fork and has_only_settings and "--workers" not in self.arguments:
+                self.process = self.site.fork(*self.arguments, log=self.log, env=self.env)
             else:
                 output = {"stdout": log, "stderr": log}
                 self.process = self.site.spawn(*self.arguments, env=self.env, **output)

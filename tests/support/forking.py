@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import resource
 import sys
 from functools import cache
 from multiprocessing import forkserver
@@ -23,8 +24,10 @@ def context():
 class Forked:
     """`tutortrace` in a process group of its own, with as much of `Popen` as `Server` needs."""
 
-    def __init__(self, arguments, environment, log):
-        self._process = context().Process(target=_run, args=(arguments, environment, log))
+    def __init__(self, arguments, environment, log, file_bytes=None):
+        """`file_bytes` limits the size of each file that it writes."""
+        options = arguments, environment, log, file_bytes
+        self._process = context().Process(target=_run, args=options)
         self._process.start()
         self.pid, self.terminate = self._process.pid, self._process.terminate
 
@@ -41,8 +44,10 @@ class Forked:
         return self.returncode
 
 
-def _run(arguments, environment, log):
+def _run(arguments, environment, log, file_bytes):
     os.setsid()
+    if file_bytes:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
     os.environ.update(environment)
     with log.open("a") as file:
         for stream in (1, 2):

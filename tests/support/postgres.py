@@ -10,8 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
+import pytest
 
 from tests.support.programs import eventually, free_port, require
+
+# For a test of SQL or of locking. Any other has its `store` on SQLite only.
+on_both_databases = pytest.mark.parametrize("store", ["sqlite", "postgresql"], indirect=True)
+on_postgresql = pytest.mark.parametrize("store", ["postgresql"], indirect=True)
 
 
 class Postgres:

@@ -7,6 +7,7 @@ import pytest
 from tests.serving.classes.conftest import SECRET
 from tests.support.api import T0, Api, answer
 from tests.support.ledger import assert_consistent
+from tests.support.postgres import on_both_databases
 from tutortrace.client import Interaction
 from tutortrace.serving.service import Service
 
@@ -18,6 +19,7 @@ def quiz(*students, day=1):
     return f"student_id,item_id,correct,timestamp\n{rows}".encode()
 
 
+@on_both_databases
 @pytest.mark.parametrize("hash_emails", [False, True])
 def test_erasing_and_exporting_find_every_account(store, monkeypatch, hash_emails):
     monkeypatch.setenv("TUTORTRACE_HASH_EMAILS", str(hash_emails))
@@ -68,6 +70,7 @@ def test_one_account_can_be_erased_alone(site):
         assert api.members() == ["7b/15", "8a/5"]
 
 
+@on_both_databases
 def test_an_erased_student_who_had_left_the_class_stays_erased(school):
     api, teacher = school.api, school.site.key("teacher", "7b")
     assert api.use(teacher).upload(quiz("ada", "lee"))["stored"] == 2
@@ -85,6 +88,7 @@ def test_an_erased_student_who_had_left_the_class_stays_erased(school):
     assert api.members() == ["sam"]
 
 
+@on_both_databases
 def test_a_merged_id_stays_an_alias_on_every_route_and_in_files(school):
     api, old = school.api, answer("old", "shared1", timestamp=T0 - 1, event_id="first")
     api.record(old)
@@ -106,6 +110,7 @@ def test_a_merged_id_stays_an_alias_on_every_route_and_in_files(school):
     assert_consistent(api.service)
 
 
+@on_both_databases
 def test_merges_can_be_repeated_chained_and_turned_round(api):
     def merge(student_id, into):
         return api.post("/v1/students/merge", json={"student_id": student_id, "into": into}).json()
@@ -123,6 +128,7 @@ def test_merges_can_be_repeated_chained_and_turned_round(api):
     ]
 
 
+@on_both_databases
 def test_a_post_that_races_a_merge_lands_in_the_account_that_stays(api, monkeypatch):
     api.record(answer("a"), answer("b"))
     service, merging = Service(api.settings), [{"student_id": "a", "into": "b"}]
@@ -139,6 +145,7 @@ def test_a_post_that_races_a_merge_lands_in_the_account_that_stays(api, monkeypa
     assert [(s.student_id, s.answers) for s in api.typed.students()] == [("b", 3)]
 
 
+@on_both_databases
 def test_a_restore_erases_every_erased_account_and_no_other(store):
     with Api(store) as api:
         api.submit("classes", classes=[{"class_id": "7b"}])

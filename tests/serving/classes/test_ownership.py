@@ -9,6 +9,7 @@ from tests.serving.classes.conftest import OURS, SECRET, THEIRS, statement
 from tests.serving.classes.test_scope import calls, replies
 from tests.support.api import T0, Api, answer
 from tests.support.ledger import assert_consistent
+from tests.support.postgres import on_both_databases
 
 COURSE = "http://adlnet.gov/expapi/activities/course"
 
@@ -64,6 +65,7 @@ def readings(api):
     }
 
 
+@on_both_databases
 def test_nothing_that_a_class_sends_changes_what_another_reads(both):
     api, keys = both.api, {r: both.site.key(r, SECRET) for r in ("ingest", "app", "teacher")}
     both.acting_as("app", "7b").record(answer("sam", "our card", timestamp=T0))
@@ -119,6 +121,7 @@ def test_the_sending_routes_are_those_that_the_test_above_uses():
     assert posts == writing | reading
 
 
+@on_both_databases
 def test_a_class_that_sends_an_id_first_gains_no_hold_on_others_answers(both):
     api, theirs = both.api, both.site.key("teacher", SECRET)
     send(both.acting_as("ingest", SECRET), about("kim", "quiz"))
@@ -136,6 +139,7 @@ def test_a_class_that_sends_an_id_first_gains_no_hold_on_others_answers(both):
     assert api.submit("items/void", item_id="quiz") == {"changed": 1}
 
 
+@on_both_databases
 def test_only_an_admin_shares_an_item_and_must_say_so(both):
     api, ours, own_id = both.api, both.site.key("app", "7b"), f"{THEIRS}/q0"
     send(both.acting_as("ingest", SECRET), about("kim", "quiz", THEIRS))
@@ -153,17 +157,18 @@ def test_only_an_admin_shares_an_item_and_must_say_so(both):
     assert both.acting_as("teacher", SECRET).post("/v1/items/void", json=moved[0]).is_client_error
 
 
-def test_an_operators_import_and_models_publish_no_private_item(both, course):
+def test_an_operators_import_and_models_publish_no_private_item(both, stored_model):
     api = both.acting_as("app", SECRET)
     api.record(answer("sam", f"{SECRET} card", timestamp=T0), answer("sam", "sim-item-1"))
     both.site.run("export", "all.csv", "--items", "items.csv")
     assert both.site.json("import", "all.csv", "--items", "items.csv")["stored"] == 0
-    both.site.run("models", "add", course / "model")
+    both.site.run("models", "add", stored_model)
     both.acting_as("app", "7b")
     assert SECRET not in api.get("/v1/items").text + str(api.history("sam"))
     assert api.history("sam")[-1]["item_id"] == "sim-item-1"  # which the model describes
 
 
+@on_both_databases
 def test_a_rejected_statement_describes_no_item(store):
     with Api(store) as api:
         api.delete("/v1/students", params={"student_id": lms_id("gone")})
@@ -176,6 +181,7 @@ def test_a_rejected_statement_describes_no_item(store):
         assert [item["item_id"] for item in api.read("items")["items"]] == ["new", "quiz"]
 
 
+@on_both_databases
 def test_an_id_that_is_taken_looks_like_any_other(school):
     api, log = school.api, b"student_id,item_id,correct,timestamp\ntaken,q,1,2025-01-01\n"
     log += b"free,q,1,2025-01-01\nzed,q,1,2025-01-01\n"
@@ -213,6 +219,7 @@ def test_a_teachers_roster_leaves_the_name_that_other_classes_see(school):
     assert api.read("students", search="sam")["students"][0]["name"] == "Sam Lee"
 
 
+@on_both_databases
 def test_the_quality_of_a_class_has_its_own_alerts_and_last_answer(api):
     calm, odd = ([f"{name}{n}" for n in range(20)] for name in ("calm", "odd"))
     updates = [{"class_id": "calm", "add": calm}, {"class_id": "odd", "add": odd}]

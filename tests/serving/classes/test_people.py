@@ -8,6 +8,7 @@ import pytest
 from tests.support.api import T0, Api, answer
 from tests.support.commands import Site
 from tests.support.ledger import assert_consistent
+from tests.support.postgres import on_both_databases
 from tutortrace.client import ClassUpdate
 from tutortrace.schemas import limits
 from tutortrace.serving.service import classes
@@ -17,6 +18,7 @@ def counts(api):
     return {row["class_id"]: row["students"] for row in api.read("classes")["classes"]}
 
 
+@on_both_databases
 def test_a_class_is_a_set_and_not_a_search(api, monkeypatch):
     monkeypatch.setattr(classes, "TRANSACTION_MEMBERS", 3)
     names = [f"s{number}" for number in range(8)]
@@ -64,12 +66,13 @@ def test_a_page_of_a_class_is_cut_to_the_limit_of_cells(api, monkeypatch):
         ("items/void?dry_run=true", {"item_id": "q"}),
     ],
 )
-def test_an_ambiguous_request_is_refused(site, route, body):
-    with Api(site) as api:
+def test_an_ambiguous_request_is_refused(store, route, body):
+    with Api(store) as api:
         assert api.post(f"/v1/{route}", json=body).status_code == 422
         assert counts(api) == {}
 
 
+@on_both_databases
 def test_erasing_a_class_erases_its_students_everywhere(api, monkeypatch):
     monkeypatch.setattr(classes, "TRANSACTION_MEMBERS", 7)
     names = [f"s{number}" for number in range(25)]
@@ -90,6 +93,7 @@ def test_erasing_a_class_erases_its_students_everywhere(api, monkeypatch):
     assert not any(b"Grace Lee" in file.read_bytes() for file in api.settings.home.glob("*.db*"))
 
 
+@on_both_databases
 def test_a_merge_keeps_every_answer_and_predicts_as_one_account_would(api, tmp_path):
     sent = [answer(None, f"q{n % 5}", n % 3 > 0, timestamp=T0 + 1000 * n) for n in range(300)]
     items = [{"item_id": f"q{n}", "skills": ["sums"]} for n in range(5)]
@@ -124,6 +128,7 @@ def test_an_account_of_only_voided_answers_can_be_merged_into_a_new_one(api):
     assert api.record(answer("new", event_id="e"))["duplicates"] == 1
 
 
+@on_both_databases
 def test_erasing_by_a_prefix_needs_a_dry_run_and_takes_back_what_was_learned(store):
     with Api(store) as api:
         api.record(*(answer(f"real{n}", "q", n % 2 == 0) for n in range(20)), answer("loadxy"))
@@ -140,13 +145,13 @@ def test_erasing_by_a_prefix_needs_a_dry_run_and_takes_back_what_was_learned(sto
 
 
 @pytest.mark.parametrize("name", ["all.csv", "all.jsonl", "all.parquet", "all.xlsx"])
-def test_an_export_gives_all_that_is_held_and_reads_back_without_the_voided(site, tmp_path, name):
-    with Api(site) as api:
+def test_an_export_gives_all_that_is_held_and_reads_back_without_the_voided(store, tmp_path, name):
+    with Api(store) as api:
         api.record(*(answer(event_id=f"e{n}", timestamp=T0 + n) for n in range(3)), answer("other"))
         api.submit("interactions/amend", student_id="ada", event_id="e1", void=True)
         api.typed.update_classes([ClassUpdate(class_id="7b", names={"ada": "=A"})])
-    assert site.json("export", "kept.csv", "--student", "ada")["count"] == 2
-    assert site.json("export", name, "--student", "ada", "--voided")["count"] == 3
+    assert store.json("export", "kept.csv", "--student", "ada")["count"] == 2
+    assert store.json("export", name, "--student", "ada", "--voided")["count"] == 3
     if name == "all.csv":
         rows = list(csv.DictReader(Path(name).read_text().splitlines()))
         assert [(r["void"], r["name"], r["classes"]) for r in rows] == [
@@ -155,6 +160,7 @@ def test_an_export_gives_all_that_is_held_and_reads_back_without_the_voided(site
     assert Site(tmp_path / "other").json("import", name)["stored"] == 2
 
 
+@on_both_databases
 def test_a_roster_and_a_log_make_classes(store):
     Path("roster.csv").write_text("Class;Student ID;First name;Last name\n7b;007;Émile;Roy\n;8;;\n")
     Path("log.csv").write_text("student_id,item_id,correct\n007,q,1\n9,q,0\n")

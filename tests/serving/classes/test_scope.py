@@ -4,6 +4,7 @@ import pytest
 
 from tests.serving.classes.conftest import OURS, SECRET, THEIRS, School, statement
 from tests.support.api import T0, Api, answer
+from tests.support.postgres import on_both_databases
 
 STRATEGIES = "target", "learn", "review", "placement"
 BANK_LISTS = "suggestions", "groups", "duplicates"
@@ -135,8 +136,8 @@ def test_the_walk_would_notice(school):
     assert len({route for route, _, text in found if SECRET in text}) >= 10
 
 
-def test_a_trained_model_gives_no_neighbour_from_another_class(site, course):
-    site.run("models", "add", course / "model", "--promote")
+def test_a_trained_model_gives_no_neighbour_from_another_class(site, stored_model):
+    site.run("models", "add", stored_model, "--promote")
     with Api(site, auth=True) as api:
         school = School(site, api)
         assert f"{THEIRS}/q1" in api.similar("shared1", k=100)
@@ -144,6 +145,7 @@ def test_a_trained_model_gives_no_neighbour_from_another_class(site, course):
     assert [row for row in found if SECRET in row[2] or row[1] >= 500] == []
 
 
+@on_both_databases
 def test_a_foreign_answer_is_rejected_and_the_others_are_stored(school):
     api = school.acting_as("app", "7b")
     sent = answer("ada"), answer("secret-eve"), answer("nobody"), answer("sam", f"{THEIRS}/q0")
@@ -204,6 +206,7 @@ def test_a_change_of_members_counts_at_once_on_another_worker(school):
         assert (status("ada"), status("new")) == (403, 200)
 
 
+@on_both_databases
 def test_a_key_of_deleted_classes_reaches_nobody_even_if_the_id_is_used_again(school):
     key, api = school.site.key("teacher", "7b"), school.api
     assert api.use(key).members() == ["ada", "sam"]
@@ -221,6 +224,7 @@ def test_a_key_of_deleted_classes_reaches_nobody_even_if_the_id_is_used_again(sc
     ]
 
 
+@on_both_databases
 def test_statements_and_voids_reach_only_the_keys_students(school):
     def void(target):
         return statement("x", "voided", object={"objectType": "StatementRef", "id": target["id"]})

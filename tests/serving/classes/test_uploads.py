@@ -8,6 +8,7 @@ import pytest
 from tests.serving.classes.conftest import OURS, SECRET
 from tests.support.api import Api, answer
 from tests.support.ledger import assert_consistent
+from tests.support.postgres import on_both_databases
 from tutortrace.schemas import limits
 
 QUIZ = b"""student_id,item_id,correct,timestamp,event_id,course
@@ -17,6 +18,7 @@ secret-eve,shared0,0,2025-03-01 10:00,e2,
 """
 
 
+@on_both_databases
 def test_a_teacher_can_neither_claim_nor_touch_what_is_anothers(school):
     key = school.site.key("teacher", "7b")
     api = school.api.use(key)
@@ -86,8 +88,8 @@ def test_an_admins_upload_is_what_the_command_would_do(site):
         {"blanks": ["skip", "wrong"]},
     ],
 )
-def test_a_bad_name_or_flag_is_refused(site, query):
-    with Api(site) as api:
+def test_a_bad_name_or_flag_is_refused(store, query):
+    with Api(store) as api:
         assert api.upload(QUIZ, status=422, **query)["field"].startswith(next(iter(query)))
 
 
@@ -130,6 +132,7 @@ def test_a_shared_students_other_class_neither_shows_nor_blocks(school):
     assert planted["rejected"][0]["code"] == "forbidden"
 
 
+@on_both_databases
 def test_undoing_an_import_into_the_wrong_class_ends_the_memberships_that_it_made(school):
     for number, students in enumerate((["secret-eve", "new", "ada"], ["new"])):
         rows = "".join(f"{name},q{number},1,2025-01-01\n" for name in students)

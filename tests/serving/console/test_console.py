@@ -16,15 +16,17 @@ PROXY_PAGE = {"content_type": "text/html", "body": "<h1>Please sign in</h1>"}
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory, bundle):
+def server(tmp_path_factory, stored_bundle):
     """Has three versions, of which only the second has a warning."""
     site = Site(tmp_path_factory.mktemp("console"))
     with Api(site) as api:
-        api.service.models.add(bundle)
+        api.service.models.add(stored_bundle)
         as_released = WARNING.replace("the baseline", "Live model alone")
         for verdict in (f'<p class="verdict">{as_released}', '<p class="verdict good">It leads.'):
             report = {REPORT: verdict.encode()}
-            api.service.models.add(Bundle.of(bundle.manifest, bundle.contents | report))
+            api.service.models.add(
+                Bundle.of(stored_bundle.manifest, stored_bundle.contents | report)
+            )
         api.record(*(answer(f"s{n % 9}", f"sim-item-{n % 7}", n % 3 > 0) for n in range(60)))
     with Server(site) as running:
         running.key = site.key("admin")

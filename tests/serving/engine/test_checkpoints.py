@@ -4,6 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from tests.support.api import T0, Api, answer
+from tests.support.postgres import on_both_databases
 from tests.support.programs import eventually
 from tests.support.replays import write_log
 from tutortrace.schemas import clock, tables
@@ -53,8 +54,8 @@ def rows_read(monkeypatch):
 
 def contents(state, view):
     parts = [
-        ([array.tobytes() for table in own.tables for array in table], own.answers)
-        for own in (state, state.before_group or state)
+        ([array.tobytes() for table in part.tables for array in table], part.answers)
+        for part in (state, state.before_group or state)
     ]
     return parts, view.catalogue.ids(state.latest_items(USUAL_WINDOW)), len(state.open_group)
 
@@ -81,6 +82,7 @@ def amend(api, number, **change):
     api.submit("interactions/amend", student_id="ada", event_id=str(number), **change)
 
 
+@on_both_databases
 def test_warm_and_new_workers_equal_a_replay_after_every_kind_of_change(api):
     warm = api.service
     for change in (
@@ -121,6 +123,7 @@ def test_a_void_that_joins_two_groups_across_a_checkpoint(site):
         assert beliefs(Service(api.settings)) == replayed(api.service)
 
 
+@on_both_databases
 def test_a_student_who_goes_on_answering_gets_a_newer_checkpoint_in_place_of_the_old(api):
     (first,) = checkpointed(api.service)
     for start in range(LENGTH, LENGTH + 150, 50):
@@ -162,6 +165,7 @@ def test_a_warm_worker_reads_nothing_again_for_what_concerns_others(api, rows_re
     assert rows_read == []
 
 
+@on_both_databases
 def test_erasure_leaves_no_checkpoint_in_the_store_or_in_memory(api):
     other = api.service
     with other.worker.database.write() as connection:
@@ -186,8 +190,8 @@ def test_an_import_its_undoing_and_relearning_leave_a_checkpoint(site, rows_read
     ):
         event()
         rows_read.clear()
-        found = beliefs(Service(service.settings))
-        assert sum(rows_read) <= DUE and found == replayed(service)
+        resumed = beliefs(Service(service.settings))
+        assert sum(rows_read) <= DUE and resumed == replayed(service)
 
 
 def test_after_a_void_a_post_replays_nothing_under_the_write_lock(api, monkeypatch):

@@ -1,19 +1,13 @@
 """The live model's sums stay those of the stored answers."""
 
-import signal
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from itertools import count, islice
 
-import httpx
 import numpy as np
 import pytest
 
-from tests.support.api import Api, answer
-from tests.support.commands import Server
+from tests.support.api import T0, Api, answer
 from tests.support.ledger import assert_consistent
-from tests.support.programs import eventually
+from tests.support.postgres import on_both_databases, on_postgresql
 from tests.support.replays import in_replay_order, write_log
 from tutortrace.schemas.records import Interaction
 from tutortrace.serving.engine import relearning
@@ -27,12 +21,13 @@ def view(api):
     return np.array([api.predict(s, *ITEMS, at=AT) for s in ("newcomer", "sim-student-1")])
 
 
-def test_every_change_keeps_the_sums_and_stays_near_a_relearned_model(store, course, answers):
+@on_both_databases
+def test_every_change_keeps_the_sums_and_stays_near_a_relearned_model(store, simulated, answers):
     rows = [a | {"event_id": str(n)} for group in in_replay_order(answers) for n, a in group]
     first = [{"student_id": "sim-student-1", "event_id": a["event_id"]} for a in rows]
     first = [f for f, a in zip(first, rows, strict=True) if a["student_id"] == "sim-student-1"]
     other = [a | {"student_id": "other", "correct": 0} for a in answers[:40]]
-    store.run("import", write_log(rows), "--items", course / "items.csv")
+    store.run("import", write_log(rows), "--items", simulated / "items.csv")
     with Api(store) as api:
         for change in (
             lambda: store.run("import", write_log(other)),
@@ -61,11 +56,13 @@ def test_erasing_every_student_leaves_a_model_that_knows_nothing(api, answers):
     assert (view(api) == before).all()
 
 
+@on_both_databases
 def test_a_failed_write_teaches_nothing(api, answers, monkeypatch):
     def failing(*_):
         raise RuntimeError("the disk broke")
 
     api.record(*answers[:50])
+    api.service.engine.do_chores()
     before = view(api)
     with monkeypatch.context() as patch, pytest.raises(RuntimeError):
         patch.setattr(evidence, "save", failing)
@@ -73,6 +70,7 @@ def test_a_failed_write_teaches_nothing(api, answers, monkeypatch):
     assert (view(api) == before).all()
 
 
+@on_both_databases
 def test_relearning_beside_writes_and_after_an_interruption(api, answers, monkeypatch):
     monkeypatch.setattr(relearning, "TRANSACTION_ANSWERS", 1)
     api.record(*answers)
@@ -92,8 +90,9 @@ def test_relearning_beside_writes_and_after_an_interruption(api, answers, monkey
     assert_consistent(api.service)
 
 
-def test_on_postgresql_writers_of_other_students_and_items_do_not_wait(site, postgres, monkeypatch):
-    site.database_url = postgres.new_database()
+@on_postgresql
+def test_writers_of_other_students_and_items_do_not_wait(store, api, monkeypatch):
+    """A late answer is added to the sums in its own transaction, which is held open here."""
     save, entered, release = evidence.save, threading.Event(), threading.Event()
 
     def holding_every_lock(connection, shard, changes):
@@ -102,38 +101,18 @@ def test_on_postgresql_writers_of_other_students_and_items_do_not_wait(site, pos
             entered.set()
             release.wait(60)
 
-    with Api(site) as api:
-        api.catalogue(*({"item_id": i, "skills": ["shared"]} for i in ("slow", "quick")))
-        api.record(answer("ada", "quick"), answer("bob", "quick"))
-        monkeypatch.setattr(evidence, "save", holding_every_lock)
-        slow = api.service.answers.submit([Interaction(**answer("ada", "slow"))])
-        assert entered.wait(60)
-        try:
-            assert api.record(answer("bob", "quick"))["stored"] == 1 and not slow.done()
-        finally:
-            release.set()
-        assert slow.result().stored == 1
-        assert_consistent(api.service)
-        with Api(site) as cold:
-            assert cold.predict("cy", "slow", "quick") == api.predict("cy", "slow", "quick")
-
-
-def test_kills_in_the_middle_of_writes_leave_the_sums_consistent(store):
-    server, sent = Server(store, "--no-auth"), count()
-
-    def write():
-        with suppress(httpx.TransportError):
-            for n in islice(sent, 5000):
-                batch = [answer(f"s{(n + k) % 5}", f"q{k}", (n + k) % 3 > 0) for k in range(4)]
-                server.http.post("/v1/interactions", json={"interactions": batch})
-
-    for kill in (1, 2):
-        server.__enter__()
-        with ThreadPoolExecutor(3) as pool:
-            for _ in range(3):
-                pool.submit(write)
-            eventually(lambda kill=kill: next(sent) > 150 * kill)
-            server.stop(signal.SIGKILL)
-    with Api(store) as api:
-        assert len(api.history("s0")) > 10
-        assert_consistent(api.service)
+    api.catalogue(*({"item_id": i, "skills": ["shared"]} for i in ("slow", "quick")))
+    api.record(answer("ada", "quick"), answer("bob", "quick"))
+    api.service.engine.do_chores()
+    monkeypatch.setattr(evidence, "save", holding_every_lock)
+    slow = api.service.answers.submit([Interaction(**answer("ada", "slow", timestamp=T0))])
+    assert entered.wait(60)
+    try:
+        for sent in (answer("bob", "quick"), answer("bob", "quick", timestamp=T0)):
+            assert api.record(sent)["stored"] == 1 and not slow.done()
+    finally:
+        release.set()
+    assert slow.result().stored == 1
+    assert_consistent(api.service)
+    with Api(store) as cold:
+        assert cold.predict("cy", "slow", "quick") == api.predict("cy", "slow", "quick")

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from tests.support.api import T0, Api, answer
 from tests.support.ledger import assert_consistent
+from tests.support.postgres import on_both_databases, on_postgresql
 from tests.support.programs import eventually
 from tutortrace.schemas.api import PredictRequest
 from tutortrace.schemas.classes import ClassUpdate
@@ -75,6 +76,7 @@ def together(workers, monkeypatch):
     return post
 
 
+@on_both_databases
 def test_posts_that_queue_share_a_commit_and_each_gets_its_own_receipt(workers, together):
     record(workers[0], answer("cy", "c", event_id="1"))
     sent, inserts = together(
@@ -91,6 +93,7 @@ def test_posts_that_queue_share_a_commit_and_each_gets_its_own_receipt(workers, 
     assert_consistent(workers[0])
 
 
+@on_both_databases
 def test_a_write_that_fails_takes_no_other_with_it(workers, together):
     (before, poisoned, after), _ = together(
         [answer("ada", "a")], [answer("bob", "poison")], [answer("cy", "c")]
@@ -102,7 +105,7 @@ def test_a_write_that_fails_takes_no_other_with_it(workers, together):
     assert_consistent(workers[0])
 
 
-@pytest.mark.parametrize("store", ["postgresql"], indirect=True)
+@on_postgresql
 def test_a_locked_student_holds_up_no_other_in_the_commit(workers, store, together):
     record(workers[0], answer("ada", "a", timestamp=T0))
     with psycopg.connect(store.database_url) as other:
@@ -112,6 +115,7 @@ def test_a_locked_student_holds_up_no_other_in_the_commit(workers, store, togeth
     assert held.result().stored == 1
 
 
+@on_both_databases
 @pytest.mark.parametrize("change", ["the same answer", "an erasure", "a new student's erasure"])
 def test_an_append_notices_what_came_after_its_look_at_the_store(workers, monkeypatch, change):
     here, other = workers
@@ -130,6 +134,7 @@ def test_an_append_notices_what_came_after_its_look_at_the_store(workers, monkey
     assert_consistent(here)
 
 
+@on_both_databases
 def test_a_large_batch_notices_what_came_before_it_had_the_lock(workers, monkeypatch):
     batch = [answer(f"s{n % 100}", f"q{n}", timestamp=T0 + n, event_id=str(n)) for n in range(300)]
     unit_of_work = posting.unit_of_work
@@ -147,6 +152,7 @@ def test_a_large_batch_notices_what_came_before_it_had_the_lock(workers, monkeyp
     assert states[0].answers == 4 and (states[0].beliefs.values == states[1].beliefs.values).all()
 
 
+@on_both_databases
 def test_evidence_counts_once_whoever_folds_it_and_whenever(workers, store):
     def as_a_new_worker():
         service = Service(workers[0].settings)
@@ -195,7 +201,6 @@ def statements_of(*services):
     yield statements
 
 
-@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 def test_a_turn_takes_at_most_seven_statements_with_a_classs_key_and_two_workers(workers):
     workers[0].classes.update([ClassUpdate(class_id="7b", add=["ada"])])
     workers[0].students.erase("someone else")

@@ -7,6 +7,7 @@ from python_calamine import CalamineWorkbook
 from tests.serving.store.test_recording import AWKWARD_IDS
 from tests.support.api import T0, Api, answer
 from tests.support.commands import Site
+from tests.support.postgres import on_both_databases
 from tutortrace.serving.engine import relearning
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.service import Service
@@ -31,6 +32,7 @@ def stored(site):
     return site.json("export", "stored.csv")["count"]
 
 
+@on_both_databases
 def test_a_longer_export_stores_each_answer_once_and_keeps_second_attempts(store):
     rows = [f"a,q,0,{T0}", f"a,q,1,{T0}", f"a,q,1,{T0 + 1}", f"b,q,1,{T0}"]
     assert counts(store, log(*rows[:2])) == (2, 0, 0)
@@ -38,6 +40,7 @@ def test_a_longer_export_stores_each_answer_once_and_keeps_second_attempts(store
     assert counts(store, log(*rows)) == (0, 4, 0)
 
 
+@on_both_databases
 def test_an_untimed_file_must_repeat_or_extend_unless_appended(store):
     assert counts(store, log("a,q,0", "a,q,1")) == (2, 0, 0)
     assert counts(store, log("a,q,0", "a,q,1", "a,r,1")) == (1, 2, 0)
@@ -54,7 +57,7 @@ def test_a_bad_row_stores_nothing_unless_skipped(store):
     assert (row["line"], row["item_id"]) == ("3", "'=r") and "maybe" in row["problem"]
 
 
-def test_a_failure_half_way_leaves_nothing(site, course, monkeypatch):
+def test_a_failure_half_way_leaves_nothing(site, simulated, monkeypatch):
     calls, record = [], recording.insert
 
     def failing(*arguments, **options):
@@ -66,10 +69,11 @@ def test_a_failure_half_way_leaves_nothing(site, course, monkeypatch):
     monkeypatch.setattr(importing, "TRANSACTION", 500)
     monkeypatch.setattr(importing, "EMPTY_STORE_FACTOR", 4)
     monkeypatch.setattr(recording, "insert", failing)
-    assert "No space" in site.refusal("import", course / "answers.csv")
+    assert "No space" in site.refusal("import", simulated / "answers.csv")
     assert stored(site) == 0 and site.json("imports", "list") == {"imports": []}
 
 
+@on_both_databases
 def test_an_import_can_be_undone(store):
     with Api(store) as api:
         api.record(answer("a", "q", timestamp=T0))
@@ -81,11 +85,11 @@ def test_an_import_can_be_undone(store):
 
 
 @pytest.mark.parametrize("kind", ["csv", "tsv.gz", "jsonl", "parquet", "xlsx"])
-def test_export_then_import_is_lossless(site, tmp_path, kind):
+def test_export_then_import_is_lossless(store, tmp_path, kind):
     names = [*AWKWARD_IDS, "=1+1", "'=x", "-5", "@a", 'a,"b"\nc', "#x", "2024-01-02", "1e3", "[1]"]
     full = {"score": 0.1, "elapsed_ms": 0, "shown_at": T0 - 1, "saw_explanation": False}
     full |= {"response": "=the second, NA", "hints": 2, "rating": 4}
-    with Api(site) as api, Api(Site(tmp_path / "copy")) as copy:
+    with Api(store) as api, Api(Site(tmp_path / "copy")) as copy:
         for name in names:
             api.record(answer(name, name, timestamp=T0 + 1, group_id=name, event_id=name, **full))
             api.record(answer(name, "b", False, timestamp=None), answer(name, "a", timestamp=None))
@@ -94,11 +98,11 @@ def test_export_then_import_is_lossless(site, tmp_path, kind):
                 {"item_id": name, "parts": [{"n": 2}], "active": False, "course": name, **described}
             )
         api.catalogue({"item_id": "a"}, {"item_id": "b", "skills": ["x;y"]})
-        site.run("export", f"log.{kind}", "--items", f"items.{kind}")
+        store.run("export", f"log.{kind}", "--items", f"items.{kind}")
         Site(tmp_path / "copy").run("import", f"log.{kind}", "--items", f"items.{kind}")
         assert [copy.history(name) for name in names] == [api.history(name) for name in names]
         assert copy.read("items") == api.read("items")
-    assert counts(site, f"log.{kind}") == (0, 3 * len(names), 0)
+    assert counts(store, f"log.{kind}") == (0, 3 * len(names), 0)
 
 
 def test_a_formula_stays_text_in_a_spreadsheet(site):

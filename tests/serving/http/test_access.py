@@ -1,6 +1,5 @@
 import re
-
-import pytest
+from itertools import product
 
 from tests.serving.store.test_database import opened
 from tests.support.api import Api, answer
@@ -66,21 +65,17 @@ def test_without_keys_a_key_that_is_sent_must_still_be_valid(store):
         assert api.read("me")["role"] == api.use(valid).read("me")["role"] == "admin"
 
 
-@pytest.mark.parametrize(
-    "headers",
-    [
+def test_without_keys_another_origin_can_neither_read_nor_write(api):
+    foreign = [
         {"Origin": "https://elsewhere.example"},
         {"Origin": "null"},
         {"Origin": "http://localhost:3000"},
         {"Sec-Fetch-Site": "cross-site"},
         {"Host": "rebound.example", "Origin": "http://rebound.example"},
-    ],
-)
-def test_without_keys_another_origin_can_neither_read_nor_write(site, headers):
-    with Api(site) as api:
-        for method, path in routes(api):
-            response = api.request(method, path, json={"interactions": [answer()]}, headers=headers)
-            assert response.status_code == 403
-            assert "access-control-allow-origin" not in response.headers
-        assert api.history() == []
-        assert api.get("/v1/models", headers={"Origin": "http://localhost"}).status_code == 200
+    ]
+    for (method, path), headers in product(routes(api), foreign):
+        response = api.request(method, path, json={"interactions": [answer()]}, headers=headers)
+        assert response.status_code == 403, (path, headers)
+        assert "access-control-allow-origin" not in response.headers
+    assert api.history() == []
+    assert api.get("/v1/models", headers={"Origin": "http://localhost"}).status_code == 200

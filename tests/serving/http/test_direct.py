@@ -19,8 +19,8 @@ ASKED = {"student_id": "ada", "item_ids": ["q", 7], "at": T0}
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_both_ways_give_the_same_reply(site, path, body):
-    with Api(site) as api:
+def test_both_ways_give_the_same_reply(store, path, body):
+    with Api(store) as api:
         api.catalogue({"item_id": "q", "skills": ["s"]})
         api.record(answer(event_id="1"))
         short, usual = (

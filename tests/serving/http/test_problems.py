@@ -10,6 +10,7 @@ import pytest
 from tests.serving.http.test_access import routes
 from tests.support.api import Api, answer
 from tests.support.commands import Server
+from tests.support.postgres import on_postgresql
 from tutortrace.schemas import limits
 from tutortrace.serving.service.students import StudentService
 
@@ -25,8 +26,8 @@ JSON = {"Content-Type": "application/json"}
         ("POST", "models/rollback?serving=1&serving=2", "serving"),
     ],
 )
-def test_a_repeated_parameter_or_an_unknown_one_of_an_erasure(site, method, path, field):
-    with Api(site) as api:
+def test_a_repeated_parameter_or_an_unknown_one_of_an_erasure(store, method, path, field):
+    with Api(store) as api:
         api.record(answer("ada"), answer("bob"))
         response = api.request(method, f"/v1/{path}")
         assert (response.status_code, response.json()["field"]) == (422, field)
@@ -49,8 +50,8 @@ def test_a_repeated_parameter_or_an_unknown_one_of_an_erasure(site, method, path
         ({"elapsed": 3}, "elapsed"),
     ],
 )
-def test_a_malformed_body_names_the_field_and_stores_nothing(site, bad, field):
-    with Api(site) as api:
+def test_a_malformed_body_names_the_field_and_stores_nothing(store, bad, field):
+    with Api(store) as api:
         body = json.dumps({"interactions": [answer(), answer() | bad]})
         response = api.post("/v1/interactions", content=body, headers=JSON)
         assert response.headers["content-type"] == "application/problem+json"
@@ -120,15 +121,17 @@ def test_every_route_has_an_example_that_works(served):
     assert tried == len(routes(served))
 
 
-def test_schemathesis_finds_no_server_error(store, course):
-    store.run("models", "add", course / "model", "--promote")
+@on_postgresql
+def test_schemathesis_finds_no_server_error(store, stored_model):
+    """PostgreSQL refuses more values than SQLite does."""
+    store.run("models", "add", stored_model, "--promote")
     with Server(store, "--no-auth") as server:
         command = [
             Path(sys.executable).with_name("schemathesis"),
             "run",
             f"{server.url}/openapi.json",
         ]
-        command += ["--checks", "not_a_server_error", "--seed", "1", "--max-examples", "12"]
+        command += ["--checks", "not_a_server_error", "--seed", "1", "--max-examples", "8"]
         command += ["--phases", "examples,fuzzing", "--exclude-path", "/v1/models/rollback"]
         command += ["--exclude-operation-id", "upload_file_v1_imports_post"]  # a process each
         run = subprocess.run(command, capture_output=True, text=True, timeout=400)

@@ -19,7 +19,10 @@ import pytest
 
 from tests.support.api import T0, Api, answer
 from tests.support.commands import Server
+from tests.support.ledger import assert_consistent
+from tests.support.postgres import on_both_databases, on_postgresql
 from tests.support.programs import ROOT, eventually
+from tutortrace.serving.engine.steps import FOLD_SECONDS
 
 CLIENTS = 4
 MOST_CALLS = 50_000  # of one client
@@ -54,7 +57,10 @@ class Writers:
 
     def send(self, number, turn=None):
         first = self.acknowledged[number]
-        batch = [answer(f"s{number % 2}", event_id=f"{number}-{first + n}") for n in range(3)]
+        batch = [
+            answer(f"s{(number + n) % 2}", f"q{n % 4}", n % 5 > 0, event_id=f"{number}-{n}")
+            for n in range(first, first + 3)
+        ]
         try:
             response = self.server.http.post("/v1/interactions", json={"interactions": batch})
         except httpx.TransportError:
@@ -83,17 +89,20 @@ class Writers:
             assert sorted(json.loads(line)["event_id"] for line in lines) == sorted(sent)
         with Api(site) as api:
             asked = [api.submit("predict", student_id=s, item_ids=["q"]) for s in ("s0", "s1")]
+            assert_consistent(api.service)
         assert sum(body["history_length"] for body in asked) == len(sent)
 
 
-def test_twenty_kills_lose_no_acknowledged_answer_and_store_none_twice(store):
+@on_both_databases
+def test_kills_lose_no_acknowledged_answer_and_neither_store_nor_learn_one_twice(store):
     server = Server(store, "--no-auth")
     writers = Writers(server)
     with load(writers.send):
-        for _ in range(20):
+        for seconds in (0, FOLD_SECONDS, 0):  # the second kill comes at about the first fold
             server.__enter__()
             try:
                 writers.await_progress()
+                time.sleep(seconds)
             finally:
                 server.stop(signal.SIGKILL)
     assert set(writers.failures) == {"lost"}
@@ -119,9 +128,10 @@ def test_a_postgresql_crash_under_load_is_survived(site, postgres):
         writers.assert_each_stored_once(site)
 
 
-def test_workers_swap_models_under_load_and_pool_their_metrics(store, course):
+@on_postgresql
+def test_workers_swap_models_under_load_and_pool_their_metrics(store, stored_model):
     """The second model is of format 1, which does not learn, so its one answer identifies it."""
-    store.run("models", "add", course / "model", "--promote")
+    store.run("models", "add", stored_model, "--promote")
     shutil.unpack_archive(ROOT / "tests" / "formats" / "bundle-1.zip", "second")
     store.run("models", "add", "second")
     key, student, seen, calls = store.key("app"), "a-private-student", set(), count()
@@ -137,8 +147,8 @@ def test_workers_swap_models_under_load_and_pool_their_metrics(store, course):
 
         def call(number, turn):
             post("interactions", interactions=[answer(f"{student}{number}")])
-            own = post("predict", student_id=f"{student}{number}", item_ids=["unknown"])
-            assert own["history_length"] == turn + 1
+            prediction = post("predict", student_id=f"{student}{number}", item_ids=["unknown"])
+            assert prediction["history_length"] == turn + 1
             request = {"student_id": "new", "item_ids": ["sim-item-1"], "at": T0}
             results = post("predict/batch", requests=[request] * 2)["results"]
             assert results[0]["model_version"] == results[1]["model_version"]
@@ -185,7 +195,7 @@ def test_shutdown_finishes_a_request_in_progress(site):
     assert site.json("export", "stored.csv") == {"count": 1}
 
 
-def test_a_taken_port_and_a_missing_gpu_are_named(site, course, monkeypatch):
+def test_a_taken_port_and_a_missing_gpu_are_named(site, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "--port" in site.refusal("serve", "--port", taken.getsockname()[1])
     monkeypatch.setattr("tutortrace.serving.model.inference.session._gpu_present", lambda: False)
@@ -194,19 +204,19 @@ def test_a_taken_port_and_a_missing_gpu_are_named(site, course, monkeypatch):
 
 
 @pytest.mark.parametrize("batching", ["false", "true"])
-def test_doctor(site, course, monkeypatch, batching):
+def test_doctor(site, stored_model, monkeypatch, batching):
     monkeypatch.setenv("TUTORTRACE_BATCHING", batching)
     assert "no model is promoted" in site.refusal("doctor")
-    found = site.json("doctor", "--model", course / "model", "--device", "cpu")
-    assert found["provider"] == "CPUExecutionProvider" and found["difference_from_cpu"] < 1e-5
-    assert list(found["latency_ms"]) == ["1", "50", "500"]
+    report = site.json("doctor", "--model", stored_model, "--device", "cpu")
+    assert report["provider"] == "CPUExecutionProvider" and report["difference_from_cpu"] < 1e-5
+    assert list(report["latency_ms"]) == ["1", "50", "500"]
 
 
-def test_nodes_on_the_cpu_are_counted(bundle):
+def test_nodes_on_the_cpu_are_counted(stored_bundle):
     from tutortrace.schemas.device import Device
     from tutortrace.serving.model.inference.session import nodes_on_cpu
 
-    assert nodes_on_cpu(bundle.contents["tracer.onnx"], Device.CPU)["Sigmoid"] == 1
+    assert nodes_on_cpu(stored_bundle.contents["tracer.onnx"], Device.CPU)["Sigmoid"] == 1
 
 
 def test_dead_workers_are_not_counted_and_none_outlives_its_parent(site, tmp_path):

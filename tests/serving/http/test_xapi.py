@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from tests.serving.files.conftest import CASES
 from tests.support.api import Api, answer
 from tests.support.commands import Site
+from tests.support.postgres import on_both_databases
 from tests.support.programs import ROOT
 from tutortrace.schemas import clock, limits
 from tutortrace.schemas.api import PredictRequest
@@ -54,8 +55,8 @@ def send(api, body):
 
 
 def counted(api):
-    found = re.findall(r'xapi_statements_total{outcome="(\w+)"} (\d+)', api.get("/metrics").text)
-    return {outcome: int(count) for outcome, count in found}
+    samples = re.findall(r'xapi_statements_total{outcome="(\w+)"} (\d+)', api.get("/metrics").text)
+    return {outcome: int(count) for outcome, count in samples}
 
 
 def exported(site):
@@ -63,24 +64,18 @@ def exported(site):
     return [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()]
 
 
-@pytest.fixture
-def local(site):
-    with Api(site) as client:
-        yield client
-
-
 @pytest.mark.parametrize(
     ("sender", "correct", "groups"),
     [("moodle", [True, False], 1), ("openedx", [True, False], 1), ("h5p", [True], 0)],
 )
 def test_a_post_stores_what_the_file_does_and_only_once(
-    site, local, tmp_path, sender, correct, groups
+    site, api, tmp_path, sender, correct, groups
 ):
     body = case(sender)
-    ids = send(local, body)
+    ids = send(api, body)
     assert len(ids) == (len(body) if isinstance(body, list) else 1)
     assert all(len(statement_id) == 36 for statement_id in ids)
-    send(local, body)
+    send(api, body)
     posted = exported(site)
     assert [a["correct"] for a in posted] == correct
     assert len({a["group_id"] for a in posted} - {None}) == groups
@@ -92,6 +87,7 @@ def test_a_post_stores_what_the_file_does_and_only_once(
     assert exported(other) == posted
 
 
+@on_both_databases
 def test_bad_statements_are_counted_and_block_nothing(api):
     odd = [
         7,
@@ -116,7 +112,7 @@ def test_bad_statements_are_counted_and_block_nothing(api):
 @pytest.mark.parametrize("path", ["actor", "actor.account", "verb.id", "object.definition",
     "object.definition.description", "result", "result.score", "result.duration", "context",
     "context.contextActivities.parent", "id", "timestamp"])  # fmt: skip
-def test_no_value_of_a_wrong_type_fails_a_request(local, path):
+def test_no_value_of_a_wrong_type_fails_a_request(api, path):
     batch = []
     for value in (
         None,
@@ -133,7 +129,7 @@ def test_no_value_of_a_wrong_type_fails_a_request(local, path):
         for key in parents:
             inner = inner[key]
         inner[last] = value
-    assert len(send(local, batch)) == sum(counted(local).values()) == 8
+    assert len(send(api, batch)) == sum(counted(api).values()) == 8
 
 
 @pytest.mark.parametrize(
@@ -145,23 +141,24 @@ def test_no_value_of_a_wrong_type_fails_a_request(local, path):
         ({"score": {"raw": 0, "max": 0, "scaled": 0}, "success": False}, []),
     ],
 )
-def test_scores(local, result, expected):
-    send(local, statement(result=result))
-    assert [(a["correct"], a["score"]) for a in local.history(ADDRESS)] == expected
+def test_scores(api, result, expected):
+    send(api, statement(result=result))
+    assert [(a["correct"], a["score"]) for a in api.history(ADDRESS)] == expected
 
 
-def test_users_of_two_sites_and_a_second_try_stay_apart(site, local):
+def test_users_of_two_sites_and_a_second_try_stay_apart(site, api):
     send(
-        local,
+        api,
         [statement(actor={"account": {"homePage": f"https://{h}", "name": 41}}) for h in "ab"],
     )
     tries = [
         statement(timestamp=None, result={"success": False, "duration": f"PT{n}S"}) for n in (4, 9)
     ]
-    send(local, tries)
+    send(api, tries)
     assert [a["student_id"] for a in exported(site)] == ["a|41", "b|41", ADDRESS, ADDRESS]
 
 
+@on_both_databases
 def test_a_void_works_in_either_order_and_a_resend_does_not_undo_it(api):
     assert api.put(URL, params={"statementId": IDS[0]}, json=statement("a")).status_code == 204
     (derived,) = send(api, statement("b"))
@@ -170,19 +167,19 @@ def test_a_void_works_in_either_order_and_a_resend_does_not_undo_it(api):
     assert [a["item_id"] for a in api.history(ADDRESS)] == ["d"]
 
 
-def test_a_file_voids_its_own_statements_and_stored_ones(site, local):
-    send(local, statement("a", id=IDS[0]))
+def test_a_file_voids_its_own_statements_and_stored_ones(site, api):
+    send(api, statement("a", id=IDS[0]))
     lines = [statement("b", id=IDS[1]), statement("c"), voiding(IDS[0]), voiding(IDS[1])]
     Path("log.jsonl").write_text("\n".join(json.dumps({"statement": line}) for line in lines))
     site.run("import", "log.jsonl")
-    assert [a["item_id"] for a in local.history(ADDRESS)] == ["c"]
+    assert [a["item_id"] for a in api.history(ADDRESS)] == ["c"]
 
 
-def test_statements_fill_the_catalogue_and_leave_an_authors_fields(local):
+def test_statements_fill_the_catalogue_and_leave_an_authors_fields(api):
     first = case("moodle")[1]["object"]["id"]
-    local.catalogue({"item_id": first, "text": "Ours", "topic": None})
-    send(local, case("moodle"))
-    items = [(item["text"], item["topic"]) for item in local.read("items")["items"]]
+    api.catalogue({"item_id": first, "text": "Ours", "topic": None})
+    send(api, case("moodle"))
+    items = [(item["text"], item["topic"]) for item in api.read("items")["items"]]
     assert items == [("Ours", None), ("Is 2/4 more than 1/2?", "Fractions")]
 
 
@@ -198,14 +195,14 @@ def test_statements_fill_the_catalogue_and_leave_an_authors_fields(local):
     ],
     ids=range(6),
 )
-def test_a_malformed_or_oversized_body_is_refused(local, body):
-    assert local.post(URL, content=body).status_code == 400
+def test_a_malformed_or_oversized_body_is_refused(api, body):
+    assert api.post(URL, content=body).status_code == 400
 
 
-def test_a_put_without_its_id_is_a_400_and_head_is_answered(local):
-    assert local.put(URL, json=statement()).status_code == 400
-    assert local.put(URL, params={"statementId": IDS[0]}, json=[]).status_code == 400
-    assert [local.head(url).status_code for url in (URL, "/xapi/about")] == [200, 200]
+def test_a_put_without_its_id_is_a_400_and_head_is_answered(api):
+    assert api.put(URL, json=statement()).status_code == 400
+    assert api.put(URL, params={"statementId": IDS[0]}, json=[]).status_code == 400
+    assert [api.head(url).status_code for url in (URL, "/xapi/about")] == [200, 200]
 
 
 @pytest.mark.parametrize(("blanks", "stored"), [("skip", "cd"), ("wrong", "abcd")])
@@ -279,7 +276,10 @@ def test_only_stated_origins_may_send_from_a_page(site, auth):
 
 
 @pytest.mark.parametrize(
-    "scheme", [None, "mailto:", ""], ids=["mbox", "sha1sum", "Open edX's sha1sum"]
+    ("store", "scheme"),
+    [("postgresql", None), ("sqlite", None), ("sqlite", "mailto:"), ("sqlite", "")],
+    ids=["mbox on PostgreSQL", "mbox", "sha1sum", "Open edX's sha1sum"],
+    indirect=["store"],
 )
 def test_a_hashed_address_is_found_and_erased_by_the_address(store, monkeypatch, scheme):
     monkeypatch.setenv("TUTORTRACE_HASH_EMAILS", "true")
@@ -359,11 +359,11 @@ def test_the_manuals_key_and_origins_work(site, monkeypatch):
     assert (sent.status_code, sent.headers["Access-Control-Allow-Origin"]) == (200, origin)
 
 
-def test_a_statement_gives_its_course_and_a_chosen_option_but_no_free_text(local):
+def test_a_statement_gives_its_course_and_a_chosen_option_but_no_free_text(api):
     course = {"id": "https://lms.example.org/course/7", "definition": {"type": "x/course"}}
     for kind in ("choice", "long-fill-in"):
         sent = statement(kind, result={"success": True, "response": "a third"})
         sent["object"]["definition"] = {"interactionType": kind}
-        send(local, sent | {"context": {"contextActivities": {"grouping": [course]}}})
-    assert [a["response"] for a in local.history(ADDRESS)] == ["a third", None]
-    assert {item["course"] for item in local.read("items")["items"]} == {course["id"]}
+        send(api, sent | {"context": {"contextActivities": {"grouping": [course]}}})
+    assert [a["response"] for a in api.history(ADDRESS)] == ["a third", None]
+    assert {item["course"] for item in api.read("items")["items"]} == {course["id"]}

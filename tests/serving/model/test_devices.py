@@ -40,32 +40,32 @@ def faulty_card(request, monkeypatch):
     monkeypatch.setenv("TUTORTRACE_BATCHING", "false")  # which would ask for the card's memory
 
 
-def test_auto_falls_back_to_the_cpu_and_says_why(site, course, faulty_card, caplog):
-    site.run("models", "add", course / "model", "--promote")
+def test_auto_falls_back_to_the_cpu_and_says_why(site, stored_model, faulty_card, caplog):
+    site.run("models", "add", stored_model, "--promote")
     with Api(site) as api:
         assert api.get("/readyz").json()["device"] == "cpu"
         assert api.submit("predict", student_id="a", item_ids=["q"])["model_version"] == "1"
     assert NO_KERNEL in caplog.text and "damaged" not in caplog.text
 
 
-def test_cuda_names_the_real_cause(site, course, faulty_card):
-    message = site.refusal("doctor", "--model", course / "model", "--device", "cuda")
+def test_cuda_names_the_real_cause(site, stored_model, faulty_card):
+    message = site.refusal("doctor", "--model", stored_model, "--device", "cuda")
     assert NO_KERNEL in message and "damaged" not in message
 
 
-def test_a_damaged_bundle_is_not_blamed_on_the_card(bundle, faulty_card):
-    broken = Bundle.of(bundle.manifest, bundle.contents | {NETWORK: b"no graph"})
+def test_a_damaged_bundle_is_not_blamed_on_the_card(stored_bundle, faulty_card):
+    broken = Bundle.of(stored_bundle.manifest, stored_bundle.contents | {NETWORK: b"no graph"})
     for device in (Device.AUTO, Device.CUDA):
         with pytest.raises(TutorTraceError, match="damaged"):
             LoadedBundle.load("", broken, device)
 
 
-def test_doctors_json_is_all_of_its_output(site, course, faulty_card):
-    done = site.run("doctor", "--model", course / "model", "--json")
+def test_doctors_json_is_all_of_its_output(site, stored_model, faulty_card):
+    done = site.run("doctor", "--model", stored_model, "--json")
     assert json.loads(done.out)["provider"] == session.CPU and "libcudnn" in done.err
 
 
-def test_doctor_fails_on_values_that_are_not_numbers(site, course, monkeypatch):
+def test_doctor_fails_on_values_that_are_not_numbers(site, stored_model, monkeypatch):
     predict = OnnxNetwork.predict
 
     def nan_for_many(self, state, item_ids, *rest, **options):
@@ -73,5 +73,5 @@ def test_doctor_fails_on_values_that_are_not_numbers(site, course, monkeypatch):
         return np.full_like(found, np.nan) if len(item_ids) > 1 else found
 
     monkeypatch.setattr(OnnxNetwork, "predict", nan_for_many)
-    done = site.run("doctor", "--model", course / "model", "--json", code=1)
+    done = site.run("doctor", "--model", stored_model, "--json", code=1)
     assert json.loads(done.out)["difference_from_cpu"] is None and "not numbers" in done.err

@@ -17,10 +17,10 @@ LATER = 1_750_000_000_000
 
 
 @pytest.fixture(params=["baseline", "bundle"])
-def api(request, site, course):
+def api(request, store, stored_model):
     if request.param == "bundle":
-        site.run("models", "add", course / "model", "--promote")
-    with Api(site) as client:
+        store.run("models", "add", stored_model, "--promote")
+    with Api(store) as client:
         yield client
 
 

@@ -13,34 +13,55 @@ AT = 1_790_000_000_000
 
 
 @pytest.fixture(params=["baseline", "1"])
-def model(request, site, course):
-    site.run("models", "add", course / "model", *(["--promote"] if request.param == "1" else []))
+def model(request, store, stored_model):
+    store.run("models", "add", stored_model, *(["--promote"] if request.param == "1" else []))
     return request.param
 
 
 def replayed(workers, groups):
-    """Every other group is posted an answer at a time, each predicted after the one before."""
-    found = {}
+    """Every other group is posted an answer at a time, each predicted after the one before.
+
+    Among several workers, each post is folded before another worker is asked.
+    """
+    predictions = {}
     for turn, numbered in enumerate(groups):
         api, group = workers[turn % len(workers)], [answer for _, answer in numbered]
         options = {"at": shown(group), "group_id": group[0].get("group_id")}
         for part in [numbered] if turn % 2 else [[pair] for pair in numbered]:
             items = [answer["item_id"] for _, answer in part]
             predicted = api.predict(group[0]["student_id"], *items, **options)
-            found |= zip((row for row, _ in part), predicted, strict=True)
+            predictions |= zip((row for row, _ in part), predicted, strict=True)
             workers[(turn + 1) % len(workers)].record(*(answer for _, answer in part))
-    return [found[row] for row in sorted(found)]
+            if len(workers) > 1:
+                api.service.engine.do_chores()
+    return [predictions[row] for row in sorted(predictions)]
 
 
-def test_a_replay_through_two_workers_equals_evaluate(store, model, answers):
+@pytest.mark.parametrize(
+    ("store", "model"), [("sqlite", "1"), ("postgresql", "baseline")], indirect=["store"]
+)
+def test_a_replay_through_two_workers_equals_evaluate(store, model, answers, course):
+    if model == "1":
+        store.run("models", "add", course / "model", "--promote")
+    answers = [row for row in answers if row["student_id"] < "sim-student-3"]
     groups = in_replay_order(answers)
     assert sum(len(group) > 1 for group in groups) > 10
     with Api(store) as api, Api(store, batching=True, cache_mb=1) as other:
-        found = replayed([api, other], groups)
-    np.testing.assert_allclose(found, evaluated(store, answers, model), rtol=0, atol=1e-4)
+        predictions = replayed([api, other], groups)
+    np.testing.assert_allclose(predictions, evaluated(store, answers, model), rtol=0, atol=1e-4)
 
 
-@pytest.mark.parametrize("how", ["import", "two imports", "one batch", "late, then relearn"])
+@pytest.mark.parametrize(
+    ("how", "model"),
+    [
+        ("import", "1"),
+        ("two imports", "baseline"),
+        ("one batch", "1"),
+        ("late, then relearn", "baseline"),
+        ("late, then relearn", "1"),
+    ],
+    indirect=["model"],
+)
 def test_however_the_past_arrives_the_future_equals_evaluate(site, model, answers, how):
     groups = in_replay_order(answers)
     past, future = groups[:-30], groups[-30:]
@@ -56,10 +77,10 @@ def test_however_the_past_arrives_the_future_equals_evaluate(site, model, answer
             if how == "two imports":
                 site.run("import", write_log([a for group in past[:90] for _, a in group]))
             site.run("import", write_log(rows))
-        found = replayed([api], future)
+        predictions = replayed([api], future)
     expected = evaluated(site, answers, model)
     later = sorted(row for group in future for row, _ in group)
-    np.testing.assert_allclose(found, np.take(expected, later), rtol=0, atol=1e-4)
+    np.testing.assert_allclose(predictions, np.take(expected, later), rtol=0, atol=1e-4)
 
 
 def test_late_answers_are_close_to_a_replay_without_relearning(site, model, answers):
@@ -68,9 +89,9 @@ def test_late_answers_are_close_to_a_replay_without_relearning(site, model, answ
     with Api(site) as api:
         for group in [*(g for g in groups[:-30] if g not in late), *late]:
             api.record(*(answer for _, answer in group))
-        found = replayed([api], groups[-30:])
+        predictions = replayed([api], groups[-30:])
     later = sorted(row for group in groups[-30:] for row, _ in group)
-    assert 0 < np.abs(found - np.take(evaluated(site, answers, model), later)).mean() < 0.04
+    assert 0 < np.abs(predictions - np.take(evaluated(site, answers, model), later)).mean() < 0.04
 
 
 def test_after_scores_only_later_answers_and_still_learns_the_earlier(site, model, answers):
@@ -84,10 +105,12 @@ def test_after_scores_only_later_answers_and_still_learns_the_earlier(site, mode
 
 
 def test_frozen_students_learn_nothing_from_each_other(site, model, answers):
-    own = [answer for answer in answers if answer["student_id"] == "sim-student-0"]
-    alone = evaluated(site, own, model, "--frozen")
-    assert evaluated(site, answers, model, "--frozen")[: len(own)] == pytest.approx(alone, abs=1e-6)
-    assert evaluated(site, answers, model)[: len(own)] != pytest.approx(alone, abs=1e-3)
+    of_one = [answer for answer in answers if answer["student_id"] == "sim-student-0"]
+    alone = evaluated(site, of_one, model, "--frozen")
+    assert evaluated(site, answers, model, "--frozen")[: len(of_one)] == pytest.approx(
+        alone, abs=1e-6
+    )
+    assert evaluated(site, answers, model)[: len(of_one)] != pytest.approx(alone, abs=1e-3)
 
 
 def variances(api):
@@ -95,11 +118,13 @@ def variances(api):
     return item_estimates(model, model.rows.find(ITEMS)).variance
 
 
-def test_importing_the_training_log_adds_no_second_dose(site, course, bundle):
-    site.run("models", "add", course / "model", "--promote")
+def test_importing_the_training_log_adds_no_second_dose(
+    site, simulated, stored_model, stored_bundle
+):
+    site.run("models", "add", stored_model, "--promote")
     with Api(site) as api:
         before = np.array(api.predict("newcomer", *ITEMS, at=AT))
-        site.run("import", course / "answers.csv")
+        site.run("import", simulated / "answers.csv")
         assert np.abs(api.predict("newcomer", *ITEMS, at=AT) - before).mean() < 0.02
         assert np.ptp(before) > 0.3, "an empty store must lose nothing of the bundle"
         variance = variances(api)

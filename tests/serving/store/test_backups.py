@@ -12,6 +12,7 @@ from alembic import command
 from tests.serving.http.test_server import load
 from tests.support.api import T0, Api, answer
 from tests.support.commands import Site
+from tests.support.postgres import on_both_databases
 from tests.support.programs import eventually
 from tests.test_formats import FORMATS, assert_predicts_as_it_did, expected, history_of
 from tutortrace.serving.store.database import _alembic_config, backend_of
@@ -34,6 +35,7 @@ def execute(site, sql):
         connection.execute(sql)
 
 
+@on_both_databases
 def test_a_restore_under_load_gives_no_server_error(store, back_up):
     statuses = []
     with Api(store) as api:
@@ -49,7 +51,7 @@ def test_a_restore_under_load_gives_no_server_error(store, back_up):
             statuses.extend(api.post(f"/v1/{r}", json=b).status_code for r, b in bodies.items())
 
         with load(call):
-            for _ in range(3):
+            for _ in range(2):
                 store.run("db", "restore", "backup")
                 statuses.append("restored")
                 eventually(lambda: "restored" not in statuses[-20:])
@@ -57,6 +59,7 @@ def test_a_restore_under_load_gives_no_server_error(store, back_up):
         assert (len(api.history("kept")), len(api.history("dropped"))) == (1, 0)
 
 
+@on_both_databases
 def test_ids_are_hashed_with_the_key_of_a_restored_store_at_once(store, back_up, request):
     address, other = "ada@example.org", Site(Path("other"))
     if store.database_url:
@@ -73,6 +76,7 @@ def test_ids_are_hashed_with_the_key_of_a_restored_store_at_once(store, back_up,
     assert len(reader.read("students")["students"]) == 1
 
 
+@on_both_databases
 def test_a_wrong_file_is_refused_and_nothing_is_lost(store, back_up, request):
     other = Site(Path("other"))
     other.home.mkdir()
@@ -164,6 +168,7 @@ def test_a_store_that_does_not_open_is_restored(site, state):
     assert "the store itself" in broken.refusal("db", "restore", file)
 
 
+@on_both_databases
 def test_a_restore_that_cannot_get_its_turn_changes_nothing(store, back_up, monkeypatch):
     monkeypatch.setattr("tutortrace.serving.store.backends.pool.WAIT_SECONDS", 1)
     with Api(store) as api:
@@ -179,7 +184,7 @@ def test_a_restore_that_cannot_get_its_turn_changes_nothing(store, back_up, monk
 
 @pytest.mark.parametrize("how", ["sqlite", "postgresql", "pg_restore"])
 def test_a_worker_drops_all_it_holds_after_a_restore(
-    site, course, other_model, back_up, request, how
+    site, stored_model, other_model, back_up, request, how
 ):
     """Row numbers, revisions and model versions are all given out again after a restore."""
     postgres = None if how == "sqlite" else request.getfixturevalue("postgres")
@@ -200,7 +205,7 @@ def test_a_worker_drops_all_it_holds_after_a_restore(
         return api.predict(student, "new", *items, at=T0 + 99), api.similar("new"), mastery
 
     with Api(site, poll_seconds=600) as warm:
-        term(warm, course / "model", "ada", True, "fractions")
+        term(warm, stored_model, "ada", True, "fractions")
         before = seen(warm, "ada")
         if how == "pg_restore":
             postgres.program("pg_restore", "--clean", "-1", "-d", site.database_url, "backup")

@@ -12,6 +12,7 @@ from alembic.script import ScriptDirectory
 
 from tests.support.api import T0, Api, answer
 from tests.support.commands import Site
+from tests.support.postgres import on_both_databases
 from tests.support.programs import eventually
 from tutortrace import migrations
 from tutortrace.schemas.records import Interaction
@@ -26,6 +27,7 @@ def opened(site):
     return Database.open(Settings(home=site.home, database_url=site.database_url or None))
 
 
+@on_both_databases
 def test_migrations_equal_the_tables(store):
     with opened(store).read() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
@@ -36,10 +38,11 @@ def test_the_migrations_file_names_give_their_revisions():
     assert known_formats() == [script.revision for script in scripts]
 
 
+@on_both_databases
 @pytest.mark.blank
 def test_replicas_may_start_together(store):
-    starting = [store.spawn("db", "upgrade") for _ in range(4)]
-    assert [process.wait(120) for process in starting] == [0] * 4
+    starting = [store.fork("db", "upgrade", log="upgrades.log") for _ in range(4)]
+    assert [process.wait(120) for process in starting] == [0] * 4, Path("upgrades.log").read_text()
 
 
 def test_a_newer_database_is_refused_by_name(store):
@@ -87,9 +90,10 @@ def _held(lock):
         return True
 
 
-def test_erasure_leaves_the_id_in_no_table_cache_or_file(store, course):
+@on_both_databases
+def test_erasure_leaves_the_id_in_no_table_cache_or_file(store, stored_model):
     name = "a-very-particular-student"
-    store.run("models", "add", course / "model", "--promote")
+    store.run("models", "add", stored_model, "--promote")
     with Api(store) as api, Api(store) as other:
         api.record(*(answer(name, event_id=f"e{n}") for n in range(300)))
         for worker in (api, other):

@@ -18,8 +18,8 @@ LOCK_ADA = "UPDATE students SET revision = revision WHERE student_id = 'ada'"
 
 
 @pytest.fixture
-def url(site, postgres):
-    site.database_url = postgres.new_database()
+def url(site, postgres, migrated_url):
+    site.database_url = postgres.new_database(migrated_url)
     return site.database_url
 
 
@@ -100,10 +100,10 @@ def test_a_read_is_one_snapshot_and_a_failed_write_leaves_nothing(url):
         assert reader.scalar(erasures) == 1
 
 
-def test_behind_pgbouncer_in_transaction_mode(site, url, postgres, course):
-    with postgres.pooled(url) as site.database_url:
-        site.run("models", "add", course / "model", "--promote")
-        stored = site.json("import", course / "answers.csv")["stored"]
+def test_behind_pgbouncer_in_transaction_mode(site, postgres, simulated, stored_model):
+    with postgres.pooled(postgres.new_database()) as site.database_url:
+        site.run("models", "add", stored_model, "--promote")
+        stored = site.json("import", simulated / "answers.csv")["stored"]
         with Api(site) as api, ThreadPoolExecutor(4) as senders:
 
             def study(student):

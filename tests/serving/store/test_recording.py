@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.api import T0, answer
+from tests.support.postgres import on_both_databases
 from tutortrace.schemas import clock, limits
 
 AWKWARD_IDS = [
@@ -19,6 +20,7 @@ def counts(receipt):
     return receipt["stored"], receipt["duplicates"], [r["code"] for r in receipt["rejected"]]
 
 
+@on_both_databases
 def test_an_answer_comes_back_as_sent(api):
     sent = answer(score=0.5, elapsed_ms=900, saw_explanation=False, group_id="g", event_id="e")
     sent |= {"response": "B", "hints": 1, "rating": 2}
@@ -27,12 +29,14 @@ def test_an_answer_comes_back_as_sent(api):
     assert api.history() == [sent | times]
 
 
+@on_both_databases
 def test_ids_are_opaque_text(api):
     api.record(*(answer(name, name) for name in AWKWARD_IDS), answer(7, 7))
     for name in AWKWARD_IDS:
         assert [a["item_id"] for a in api.history(name)] == [name] * (1 + (name == "7"))
 
 
+@on_both_databases
 def test_order_is_time_then_arrival_with_untimed_answers_first(api):
     api.record(answer(item="now"), answer(item="b", timestamp=T0 + 1))
     api.record(answer(item="c", timestamp=T0 + 1), answer(item="a", timestamp=T0))
@@ -48,6 +52,7 @@ def test_order_is_time_then_arrival_with_untimed_answers_first(api):
     assert all(a["event_id"] for a in api.history())
 
 
+@on_both_databases
 def test_a_resend_stores_nothing_and_conflicts_only_on_a_field_sent_twice(api):
     first = answer(event_id="e", elapsed_ms=5)
     assert counts(api.record(first, first)) == (1, 1, [])
@@ -57,6 +62,7 @@ def test_a_resend_stores_nothing_and_conflicts_only_on_a_field_sent_twice(api):
     assert receipt["rejected"][0]["index"] == 1 and "elapsed_ms" in receipt["rejected"][0]["detail"]
 
 
+@on_both_databases
 def test_without_an_event_id_a_repeat_is_told_by_time_and_occurrence(api):
     timed = answer(timestamp=T0)
     assert counts(api.record(timed)) == (1, 0, [])
@@ -74,12 +80,14 @@ def test_a_wrong_clock_is_named_and_blocks_nothing_else(api, moment, cause):
     assert cause in receipt["rejected"][0]["detail"]
 
 
+@on_both_databases
 def test_a_group_has_a_limit(api):
     grouped = answer(group_id="g")
     assert counts(api.record(*[grouped] * (limits.GROUP - 1))) == (limits.GROUP - 1, 0, [])
     assert counts(api.record(grouped, grouped)) == (1, 0, ["group_too_large"])
 
 
+@on_both_databases
 def test_a_resend_undoes_no_amendment(api):
     originals = answer(event_id="a"), answer(timestamp=T0)
     api.record(*originals)
@@ -94,6 +102,7 @@ def test_a_resend_undoes_no_amendment(api):
     assert (missing.status_code, missing.json()["code"]) == (404, "unknown_answer")
 
 
+@on_both_databases
 def test_erased_answers_cannot_come_back_but_new_ones_can(api, store, tmp_path):
     old = answer(timestamp=T0), answer(event_id="stamped"), answer(timestamp=None)
     api.record(*old, answer("bob"))
@@ -105,6 +114,7 @@ def test_erased_answers_cannot_come_back_but_new_ones_can(api, store, tmp_path):
     assert counts(api.record(answer(timestamp=clock.now() + 1000))) == (1, 0, [])
 
 
+@on_both_databases
 def test_item_updates_merge(api):
     api.catalogue({"item_id": "q", "skills": ["a"], "topic": "t", "features": {"x": 1, "y": "b"}})
     api.catalogue(

@@ -6,6 +6,7 @@ import pytest
 
 from tests.serving.store.test_database import opened
 from tests.support.api import Api
+from tests.support.postgres import on_both_databases
 from tests.support.programs import eventually
 from tutortrace.schemas.tables import model_chunks
 from tutortrace.serving.model.inference.bundle import NETWORK, Bundle
@@ -16,11 +17,12 @@ def serving(api):
     return api.submit("predict", student_id="a", item_ids=["q"])["model_version"]
 
 
-def test_promote_roll_back_pin_and_prune(store, course, other_model, monkeypatch):
+@on_both_databases
+def test_promote_roll_back_pin_and_prune(store, stored_model, other_model, monkeypatch):
     monkeypatch.setattr(registry, "CHUNK_BYTES", 10_000)
     with Api(store) as api:
         assert api.post("/v1/models/rollback").status_code == 409
-        folders = course / "model", other_model, course / "model"
+        folders = stored_model, other_model, stored_model
         assert [store.json("models", "add", f)["version"] for f in folders] == ["1", "2", "1"]
         assert serving(api) == "baseline" and len(api.read("items")["items"]) == 60
         store.run("models", "promote", "1")
@@ -34,11 +36,11 @@ def test_promote_roll_back_pin_and_prune(store, course, other_model, monkeypatch
     listed = store.json("models", "list")
     assert ([m["version"] for m in listed["models"]], listed["pinned"]) == (["1"], False)
     store.run("models", "export", "1", "copy")
-    assert Bundle.read(Path("copy")) == Bundle.read(course / "model")
+    assert Bundle.read(Path("copy")) == Bundle.read(stored_model)
 
 
-def test_a_change_that_names_the_serving_version_happens_once(store, course, other_model):
-    for folder in (course / "model", other_model):
+def test_a_change_that_names_the_serving_version_happens_once(store, stored_model, other_model):
+    for folder in (stored_model, other_model):
         store.run("models", "add", folder)
     with Api(store) as api:
         for route, expected, statuses in (
@@ -53,10 +55,10 @@ def test_a_change_that_names_the_serving_version_happens_once(store, course, oth
     assert "Version 1 serves now" in store.refusal("models", "rollback", "--serving", "2")
 
 
-def test_a_bundle_keeps_what_the_catalogue_says(site, course):
+def test_a_bundle_keeps_what_the_catalogue_says(site, stored_model):
     with Api(site) as api:
         api.catalogue({"item_id": "sim-item-0", "skills": ["mine"], "topic": None})
-        site.run("models", "add", course / "model")
+        site.run("models", "add", stored_model)
         (item,) = api.read("items", item_id="sim-item-0")["items"]
     assert (item["skills"], item["topic"], item["bundle"]) == (["mine"], None, "sim-bundle-0")
 
@@ -83,10 +85,12 @@ def with_a_broken_graph(folder):
         (with_a_broken_graph, "does not run"),
     ],
 )
-def test_a_damaged_bundle_is_named_and_displaces_nothing(site, served, course, damage, cause):
-    damage(Path(shutil.copytree(course / "model", "damaged")))
+def test_a_damaged_bundle_is_named_and_displaces_nothing(
+    site, served, simulated, stored_model, damage, cause
+):
+    damage(Path(shutil.copytree(stored_model, "damaged")))
     assert cause in site.refusal("models", "add", "damaged", "--promote")
-    assert cause in site.refusal("evaluate", course / "answers.csv", "--model", "damaged")
+    assert cause in site.refusal("evaluate", simulated / "answers.csv", "--model", "damaged")
     assert len(served.read("models")["models"]) == 1 and serving(served) == "1"
 
 

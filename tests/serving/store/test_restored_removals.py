@@ -13,6 +13,7 @@ from tests.serving.store.test_backups import execute
 from tests.support.api import T0, Api, answer
 from tests.support.commands import Site
 from tests.support.ledger import assert_consistent
+from tests.support.postgres import on_both_databases
 from tests.support.programs import eventually
 from tests.test_formats import FORMATS
 from tutortrace.schemas import clock
@@ -36,6 +37,7 @@ def another(store, request):
     return Site(Path("other"), postgres and postgres.new_database())
 
 
+@on_both_databases
 def test_revocations_and_erasures_last_through_restores(store):
     kept, revoked = store.key("admin"), store.key("teacher", "7b")
     with Api(store, auth=True) as api:
@@ -78,6 +80,7 @@ def test_a_student_who_came_back_stays_until_erased_again(api, store):
     assert api.history("ada") == []
 
 
+@on_both_databases
 def test_erasures_last_through_the_backup_of_another_store(api, store, request):
     with Api(other := another(store, request)) as elsewhere:
         elsewhere.record(OLD, answer("bob"))
@@ -102,6 +105,7 @@ def test_a_student_is_erased_from_a_backup_of_the_first_format(site):
         assert api.members() == others and site.json("db", "check")["ok"]
 
 
+@on_both_databases
 @pytest.mark.blank
 def test_revocations_are_read_from_a_store_of_the_first_format(store, request):
     key = (other := another(store, request)).key("admin")
@@ -118,6 +122,7 @@ def test_revocations_are_read_from_a_store_of_the_first_format(store, request):
         assert status(api, key) == 401
 
 
+@on_both_databases
 def test_no_request_during_a_restore_meets_what_was_removed(store):
     key, replies = store.key("admin"), []
     with Api(store) as api:
@@ -131,6 +136,7 @@ def test_no_request_during_a_restore_meets_what_was_removed(store):
     assert set(replies) == {(401, 0)}
 
 
+@on_both_databases
 def test_an_erasure_that_commits_while_the_restore_waits_is_carried(api, store):
     api.record(OLD)
     store.run("db", "backup", "backup")
@@ -142,6 +148,7 @@ def test_an_erasure_that_commits_while_the_restore_waits_is_carried(api, store):
     assert api.history("ada") == []
 
 
+@on_both_databases
 def test_a_restore_that_fails_while_it_erases_changes_nothing(api, store, monkeypatch):
     api.record(OLD)
     store.run("db", "backup", "backup")
@@ -153,6 +160,7 @@ def test_a_restore_that_fails_while_it_erases_changes_nothing(api, store, monkey
     assert api.members() == ["bob"] and not list(store.home.glob("replaced-*"))
 
 
+@on_both_databases
 def test_the_saved_store_undoes_a_restore(api, store):
     store.run("db", "backup", "empty")
     api.record(answer(awkward := "\\.\tCOPY é % ?"))
@@ -163,6 +171,7 @@ def test_the_saved_store_undoes_a_restore(api, store):
     assert api.members() == [awkward] and list(store.home.glob("replaced-*")) == [saved]
 
 
+@on_both_databases
 @pytest.mark.parametrize("lost", ["tombstones", "state"])
 def test_a_store_that_has_lost_a_table_is_restored_with_a_warning(store, lost):
     key = store.key("admin")

@@ -1,7 +1,10 @@
+from functools import cache
+
 import numpy as np
 import pytest
 
 from tests.support.api import T0, Api, answer
+from tests.support.commands import Site
 from tutortrace.schemas.clock import DAY_MS
 
 EASINESS = {"easy": 3.0, "a": 0.3, "b": 0.3, "c": 0.3, "hard": -1.5}
@@ -25,8 +28,8 @@ class Pupil:
 
     def skill(self, skill, at=None):
         query = {"student_id": self.name, "skill": skill, "at": at or self.at}
-        (found,) = self.api.read("mastery", **query)["skills"]
-        return found
+        (mastery,) = self.api.read("mastery", **query)["skills"]
+        return mastery
 
     def advice(self, strategy, **options):
         request = {"student_id": self.name, "strategy": strategy, "k": 1, "at": self.at}
@@ -57,17 +60,33 @@ def stock(api, forgetting):
             answers.append(answer(f"s{student}", item, bool(correct), timestamp=at))
             last[skill] = at
     api.record(*answers)
-    return api
+
+
+@pytest.fixture(scope="session")
+def school_file(tmp_path_factory):
+    """Gives the file of a stocked store, which is made once for each rate of forgetting."""
+
+    @cache
+    def school_file(forgetting):
+        folder = tmp_path_factory.mktemp("school")
+        with Api(site := Site(folder / "home")) as api:
+            stock(api, forgetting)
+        site.back_up(folder / "copy.db")
+        return folder / "copy.db"
+
+    return school_file
 
 
 @pytest.fixture
-def school(site):
+def school(site, school_file):
     """The baseline, after students who forget nothing."""
+    site.start_from(school_file(forgetting=0))
     with Api(site, new_item_share=0) as api:
-        yield stock(api, forgetting=0)
+        yield api
 
 
 @pytest.fixture
-def forgetful_school(site):
+def forgetful_school(site, school_file):
+    site.start_from(school_file(forgetting=0.4))
     with Api(site, new_item_share=0) as api:
-        yield stock(api, forgetting=0.4)
+        yield api

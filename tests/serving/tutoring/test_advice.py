@@ -23,8 +23,8 @@ def recommended(api, **request):
 
 
 @pytest.fixture
-def items(bundle):
-    return bundle.items()
+def items(stored_bundle):
+    return stored_bundle.items()
 
 
 def test_neighbours_share_a_skill_and_scores_are_symmetric(served, items):

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.api import Api, answer
+from tests.support.postgres import on_both_databases
 from tutortrace.schemas import limits
 from tutortrace.schemas.records import Item
 from tutortrace.serving.model.catalogue import Catalogue
@@ -156,6 +157,7 @@ def test_a_trained_bundle_reads_the_text_of_new_items(served, bundle):
     assert {*map(skill_of, served.similar("速度-0", k=5))} == {"速度"}
 
 
+@on_both_databases
 def test_a_skill_that_nothing_uses_can_be_removed_and_a_typo_gets_a_warning(api):
     def remove(skill):
         return api.delete("/v1/skills", params={"skill": skill}).status_code

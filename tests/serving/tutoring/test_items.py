@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.api import T0, Api, answer
 from tests.support.ledger import assert_consistent
+from tests.support.postgres import on_both_databases
 from tutortrace.schemas import limits
 from tutortrace.serving.model.features import estimates
 from tutortrace.serving.store.answers import voiding
@@ -55,6 +56,7 @@ def test_statistics_flag_what_is_wrong_and_nothing_else(api, monkeypatch):
     ]
 
 
+@on_both_databases
 def test_an_item_is_voided_and_brought_back_a_few_answers_at_a_time(api, monkeypatch):
     monkeypatch.setattr(voiding, "TRANSACTION_ANSWERS", 3)
     api.record(
@@ -84,6 +86,7 @@ def test_an_item_is_voided_and_brought_back_a_few_answers_at_a_time(api, monkeyp
     assert_consistent(api.service)
 
 
+@on_both_databases
 def test_one_bad_amendment_blocks_no_other(api):
     api.record(*(answer(s, event_id="e") for s in ("bob", "ada")))
     amendments = [
@@ -100,6 +103,7 @@ def test_one_bad_amendment_blocks_no_other(api):
     assert_consistent(api.service)
 
 
+@on_both_databases
 def test_a_wrong_key_is_named_by_its_options_and_regraded(store):
     """One quiz, so that only the students' other marks say who is able."""
     random, answers = np.random.default_rng(0), []

@@ -4,6 +4,7 @@ import random
 from itertools import chain, product
 
 from tests.support.api import T0, answer
+from tests.support.postgres import on_both_databases
 from tutortrace.schemas import clock, limits
 from tutortrace.schemas.records import SkillId
 from tutortrace.serving.model.catalogue import Catalogue
@@ -17,6 +18,7 @@ def pages(api, route, key, **query):
     return [[row[key] for row in page[route]] for page in found]
 
 
+@on_both_databases
 def test_skills_merge_and_a_cycle_is_named(api):
     api.catalogue({"item_id": "q", "skills": ["tagged"]})
     skills = [{"skill": "b", "name": "Bee", "prerequisites": ["a"]}, {"skill": "a", "name": "Ay"}]
@@ -37,6 +39,7 @@ def test_skills_merge_and_a_cycle_is_named(api):
     assert pages(api, "skills", "skill", limit=2) == [["a", "b"], ["c", "tagged"]]
 
 
+@on_both_databases
 def test_students_are_listed_and_searched_as_plain_text(api, monkeypatch):
     api.record(*(answer(name, timestamp=T0) for name in ("a1", "a2%", "b3", "c_4")))
     api.record(answer("a1", event_id="late"), answer("d5", timestamp=None))
@@ -51,6 +54,7 @@ def test_students_are_listed_and_searched_as_plain_text(api, monkeypatch):
     assert pages(api, "students", "student_id", search="5") == [[], [], ["d5"]]
 
 
+@on_both_databases
 def test_items_are_searched_and_a_page_is_bounded(api, monkeypatch):
     texts = {"a": "100% Größe", "b": "x" * 900, "c": "é" * 1000, "d": None, "e": None}
     api.catalogue(
@@ -66,6 +70,7 @@ def test_items_are_searched_and_a_page_is_bounded(api, monkeypatch):
     assert pages(api, "items", "item_id", skill="e") == [[], [], ["e"]]
 
 
+@on_both_databases
 def test_a_search_ignores_case_and_accents(api):
     names = ["Ödön", "Émile", "Łukasz Sørby", "Iş\u0131k", "ΟΔΥΣΣΕΎΣ", "がく"]
     api.record(*map(answer, [*names, "Year 7 Al", "Year 8 A7"]))
@@ -83,6 +88,7 @@ def test_an_item_is_found_by_its_words_in_any_order(api):
     assert pages(api, "items", "item_id", search=" odd  integers") == [["a", "c"]]
 
 
+@on_both_databases
 def test_an_exact_id_comes_first_and_once_however_pages_fall(api, monkeypatch):
     ids = ["1", "12", "13", "2", "21", "3", "32"]
     api.record(*map(answer, ids))

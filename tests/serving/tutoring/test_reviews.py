@@ -14,8 +14,8 @@ START = T0 - 3000 * DAY_MS
 
 
 @pytest.fixture
-def api(site):
-    with Api(site) as client:
+def api(store):
+    with Api(store) as client:
         client.catalogue(*({"item_id": f"card-{n}"} for n in range(300)))
         client.catalogue(*({"item_id": f"q{n}", "skills": ["skill"]} for n in range(3)))
         yield client

@@ -122,9 +122,9 @@ def test_every_strategy_works_with_a_bundle(served):
 
 
 @pytest.fixture
-def chain(site):
+def chain(store):
     """Ten skills of eight items, each the prerequisite of the next."""
-    with Api(site, new_item_share=0) as api:
+    with Api(store, new_item_share=0) as api:
         api.catalogue(
             *({"item_id": f"{s}-{n}", "skills": [s]} for s in range(10) for n in range(8))
         )
