@@ -41,6 +41,8 @@ _POSTGRESQL_GENERATION = (
 )
 _ACCOUNT = "coalesce(merged_ids.student_id, column1)"
 _OWNER = f"FROM answers WHERE student = students.id AND {HAS_OWNER}"
+# Without `state.id = 1`, PostgreSQL expects hundreds of rows in `state`, and so compiles the query
+# to machine code each time that it runs.
 _LOOK_UP = f"""last_revision,
     (SELECT CAST(coalesce(sum(version), 0) AS BIGINT) FROM weight_evidence),
     erasures, item_removals, tombstone_key, column1, column2, {_ACCOUNT}, members.class_number,
@@ -54,7 +56,8 @@ _LOOK_UP = f"""last_revision,
     LEFT JOIN students ON students.student_id = {_ACCOUNT}
     LEFT JOIN members ON column2 <> '' AND members.student_id = {_ACCOUNT} AND EXISTS (
         SELECT 1 FROM key_classes
-        WHERE key_id = column2 AND key_classes.class_number = members.class_number)"""
+        WHERE key_id = column2 AND key_classes.class_number = members.class_number)
+    WHERE state.id = 1"""
 _ON_SQLITE = f"SELECT restored_at, {_LOOK_UP}"
 _ON_POSTGRESQL = f"SELECT {_POSTGRESQL_GENERATION}, {_LOOK_UP}"
 

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from tests.support.api import Api, answer
 from tests.support.programs import eventually, free_port
+from tutortrace.serving.store import sql, status
 from tutortrace.serving.store.backends import pool
 from tutortrace.serving.store.backends import postgres as backend
 from tutortrace.serving.store.database import Database
@@ -116,6 +117,21 @@ def test_behind_pgbouncer_in_transaction_mode(site, postgres, simulated, stored_
         assert site.json("export", "all.csv") == {"count": stored + 80}
         with psycopg.connect(site.database_url) as next_client:
             assert next_client.execute("SHOW lock_timeout").fetchone() == ("0",)
+
+
+def test_a_batchs_lookup_is_not_taken_for_a_query_worth_compiling(url, monkeypatch):
+    """Compiling it takes about 60 ms, at every request."""
+    execute, plans = sql.execute, []
+
+    def explained(connection, query, values):
+        plans.extend(execute(connection, f"EXPLAIN (FORMAT JSON) {query}", values)[0][0])
+        return execute(connection, query, values)
+
+    with Database(url).connect() as connection:
+        threshold = float(connection.scalar(sa.text("SHOW jit_above_cost")))
+        monkeypatch.setattr(sql, "execute", explained)
+        status.look_up(connection, [status.Lookup(f"s{n}", "key", "event") for n in range(300)])
+    assert max(plan["Plan"]["Total Cost"] for plan in plans) < threshold
 
 
 def test_a_url_with_several_hosts_finds_the_one_that_answers(site, url):
