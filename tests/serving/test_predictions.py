@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.support.api import T0, Api, answer
+from tests.support.ledger import fold_all
 from tests.support.postgres import on_both_databases
 from tests.support.programs import eventually
 from tutortrace.local import Interaction, Item, LocalModel, TutorTraceError
@@ -83,7 +84,7 @@ def test_a_worker_never_meets_stale_state(store, stored_model, other_model):
         ):
             before = view(warm)
             change()
-            writer.service.engine.do_chores()
+            fold_all(writer.service)
             with Api(store) as cold:
                 expected = view(cold)
             assert view(warm)[0] == pytest.approx(expected[0], abs=1e-6)

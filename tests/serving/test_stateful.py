@@ -141,6 +141,7 @@ class ServiceMachine(RuleBasedStateMachine):
         reply = self.workers[worker].delete("/v1/students", params={"student_id": student})
         removed = self.model.remove(lambda stored: stored.sent["student_id"] == student)
         assert reply.json()["deleted"] == removed
+        self.workers[1 - worker].refresh()  # or it keeps items that only this student answered
 
     @rule(worker=WORKERS, item=st.sampled_from(ITEMS), skill=st.sampled_from(["fractions", "x"]))
     def describe(self, worker, item, skill):

@@ -7,6 +7,7 @@ from starlette.testclient import TestClient
 
 from tutortrace.client import Client
 from tutortrace.serving.http.app import create_app
+from tutortrace.serving.http.auth import AuthMiddleware
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
 
@@ -27,6 +28,11 @@ class Api(TestClient):
     def service(self):
         """Another worker on the same store, without HTTP."""
         return Service(self.settings)
+
+    def refresh(self):
+        """Has this worker do now what it otherwise does at its next poll."""
+        (auth,) = (layer for layer in self.app.user_middleware if layer.cls is AuthMiddleware)
+        auth.kwargs["service"].worker.refresh()
 
     @property
     def typed(self):

@@ -5,15 +5,28 @@ from collections import Counter
 import numpy as np
 import sqlalchemy as sa
 
+from tests.support.programs import eventually
 from tutortrace.schemas.tables import answers
 from tutortrace.serving.engine.sums import fold
 from tutortrace.serving.model.features.estimates import unpack
 from tutortrace.serving.model.live.evidence import Evidence, WeightEvidence
-from tutortrace.serving.store.derived import evidence
+from tutortrace.serving.store.derived import evidence, unfolded
+
+
+def fold_all(service):
+    """Lets every worker learn from every answer. One fold passes over what another has begun."""
+    database = service.worker.database
+
+    def is_done():
+        fold(database)
+        with database.connect() as connection:
+            return not unfolded.exist(connection)
+
+    eventually(is_done)
 
 
 def assert_consistent(service):
-    fold(service.worker.database)
+    fold_all(service)
     with service.worker.database.read() as connection:
         rows = connection.execute(answers.select().where(~answers.c.void)).all()
         voided = connection.scalars(sa.select(answers.c.item_id).where(answers.c.void)).all()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support.api import T0, Api, answer
-from tests.support.ledger import assert_consistent
+from tests.support.ledger import assert_consistent, fold_all
 from tests.support.postgres import on_both_databases, on_postgresql
 from tests.support.replays import in_replay_order, write_log
 from tutortrace.schemas.records import Interaction
@@ -62,7 +62,7 @@ def test_a_failed_write_teaches_nothing(api, answers, monkeypatch):
         raise RuntimeError("the disk broke")
 
     api.record(*answers[:50])
-    api.service.engine.do_chores()
+    fold_all(api.service)
     before = view(api)
     with monkeypatch.context() as patch, pytest.raises(RuntimeError):
         patch.setattr(evidence, "save", failing)
@@ -103,7 +103,7 @@ def test_writers_of_other_students_and_items_do_not_wait(store, api, monkeypatch
 
     api.catalogue(*({"item_id": i, "skills": ["shared"]} for i in ("slow", "quick")))
     api.record(answer("ada", "quick"), answer("bob", "quick"))
-    api.service.engine.do_chores()
+    fold_all(api.service)
     monkeypatch.setattr(evidence, "save", holding_every_lock)
     slow = api.service.answers.submit([Interaction(**answer("ada", "slow", timestamp=T0))])
     assert entered.wait(60)

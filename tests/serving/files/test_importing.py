@@ -24,8 +24,8 @@ def log(*rows, header="student_id,item_id,correct,timestamp"):
 
 
 def counts(site, *arguments):
-    found = site.json("import", *arguments)
-    return found["stored"], found["duplicates"], found["skipped"]
+    summary = site.json("import", *arguments)
+    return summary["stored"], summary["duplicates"], summary["skipped"]
 
 
 def stored(site):

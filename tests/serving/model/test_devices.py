@@ -69,8 +69,8 @@ def test_doctor_fails_on_values_that_are_not_numbers(site, stored_model, monkeyp
     predict = OnnxNetwork.predict
 
     def nan_for_many(self, state, item_ids, *rest, **options):
-        found = predict(self, state, item_ids, *rest, **options)
-        return np.full_like(found, np.nan) if len(item_ids) > 1 else found
+        chances = predict(self, state, item_ids, *rest, **options)
+        return np.full_like(chances, np.nan) if len(item_ids) > 1 else chances
 
     monkeypatch.setattr(OnnxNetwork, "predict", nan_for_many)
     done = site.run("doctor", "--model", stored_model, "--json", code=1)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.api import Api
+from tests.support.ledger import fold_all
 from tests.support.replays import evaluated, in_replay_order, shown, write_log
 from tutortrace.serving.model.live import replay
 from tutortrace.serving.tutoring.population import item_estimates
@@ -33,7 +34,7 @@ def replayed(workers, groups):
             predictions |= zip((row for row, _ in part), predicted, strict=True)
             workers[(turn + 1) % len(workers)].record(*(answer for _, answer in part))
             if len(workers) > 1:
-                api.service.engine.do_chores()
+                fold_all(api.service)
     return [predictions[row] for row in sorted(predictions)]
 
 

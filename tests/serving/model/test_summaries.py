@@ -14,20 +14,20 @@ TABLE["mean"] = np.linspace(0.2, 0.9, len(TABLE))
 
 
 def scope_columns(answers, shares_scope, shown):
-    own = [(row, a) for row, a in enumerate(answers) if shares_scope(ITEMS[a.item_id])]
-    if not own:
+    in_scope = [(row, a) for row, a in enumerate(answers) if shares_scope(ITEMS[a.item_id])]
+    if not in_scope:
         return np.zeros(12)
-    means = [float(TABLE["mean"][ROWS[a.item_id]]) for _, a in own]
-    surprises = [a.correct - mean for (_, a), mean in zip(own, means, strict=True)]
-    signs, wins = [1 if a.correct else -1 for _, a in own], sum(a.correct for _, a in own)
+    means = [float(TABLE["mean"][ROWS[a.item_id]]) for _, a in in_scope]
+    surprises = [a.correct - mean for (_, a), mean in zip(in_scope, means, strict=True)]
+    signs, wins = [1 if a.correct else -1 for _, a in in_scope], sum(a.correct for _, a in in_scope)
 
     def decayed(values, decay):
         return sum(value * decay**age for age, value in enumerate(reversed(values)))
 
-    last_row, last = own[-1]
+    last_row, last = in_scope[-1]
     return [
         1,
-        *(math.log1p(count) / 2 for count in (len(own), wins, len(own) - wins)),
+        *(math.log1p(count) / 2 for count in (len(in_scope), wins, len(in_scope) - wins)),
         0.25 * decayed(signs, 0.75),
         signs[-1],
         math.log1p((shown - last.timestamp) / 1000) / 6,

@@ -18,8 +18,8 @@ def mastery(api, student="ada"):
 
 
 def recommended(api, **request):
-    found = api.submit("recommend", **{"student_id": "ada", "at": AT} | request)["items"]
-    return {item["item_id"]: item for item in found}
+    chosen = api.submit("recommend", **{"student_id": "ada", "at": AT} | request)["items"]
+    return {item["item_id"]: item for item in chosen}
 
 
 @pytest.fixture
@@ -33,9 +33,9 @@ def test_neighbours_share_a_skill_and_scores_are_symmetric(served, items):
         assert set(items[nearest].skills) & set(items[item_id].skills)
     other, score = next(iter(served.similar(ITEMS[0]).items()))
     pairs = [[ITEMS[0], other], [other, ITEMS[0]], [other, other], [other, "unknown"]]
-    found = served.submit("items/similarity", pairs=pairs)["pairs"]
-    assert [p["score"] for p in found] == pytest.approx([score, score, 1, None], abs=1e-5)
-    assert found[0]["support"] == found[1]["support"] > 20
+    scored = served.submit("items/similarity", pairs=pairs)["pairs"]
+    assert [p["score"] for p in scored] == pytest.approx([score, score, 1, None], abs=1e-5)
+    assert scored[0]["support"] == scored[1]["support"] > 20
 
 
 def test_an_item_is_found_changed_and_retired_at_once(served, items):
@@ -88,9 +88,9 @@ def test_the_baseline_serves_every_route(api):
 def test_mastery_is_the_mean_over_a_skills_items_and_rises_with_right_answers(served, items):
     practise(served, "ada", True)
     before, after = mastery(served, "newcomer"), mastery(served)
-    own = [item_id for item_id in ITEMS if "addition" in items[item_id].skills]
+    of_skill = [item_id for item_id in ITEMS if "addition" in items[item_id].skills]
     assert after["addition"]["mastery"] == pytest.approx(
-        np.mean(served.predict("ada", *own, at=AT))
+        np.mean(served.predict("ada", *of_skill, at=AT))
     )
     assert after["addition"]["mastery"] > before["addition"]["mastery"] + 0.1
     assert (after["addition"]["attempts"], len(after)) == (10, 10)
@@ -111,11 +111,11 @@ def test_a_skills_items_stay_as_the_catalogue_grows():
 @pytest.mark.parametrize("target", [None, 0.05, 0.99])
 def test_recommendations_are_nearest_the_target_and_not_recent(served, target):
     practise(served, "ada", True)
-    found = recommended(served, k=4, **({"target": target} if target else {}))
+    chosen = recommended(served, k=4, **({"target": target} if target else {}))
     distance = np.abs(np.array(served.predict("ada", *ITEMS[3:], at=AT)) - (target or 0.7))
-    assert list(found) == [ITEMS[3 + row] for row in np.argsort(distance)[:4]]
+    assert list(chosen) == [ITEMS[3 + row] for row in np.argsort(distance)[:4]]
     reason = {None: "near_target", 0.05: "easier_than_target", 0.99: "harder_than_target"}[target]
-    assert list(found.values())[-1]["reason"] == reason
+    assert list(chosen.values())[-1]["reason"] == reason
 
 
 def test_recommendations_honour_filters(served, items):
@@ -140,8 +140,8 @@ def test_near_duplicates_are_passed_over_but_shared_tags_make_none(served, items
     text = items[ITEMS[4]].text
     worded = {"a": text, "b": text.upper(), "c": f"{text} {text}", "d": None, "e": None}
     served.catalogue(*({"item_id": i, "skills": ["area"], "text": t} for i, t in worded.items()))
-    found = set(recommended(served, item_ids=list(worded)))
-    assert len(found) == 3 and {"d", "e"} < found
+    chosen = set(recommended(served, item_ids=list(worded)))
+    assert len(chosen) == 3 and {"d", "e"} < chosen
 
 
 def test_the_pool_is_bounded(served, monkeypatch):

@@ -53,11 +53,13 @@ def test_skills_come_first_and_text_orders_the_items_of_one(site):
             {"item_id": "copy", "skills": ["other"], "text": texts[0]},
             *({"item_id": name, "skills": ["sums"]} for name in ("plain", "plain too")),
         )
-        found = api.similar("q0")
-        assert [name for name in found if "plain" not in name] == ["q1", "q2", "copy"]
+        neighbours = api.similar("q0")
+        assert [name for name in neighbours if "plain" not in name] == ["q1", "q2", "copy"]
         assert api.similar("plain", k=1) == {"plain too": 1.0}
-        pairs = api.submit("items/similarity", pairs=[[name, "q0"] for name in found])["pairs"]
-        assert [pair["score"] for pair in pairs] == pytest.approx(list(found.values()), abs=2e-6)
+        pairs = api.submit("items/similarity", pairs=[[name, "q0"] for name in neighbours])["pairs"]
+        assert [pair["score"] for pair in pairs] == pytest.approx(
+            list(neighbours.values()), abs=2e-6
+        )
 
 
 def test_suggestions_follow_the_tags_at_once_and_a_draft_is_not_stored(site, monkeypatch):
@@ -68,10 +70,10 @@ def test_suggestions_follow_the_tags_at_once_and_a_draft_is_not_stored(site, mon
         assert {len(item.skills) for item in api.typed.suggestions()} == {0}
         api.catalogue(*tagged, {"item_id": "area-1", "active": False})
         assert len(api.read("items/suggestions")["items"]) == 4
-        found = {item.item_id: item.skills[0] for item in api.typed.suggestions()}
-        odd = found.pop("odd")
-        assert len(found) == 19 and all(s.skill == skill_of(i) for i, s in found.items())
-        assert odd.score < 0.5 < 0.8 < min(s.score for s in found.values())
+        suggested = {item.item_id: item.skills[0] for item in api.typed.suggestions()}
+        odd = suggested.pop("odd")
+        assert len(suggested) == 19 and all(s.skill == skill_of(i) for i, s in suggested.items())
+        assert odd.score < 0.5 < 0.8 < min(s.score for s in suggested.values())
         draft = api.typed.match("Find the area of a square", 2)
         assert (draft.skills[0].skill, skill_of(draft.items[0].item_id)) == ("area", "area")
         assert len(api.read("items")["items"]) == len(BANK) + 1
@@ -94,8 +96,8 @@ def test_duplicates_differ_only_in_markup_case_and_spacing(site):
             *({"item_id": name, "text": "Z"} for name in "yz"),
             *({"item_id": name} for name in ("bare", "bare too")),
         )
-        found = [group.item_ids for group in api.typed.duplicates(page_size=1)]
-    assert found == [["q0", "q1", "q2"], ["y", "z"]]
+        groups = [group.item_ids for group in api.typed.duplicates(page_size=1)]
+    assert groups == [["q0", "q1", "q2"], ["y", "z"]]
     assert site.run("items", "duplicates").out == "q0, q1, q2\ny, z\n"
     assert site.json("items", "similar", "y")["items"][0]["item_id"] == "z"
     assert site.json("items", "match", "what is x+2?")["items"][0]["item_id"] == "q3"
@@ -148,13 +150,15 @@ def test_a_posted_item_alone_is_sketched_and_not_on_the_requests_thread(site, mo
     assert updates == [("tutortrace indexer_0", 1)]
 
 
-def test_a_trained_bundle_reads_the_text_of_new_items(served, bundle):
+def test_a_trained_bundle_reads_the_text_of_new_items(store, api, course, bundle):
     assert (
         bundle.manifest.text_share > 0
         and json.loads(bundle.contents["lexicon.json"])["words"] == {}
     )
-    served.catalogue(*BANK)
-    assert {*map(skill_of, served.similar("速度-0", k=5))} == {"速度"}
+    store.run("models", "add", course / "model", "--promote")
+    api.refresh()
+    api.catalogue(*BANK)
+    assert {*map(skill_of, api.similar("速度-0", k=5))} == {"速度"}
 
 
 @on_both_databases

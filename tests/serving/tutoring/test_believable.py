@@ -58,10 +58,10 @@ class Skill:
         return student
 
     def of(self, student):
-        (found,) = self.api.read("mastery", student_id=student, skill=self.name, at=self.at)[
+        (mastery,) = self.api.read("mastery", student_id=student, skill=self.name, at=self.at)[
             "skills"
         ]
-        return found
+        return mastery
 
     def points(self, student):
         return self.api.read("mastery/history", student_id=student, skill=self.name)["points"]
@@ -72,7 +72,7 @@ class Skill:
 def test_the_order_within_groups_changes_no_level_or_status(api, size, history, random):
     skill = Skill(api, size)
     shuffled = [(gap, random.sample(group, len(group))) for gap, group in history]
-    one, other = (skill.of(skill.practise(own)) for own in (history, shuffled))
+    one, other = (skill.of(skill.practise(answers)) for answers in (history, shuffled))
     assert (one["level"], RANK[one["status"]]) == (other["level"], RANK[other["status"]])
 
 
@@ -84,12 +84,12 @@ def test_more_marks_never_give_a_lower_level_or_status(api, size, history, rando
         (gap, [(item, random.choice([score, 1]), hints) for item, score, hints in group])
         for gap, group in history
     ]
-    low, high = (skill.of(skill.practise(own)) for own in (history, better))
+    low, high = (skill.of(skill.practise(answers)) for answers in (history, better))
     assert low["level"] <= high["level"] and RANK[low["status"]] <= RANK[high["status"]]
-    for found in (low, high):
-        assert RANK[found["status"]] < 2 or found["level"] >= 0.7
-        assert (found["status"] == "struggling") == (
-            found["level"] < 0.35 and found["attempts"] > 2
+    for mastery in (low, high):
+        assert RANK[mastery["status"]] < 2 or mastery["level"] >= 0.7
+        assert (mastery["status"] == "struggling") == (
+            mastery["level"] < 0.35 and mastery["attempts"] > 2
         )
 
 
@@ -139,14 +139,14 @@ def test_answers_in_another_course_say_nothing_of_the_student(api, history, else
 @pytest.mark.parametrize("share", [0.2, 0.5, 0.9])
 def test_a_group_teaches_about_what_its_answers_would_one_by_one(api, share):
     marks = (np.arange(1, 101) * share).astype(int) - (np.arange(100) * share).astype(int)
-    answers, found = [(item, int(mark), 0) for item, mark in enumerate(marks)], []
+    answers, masteries = [(item, int(mark), 0) for item, mark in enumerate(marks)], []
     for history in ([(1000, answers)], [(1000, [one]) for one in answers]):
         skill = Skill(api, 100)
         student = skill.practise(history)
-        found.append(skill.of(student)["mastery"])
+        masteries.append(skill.of(student)["mastery"])
         api.delete("/v1/students", params={"student_id": student})
-    assert found[0] == pytest.approx(found[1], abs=0.12)
-    assert found[1] == pytest.approx(share, abs=0.15)
+    assert masteries[0] == pytest.approx(masteries[1], abs=0.12)
+    assert masteries[1] == pytest.approx(share, abs=0.15)
 
 
 @pytest.mark.parametrize("how", ["the item", "each answer", "the item, in a store without them"])

@@ -32,13 +32,13 @@ def api(api):
 
 
 def test_one_name_in_two_courses_is_two_skills(api):
-    found = api.read("mastery", student_id="ada", at=T0)["skills"]
-    assert [(s["course"], s["status"]) for s in found] == [
+    skills = api.read("mastery", student_id="ada", at=T0)["skills"]
+    assert [(s["course"], s["status"]) for s in skills] == [
         (None, "unseen"),
         ("maths", "mastered"),
         ("spanish", "struggling"),
     ]
-    assert api.read("mastery", student_id="ada", at=T0, course="maths")["skills"] == found[1:2]
+    assert api.read("mastery", student_id="ada", at=T0, course="maths")["skills"] == skills[1:2]
     asked = {"student_id": "ada", "skill": "numbers"}
     assert api.get("/v1/mastery/history", params=asked).json()["code"] == "ambiguous_skill"
     assert api.read("mastery/history", **asked, course="spanish")["points"][-1]["level"] < 0.35
@@ -94,8 +94,8 @@ def test_with_courses_the_api_equals_evaluate_and_a_local_model(site, course):
     items = [Item(item_id=f"sim-item-{n}", course="ab"[n % 2]) for n in range(60)]
     with Api(site) as api:
         api.catalogue(*(item.model_dump(exclude_unset=True) for item in items))
-        found = replayed([api], in_replay_order(answers))
-        np.testing.assert_allclose(found, evaluated(site, answers, "1"), atol=1e-4)
+        predicted = replayed([api], in_replay_order(answers))
+        np.testing.assert_allclose(predicted, evaluated(site, answers, "1"), atol=1e-4)
         asked, at = ["sim-item-1", "sim-item-2"], answers[-1]["timestamp"] + 9000
         local = LocalModel(course / "model", items=items).predict(
             [Interaction(**a) for a in answers], asked, at=at

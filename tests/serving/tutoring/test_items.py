@@ -25,34 +25,34 @@ def test_statistics_flag_what_is_wrong_and_nothing_else(api, monkeypatch):
             answers.append(answer(f"s{student}", item, correct, **times))
     api.record(*answers)
     api.catalogue({"item_id": "unanswered"})
-    found = {item["item_id"]: item for item in api.read("items/statistics")["items"]}
-    assert {name: item["flags"] for name, item in found.items() if item["flags"]} == {
+    statistics = {item["item_id"]: item for item in api.read("items/statistics")["items"]}
+    assert {name: item["flags"] for name, item in statistics.items() if item["flags"]} == {
         "flipped": ["suspect_key"],
         "easy": ["too_easy"],
         "hard": ["too_hard"],
         "leaked": ["drifted"],
     }
-    drift = found["leaked"]["drift"]
+    drift = statistics["leaked"]["drift"]
     assert (
         drift["logits"] < -1.5 and drift["recent_share_correct"] > drift["expected_share_correct"]
     )
-    harder, easier, blank = found["plain-0"], found["plain-11"], found["unanswered"]
+    harder, easier, blank = statistics["plain-0"], statistics["plain-11"], statistics["unanswered"]
     assert harder["difficulty"] - easier["difficulty"] == pytest.approx(2.2, abs=0.6)
     assert harder["share_correct"] == pytest.approx(
         np.mean([a["correct"] for a in answers if a["item_id"] == "plain-0"])
     )
     assert (harder["answers"], harder["median_elapsed_ms"]) == (300, 1150)
-    assert found["flipped"]["discrimination"] < 0 < harder["discrimination"]
+    assert statistics["flipped"]["discrimination"] < 0 < harder["discrimination"]
     assert blank["difficulty_error"] > 3 * harder["difficulty_error"]
     assert (blank["answers"], blank["share_correct"], blank["discrimination"]) == (0, None, None)
 
-    assert api.read("items/statistics", item_id="hard")["items"] == [found["hard"]]
+    assert api.read("items/statistics", item_id="hard")["items"] == [statistics["hard"]]
     assert api.get("/v1/items/statistics", params={"item_id": "typo"}).status_code == 404
     monkeypatch.setattr(limits, "STATISTICS_ANSWERS", 500)
     first = api.read("items/statistics", flag="drifted")
     assert first == {"items": [], "next_cursor": "flipped"}
     assert api.read("items/statistics", flag="drifted", cursor="flipped")["items"] == [
-        found["leaked"]
+        statistics["leaked"]
     ]
 
 
@@ -114,16 +114,16 @@ def test_a_wrong_key_is_named_by_its_options_and_regraded(store):
             answers.append(answer(f"s{student}", f"q{item}", chosen == "ab"[item == 3], **fields))
     with Api(store) as api:
         api.record(*answers)
-        found = {item.item_id: item for item in api.typed.item_statistics()}
-        assert [name for name, item in found.items() if "suspect_key" in item.flags] == ["q3"]
-        assert {item.likely_key for item in found.values()} == {"a"}
-        popular, *others = found["q3"].responses
+        statistics = {item.item_id: item for item in api.typed.item_statistics()}
+        assert [name for name, item in statistics.items() if "suspect_key" in item.flags] == ["q3"]
+        assert {item.likely_key for item in statistics.values()} == {"a"}
+        popular, *others = statistics["q3"].responses
         assert (popular.response, popular.share_correct) == ("a", 0)
         assert popular.ability > 0 > max(other.ability for other in others)
-        assert sum(option.answers for option in found["q3"].responses) == 120
+        assert sum(option.answers for option in statistics["q3"].responses) == 120
         assert store.run("items", "statistics", "--flagged").out.splitlines()[1].startswith("q3")
         assert "no answer" in store.refusal("items", "regrade", "q3", "--key", "A")
-        marked_right = round(120 * found["q3"].share_correct)
+        marked_right = round(120 * statistics["q3"].share_correct)
         assert api.typed.regrade("q3", ["a"]) == popular.answers + marked_right
         assert api.typed.regrade("q3", ["a"]) == 0 and api.typed.void_item("q4") == 120
         mended, voided = (next(api.typed.item_statistics(item_id=i)) for i in ("q3", "q4"))

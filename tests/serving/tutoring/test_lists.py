@@ -12,10 +12,10 @@ from tutortrace.serving.tutoring import mastery
 
 
 def pages(api, route, key, **query):
-    found = [api.read(route, **query)]
-    while cursor := found[-1]["next_cursor"]:
-        found.append(api.read(route, cursor=cursor, **query))
-    return [[row[key] for row in page[route]] for page in found]
+    replies = [api.read(route, **query)]
+    while cursor := replies[-1]["next_cursor"]:
+        replies.append(api.read(route, cursor=cursor, **query))
+    return [[row[key] for row in page[route]] for page in replies]
 
 
 @on_both_databases
@@ -96,9 +96,9 @@ def test_an_exact_id_comes_first_and_once_however_pages_fall(api, monkeypatch):
     for limit, searched in product([1, 2, 9], repeat=2):
         monkeypatch.setattr(limits, "SEARCHED", searched)
         for route, key in (("students", "student_id"), ("items", "item_id")):
-            found = pages(api, route, key, search="2", limit=limit)
-            assert found[0][0] == "2" and max(map(len, found)) <= min(limit, searched)
-            assert list(chain(*found)) == ["2", "12", "21", "32"]
+            listed = pages(api, route, key, search="2", limit=limit)
+            assert listed[0][0] == "2" and max(map(len, listed)) <= min(limit, searched)
+            assert list(chain(*listed)) == ["2", "12", "21", "32"]
     assert pages(api, "items", "item_id", search="2", skill="12") == [["12"]]
 
 

@@ -22,21 +22,21 @@ def api(store):
 
 
 def due(api, student="ada", **query):
-    found = api.read("reviews", student_id=student, **query)["reviews"]
-    return {r["item_id"] or r["skill"]: clock.from_iso(r["review_at"]) for r in found}
+    reviews = api.read("reviews", student_id=student, **query)["reviews"]
+    return {r["item_id"] or r["skill"]: clock.from_iso(r["review_at"]) for r in reviews}
 
 
 def gaps(api, ratings, student="ada", items=("card-0",)):
     """Reviews when due, and returns each gap in days."""
-    at, found = START, []
+    at, days = START, []
     for rating in ratings:
         api.record(
             *(answer(student, item, rating > 1, rating=rating, timestamp=at) for item in items)
         )
         (following,) = due(api, student).values()
-        found.append((following - at) / DAY_MS)
+        days.append((following - at) / DAY_MS)
         at = following
-    return found
+    return days
 
 
 def test_the_formulas_are_those_of_fsrs():
@@ -104,10 +104,10 @@ def test_the_due_list_is_in_order_in_pages_and_without_retired_cards(api):
     pages = [api.read("reviews", student_id="ada", limit=70)]
     while cursor := pages[-1]["next_cursor"]:
         pages.append(api.read("reviews", student_id="ada", limit=70, cursor=cursor))
-    found = [review for page in pages for review in page["reviews"]]
-    assert len({r["item_id"] for r in found}) == len(found) == 300
-    assert [r["review_at"] for r in found] == sorted(r["review_at"] for r in found)
-    assert [r["skill"] for r in found if r["item_id"] is None] == ["skill"]
+    reviews = [review for page in pages for review in page["reviews"]]
+    assert len({r["item_id"] for r in reviews}) == len(reviews) == 300
+    assert [r["review_at"] for r in reviews] == sorted(r["review_at"] for r in reviews)
+    assert [r["skill"] for r in reviews if r["item_id"] is None] == ["skill"]
     assert len(due(api, before=T0 + 2 * DAY_MS, limit=1000)) == 100
     assert api.get("/v1/reviews?student_id=ada&cursor=x").json()["code"] == "bad_cursor"
 

@@ -80,9 +80,9 @@ def test_a_class_gets_what_each_student_would(served, monkeypatch):
         *(answer(s, f"sim-item-{n}", s < "b", timestamp=T0) for s in "ab" for n in (1, 9))
     )
     names, skills = ["b", "newcomer", "a"], ["division", "addition", "unheard of"]
-    found = served.submit("mastery/batch", student_ids=names, skills=skills, at=T0)["students"]
-    assert [student["student_id"] for student in found] == names
-    for student in found:
+    students = served.submit("mastery/batch", student_ids=names, skills=skills, at=T0)["students"]
+    assert [student["student_id"] for student in students] == names
+    for student in students:
         alone = served.read("mastery", student_id=student["student_id"], at=T0)["skills"]
         assert student["skills"] == [pytest.approx(s) for s in alone if s["skill"] in skills]
     for named, expected in ((None, ["addition", "division"]), (["division", "area"], ["division"])):
@@ -139,13 +139,13 @@ def quiz(api, student, marks, at=T0, **fields):
 
 
 def test_one_attempt_at_a_quiz_reads_as_its_marks_do(school):
-    found = [quiz(school, f"p{right}", [1] * right + [0] * (5 - right)) for right in range(6)]
-    assert [s["status"] for s in found] == ["struggling"] * 2 + ["learning"] * 3 + ["mastered"]
-    assert [s["level"] for s in found] == pytest.approx(
+    by_marks = [quiz(school, f"p{right}", [1] * right + [0] * (5 - right)) for right in range(6)]
+    assert [s["status"] for s in by_marks] == ["struggling"] * 2 + ["learning"] * 3 + ["mastered"]
+    assert [s["level"] for s in by_marks] == pytest.approx(
         [0.19, 0.33, 0.47, 0.62, 0.76, 0.9], abs=0.01
     )
     assert quiz(school, "p4", [1, 1, 1, 1, 0], T0 + DAY_MS)["status"] == "learning"
-    assert found[4]["level"] < quiz(school, "nearly", [0.9] * 5)["level"] < found[5]["level"]
+    assert by_marks[4]["level"] < quiz(school, "nearly", [0.9] * 5)["level"] < by_marks[5]["level"]
     assert quiz(school, "helped", [1] * 5, hints=1)["status"] == "learning"
     assert Pupil(school).skill("a")["level"] is None
 

@@ -32,15 +32,15 @@ def variance(skill):
 
 
 def test_intervals_are_wide_where_students_learn_in_leaps(tmp_path):
-    found = {}
+    variances = {}
     for leaping in (False, True):
         with Api(Site(tmp_path / str(leaping))) as api:
             stock(api, leaping)
             ada, bob = Pupil(api), Pupil(api, "bob")
-            found[leaping] = variance(ada.practise("a", "10" * 10))
+            variances[leaping] = variance(ada.practise("a", "10" * 10))
             bob.practise("a", "10" * 10)
             right, wrong = ada.practise("a", "1"), bob.practise("a", "0")
         step = logit(right["mastery"]) - logit(wrong["mastery"])
         # The step falls a little short, since an answer also tells about its own item.
-        assert found[leaping] == pytest.approx(step, abs=0.1)
-    assert found[True] > 2 * found[False]
+        assert variances[leaping] == pytest.approx(step, abs=0.1)
+    assert variances[True] > 2 * variances[False]
