@@ -69,9 +69,10 @@ class StudentService(ScopedPart):
 
     def accounts(self, student_id: str, exact: bool = False) -> list[str]:
         """Returns the person's ids. With `exact`, only this account's own and its aliases."""
+        name = self.scope.pseudonym(student_id)  # which takes a connection of its own
         with self.database.read() as connection:
             if exact:
-                merged = accounts.merged_with(connection, [self.scope.pseudonym(student_id)])
+                merged = accounts.merged_with(connection, [name])
                 return sorted(classes.known(connection, merged))
             return accounts.find(connection, student_id, status.read(connection).tombstone_key)
 
@@ -90,8 +91,9 @@ class StudentService(ScopedPart):
             stored_ids = sorted(set(merges.current_ids(connection, student_accounts).values()))
         if dry_run:
             return self._preview(stored_ids).model_copy(update={"accounts": student_accounts})
+        name = self.scope.pseudonym(student_id)
         with self.database.write() as connection:  # for answers that are still on their way
-            key, name = status.read(connection).tombstone_key, self.scope.pseudonym(student_id)
+            key = status.read(connection).tombstone_key
             tombstones.add(connection, [name] if exact else pseudonyms.spellings(student_id, key))
         deleted = self.erase_stored(stored_ids)
         return api.Erased(

@@ -290,7 +290,7 @@ def test_a_hashed_address_is_found_and_erased_by_the_address(store, monkeypatch,
         send(api, sent)
         store.run("import", "log.csv")
         assert len(api.history(ADDRESS)) == 3
-        assert store.json("export", "one.csv", "--student", ADDRESS) == {"count": 3}
+        assert store.json("export", "one.csv", "--student", ADDRESS)["count"] == 3
         kept = b"".join(file.read_bytes() for file in [Path("one.csv"), *store.home.glob("*.db*")])
         assert b"example.org" not in kept and digest.encode() not in kept
         assert api.delete("/v1/students", params={"student_id": ADDRESS}).json()["deleted"] == 3
@@ -308,7 +308,8 @@ def test_a_request_for_an_address_needs_one_connection(site, monkeypatch):
         asked = PredictRequest(student_id=ADDRESS, item_ids=["r"])
         assert len(service.predictions.predict([asked])[0].predictions) == 1
         assert service.answers.history(ADDRESS, 10, None).interactions == []
-        assert service.students.erase(ADDRESS).deleted == 0
+        for exact in (False, True):
+            assert service.students.erase(ADDRESS, exact=exact).deleted == 0
 
 
 def test_two_spellings_of_an_address_in_a_file_are_one_student(site, monkeypatch):
