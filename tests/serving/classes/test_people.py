@@ -105,9 +105,9 @@ def test_a_merge_keeps_every_answer_and_predicts_as_one_account_would(api, tmp_p
     api.submit("classes", classes=[{"class_id": "7b", "names": {"a": "Ada"}}])
     api.predict("b", "q1")  # which this worker then holds
     assert api.submit("students/merge", student_id="a", into="b") == {"moved": 150}
-    found = api.read("interactions", student_id="b", voided=True)["interactions"]
-    assert [a["void"] for a in found] == [True] + [False] * 299
-    assert len({a["event_id"] for a in found}) == 300 and "void" not in api.history("b")[0]
+    merged = api.read("interactions", student_id="b", voided=True)["interactions"]
+    assert [a["void"] for a in merged] == [True] + [False] * 299
+    assert len({a["event_id"] for a in merged}) == 300 and "void" not in api.history("b")[0]
     (member,) = api.read("students", class_id="7b")["students"]
     assert (member["student_id"], member["name"], member["answers"]) == ("b", "Ada", 299)
     assert api.members() == ["b"] and api.submit("students/merge", student_id="a", into="b") == {

@@ -69,7 +69,7 @@ ADMINS = {
 
 def replies(api, *about):
     """Each request's status and text. A listing is read a row at a time, with every cursor."""
-    found = []
+    rows = []
     for route, requests in calls(*about).items():
         method, path = route.split()
         for given in requests:
@@ -80,20 +80,20 @@ def replies(api, *about):
                 response = api.request(
                     method, path, **{place: given | ({"limit": 1} if paged else {})}
                 )
-                found.append((route, response.status_code, response.text))
+                rows.append((route, response.status_code, response.text))
                 if not (cursor := response.json().get("next_cursor")):
                     break
                 given["cursor"] = cursor
-    return found
+    return rows
 
 
-def without_figures(found, *names):
+def without_figures(rows, *names):
     """What differs by the moment, and the ids that the caller gave, are left out."""
-    texts = [text for _, _, text in found]
+    texts = [text for _, _, text in rows]
     for name in names:
         texts = [text.replace(name, "?") for text in texts]
     digits = str.maketrans("", "", "0123456789")
-    return [(*row[:2], text.translate(digits)) for row, text in zip(found, texts, strict=True)]
+    return [(*row[:2], text.translate(digits)) for row, text in zip(rows, texts, strict=True)]
 
 
 def test_the_walk_knows_every_route(site):
@@ -110,9 +110,9 @@ def test_a_bound_key_learns_nothing_of_another_class(school, role):
         assert api.request(method, path.format(version=1)).status_code == 403, path
 
     for about in (("sam", "shared0", "7b"), ("ada", f"{OURS}/q0", "7b")):
-        own = replies(api, *about)
-        assert [row for row in own if SECRET in row[2].lower() or row[1] >= 500] == []
-    served = {route for route, status, _ in own if status == 200}
+        allowed = replies(api, *about)
+        assert [row for row in allowed if SECRET in row[2].lower() or row[1] >= 500] == []
+    served = {route for route, status, _ in allowed if status == 200}
     assert len(served) >= {"teacher": 23, "app": 17, "ingest": 1}[role]
 
     foreign = replies(api, "secret-eve", "shared0", SECRET)
@@ -122,7 +122,7 @@ def test_a_bound_key_learns_nothing_of_another_class(school, role):
     # Sam has answered these items, which the key still finds no more than ones that never were.
     hidden = replies(api, "sam", f"{THEIRS}/q0", "7b")
     absent = replies(api, "sam", "class none/q0", "7b")
-    reads = [[r for r in found if r[0] != "POST /v1/interactions"] for found in (hidden, absent)]
+    reads = [[r for r in rows if r[0] != "POST /v1/interactions"] for rows in (hidden, absent)]
     if role == "teacher":  # another key's answer to an unknown item is stored, and so differs
         assert without_figures(reads[0], THEIRS) == without_figures(reads[1], "class none")
     assert [row for row in hidden if SECRET in row[2].replace(f"{THEIRS}/q0", "").lower()] == []
@@ -132,8 +132,8 @@ def test_a_bound_key_learns_nothing_of_another_class(school, role):
 
 def test_the_walk_would_notice(school):
     """An admin's replies do name the other class."""
-    found = replies(school.api, "sam", "shared0", "7b")
-    assert len({route for route, _, text in found if SECRET in text}) >= 10
+    rows = replies(school.api, "sam", "shared0", "7b")
+    assert len({route for route, _, text in rows if SECRET in text}) >= 10
 
 
 def test_a_trained_model_gives_no_neighbour_from_another_class(site, stored_model):
@@ -141,8 +141,8 @@ def test_a_trained_model_gives_no_neighbour_from_another_class(site, stored_mode
     with Api(site, auth=True) as api:
         school = School(site, api)
         assert f"{THEIRS}/q1" in api.similar("shared1", k=100)
-        found = replies(school.acting_as("teacher", "7b"), "sam", "shared1", "7b")
-    assert [row for row in found if SECRET in row[2] or row[1] >= 500] == []
+        rows = replies(school.acting_as("teacher", "7b"), "sam", "shared1", "7b")
+    assert [row for row in rows if SECRET in row[2] or row[1] >= 500] == []
 
 
 @on_both_databases
@@ -180,12 +180,12 @@ def test_only_teachers_and_admins_see_names(school):
 
 
 def test_a_teacher_changes_only_their_own_questions(school):
-    api, own = school.acting_as("teacher", "7b"), f"{OURS}/q2"
-    api.catalogue({"item_id": own, "skills": ["ratios"], "course": OURS})
-    assert api.submit("items/void", item_id=own) == {"changed": 2}
+    api, our_item = school.acting_as("teacher", "7b"), f"{OURS}/q2"
+    api.catalogue({"item_id": our_item, "skills": ["ratios"], "course": OURS})
+    assert api.submit("items/void", item_id=our_item) == {"changed": 2}
     others = [{"item_id": i, "active": False} for i in ("shared0", f"{THEIRS}/q0", f"{OURS}/new")]
-    for item in [*others, {"item_id": own, "course": None}]:
-        items = [{"item_id": own, "active": False}, item]
+    for item in [*others, {"item_id": our_item, "course": None}]:
+        items = [{"item_id": our_item, "active": False}, item]
         assert api.post("/v1/items", json={"items": items}).status_code == 403
     assert api.post("/v1/items/void", json={"item_id": "shared0"}).status_code == 403
     listed = api.read("items/statistics")["items"]

@@ -187,7 +187,7 @@ def test_a_long_history_goes_through_in_slices_and_gives_the_same_store(site, mo
     expected, sizes, insert = contents(whole), [], recording.insert
 
     def inserting(connection, pending, *rest):
-        sizes.append(sum(len(own.new) for own in pending))
+        sizes.append(sum(len(batch.new) for batch in pending))
         return insert(connection, pending, *rest)
 
     monkeypatch.setattr(recording, "insert", inserting)

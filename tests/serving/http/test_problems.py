@@ -125,12 +125,13 @@ def test_every_route_has_an_example_that_works(served):
 def test_schemathesis_finds_no_server_error(store, stored_model):
     """PostgreSQL refuses more values than SQLite does."""
     store.run("models", "add", stored_model, "--promote")
-    with Server(store, "--no-auth") as server:
+    with Server(store) as server:
         command = [
             Path(sys.executable).with_name("schemathesis"),
             "run",
             f"{server.url}/openapi.json",
         ]
+        command += ["--header", f"Authorization: Bearer {store.key('admin')}"]
         command += ["--checks", "not_a_server_error", "--seed", "1", "--max-examples", "8"]
         command += ["--phases", "examples,fuzzing", "--exclude-path", "/v1/models/rollback"]
         command += ["--exclude-operation-id", "upload_file_v1_imports_post"]  # a process each

@@ -15,8 +15,10 @@ from tests.support.commands import Site
 from tutortrace.serving.model.live import kernels
 
 def compiled():
-    found = [f for part in vars(kernels).values() for f in getattr(part, "__dict__", {}).values()]
-    return {f.__name__: len(f.signatures) for f in found if hasattr(f, "py_func")}
+    members = [
+        f for part in vars(kernels).values() for f in getattr(part, "__dict__", {}).values()
+    ]
+    return {f.__name__: len(f.signatures) for f in members if hasattr(f, "py_func")}
 
 with Api(Site(Path("home"))) as api:
     before = compiled()
