@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+import typer.main
 from filelock import FileLock
 from hypothesis import settings
 
@@ -29,6 +30,8 @@ Server.may_fork = True
 for subject in ("items", "answers", "students", "imports", "tutoring", "models"):
     module = getattr(routes, subject)
     module.routes = cache(module.routes)
+# The same goes for the tree of commands, at every command that is run in this process.
+typer.main.get_command = cache(typer.main.get_command)
 
 # The tests write and delete thousands of small files, so these stay in memory where there is room.
 HAS_ROOM = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 4e9
@@ -38,10 +41,16 @@ if IN_MEMORY:
 
 # One worker compiles the kernels for the first file, while the other takes the next ones, which
 # need none. The longest follow, so that both workers end together.
-FIRST_FILES = """serving/http/test_server training/enas/test_export training/enas/test_model
-    training/enas/test_search serving/model/test_network serving/files/test_reading
-    serving/files/test_published training/test_pipeline serving/test_stateful test_manual
-    training/runtime/test_ranks""".split()
+FIRST_FILES = """serving/http/test_server
+    serving/files/test_misreads serving/files/test_quiz_exports serving/files/test_reading
+    serving/files/test_published training/enas/test_export training/enas/test_model
+    training/enas/test_search serving/model/test_network
+    training/test_pipeline serving/console/test_console_teaching serving/test_stateful
+    serving/console/test_console serving/files/test_importing serving/console/test_console_teacher
+    training/runtime/test_ranks training/evaluation/test_compare test_manual
+    serving/files/test_cases serving/model/test_replay training/test_final_model
+    training/test_temporal_calibration training/enas/test_causality serving/http/test_problems
+    test_packaging""".split()
 
 
 def pytest_collection_modifyitems(items):

@@ -14,7 +14,7 @@ import pytest
 from tests.conftest import TINY
 from tests.serving.test_operations import gauges
 from tests.support.api import Api
-from tests.support.commands import Server
+from tests.support.commands import Server, Site
 from tests.support.programs import ROOT, free_port, require
 from tutortrace.cli import demo_school, train
 from tutortrace.training.settings import TrainSettings, read_config
@@ -44,12 +44,12 @@ def test_the_make_targets_do_what_the_readme_says():
 
 
 @pytest.fixture
-def demo_site(site, monkeypatch):
+def demo_site(tmp_path, monkeypatch):
     """Where the demo has run once, with two classes and a tiny model."""
     monkeypatch.setattr(demo_school, "CLASSES", 2)
     monkeypatch.setattr(train, "train", partial(train.train, config=TINY))
     monkeypatch.setattr("tutortrace.cli.demo.serve", lambda **_: None)
-    site.run("demo", "--port", free_port())
+    (site := Site(tmp_path / ".tutortrace")).run("demo", "--port", free_port())
     return site
 
 

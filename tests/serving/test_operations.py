@@ -103,8 +103,8 @@ def gauges(api):
         ({"item": "new"}, {"unknown_items"}),
     ],
 )
-def test_a_fault_of_the_sender_raises_its_alerts(site, fault, codes):
-    with Api(site, poll_seconds=0.001) as api:
+def test_a_fault_of_the_sender_raises_its_alerts(store, fault, codes):
+    with Api(store, poll_seconds=0.001) as api:
         api.catalogue(*({"item_id": f"q{n}"} for n in range(10)))
         api.record(*lessons(np.random.default_rng(0), 100, 20))
         api.record(*lessons(np.random.default_rng(0), 100, 3, **fault))
@@ -114,8 +114,8 @@ def test_a_fault_of_the_sender_raises_its_alerts(site, fault, codes):
         assert gauges(api)["tutortrace_last_answer_timestamp_seconds",] > T0 / 1000
 
 
-def test_many_short_histories_are_enough_to_judge_by(site):
-    with Api(site) as api:
+def test_many_short_histories_are_enough_to_judge_by(store):
+    with Api(store) as api:
         api.record(*lessons(np.random.default_rng(0), 2000, 2))
         assert api.read("quality")["overall"]["count"] >= 2000
 
@@ -126,9 +126,9 @@ def test_a_rollback_goes_only_to_the_version_that_it_names(site, served, other_m
     assert served.typed.rollback(to="1").promoted == "1"
 
 
-def test_a_sender_who_leaves_in_mid_body_stores_nothing_and_leaves_no_traceback(site):
+def test_a_sender_who_leaves_in_mid_body_stores_nothing_and_leaves_no_traceback(store):
     body = b'{"interactions": [{"student_id": "a", "item_id": "q", "correct": true}]}'
-    with Server(site, "--no-auth") as server:
+    with Server(store, "--no-auth") as server:
         for path in (b"/xapi/statements", b"/v1/interactions", b"/v1/imports?name=a.csv"):
             with socket.create_connection(("127.0.0.1", server.port)) as sender:
                 head = b"POST %s HTTP/1.1\r\nHost: localhost\r\nContent-Length: 999\r\n" % path
@@ -139,8 +139,8 @@ def test_a_sender_who_leaves_in_mid_body_stores_nothing_and_leaves_no_traceback(
     assert "Traceback" not in server.log.read_text()
 
 
-def test_commands_run_without_a_folder_for_numbas_cache(site):
+def test_commands_run_without_a_folder_for_numbas_cache(store):
     nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
     command = sys.executable, "-m", "tutortrace", "keys", "create", "--role", "app"
-    printed = subprocess.check_output(command, env=os.environ | site.environment | nowhere)
+    printed = subprocess.check_output(command, env=os.environ | store.environment | nowhere)
     assert printed.startswith(b"tt_")

@@ -19,10 +19,10 @@ def practise(api, student, correct, count=10, start=T0):
 
 
 @pytest.mark.parametrize("with_model", [False, True])
-def test_ten_right_answers_predict_higher_than_ten_wrong(site, stored_model, with_model):
+def test_ten_right_answers_predict_higher_than_ten_wrong(store, stored_model, with_model):
     if with_model:
-        site.run("models", "add", stored_model, "--promote")
-    with Api(site) as api:
+        store.run("models", "add", stored_model, "--promote")
+    with Api(store) as api:
         practise(api, "right", True)
         practise(api, "wrong", False)
         right, new, wrong = (

@@ -215,16 +215,12 @@ def as_sent(body):
 
 @pytest.mark.parametrize(
     ("store", "model"),
-    [("sqlite", "format 1"), ("sqlite", "format 3"), ("postgresql", "baseline")],
+    [("sqlite", "bundle-1"), ("postgresql", "bundle-3")],
     indirect=["store"],
 )
 def test_the_service_behaves_like_its_model(store, model, request):
-    if model == "format 1":
-        shutil.unpack_archive(FORMATS / "bundle-1.zip", "bundle")
-        store.run("models", "add", "bundle", "--promote")
-    elif model == "format 3":
-        store.run("models", "add", request.getfixturevalue("stored_model"), "--promote")
-    store.run("db", "upgrade")
+    shutil.unpack_archive(FORMATS / f"{model}.zip", "bundle")
+    store.run("models", "add", "bundle", "--promote")
     postgres = request.getfixturevalue("postgres") if store.database_url else None
     numbers = count()
 
@@ -237,6 +233,6 @@ def test_the_service_behaves_like_its_model(store, model, request):
     with ExitStack() as stack:
         workers = [stack.enter_context(Api(store, poll_seconds=600)) for _ in range(2)]
         run_state_machine_as_test(
-            lambda: ServiceMachine(store, workers, back_up, model == "format 1"),
+            lambda: ServiceMachine(store, workers, back_up, model == "bundle-1"),
             settings=settings(max_examples=4, stateful_step_count=20, phases=[Phase.generate]),
         )

@@ -51,22 +51,22 @@ def test_erasing_and_exporting_find_every_account(store, monkeypatch, hash_email
         assert_consistent(api.service)
 
 
-def test_the_commands_fail_where_there_is_no_account(site):
-    assert "No account" in site.refusal("students", "erase", "typo")
-    assert "No account" in site.refusal("export", "typo.csv", "--student", "typo")
+def test_the_commands_fail_where_there_is_no_account(store):
+    assert "No account" in store.refusal("students", "erase", "typo")
+    assert "No account" in store.refusal("export", "typo.csv", "--student", "typo")
     assert not Path("typo.csv").exists()
-    with Api(site) as api:
+    with Api(store) as api:
         assert api.record(answer("typo", timestamp=T0))["stored"] == 1
         assert api.delete("/v1/students?student_id=other").json() == {"deleted": 0, "accounts": []}
 
 
-def test_one_account_can_be_erased_alone(site):
-    with Api(site) as api:
+def test_one_account_can_be_erased_alone(store):
+    with Api(store) as api:
         api.submit("classes", classes=[{"class_id": "7b"}, {"class_id": "8a"}])
         api.record(*map(answer, ["5", "7b/5", "8a/5", "7b/15"]))
-        assert "'5', '7b/5', '8a/5'" in site.run("students", "erase", "5", "--dry-run").out
-        assert site.json("students", "erase", "7b/5")["accounts"] == ["7b/5"]
-        assert site.json("students", "erase", "5", "--exact")["accounts"] == ["5"]
+        assert "'5', '7b/5', '8a/5'" in store.run("students", "erase", "5", "--dry-run").out
+        assert store.json("students", "erase", "7b/5")["accounts"] == ["7b/5"]
+        assert store.json("students", "erase", "5", "--exact")["accounts"] == ["5"]
         assert api.members() == ["7b/15", "8a/5"]
 
 

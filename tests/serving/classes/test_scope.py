@@ -96,8 +96,8 @@ def without_figures(rows, *names):
     return [(*row[:2], text.translate(digits)) for row, text in zip(rows, texts, strict=True)]
 
 
-def test_the_walk_knows_every_route(site):
-    with Api(site) as api:
+def test_the_walk_knows_every_route(store):
+    with Api(store) as api:
         paths = api.get("/openapi.json").json()["paths"]
     routes = {f"{m.upper()} {p}" for p in paths for m in paths[p] if p.startswith("/v1/")}
     assert routes == calls("", "", "").keys() | ADMINS
@@ -136,10 +136,10 @@ def test_the_walk_would_notice(school):
     assert len({route for route, _, text in rows if SECRET in text}) >= 10
 
 
-def test_a_trained_model_gives_no_neighbour_from_another_class(site, stored_model):
-    site.run("models", "add", stored_model, "--promote")
-    with Api(site, auth=True) as api:
-        school = School(site, api)
+def test_a_trained_model_gives_no_neighbour_from_another_class(store, stored_model):
+    store.run("models", "add", stored_model, "--promote")
+    with Api(store, auth=True) as api:
+        school = School(store, api)
         assert f"{THEIRS}/q1" in api.similar("shared1", k=100)
         rows = replies(school.acting_as("teacher", "7b"), "sam", "shared1", "7b")
     assert [row for row in rows if SECRET in row[2] or row[1] >= 500] == []
@@ -254,11 +254,13 @@ def test_statements_and_voids_reach_only_the_keys_students(school):
     assert send(school.site.key("teacher", "7b"), statement("a-x")) == 403
 
 
-def test_keys_need_the_right_classes(site):
-    assert "needs a class" in site.refusal("keys", "create", "--role", "teacher")
-    assert "no --class" in site.refusal("keys", "create", "--role", "admin", "--class", "7b")
-    assert "Made the class '7b'" in site.run("keys", "create", "--role", "app", "--class", "7b").err
-    with Api(site) as api:  # without keys, only a bound one counts
+def test_keys_need_the_right_classes(store):
+    assert "needs a class" in store.refusal("keys", "create", "--role", "teacher")
+    assert "no --class" in store.refusal("keys", "create", "--role", "admin", "--class", "7b")
+    assert (
+        "Made the class '7b'" in store.run("keys", "create", "--role", "app", "--class", "7b").err
+    )
+    with Api(store) as api:  # without keys, only a bound one counts
         api.record(answer("ada", timestamp=T0))
-        assert api.use(site.key("app")).members() == ["ada"]
-        assert api.use(site.key("teacher", "7b")).members() == []
+        assert api.use(store.key("app")).members() == ["ada"]
+        assert api.use(store.key("teacher", "7b")).members() == []

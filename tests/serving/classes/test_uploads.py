@@ -44,11 +44,11 @@ def test_a_teacher_can_neither_claim_nor_touch_what_is_anothers(school):
     assert_consistent(api.service)
 
 
-def test_a_first_upload_gets_a_course_and_ids_that_nothing_else_has(site):
-    with Api(site, auth=True) as api:
-        api.use(site.key("admin")).catalogue({"item_id": "class a-b/Q2"})
+def test_a_first_upload_gets_a_course_and_ids_that_nothing_else_has(store):
+    with Api(store, auth=True) as api:
+        api.use(store.key("admin")).catalogue({"item_id": "class a-b/Q2"})
         api.record(answer("a/b/93992"))
-        api.use(site.key("teacher", "a/b", "other"))
+        api.use(store.key("teacher", "a/b", "other"))
         assert "name one" in api.upload(QUIZ, status=422)["detail"]
         assert api.upload(QUIZ, class_id="a/b")["stored"] == 3
         assert api.history("a/b/93992")[0]["item_id"] == "class a-b (2)/Q2"
@@ -62,20 +62,20 @@ def test_a_first_upload_gets_a_course_and_ids_that_nothing_else_has(site):
         assert api.members(class_id="other") == []
 
 
-def test_an_admins_upload_is_what_the_command_would_do(site):
+def test_an_admins_upload_is_what_the_command_would_do(store):
     Path("quiz.csv").write_bytes(QUIZ + b"zoe,Q2,perhaps,2025-03-01 10:00,e4,\n")
     flags = "--blanks", "wrong", "--skip-bad-rows", "--bad-rows", "bad_rows"
-    with Api(site) as api:
+    with Api(store) as api:
         refusal = api.upload(Path("quiz.csv").read_bytes(), status=422)
         assert refusal["detail"].startswith("quiz.csv, line 5")
         client = api.typed
         foreseen = client.upload("quiz.csv", dry_run=True, skip_bad_rows=True)
-        printed = site.json("import", "quiz.csv", "--dry-run", *flags)
+        printed = store.json("import", "quiz.csv", "--dry-run", *flags)
         assert foreseen.model_dump(exclude_unset=True, exclude={"bad_rows"}) == printed
         assert [row.line for row in foreseen.bad_rows] == ["5"] and api.members() == []
         done = api.upload(gzip.compress(QUIZ), "quiz.csv.gz", class_id="7b", blanks="skip")
         assert api.members(class_id="7b") == ["ada", "secret-eve"]
-        assert done.keys() == site.json("import", "quiz.csv", *flags).keys()
+        assert done.keys() == store.json("import", "quiz.csv", *flags).keys()
         assert client.undo_import(done["import_id"]) == 2
 
 
@@ -93,12 +93,12 @@ def test_a_bad_name_or_flag_is_refused(store, query):
         assert api.upload(QUIZ, status=422, **query)["field"].startswith(next(iter(query)))
 
 
-def test_an_upload_past_its_limits_is_refused(site):
-    with Api(site) as api:
+def test_an_upload_past_its_limits_is_refused(store):
+    with Api(store) as api:
         api.upload(b"x" * (limits.BODY_BYTES + 1), status=413)
         bomb = gzip.compress(bytes(limits.UNPACKED_BYTES + 1), compresslevel=1)
         assert api.upload(bomb, "quiz.csv.gz", status=422)["code"] == "upload_too_large"
-    assert list((site.home / "scratch").glob("*/")) == []
+    assert list((store.home / "scratch").glob("*/")) == []
 
 
 GRID = b"student_id,q1,q2\nsam,1,0\n9001,0,0\ns1@example.org,1,1\n"

@@ -35,15 +35,15 @@ def server(tmp_path_factory, stored_bundle):
 
 
 @pytest.fixture
-def console(browser, server):
+def console(console, server):
     """Is signed in, after versions 1, 2 and 3 were promoted in turn."""
     for version in "123":
         server.http.post(f"/v1/models/{version}/promote").raise_for_status()
-    with console_at(browser, server.url) as opened:
-        opened.open("models")
-        opened.submit("Key", server.key)
-        expect(opened.main).to_contain_text("Version 3")
-        yield opened
+    console.open("models")
+    if console.page.get_by_label("Key").count():
+        console.submit("Key", server.key)
+    expect(console.main).to_contain_text("Version 3")
+    return console
 
 
 def serving(server):
@@ -165,6 +165,7 @@ def test_the_overview_and_quality_say_what_was_scored(console, server):
     expect(console.main).to_contain_text("A sample was scored: 20 of 60 answers")
 
 
+@pytest.mark.new_page
 def test_a_service_that_hangs_is_given_up_on(console):
     console.page.clock.install()
     hold(console, "quality")

@@ -79,12 +79,6 @@ def server(tmp_path_factory):
         yield running
 
 
-@pytest.fixture
-def console(browser, server):
-    with console_at(browser, server.url) as opened:
-        yield opened
-
-
 def test_students_are_browsed_and_searched(console):
     rows = console.main.locator("tbody tr")
     console.open("students")
@@ -145,6 +139,7 @@ def test_spaces_are_dropped_only_where_they_are_no_part_of_the_id(console):
     expect(console.card("Item")).to_contain_text("retired")
 
 
+@pytest.mark.new_page
 def test_a_students_progress_review_and_next_items(console, server):
     console.page.clock.set_fixed_time(datetime.now() + timedelta(days=200))
     console.open("student?id=c-able&skill=add")
@@ -264,8 +259,8 @@ def test_items_are_searched_by_text_and_skill(console):
 
 def test_a_suspect_item_comes_first_and_is_voided_and_retired(console, server):
     def counted():
-        found = server.http.get("/v1/items/statistics", params={"item_id": "wrong-key"}).json()
-        return sum(item["answers"] for item in found["items"])
+        reply = server.http.get("/v1/items/statistics", params={"item_id": "wrong-key"}).json()
+        return sum(item["answers"] for item in reply["items"])
 
     console.open("overview")
     expect(console.main).to_contain_text("Needs a look: answer keys")
@@ -306,6 +301,7 @@ def test_every_items_statistics_are_sorted_and_searched(console):
     expect(rows).to_have_text([re.compile("^stray")])
 
 
+@pytest.mark.new_page
 def test_statistics_that_take_long_are_shown_in_part(console, server):
     def slowly(call):
         console.page.clock.fast_forward(4000)

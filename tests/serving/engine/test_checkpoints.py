@@ -110,12 +110,12 @@ def test_warm_and_new_workers_equal_a_replay_after_every_kind_of_change(api):
         assert warm.maintenance.check()[1] == []
 
 
-def test_a_void_that_joins_two_groups_across_a_checkpoint(site):
+def test_a_void_that_joins_two_groups_across_a_checkpoint(store):
     rows = practice(0, DUE)
     for row in rows[126:135]:
         row["group_id"] = "outer"
     rows[127]["group_id"] = rows[128]["group_id"] = "inner"
-    with Api(site) as api:
+    with Api(store) as api:
         api.record(*rows)
         for number in (127, 128):
             amend(api, number, void=True)
@@ -180,12 +180,12 @@ def test_erasure_leaves_no_checkpoint_in_the_store_or_in_memory(api):
     assert not other.worker.caches.students.numbers()
 
 
-def test_an_import_its_undoing_and_relearning_leave_a_checkpoint(site, rows_read):
-    site.run("import", write_log(practice(0, LONG_HISTORY)))
-    service = Service(Api(site).settings)
+def test_an_import_its_undoing_and_relearning_leave_a_checkpoint(store, rows_read):
+    store.run("import", write_log(practice(0, LONG_HISTORY)))
+    service = Service(Api(store).settings)
     for event in (
-        lambda: site.run("import", write_log(practice(LONG_HISTORY, 1500))),
-        lambda: site.run("imports", "undo", 2),
+        lambda: store.run("import", write_log(practice(LONG_HISTORY, 1500))),
+        lambda: store.run("imports", "undo", 2),
         service.maintenance.relearn,
     ):
         event()

@@ -9,7 +9,7 @@ from tutortrace.serving.service.maintenance import MaintenanceService
 
 
 @pytest.mark.parametrize("chore", [(MaintenanceService, "finish_erasures"), (Engine, "do_chores")])
-def test_a_failing_chore_is_logged_once_and_tried_again(site, monkeypatch, caplog, chore):
+def test_a_failing_chore_is_logged_once_and_tried_again(store, monkeypatch, caplog, chore):
     tries = []
 
     def failing(self):
@@ -17,7 +17,7 @@ def test_a_failing_chore_is_logged_once_and_tried_again(site, monkeypatch, caplo
         raise OSError("the disk broke")
 
     monkeypatch.setattr(*chore, failing)
-    with Api(site) as api:
+    with Api(store) as api:
         eventually(lambda: len(tries) > 2)
         assert api.get("/readyz").is_success
     assert caplog.text.count("the disk broke") == 1

@@ -181,8 +181,8 @@ def test_evidence_counts_once_whoever_folds_it_and_whenever(workers, store):
     assert_consistent(here)
 
 
-def test_a_worker_folds_its_answers_by_itself(site):
-    service = Service(Api(site).settings)
+def test_a_worker_folds_its_answers_by_itself(store):
+    service = Service(Api(store).settings)
     record(service, answer())
     with service.worker.database.connect() as connection:
         eventually(lambda: not unfolded.exist(connection))
@@ -222,8 +222,8 @@ def test_a_turn_takes_at_most_seven_statements_with_a_classs_key_and_two_workers
         assert [turn(1, one, one), turn(2, one, other), turn(3, other, one)] == [5, 7, 7]
 
 
-def test_reads_share_a_call_and_a_fault_fails_only_its_request(site):
-    service, calls = Service(Api(site).settings), []
+def test_reads_share_a_call_and_a_fault_fails_only_its_request(store):
+    service, calls = Service(Api(store).settings), []
     entered, release = threading.Event(), threading.Event()
 
     def names(requests):

@@ -45,12 +45,14 @@ OPTION_ROWS = "--column student_id=Username --column item_id=QText --column time
         ("grid_index_column.csv --format matrix --ignore female", 9, 6),
     ],
 )
-def test_each_is_stored_once_and_without_names(site, arguments, answers, correct):
+def test_each_is_stored_once_and_without_names(store, arguments, answers, correct):
     name, *flags = arguments.split()
-    done = site.json("import", CASES / name, *flags)
+    done = store.json("import", CASES / name, *flags)
     assert (done["stored"], done["files"][0]["correct"]) == (answers, correct)
-    assert site.json("import", CASES / name, *flags)["stored"] == 0
-    assert not any(b"Student One" in file.read_bytes() for file in site.home.glob("tutortrace.db*"))
+    assert store.json("import", CASES / name, *flags)["stored"] == 0
+    assert not any(
+        b"Student One" in file.read_bytes() for file in store.home.glob("tutortrace.db*")
+    )
 
 
 def test_a_dry_run_says_how_it_read_the_file_and_stores_nothing(site):
@@ -70,97 +72,97 @@ def test_a_dry_run_says_how_it_read_the_file_and_stores_nothing(site):
     assert said.removesuffix("Dry run: nothing was stored.\n") in site.run(*arguments).err
 
 
-def test_items_alone_and_the_count_of_answered_items_without_an_entry(site):
+def test_items_alone_and_the_count_of_answered_items_without_an_entry(store):
     Path("items.csv").write_text("item_id,skills\n1,area\n2,\n")
-    assert site.json("import", "--items", "items.csv")["items"] == 2
-    (read,) = site.json("import", CASES / "answers.csv")["files"]
+    assert store.json("import", "--items", "items.csv")["items"] == 2
+    (read,) = store.json("import", CASES / "answers.csv")["files"]
     assert (read["items_without_skills"], read["items_without_entry"]) == (2, 1)
-    assert "--items" in site.run("import", code=2).err
+    assert "--items" in store.run("import", code=2).err
 
 
-def test_whole_numbers_with_a_point_are_refused_in_whichever_order_they_come(site):
+def test_whole_numbers_with_a_point_are_refused_in_whichever_order_they_come(store):
     answers, items = CASES / "answers.csv", CASES / "items_float_ids.csv"
-    assert "'1.0' where the answers have '1'" in site.refusal("import", answers, "--items", items)
-    site.run("import", answers)
-    assert "'1.0'" in site.refusal("import", "--items", items)
+    assert "'1.0' where the answers have '1'" in store.refusal("import", answers, "--items", items)
+    store.run("import", answers)
+    assert "'1.0'" in store.refusal("import", "--items", items)
 
 
-def test_several_files_are_all_read_before_any_is_stored(site):
+def test_several_files_are_all_read_before_any_is_stored(store):
     for name in ("week 1.csv", "week 2.csv"):
         shutil.copy(CASES / "moodle_grades.csv", name)
-    assert "matrix" in site.refusal("import", "week 1.csv", CASES / "matrix.csv")
-    done = site.json("import", "week 1.csv", "week 2.csv")
+    assert "matrix" in store.refusal("import", "week 1.csv", CASES / "matrix.csv")
+    done = store.json("import", "week 1.csv", "week 2.csv")
     assert (done["stored"], done["students"], done["items"]) == (10, 2, 6)
     assert [each["import_id"] for each in done["imports"]] == [1, 2]
-    assert site.json("import", "week 2.csv", "--quiz", "week 1")["duplicates"] == 5
+    assert store.json("import", "week 2.csv", "--quiz", "week 1")["duplicates"] == 5
 
 
-def test_each_file_has_its_own_bad_rows(site):
+def test_each_file_has_its_own_bad_rows(store):
     for name in "ab":
         Path(f"{name}.csv").write_text(
             f"student_id,item_id,correct\n{name},q,1\n{name},q,{name}?\n"
         )
-    assert site.json("import", "a.csv", "b.csv", "--skip-bad-rows")["skipped"] == 2
+    assert store.json("import", "a.csv", "b.csv", "--skip-bad-rows")["skipped"] == 2
     assert "a?" in Path("bad-rows.csv").read_text() and "b?" in Path("bad-rows-2.csv").read_text()
 
 
-def test_an_export_never_overwrites_what_an_author_set(site):
-    with Api(site) as api:
+def test_an_export_never_overwrites_what_an_author_set(store):
+    with Api(store) as api:
         api.catalogue({"item_id": "501", "text": "Ours"})
-        site.run("import", CASES / "canvas_analysis.csv", "--quiz", "Ratios")
+        store.run("import", CASES / "canvas_analysis.csv", "--quiz", "Ratios")
         items = [(item["text"], item["topic"]) for item in api.read("items")["items"]]
     assert items[:2] == [("Ours", "Ratios"), ("Simplify 6:9, in lowest terms", "Ratios")]
 
 
 @pytest.mark.parametrize("name", ["moodle_grades.csv", "xapi_moodle.json"])
-def test_evaluate_reads_an_export_like_any_log(site, name):
-    report = site.run("evaluate", CASES / name, "--model", "baseline", "--predictions", "out.csv")
+def test_evaluate_reads_an_export_like_any_log(store, name):
+    report = store.run("evaluate", CASES / name, "--model", "baseline", "--predictions", "out.csv")
     assert "Passed over" in report.err
     assert len(Path("out.csv").read_text().splitlines()) - 1 in (5, 2)
 
 
-def test_counting_blanks_later_adds_only_them_as_the_summary_foretold(site):
+def test_counting_blanks_later_adds_only_them_as_the_summary_foretold(store):
     Path("grid.csv").write_text("student,a,b,c\ns,1,,\nt,,,\nu,0,1,1\n")
     arguments = "import", "grid.csv", "--format", "matrix"
-    said = site.run(*arguments).err
+    said = store.run(*arguments).err
     assert "questions   'a', 'b', 'c'" in said
     assert "5 skipped; with --blanks wrong: answers 9, correct 33.3%, students 3" in said
-    done = site.json(*arguments, "--blanks", "wrong")
+    done = store.json(*arguments, "--blanks", "wrong")
     assert (done["stored"], done["duplicates"], done["students"]) == (5, 4, 3)
     other = {"other_choice": "skip", "answers": 4, "share_correct": 0.75, "students": 2}
     assert done["files"][0]["blanks"] == {"count": 5} | other
 
 
-def test_topics_that_look_alike_in_a_file_or_beside_the_stored_ones(site):
-    said = site.run("import", "--items", CASES / "items_topic_case.csv").err
+def test_topics_that_look_alike_in_a_file_or_beside_the_stored_ones(store):
+    said = store.run("import", "--items", CASES / "items_topic_case.csv").err
     assert "the topics 'NUMBERS' and 'Numbers' look alike" in said
     Path("more.csv").write_text("item_id,skills,topic\nq4,Long  division,Numbers\n")
-    (note,) = site.json("import", "--items", "more.csv")["notes"]
+    (note,) = store.json("import", "--items", "more.csv")["notes"]
     assert "the skills 'long division' and 'Long  division' look alike" in note
 
 
-def test_a_wrong_zone_is_one_message(site):
-    assert "Europe/London" in site.run("import", "x.csv", "--time-zone", "../BST", code=2).err
+def test_a_wrong_zone_is_one_message(store):
+    assert "Europe/London" in store.run("import", "x.csv", "--time-zone", "../BST", code=2).err
 
 
-def test_a_file_of_skills_merges_and_a_cycle_stores_nothing(site):
+def test_a_file_of_skills_merges_and_a_cycle_stores_nothing(store):
     Path("skills.csv").write_text(
         '\ufeffSkill;Name;Prerequisites\r\narea;Área;"add; times"\r\nadd;;\r\n'
     )
-    assert site.json("import", "--skills", "skills.csv")["skills"] == 2
+    assert store.json("import", "--skills", "skills.csv")["skills"] == 2
     Path("skills.csv").write_text("skill,prerequisites\nadd,area\n")
-    assert "area" in site.refusal("import", CASES / "answers.csv", "--skills", "skills.csv")
-    assert site.json("imports", "list") == {"imports": []}
+    assert "area" in store.refusal("import", CASES / "answers.csv", "--skills", "skills.csv")
+    assert store.json("imports", "list") == {"imports": []}
     Path("skills.csv").write_text("skill,name\narea,Areas\n")
-    site.run("import", "--skills", "skills.csv")
-    with Api(site) as api:
+    store.run("import", "--skills", "skills.csv")
+    with Api(store) as api:
         listed = {skill["skill"]: skill for skill in api.read("skills")["skills"]}
     assert (listed["area"]["name"], listed["area"]["prerequisites"]) == ("Areas", ["add", "times"])
     assert not listed["add"]["prerequisites"]
 
 
-def test_the_manuals_dry_run_prints_what_it_shows(site):
+def test_the_manuals_dry_run_prints_what_it_shows(store):
     page = (ROOT / "docs" / "data.md").read_text()
     command, shown = re.search(r"```text\n\$ tutortrace (.*?)\n(.*?)```", page, re.S).groups()
     shutil.copy(CASES / "moodle_grades.csv", "grades.csv")
-    assert site.run(*command.split()).out == shown
+    assert store.run(*command.split()).out == shown

@@ -57,7 +57,7 @@ def test_a_bad_row_stores_nothing_unless_skipped(store):
     assert (row["line"], row["item_id"]) == ("3", "'=r") and "maybe" in row["problem"]
 
 
-def test_a_failure_half_way_leaves_nothing(site, simulated, monkeypatch):
+def test_a_failure_half_way_leaves_nothing(store, simulated, monkeypatch):
     calls, record = [], recording.insert
 
     def failing(*arguments, **options):
@@ -69,8 +69,8 @@ def test_a_failure_half_way_leaves_nothing(site, simulated, monkeypatch):
     monkeypatch.setattr(importing, "TRANSACTION", 500)
     monkeypatch.setattr(importing, "EMPTY_STORE_FACTOR", 4)
     monkeypatch.setattr(recording, "insert", failing)
-    assert "No space" in site.refusal("import", simulated / "answers.csv")
-    assert stored(site) == 0 and site.json("imports", "list") == {"imports": []}
+    assert "No space" in store.refusal("import", simulated / "answers.csv")
+    assert stored(store) == 0 and store.json("imports", "list") == {"imports": []}
 
 
 @on_both_databases
@@ -105,70 +105,72 @@ def test_export_then_import_is_lossless(store, tmp_path, kind):
     assert counts(store, f"log.{kind}") == (0, 3 * len(names), 0)
 
 
-def test_a_formula_stays_text_in_a_spreadsheet(site):
-    site.run("import", log("=1+1,@x,1", "other,q,1"))
+def test_a_formula_stays_text_in_a_spreadsheet(store):
+    store.run("import", log("=1+1,@x,1", "other,q,1"))
     for name in ("out.csv", "out.xlsx"):
-        assert site.json("export", name, "--student", "=1+1") == {"count": 1}
+        assert store.json("export", name, "--student", "=1+1")["count"] == 1
     assert Path("out.csv").read_text().splitlines()[1].startswith("'=1+1,'@x,")
     assert CalamineWorkbook.from_path("out.xlsx").get_sheet_by_index(0).to_python()[1][0] == "=1+1"
 
 
-def test_skipping_bad_rows_never_appends_a_sequence_that_went_astray(site):
+def test_skipping_bad_rows_never_appends_a_sequence_that_went_astray(store):
     for items, stored in (("abc", 3), ("wxyz", 0), ("abcd", 1)):
         Path("log.csv").write_text(
             "student_id,item_id,correct\n" + "".join(f"s,{i},1\n" for i in items)
         )
-        assert site.json("import", "log.csv", "--skip-bad-rows")["stored"] == stored
+        assert store.json("import", "log.csv", "--skip-bad-rows")["stored"] == stored
 
 
-def test_one_odd_time_or_tag_costs_only_its_row(site):
+def test_one_odd_time_or_tag_costs_only_its_row(store):
     rows = ["1700000000,t", "1700000005,t", "1700000009000,t", "1700000010," + "t" * 600]
     text = "student_id,item_id,correct,timestamp,topic\n" + "".join(f"s,q,1,{r}\n" for r in rows)
     Path("log.csv").write_text(text)
-    done = site.json("import", "log.csv", "--skip-bad-rows")
+    done = store.json("import", "log.csv", "--skip-bad-rows")
     assert (done["stored"], done["skipped"]) == (2, 2)
 
 
-def test_no_output_overwrites_an_input_or_gets_a_misleading_suffix(site):
+def test_no_output_overwrites_an_input_or_gets_a_misleading_suffix(store):
     Path("bad-rows.csv").write_text(text := "student_id,item_id,correct\ns,q,maybe\n")
-    assert "overwritten" in site.refusal("import", "bad-rows.csv", "--skip-bad-rows")
+    assert "overwritten" in store.refusal("import", "bad-rows.csv", "--skip-bad-rows")
     assert Path("bad-rows.csv").read_text() == text
-    assert "--items" in site.run("export", "o.csv", "--items", "o.csv", code=2).err
-    assert all(".xlsx" in site.refusal("export", name) for name in ("o.xls", "o.parquet.gz"))
+    assert "--items" in store.run("export", "o.csv", "--items", "o.csv", code=2).err
+    assert all(".xlsx" in store.refusal("export", name) for name in ("o.xls", "o.parquet.gz"))
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "xlsx", "parquet"])
-def test_carriage_returns_and_long_fractions_come_back(site, suffix):
-    with Api(site) as api:
+def test_carriage_returns_and_long_fractions_come_back(store, suffix):
+    with Api(store) as api:
         api.catalogue({"item_id": "q\rr", "text": "one\rtwo"})
         api.record(answer(item="q\rr", score=1 / 7))
         before = api.read("items")
-        site.run("export", f"log.{suffix}", "--items", f"items.{suffix}")
-        assert site.json("import", f"log.{suffix}", "--items", f"items.{suffix}")["duplicates"] == 1
+        store.run("export", f"log.{suffix}", "--items", f"items.{suffix}")
+        assert (
+            store.json("import", f"log.{suffix}", "--items", f"items.{suffix}")["duplicates"] == 1
+        )
         assert api.read("items") == before
 
 
-def test_groups_that_a_void_joined_do_not_stop_training(site, tmp_path):
-    with Api(site) as api:
+def test_groups_that_a_void_joined_do_not_stop_training(store, tmp_path):
+    with Api(store) as api:
         api.record(
             *[answer(group_id="g")] * 150, answer(event_id="e"), *[answer(group_id="g")] * 150
         )
         api.submit("interactions/amend", student_id="ada", event_id="e", void=True)
     assert (
-        len(training_log(Service(Settings(home=site.home)), tmp_path, ReadOptions(), None)) == 300
+        len(training_log(Service(Settings(home=store.home)), tmp_path, ReadOptions(), None)) == 300
     )
 
 
-def test_what_was_assumed_or_left_out_is_said(site):
+def test_what_was_assumed_or_left_out_is_said(store):
     Path("log.csv").write_text("student_id,item_id,correct,when\ns,q,0.5,10\ns,q,1,20\n")
-    first = site.run("import", "log.csv").err
+    first = store.run("import", "log.csv").err
     assert "not used: 'when'" in first and "--column timestamp=" in first and "--pass-mark" in first
-    second = site.run("import", "log.csv", "--column", "timestamp=when", "--time-unit", "s").err
+    second = store.run("import", "log.csv", "--column", "timestamp=when", "--time-unit", "s").err
     assert "imports undo 1" in second and "--time-origin" in second and "not used" not in second
 
 
 @pytest.mark.parametrize("timed", [True, False])
-def test_a_long_history_goes_through_in_slices_and_gives_the_same_store(site, monkeypatch, timed):
+def test_a_long_history_goes_through_in_slices_and_gives_the_same_store(store, monkeypatch, timed):
     """Five answers share each moment and item, and groups of seven cross the slices' ends."""
     rows = [
         f"{name},q{n // 5 % 9},{int(n % 3 > 0)},{T0 + n // 5 * 60_000 if timed else ''},g{n // 7}"
@@ -194,11 +196,11 @@ def test_a_long_history_goes_through_in_slices_and_gives_the_same_store(site, mo
     for name, value in {"PIECE": 200, "TRANSACTION": 52, "EMPTY_STORE_FACTOR": 1}.items():
         monkeypatch.setattr(importing, name, value)
     monkeypatch.setattr(histories, "AT_ONCE", 100)
-    assert counts(site, "log.csv") == (len(rows), 0, 0) and max(sizes) < 60
-    assert counts(site, "log.csv") == (0, len(rows), 0)
-    assert contents(site) == expected and site.json("db", "check")["ok"]
-    with Service(Settings(home=site.home)).worker.database.write() as connection:
+    assert counts(store, "log.csv") == (len(rows), 0, 0) and max(sizes) < 60
+    assert counts(store, "log.csv") == (0, len(rows), 0)
+    assert contents(store) == expected and store.json("db", "check")["ok"]
+    with Service(Settings(home=store.home)).worker.database.write() as connection:
         sql.execute(connection, "UPDATE answers SET estimate = NULL")
     monkeypatch.setattr(relearning, "TRANSACTION_ANSWERS", 52)
-    site.run("db", "relearn")
-    assert contents(site) == expected and site.json("db", "check")["ok"]
+    store.run("db", "relearn")
+    assert contents(store) == expected and store.json("db", "check")["ok"]

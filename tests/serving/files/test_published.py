@@ -62,7 +62,7 @@ def test_ednet_needs_its_questions_and_names_a_students_file(load, ednet):
         load(ednet / "KT1", items=questions)
 
 
-def test_riiid_moves_the_prior_columns_back_one_group(load, site):
+def test_riiid_moves_the_prior_columns_back_one_group(load, store):
     header = (
         "row_id,timestamp,user_id,content_id,content_type_id,task_container_id,user_answer,"
         "answered_correctly,prior_question_elapsed_time,prior_question_had_explanation"
@@ -83,8 +83,8 @@ def test_riiid_moves_the_prior_columns_back_one_group(load, site):
         Answer("10", True, None, RELATIVE_ORIGIN + 90, None, None, None, "3"),
     ]
     assert log.catalogue({})["10"].skills == ["7", "8"]
-    site.run("import", save("shorter", {"train.csv": [header, *rows[:3]]}))
-    longer = site.json("import", "riiid/train.csv")
+    store.run("import", save("shorter", {"train.csv": [header, *rows[:3]]}))
+    longer = store.json("import", "riiid/train.csv")
     assert (longer["stored"], longer["duplicates"]) == (1, 3)
 
 

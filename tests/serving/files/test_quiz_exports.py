@@ -169,9 +169,9 @@ def test_a_grid_needs_its_flag_and_its_maximum(load):
     assert load("a,b\n1,0\n1,1\n", **GRID).sizes.tolist() == [2, 2]
 
 
-def test_grids_of_two_weeks_add_up_and_repeat_nothing(site):
+def test_grids_of_two_weeks_add_up_and_repeat_nothing(store):
     for week, stored in (("1", 7), ("2", 7), ("1", 0)):
-        done = site.json("import", CASES / "matrix.csv", "--format", "matrix", "--quiz", week)
+        done = store.json("import", CASES / "matrix.csv", "--format", "matrix", "--quiz", week)
         assert done["stored"] == stored
 
 

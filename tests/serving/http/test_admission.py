@@ -33,9 +33,9 @@ def begin_upload(server):
     return connection
 
 
-def test_stalled_uploads_hold_no_place_and_end_at_their_deadline(site):
+def test_stalled_uploads_hold_no_place_and_end_at_their_deadline(store):
     env = {"TUTORTRACE_MAX_REQUESTS": "2", "TUTORTRACE_BODY_SECONDS": "3"}
-    with Server(site, "--no-auth", env=env) as server, ExitStack() as stack:
+    with Server(store, "--no-auth", env=env) as server, ExitStack() as stack:
         slow, *stalled = [stack.enter_context(begin_upload(server)) for _ in range(6)]
         stalled[0].sendall(BODY[:10])
         assert server.http.post("/v1/interactions", content=BODY, headers=JSON).is_success
@@ -47,12 +47,12 @@ def test_stalled_uploads_hold_no_place_and_end_at_their_deadline(site):
             assert reply.startswith(b"HTTP/1.1 408") and b"body_too_slow" in reply
         eventually(lambda: server.http.get("/v1/items").is_success)
     assert "Traceback" not in server.log.read_text()
-    assert site.json("export", "stored.csv") == {"count": 2}
+    assert store.json("export", "stored.csv") == {"count": 2}
 
 
-def test_unfinished_uploads_share_a_bounded_memory(site, monkeypatch):
+def test_unfinished_uploads_share_a_bounded_memory(store, monkeypatch):
     monkeypatch.setattr(admission, "UPLOAD_BYTES", 1000)
-    transport = httpx.ASGITransport(Api(site).app)
+    transport = httpx.ASGITransport(Api(store).app)
 
     async def upload(padding):
         async def pieces():
@@ -92,8 +92,8 @@ def test_a_refusal_gathers_few_errors(model, body):
     assert refusal.value.error_count() < 30
 
 
-def test_the_first_fault_is_still_the_one_named(site):
-    with Api(site) as client:
+def test_the_first_fault_is_still_the_one_named(store):
+    with Api(store) as client:
 
         def refusal(route, **body):
             return client.post(f"/v1/{route}", json=body).json()
@@ -107,9 +107,9 @@ def test_the_first_fault_is_still_the_one_named(site):
         assert "in all" in refusal("predict/batch", requests=requests)["detail"]
 
 
-def test_a_body_of_brackets_is_refused_unparsed_but_not_for_brackets_in_text(site, monkeypatch):
+def test_a_body_of_brackets_is_refused_unparsed_but_not_for_brackets_in_text(store, monkeypatch):
     monkeypatch.setattr(admission, "CONTAINERS", 50)
-    with Api(site) as client:
+    with Api(store) as client:
         refused = client.post("/v1/items", json={"items": [{"text": "\\"}, *[[]] * 50]})
         assert refused.status_code == 422 and "arrays and objects" in refused.text
         assert client.catalogue({"item_id": "q", "text": '\\frac{"[a]"}{b}\\' * 99})["stored"] == 1

@@ -55,9 +55,9 @@ def gate(monkeypatch):
 
 
 @pytest.mark.parametrize(("with_keys", "admitted"), [(True, 8), (False, 10)])
-def test_a_key_leaves_places_for_the_others(site, gate, with_keys, admitted):
-    key, other = site.key("admin"), site.key("app")
-    api = Api(site, auth=with_keys, max_requests=10)
+def test_a_key_leaves_places_for_the_others(store, gate, with_keys, admitted):
+    key, other = store.key("admin"), store.key("app")
+    api = Api(store, auth=with_keys, max_requests=10)
 
     async def flood():
         calls = []
@@ -77,11 +77,11 @@ def test_a_key_leaves_places_for_the_others(site, gate, with_keys, admitted):
     asyncio.run(flood())
 
 
-def test_a_burst_of_one_keys_requests_looks_it_up_once(site, monkeypatch):
+def test_a_burst_of_one_keys_requests_looks_it_up_once(store, monkeypatch):
     find, lookups = KeyService.find, []
     monkeypatch.setattr(KeyService, "find", lambda *call: lookups.append(call) or find(*call))
     monkeypatch.setattr(auth, "TRUST_SECONDS", 600)
-    caller = client(Api(site, auth=True), site.key("app"))
+    caller = client(Api(store, auth=True), store.key("app"))
 
     async def burst():
         return await asyncio.gather(*(caller.get("/v1/me") for _ in range(30)))
@@ -89,10 +89,10 @@ def test_a_burst_of_one_keys_requests_looks_it_up_once(site, monkeypatch):
     assert all(reply.is_success for reply in asyncio.run(burst())) and len(lookups) == 1
 
 
-def test_a_key_leaves_room_for_the_bodies_of_others(site, monkeypatch):
+def test_a_key_leaves_room_for_the_bodies_of_others(store, monkeypatch):
     monkeypatch.setattr(limits, "BODY_BYTES", 100)
     monkeypatch.setattr(admission, "UPLOAD_BYTES", 1000)
-    key, other, api = site.key("admin"), site.key("admin"), Api(site, auth=True)
+    key, other, api = store.key("admin"), store.key("admin"), Api(store, auth=True)
 
     async def flood():
         begun, finish = [], asyncio.Event()
@@ -117,9 +117,9 @@ def test_a_key_leaves_room_for_the_bodies_of_others(site, monkeypatch):
     asyncio.run(flood())
 
 
-def test_a_keys_uploads_take_turns_and_keep_no_other_key_waiting(site, gate):
-    key, other = site.key("teacher", "7b"), site.key("teacher", "7c")
-    api = Api(site, auth=True)
+def test_a_keys_uploads_take_turns_and_keep_no_other_key_waiting(store, gate):
+    key, other = store.key("teacher", "7b"), store.key("teacher", "7c")
+    api = Api(store, auth=True)
 
     async def flood():
         bodies_read = []
@@ -144,9 +144,9 @@ def test_a_keys_uploads_take_turns_and_keep_no_other_key_waiting(site, gate):
     asyncio.run(flood())
 
 
-def test_without_keys_two_uploads_are_read_and_a_third_waits_only_so_long(site, gate, monkeypatch):
+def test_without_keys_two_uploads_are_read_and_a_third_waits_only_so_long(store, gate, monkeypatch):
     monkeypatch.setattr(upload_queue, "WAIT_SECONDS", 0.05)
-    api = Api(site)
+    api = Api(store)
 
     async def flood():
         calls = [asyncio.create_task(client(api).post(UPLOAD, content=b"x")) for _ in range(12)]

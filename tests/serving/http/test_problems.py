@@ -59,9 +59,9 @@ def test_a_malformed_body_names_the_field_and_stores_nothing(store, bad, field):
         assert api.history() == []
 
 
-def test_input_past_a_limit_is_refused(site):
+def test_input_past_a_limit_is_refused(store):
     asking = {"student_id": "a", "item_ids": ["q"] * limits.CANDIDATES}
-    with Api(site) as api:
+    with Api(store) as api:
         for route, body in {
             "interactions": {"interactions": [answer()] * (limits.BATCH + 1)},
             "predict": asking | {"item_ids": ["q"] * (limits.CANDIDATES + 1)},
@@ -78,12 +78,12 @@ def test_input_past_a_limit_is_refused(site):
         assert api.get("/v1/nothing").json()["code"] == "not_found"
 
 
-def test_overload_is_a_503_that_passes(site, monkeypatch):
+def test_overload_is_a_503_that_passes(store, monkeypatch):
     entered, release = threading.Event(), threading.Event()
     monkeypatch.setattr(
         StudentService, "erase", lambda *_: entered.set() or {"deleted": int(release.wait(60))}
     )
-    with Api(site, max_requests=1) as api, ThreadPoolExecutor(1) as pool:
+    with Api(store, max_requests=1) as api, ThreadPoolExecutor(1) as pool:
         slow = pool.submit(api.delete, "/v1/students", params={"student_id": "a"})
         assert entered.wait(60)
         refused, health = api.get("/v1/items"), api.get("/healthz")

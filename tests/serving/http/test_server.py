@@ -128,15 +128,35 @@ def test_a_postgresql_crash_under_load_is_survived(site, postgres):
         writers.assert_each_stored_once(site)
 
 
+def assert_no_worker_is_miscounted_or_outlives_its_parent(server):
+    def counted():
+        with suppress(httpx.TransportError):
+            metrics = httpx.get(f"{server.url}/metrics", trust_env=False).text
+            return sum(map(float, re.findall(r"^tutortrace_model_workers\S+ (\S+)", metrics, re.M)))
+
+    def started():
+        return server.log.read_text().count("Application startup complete")
+
+    os.kill(server.workers()[0], signal.SIGKILL)
+    eventually(lambda: counted() == 1, 30)
+    eventually(lambda: started() == 3 and counted() == 2)
+    server.process.kill()
+    eventually(lambda: server.log.read_text().count("Finished server process") == 2, 30)
+    assert counted() is None
+
+
 @on_postgresql
-def test_workers_swap_models_under_load_and_pool_their_metrics(store, stored_model):
+def test_workers_swap_models_pool_their_metrics_and_end_with_their_parent(
+    store, stored_model, tmp_path
+):
     """The second model is of format 1, which does not learn, so its one answer identifies it."""
     store.run("models", "add", stored_model, "--promote")
     shutil.unpack_archive(ROOT / "tests" / "formats" / "bundle-1.zip", "second")
     store.run("models", "add", "second")
     key, student, seen, calls = store.key("app"), "a-private-student", set(), count()
     headers = {"Authorization": f"Bearer {key}", "Connection": "close"}
-    with Server(store, "--workers", 2, env={"TUTORTRACE_POLL_SECONDS": "0.1"}) as server:
+    env = {"TUTORTRACE_POLL_SECONDS": "0.1", "TMPDIR": str(tmp_path)}
+    with Server(store, "--workers", 2, env=env) as server:
 
         def post(route, **body):
             return (
@@ -169,6 +189,7 @@ def test_workers_swap_models_under_load_and_pool_their_metrics(store, stored_mod
             all_serve("1")
         server.http.get("/v1/mastery", params={"student_id": student}, headers=headers)
         metrics = server.http.get("/metrics").text
+        assert_no_worker_is_miscounted_or_outlives_its_parent(server)
     first, second = ({p for version, p in seen if version == wanted} for wanted in "12")
     assert first and len(second) == 1 and not first & second
     assert float(re.search(r'item_status="unknown"} (\S+)', metrics)[1]) == next(calls)
@@ -177,12 +198,12 @@ def test_workers_swap_models_under_load_and_pool_their_metrics(store, stored_mod
         assert student not in text and key not in text
 
 
-def test_shutdown_finishes_a_request_in_progress(site):
+def test_shutdown_finishes_a_request_in_progress(store):
     body = json.dumps({"interactions": [answer()]}).encode()
     head = "POST /v1/interactions HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
     head += f"Expect: 100-continue\r\nContent-Length: {len(body)}\r\n\r\n"
     with (
-        Server(site, "--no-auth") as server,
+        Server(store, "--no-auth") as server,
         socket.create_connection(("127.0.0.1", server.port)) as s,
     ):
         s.sendall(head.encode())
@@ -192,22 +213,22 @@ def test_shutdown_finishes_a_request_in_progress(site):
         s.sendall(body)
         assert b"200 OK" in s.recv(1000)
         server.process.wait(60)
-    assert site.json("export", "stored.csv") == {"count": 1}
+    assert store.json("export", "stored.csv") == {"count": 1}
 
 
-def test_a_taken_port_and_a_missing_gpu_are_named(site, monkeypatch):
+def test_a_taken_port_and_a_missing_gpu_are_named(store, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert "--port" in site.refusal("serve", "--port", taken.getsockname()[1])
+        assert "--port" in store.refusal("serve", "--port", taken.getsockname()[1])
     monkeypatch.setattr("tutortrace.serving.model.inference.session._gpu_present", lambda: False)
     for command in ("serve", "doctor"):
-        assert "cannot use a GPU" in site.refusal(command, "--device", "cuda")
+        assert "cannot use a GPU" in store.refusal(command, "--device", "cuda")
 
 
 @pytest.mark.parametrize("batching", ["false", "true"])
-def test_doctor(site, stored_model, monkeypatch, batching):
+def test_doctor(store, stored_model, monkeypatch, batching):
     monkeypatch.setenv("TUTORTRACE_BATCHING", batching)
-    assert "no model is promoted" in site.refusal("doctor")
-    report = site.json("doctor", "--model", stored_model, "--device", "cpu")
+    assert "no model is promoted" in store.refusal("doctor")
+    report = store.json("doctor", "--model", stored_model, "--device", "cpu")
     assert report["provider"] == "CPUExecutionProvider" and report["difference_from_cpu"] < 1e-5
     assert list(report["latency_ms"]) == ["1", "50", "500"]
 
@@ -217,23 +238,3 @@ def test_nodes_on_the_cpu_are_counted(stored_bundle):
     from tutortrace.serving.model.inference.session import nodes_on_cpu
 
     assert nodes_on_cpu(stored_bundle.contents["tracer.onnx"], Device.CPU)["Sigmoid"] == 1
-
-
-def test_dead_workers_are_not_counted_and_none_outlives_its_parent(site, tmp_path):
-    with Server(site, "--workers", 2, env={"TMPDIR": str(tmp_path)}) as server:
-
-        def counted():
-            with suppress(httpx.TransportError):
-                metrics = httpx.get(f"{server.url}/metrics", trust_env=False).text
-                return float(re.search(r"^tutortrace_model_workers\S+ (\S+)", metrics, re.M)[1])
-
-        def started():
-            return server.log.read_text().count("Application startup complete")
-
-        eventually(lambda: counted() == 2)
-        os.kill(server.workers()[0], signal.SIGKILL)
-        eventually(lambda: counted() == 1, 30)
-        eventually(lambda: started() == 3 and counted() == 2)
-        server.process.kill()
-        eventually(lambda: server.log.read_text().count("Finished server process") == 2, 30)
-        assert counted() is None

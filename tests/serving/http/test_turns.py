@@ -14,9 +14,9 @@ def test_the_recommendation_knows_the_answers_that_came_with_it(served):
     assert "recommendation" not in served.record(answer())
 
 
-def test_a_refused_turn_stores_nothing(site):
-    keys = {role: site.key(role) for role in ("ingest", "app")}
-    with Api(site, auth=True) as api:
+def test_a_refused_turn_stores_nothing(store):
+    keys = {role: store.key(role) for role in ("ingest", "app")}
+    with Api(store, auth=True) as api:
         for role, asked, status in (
             ("ingest", NEXT, 403),
             ("app", NEXT | {"k": 0}, 422),

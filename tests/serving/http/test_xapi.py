@@ -206,7 +206,7 @@ def test_a_put_without_its_id_is_a_400_and_head_is_answered(api):
 
 
 @pytest.mark.parametrize(("blanks", "stored"), [("skip", "cd"), ("wrong", "abcd")])
-def test_a_skipped_question_is_a_blank_in_a_post_and_in_a_file(site, blanks, stored):
+def test_a_skipped_question_is_a_blank_in_a_post_and_in_a_file(store, blanks, stored):
     in_moodle = {"context": case("moodle")[1]["context"]}
     body = [
         statement("a", result={"success": False, "response": ""}),
@@ -214,11 +214,11 @@ def test_a_skipped_question_is_a_blank_in_a_post_and_in_a_file(site, blanks, sto
         statement("c", result={"success": False, "response": None}),
         statement("d", result={"success": True, "response": ""}),
     ]
-    with Api(site, xapi_blanks=blanks) as api:
+    with Api(store, xapi_blanks=blanks) as api:
         send(api, body)
         assert [a["item_id"] for a in api.history(ADDRESS)] == list(stored)
     Path("log.json").write_text(json.dumps(body))
-    done = site.json("import", "log.json", "--blanks", blanks)
+    done = store.json("import", "log.json", "--blanks", blanks)
     assert (done["stored"], done["duplicates"]) == (0, len(stored))
     assert done["files"][0]["blanks"]["count"] == 2
 
@@ -236,10 +236,10 @@ def test_twins_without_an_id_or_time_are_a_resend_only_within_an_hour(api, monke
     assert len(api.history(ADDRESS)) == 4
 
 
-def test_an_ingest_key_sends_and_reads_nothing(site):
-    key = site.key("ingest")
+def test_an_ingest_key_sends_and_reads_nothing(store):
+    key = store.key("ingest")
     bearer = {"Authorization": f"Bearer {key}"}
-    with Api(site, auth=True) as api:
+    with Api(store, auth=True) as api:
         assert "1.0.3" in api.get("/xapi/about").json()["version"]
         for auth in (None, ("lms", "wrong")):
             refused = api.post(URL, json=statement(), auth=auth)
@@ -259,11 +259,11 @@ def test_an_ingest_key_sends_and_reads_nothing(site):
 
 
 @pytest.mark.parametrize("auth", [True, False])
-def test_only_stated_origins_may_send_from_a_page(site, auth):
-    key = ("lms", site.key("ingest"))
+def test_only_stated_origins_may_send_from_a_page(store, auth):
+    key = ("lms", store.key("ingest"))
     asked = {"Access-Control-Request-Method": "POST"}
     asked["Access-Control-Request-Headers"] = "authorization,content-type,x-experience-api-version"
-    with Api(site, auth=auth, xapi_origins=[ORIGIN]) as api:
+    with Api(store, auth=auth, xapi_origins=[ORIGIN]) as api:
         for origin, allowed in ((ORIGIN, ORIGIN), ("https://other.example.org", None)):
             for response in (
                 api.options(URL, headers={"Origin": origin} | asked),
@@ -298,10 +298,10 @@ def test_a_hashed_address_is_found_and_erased_by_the_address(store, monkeypatch,
         assert api.history(ADDRESS) == []
 
 
-def test_a_request_for_an_address_needs_one_connection(site, monkeypatch):
+def test_a_request_for_an_address_needs_one_connection(store, monkeypatch):
     """Requests that each held one and waited for another would use up the pool between them."""
     monkeypatch.setattr(pool, "WAIT_SECONDS", 1)
-    service = Service(Settings(home=site.home, hash_emails=True))
+    service = Service(Settings(home=store.home, hash_emails=True))
     with ExitStack() as others:
         for _ in range(pool.POOL_SIZE + pool.OVERFLOW - 1):
             others.enter_context(service.worker.database.read())
@@ -312,21 +312,21 @@ def test_a_request_for_an_address_needs_one_connection(site, monkeypatch):
             assert service.students.erase(ADDRESS, exact=exact).deleted == 0
 
 
-def test_two_spellings_of_an_address_in_a_file_are_one_student(site, monkeypatch):
+def test_two_spellings_of_an_address_in_a_file_are_one_student(store, monkeypatch):
     monkeypatch.setenv("TUTORTRACE_HASH_EMAILS", "true")
     Path("log.csv").write_text(
         f"student_id,item_id,correct\n{ADDRESS},r,1\n{ADDRESS.lower()},s,0\n"
     )
-    done = site.json("import", "log.csv")
+    done = store.json("import", "log.csv")
     assert (done["stored"], done["students"]) == (2, 1)
 
 
-def test_a_student_from_before_hashing_is_still_erased_for_good(site):
-    with Api(site) as api:
+def test_a_student_from_before_hashing_is_still_erased_for_good(store):
+    with Api(store) as api:
         send(api, statement())
-    with Api(site, hash_emails=True) as api:
+    with Api(store, hash_emails=True) as api:
         assert api.delete("/v1/students", params={"student_id": ADDRESS}).json()["deleted"] == 1
-    with Api(site, hash_emails=True) as api:
+    with Api(store, hash_emails=True) as api:
         send(api, statement())
         assert counted(api) == {"rejected": 1}
 
@@ -336,9 +336,9 @@ def test_receiving_needs_no_duckdb():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
-def test_a_void_finds_its_answer_without_scanning_the_store(site):
+def test_a_void_finds_its_answer_without_scanning_the_store(store):
     plans = []
-    database = Service(Settings(home=site.home)).worker.database
+    database = Service(Settings(home=store.home)).worker.database
     with database.read() as connection:
 
         @sa.event.listens_for(connection, "before_cursor_execute")
@@ -350,12 +350,12 @@ def test_a_void_finds_its_answer_without_scanning_the_store(site):
     assert not any(step.startswith("SCAN") for step in plans)
 
 
-def test_the_manuals_key_and_origins_work(site, monkeypatch):
+def test_the_manuals_key_and_origins_work(store, monkeypatch):
     page = (ROOT / "docs" / "xapi.md").read_text()
     command, setting = map(shlex.split, re.findall("```text\n(.*)\n```", page))
     monkeypatch.setenv(*setting[0].split("="))
-    key, origin = site.run(*command[1:]).out.strip(), "https://courses.example.org"
-    with Api(site, auth=True) as api:
+    key, origin = store.run(*command[1:]).out.strip(), "https://courses.example.org"
+    with Api(store, auth=True) as api:
         sent = api.post(URL, json=statement(), auth=("any", key), headers={"Origin": origin})
     assert (sent.status_code, sent.headers["Access-Control-Allow-Origin"]) == (200, origin)
 

@@ -40,16 +40,16 @@ def faulty_card(request, monkeypatch):
     monkeypatch.setenv("TUTORTRACE_BATCHING", "false")  # which would ask for the card's memory
 
 
-def test_auto_falls_back_to_the_cpu_and_says_why(site, stored_model, faulty_card, caplog):
-    site.run("models", "add", stored_model, "--promote")
-    with Api(site) as api:
+def test_auto_falls_back_to_the_cpu_and_says_why(store, stored_model, faulty_card, caplog):
+    store.run("models", "add", stored_model, "--promote")
+    with Api(store) as api:
         assert api.get("/readyz").json()["device"] == "cpu"
         assert api.submit("predict", student_id="a", item_ids=["q"])["model_version"] == "1"
     assert NO_KERNEL in caplog.text and "damaged" not in caplog.text
 
 
-def test_cuda_names_the_real_cause(site, stored_model, faulty_card):
-    message = site.refusal("doctor", "--model", stored_model, "--device", "cuda")
+def test_cuda_names_the_real_cause(store, stored_model, faulty_card):
+    message = store.refusal("doctor", "--model", stored_model, "--device", "cuda")
     assert NO_KERNEL in message and "damaged" not in message
 
 
@@ -60,12 +60,12 @@ def test_a_damaged_bundle_is_not_blamed_on_the_card(stored_bundle, faulty_card):
             LoadedBundle.load("", broken, device)
 
 
-def test_doctors_json_is_all_of_its_output(site, stored_model, faulty_card):
-    done = site.run("doctor", "--model", stored_model, "--json")
+def test_doctors_json_is_all_of_its_output(store, stored_model, faulty_card):
+    done = store.run("doctor", "--model", stored_model, "--json")
     assert json.loads(done.out)["provider"] == session.CPU and "libcudnn" in done.err
 
 
-def test_doctor_fails_on_values_that_are_not_numbers(site, stored_model, monkeypatch):
+def test_doctor_fails_on_values_that_are_not_numbers(store, stored_model, monkeypatch):
     predict = OnnxNetwork.predict
 
     def nan_for_many(self, state, item_ids, *rest, **options):
@@ -73,5 +73,5 @@ def test_doctor_fails_on_values_that_are_not_numbers(site, stored_model, monkeyp
         return np.full_like(chances, np.nan) if len(item_ids) > 1 else chances
 
     monkeypatch.setattr(OnnxNetwork, "predict", nan_for_many)
-    done = site.run("doctor", "--model", stored_model, "--json", code=1)
+    done = store.run("doctor", "--model", stored_model, "--json", code=1)
     assert json.loads(done.out)["difference_from_cpu"] is None and "not numbers" in done.err

@@ -57,9 +57,9 @@ def test_one_student_cannot_make_an_item_look_easy_or_hard(api, correct):
     assert known < 0.05 and fresh < min(0.2, by_two_students)
 
 
-def test_a_new_item_starts_from_its_skills_and_features(site):
+def test_a_new_item_starts_from_its_skills_and_features(store):
     rates = {f"{kind}{n}": rate for kind, rate in (("a", 0.25), ("b", 0.85)) for n in range(8)}
-    with Api(site) as api:
+    with Api(store) as api:
         answered(api, rates, students=20)
         for field, of in {
             "skills": lambda kind: [kind],
@@ -86,7 +86,7 @@ def test_a_new_item_starts_from_its_text_unless_text_says_nothing():
     assert hard < 0.4 and easy > 0.6
 
 
-def test_it_learns_forgetting_where_the_answers_show_it(site):
+def test_it_learns_forgetting_where_the_answers_show_it(store):
     random, day = np.random.default_rng(0), 86_400_000
     rows = []
     for student in range(150):
@@ -94,7 +94,7 @@ def test_it_learns_forgetting_where_the_answers_show_it(site):
         right = bool(random.random() < (0.9 if gap < day else 0.3))
         rows += [answer(f"s{student}", "card", True, timestamp=T0)]
         rows += [answer(f"s{student}", "card", right, timestamp=int(T0 + gap))]
-    with Api(site) as api:
+    with Api(store) as api:
         api.record(*rows, answer("ada", "card", timestamp=T0))
         soon, late = (api.predict("ada", "card", at=T0 + gap)[0] for gap in (60_000, 40 * day))
     assert soon > late + 0.3

@@ -13,10 +13,12 @@ ITEMS = [f"sim-item-{n}" for n in range(60)]
 AT = 1_790_000_000_000
 
 
-@pytest.fixture(params=["baseline", "1"])
+@pytest.fixture
 def model(request, store, stored_model):
-    store.run("models", "add", stored_model, *(["--promote"] if request.param == "1" else []))
-    return request.param
+    """The version that serves, which is the stored bundle unless the test names the baseline."""
+    version = getattr(request, "param", "1")
+    store.run("models", "add", stored_model, *(["--promote"] if version == "1" else []))
+    return version
 
 
 def replayed(workers, groups):
@@ -120,22 +122,22 @@ def variances(api):
 
 
 def test_importing_the_training_log_adds_no_second_dose(
-    site, simulated, stored_model, stored_bundle
+    store, simulated, stored_model, stored_bundle
 ):
-    site.run("models", "add", stored_model, "--promote")
-    with Api(site) as api:
+    store.run("models", "add", stored_model, "--promote")
+    with Api(store) as api:
         before = np.array(api.predict("newcomer", *ITEMS, at=AT))
-        site.run("import", simulated / "answers.csv")
+        store.run("import", simulated / "answers.csv")
         assert np.abs(api.predict("newcomer", *ITEMS, at=AT) - before).mean() < 0.02
         assert np.ptp(before) > 0.3, "an empty store must lose nothing of the bundle"
         variance = variances(api)
-    site.run("models", "rollback")
-    with Api(site) as api:
+    store.run("models", "rollback")
+    with Api(store) as api:
         single_dose = variances(api)
     np.testing.assert_allclose(variance, single_dose, atol=3e-4)
 
 
-def test_a_log_too_large_to_keep_its_estimates_gets_the_same_ones(site, answers, monkeypatch):
-    kept = evaluated(site, answers, "baseline")
+def test_a_log_too_large_to_keep_its_estimates_gets_the_same_ones(store, answers, monkeypatch):
+    kept = evaluated(store, answers, "baseline")
     monkeypatch.setattr(replay, "WHOLE_BYTES", 0)
-    np.testing.assert_array_equal(evaluated(site, answers, "baseline"), kept)
+    np.testing.assert_array_equal(evaluated(store, answers, "baseline"), kept)

@@ -55,10 +55,10 @@ def test_a_change_that_names_the_serving_version_happens_once(store, stored_mode
     assert "Version 1 serves now" in store.refusal("models", "rollback", "--serving", "2")
 
 
-def test_a_bundle_keeps_what_the_catalogue_says(site, stored_model):
-    with Api(site) as api:
+def test_a_bundle_keeps_what_the_catalogue_says(store, stored_model):
+    with Api(store) as api:
         api.catalogue({"item_id": "sim-item-0", "skills": ["mine"], "topic": None})
-        site.run("models", "add", stored_model)
+        store.run("models", "add", stored_model)
         (item,) = api.read("items", item_id="sim-item-0")["items"]
     assert (item["skills"], item["topic"], item["bundle"]) == (["mine"], None, "sim-bundle-0")
 

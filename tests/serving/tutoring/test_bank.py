@@ -45,9 +45,9 @@ def test_untagged_items_have_neighbours_and_groups_in_any_script(api):
     assert api.typed.match("  <p></p> ").items == []
 
 
-def test_skills_come_first_and_text_orders_the_items_of_one(site):
+def test_skills_come_first_and_text_orders_the_items_of_one(store):
     texts = ["Add 2 apples and 3 apples", "Add 12 apples and 3 pears", "What is the total?"]
-    with Api(site) as api:
+    with Api(store) as api:
         api.catalogue(
             *({"item_id": f"q{n}", "skills": ["sums"], "text": t} for n, t in enumerate(texts)),
             {"item_id": "copy", "skills": ["other"], "text": texts[0]},
@@ -62,10 +62,10 @@ def test_skills_come_first_and_text_orders_the_items_of_one(site):
         )
 
 
-def test_suggestions_follow_the_tags_at_once_and_a_draft_is_not_stored(site, monkeypatch):
+def test_suggestions_follow_the_tags_at_once_and_a_draft_is_not_stored(store, monkeypatch):
     monkeypatch.setattr(limits, "COMPARISONS", 40)
     tagged = [item | {"skills": [skill_of(item["item_id"])]} for item in BANK[::3]]
-    with Api(site) as api:
+    with Api(store) as api:
         api.catalogue(*BANK, {"item_id": "odd", "text": "Name a river of the area"})
         assert {len(item.skills) for item in api.typed.suggestions()} == {0}
         api.catalogue(*tagged, {"item_id": "area-1", "active": False})
@@ -77,18 +77,18 @@ def test_suggestions_follow_the_tags_at_once_and_a_draft_is_not_stored(site, mon
         draft = api.typed.match("Find the area of a square", 2)
         assert (draft.skills[0].skill, skill_of(draft.items[0].item_id)) == ("area", "area")
         assert len(api.read("items")["items"]) == len(BANK) + 1
-        assert site.json("items", "suggestions", "--accept", 0.8)["accepted"] == 19
+        assert store.json("items", "suggestions", "--accept", 0.8)["accepted"] == 19
         assert {s.skill: s.items for s in api.typed.skills()} == dict.fromkeys(STEMS, 6) | {
             "area": 5
         }
 
 
-def test_duplicates_differ_only_in_markup_case_and_spacing(site):
+def test_duplicates_differ_only_in_markup_case_and_spacing(store):
     same = ["What is $$x+1$$?", "<p>what is <b>x + 1</b>?</p>", "What&nbsp;is \\(X+1\\) ?"]
     apart = ["What is x+2?", "1 1/2", "11/2", "2<sup>3</sup>", "23", "2³", "a<b and c>d", "ad"]
     apart += ["List<String>", "List<Integer>", "&#" + "1" * 5000]
     apart += [f'Name it: <img src="{name}.png">' for name in "ab"]
-    with Api(site) as api:
+    with Api(store) as api:
         api.catalogue(
             *({"item_id": f"q{n}", "text": text} for n, text in enumerate(same + apart)),
             {"item_id": "retired", "text": same[0], "active": False},
@@ -98,9 +98,9 @@ def test_duplicates_differ_only_in_markup_case_and_spacing(site):
         )
         groups = [group.item_ids for group in api.typed.duplicates(page_size=1)]
     assert groups == [["q0", "q1", "q2"], ["y", "z"]]
-    assert site.run("items", "duplicates").out == "q0, q1, q2\ny, z\n"
-    assert site.json("items", "similar", "y")["items"][0]["item_id"] == "z"
-    assert site.json("items", "match", "what is x+2?")["items"][0]["item_id"] == "q3"
+    assert store.run("items", "duplicates").out == "q0, q1, q2\ny, z\n"
+    assert store.json("items", "similar", "y")["items"][0]["item_id"] == "z"
+    assert store.json("items", "match", "what is x+2?")["items"][0]["item_id"] == "q3"
 
 
 TEXTS = st.none() | st.text("ab 1面", max_size=12)
@@ -132,7 +132,7 @@ def test_a_shortlist_finds_what_comparing_every_text_would():
         )
 
 
-def test_a_posted_item_alone_is_sketched_and_not_on_the_requests_thread(site, monkeypatch):
+def test_a_posted_item_alone_is_sketched_and_not_on_the_requests_thread(store, monkeypatch):
     monkeypatch.setattr(text_index, "FEW_TEXTS", 0)
     updates, updated = [], text_index.TextIndex.updated
 
@@ -141,7 +141,7 @@ def test_a_posted_item_alone_is_sketched_and_not_on_the_requests_thread(site, mo
         updates.append((threading.current_thread().name, new.changes))
         return new
 
-    with Api(site) as api:
+    with Api(store) as api:
         api.catalogue(*BANK)
         api.similar("area-0")
         monkeypatch.setattr(text_index.TextIndex, "updated", noting)
@@ -179,8 +179,8 @@ def test_a_skill_that_nothing_uses_can_be_removed_and_a_typo_gets_a_warning(api)
     assert [(skill.skill, skill.items) for skill in api.typed.skills()] == [("sums", 0)]
 
 
-def test_a_skill_whose_last_item_is_retired_stays_for_those_who_answered_it(site):
-    with Api(site) as api:
+def test_a_skill_whose_last_item_is_retired_stays_for_those_who_answered_it(store):
+    with Api(store) as api:
         api.catalogue({"item_id": "q", "skills": ["sums"]})
         api.record(*(answer("ada", "q", False) for _ in range(3)))
         (before,) = api.read("mastery", student_id="ada")["skills"]

@@ -150,21 +150,21 @@ def test_a_group_teaches_about_what_its_answers_would_one_by_one(api, share):
 
 
 @pytest.mark.parametrize("how", ["the item", "each answer", "the item, in a store without them"])
-def test_voided_answers_leave_a_bundles_prior_too(site, simulated, stored_model, how):
+def test_voided_answers_leave_a_bundles_prior_too(store, simulated, stored_model, how):
     log = read_log(simulated / "answers.csv")
     items = sorted({row["item_id"] for row in log})
     hardest = min(
         items, key=lambda i: np.mean([row["correct"] for row in log if row["item_id"] == i])
     )
-    site.run("models", "add", stored_model, "--promote")
+    store.run("models", "add", stored_model, "--promote")
     if "without" not in how:
-        site.run("import", simulated / "answers.csv")
-    with Api(site) as api:
+        store.run("import", simulated / "answers.csv")
+    with Api(store) as api:
         (item,) = api.read("items", item_id=hardest)["items"]
         api.catalogue(item | {"item_id": "twin"})
         before, twin = api.predict("newcomer", hardest, "twin", at=T0)
         if how == "each answer":
-            site.run("export", "all.csv")
+            store.run("export", "all.csv")
             rows = [row for row in read_log("all.csv", numbers=()) if row["item_id"] == hardest]
             voids = [
                 {"student_id": r["student_id"], "event_id": r["event_id"], "void": True}

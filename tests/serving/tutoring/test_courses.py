@@ -73,29 +73,29 @@ def test_a_course_without_skills_of_its_own_takes_the_shared_ones(api):
     ]
 
 
-def test_the_flag_gives_a_course_to_what_names_none(site):
+def test_the_flag_gives_a_course_to_what_names_none(store):
     Path("log.csv").write_text("student,item,correct,course\ns,a,1,\ns,b,1,own\n")
     Path("items.csv").write_text("item_id,skills\nc,x\n")
     Path("skills.csv").write_text("skill,name\nx,Ex\n")
-    site.run(
+    store.run(
         "import", "log.csv", "--items", "items.csv", "--skills", "skills.csv", "--course", "Y7"
     )
-    with Api(site) as api:
+    with Api(store) as api:
         assert [item["course"] for item in api.read("items")["items"]] == ["Y7", "own", "Y7"]
         assert [(s["course"], s["name"]) for s in api.read("skills")["skills"]] == [("Y7", "Ex")]
 
 
-def test_with_courses_the_api_equals_evaluate_and_a_local_model(site, course):
+def test_with_courses_the_api_equals_evaluate_and_a_local_model(store, course):
     """Groups span the two courses, since the items are dealt to them in turn."""
-    site.run("models", "add", course / "model", "--promote")
+    store.run("models", "add", course / "model", "--promote")
     answers = [
         row for row in read_log(course / "answers.csv") if row["student_id"] == "sim-student-1"
     ]
     items = [Item(item_id=f"sim-item-{n}", course="ab"[n % 2]) for n in range(60)]
-    with Api(site) as api:
+    with Api(store) as api:
         api.catalogue(*(item.model_dump(exclude_unset=True) for item in items))
         predicted = replayed([api], in_replay_order(answers))
-        np.testing.assert_allclose(predicted, evaluated(site, answers, "1"), atol=1e-4)
+        np.testing.assert_allclose(predicted, evaluated(store, answers, "1"), atol=1e-4)
         asked, at = ["sim-item-1", "sim-item-2"], answers[-1]["timestamp"] + 9000
         local = LocalModel(course / "model", items=items).predict(
             [Interaction(**a) for a in answers], asked, at=at
@@ -103,8 +103,8 @@ def test_with_courses_the_api_equals_evaluate_and_a_local_model(site, course):
         assert local == pytest.approx(api.predict("sim-student-1", *asked, at=at), abs=1e-4)
 
 
-def test_answers_in_one_course_place_nobody_in_another(site):
-    with Api(site) as api:
+def test_answers_in_one_course_place_nobody_in_another(store):
+    with Api(store) as api:
         api.catalogue(*({"item_id": f"{c}{n}", "course": c} for c in "ab" for n in range(20)))
         api.record(*(answer("ada", f"a{n}") for n in range(12)))
         replies = [
