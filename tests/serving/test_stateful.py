@@ -2,7 +2,8 @@
 
 The model keeps each student's answers in a dict. A bundle of format 1 learns nothing from other
 students, so its predictions must be those of `LocalModel`, which has no store and no cache. Under
-any model, the sums must be those of the answers, and every reply that of a worker just started.
+any model, the sums must be those of the answers, and every reply that of a worker that
+started at most two steps ago.
 """
 
 import copy
@@ -85,17 +86,22 @@ class ServiceMachine(RuleBasedStateMachine):
         """The workers outlive each example, so they also meet many restores."""
         super().__init__()
         self.site, self.workers, self.back_up = site, workers, back_up
-        self.is_local = is_local
+        self.is_local, self.steps, self.newcomer, self.local = is_local, count(), None, None
         with workers[0].service.worker.database.write() as connection:
             connection.execute(tombstones.delete())  # which a restore would carry over
         self.model = Model()
         self.restore_to("blank", Model())
         self.saved = None
 
+    def teardown(self):
+        if self.newcomer:
+            self.newcomer.close()
+
     def restore_to(self, file, model):
         self.site.run("db", "restore", file, "--no-copy")
         erased, self.model = self.model.erased, copy.deepcopy(model)
         self.model.erased |= erased
+        self.local = None
         self.model.remove(lambda stored: stored.sent["student_id"] in erased)
 
     def some_answer(self, data):
@@ -147,6 +153,7 @@ class ServiceMachine(RuleBasedStateMachine):
     def describe(self, worker, item, skill):
         self.workers[worker].catalogue({"item_id": item, "skills": [skill]})
         self.model.items[item] = Item(item_id=item, skills=[skill])
+        self.local = None
 
     @precondition(lambda self: not self.model.imports)
     @rule(batch=st.lists(ANSWERS, min_size=1, max_size=4, unique_by=lambda a: a["event_id"]))
@@ -182,20 +189,22 @@ class ServiceMachine(RuleBasedStateMachine):
         histories = [self.model.history(student) for student in students]
         for student, history in zip(students, histories, strict=True):
             assert [Interaction(**a) for a in self.workers[0].history(student)] == history
-        new = Service(self.workers[0].settings)
-        new.predictions.predict([])  # so that it starts from the answers that are still unfolded
+        if next(self.steps) % 3 == 0:  # since loading a model is most of a step's cost
+            self.teardown()
+            self.newcomer = Service(self.workers[0].settings)
+        new = self.newcomer
+        new.worker.refresh()  # so that it starts from the answers that are still unfolded
         assert_consistent(new)
         requests = [PredictRequest(student_id=s, item_ids=ITEMS, at=LATER) for s in students]
         expected = [
             [p.probability for p in r.predictions] for r in new.predictions.predict(requests)
         ]
         if self.is_local:
-            local = LocalModel("bundle", items=self.model.items.values())
-            expected = [local.predict(history, ITEMS, at=LATER) for history in histories]
+            self.local = self.local or LocalModel("bundle", items=self.model.items.values())
+            expected = [self.local.predict(history, ITEMS, at=LATER) for history in histories]
         whole_class = MasteryBatch(student_ids=students, skills=["fractions", "x"], at=LATER)
         lesson = RecommendRequest(student_id="ada", strategy="learn", k=1, at=LATER)
         tutoring = new.tutoring.class_mastery(whole_class), new.tutoring.recommend(lesson)
-        new.close()
         for worker in self.workers:
             results = worker.submit("predict/batch", requests=[*map(as_sent, requests)])["results"]
             assert [r["history_length"] for r in results] == list(map(len, histories))

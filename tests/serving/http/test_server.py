@@ -189,11 +189,11 @@ def test_workers_swap_models_pool_their_metrics_and_end_with_their_parent(
             all_serve("1")
         server.http.get("/v1/mastery", params={"student_id": student}, headers=headers)
         metrics = server.http.get("/metrics").text
+        eventually(lambda: "/v1/mastery 200" in server.log.read_text())
         assert_no_worker_is_miscounted_or_outlives_its_parent(server)
     first, second = ({p for version, p in seen if version == wanted} for wanted in "12")
     assert first and len(second) == 1 and not first & second
     assert float(re.search(r'item_status="unknown"} (\S+)', metrics)[1]) == next(calls)
-    assert "/v1/mastery 200" in server.log.read_text()
     for text in (metrics, server.log.read_text()):
         assert student not in text and key not in text
 
