@@ -16,7 +16,6 @@ from tutortrace.serving.store.students import (
     classes,
     merges,
     pages,
-    pseudonyms,
     rows,
     tombstones,
 )
@@ -93,8 +92,11 @@ class StudentService(ScopedPart):
             return self._preview(stored_ids).model_copy(update={"accounts": student_accounts})
         name = self.scope.pseudonym(student_id)
         with self.database.write() as connection:  # for answers that are still on their way
-            key = status.read(connection).tombstone_key
-            tombstones.add(connection, [name] if exact else pseudonyms.spellings(student_id, key))
+            if exact:
+                tombstones.add(connection, [name])
+            else:
+                names = accounts.merged_with(connection, [name])
+                tombstones.add_person(connection, status.read(connection), {student_id, *names})
         deleted = self.erase_stored(stored_ids)
         return api.Erased(
             deleted=deleted, accounts=student_accounts, pending=not self.clear_traces()

@@ -1,11 +1,15 @@
 // Calls to the service. The key lasts as long as the tab.
 
-const READ_SECONDS = 30, CHANGE_SECONDS = 120, UPLOAD_SECONDS = 660, SEARCH_SECONDS = 3, AT_ONCE = 4;
+const READ_SECONDS = 30;
+const CHANGE_SECONDS = 120;
+const UPLOAD_SECONDS = 660;
+const SEARCH_SECONDS = 3;
+const PARALLEL_CALLS = 4;
 export const KEY_PROBLEMS = {
   missing_key: null,
   bad_key: "This key is unknown or revoked.",
 };
-// Whose key it is. It is asked again for each view.
+// The role of the key's holder, fetched again for each view.
 export const caller = { role: null };
 export const isTeacher = () => caller.role === "teacher";
 
@@ -16,68 +20,104 @@ export const key = {
 };
 
 // A service that runs with --no-auth answers a call that has no key.
-export const needsNoKey = () => fetch("v1/me").then((response) => response.ok, () => false);
+export const needsNoKey = () =>
+  fetch("v1/me").then(
+    (response) => response.ok,
+    () => false,
+  );
 
 let reads = new AbortController();
 
-// A browser keeps few connections to a host, so the reads of a view that was left must not hold them.
+// Aborts the previous view's reads, since a browser opens only a few connections to a host.
 export function cancelReads() {
   reads.abort();
   reads = new AbortController();
 }
 
 export function queryString(values) {
-  const pairs = Object.entries(values).flatMap(([name, value]) => [value].flat().map((one) => [name, one]));
+  const pairs = Object.entries(values).flatMap(([name, value]) =>
+    [value].flat().map((entry) => [name, entry]),
+  );
   return new URLSearchParams(pairs.filter(([, value]) => value != null && value !== "")).toString();
 }
 
-// Its message is for the reader. Only the service's own refusals have a `code` and a `status`.
+// Its message is shown to the user. Only errors that the service itself sent have a `code` and a
+// `status`.
 class CallError extends Error {}
 
-export function explanation(error) {
+export function errorMessage(error) {
   if (error instanceof CallError) return error.message;
   console.error(error);
   return "The console could not make sense of the service's reply.";
 }
 
 async function call(route, options, seconds, signals, isHtml = false) {
-  const headers = { "Content-Type": "application/json" }, deadline = new AbortController();
+  const headers = { "Content-Type": "application/json" };
+  const deadline = new AbortController();
   if (key.get()) headers.Authorization = `Bearer ${encodeURIComponent(key.get())}`;
   const timer = setTimeout(() => deadline.abort(), 1000 * seconds);
-  let response, body;
+  let response;
+  let body;
   try {
-    response = await fetch(`v1/${route}`, { ...options, headers, signal: AbortSignal.any([deadline.signal, ...signals]) });
+    response = await fetch(`v1/${route}`, {
+      ...options,
+      headers,
+      signal: AbortSignal.any([deadline.signal, ...signals]),
+    });
     body = await (isHtml && response.ok ? response.text() : response.json());
   } catch (error) {
-    if (error.name !== "SyntaxError") throw new CallError(deadline.signal.aborted ? `The service did not answer within ${seconds} seconds.` : "The service cannot be reached.");
+    if (error.name !== "SyntaxError")
+      throw new CallError(
+        deadline.signal.aborted
+          ? `The service did not answer within ${seconds} seconds.`
+          : "The service cannot be reached.",
+      );
   } finally {
     clearTimeout(timer);
   }
   if (response.ok && body) return body;
-  if (!body?.code || !body.detail) throw new CallError(`Something other than the service answered (HTTP ${response.status}), perhaps a proxy or a sign-in page.`);
-  if (Object.hasOwn(KEY_PROBLEMS, body.code)) dispatchEvent(new CustomEvent("keyrefused", { detail: body.code }));
+  if (!body?.code || !body.detail)
+    throw new CallError(
+      `Something other than the service answered (HTTP ${response.status}), ` +
+        "perhaps a proxy or a sign-in page.",
+    );
+  if (Object.hasOwn(KEY_PROBLEMS, body.code))
+    dispatchEvent(new CustomEvent("keyrefused", { detail: body.code }));
   throw Object.assign(new CallError(body.detail), { code: body.code, status: response.status });
 }
 
-const posting = (body) => ({ method: "POST", body: JSON.stringify(body) });
+const postOptions = (body) => ({ method: "POST", body: JSON.stringify(body) });
 
-export const get = (route, query = {}) => call(`${route}?${queryString(query)}`, {}, READ_SECONDS, [reads.signal]);
+export const get = (route, query = {}) =>
+  call(`${route}?${queryString(query)}`, {}, READ_SECONDS, [reads.signal]);
 export const getHtml = (route) => call(route, {}, READ_SECONDS, [reads.signal], true);
 // This is for the routes that take a body and change nothing.
-export const ask = (route, body) => call(route, posting(body), READ_SECONDS, [reads.signal]);
-export const change = (route, body) => call(route, posting(body), CHANGE_SECONDS, []);
-export const remove = (route, query) => call(`${route}?${queryString(query)}`, { method: "DELETE" }, UPLOAD_SECONDS, []);
-export const sendFile = (file, query) => call(`imports?${queryString({ ...query, name: file.name })}`, { method: "POST", body: file }, UPLOAD_SECONDS, []);
+export const postQuery = (route, body) =>
+  call(route, postOptions(body), READ_SECONDS, [reads.signal]);
+export const change = (route, body) => call(route, postOptions(body), CHANGE_SECONDS, []);
+export const remove = (route, query) =>
+  call(`${route}?${queryString(query)}`, { method: "DELETE" }, UPLOAD_SECONDS, []);
+export const sendFile = (file, query) =>
+  call(
+    `imports?${queryString({ ...query, name: file.name })}`,
+    { method: "POST", body: file },
+    UPLOAD_SECONDS,
+    [],
+  );
 
-// Gives `value` in place of a refusal that has one of these codes.
-export const orIf = (codes, value) => (error) => (codes.includes(error.code) ? value : Promise.reject(error));
+// A `catch` handler that returns `value` for errors with one of these codes, and rethrows others.
+export const fallbackOn = (codes, value) => (error) =>
+  codes.includes(error.code) ? value : Promise.reject(error);
 
 // Returns what `work` gives for each value. A few calls run at once.
 export async function callForEach(values, work) {
-  const results = [], waiting = values.entries();
-  await Promise.all(Array.from({ length: AT_ONCE }, async () => {
-    for (const [index, value] of waiting) results[index] = await work(value);
-  }));
+  const results = [];
+  const queue = values.entries();
+  await Promise.all(
+    Array.from({ length: PARALLEL_CALLS }, async () => {
+      for (const [index, value] of queue) results[index] = await work(value);
+    }),
+  );
   return results;
 }
 
@@ -90,7 +130,11 @@ export function pages(route, field, query, largestPage = 10_000) {
     const until = performance.now() + 1000 * SEARCH_SECONDS;
     let position = cursor;
     do {
-      const page = await get(route, { ...query, limit: Math.min(size - rows.length, largestPage), cursor: position });
+      const page = await get(route, {
+        ...query,
+        limit: Math.min(size - rows.length, largestPage),
+        cursor: position,
+      });
       rows.push(...page[field]);
       position = page.next_cursor;
     } while (position && rows.length < size && performance.now() < until);

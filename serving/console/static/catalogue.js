@@ -4,8 +4,13 @@ import { callForEach, get, pages } from "./api.js";
 import { matcher, naturalOrder, shorten } from "./format.js";
 import { badge, box, field, h, link, small } from "./parts.js";
 
-const MOST_SKILLS = 20_000, LABEL = 140, OPENING = 40;
-let items = new Map(), skills = new Map(), depths = new Map(), severalCourses = false;
+const MAX_SKILLS = 20_000;
+const LABEL_LENGTH = 140;
+const OPENING_LENGTH = 40;
+let items = new Map();
+let skills = new Map();
+let depths = new Map();
+let severalCourses = false;
 
 export function forgetCatalogue() {
   items = new Map();
@@ -13,16 +18,20 @@ export function forgetCatalogue() {
 }
 
 export async function loadItems(ids) {
-  const known = items, missing = [...new Set(ids)].filter((id) => !known.has(id));
-  await callForEach(missing, async (id) => known.set(id, (await get("items", { item_id: id })).items[0]));
+  const cache = items;
+  const missing = [...new Set(ids)].filter((id) => !cache.has(id));
+  await callForEach(missing, async (id) =>
+    cache.set(id, (await get("items", { item_id: id })).items[0]),
+  );
 }
 
-// The `pages` of the catalogue, whose items are then known.
+// Returns the `pages` of the catalogue, and caches each item that it reads.
 export function itemPages(query) {
-  const known = items, next = pages("items", "items", query);
+  const cache = items;
+  const next = pages("items", "items", query);
   return async (size) => {
     const page = await next(size);
-    for (const item of page.rows) known.set(item.item_id, item);
+    for (const item of page.rows) cache.set(item.item_id, item);
     return page;
   };
 }
@@ -31,7 +40,8 @@ export function itemPages(query) {
 const COURSE_END = "\u001f";
 export const skillId = (skill, course) => (course ? `${course}${COURSE_END}${skill}` : skill);
 export const skillsOf = (item) => item.skills?.map((skill) => skillId(skill, item.course));
-export const withIds = (rows) => rows.map((row) => ({ ...row, skill: row.skill && skillId(row.skill, row.course) }));
+export const withSkillIds = (rows) =>
+  rows.map((row) => ({ ...row, skill: row.skill && skillId(row.skill, row.course) }));
 
 export function skillAndCourse(id) {
   const [skill, course] = id.split(COURSE_END).reverse();
@@ -39,8 +49,13 @@ export function skillAndCourse(id) {
 }
 
 export async function loadSkills() {
-  const { rows } = await pages("skills", "skills", {})(MOST_SKILLS);
-  skills = new Map(withIds(rows).map((row) => [row.skill, { ...row, prerequisites: row.prerequisites?.map((skill) => skillId(skill, row.course)) }]));
+  const { rows } = await pages("skills", "skills", {})(MAX_SKILLS);
+  skills = new Map(
+    withSkillIds(rows).map((row) => [
+      row.skill,
+      { ...row, prerequisites: row.prerequisites?.map((skill) => skillId(skill, row.course)) },
+    ]),
+  );
   depths = new Map();
   severalCourses = new Set(rows.map((row) => row.course)).size > 1;
   return skills;
@@ -48,18 +63,31 @@ export async function loadSkills() {
 
 // Returns the length of the longest chain of prerequisites that leads to a skill.
 function depth(id) {
-  if (!depths.has(id)) depths.set(id, Math.max(-1, ...(skills.get(id)?.prerequisites ?? []).map(depth)) + 1);
+  if (!depths.has(id))
+    depths.set(id, Math.max(-1, ...(skills.get(id)?.prerequisites ?? []).map(depth)) + 1);
   return depths.get(id);
 }
 
 export function skillName(id) {
-  const { skill, course } = skillAndCourse(id), name = skills.get(id)?.name || skill;
+  const { skill, course } = skillAndCourse(id);
+  const name = skills.get(id)?.name || skill;
   return course && severalCourses ? `${name} (${course})` : name;
 }
 
 // Skills are typed with semicolons between them, since a name may hold a comma.
-export const typedSkills = (text) => text.split(";").map((name) => name.trim()).filter(Boolean);
-export const skillChoices = () => h("datalist", { id: "skill-names" }, [...new Set([...skills.values()].map((row) => skillAndCourse(row.skill).skill))].map((value) => h("option", { value })));
+export const parseSkills = (text) =>
+  text
+    .split(";")
+    .map((name) => name.trim())
+    .filter(Boolean);
+export const skillChoices = () =>
+  h(
+    "datalist",
+    { id: "skill-names" },
+    [...new Set([...skills.values()].map((row) => skillAndCourse(row.skill).skill))].map((value) =>
+      h("option", { value }),
+    ),
+  );
 
 export function skillField(label, value, properties) {
   const input = field(label, "skills", value, properties);
@@ -67,30 +95,46 @@ export function skillField(label, value, properties) {
   return input;
 }
 
-export const knownItem = (id) => items.get(id) ?? { item_id: id };
+export const cachedItem = (id) => items.get(id) ?? { item_id: id };
 export const byName = (a, b) => naturalOrder(skillName(a), skillName(b));
 export const inCourseOrder = (a, b) => depth(a) - depth(b) || byName(a, b);
 export const skillMatches = (text) => (id) => matcher(text)(`${id} ${skillName(id)}`);
 export const isRetired = (item) => item.active === false;
-export const skillTags = (ids, student) => box("tags", (ids ?? []).map((id) => Object.assign(link("skills", { id, student }, skillName(id)), { className: "badge" })));
+export const skillTags = (ids, student) =>
+  box(
+    "tags",
+    (ids ?? []).map((id) =>
+      Object.assign(link("skills", { id, student }, skillName(id)), { className: "badge" }),
+    ),
+  );
 
-// A long text that opens as another of the view does is shown from where the two part.
+// Shortens a long text. If another item in the view starts the same, shows where the two differ.
 function excerpt(text) {
-  if (text.length <= LABEL) return text;
-  const opening = text.slice(0, LABEL - OPENING);
-  let shared = 0;
+  if (text.length <= LABEL_LENGTH) return text;
+  const opening = text.slice(0, LABEL_LENGTH - OPENING_LENGTH);
+  let commonLength = 0;
   for (const other of items.values()) {
-    const rival = other?.text?.trim();
-    if (rival === text || !rival?.startsWith(opening)) continue;
-    if (rival.startsWith(text.slice(0, shared))) while (text[shared] === rival[shared]) shared++;
+    const otherText = other?.text?.trim();
+    if (otherText === text || !otherText?.startsWith(opening)) continue;
+    if (otherText.startsWith(text.slice(0, commonLength)))
+      while (text[commonLength] === otherText[commonLength]) commonLength++;
   }
-  if (!shared) return shorten(text, LABEL);
-  const lead = [...text.slice(0, shared)].slice(-OPENING).join("").replace(/^\S*\s/, "");
-  return `${[...text].slice(0, OPENING).join("")} … ${shorten(lead + text.slice(shared), LABEL - OPENING)}`;
+  if (!commonLength) return shorten(text, LABEL_LENGTH);
+  const lead = [...text.slice(0, commonLength)]
+    .slice(-OPENING_LENGTH)
+    .join("")
+    .replace(/^\S*\s/, "");
+  const rest = shorten(lead + text.slice(commonLength), LABEL_LENGTH - OPENING_LENGTH);
+  return `${[...text].slice(0, OPENING_LENGTH).join("")} … ${rest}`;
 }
 
 export function itemLabel(item) {
   const { item_id: id, text } = item;
-  const title = h("span", {}, link("item", { id }, excerpt(text?.trim() || id)), isRetired(item) && [" ", badge("retired", "bad")]);
+  const title = h(
+    "span",
+    {},
+    link("item", { id }, excerpt(text?.trim() || id)),
+    isRetired(item) && [" ", badge("retired", "bad")],
+  );
   return box("label", title, text?.trim() && small(id));
 }

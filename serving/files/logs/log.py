@@ -36,6 +36,8 @@ from tutortrace.serving.files.values.skill_lists import merge_unicode_variants
 from tutortrace.serving.files.writing.outputs import require_safe
 from tutortrace.serving.permissions import make_private_file
 
+ERASED_NOTE = "Skipped {:,} answers from before their students were erased."
+
 
 class Log(AnswerTable):
     """The answers of a user's file."""
@@ -88,6 +90,7 @@ class Log(AnswerTable):
         self.ignored = sum(self.passed_over.values())
         self.duplicates = parsed.repeats + self._drop_resends()
         self.skipped, self._bad_rows = 0, options.bad_rows
+        self.erased = 0  # answers that the store has turned away
         self._drop_bad_rows()
         listed = [item for file in self.item_files for item in file.items]
         if options.own_course:
@@ -113,10 +116,11 @@ class Log(AnswerTable):
             *lookalike_warnings("students", self.student_ids),
             *item_warnings(self.item_updates),
             *([f"{self.skipped:,} bad rows are in {self._bad_rows}."] if self.skipped else []),
+            *([ERASED_NOTE.format(self.erased)] if self.erased else []),
         ]
 
     def catalogue(self, base: dict[str, Item]) -> dict[str, Item]:
-        """`base`, with what the files say of items."""
+        """Returns `base`, updated with the files' item fields."""
         filled = {
             default.item_id: default.updated(base.get(default.item_id, default))
             for default in self.item_defaults
@@ -124,9 +128,9 @@ class Log(AnswerTable):
         return super().catalogue(base | filled)
 
     def _rename_students(self, stored_id: Callable[[str], str]) -> None:
-        """Before sorting, since two spellings of an address are one student."""
+        """Replaces ids with stored ids. Runs before sorting, since two ids may become one."""
         query = "SELECT DISTINCT student_id FROM parsed WHERE problem IS NULL"
-        names = [[given, stored_id(given)] for (given,) in self.db.execute(query).fetchall()]
+        names = [[file_id, stored_id(file_id)] for (file_id,) in self.db.execute(query).fetchall()]
         self.db.execute(
             """UPDATE parsed SET student_id = pair[2]
             FROM (SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS pair)
@@ -134,11 +138,14 @@ class Log(AnswerTable):
             [json.dumps(names)],
         )
         blanks, self.blanks = self.blanks, Counter()
-        for given, count in blanks.items():
-            self.blanks[stored_id(given)] += count
+        for file_id, count in blanks.items():
+            self.blanks[stored_id(file_id)] += count
 
     def _qualify_ids(self, options: ReadOptions) -> None:
-        """After rows are merged, which goes by the ids that the file gives."""
+        """Numbers untimed answers, and prefixes ids with the teacher's course.
+
+        Runs after rows are merged, since merging compares the file's original ids.
+        """
         if options.number_untimed:
             self.db.execute(
                 """UPDATE parsed SET event_id = numbered.event_id FROM (
@@ -155,7 +162,7 @@ class Log(AnswerTable):
             )
 
     def _drop_resends(self) -> int:
-        """Of rows that share a student and an event_id, the first counts."""
+        """Keeps the first row of each student and event_id. Returns how many copies it deleted."""
         differs = " OR ".join(f"parsed.{field} != original.{field}" for field in Answer._fields)
         self.db.execute(
             f"""CREATE TABLE resends AS
@@ -219,14 +226,14 @@ class Log(AnswerTable):
         return items
 
     def _refuse_long_groups(self) -> None:
-        found = self.db.execute(
+        long_groups = self.db.execute(
             f"""SELECT min(position), group_id FROM (
                 SELECT student, group_id, position,
                     rowid - row_number() OVER (PARTITION BY student, group_id ORDER BY rowid) AS run
                 FROM answers WHERE group_id IS NOT NULL)
             GROUP BY student, group_id, run HAVING count(*) > {limits.GROUP} ORDER BY 1 LIMIT 1"""
         ).fetchall()
-        for position, group_id in found:
+        for position, group_id in long_groups:
             raise self.sheet.error(
                 position,
                 f"group_id {group_id!r} holds over {limits.GROUP} answers in a row. It is for "

@@ -27,17 +27,17 @@ def stem(file: File) -> str:
 
 
 def members(path: Path) -> list[File]:
-    """The files of a folder or a zip, less those that operating systems add. Else the file."""
-    found: list[File] = [path]
+    """Returns the files in a folder or a zip, without hidden ones, or else the file itself."""
+    files: list[File] = [path]
     if path.is_dir():
-        found = [file for file in sorted(path.rglob("[!.]*")) if file.is_file()]
+        files = [file for file in sorted(path.rglob("[!.]*")) if file.is_file()]
     elif path.suffix.lower() == ".zip":
         with _reading(path):
             archive = zipfile.ZipFile(path)
         root = zipfile.Path(archive)
-        found = [root / name for name in sorted(archive.namelist()) if not name.endswith("/")]
-        found = [file for file in found if not file.name.startswith(".")]
-    return found
+        files = [root / name for name in sorted(archive.namelist()) if not name.endswith("/")]
+        files = [file for file in files if not file.name.startswith(".")]
+    return files
 
 
 @contextmanager
@@ -81,7 +81,19 @@ def unpacks_to_more(path: Path, size: int) -> bool:
     with _reading(path):
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
-                return sum(member.file_size for member in archive.infolist()) > size
+                for member in archive.infolist():
+                    size -= _unpacked_size(archive, member, size)
+                    if size < 0:
+                        return True
+                return False
     with binary(path) as content:
         content.seek(size)
         return bool(content.read(1))
+
+
+def _unpacked_size(archive: zipfile.ZipFile, member: zipfile.ZipInfo, limit: int) -> int:
+    """A member may be gzipped too. It is then read no further than just past the limit."""
+    if member.file_size > limit or not member.filename.lower().endswith(".gz"):
+        return member.file_size
+    with archive.open(member) as raw, gzip.open(raw) as content:
+        return content.seek(limit + 1)
