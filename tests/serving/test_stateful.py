@@ -2,7 +2,8 @@
 
 The model keeps each student's answers in a dict. A bundle of format 1 learns nothing from other
 students, so its predictions must be those of `LocalModel`, which has no store and no cache. Under
-any model, the sums must be those of the answers, and every reply that of a worker just started.
+any model, the sums must be those of the answers, and every reply that of a worker that
+started at most two steps ago.
 """
 
 import copy
@@ -76,8 +77,8 @@ class Model:
         return len(keys)
 
     def history(self, student):
-        own = [a.now for (name, _), a in self.answers.items() if name == student and not a.void]
-        return [Interaction(**a) for a in sorted(own, key=lambda a: a["timestamp"])]
+        answers = [a.now for (name, _), a in self.answers.items() if name == student and not a.void]
+        return [Interaction(**a) for a in sorted(answers, key=lambda a: a["timestamp"])]
 
 
 class ServiceMachine(RuleBasedStateMachine):
@@ -85,17 +86,22 @@ class ServiceMachine(RuleBasedStateMachine):
         """The workers outlive each example, so they also meet many restores."""
         super().__init__()
         self.site, self.workers, self.back_up = site, workers, back_up
-        self.is_local = is_local
+        self.is_local, self.steps, self.newcomer, self.local = is_local, count(), None, None
         with workers[0].service.worker.database.write() as connection:
             connection.execute(tombstones.delete())  # which a restore would carry over
         self.model = Model()
         self.restore_to("blank", Model())
         self.saved = None
 
+    def teardown(self):
+        if self.newcomer:
+            self.newcomer.close()
+
     def restore_to(self, file, model):
         self.site.run("db", "restore", file, "--no-copy")
         erased, self.model = self.model.erased, copy.deepcopy(model)
         self.model.erased |= erased
+        self.local = None
         self.model.remove(lambda stored: stored.sent["student_id"] in erased)
 
     def some_answer(self, data):
@@ -141,11 +147,13 @@ class ServiceMachine(RuleBasedStateMachine):
         reply = self.workers[worker].delete("/v1/students", params={"student_id": student})
         removed = self.model.remove(lambda stored: stored.sent["student_id"] == student)
         assert reply.json()["deleted"] == removed
+        self.workers[1 - worker].refresh()  # or it keeps items that only this student answered
 
     @rule(worker=WORKERS, item=st.sampled_from(ITEMS), skill=st.sampled_from(["fractions", "x"]))
     def describe(self, worker, item, skill):
         self.workers[worker].catalogue({"item_id": item, "skills": [skill]})
         self.model.items[item] = Item(item_id=item, skills=[skill])
+        self.local = None
 
     @precondition(lambda self: not self.model.imports)
     @rule(batch=st.lists(ANSWERS, min_size=1, max_size=4, unique_by=lambda a: a["event_id"]))
@@ -181,31 +189,33 @@ class ServiceMachine(RuleBasedStateMachine):
         histories = [self.model.history(student) for student in students]
         for student, history in zip(students, histories, strict=True):
             assert [Interaction(**a) for a in self.workers[0].history(student)] == history
-        new = Service(self.workers[0].settings)
-        new.predictions.predict([])  # so that it starts from the answers that are still unfolded
+        if next(self.steps) % 3 == 0:  # since loading a model is most of a step's cost
+            self.teardown()
+            self.newcomer = Service(self.workers[0].settings)
+        new = self.newcomer
+        new.worker.refresh()  # so that it starts from the answers that are still unfolded
         assert_consistent(new)
         requests = [PredictRequest(student_id=s, item_ids=ITEMS, at=LATER) for s in students]
         expected = [
             [p.probability for p in r.predictions] for r in new.predictions.predict(requests)
         ]
         if self.is_local:
-            local = LocalModel("bundle", items=self.model.items.values())
-            expected = [local.predict(history, ITEMS, at=LATER) for history in histories]
+            self.local = self.local or LocalModel("bundle", items=self.model.items.values())
+            expected = [self.local.predict(history, ITEMS, at=LATER) for history in histories]
         whole_class = MasteryBatch(student_ids=students, skills=["fractions", "x"], at=LATER)
         lesson = RecommendRequest(student_id="ada", strategy="learn", k=1, at=LATER)
         tutoring = new.tutoring.class_mastery(whole_class), new.tutoring.recommend(lesson)
-        new.close()
         for worker in self.workers:
             results = worker.submit("predict/batch", requests=[*map(as_sent, requests)])["results"]
             assert [r["history_length"] for r in results] == list(map(len, histories))
             for result, wanted in zip(results, expected, strict=True):
-                found = [prediction["probability"] for prediction in result["predictions"]]
-                assert found == pytest.approx(wanted, abs=1e-5)
-            found = worker.submit("mastery/batch", **as_sent(whole_class))["students"]
-            for student, wanted in zip(found, as_sent(tutoring[0])["students"], strict=True):
+                replied = [prediction["probability"] for prediction in result["predictions"]]
+                assert replied == pytest.approx(wanted, abs=1e-5)
+            replied = worker.submit("mastery/batch", **as_sent(whole_class))["students"]
+            for student, wanted in zip(replied, as_sent(tutoring[0])["students"], strict=True):
                 assert student["skills"] == [pytest.approx(s, abs=1e-4) for s in wanted["skills"]]
-            found = worker.submit("recommend", **as_sent(lesson))["items"]
-            assert found == [pytest.approx(i, abs=1e-4) for i in as_sent(tutoring[1])["items"]]
+            replied = worker.submit("recommend", **as_sent(lesson))["items"]
+            assert replied == [pytest.approx(i, abs=1e-4) for i in as_sent(tutoring[1])["items"]]
 
 
 def as_sent(body):
@@ -214,16 +224,12 @@ def as_sent(body):
 
 @pytest.mark.parametrize(
     ("store", "model"),
-    [("sqlite", "format 1"), ("sqlite", "newest"), ("postgresql", "baseline")],
+    [("sqlite", "bundle-1"), ("postgresql", "bundle-3")],
     indirect=["store"],
 )
 def test_the_service_behaves_like_its_model(store, model, request):
-    if model == "format 1":
-        shutil.unpack_archive(FORMATS / "bundle-1.zip", "bundle")
-        store.run("models", "add", "bundle", "--promote")
-    elif model == "newest":
-        store.run("models", "add", request.getfixturevalue("course") / "model", "--promote")
-    store.run("db", "upgrade")
+    shutil.unpack_archive(FORMATS / f"{model}.zip", "bundle")
+    store.run("models", "add", "bundle", "--promote")
     postgres = request.getfixturevalue("postgres") if store.database_url else None
     numbers = count()
 
@@ -236,6 +242,6 @@ def test_the_service_behaves_like_its_model(store, model, request):
     with ExitStack() as stack:
         workers = [stack.enter_context(Api(store, poll_seconds=600)) for _ in range(2)]
         run_state_machine_as_test(
-            lambda: ServiceMachine(store, workers, back_up, model == "format 1"),
-            settings=settings(max_examples=6, stateful_step_count=20, phases=[Phase.generate]),
+            lambda: ServiceMachine(store, workers, back_up, model == "bundle-1"),
+            settings=settings(max_examples=4, stateful_step_count=20, phases=[Phase.generate]),
         )

@@ -7,6 +7,7 @@ from starlette.testclient import TestClient
 
 from tutortrace.client import Client
 from tutortrace.serving.http.app import create_app
+from tutortrace.serving.http.auth import AuthMiddleware
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
 
@@ -20,13 +21,18 @@ def answer(student="ada", item="sim-item-1", correct=True, **fields):
 class Api(TestClient):
     def __init__(self, site, **settings):
         where = {"home": site.home, "database_url": site.database_url or None}
-        self.settings = Settings(**where, **{"auth": False, "poll_seconds": 0.05} | settings)
+        self.settings = Settings(**where, **{"auth": False, "poll_seconds": 0.25} | settings)
         super().__init__(create_app(self.settings), base_url="http://localhost")
 
     @cached_property
     def service(self):
         """Another worker on the same store, without HTTP."""
         return Service(self.settings)
+
+    def refresh(self):
+        """Has this worker do now what it otherwise does at its next poll."""
+        (auth,) = (layer for layer in self.app.user_middleware if layer.cls is AuthMiddleware)
+        auth.kwargs["service"].worker.refresh()
 
     @property
     def typed(self):
@@ -81,5 +87,5 @@ class Api(TestClient):
         return [prediction["probability"] for prediction in body["predictions"]]
 
     def similar(self, item, **query):
-        found = self.read("items/similar", item_id=item, **query)["items"]
-        return {neighbour["item_id"]: neighbour["score"] for neighbour in found}
+        neighbours = self.read("items/similar", item_id=item, **query)["items"]
+        return {neighbour["item_id"]: neighbour["score"] for neighbour in neighbours}

@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from tests.serving.files.conftest import CASES
 from tests.support.api import Api, answer
 from tests.support.commands import Site
+from tests.support.postgres import on_both_databases
 from tests.support.programs import ROOT
 from tutortrace.schemas import clock, limits
 from tutortrace.schemas.api import PredictRequest
@@ -54,8 +55,8 @@ def send(api, body):
 
 
 def counted(api):
-    found = re.findall(r'xapi_statements_total{outcome="(\w+)"} (\d+)', api.get("/metrics").text)
-    return {outcome: int(count) for outcome, count in found}
+    samples = re.findall(r'xapi_statements_total{outcome="(\w+)"} (\d+)', api.get("/metrics").text)
+    return {outcome: int(count) for outcome, count in samples}
 
 
 def exported(site):
@@ -63,24 +64,18 @@ def exported(site):
     return [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()]
 
 
-@pytest.fixture
-def local(site):
-    with Api(site) as client:
-        yield client
-
-
 @pytest.mark.parametrize(
     ("sender", "correct", "groups"),
     [("moodle", [True, False], 1), ("openedx", [True, False], 1), ("h5p", [True], 0)],
 )
 def test_a_post_stores_what_the_file_does_and_only_once(
-    site, local, tmp_path, sender, correct, groups
+    site, api, tmp_path, sender, correct, groups
 ):
     body = case(sender)
-    ids = send(local, body)
+    ids = send(api, body)
     assert len(ids) == (len(body) if isinstance(body, list) else 1)
     assert all(len(statement_id) == 36 for statement_id in ids)
-    send(local, body)
+    send(api, body)
     posted = exported(site)
     assert [a["correct"] for a in posted] == correct
     assert len({a["group_id"] for a in posted} - {None}) == groups
@@ -92,6 +87,7 @@ def test_a_post_stores_what_the_file_does_and_only_once(
     assert exported(other) == posted
 
 
+@on_both_databases
 def test_bad_statements_are_counted_and_block_nothing(api):
     odd = [
         7,
@@ -116,7 +112,7 @@ def test_bad_statements_are_counted_and_block_nothing(api):
 @pytest.mark.parametrize("path", ["actor", "actor.account", "verb.id", "object.definition",
     "object.definition.description", "result", "result.score", "result.duration", "context",
     "context.contextActivities.parent", "id", "timestamp"])  # fmt: skip
-def test_no_value_of_a_wrong_type_fails_a_request(local, path):
+def test_no_value_of_a_wrong_type_fails_a_request(api, path):
     batch = []
     for value in (
         None,
@@ -133,7 +129,7 @@ def test_no_value_of_a_wrong_type_fails_a_request(local, path):
         for key in parents:
             inner = inner[key]
         inner[last] = value
-    assert len(send(local, batch)) == sum(counted(local).values()) == 8
+    assert len(send(api, batch)) == sum(counted(api).values()) == 8
 
 
 @pytest.mark.parametrize(
@@ -145,23 +141,24 @@ def test_no_value_of_a_wrong_type_fails_a_request(local, path):
         ({"score": {"raw": 0, "max": 0, "scaled": 0}, "success": False}, []),
     ],
 )
-def test_scores(local, result, expected):
-    send(local, statement(result=result))
-    assert [(a["correct"], a["score"]) for a in local.history(ADDRESS)] == expected
+def test_scores(api, result, expected):
+    send(api, statement(result=result))
+    assert [(a["correct"], a["score"]) for a in api.history(ADDRESS)] == expected
 
 
-def test_users_of_two_sites_and_a_second_try_stay_apart(site, local):
+def test_users_of_two_sites_and_a_second_try_stay_apart(site, api):
     send(
-        local,
+        api,
         [statement(actor={"account": {"homePage": f"https://{h}", "name": 41}}) for h in "ab"],
     )
     tries = [
         statement(timestamp=None, result={"success": False, "duration": f"PT{n}S"}) for n in (4, 9)
     ]
-    send(local, tries)
+    send(api, tries)
     assert [a["student_id"] for a in exported(site)] == ["a|41", "b|41", ADDRESS, ADDRESS]
 
 
+@on_both_databases
 def test_a_void_works_in_either_order_and_a_resend_does_not_undo_it(api):
     assert api.put(URL, params={"statementId": IDS[0]}, json=statement("a")).status_code == 204
     (derived,) = send(api, statement("b"))
@@ -170,19 +167,19 @@ def test_a_void_works_in_either_order_and_a_resend_does_not_undo_it(api):
     assert [a["item_id"] for a in api.history(ADDRESS)] == ["d"]
 
 
-def test_a_file_voids_its_own_statements_and_stored_ones(site, local):
-    send(local, statement("a", id=IDS[0]))
+def test_a_file_voids_its_own_statements_and_stored_ones(site, api):
+    send(api, statement("a", id=IDS[0]))
     lines = [statement("b", id=IDS[1]), statement("c"), voiding(IDS[0]), voiding(IDS[1])]
     Path("log.jsonl").write_text("\n".join(json.dumps({"statement": line}) for line in lines))
     site.run("import", "log.jsonl")
-    assert [a["item_id"] for a in local.history(ADDRESS)] == ["c"]
+    assert [a["item_id"] for a in api.history(ADDRESS)] == ["c"]
 
 
-def test_statements_fill_the_catalogue_and_leave_an_authors_fields(local):
+def test_statements_fill_the_catalogue_and_leave_an_authors_fields(api):
     first = case("moodle")[1]["object"]["id"]
-    local.catalogue({"item_id": first, "text": "Ours", "topic": None})
-    send(local, case("moodle"))
-    items = [(item["text"], item["topic"]) for item in local.read("items")["items"]]
+    api.catalogue({"item_id": first, "text": "Ours", "topic": None})
+    send(api, case("moodle"))
+    items = [(item["text"], item["topic"]) for item in api.read("items")["items"]]
     assert items == [("Ours", None), ("Is 2/4 more than 1/2?", "Fractions")]
 
 
@@ -198,18 +195,18 @@ def test_statements_fill_the_catalogue_and_leave_an_authors_fields(local):
     ],
     ids=range(6),
 )
-def test_a_malformed_or_oversized_body_is_refused(local, body):
-    assert local.post(URL, content=body).status_code == 400
+def test_a_malformed_or_oversized_body_is_refused(api, body):
+    assert api.post(URL, content=body).status_code == 400
 
 
-def test_a_put_without_its_id_is_a_400_and_head_is_answered(local):
-    assert local.put(URL, json=statement()).status_code == 400
-    assert local.put(URL, params={"statementId": IDS[0]}, json=[]).status_code == 400
-    assert [local.head(url).status_code for url in (URL, "/xapi/about")] == [200, 200]
+def test_a_put_without_its_id_is_a_400_and_head_is_answered(api):
+    assert api.put(URL, json=statement()).status_code == 400
+    assert api.put(URL, params={"statementId": IDS[0]}, json=[]).status_code == 400
+    assert [api.head(url).status_code for url in (URL, "/xapi/about")] == [200, 200]
 
 
 @pytest.mark.parametrize(("blanks", "stored"), [("skip", "cd"), ("wrong", "abcd")])
-def test_a_skipped_question_is_a_blank_in_a_post_and_in_a_file(site, blanks, stored):
+def test_a_skipped_question_is_a_blank_in_a_post_and_in_a_file(store, blanks, stored):
     in_moodle = {"context": case("moodle")[1]["context"]}
     body = [
         statement("a", result={"success": False, "response": ""}),
@@ -217,11 +214,11 @@ def test_a_skipped_question_is_a_blank_in_a_post_and_in_a_file(site, blanks, sto
         statement("c", result={"success": False, "response": None}),
         statement("d", result={"success": True, "response": ""}),
     ]
-    with Api(site, xapi_blanks=blanks) as api:
+    with Api(store, xapi_blanks=blanks) as api:
         send(api, body)
         assert [a["item_id"] for a in api.history(ADDRESS)] == list(stored)
     Path("log.json").write_text(json.dumps(body))
-    done = site.json("import", "log.json", "--blanks", blanks)
+    done = store.json("import", "log.json", "--blanks", blanks)
     assert (done["stored"], done["duplicates"]) == (0, len(stored))
     assert done["files"][0]["blanks"]["count"] == 2
 
@@ -239,10 +236,10 @@ def test_twins_without_an_id_or_time_are_a_resend_only_within_an_hour(api, monke
     assert len(api.history(ADDRESS)) == 4
 
 
-def test_an_ingest_key_sends_and_reads_nothing(site):
-    key = site.key("ingest")
+def test_an_ingest_key_sends_and_reads_nothing(store):
+    key = store.key("ingest")
     bearer = {"Authorization": f"Bearer {key}"}
-    with Api(site, auth=True) as api:
+    with Api(store, auth=True) as api:
         assert "1.0.3" in api.get("/xapi/about").json()["version"]
         for auth in (None, ("lms", "wrong")):
             refused = api.post(URL, json=statement(), auth=auth)
@@ -262,11 +259,11 @@ def test_an_ingest_key_sends_and_reads_nothing(site):
 
 
 @pytest.mark.parametrize("auth", [True, False])
-def test_only_stated_origins_may_send_from_a_page(site, auth):
-    key = ("lms", site.key("ingest"))
+def test_only_stated_origins_may_send_from_a_page(store, auth):
+    key = ("lms", store.key("ingest"))
     asked = {"Access-Control-Request-Method": "POST"}
     asked["Access-Control-Request-Headers"] = "authorization,content-type,x-experience-api-version"
-    with Api(site, auth=auth, xapi_origins=[ORIGIN]) as api:
+    with Api(store, auth=auth, xapi_origins=[ORIGIN]) as api:
         for origin, allowed in ((ORIGIN, ORIGIN), ("https://other.example.org", None)):
             for response in (
                 api.options(URL, headers={"Origin": origin} | asked),
@@ -279,7 +276,10 @@ def test_only_stated_origins_may_send_from_a_page(site, auth):
 
 
 @pytest.mark.parametrize(
-    "scheme", [None, "mailto:", ""], ids=["mbox", "sha1sum", "Open edX's sha1sum"]
+    ("store", "scheme"),
+    [("postgresql", None), ("sqlite", None), ("sqlite", "mailto:"), ("sqlite", "")],
+    ids=["mbox on PostgreSQL", "mbox", "sha1sum", "Open edX's sha1sum"],
+    indirect=["store"],
 )
 def test_a_hashed_address_is_found_and_erased_by_the_address(store, monkeypatch, scheme):
     monkeypatch.setenv("TUTORTRACE_HASH_EMAILS", "true")
@@ -290,7 +290,7 @@ def test_a_hashed_address_is_found_and_erased_by_the_address(store, monkeypatch,
         send(api, sent)
         store.run("import", "log.csv")
         assert len(api.history(ADDRESS)) == 3
-        assert store.json("export", "one.csv", "--student", ADDRESS) == {"count": 3}
+        assert store.json("export", "one.csv", "--student", ADDRESS)["count"] == 3
         kept = b"".join(file.read_bytes() for file in [Path("one.csv"), *store.home.glob("*.db*")])
         assert b"example.org" not in kept and digest.encode() not in kept
         assert api.delete("/v1/students", params={"student_id": ADDRESS}).json()["deleted"] == 3
@@ -298,34 +298,35 @@ def test_a_hashed_address_is_found_and_erased_by_the_address(store, monkeypatch,
         assert api.history(ADDRESS) == []
 
 
-def test_a_request_for_an_address_needs_one_connection(site, monkeypatch):
+def test_a_request_for_an_address_needs_one_connection(store, monkeypatch):
     """Requests that each held one and waited for another would use up the pool between them."""
     monkeypatch.setattr(pool, "WAIT_SECONDS", 1)
-    service = Service(Settings(home=site.home, hash_emails=True))
+    service = Service(Settings(home=store.home, hash_emails=True))
     with ExitStack() as others:
         for _ in range(pool.POOL_SIZE + pool.OVERFLOW - 1):
             others.enter_context(service.worker.database.read())
         asked = PredictRequest(student_id=ADDRESS, item_ids=["r"])
         assert len(service.predictions.predict([asked])[0].predictions) == 1
         assert service.answers.history(ADDRESS, 10, None).interactions == []
-        assert service.students.erase(ADDRESS).deleted == 0
+        for exact in (False, True):
+            assert service.students.erase(ADDRESS, exact=exact).deleted == 0
 
 
-def test_two_spellings_of_an_address_in_a_file_are_one_student(site, monkeypatch):
+def test_two_spellings_of_an_address_in_a_file_are_one_student(store, monkeypatch):
     monkeypatch.setenv("TUTORTRACE_HASH_EMAILS", "true")
     Path("log.csv").write_text(
         f"student_id,item_id,correct\n{ADDRESS},r,1\n{ADDRESS.lower()},s,0\n"
     )
-    done = site.json("import", "log.csv")
+    done = store.json("import", "log.csv")
     assert (done["stored"], done["students"]) == (2, 1)
 
 
-def test_a_student_from_before_hashing_is_still_erased_for_good(site):
-    with Api(site) as api:
+def test_a_student_from_before_hashing_is_still_erased_for_good(store):
+    with Api(store) as api:
         send(api, statement())
-    with Api(site, hash_emails=True) as api:
+    with Api(store, hash_emails=True) as api:
         assert api.delete("/v1/students", params={"student_id": ADDRESS}).json()["deleted"] == 1
-    with Api(site, hash_emails=True) as api:
+    with Api(store, hash_emails=True) as api:
         send(api, statement())
         assert counted(api) == {"rejected": 1}
 
@@ -335,9 +336,9 @@ def test_receiving_needs_no_duckdb():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
-def test_a_void_finds_its_answer_without_scanning_the_store(site):
+def test_a_void_finds_its_answer_without_scanning_the_store(store):
     plans = []
-    database = Service(Settings(home=site.home)).worker.database
+    database = Service(Settings(home=store.home)).worker.database
     with database.read() as connection:
 
         @sa.event.listens_for(connection, "before_cursor_execute")
@@ -349,21 +350,21 @@ def test_a_void_finds_its_answer_without_scanning_the_store(site):
     assert not any(step.startswith("SCAN") for step in plans)
 
 
-def test_the_manuals_key_and_origins_work(site, monkeypatch):
+def test_the_manuals_key_and_origins_work(store, monkeypatch):
     page = (ROOT / "docs" / "xapi.md").read_text()
     command, setting = map(shlex.split, re.findall("```text\n(.*)\n```", page))
     monkeypatch.setenv(*setting[0].split("="))
-    key, origin = site.run(*command[1:]).out.strip(), "https://courses.example.org"
-    with Api(site, auth=True) as api:
+    key, origin = store.run(*command[1:]).out.strip(), "https://courses.example.org"
+    with Api(store, auth=True) as api:
         sent = api.post(URL, json=statement(), auth=("any", key), headers={"Origin": origin})
     assert (sent.status_code, sent.headers["Access-Control-Allow-Origin"]) == (200, origin)
 
 
-def test_a_statement_gives_its_course_and_a_chosen_option_but_no_free_text(local):
+def test_a_statement_gives_its_course_and_a_chosen_option_but_no_free_text(api):
     course = {"id": "https://lms.example.org/course/7", "definition": {"type": "x/course"}}
     for kind in ("choice", "long-fill-in"):
         sent = statement(kind, result={"success": True, "response": "a third"})
         sent["object"]["definition"] = {"interactionType": kind}
-        send(local, sent | {"context": {"contextActivities": {"grouping": [course]}}})
-    assert [a["response"] for a in local.history(ADDRESS)] == ["a third", None]
-    assert {item["course"] for item in local.read("items")["items"]} == {course["id"]}
+        send(api, sent | {"context": {"contextActivities": {"grouping": [course]}}})
+    assert [a["response"] for a in api.history(ADDRESS)] == ["a third", None]
+    assert {item["course"] for item in api.read("items")["items"]} == {course["id"]}

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.api import Api, answer
+from tests.support.postgres import on_both_databases
 from tutortrace.schemas import limits
 from tutortrace.schemas.records import Item
 from tutortrace.serving.model.catalogue import Catalogue
@@ -44,48 +45,50 @@ def test_untagged_items_have_neighbours_and_groups_in_any_script(api):
     assert api.typed.match("  <p></p> ").items == []
 
 
-def test_skills_come_first_and_text_orders_the_items_of_one(site):
+def test_skills_come_first_and_text_orders_the_items_of_one(store):
     texts = ["Add 2 apples and 3 apples", "Add 12 apples and 3 pears", "What is the total?"]
-    with Api(site) as api:
+    with Api(store) as api:
         api.catalogue(
             *({"item_id": f"q{n}", "skills": ["sums"], "text": t} for n, t in enumerate(texts)),
             {"item_id": "copy", "skills": ["other"], "text": texts[0]},
             *({"item_id": name, "skills": ["sums"]} for name in ("plain", "plain too")),
         )
-        found = api.similar("q0")
-        assert [name for name in found if "plain" not in name] == ["q1", "q2", "copy"]
+        neighbours = api.similar("q0")
+        assert [name for name in neighbours if "plain" not in name] == ["q1", "q2", "copy"]
         assert api.similar("plain", k=1) == {"plain too": 1.0}
-        pairs = api.submit("items/similarity", pairs=[[name, "q0"] for name in found])["pairs"]
-        assert [pair["score"] for pair in pairs] == pytest.approx(list(found.values()), abs=2e-6)
+        pairs = api.submit("items/similarity", pairs=[[name, "q0"] for name in neighbours])["pairs"]
+        assert [pair["score"] for pair in pairs] == pytest.approx(
+            list(neighbours.values()), abs=2e-6
+        )
 
 
-def test_suggestions_follow_the_tags_at_once_and_a_draft_is_not_stored(site, monkeypatch):
+def test_suggestions_follow_the_tags_at_once_and_a_draft_is_not_stored(store, monkeypatch):
     monkeypatch.setattr(limits, "COMPARISONS", 40)
     tagged = [item | {"skills": [skill_of(item["item_id"])]} for item in BANK[::3]]
-    with Api(site) as api:
+    with Api(store) as api:
         api.catalogue(*BANK, {"item_id": "odd", "text": "Name a river of the area"})
         assert {len(item.skills) for item in api.typed.suggestions()} == {0}
         api.catalogue(*tagged, {"item_id": "area-1", "active": False})
         assert len(api.read("items/suggestions")["items"]) == 4
-        found = {item.item_id: item.skills[0] for item in api.typed.suggestions()}
-        odd = found.pop("odd")
-        assert len(found) == 19 and all(s.skill == skill_of(i) for i, s in found.items())
-        assert odd.score < 0.5 < 0.8 < min(s.score for s in found.values())
+        suggested = {item.item_id: item.skills[0] for item in api.typed.suggestions()}
+        odd = suggested.pop("odd")
+        assert len(suggested) == 19 and all(s.skill == skill_of(i) for i, s in suggested.items())
+        assert odd.score < 0.5 < 0.8 < min(s.score for s in suggested.values())
         draft = api.typed.match("Find the area of a square", 2)
         assert (draft.skills[0].skill, skill_of(draft.items[0].item_id)) == ("area", "area")
         assert len(api.read("items")["items"]) == len(BANK) + 1
-        assert site.json("items", "suggestions", "--accept", 0.8)["accepted"] == 19
+        assert store.json("items", "suggestions", "--accept", 0.8)["accepted"] == 19
         assert {s.skill: s.items for s in api.typed.skills()} == dict.fromkeys(STEMS, 6) | {
             "area": 5
         }
 
 
-def test_duplicates_differ_only_in_markup_case_and_spacing(site):
+def test_duplicates_differ_only_in_markup_case_and_spacing(store):
     same = ["What is $$x+1$$?", "<p>what is <b>x + 1</b>?</p>", "What&nbsp;is \\(X+1\\) ?"]
     apart = ["What is x+2?", "1 1/2", "11/2", "2<sup>3</sup>", "23", "2³", "a<b and c>d", "ad"]
     apart += ["List<String>", "List<Integer>", "&#" + "1" * 5000]
     apart += [f'Name it: <img src="{name}.png">' for name in "ab"]
-    with Api(site) as api:
+    with Api(store) as api:
         api.catalogue(
             *({"item_id": f"q{n}", "text": text} for n, text in enumerate(same + apart)),
             {"item_id": "retired", "text": same[0], "active": False},
@@ -93,11 +96,11 @@ def test_duplicates_differ_only_in_markup_case_and_spacing(site):
             *({"item_id": name, "text": "Z"} for name in "yz"),
             *({"item_id": name} for name in ("bare", "bare too")),
         )
-        found = [group.item_ids for group in api.typed.duplicates(page_size=1)]
-    assert found == [["q0", "q1", "q2"], ["y", "z"]]
-    assert site.run("items", "duplicates").out == "q0, q1, q2\ny, z\n"
-    assert site.json("items", "similar", "y")["items"][0]["item_id"] == "z"
-    assert site.json("items", "match", "what is x+2?")["items"][0]["item_id"] == "q3"
+        groups = [group.item_ids for group in api.typed.duplicates(page_size=1)]
+    assert groups == [["q0", "q1", "q2"], ["y", "z"]]
+    assert store.run("items", "duplicates").out == "q0, q1, q2\ny, z\n"
+    assert store.json("items", "similar", "y")["items"][0]["item_id"] == "z"
+    assert store.json("items", "match", "what is x+2?")["items"][0]["item_id"] == "q3"
 
 
 TEXTS = st.none() | st.text("ab 1面", max_size=12)
@@ -129,7 +132,7 @@ def test_a_shortlist_finds_what_comparing_every_text_would():
         )
 
 
-def test_a_posted_item_alone_is_sketched_and_not_on_the_requests_thread(site, monkeypatch):
+def test_a_posted_item_alone_is_sketched_and_not_on_the_requests_thread(store, monkeypatch):
     monkeypatch.setattr(text_index, "FEW_TEXTS", 0)
     updates, updated = [], text_index.TextIndex.updated
 
@@ -138,7 +141,7 @@ def test_a_posted_item_alone_is_sketched_and_not_on_the_requests_thread(site, mo
         updates.append((threading.current_thread().name, new.changes))
         return new
 
-    with Api(site) as api:
+    with Api(store) as api:
         api.catalogue(*BANK)
         api.similar("area-0")
         monkeypatch.setattr(text_index.TextIndex, "updated", noting)
@@ -147,15 +150,18 @@ def test_a_posted_item_alone_is_sketched_and_not_on_the_requests_thread(site, mo
     assert updates == [("tutortrace indexer_0", 1)]
 
 
-def test_a_trained_bundle_reads_the_text_of_new_items(served, bundle):
+def test_a_trained_bundle_reads_the_text_of_new_items(store, api, course, bundle):
     assert (
         bundle.manifest.text_share > 0
         and json.loads(bundle.contents["lexicon.json"])["words"] == {}
     )
-    served.catalogue(*BANK)
-    assert {*map(skill_of, served.similar("速度-0", k=5))} == {"速度"}
+    store.run("models", "add", course / "model", "--promote")
+    api.refresh()
+    api.catalogue(*BANK)
+    assert {*map(skill_of, api.similar("速度-0", k=5))} == {"速度"}
 
 
+@on_both_databases
 def test_a_skill_that_nothing_uses_can_be_removed_and_a_typo_gets_a_warning(api):
     def remove(skill):
         return api.delete("/v1/skills", params={"skill": skill}).status_code
@@ -173,8 +179,8 @@ def test_a_skill_that_nothing_uses_can_be_removed_and_a_typo_gets_a_warning(api)
     assert [(skill.skill, skill.items) for skill in api.typed.skills()] == [("sums", 0)]
 
 
-def test_a_skill_whose_last_item_is_retired_stays_for_those_who_answered_it(site):
-    with Api(site) as api:
+def test_a_skill_whose_last_item_is_retired_stays_for_those_who_answered_it(store):
+    with Api(store) as api:
         api.catalogue({"item_id": "q", "skills": ["sums"]})
         api.record(*(answer("ada", "q", False) for _ in range(3)))
         (before,) = api.read("mastery", student_id="ada")["skills"]
