@@ -115,13 +115,12 @@ function voidButton(item) {
       "p",
       {},
       `It has ${plural((await statisticsOf(item.item_id)).answers, "answer")} now. Voided ` +
-        "answers no longer count towards anyone's mastery. New ones still will, so correct the " +
-        "item or retire it too. The item's page can restore them.",
+        "answers no longer count towards anyone's mastery. The item's page can restore them.",
     ),
     h("label", {}, "If its key was mended, when?", fixedAt),
     note(
-      "Answers from then on are kept. Leave it empty to void them all. " +
-        "Answers without a time are voided either way.",
+      "Answers from then on are kept. Leave it empty to void them all, also those still to " +
+        "come. Answers without a time are voided either way.",
     ),
   ];
   return confirmButton(
@@ -141,8 +140,8 @@ function regradeButton(item, { responses, likely_key: likely }) {
     h(
       "p",
       {},
-      "Answers with a ticked response will be right, and those with another wrong. " +
-        "Correct the key where the question is asked, too.",
+      "Answers with a ticked response will be right, and those with an unticked one wrong, " +
+        "also those still to come. Correct the key where the question is asked, too.",
     ),
     ticks.map((tick, place) =>
       h(

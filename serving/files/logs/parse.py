@@ -1,5 +1,6 @@
 """Turns a layout's text into the typed table `parsed`, with a `problem` for each bad row."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,7 @@ from tutortrace.serving.files.values.names import SUMMARY
 from tutortrace.serving.files.values.timestamps import STARTED, TIME_FIELDS, parse_timestamps
 
 IDS = ("student_id", "item_id", "group_id", "event_id")
+WITH_ZONE = re.compile(r"\d:\d\d.*(Z|[+-]\d\d(:?\d\d)?|[A-Z]{3}|[a-z]/[A-Z]\w+)$")
 BAD_SHARE = 0.2  # more bad outcomes than this mean another scale, and not typing errors
 SHORT_MS = 200  # a median duration below this is likelier in seconds
 
@@ -24,7 +26,7 @@ class Parsed:
     blanks: Counter[str]  # unanswered questions, by student
     columns: dict[str, str]  # where each field comes from, with its unit
     notes: list[str]
-    time_zone: str | None  # in which its times were read, if they are dates that may name none
+    time_zone: str | None  # in which its times were read, if they are dates that name none
 
 
 def parse_answers(db: duckdb.DuckDBPyConnection, layout: Layout, options: ReadOptions) -> Parsed:
@@ -53,6 +55,8 @@ def parse_answers(db: duckdb.DuckDBPyConnection, layout: Layout, options: ReadOp
     by_student = "SELECT coalesce(student_id_text, ''), count(*) FROM questions WHERE is_blank"
     blanks = layout.blanks + Counter(dict(db.execute(f"{by_student} GROUP BY 1").fetchall()))
     units, notes = _type_cells(db, layout, options)
+    first_time = db.execute("SELECT timestamp_text FROM cells WHERE timestamp_text != '' LIMIT 1")
+    names_zone = any(WITH_ZONE.search(text) for (text,) in first_time.fetchall())
     db.execute(
         f"DROP VIEW cells; DROP VIEW questions; DROP {kind} rows; DROP TABLE sheet; "
         "DROP TABLE IF EXISTS text_times"
@@ -65,7 +69,7 @@ def parse_answers(db: duckdb.DuckDBPyConnection, layout: Layout, options: ReadOp
     passed_over[f"rows that are {layout.non_answers}"] = non_answers or 0
     passed_over["questions left blank"] = blanks.total() if skips_blanks else 0
     zone = options.time_zone or "UTC"
-    local_zone = zone if f"in {zone}" in units.get("timestamp", "") else None
+    local_zone = zone if f"in {zone}" in units.get("timestamp", "") and not names_zone else None
     notes = layout.notes + notes
     return Parsed(repeats or 0, dict(+passed_over), blanks, columns, notes, local_zone)
 

@@ -1,0 +1,16 @@
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def take(store):
+    """Imports a text as a file of this name, and returns the summary, or the refusal."""
+
+    def run(content, name="log.csv", *flags, code=0):
+        Path(name).write_text(content)
+        if code:
+            return store.refusal("import", name, *flags)
+        return store.json("import", name, *flags)
+
+    return run
