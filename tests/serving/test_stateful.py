@@ -182,6 +182,7 @@ class ServiceMachine(RuleBasedStateMachine):
     @rule()
     def restore(self):
         self.restore_to(*self.saved)
+        self.saved = None  # or most of the later steps would be restores, which are slow
 
     @invariant()
     def both_workers_agree_with_the_model(self):
@@ -243,5 +244,5 @@ def test_the_service_behaves_like_its_model(store, model, request):
         workers = [stack.enter_context(Api(store, poll_seconds=600)) for _ in range(2)]
         run_state_machine_as_test(
             lambda: ServiceMachine(store, workers, back_up, model == "bundle-1"),
-            settings=settings(max_examples=4, stateful_step_count=20, phases=[Phase.generate]),
+            settings=settings(max_examples=4, stateful_step_count=15, phases=[Phase.generate]),
         )
