@@ -52,11 +52,11 @@ class LivePrior:
     def from_bytes(cls, data: bytes) -> "LivePrior":
         arrays = read_arrays(data)
         fields = json.loads(arrays["fields"].tobytes())
+        # A bundle from before there were recall weights lacks their sums, which come last.
+        sums = np.pad(arrays["weights"], (0, len(WeightEvidence().sums) - len(arrays["weights"])))
         return cls(
             item_ids=fields["item_ids"],
-            evidence=Evidence(
-                arrays["items"], WeightEvidence.from_bytes(arrays["weights"].tobytes(), NEVER)
-            ),
+            evidence=Evidence(arrays["items"], WeightEvidence(sums, NEVER)),
             until=fields["until"],
             text=TextModel(**fields["text"]),
         )
