@@ -18,6 +18,7 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     precondition,
     rule,
@@ -92,6 +93,7 @@ class ServiceMachine(RuleBasedStateMachine):
         self.model = Model()
         self.restore_to("blank", Model())
         self.saved = None
+        self.restores = self.imported = 0  # each is slow, and would crowd out the other rules
 
     def teardown(self):
         if self.newcomer:
@@ -106,6 +108,10 @@ class ServiceMachine(RuleBasedStateMachine):
 
     def some_answer(self, data):
         return self.model.answers[data.draw(st.sampled_from(list(self.model.answers)))]
+
+    @initialize(batch=st.lists(ANSWERS, min_size=6, max_size=12))
+    def begin(self, batch):
+        self.record(0, batch)
 
     @rule(worker=WORKERS, batch=st.lists(ANSWERS, min_size=1, max_size=6))
     def record(self, worker, batch):
@@ -155,7 +161,7 @@ class ServiceMachine(RuleBasedStateMachine):
         self.model.items[item] = Item(item_id=item, skills=[skill])
         self.local = None
 
-    @precondition(lambda self: not self.model.imports)
+    @precondition(lambda self: not self.imported)
     @rule(batch=st.lists(ANSWERS, min_size=1, max_size=4, unique_by=lambda a: a["event_id"]))
     def import_file(self, batch):
         rows = [sent | {"event_id": f"file-{sent['event_id']}"} for sent in batch]
@@ -165,6 +171,7 @@ class ServiceMachine(RuleBasedStateMachine):
         outcomes = [self.model.record(row, done["import_id"]) for row in rows]
         assert done["stored"] == outcomes.count("stored")
         self.model.imports.append(done["import_id"])
+        self.imported += 1
 
     @precondition(lambda self: self.model.imports)
     @rule()
@@ -178,11 +185,11 @@ class ServiceMachine(RuleBasedStateMachine):
     def backup(self):
         self.saved = self.back_up(), copy.deepcopy(self.model)
 
-    @precondition(lambda self: self.saved)
+    @precondition(lambda self: self.saved and self.restores < 2)
     @rule()
     def restore(self):
         self.restore_to(*self.saved)
-        self.saved = None  # or most of the later steps would be restores, which are slow
+        self.restores += 1
 
     @invariant()
     def both_workers_agree_with_the_model(self):
@@ -244,5 +251,5 @@ def test_the_service_behaves_like_its_model(store, model, request):
         workers = [stack.enter_context(Api(store, poll_seconds=600)) for _ in range(2)]
         run_state_machine_as_test(
             lambda: ServiceMachine(store, workers, back_up, model == "bundle-1"),
-            settings=settings(max_examples=4, stateful_step_count=15, phases=[Phase.generate]),
+            settings=settings(max_examples=4, stateful_step_count=20, phases=[Phase.generate]),
         )
