@@ -37,6 +37,7 @@ class DataProfile:
 @dataclass(frozen=True)
 class InputSpec:
     kind: Kind
+    meaning: str  # for the graph's metadata
     available: Callable[[DataProfile], bool] = lambda data: True
     width: int = 1
     unit: int = 1
@@ -68,6 +69,17 @@ def _durations(data: DataProfile) -> bool:
     return data.durations or data.coarse_lag
 
 
+def _live(
+    meaning: str, width: int, available: Callable[[DataProfile], bool] = lambda data: True
+) -> InputSpec:
+    meaning = f"From the live model, as the item is shown: {meaning}"
+    return InputSpec(Kind.VECTOR, meaning, available, width, in_paper=False, in_fixed_design=True)
+
+
+_DURATION, _LAG = "The previous answer's duration", "The time since the previous answer"
+_LOG_TIME = "log(1 + seconds) / 3 - 1, then a flag each for missing and for the start."
+
+
 class Input(StrEnum):
     """Answer, elapsed time and explanation are those of the previous answer.
 
@@ -83,35 +95,113 @@ class Input(StrEnum):
             member.spec = spec
         return member
 
-    ITEM = "item", InputSpec(Kind.ID, in_fixed_design=True, id_dropout=True, id_decay=True)
-    TOPIC = "topic", InputSpec(Kind.ID, _tag("topic"))
-    SKILLS = "skills", InputSpec(Kind.ID_LIST, _tag("skills"), in_fixed_design=True)
-    SKILL_SET = "skill_set", InputSpec(Kind.ID, _tag("skill_set"), id_decay=True)
-    BUNDLE = "bundle", InputSpec(Kind.ID, _tag("bundle"), id_dropout=True, id_decay=True)
-    EXPLANATION = "explanation", InputSpec(Kind.BUCKET, lambda data: data.explanations)
-    ANSWER = "answer", InputSpec(Kind.BUCKET, in_fixed_design=True)
-    ELAPSED = "elapsed", InputSpec(Kind.VECTOR, _durations, width=3, in_fixed_design=True)
-    ELAPSED_SECONDS = "elapsed_seconds", InputSpec(Kind.BUCKET, _durations, unit=1000, highest=300)
-    LAG = "lag", InputSpec(Kind.VECTOR, _timed, width=3, in_fixed_design=True)
-    LAG_SECONDS = "lag_seconds", InputSpec(Kind.BUCKET, _exactly_timed, unit=1000, highest=300)
-    LAG_MINUTES = "lag_minutes", InputSpec(Kind.BUCKET, _timed, unit=60_000, highest=1440)
-    LAG_DAYS = "lag_days", InputSpec(Kind.BUCKET, _timed, unit=DAY_MS, highest=365)
+    ITEM = (
+        "item",
+        InputSpec(
+            Kind.ID,
+            "The item's id. One with too few training answers counts as unknown.",
+            in_fixed_design=True,
+            id_dropout=True,
+            id_decay=True,
+        ),
+    )
+    TOPIC = "topic", InputSpec(Kind.ID, "The item's topic, or else its first skill.", _tag("topic"))
+    SKILLS = (
+        "skills",
+        InputSpec(Kind.ID_LIST, "The item's skills, padded.", _tag("skills"), in_fixed_design=True),
+    )
+    SKILL_SET = (
+        "skill_set",
+        InputSpec(Kind.ID, "One id for all the item's skills.", _tag("skill_set"), id_decay=True),
+    )
+    BUNDLE = (
+        "bundle",
+        InputSpec(Kind.ID, "The item's bundle.", _tag("bundle"), id_dropout=True, id_decay=True),
+    )
+    EXPLANATION = (
+        "explanation",
+        InputSpec(
+            Kind.BUCKET,
+            "Whether the previous answer's explanation was seen: no, yes.",
+            lambda data: data.explanations,
+        ),
+    )
+    ANSWER = (
+        "answer",
+        InputSpec(Kind.BUCKET, "The previous answer: wrong, right.", in_fixed_design=True),
+    )
+    ELAPSED = (
+        "elapsed",
+        InputSpec(
+            Kind.VECTOR, f"{_DURATION}: {_LOG_TIME}", _durations, width=3, in_fixed_design=True
+        ),
+    )
+    ELAPSED_SECONDS = (
+        "elapsed_seconds",
+        InputSpec(Kind.BUCKET, f"{_DURATION}: 0 to 300 s.", _durations, unit=1000, highest=300),
+    )
+    LAG = (
+        "lag",
+        InputSpec(Kind.VECTOR, f"{_LAG}: {_LOG_TIME}", _timed, width=3, in_fixed_design=True),
+    )
+    LAG_SECONDS = (
+        "lag_seconds",
+        InputSpec(Kind.BUCKET, f"{_LAG}: 0 to 300 s.", _exactly_timed, unit=1000, highest=300),
+    )
+    LAG_MINUTES = (
+        "lag_minutes",
+        InputSpec(Kind.BUCKET, f"{_LAG}: 0 to 1,440 minutes.", _timed, unit=60_000, highest=1440),
+    )
+    LAG_DAYS = (
+        "lag_days",
+        InputSpec(Kind.BUCKET, f"{_LAG}: 0 to 365 days.", _timed, unit=DAY_MS, highest=365),
+    )
     # These three are read only by bundles of format 1. The live inputs have taken their place.
-    DIFFICULTY = "difficulty", InputSpec(Kind.VECTOR, width=6, available=_retired, in_paper=False)
-    PRACTICE = "practice", InputSpec(Kind.VECTOR, width=32, available=_retired, in_paper=False)
-    SURPRISE = "surprise", InputSpec(Kind.VECTOR, width=16, available=_retired, in_paper=False)
-    LIVE = "live", InputSpec(Kind.VECTOR, width=7, in_paper=False, in_fixed_design=True)
+    DIFFICULTY = (
+        "difficulty",
+        InputSpec(Kind.VECTOR, "Statistics of the item.", _retired, width=6, in_paper=False),
+    )
+    PRACTICE = (
+        "practice",
+        InputSpec(Kind.VECTOR, "Counts of tries and wins.", _retired, width=32, in_paper=False),
+    )
+    SURPRISE = (
+        "surprise",
+        InputSpec(Kind.VECTOR, "Outcomes less item means.", _retired, width=16, in_paper=False),
+    )
+    LIVE = (
+        "live",
+        _live(
+            "the item's easiness, its variance, its easiness relative to its skills, the effect of "
+            "practice, the logit of a correct answer, the student's ability, and its variance.",
+            width=7,
+        ),
+    )
     LIVE_PRACTICE = (
         "live_practice",
-        InputSpec(Kind.VECTOR, width=44, in_paper=False, in_fixed_design=True),
+        _live(
+            "11 columns of wins, losses, surprises, ability and time away, for each of the course, "
+            "the item, its topic and its skills.",
+            width=44,
+        ),
     )
     SMOOTH_LAG = (
         "smooth_lag",
-        InputSpec(Kind.VECTOR, _timed, width=11, in_paper=False, in_fixed_design=True),
+        InputSpec(
+            Kind.VECTOR,
+            f"{_LAG}: the share that has passed of each of nine spans from 0 to a year, in log "
+            "time, then a flag each for missing and for the start.",
+            _timed,
+            width=11,
+            in_paper=False,
+            in_fixed_design=True,
+        ),
     )
     MEMORY = (
         "memory",
-        InputSpec(Kind.VECTOR, _timed, width=17, in_paper=False, in_fixed_design=True),
+        _live(
+            "the student's stability, ratings and lapses on the item and its skills.", 17, _timed
+        ),
     )
 
 

@@ -9,7 +9,7 @@ from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.errors import TutorTraceError, explain
 from tutortrace.schemas.inputs import Input
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "manifest.json"
 MAX_JUMP = 0.02  # by which one more second may move a student's mean prediction
 
@@ -39,6 +39,15 @@ class Jump(BaseModel):
         )
 
 
+class SearchSummary(BaseModel):
+    """The losses are log losses on the validation answers, under the supernet's weights."""
+
+    evaluations: int = Field(description="Architectures scored. `search.jsonl` lists them.")
+    seed_loss: float | None = Field(description="Of the best seed. None if there was none.")
+    winner_loss: float
+    winner_is_seed: bool
+
+
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     created_at: str
@@ -54,6 +63,11 @@ class Manifest(BaseModel):
     parameters: int
     fingerprint: str = Field(description="Of the training and validation answers and items.")
     settings: dict[str, Any] = Field(description="With the step counts that were run.")
+    search: SearchSummary | None = Field(
+        None,
+        description="None if the architecture was given, and before format 4.",
+        exclude_if=lambda value: value is None,
+    )
     metrics: dict[str, Metrics] = {}
     largest_jump: Jump | None = Field(
         None,

@@ -23,10 +23,9 @@ def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) ->
     mixed_precision = settings.mixed_precision
     if mixed_precision is None:
         mixed_precision = device.type == "cuda" and torch.cuda.is_bf16_supported(False)
-    supernet_width = settings.supernet_width or config.width
     networks = NetworkFactory(
         config=config,
-        supernet_config=config.model_copy(update={"width": supernet_width}),
+        supernet_config=config.at_width(settings.supernet_width),
         vocabulary=dataset.stats.vocabulary,
         sample={
             name: v[:: 1 + len(v) // 20_000].copy() for name, v in dataset.training.tokens.items()
@@ -37,7 +36,7 @@ def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) ->
     return Components(
         space=Space.full(
             papers_inputs(inputs) if settings.inputs == "paper" else inputs,
-            config.blocks,
+            networks.supernet_config,
             corrects_live=settings.inputs == "all",
         ),
         networks=networks,
@@ -50,7 +49,7 @@ def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) ->
         setup=TrainerSetup(
             loader=BatchLoader.for_training(dataset.training, device),
             window=config.window,
-            width=config.width,
+            width=config.widths[0],
             seed=settings.seed,
             ranks=ranks,
             mixed_precision=mixed_precision,

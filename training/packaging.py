@@ -1,52 +1,48 @@
-"""The last stage: scores the exported model, writes its report and packs the bundle."""
+"""Exports the model, scores it, and makes the manifest and the files of its bundle."""
 
 from tutortrace.schemas import clock
 from tutortrace.schemas.manifest import Manifest
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.inference import bundle
-from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.training.components import trained_network
 from tutortrace.training.data.dataset import VALIDATION_FOLD, Dataset
 from tutortrace.training.data.live_fit import LiveFit
-from tutortrace.training.enas.ensemble import Ensemble
+from tutortrace.training.data.split import Split
+from tutortrace.training.enas.description import example
 from tutortrace.training.enas.result import EnasResult
 from tutortrace.training.evaluation.later import LaterPeriod
-from tutortrace.training.evaluation.report.data import MODEL, ReportData
-from tutortrace.training.evaluation.report.page import render
-from tutortrace.training.evaluation.scoring import evaluate
+from tutortrace.training.evaluation.report.data import HeldOutScores
+from tutortrace.training.evaluation.scoring import evaluate, replay, score
 from tutortrace.training.evaluation.smoothness import largest_jump
 from tutortrace.training.settings import TrainSettings, deep_merge
 from tutortrace.training.similarity.stage import ExportedSimilarity
 
 
 def package(
-    ensemble: Ensemble,
     enas: EnasResult,
     similarity: ExportedSimilarity,
-    report_data: ReportData,
     dataset: Dataset,
+    split: Split,
     settings: TrainSettings,
     catalogue: dict[str, Item],
     test_catalogue: dict[str, Item],
     until: int | None,
-) -> Bundle:
+) -> tuple[Manifest, dict[str, bytes], HeldOutScores]:
     """`until` is the moment after which answers were kept from the network and its calibration."""
-    split, window = report_data.split, settings.network.window
+    ensemble, window = enas.model, settings.network.window
     graph = ensemble.export()
     network = trained_network(graph, ensemble.architecture, window, dataset)
     prior, without_validation = dataset.live.prior(), dataset.live.prior(VALIDATION_FOLD)
     validation = evaluate(network, without_validation, split.validation, catalogue, frozen=True)
-    tested = evaluate(network, prior, split.test, test_catalogue, frozen=True)
-    report_data.scored = {MODEL: tested} | report_data.scored
+    live = replay(prior, split.test, test_catalogue, frozen=True)
+    tested, tested_live = (score(n, live, split.test, test_catalogue) for n in (network, None))
     # The test students have been scored, so the live model that ships can learn from them too.
-    shipped = dataset.live
+    shipped, later = dataset.live, None
     if split.test.log is split.training.log:
         shipped = LiveFit.of(split.whole, catalogue, text=prior.text)
     if until is not None:
-        report_data.later = LaterPeriod.score(
-            network, shipped.replay, split.whole, catalogue, until
-        )
+        later = LaterPeriod.score(network, shipped.replay, split.whole, catalogue, until)
     elif prior.until != UNTIMED:
         until = prior.until
     steps = enas.steps() | {"similarity": {"steps": similarity.model.steps}}
@@ -62,11 +58,14 @@ def package(
         fingerprint=dataset.fingerprint,
         settings=deep_merge(settings.model_dump(mode="json"), steps),
         largest_jump=largest_jump(network, without_validation, split.validation, catalogue),
-        metrics={"validation": validation.metrics()} | report_data.metrics(),
+        metrics={"validation": validation.metrics()},
+        search=enas.search.summary if enas.search else None,
     )
     lexicon = similarity.model.lexicon
     contents = bundle.pack_tables(network.vocabulary, network.statistics, lexicon, catalogue)
     contents[bundle.NETWORK], contents[bundle.SIMILARITY] = graph, similarity.graph
     contents[bundle.LIVE] = shipped.prior().to_bytes()
-    contents[bundle.REPORT] = render(manifest, report_data, ensemble, enas).encode()
-    return Bundle.of(manifest, contents)
+    contents[bundle.EXAMPLE] = example(network, shipped.prior(), catalogue)
+    if enas.search:
+        contents[bundle.SEARCH] = enas.search.json_lines()
+    return manifest, contents, HeldOutScores(tested, tested_live, later)

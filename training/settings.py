@@ -6,13 +6,14 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
-from tutortrace.schemas.architecture import Architecture
+from tutortrace.schemas.architecture import Architecture, Fusion
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.errors import TutorTraceError, explain
+from tutortrace.schemas.manifest import Manifest
 from tutortrace.schemas.records import Strict
 from tutortrace.training.enas.config import ModelConfig
+from tutortrace.training.enas.evolution import SearchSettings
 from tutortrace.training.enas.finetune import FineTuneConfig
-from tutortrace.training.enas.search import SearchSettings
 from tutortrace.training.presets import Preset, preset_settings
 from tutortrace.training.runtime.trainer import TrainerConfig
 from tutortrace.training.similarity.fit import SimilaritySettings
@@ -36,8 +37,6 @@ class TrainSettings(Strict):
     supernet: TrainerConfig = TrainerConfig()
     search: SearchSettings = SearchSettings()
     finetune: FineTuneConfig = FineTuneConfig()
-    perceptron: TrainerConfig | None = None
-    """Also train a perceptron on single answers, and serve the mean of it and the network."""
     calibrate: bool = True
     """Serve only as much of the correction to the live model as holds up on later answers."""
     later_share: float = Field(0.1, ge=0, le=0.5)
@@ -46,6 +45,8 @@ class TrainSettings(Strict):
     A shorter period before it shows how much of the network's correction lasts.
     """
     similarity: SimilaritySettings = SimilaritySettings()
+    report: bool = True
+    """Compare with boosting, Best-LR and item mean, and draw the report's plots."""
     checkpoint_seconds: float = Field(30.0, ge=0)
 
     @model_validator(mode="after")
@@ -54,8 +55,10 @@ class TrainSettings(Strict):
             raise ValueError("finetune needs runs, steps or a time budget")
         if (self.supernet_width or 0) % self.network.heads:
             raise ValueError("supernet_width must be a multiple of network.heads")
-        if self.architecture and len(self.architecture.encoder) != len(self.architecture.decoder):
-            raise ValueError("the architecture needs as many encoder as decoder blocks")
+        if self.supernet_width and self.network.min_width:
+            raise ValueError("supernet_width needs network.min_width to be unset")
+        if self.architecture and (self.architecture.width or 0) % self.network.heads:
+            raise ValueError("the architecture's width must be a multiple of network.heads")
         return self
 
     @classmethod
@@ -64,13 +67,18 @@ class TrainSettings(Strict):
         try:
             preset = cls(preset=chosen.get("preset", Preset.STANDARD)).preset
             sized = preset_settings(preset, answers, timed=chosen.get("time_budget") is not None)
-            if sized.get("perceptron") and chosen.get("perceptron", {}) is not None:
-                sized["network"]["direct_path"] = False  # it adds nothing beside the perceptron
-            if preset is Preset.STANDARD and chosen.get("inputs") == "paper":
-                sized["network"]["recency_bias"] = True  # it adds nothing beside the live model
             return cls.model_validate(deep_merge(sized, chosen))
         except ValidationError as error:
             raise TutorTraceError(f"Setting {explain(error)}.") from None
+
+
+def reused_settings(manifest: Manifest) -> dict[str, Any]:
+    """Returns the settings that train a bundle's architecture again, less any that are gone."""
+    stored, architecture = manifest.settings["network"], manifest.architecture
+    network = {name: value for name, value in stored.items() if name in ModelConfig.model_fields}
+    if manifest.format_version < 4:  # its fusion was a setting
+        architecture = architecture.model_copy(update={"fusion": Fusion(network.pop("fusion"))})
+    return {"preset": manifest.settings["preset"], "network": network, "architecture": architecture}
 
 
 def deep_merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -68,11 +68,11 @@ def calibrate_temporally(
         columns = history.item, history.correct, history.estimates
         pieces.append([c[wanted] for c in (*columns, network.score(history, table, wanted))])
     item, correct, estimates, probability = map(np.concatenate, zip(*pieces, strict=True))
-    own = logit(probability.astype(np.float64).clip(1e-6, 1 - 1e-6))
+    model = logit(probability.astype(np.float64).clip(1e-6, 1 - 1e-6))
     live = live_logit(estimates)
     lines = np.column_stack([np.ones(len(live)), live, estimates[:, EASINESS_VARIANCE] / SCALE])
-    weights = detrending_weights(own, live, lines)
-    correction = own + lines @ weights - live
+    weights = detrending_weights(model, live, lines)
+    correction = model + lines @ weights - live
 
     def share(rows: np.ndarray) -> tuple[float, float]:
         return correction_share_interval(correct[rows], live[rows], correction[rows], item[rows])

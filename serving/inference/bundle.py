@@ -24,10 +24,13 @@ NETWORK, SIMILARITY = "tracer.onnx", "similarity.onnx"
 VOCABULARY, LEXICON = "vocabulary.json", "lexicon.json"
 STATISTICS, ITEMS = "statistics.npz", "items.jsonl"
 LIVE = "live.npz"
+EXAMPLE = "example.json"  # inputs of the network's graph, and its output for them
+SEARCH = "search.jsonl"  # every architecture that the search scored
 STEP = "step.onnx"  # some bundles of format 2 have it; it is kept with them, and never run
 FORMAT_1_CONTENTS = (NETWORK, SIMILARITY, VOCABULARY, LEXICON, STATISTICS, ITEMS, REPORT)
 CONTENTS = (*FORMAT_1_CONTENTS, LIVE)
-FILES = (MANIFEST, *CONTENTS, STEP)
+OPTIONAL = (EXAMPLE, SEARCH, STEP)  # required only if the manifest has their checksums
+FILES = (MANIFEST, *CONTENTS, *OPTIONAL)
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Bundle:
     def parse(cls, files: dict[str, bytes]) -> "Bundle":
         manifest = parse_manifest(files.get(MANIFEST, b""))
         contents = [*(FORMAT_1_CONTENTS if manifest.format_version == 1 else CONTENTS)]
-        contents += [STEP] if STEP in manifest.checksums else []
+        contents += [name for name in OPTIONAL if name in manifest.checksums]
         for name in contents:
             if name not in files:
                 raise damaged(f"{name} is missing")
@@ -73,6 +76,8 @@ class Bundle:
                 Path(staging, name).write_bytes(data)
             for name in self.files:
                 Path(staging, name).replace(folder / name)
+        for name in set(OPTIONAL) - set(self.contents):  # left by the bundle that was replaced
+            (folder / name).unlink(missing_ok=True)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

@@ -18,8 +18,7 @@ from tutortrace.training.enas.calibration import Calibration
 from tutortrace.training.enas.config import ModelConfig
 from tutortrace.training.enas.export import export
 from tutortrace.training.enas.model import Network
-from tutortrace.training.enas.perceptron import Perceptron
-from tutortrace.training.enas.space import Space
+from tutortrace.training.enas.space import EVERY_PATH, Space
 
 CONFIG = ModelConfig(
     blocks=2,
@@ -30,9 +29,7 @@ CONFIG = ModelConfig(
     pair_width=4,
     dropout=0,
     pair_bias=True,
-    recency_bias=True,
-    direct_path=True,
-    perceptron_width=12,
+    recurrent_dropout=0,
 )
 CALIBRATION = Calibration(
     shift=0.3,
@@ -41,7 +38,11 @@ CALIBRATION = Calibration(
     share_with_id=0.9,
     share_without_id=0.2,
 )
-SPACE = Space.full(tuple(Input), CONFIG.blocks, corrects_live=True)
+EXTENDED_CONFIG = CONFIG.model_copy(update={"recurrent": True, "fusion": None, "min_width": 4})
+SPACE = Space.full(tuple(Input), CONFIG, corrects_live=True)
+EXTENDED_SPACE = Space.full(tuple(Input), EXTENDED_CONFIG, corrects_live=True)
+RECURRENT = EXTENDED_SPACE.plain_recurrent().model_copy(update={"width": CONFIG.width})
+BOTH_PATHS = SPACE.uniform(EVERY_PATH).model_copy(update={"recurrent": True})
 ITEMS = {
     f"q{n}": Item(
         item_id=f"q{n}", skills=[f"s{(n + k) % 5}" for k in range(n % 4)], bundle=f"b{n // 2}"
@@ -54,28 +55,24 @@ VOCABULARY = Vocabulary.of(list(ITEMS.values())[:10])  # the last two items are 
 
 def random_network(architecture, shape=CONFIG, seed=0):
     torch.manual_seed(seed)
-    return _disturbed(Network(Space.of(architecture), shape, VOCABULARY).eval())
+    config = shape.at_width(architecture.width)
+    return disturbed(Network(Space.of(architecture), config, VOCABULARY).eval())
 
 
-def random_perceptron(architecture):
-    torch.manual_seed(0)
-    return _disturbed(Perceptron(architecture.embedded, CONFIG, VOCABULARY).eval())
-
-
-def _disturbed(network):
+def disturbed(network):
     with torch.no_grad():
         for parameter in network.parameters():
             parameter += 0.2 * torch.randn_like(parameter)
     return network
 
 
-def onnx_network_of(network, architecture, coarse_lag=False, perceptron=None):
+def onnx_network_of(network, architecture, coarse_lag=False):
     def sums(name):
         rights = np.random.default_rng(0).integers(21, size=VOCABULARY.size(name))
         return np.column_stack([20 + 0 * rights, rights, rights, 20 + 0 * rights, rights])
 
     return OnnxNetwork(
-        session=OnnxSession(export([network], architecture, perceptron)),
+        session=OnnxSession(export([network], architecture)),
         inputs=architecture.inputs,
         window=CONFIG.window,
         coarse_lag=coarse_lag,

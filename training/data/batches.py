@@ -1,8 +1,7 @@
 """Feeds a tokenised log to a torch network."""
 
-import copy
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -46,12 +45,6 @@ class BatchLoader:
         size = sum(values.nbytes for values in log.tokens.values())
         fits = device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] / 2
         return cls(log, device, resident=fits)
-
-    def with_targets(self, targets: np.ndarray) -> "BatchLoader":
-        """Returns a loader of the same tokens, with a probability in place of each outcome."""
-        loader = copy.copy(self)
-        loader.log = replace(self.log, correct=targets)
-        return loader
 
     def batch(self, windows: Windows, inputs: Sequence[Input]) -> DeviceBatch:
         def moved(array: np.ndarray) -> Tensor:

@@ -26,15 +26,15 @@ class Calibration:
 UNCALIBRATED = Calibration()
 
 
-def detrending_weights(own: np.ndarray, live: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Returns the weights on `columns` that bring the logits `own` closest to `live`.
+def detrending_weights(logits: np.ndarray, live: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Returns the weights on `columns` that bring `logits` closest to `live`.
 
     The live model keeps itself calibrated along these columns as it learns, so a correction that is
     a straight line in them only reflects how the estimates in training differ from those served.
     """
     target = expit(live)
     start = np.zeros(columns.shape[1])
-    return minimize(lambda weights: log_loss(target, own + columns @ weights), start).x
+    return minimize(lambda weights: log_loss(target, logits + columns @ weights), start).x
 
 
 def correction_share_interval(

@@ -1,9 +1,10 @@
-"""The sizes of a network, which the search does not change."""
+"""The sizes of the supernet, and what its space holds beyond the paper's."""
 
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import Field, PositiveInt, model_validator
 
+from tutortrace.schemas.architecture import Fusion
 from tutortrace.schemas.records import Strict
 
 
@@ -14,6 +15,8 @@ class ModelConfig(Strict):
     """On each side."""
     width: PositiveInt = 128
     """Also of the feed-forward layers."""
+    min_width: PositiveInt | None = None
+    """The search also tries this width, and the one halfway between. None: only `width`."""
     heads: PositiveInt = 8
     window: int = Field(100, ge=2, multiple_of=2)
     """The most tokens that a prediction attends to, its own included."""
@@ -21,17 +24,26 @@ class ModelConfig(Strict):
     """Embed ids this narrowly and project up, as small data needs. None: the full width (eq. 6)."""
     pair_width: PositiveInt | None = None
     """Of each fused pair of inputs. None: the full width (eq. 10)."""
-    fusion: Literal["hierarchical", "concatenate", "sum"] = "hierarchical"
+    fusion: Fusion | None = Fusion.HIERARCHICAL
+    """None: the search chooses between the sum and hierarchical fusion."""
     pair_bias: bool = False
-    recency_bias: bool = False
-    """Lower each attention score in proportion to how far back its token lies."""
-    direct_path: bool = False
-    """Add a small perceptron from the decoder's inputs to the logit."""
-    perceptron_width: PositiveInt = 128
-    """Of the perceptron that is trained beside the network, if one is."""
+    recurrent: bool = False
+    """Let the search choose a recurrent path, the paper's blocks, or both."""
+    recurrent_dropout: float = Field(0.1, ge=0, lt=1)
+    """Of the tokens that the recurrent path reads."""
     dropout: float = Field(0.1, ge=0, lt=1)
     id_dropout: float = Field(0.0, ge=0, lt=1)
     """The share of item and bundle ids that training replaces with the unknown token."""
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """Those that the search may choose, ascending. Each is a multiple of `heads`."""
+        least = min(self.min_width or self.width, self.width)
+        widths = least, (least + self.width) // 2, self.width
+        return tuple(sorted({max(width // self.heads, 1) * self.heads for width in widths}))
+
+    def at_width(self, width: int | None) -> Self:
+        return self.model_copy(update={"width": width or self.width})
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:

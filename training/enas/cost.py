@@ -2,7 +2,7 @@
 
 from math import comb
 
-from tutortrace.schemas.architecture import Architecture, Block, GlobalOp, LocalOp
+from tutortrace.schemas.architecture import Architecture, Block, Fusion, GlobalOp, LocalOp
 from tutortrace.training.enas.config import ModelConfig
 
 CANDIDATES = 50  # in the request that is costed, after a full window
@@ -14,21 +14,27 @@ def reads_history(block: Block) -> bool:
 
 
 def estimated_cost(architecture: Architecture, config: ModelConfig) -> float:
-    """The unit is one token through one square layer. A half stands for an elementwise step."""
-    attention = 5 + 3 * config.window / config.width
+    """Counts multiplications, in square layers for each token. An elementwise step is half one."""
+    width = architecture.width or config.width
+    attention = 5 + 3 * config.window / width
     of_global = {GlobalOp.NONE: 0.0, GlobalOp.FFN: 2.5, GlobalOp.ATTENTION: attention}
-    pair = 4 * (config.pair_width or config.width) / config.width
+    pair = 4 * (config.pair_width or width) / width * (architecture.fusion is Fusion.HIERARCHICAL)
 
     def side(inputs: int, blocks: tuple[Block, ...]) -> float:
-        cost = inputs / 2 + pair * comb(inputs, 2)
+        layers = inputs / 4 + pair * comb(inputs, 2)
         for block in blocks:
             local = 0 if block.local is LocalOp.NONE else block.local.kernel + 2
-            cost += 1.5 + local + of_global[block.first] + of_global[block.second]
-        return cost
+            layers += 1.5 + local + of_global[block.first] + of_global[block.second]
+        return layers
 
-    everything, decoder = config.window + CANDIDATES, architecture.decoder
-    decoded = everything if any(map(reads_history, decoder)) else CANDIDATES
+    tokens, decoder = config.window + CANDIDATES, architecture.decoder
+    decoded = tokens if any(map(reads_history, decoder)) else CANDIDATES
     # Attention to the encoder makes keys and values for every token.
-    return everything * (
+    layers = tokens * (
         side(len(architecture.encoder_inputs), architecture.encoder) + 2 * len(decoder)
-    ) + decoded * (side(len(architecture.decoder_inputs), decoder) + (attention - 2) * len(decoder))
+    )
+    layers += decoded * (
+        side(len(architecture.decoder_inputs), decoder) + (attention - 2) * len(decoder)
+    )
+    layers += architecture.recurrent * (14 * config.window + 7 * CANDIDATES)
+    return layers * width**2

@@ -15,11 +15,11 @@ from torch import Tensor, nn
 
 from tutortrace.schemas.architecture import Architecture, Block, GlobalOp, LocalOp
 from tutortrace.schemas.inputs import Input, Kind
-from tutortrace.serving.features.items import MISSING, PAD
+from tutortrace.serving.features.items import FIRST, MISSING, PAD
 from tutortrace.serving.features.tokens import LIVE_EASINESS_VARIANCE, LIVE_LOGIT
 from tutortrace.training.enas.calibration import UNCALIBRATED, Calibration
-from tutortrace.training.enas.cost import reads_history
-from tutortrace.training.enas.extensions import DirectPath, PlainFusion, ShortLagNoise, Standardise
+from tutortrace.training.enas.description import metadata
+from tutortrace.training.enas.extensions import ConcatenatedFusion, ShortLagNoise, Standardise
 from tutortrace.training.enas.model import (
     Attention,
     Categorical,
@@ -31,7 +31,7 @@ from tutortrace.training.enas.model import (
     PairKey,
     Stack,
 )
-from tutortrace.training.enas.perceptron import PERCEPTRON_SHARE, Perceptron
+from tutortrace.training.enas.recurrent import RecurrentPath
 from tutortrace.training.runtime.onnx_graph import Graph
 
 HIDDEN = -1e9  # added to the attention score of a token that may not be seen
@@ -43,10 +43,11 @@ class Streams(NamedTuple):
 
 
 class Embedded(NamedTuple):
-    """An input before its last linear map, which is folded into the fusion's first."""
+    """An input before its last affine map, which is folded into the fusion's first."""
 
     x: str
-    last: nn.Linear | None
+    weight: Tensor | None  # None where there is no such map
+    bias: Tensor
 
 
 def each(function: Callable[..., str], *streams: Streams) -> Streams:
@@ -55,22 +56,25 @@ def each(function: Callable[..., str], *streams: Streams) -> Streams:
 
 @torch.no_grad()
 def export(
-    members: Sequence[Network],
-    chosen: Architecture,
-    perceptron: Perceptron | None = None,
-    calibration: Calibration = UNCALIBRATED,
+    members: Sequence[Network], chosen: Architecture, calibration: Calibration = UNCALIBRATED
 ) -> bytes:
-    """The output that is calibrated is the mean of the members', mixed with the perceptron's."""
-    graph = TokenGraph(chosen.inputs, members[0].slopes)
-    return graph.ensemble(members, chosen, perceptron, calibration)
+    """The output is the calibrated mean of the members' logits."""
+    graph = TokenGraph(chosen.inputs)
+    paths = [path for member in members for path in graph.paths(member, chosen)]
+    weight = torch.cat([head.weight for _, head in paths], 1) / len(paths)
+    bias = torch.stack([head.bias for _, head in paths]).mean(0) + calibration.shift
+    output = graph.affine(graph.joined([hidden for hidden, _ in paths]), weight, bias)
+    return graph.probability(
+        graph.corrected(output, calibration) if chosen.corrects_live else output
+    )
 
 
 class TokenGraph(Graph):
     """Each method mirrors the `forward` of the module that it is given."""
 
-    def __init__(self, inputs: Sequence[Input], slopes: Tensor | None = None) -> None:
+    def __init__(self, inputs: Sequence[Input]) -> None:
         super().__init__()
-        op = self.op
+        op, self.metadata = self.op, metadata(inputs)
         for name in inputs:
             match name.spec.kind:
                 case Kind.VECTOR:
@@ -87,7 +91,6 @@ class TokenGraph(Graph):
             Streams(history, candidates),
             op("Concat", history, candidates, axis=0),
         )
-        self._shapes: dict[tuple[object, ...], str] = {}
         self.tokens = {
             name: Streams(*self.ops(2, "Split", name, self.sizes, axis=1)) for name in inputs
         }
@@ -96,32 +99,8 @@ class TokenGraph(Graph):
         # (history, history), and (batch, 1, candidates, history)
         cuts = Streams(op("Unsqueeze", steps, [1]), op("Unsqueeze", self.cut, [1, 3]))
         seen = Streams(op("LessOrEqual", steps, cuts.history), op("Less", steps, cuts.candidates))
-
-        def bias(visible: str, cut: str) -> str:
-            if slopes is None:
-                return op("Where", visible, 0.0, HIDDEN)
-            offset = op("Cast", op("Sub", steps, cut), to=1)
-            return op("Mul", op("Where", visible, offset, HIDDEN), slopes)
-
-        self.bias = each(bias, seen, cuts)
-        self.own_and_history = op("Concat", [1], history, axis=0)
-
-    def ensemble(
-        self,
-        members: Sequence[Network],
-        chosen: Architecture,
-        perceptron: Perceptron | None,
-        calibration: Calibration,
-    ) -> bytes:
-        share = PERCEPTRON_SHARE if perceptron else 0.0
-        outputs = [self.network(member, chosen, (1 - share) / len(members)) for member in members]
-        if perceptron:
-            path, embeddings = perceptron.direct, perceptron.embeddings
-            outputs.append(self.direct(path, embeddings, perceptron.inputs, share))
-        output = self.op("Add", self.op("Sum", *outputs), calibration.shift)
-        return self.probability(
-            self.corrected(output, calibration) if chosen.corrects_live else output
-        )
+        self.bias = each(lambda visible: op("Where", visible, 0.0, HIDDEN), seen)
+        self.self_and_history = op("Concat", [1], history, axis=0)
 
     def corrected(self, output: str, calibration: Calibration) -> str:
         """Returns the live logit plus its share of the correction."""
@@ -140,79 +119,104 @@ class TokenGraph(Graph):
 
     def probability(self, logit: str) -> bytes:
         shaped = self.unflat(self.op("Sigmoid", logit), self.lengths.candidates)
-        return self.finish("probability", shaped, "batch", "candidates")
+        return self.finish("probability", shaped, "batch", "candidates", metadata=self.metadata)
 
     def flat(self, x: str, width: int) -> str:
         return self.op("Reshape", x, [-1, width])
 
     def unflat(self, x: str, length: str, *rest: int) -> str:
         """As (batch, length, *rest)."""
-        if (key := (length, *rest)) not in self._shapes:
-            sizes = [self.batch, length, rest] if rest else [self.batch, length]
-            self._shapes[key] = self.op("Concat", *sizes, axis=0)
-        return self.op("Reshape", x, self._shapes[key])
+        sizes = [self.batch, length, rest] if rest else [self.batch, length]
+        return self.op("Reshape", x, self.op("Concat", *sizes, axis=0))
+
+    def joined(self, matrices: Sequence[str]) -> str:
+        return self.op("Concat", *matrices, axis=1) if len(matrices) > 1 else matrices[0]
 
     def at_cut(self, by_cut: str) -> str:
         """Each candidate's row of a (batch, history + 1, width) value."""
         return self.op("GatherND", by_cut, self.op("Unsqueeze", self.cut, [2]), batch_dims=1)
 
-    def network(self, network: Network, chosen: Architecture, scale: float) -> str:
-        whole = {name: self.embed(name, name, network.embeddings[name]) for name in chosen.embedded}
-        fused = self.fuse(network.encoder.fusion, {n: whole[n] for n in chosen.encoder_inputs})
-        encoded = self.stack(network.encoder, self.split(fused), chosen.encoder, None)
-        if any(map(reads_history, chosen.decoder)):
-            sources = {name: whole[name] for name in chosen.decoder_inputs}
-            x = self.split(self.fuse(network.decoder.fusion, sources))
-        else:
-            sources = {
-                name: self.embed(self.tokens[name].candidates, name, network.embeddings[name])
-                for name in chosen.decoder_inputs
-            }
-            fused = self.unflat(self.fuse(network.decoder.fusion, sources), self.lengths[1], -1)
-            x = Streams(fused, fused)  # nothing will read the first
-        decoded = self.stack(network.decoder, x, chosen.decoder, encoded)
-        logit = self.affine(
-            decoded.candidates, scale * network.head.weight, scale * network.head.bias
-        )
-        if network.direct is None:
-            return logit
-        direct = self.direct(network.direct, network.embeddings, chosen.decoder_inputs, scale)
-        return self.op("Add", logit, direct)
+    def paths(self, network: Network, chosen: Architecture) -> list[tuple[str, nn.Linear]]:
+        """Returns the candidates' last hidden layer on each path, and the head that reads it."""
 
-    def direct(
-        self, path: DirectPath, embeddings: nn.ModuleDict, inputs: Sequence[Input], scale: float
+        def fused(stack: Stack, inputs: Sequence[Input]) -> Streams:
+            def one(*tokens: str) -> str:
+                embedded = {
+                    name: self.embed(x, name, network.embeddings[name])
+                    for name, x in zip(inputs, tokens, strict=True)
+                }
+                return self.fuse(stack.fusions[chosen.fusion], embedded)
+
+            return each(one, *(self.tokens[name] for name in inputs))
+
+        x_encoder = fused(network.encoder, chosen.encoder_inputs)
+        x_decoder = fused(network.decoder, chosen.decoder_inputs)
+        paths = []
+        if chosen.encoder:
+            encoded = self.stack(network.encoder, x_encoder, chosen.encoder, None)
+            decoded = self.stack(network.decoder, x_decoder, chosen.decoder, encoded)
+            paths.append((decoded.candidates, network.head))
+        if chosen.recurrent:
+            history, candidates = x_encoder.history, x_decoder.candidates
+            hidden = self.recurrent(network.recurrent, history, candidates, chosen)
+            paths.append((hidden, network.recurrent.head))
+        return paths
+
+    def recurrent(
+        self, path: RecurrentPath, history: str, candidates: str, chosen: Architecture
     ) -> str:
-        """The inputs' last linear maps and their sum are one product."""
-        own = [self.embed(self.tokens[name].candidates, name, embeddings[name]) for name in inputs]
-        terms = [x for x, last in own if last is None]
-        if maps := [last for _, last in own if last]:
-            narrow = self.op("Concat", *(x for x, last in own if last), axis=1)
-            bias = torch.stack([last.bias for last in maps]).sum(0)
-            terms.append(self.affine(narrow, torch.cat([last.weight for last in maps], 1), bias))
-        hidden = self.pointwise(self.op("Sum", *terms), nn.ReLU(), path.hidden, nn.ReLU())
-        return self.affine(hidden, scale * path.out.weight, scale * path.out.bias)
+        op, answered, x = self.op, self.op("Relu", history), self.op("Relu", candidates)
+        # The last history token's outcome is the `answer` of the first candidate.
+        following = op("Slice", Input.ANSWER, [1], op("Add", self.lengths.history, [1]), [1])
+        outcome = op("Sub", op("Cast", self.flat(following, 1), to=1), float(FIRST))
+        chance: str | float = 0.5
+        if chosen.corrects_live:
+            live = self.flat(self.tokens[Input.LIVE].history, Input.LIVE.spec.width)
+            chance = op("Sigmoid", op("Slice", live, [LIVE_LOGIT], [LIVE_LOGIT + 1], [1]))
+        r = op("Mul", op("Sub", outcome, chance), 2.0)
+        layers = path.item, path.item_by_surprise, path.outcome
+        terms = [answered, op("Mul", answered, r), r, op("Sub", op("Mul", outcome, 2.0), 1.0)]
+        weight = torch.cat([layer.weight for layer in layers], 1)
+        states = self.lstm(path.lstm, self.affine(self.joined(terms), weight, path.item.bias))
+        by_cut = op("Pad", states, [0, 1, 0, 0, 0, 0])  # the state is 0 before the first answer
+        state = self.flat(self.at_cut(by_cut), path.lstm.hidden_size)
+        layers = path.from_token, path.from_state, path.from_product
+        terms = [x, state, op("Mul", state, self.pointwise(x, path.query))]
+        weight = torch.cat([layer.weight for layer in layers], 1)
+        hidden = op("Relu", self.affine(self.joined(terms), weight, path.from_token.bias))
+        return op("Add", hidden, self.pointwise(hidden, path.residual, nn.ReLU()))
 
-    def split(self, whole: str) -> Streams:
-        return Streams(
-            *self.ops(2, "Split", self.unflat(whole, self.length, -1), self.sizes, axis=1)
-        )
+    def lstm(self, module: nn.LSTM, history: str) -> str:
+        """Returns the state after each history token: (batch, history, width)."""
+        op, width = self.op, module.hidden_size
+        # torch orders the gates i, f, c, o, and ONNX i, o, f, c.
+        order = np.arange(4 * width).reshape(4, width)[[0, 3, 1, 2]].ravel()
+        inputs, hidden, *biases = (weight[order][None] for weight in module.parameters())
+        steps = op("Transpose", self.unflat(history, self.lengths.history, -1), perm=[1, 0, 2])
+        states = op("LSTM", steps, inputs, hidden, torch.cat(biases, 1), hidden_size=width)
+        return op("Transpose", op("Squeeze", states, [1]), perm=[1, 0, 2])
 
     def embed(self, x: str, name: Input, module: nn.Module) -> Embedded:
         if not isinstance(module, Categorical):
             *earlier, last = module if isinstance(module, nn.Sequential) else [module]
-            if not isinstance(last, nn.Linear):
-                raise _not_exportable(last)
-            return Embedded(self.pointwise(self.flat(x, name.spec.width), *earlier), last)
+            weight, bias = last.weight, last.bias
+            for layer in earlier:
+                if isinstance(layer, Standardise):
+                    weight = weight * layer.scale
+                    bias = bias - weight @ layer.centre
+                elif not isinstance(layer, ShortLagNoise):
+                    raise _not_exportable(layer)
+            return Embedded(self.flat(x, name.spec.width), weight, bias)
         vectors = self.op("Gather", module.table, x)
         if name.spec.kind is Kind.ID_LIST:
             held = self.op("Cast", self.op("Greater", self.op("Cast", x, to=7), PAD), to=1)
             share = self.op("Div", held, self.op("ReduceSum", held, [2]))
             weighted = self.op("Mul", vectors, self.op("Unsqueeze", share, [3]))
             vectors = self.op("ReduceSum", weighted, [2], keepdims=0)
-        if not isinstance(module.widen, nn.Linear | nn.Identity):
-            raise _not_exportable(module.widen)
-        widen = module.widen if isinstance(module.widen, nn.Linear) else None
-        return Embedded(self.flat(vectors, module.table.shape[1]), widen)
+        vectors, widen = self.flat(vectors, module.table.shape[1]), module.widen
+        if isinstance(widen, nn.Linear):
+            return Embedded(vectors, widen.weight, widen.bias)
+        return Embedded(vectors, None, torch.zeros_like(module.table[0]))
 
     def pointwise(self, x: str, *modules: nn.Module) -> str:
         for module in modules:
@@ -223,10 +227,6 @@ class TokenGraph(Graph):
                     x = self.op("Relu", x)
                 case nn.LayerNorm():
                     x = self.op("LayerNormalization", x, module.weight, module.bias)
-                case Standardise():
-                    x = self.op("Mul", self.op("Sub", x, module.centre), module.scale)
-                case nn.Identity() | ShortLagNoise():
-                    pass
                 case _:
                     raise _not_exportable(module)
         return x
@@ -237,40 +237,48 @@ class TokenGraph(Graph):
     def add(self, a: Streams, b: Streams) -> Streams:
         return each(lambda *pair: self.op("Add", *pair), a, b)
 
-    def fuse(
-        self, fusion: HierarchicalFusion | PlainFusion, embedded: dict[Input, Embedded]
-    ) -> str:
-        full = {
-            name: self.pointwise(x, last or nn.Identity()) for name, (x, last) in embedded.items()
-        }
-        if isinstance(fusion, PlainFusion):
+    def fuse(self, fusion: nn.Module, embedded: dict[Input, Embedded]) -> str:
+        if isinstance(fusion, ConcatenatedFusion):
+            full = {name: self.summed([embedding]) for name, embedding in embedded.items()}
             return self.op("Sum", *(self.pointwise(x, fusion.maps[n]) for n, x in full.items()))
-        if len(embedded) == 1:
-            return next(iter(full.values()))
+        if not isinstance(fusion, HierarchicalFusion) or len(embedded) == 1:
+            return self.summed(list(embedded.values()))
         pairs = fusion.among(embedded)
         biases = {key: pair.bias.clone() for key, pair in pairs.items()}
         halves: dict[tuple[PairKey, Input], str] = {}
-        for name, (x, last) in embedded.items():
-            own, weight = fusion.halves(name, pairs)
-            if last:
-                for key, bias in zip(own, (weight @ last.bias).chunk(len(own)), strict=True):
-                    biases[key] += bias
-                weight = weight @ last.weight
-            parts = self.ops(
-                len(own), "Split", self.affine(x, weight), axis=1, num_outputs=len(own)
-            )
-            halves |= {(key, name): part for key, part in zip(own, parts, strict=True)}
+        for name, embedding in embedded.items():
+            keys, weight = fusion.halves(name, pairs)
+            for key, bias in zip(keys, (weight @ embedding.bias).chunk(len(keys)), strict=True):
+                biases[key] += bias
+            weight = weight if embedding.weight is None else weight @ embedding.weight
+            product = self.affine(embedding.x, weight)
+            split = self.ops(len(keys), "Split", product, axis=1, num_outputs=len(keys))
+            halves |= {(key, name): half for key, half in zip(keys, split, strict=True)}
         sides = [self.op("Concat", *(halves[k, k[i]] for k in pairs), axis=1) for i in (0, 1)]
         fused = self.op(
             "Tanh", self.op("Add", self.op("Add", *sides), torch.cat([*biases.values()]))
         )
         return self.affine(fused, torch.cat([pair.out for pair in pairs.values()], 1))
 
+    def summed(self, embedded: Sequence[Embedded]) -> str:
+        """The inputs' last affine maps and their sum are one product."""
+        terms = [x for x, weight, _ in embedded if weight is None]
+        if narrow := [(x, weight) for x, weight, _ in embedded if weight is not None]:
+            xs, weights = zip(*narrow, strict=True)
+            bias = torch.stack([embedding.bias for embedding in embedded]).sum(0)
+            terms.append(self.affine(self.joined(xs), torch.cat(weights, 1), bias))
+        return self.op("Sum", *terms)
+
     def stack(
         self, stack: Stack, fused: Streams, blocks: tuple[Block, ...], encoded: Streams | None
     ) -> Streams:
-        x = self.add(fused, each(lambda at: self.op("Gather", stack.positions, at), self.position))
-        x = each(lambda stream: self.flat(stream, stack.positions.shape[1]), x)
+        def positioned(x: str, length: str, position: str) -> str:
+            x = self.op(
+                "Add", self.unflat(x, length, -1), self.op("Gather", stack.positions, position)
+            )
+            return self.flat(x, stack.positions.shape[1])
+
+        x = each(positioned, fused, self.lengths, self.position)
         for layer, block in zip(stack.layers, blocks, strict=True):
             assert isinstance(layer, Layer)
             x = self.through(x, layer.norm)
@@ -295,7 +303,7 @@ class TokenGraph(Graph):
 
     def convolution(self, module: Convolution, x: Streams) -> Streams:
         """Uses slices and a product, since cuDNN plans a Conv anew at each change of shape."""
-        op, width, count = self.op, module.own.out_features, module.taps
+        op, width, count = self.op, module.current.out_features, module.taps
         padded = op("Pad", self.unflat(x.history, self.lengths[0], -1), [0, count, 0, 0, 0, 0])
         ends = [*range(1 - count, 0), np.iinfo(np.int64).max]
         shifted = [op("Slice", padded, [tap], [end], [1]) for tap, end in enumerate(ends)]
@@ -303,7 +311,9 @@ class TokenGraph(Graph):
         earlier = self.affine(op("Concat", *shifted, axis=2), weight)  # (batch, history + 1, width)
         taps = Streams(self.op("Slice", earlier, [0], [-1], [1]), self.at_cut(earlier))
         taps = each(lambda stream: self.flat(stream, width), taps)
-        return self.through(self.add(taps, self.through(x, module.own)), nn.ReLU(), module.project)
+        return self.through(
+            self.add(taps, self.through(x, module.current)), nn.ReLU(), module.project
+        )
 
     def attention(self, module: Attention, x: Streams, source: Streams) -> Streams:
         """The keys' bias moves every score alike, and the values' joins that of the output."""
@@ -321,11 +331,11 @@ class TokenGraph(Graph):
         q = heads(x, by_head, scale * module.query.weight, scale * module.query.bias)
         v = heads(source, by_head, module.value.weight)
         keys = heads(source, [0, 2, 3, 1], module.key.weight).history
-        scores = self.add(each(lambda asking: op("MatMul", asking, keys), q), self.bias)
-        own = op("Mul", q.candidates, heads(source, by_head, module.key.weight).candidates)
-        together = op("Concat", op("ReduceSum", own, [3]), scores.candidates, axis=3)
+        scores = self.add(each(lambda queries: op("MatMul", queries, keys), q), self.bias)
+        with_self = op("Mul", q.candidates, heads(source, by_head, module.key.weight).candidates)
+        together = op("Concat", op("ReduceSum", with_self, [3]), scores.candidates, axis=3)
         to_self, to_history = self.ops(
-            2, "Split", op("Softmax", together), self.own_and_history, axis=3
+            2, "Split", op("Softmax", together), self.self_and_history, axis=3
         )
         mixed = Streams(
             op("MatMul", op("Softmax", scores.history), v.history),

@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
+from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.inputs import Input
 from tutortrace.serving.features.items import MISSING
 from tutortrace.serving.features.tokens import LIVE_LOGIT
 from tutortrace.training.enas.config import ModelConfig
 
-DIRECT_DROPOUT = 0.2
-STEEPEST_SLOPE, FLATTEST_SLOPE = 0.2, 0.02  # of the recency bias, for each token of distance
 SHORT_LAG_NOISE = 0.4  # a standard deviation, where a second is at most 0.03
 
 
@@ -26,48 +25,47 @@ class Layout:
 
     history: int  # tokens before the first candidate
     position: Tensor  # (batch, tokens): every token's cut
-    # What is added to attention scores: -inf for a token that is not seen, or else a recency bias.
-    history_bias: Tensor | None  # (1, heads, history, history). None: causal, with no bias
-    candidate_bias: Tensor | None  # (batch, heads or 1, candidates, history)
+    # (batch, 1, candidates, history): added to attention scores, -inf for a token that is not seen
+    candidate_bias: Tensor | None
 
     @classmethod
-    def of(cls, tokens: int, cut: Tensor, slopes: Tensor | None = None) -> "Layout":
+    def of(cls, tokens: int, cut: Tensor) -> "Layout":
         batch, candidates = cut.shape
         steps = torch.arange(tokens - candidates, device=cut.device)
+        bias = torch.where(steps < cut[:, None, :, None], 0.0, -torch.inf) if candidates else None
+        return cls(tokens - candidates, torch.cat([steps.expand(batch, -1), cut], 1), bias)
 
-        def bias(distance: Tensor, nearest: int) -> Tensor:
-            penalty = 0.0 if slopes is None else -slopes * distance
-            return torch.where(distance >= nearest, penalty, -torch.inf)
-
-        return cls(
-            history=tokens - candidates,
-            position=torch.cat([steps.expand(batch, -1), cut], 1),
-            history_bias=None if slopes is None else bias(steps[:, None] - steps, 0),
-            candidate_bias=bias(cut[:, None, :, None] - steps, 1) if candidates else None,
-        )
-
-
-def recency_slopes(config: ModelConfig) -> Tensor | None:
-    """Returns a slope for each head, as in ALiBi (Press, Smith and Lewis 2022): (1, heads, 1, 1).
-
-    Learned positions alone take far more steps to make attention prefer the latest answers.
-    """
-    slopes = np.geomspace(STEEPEST_SLOPE, FLATTEST_SLOPE, config.heads, dtype=np.float32)
-    return torch.from_numpy(slopes)[None, :, None, None] if config.recency_bias else None
+    def at_cut(self, by_cut: Tensor) -> Tensor:
+        """Returns each token's row of a (batch, history + 1, width) value."""
+        if self.candidate_bias is None:
+            return by_cut[:, :-1]
+        cut = self.position[:, self.history :, None].expand(-1, -1, by_cut.shape[2])
+        return torch.cat([by_cut[:, :-1], by_cut.gather(1, cut)], 1)
 
 
 def attend_from_candidates(q: Tensor, k: Tensor, v: Tensor, history: int, bias: Tensor) -> Tensor:
     """Each candidate attends to itself and to the history before its cut, never to another."""
-    asking = q[:, :, history:] * q.shape[-1] ** -0.5
-    own = (asking * k[:, :, history:]).sum(-1, keepdim=True)
-    scores = torch.cat([own, asking @ k[:, :, :history].transpose(2, 3) + bias], -1)
+    queries = q[:, :, history:] * q.shape[-1] ** -0.5
+    to_self = (queries * k[:, :, history:]).sum(-1, keepdim=True)
+    scores = torch.cat([to_self, queries @ k[:, :, :history].transpose(2, 3) + bias], -1)
     weights = scores.softmax(-1)  # (batch, heads, candidates, 1 + history)
     return weights[..., :1] * v[:, :, history:] + weights[..., 1:] @ v[:, :, :history]
 
 
-def live_logit(tokens: dict[Input, Tensor]) -> Tensor:
-    """A skip connection: the network learns only how the live model's prediction should change."""
-    return tokens[Input.LIVE][..., LIVE_LOGIT]
+def live_logit(tokens: dict[Input, Tensor], chosen: Architecture) -> Tensor:
+    """Returns the logit that the network corrects: the live model's, or else 0."""
+    if chosen.corrects_live:
+        return tokens[Input.LIVE][..., LIVE_LOGIT]
+    first = tokens[chosen.inputs[0]]
+    return torch.zeros(first.shape[:2], device=first.device)
+
+
+def output_layer(width: int) -> nn.Linear:
+    """It starts near zero, so that an untrained network predicts what the live model does."""
+    layer = nn.Linear(width, 1)
+    nn.init.normal_(layer.weight, std=0.01)
+    nn.init.zeros_(layer.bias)
+    return layer
 
 
 class IdDropout(nn.Module):
@@ -81,11 +79,6 @@ class IdDropout(nn.Module):
         if not (self.training and self.share):
             return codes
         return codes.masked_fill(torch.rand_like(codes.float()) < self.share, MISSING)
-
-
-def id_projection(config: ModelConfig) -> nn.Module:
-    """Projects narrow id embeddings up to the full width. Small data overfits wide ones."""
-    return nn.Linear(config.id_width, config.width) if config.id_width else nn.Identity()
 
 
 class Standardise(nn.Module):
@@ -127,33 +120,20 @@ def vector_embedding(name: Input, config: ModelConfig) -> nn.Module:
     return nn.Sequential(Standardise(name.spec.width), nn.Linear(name.spec.width, config.width))
 
 
-class DirectPath(nn.Module):
-    """A small perceptron from a token's own embeddings to the logit, beside the Transformer.
-
-    It learns in a few steps what a token alone can tell, and leaves the history to the Transformer.
-    """
-
-    def __init__(self, config: ModelConfig) -> None:
+class SumFusion(nn.Module):
+    def __init__(self, inputs: Sequence[Input], config: ModelConfig) -> None:
         super().__init__()
-        self.dropout = nn.Dropout(DIRECT_DROPOUT)
-        self.hidden, self.out = nn.Linear(config.width, config.width), nn.Linear(config.width, 1)
-        nn.init.normal_(self.out.weight, std=0.02)
-        nn.init.zeros_(self.out.bias)
 
     def forward(self, embedded: dict[Input, Tensor]) -> Tensor:
-        x = self.dropout(torch.stack([*embedded.values()]).sum(0).relu())
-        return self.out(self.hidden(x).relu()).squeeze(-1)
+        return reduce(torch.add, embedded.values())
 
 
-class PlainFusion(nn.Module):
-    """The fusion of the models that ENAS-KT is compared with: a sum, or a concatenation."""
+class ConcatenatedFusion(nn.Module):
+    """A linear map of the concatenated embeddings, as in the paper's ablations."""
 
     def __init__(self, inputs: Sequence[Input], config: ModelConfig) -> None:
         super().__init__()
-        summed = config.fusion == "sum"
-        self.maps = nn.ModuleDict(
-            {n: nn.Identity() if summed else nn.Linear(config.width, config.width) for n in inputs}
-        )
+        self.maps = nn.ModuleDict({name: nn.Linear(config.width, config.width) for name in inputs})
 
     def forward(self, embedded: dict[Input, Tensor]) -> Tensor:
-        return torch.stack([self.maps[name](x) for name, x in embedded.items()]).sum(0)
+        return reduce(torch.add, (self.maps[name](x) for name, x in embedded.items()))

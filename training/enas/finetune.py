@@ -1,11 +1,15 @@
-"""Trains one architecture, once or several times."""
+"""Trains one architecture, once or several times, and picks the runs that make the model."""
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import PositiveInt
 
 from tutortrace.schemas.architecture import Architecture
+from tutortrace.training.enas.ensemble import Ensemble, choose_members
 from tutortrace.training.enas.networks import Components
+from tutortrace.training.enas.supernet import Weights
 from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.runtime.trainer import FitResult, Trainer, TrainerConfig
+
+MIN_RUN_SHARE = 0.5  # of the earlier runs' mean time, that must be left for another to begin
 
 
 class FineTuneConfig(TrainerConfig):
@@ -15,35 +19,39 @@ class FineTuneConfig(TrainerConfig):
     """The first inherits the supernet's weights. None: until the steps or the time run out."""
     members: PositiveInt = 1
     """The model is the mean logit of up to this many runs, each added only if it helps."""
-    fixed_first: bool = False
-    """Train the fixed design before the search. It is served unless the winner is as good."""
-    fixed_steps: PositiveInt | None = None
-    """Takes the place of `steps` in that training."""
-    distil_epochs: NonNegativeInt = 0
-    """Above 0, a single network is served. It sets no number of epochs."""
-    distil_steps: PositiveInt | None = None
-    """Has no effect."""
-
-    @property
-    def served_members(self) -> int:
-        return 1 if self.distil_epochs else self.members
 
 
 def fine_tune(
-    parts: Components,
+    components: Components,
     architecture: Architecture,
-    supernet: FitResult | None,
+    supernet: Weights | None,
+    config: FineTuneConfig,
+    stage: Stage,
+) -> tuple[Ensemble, list[FitResult]]:
+    """Returns the model and all runs. A further run joins the best one only if it helps."""
+    factory, validation = components.networks, components.validation
+    inherited = supernet if factory.supernet_config == factory.config else None
+    runs = _train_runs(components, architecture, inherited, config, stage)
+    ranked = sorted((run for run in runs if run.weights), key=lambda run: run.loss)
+    networks = [factory.standalone(architecture, run.weights) for run in ranked]
+    most = min(config.members, len(networks))
+    while most > 1 and not components.within_limits(architecture, most):
+        most -= 1
+    logits = (validation.logits(network, architecture).numpy() for network in networks)
+    chosen = components.setup.ranks.broadcast(choose_members(logits, validation.correct, most))
+    return Ensemble(architecture, [networks[number] for number in chosen]), runs
+
+
+def _train_runs(
+    components: Components,
+    architecture: Architecture,
+    inherited: Weights | None,
     config: FineTuneConfig,
     stage: Stage,
 ) -> list[FitResult]:
-    """The first run inherits the supernet's weights, if the two networks have the same sizes.
-
-    To save memory, only the best runs keep their weights.
-    """
-    saved, networks = stage.restore(), parts.networks
+    """To save memory, only the best runs keep their weights."""
+    saved = stage.restore()
     runs = [FitResult(**run) for run in saved.get("runs", [])]
-    same_sizes = networks.supernet_config == networks.config
-    inherited = supernet.weights if supernet and same_sizes else None
     finished = saved.get("finished", False)
 
     def overall(done: float) -> float:
@@ -57,18 +65,20 @@ def fine_tune(
         return {"runs": [vars(run) for run in runs], "finished": finished}
 
     while not finished:
-        left = config.steps and config.steps - sum(run.steps for run in runs)
-        network = networks.standalone(architecture, None if runs else inherited, len(runs))
-        own = config.model_copy(update={"steps": left})
+        steps_left = config.steps and config.steps - sum(run.steps for run in runs)
         trainer = Trainer.for_architecture(
-            network, architecture, parts.validation, own, parts.setup, 1 + len(runs)
+            components.networks.standalone(architecture, None if runs else inherited, len(runs)),
+            architecture,
+            components.validation,
+            config.model_copy(update={"steps": steps_left}),
+            components.setup,
+            1 + len(runs),
         )
         runs.append(trainer.fit(stage, saved, progress(), overall))
         for run in sorted(runs, key=lambda run: run.loss)[2 * config.members :]:
             run.weights = {}
-        finished = len(runs) == config.runs or runs[-1].steps == left
-        # A run that the clock would cut short is not worth beginning.
-        finished = finished or not stage.has_time_for(stage.elapsed / len(runs))
+        finished = len(runs) == config.runs or runs[-1].steps == steps_left
+        finished = finished or not stage.has_time_for(MIN_RUN_SHARE * stage.elapsed / len(runs))
         saved = progress()
         stage.save(saved)
     return runs

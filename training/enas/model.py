@@ -1,6 +1,6 @@
 """ENAS-KT (Yang et al. 2023), equations 6 to 15, in the paper's order.
 
-Whatever goes beyond the paper is reached through `extensions`.
+Whatever goes beyond the paper is reached through `extensions` and `recurrent`.
 """
 
 from collections.abc import Collection, Sequence
@@ -11,14 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tutortrace.schemas.architecture import Architecture, Block, GlobalOp, LocalOp
+from tutortrace.schemas.architecture import Architecture, Block, Fusion, GlobalOp, LocalOp
 from tutortrace.schemas.inputs import Input, Kind
 from tutortrace.serving.features.items import PAD, Vocabulary
-from tutortrace.serving.inference.metrics import measure
-from tutortrace.training.data.batches import ValidationSet
 from tutortrace.training.enas import extensions
 from tutortrace.training.enas.config import ModelConfig
 from tutortrace.training.enas.extensions import Layout
+from tutortrace.training.enas.recurrent import RecurrentPath
 
 ENCODER, DECODER = 0, 1
 
@@ -28,26 +27,28 @@ ENCODER, DECODER = 0, 1
 class Categorical(nn.Module):
     """Eq. 6. A padded list of codes gets the mean of their embeddings."""
 
-    def __init__(self, size: int, config: ModelConfig, id_dropout: float) -> None:
+    def __init__(self, size: int, width: int, id_width: int | None, id_dropout: float) -> None:
         super().__init__()
         self.dropout = extensions.IdDropout(id_dropout)
         # The table starts small, so that a code which training never met adds almost nothing.
-        self.table = nn.Parameter(0.02 * torch.randn(size, config.id_width or config.width))
-        self.widen = extensions.id_projection(config)
+        self.table = nn.Parameter(0.02 * torch.randn(size, id_width or width))
+        self.widen = nn.Linear(id_width, width) if id_width else nn.Identity()
 
     def forward(self, codes: Tensor) -> Tensor:
         codes = self.dropout(codes)
-        vectors = functional.embedding(codes, self.table)
-        if codes.dim() == 3:  # (batch, tokens, skills)
-            held = (codes != PAD)[..., None]
-            vectors = torch.where(held, vectors, 0).sum(2) / held.sum(2)
-        return self.widen(vectors)
+        if codes.dim() == 2:
+            return self.widen(functional.embedding(codes, self.table))
+        lists = codes.flatten(0, 1)  # (batch * tokens, skills)
+        means = functional.embedding_bag(lists, self.table, mode="mean", padding_idx=PAD)
+        return self.widen(means.unflatten(0, codes.shape[:2]))
 
 
 def embedding(name: Input, vocabulary: Vocabulary, config: ModelConfig) -> nn.Module:
     if name.spec.kind is not Kind.VECTOR:
+        has_many_codes = name.spec.id_decay or name.spec.highest > 1
+        id_width = config.id_width if has_many_codes else None
         id_dropout = config.id_dropout if name.spec.id_dropout else 0.0
-        return Categorical(vocabulary.size(name), config, id_dropout)
+        return Categorical(vocabulary.size(name), config.width, id_width, id_dropout)
     if name.spec.in_paper:
         return nn.Linear(name.spec.width, config.width)  # eq. 7
     return extensions.vector_embedding(name, config)
@@ -98,8 +99,8 @@ class HierarchicalFusion(nn.Module):
     @staticmethod
     def halves(name: Input, pairs: Pairs) -> tuple[list[PairKey], Tensor]:
         """The pairs that an input is in, and one weight that gives its half of them all."""
-        own = [key for key in pairs if name in key]
-        return own, torch.cat([pairs[key].halves[key.index(name)] for key in own])
+        keys = [key for key in pairs if name in key]
+        return keys, torch.cat([pairs[key].halves[key.index(name)] for key in keys])
 
     def forward(self, embedded: dict[Input, Tensor]) -> Tensor:
         if len(embedded) == 1:
@@ -107,9 +108,9 @@ class HierarchicalFusion(nn.Module):
         pairs = self.among(embedded)
         halves: dict[tuple[PairKey, Input], Tensor] = {}
         for name, vectors in embedded.items():
-            own, weight = self.halves(name, pairs)
-            parts = functional.linear(vectors, weight).chunk(len(own), dim=-1)
-            halves |= {(key, name): part for key, part in zip(own, parts, strict=True)}
+            keys, weight = self.halves(name, pairs)
+            products = functional.linear(vectors, weight).chunk(len(keys), dim=-1)
+            halves |= {(key, name): half for key, half in zip(keys, products, strict=True)}
         left, right = (torch.cat([halves[key, key[i]] for key in pairs], -1) for i in (0, 1))
         fused = torch.tanh(left + right + torch.cat([pair.bias for pair in pairs.values()]))
         return functional.linear(fused, torch.cat([pair.out for pair in pairs.values()], 1))
@@ -135,15 +136,14 @@ class Convolution(nn.Module):
         super().__init__()
         self.taps = kernel - 1
         self.earlier = nn.Conv1d(config.width, config.width, self.taps, bias=False)
-        self.own = nn.Linear(config.width, config.width)
+        self.current = nn.Linear(config.width, config.width)
         self.project = nn.Linear(config.width, config.width)
 
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
         history = x[:, : layout.history].transpose(1, 2)  # (batch, width, history)
         # (batch, history + 1, width): what the taps before each possible cut add up to
         earlier = self.earlier(functional.pad(history, (self.taps, 0))).transpose(1, 2)
-        taps = earlier.gather(1, layout.position[..., None].expand_as(x))
-        return self.project((taps + self.own(x)).relu())
+        return self.project((layout.at_cut(earlier) + self.current(x)).relu())
 
 
 class Attention(nn.Module):
@@ -162,9 +162,9 @@ class Attention(nn.Module):
             projected.unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for projected in (self.query(x), self.key(source), self.value(source))
         )
-        n, bias = layout.history, layout.history_bias
+        n = layout.history
         mixed = functional.scaled_dot_product_attention(
-            q[:, :, :n], k[:, :, :n], v[:, :, :n], bias, is_causal=bias is None
+            q[:, :, :n], k[:, :, :n], v[:, :, :n], is_causal=True
         )
         if layout.candidate_bias is not None:
             candidates = extensions.attend_from_candidates(q, k, v, n, layout.candidate_bias)
@@ -177,6 +177,12 @@ class Choices(Protocol):
 
     @property
     def inputs(self) -> tuple[Input, ...]: ...
+
+    @property
+    def fusions(self) -> tuple[Fusion, ...]: ...
+
+    @property
+    def has_recurrent_path(self) -> bool: ...
 
     def possible_inputs(self, side: int) -> list[Input]: ...
 
@@ -226,21 +232,21 @@ class Stack(nn.Module):
 
     def __init__(self, space: Choices, config: ModelConfig, side: int) -> None:
         super().__init__()
-        fusion = HierarchicalFusion if config.fusion == "hierarchical" else extensions.PlainFusion
-        self.fusion = fusion(space.possible_inputs(side), config)
-        self.positions = nn.Parameter(0.02 * torch.randn(config.window, config.width))
-        self.layers = nn.ModuleList(
-            Layer(codes, config, side) for codes in space.possible_operations(side)
-        )
+        kinds = {
+            Fusion.HIERARCHICAL: HierarchicalFusion,
+            Fusion.SUM: extensions.SumFusion,
+            Fusion.CONCATENATE: extensions.ConcatenatedFusion,
+        }
+        inputs, blocks = space.possible_inputs(side), space.possible_operations(side)
+        self.fusions = nn.ModuleDict({kind: kinds[kind](inputs, config) for kind in space.fusions})
+        self.layers = nn.ModuleList(Layer(codes, config, side) for codes in blocks)
+        if blocks:
+            self.positions = nn.Parameter(0.02 * torch.randn(config.window, config.width))
 
     def forward(
-        self,
-        embedded: dict[Input, Tensor],
-        layout: Layout,
-        blocks: tuple[Block, ...],
-        encoded: Tensor | None = None,
+        self, x: Tensor, layout: Layout, blocks: tuple[Block, ...], encoded: Tensor | None = None
     ) -> Tensor:
-        x = self.fusion(embedded) + nn.functional.embedding(layout.position, self.positions)
+        x = x + functional.embedding(layout.position, self.positions)
         for layer, block in zip(self.layers, blocks, strict=True):
             x = layer(x, layout, block, encoded)
         return x
@@ -252,46 +258,36 @@ class Network(nn.Module):
     Over one architecture it has the same parameter names, which is how a winner inherits.
     """
 
-    slopes: Tensor | None
-
     def __init__(self, space: Choices, config: ModelConfig, vocabulary: Vocabulary) -> None:
         super().__init__()
         self.embeddings = nn.ModuleDict({n: embedding(n, vocabulary, config) for n in space.inputs})
         self.encoder = Stack(space, config, ENCODER)
         self.decoder = Stack(space, config, DECODER)
-        self.head = nn.Linear(config.width, 1)
-        nn.init.normal_(self.head.weight, std=0.01)
-        self.direct = extensions.DirectPath(config) if config.direct_path else None
-        self.register_buffer("slopes", extensions.recency_slopes(config), persistent=False)
+        if self.decoder.layers:
+            self.head = extensions.output_layer(config.width)
+        if space.has_recurrent_path:
+            self.recurrent = RecurrentPath(config)
 
     def forward(self, tokens: dict[Input, Tensor], cut: Tensor, chosen: Architecture) -> Tensor:
         """Logits, (batch, history + candidates). `cut` is (batch, candidates)."""
         embedded = {name: self.embeddings[name](tokens[name]) for name in chosen.embedded}
-        layout = Layout.of(tokens[chosen.inputs[0]].shape[1], cut, self.slopes)
-        encoded = self.encoder(select(embedded, chosen.encoder_inputs), layout, chosen.encoder)
-        selected = select(embedded, chosen.decoder_inputs)
-        logits = self.head(self.decoder(selected, layout, chosen.decoder, encoded)).squeeze(-1)
-        if self.direct is not None:
-            logits = logits + self.direct(selected)
-        return logits + extensions.live_logit(tokens) if chosen.corrects_live else logits
-
-    def inherit(self, weights: dict[str, Tensor]) -> None:
-        """Takes its own weights from those of a larger network."""
-        self.load_state_dict({name: weights[name] for name in self.state_dict()})
+        x_encoder = self.encoder.fusions[chosen.fusion](select(embedded, chosen.encoder_inputs))
+        x_decoder = self.decoder.fusions[chosen.fusion](select(embedded, chosen.decoder_inputs))
+        layout, paths = Layout.of(x_encoder.shape[1], cut), []
+        live = extensions.live_logit(tokens, chosen)
+        if chosen.encoder:
+            encoded = self.encoder(x_encoder, layout, chosen.encoder)
+            paths.append(self.head(self.decoder(x_decoder, layout, chosen.decoder, encoded)))
+        if chosen.recurrent:
+            paths.append(self.recurrent(x_encoder, x_decoder, tokens[Input.ANSWER], live, layout))
+        return live + torch.cat(paths, -1).mean(-1)
 
 
 def count_parameters(network: nn.Module) -> int:
     return sum(parameter.numel() for parameter in network.parameters())
 
 
-# Eq. 13: what the search maximises.
-
-
-def fitness(supernet: Network, architecture: Architecture, validation: ValidationSet) -> float:
-    """Returns the validation AUC under the supernet's weights."""
-    auc = measure(validation.correct, validation.probabilities(supernet, architecture)).auc
-    return 0.5 if auc is None else auc
-
+# Eq. 13, the validation AUC that the search maximises, is `SearchSettings.fitness`.
 
 # Eq. 14: an architecture as a vector of integers.
 

@@ -1,13 +1,11 @@
 """What the stages share: a maker of seeded networks, their cost to serve, and the data."""
 
 import timeit
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.inputs import Input
@@ -16,16 +14,16 @@ from tutortrace.serving.features.tokens import Tokens
 from tutortrace.serving.inference.session import OnnxSession
 from tutortrace.training.data.batches import ValidationSet
 from tutortrace.training.enas.config import ModelConfig
+from tutortrace.training.enas.cost import CANDIDATES
 from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.enas.extensions import Standardise
 from tutortrace.training.enas.model import Network
-from tutortrace.training.enas.perceptron import Perceptron
 from tutortrace.training.enas.space import Space
+from tutortrace.training.enas.supernet import Supernet, Weights, inherit
 from tutortrace.training.runtime.trainer import TrainerSetup
 
-TIMED_CANDIDATES, TIMED_CALLS = 50, 7
-Weights = dict[str, Tensor]
-Built = TypeVar("Built", Network, Perceptron)
+TIMED_CALLS = 7
+Built = TypeVar("Built", bound=Network)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,34 +35,32 @@ class NetworkFactory:
     seed: int
     device: torch.device
 
-    def supernet(self, space: Space, weights: Weights | None = None) -> Network:
-        return self._build(Network, space, self.supernet_config, weights, 0)
+    def supernet(self, space: Space, weights: Weights | None = None) -> Supernet:
+        return self._build(Supernet, space, self.supernet_config, weights, 0)
 
     def standalone(
         self, architecture: Architecture, weights: Weights | None = None, run: int = 0
     ) -> Network:
         """Returns a network of one architecture, with its part of `weights` or else new ones."""
-        return self._build(Network, Space.of(architecture), self.config, weights, 1, run)
-
-    def perceptron(self, inputs: Sequence[Input]) -> Perceptron:
-        return self._build(Perceptron, inputs, self.config, None, 2)
+        config = self.config.at_width(architecture.width)
+        return self._build(Network, Space.of(architecture), config, weights, 1, run)
 
     def _build(
         self,
         kind: type[Built],
-        choices: Any,
+        space: Space,
         config: ModelConfig,
         weights: Weights | None,
         *stream: int,
     ) -> Built:
         torch.manual_seed(int(np.random.default_rng([self.seed, *stream]).integers(2**62)))
-        network = kind(choices, config, self.vocabulary).to(self.device)
+        network = kind(space, config, self.vocabulary).to(self.device)
         for name, embedding in network.embeddings.items():
             for module in embedding.modules():
                 if isinstance(module, Standardise):
                     module.fit(torch.from_numpy(self.sample[Input(name)]))
         if weights:
-            network.inherit(weights)
+            inherit(network, weights)
         return network
 
 
@@ -75,13 +71,11 @@ class CostModel:
     max_parameters: int | None
     max_latency_ms: float | None
 
-    def within_limits(
-        self, architecture: Architecture, members: int = 1, perceptron: Perceptron | None = None
-    ) -> bool:
+    def within_limits(self, architecture: Architecture, members: int = 1) -> bool:
         if not (self.max_parameters or self.max_latency_ms):
             return True
         networks = [self.networks.standalone(architecture, run=run) for run in range(members)]
-        model = Ensemble(architecture, networks).with_perceptron(perceptron)
+        model = Ensemble(architecture, networks)
         if model.parameters > (self.max_parameters or np.inf):
             return False
         return not self.max_latency_ms or self.latency_ms(model) <= self.max_latency_ms
@@ -89,9 +83,9 @@ class CostModel:
     def latency_ms(self, model: Ensemble) -> float:
         """Returns the best of a few calls on one CPU thread, since noise only ever adds time."""
         history = self.networks.config.window - 1
-        rows = np.zeros((1, history + TIMED_CANDIDATES), np.int64)
+        rows = np.zeros((1, history + CANDIDATES), np.int64)
         inputs = {str(name): self.tokens[name][rows] for name in model.architecture.inputs}
-        inputs["cut"] = np.full((1, TIMED_CANDIDATES), history)
+        inputs["cut"] = np.full((1, CANDIDATES), history)
         session = OnnxSession(model.export())
         return 1000 * min(timeit.repeat(lambda: session.run(inputs), number=1, repeat=TIMED_CALLS))
 
@@ -109,9 +103,6 @@ class Components(NamedTuple):
     validation: ValidationSet
     sample: ValidationSet  # the fewer answers on which the supernet and the search are scored
 
-    def within_limits(
-        self, architecture: Architecture, members: int = 1, perceptron: Perceptron | None = None
-    ) -> bool:
+    def within_limits(self, architecture: Architecture, members: int = 1) -> bool:
         """The first rank decides, since a timing differs between them."""
-        within = self.costs.within_limits(architecture, members, perceptron)
-        return self.setup.ranks.broadcast(within)
+        return self.setup.ranks.broadcast(self.costs.within_limits(architecture, members))

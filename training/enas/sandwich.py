@@ -2,26 +2,25 @@
 
 import numpy as np
 
-from tutortrace.training.enas.networks import Components, Weights
+from tutortrace.training.enas.networks import Components
 from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.runtime.trainer import FitResult, Trainer, TrainerConfig
 
 
-def train_supernet(
-    parts: Components, config: TrainerConfig, stage: Stage, start: Weights | None = None
-) -> FitResult:
-    """`start` holds the weights of a trained architecture, for those parts that it has."""
-    space, networks, _, setup, _, sample = parts
-    network = networks.supernet(space)
-    if start and networks.supernet_config == networks.config:
-        network.load_state_dict(network.state_dict() | start)
+def train_supernet(components: Components, config: TrainerConfig, stage: Stage) -> FitResult:
+    """A finished result is saved too, since the later stages' checkpoints depend on it."""
+    saved, space = stage.restore(), components.space
+    if "result" in saved:
+        return FitResult(**saved["result"])
     trainer = Trainer(
-        network=network,
+        network=components.networks.supernet(space),
         sample=space.sandwich,
-        validated_architectures=space.sandwich(np.random.default_rng(setup.seed)),
-        validation=sample,
+        validated_architectures=space.sandwich(np.random.default_rng(components.setup.seed)),
+        validation=components.sample,
         config=config,
-        setup=setup,
+        setup=components.setup,
         run=0,
     )
-    return trainer.fit_whole_stage(stage)
+    result = trainer.fit(stage, saved)
+    stage.save({"result": vars(result)})
+    return result

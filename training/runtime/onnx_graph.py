@@ -20,6 +20,7 @@ class Graph:
     def __init__(self) -> None:
         self._inputs: list[Any] = []
         self._nodes: list[Any] = []
+        self._outputs: dict[str, list[str]] = {}  # of each node, by what it computes
         self._constants: dict[tuple[Any, ...], Any] = {}
 
     def input(self, name: str, dtype: type, *shape: int | str) -> str:
@@ -31,11 +32,14 @@ class Graph:
         return self.ops(1, kind, *inputs, **attributes)[0]
 
     def ops(self, count: int, kind: str, *inputs: Any, **attributes: Any) -> list[str]:
-        """A node with `count` outputs."""
-        outputs = [f"{kind}_{len(self._nodes)}_{i}" for i in range(count)]
-        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
-        self._nodes.append(helper.make_node(kind, names, outputs, outputs[0], **attributes))
-        return outputs
+        """Adds a node with `count` outputs, unless the graph already has an equal one."""
+        names = [
+            str(value) if isinstance(value, str) else self._constant(value) for value in inputs
+        ]
+        if (key := repr((count, kind, names, attributes))) not in self._outputs:
+            outputs = self._outputs[key] = [f"{kind}_{len(self._nodes)}_{i}" for i in range(count)]
+            self._nodes.append(helper.make_node(kind, names, outputs, outputs[0], **attributes))
+        return self._outputs[key]
 
     def _constant(self, value: Any) -> str:
         array = value.detach().cpu().numpy() if isinstance(value, Tensor) else np.asarray(value)
@@ -51,7 +55,9 @@ class Graph:
             self.op("MatMul", x, weight.T) if bias is None else self.op("Gemm", x, weight.T, bias)
         )
 
-    def finish(self, name: str, value: str, *shape: int | str) -> bytes:
+    def finish(
+        self, name: str, value: str, *shape: int | str, metadata: dict[str, str] | None = None
+    ) -> bytes:
         """The model whose one output is `value`, less everything that it does not depend on."""
         needed, nodes = {name}, []
         for node in [helper.make_node("Identity", [value], [name]), *reversed(self._nodes)]:
@@ -66,5 +72,6 @@ class Graph:
             ir_version=IR_VERSION,
             producer_name="tutortrace",
         )
+        helper.set_model_props(model, metadata or {})
         checker.check_model(model)
         return model.SerializeToString()

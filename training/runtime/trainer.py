@@ -167,14 +167,16 @@ class Trainer:
                 stage.save((context or {}) | {"trainer": self._state()})
         return result
 
-    def fit_whole_stage(self, stage: Stage) -> FitResult:
-        """Keeps the result, so that what later stages saved still goes with it after a resume."""
-        saved = stage.restore()
-        if "result" in saved:
-            return FitResult(**saved["result"])
-        result = self.fit(stage, saved)
-        stage.save({"result": vars(result)})
-        return result
+    def step_seconds(self) -> float:
+        """Times two updates, which change the network, and returns the quicker one's time."""
+        seconds = []
+        for windows in islice(self._batches(), 2):
+            clock = Stage()
+            self.result.steps += 1
+            self._update(windows)
+            float(self.losses[-1])  # waits for a GPU
+            seconds.append(clock.elapsed)
+        return min(seconds)
 
     def _optimisers(self) -> list[torch.optim.Optimizer]:
         config, by_decay, matrices = self.config, defaultdict(list), []
@@ -271,8 +273,8 @@ class Trainer:
 
 def _is_layer_matrix(network: nn.Module, name: str) -> bool:
     """Tables are not, since a batch reads few of their rows. Nor are single rows of weights."""
-    owner, _, own = name.rpartition(".")
+    owner, _, attribute = name.rpartition(".")
     if isinstance(network.get_submodule(owner), nn.Embedding):
         return False
     shape = network.get_parameter(name).shape
-    return own.partition("_")[0] in MATRIX_NAMES and len(shape) > 1 and shape[0] > 1
+    return attribute.partition("_")[0] in MATRIX_NAMES and len(shape) > 1 and shape[0] > 1

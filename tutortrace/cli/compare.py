@@ -57,11 +57,11 @@ def compare(
     with scratch(home()) as folder:
         log = Log(path, folder, options, items)
         say(*log.notes)
-        parts = (by_time if split is SplitBy.TIME else by_student)(
+        splits = (by_time if split is SplitBy.TIME else by_student)(
             log, folds, row_by_row=row_by_row
         )
-        settings = TrainSettings.resolve(chosen, parts[0].split.training.answers)
-        found = results.compare(parts, contestants, settings, folder, run)
+        settings = TrainSettings.resolve(chosen, splits[0].split.training.answers)
+        summaries = results.compare(splits, contestants, settings, folder, run)
     run.clean_up()
 
     scoring = ROW_BY_ROW if row_by_row else AS_SERVED
@@ -76,12 +76,12 @@ def compare(
     ]
     rows = [
         [r.contestant, r.auc, r.accuracy, r.rmse, r.folds_ahead, r.p_value, r.verdict]
-        for r in found
+        for r in summaries
     ]
     fields = {
         "folds": folds,
         "split": split,
         "scoring": scoring,
-        "results": list(map(asdict, found)),
+        "results": list(map(asdict, summaries)),
     }
     result(as_json, fields, f"{folds} folds by {split}, scored {scoring}.\n{table(header, rows)}")

@@ -37,8 +37,8 @@ DeviceOption = Annotated[
 def chosen_settings(config: Path | None, **flags: Any) -> dict[str, Any]:
     from tutortrace.training.settings import deep_merge, read_config
 
-    given = {name: value for name, value in flags.items() if value is not None}
-    chosen = deep_merge(read_config(config) if config else {}, given)
+    overrides = {name: value for name, value in flags.items() if value is not None}
+    chosen = deep_merge(read_config(config) if config else {}, overrides)
     if isinstance(chosen.get("time_budget"), str):
         chosen["time_budget"] = shared.seconds(chosen["time_budget"])
     return chosen
@@ -67,6 +67,9 @@ def train(
         StageName | None,
         typer.Option(metavar="S", help=f"Stop after one of {', '.join(StageName)}."),
     ] = None,
+    no_report: Annotated[
+        bool, typer.Option("--no-report", help="Skip the other methods and the report's plots.")
+    ] = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the bundle here too.")
     ] = None,
@@ -85,17 +88,17 @@ def train(
     from tutortrace.training.evaluation.gate import Verdict, promote_if_no_worse
     from tutortrace.training.runtime.ranks import process_group
     from tutortrace.training.runtime.run import Run
-    from tutortrace.training.settings import TrainSettings, deep_merge
+    from tutortrace.training.settings import TrainSettings, deep_merge, reused_settings
 
     limits = {"max_parameters": max_parameters, "max_latency_ms": max_latency_ms}
     search = {name: value for name, value in limits.items() if value is not None} or None
     chosen = chosen_settings(
         config, preset=preset, time_budget=time_budget, seed=seed, device=device, search=search
     )
+    chosen |= {"report": False} if no_report else {}
     if architecture:
-        earlier = shared.open_bundle(architecture).manifest
-        reused = {name: earlier.settings[name] for name in ("preset", "network")}
-        chosen = deep_merge(reused, chosen) | {"architecture": earlier.architecture}
+        reused = reused_settings(shared.open_bundle(architecture).manifest)
+        chosen = deep_merge(reused, chosen) | {"architecture": reused["architecture"]}
     where = TrainSettings.resolve(chosen, answers=1).device  # a mistake is told before long work
     if out:
         require_safe([out / name for name in FILES], [path, items, test, config])
@@ -130,8 +133,14 @@ def train(
     refusal = verdict.refusal
     promoted = promote and refusal is None
     metrics = {name: m.model_dump() for name, m in bundle.manifest.metrics.items()}
-    fields = {"version": version, "promoted": promoted, "reason": refusal, "metrics": metrics}
+    fields: dict[str, Any] = {
+        "version": version,
+        "promoted": promoted,
+        "reason": refusal,
+        "metrics": metrics,
+    }
     fields["gate"] = {name: m.model_dump() for name, m in verdict.figures.items()}
+    fields["search"] = bundle.manifest.search and bundle.manifest.search.model_dump()
     report = (
         f"is {out / 'report.html'}"
         if out
@@ -141,10 +150,24 @@ def train(
         f"Registered{' and promoted' if promoted else ''} version {version}. Its report {report}."
     )
     tables = [*_figures(bundle.manifest), _table(f"Gate, on {verdict.basis}", verdict.figures)]
-    result(as_json, fields, "\n\n".join([*filter(None, tables), text]))
+    result(
+        as_json, fields, "\n\n".join([_search_line(bundle.manifest), *filter(None, tables), text])
+    )
     if refusal:
         say(f"Not promoted. {refusal}")
         raise typer.Exit(NOT_PROMOTED)
+
+
+def _search_line(manifest: "Manifest") -> str:
+    search, summary = manifest.search, manifest.architecture.summary
+    if search is None:
+        return f"The architecture was given, so there was no search: {summary}."
+    if search.winner_is_seed:
+        verdict = f"a seed, with a validation loss of {search.winner_loss:.4f}"
+    else:
+        verdict = f"validation loss {search.winner_loss:.4f}"
+        verdict += f", best seed {search.seed_loss:.4f}" if search.seed_loss else ""
+    return f"The search scored {search.evaluations} architectures and chose {summary} ({verdict})."
 
 
 def _figures(manifest: "Manifest") -> list[str]:

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.networks import (
+    BOTH_PATHS,
     CONFIG,
     ITEMS,
     ROWS,
-    SPACE,
     history_of,
     onnx_network_of,
     random_answers,
@@ -23,11 +23,12 @@ from tutortrace.serving.features.recent import Window, WindowSettings, to_histor
 from tutortrace.serving.features.tokens import LOOKBACK
 from tutortrace.serving.features.windows import window_start
 from tutortrace.serving.inference.network import CALL_CANDIDATES, NetworkRequest
-from tutortrace.training.enas.space import EVERY_PATH, Space
 
-EVERYTHING = SPACE.uniform(EVERY_PATH)
+EVERYTHING = BOTH_PATHS
 LATER_INPUTS = tuple(name for name in Input if name not in SUCCESSORS)
-WITHOUT_SUMMARIES = Space.full(LATER_INPUTS, CONFIG.blocks, corrects_live=True).uniform(EVERY_PATH)
+WITHOUT_SUMMARIES = BOTH_PATHS.model_copy(
+    update={"encoder_inputs": LATER_INPUTS, "decoder_inputs": LATER_INPUTS}
+)
 NETWORK = random_network(EVERYTHING)
 ONNX_NETWORKS = {coarse: onnx_network_of(NETWORK, EVERYTHING, coarse) for coarse in (False, True)}
 AT = 1_790_000_000_000

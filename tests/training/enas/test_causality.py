@@ -9,18 +9,18 @@ import pytest
 from tests.conftest import TINY
 from tests.support.api import T0
 from tests.support.networks import (
+    BOTH_PATHS,
+    RECURRENT,
     ROWS,
     SPACE,
     onnx_network_of,
     random_answers,
     random_network,
-    random_perceptron,
     score,
 )
 from tutortrace.schemas.architecture import Block, GlobalOp, LocalOp
 from tutortrace.schemas.inputs import Input
 from tutortrace.serving.features.history import History
-from tutortrace.training.enas.space import EVERY_PATH
 
 NOTHING = {"local": LocalOp.NONE, "first": GlobalOp.NONE, "second": GlobalOp.NONE}
 BLOCKS = [Block(**NOTHING | {"local": op}) for op in LocalOp] + [
@@ -40,8 +40,7 @@ def changed(answers, row, longer=7000):
 
 
 def assert_causal(architecture, answers, *, coarse_lag=False, sensitive=True):
-    network, perceptron = random_network(architecture), random_perceptron(architecture)
-    onnx_network = onnx_network_of(network, architecture, coarse_lag, perceptron)
+    onnx_network = onnx_network_of(random_network(architecture), architecture, coarse_lag)
     before, cuts = score(onnx_network, answers), History.of(answers, ROWS).cuts()
     moved = 0
     for row in range(len(answers)):
@@ -57,10 +56,18 @@ def test_every_operation(block):
     assert_causal(SPACE.uniform(block), random_answers(36))
 
 
+@pytest.mark.parametrize("corrects_live", [False, True])
+def test_the_recurrent_path(corrects_live):
+    """On the item alone, so that only the LSTM carries an answer to later predictions."""
+    sides = {"encoder_inputs": (Input.ITEM,), "decoder_inputs": (Input.ITEM,)}
+    architecture = RECURRENT.model_copy(update=sides | {"corrects_live": corrects_live})
+    assert_causal(architecture, random_answers(36))
+
+
 @pytest.mark.parametrize("name", Input)
 def test_every_input(name):
     alone = {"encoder_inputs": (name,), "decoder_inputs": (name,)}
-    architecture = SPACE.uniform(EVERY_PATH).model_copy(update=alone)
+    architecture = BOTH_PATHS.model_copy(update=alone)
     assert_causal(architecture, random_answers(36, seed=1), sensitive=name in OF_ANSWERS)
 
 
@@ -69,7 +76,7 @@ def test_a_log_without_durations_hides_short_lags():
         answer._replace(elapsed_ms=None, timestamp=T0 + 20_000 * row)
         for row, answer in enumerate(random_answers(30))
     ]
-    assert_causal(SPACE.uniform(EVERY_PATH), answers, coarse_lag=True)
+    assert_causal(BOTH_PATHS, answers, coarse_lag=True)
 
 
 def test_coin_flips_cannot_be_predicted(site):
@@ -89,5 +96,5 @@ def test_coin_flips_cannot_be_predicted(site):
                     writer.writerow([student, item, flip, now, elapsed, turn, skills])
     metrics = site.json("train", "flips.csv", "--config", TINY)["metrics"]
     assert metrics["test"]["count"] > 2000
-    for name in ("later", "later_live", "test", "test_live", "test_best_lr", "test_item_mean"):
+    for name in ("later", "later_live", "test", "test_live"):
         assert metrics[name]["auc"] == pytest.approx(0.5, abs=0.05)

@@ -1,35 +1,44 @@
+import json
+
 import numpy as np
 import onnx
 import pytest
 import torch
+from onnx.reference import ReferenceEvaluator
 
 from tests.support.networks import (
+    BOTH_PATHS,
     CALIBRATION,
     CONFIG,
+    EXTENDED_CONFIG,
+    EXTENDED_SPACE,
     ITEMS,
+    RECURRENT,
     ROWS,
     SPACE,
     VOCABULARY,
+    disturbed,
     history_of,
     onnx_network_of,
     random_answers,
     random_estimates,
     random_network,
-    random_perceptron,
     score,
     stored,
 )
-from tutortrace.schemas.architecture import Block
+from tutortrace.schemas.architecture import Block, Fusion
 from tutortrace.schemas.inputs import Input
 from tutortrace.serving.features.recent import Window, to_records
-from tutortrace.serving.features.tokens import LIVE_EASINESS_VARIANCE, LIVE_LOGIT
+from tutortrace.serving.features.tokens import ESTIMATE_COLUMNS, LIVE_EASINESS_VARIANCE, LIVE_LOGIT
 from tutortrace.serving.features.windows import TokenisedLog
+from tutortrace.serving.inference.bundle import EXAMPLE, NETWORK
 from tutortrace.serving.inference.network import NetworkRequest
 from tutortrace.serving.inference.session import OnnxSession
 from tutortrace.training.data.batches import ValidationSet
 from tutortrace.training.enas.export import export
-from tutortrace.training.enas.model import Network, count_parameters
-from tutortrace.training.enas.space import EVERY_PATH
+from tutortrace.training.enas.model import count_parameters
+from tutortrace.training.enas.space import Paths
+from tutortrace.training.enas.supernet import Supernet, inherit
 from tutortrace.training.evaluation.compare.dkt import Dkt
 
 AT = 1_790_000_000_000
@@ -37,12 +46,15 @@ AT = 1_790_000_000_000
 ON_CUDA = set(
     "Add Cast Concat Div Gather GatherND Greater Identity LayerNormalization Less LessOrEqual "
     "MatMul Mul Pad Range ReduceSum Relu Reshape Shape Sigmoid Slice Softmax Split Squeeze Sub Sum "
-    "Gemm Tanh Transpose Unsqueeze Where".split()
+    "Gemm LSTM Tanh Transpose Unsqueeze Where".split()
 )
 
 
 def random_architecture(seed):
-    return SPACE.decode(SPACE.sample(np.random.default_rng(seed)))
+    """Consecutive seeds take each choice of paths in turn."""
+    genome = [*EXTENDED_SPACE.sample(np.random.default_rng(seed))]
+    genome[EXTENDED_SPACE.papers_genes] = seed % len(Paths)
+    return EXTENDED_SPACE.decode(genome)
 
 
 def in_torch(network, architecture, inputs):
@@ -65,15 +77,15 @@ def sigmoid(logits):
     return 1 / (1 + np.exp(-logits))
 
 
-@pytest.mark.parametrize("seed", range(13))
+@pytest.mark.parametrize("seed", range(15))
 def test_onnx_equals_torch(seed):
-    fusion = ["hierarchical", "hierarchical", "concatenate", "sum"][seed % 4]
-    papers = {"id_width": None, "pair_width": None, "recency_bias": False} if seed % 3 == 0 else {}
-    architecture = random_architecture(seed)
-    if seed > 9:  # a decoder that reads no history of its own
-        pointwise = Block(local="none", first="ffn", second="none")
-        architecture = architecture.model_copy(update={"decoder": (pointwise,) * CONFIG.blocks})
-    network = random_network(architecture, CONFIG.model_copy(update={"fusion": fusion, **papers}))
+    changes = {"fusion": list(Fusion)[seed // 3 % 3], "corrects_live": seed % 4 > 0}
+    architecture = random_architecture(seed).model_copy(update=changes)
+    if seed > 11:  # a decoder that reads no history of its own
+        pointwise = (Block(local="none", first="ffn", second="none"),) * len(architecture.decoder)
+        architecture = architecture.model_copy(update={"decoder": pointwise})
+    papers = {"id_width": None, "pair_width": None} if seed % 5 == 0 else {}
+    network = random_network(architecture, CONFIG.model_copy(update=papers))
     onnx_network = onnx_network_of(network, architecture)
     for length in (0, 1, 2, CONFIG.window - 1):
         for candidates in (["q3"], [*ITEMS, "unknown"]):
@@ -85,15 +97,13 @@ def test_onnx_equals_torch(seed):
     assert np.ptp(expected) > 1e-3
 
 
-def test_the_graph_is_the_calibrated_mean_of_the_members_and_the_perceptron():
-    architecture = SPACE.fixed()
+def test_the_graph_is_the_calibrated_mean_of_the_members():
+    architecture = BOTH_PATHS
     members = [random_network(architecture, seed=seed) for seed in range(3)]
-    perceptron = random_perceptron(architecture)
     onnx_network = onnx_network_of(members[0], architecture)
     inputs = inputs_of(onnx_network, 9, ITEMS)
-    found = OnnxSession(export(members, architecture, perceptron, CALIBRATION)).run(inputs)
+    found = OnnxSession(export(members, architecture, CALIBRATION)).run(inputs)
     mean = np.mean([in_torch(member, architecture, inputs) for member in members], axis=0)
-    mean = (mean + in_torch(perceptron, architecture, inputs)) / 2
     live, variance = (
         inputs["live"][:, -len(ITEMS) :, c] for c in (LIVE_LOGIT, LIVE_EASINESS_VARIANCE)
     )
@@ -112,10 +122,10 @@ def test_a_candidate_depends_on_no_other(seed):
     np.testing.assert_allclose(together, alone * 50, atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", ["transformer", "dkt"])
+@pytest.mark.parametrize("kind", ["both paths", "recurrent", "dkt"])
 def test_training_sees_what_is_served(kind):
     """Training's single stream and padded batches, against the exported graph."""
-    architecture, answers = SPACE.uniform(EVERY_PATH), random_answers(70)
+    architecture, answers = RECURRENT if kind == "recurrent" else BOTH_PATHS, random_answers(70)
     network = random_network(architecture)
     onnx_network = onnx_network_of(network, architecture)
     if kind == "dkt":
@@ -133,14 +143,17 @@ def test_training_sees_what_is_served(kind):
     np.testing.assert_allclose(found, score(onnx_network, answers)[validation.rows], atol=1e-5)
 
 
-def test_only_the_winner_is_exported_and_it_equals_its_part_of_the_supernet():
-    supernet, winner = Network(SPACE, CONFIG, VOCABULARY).eval(), random_architecture(5)
+@pytest.mark.parametrize("seed", range(9))
+def test_only_the_winner_is_exported_and_it_equals_its_part_of_the_supernet(seed):
+    supernet = disturbed(Supernet(EXTENDED_SPACE, EXTENDED_CONFIG, VOCABULARY).eval())
+    width = EXTENDED_SPACE.widths[seed // 3]
+    winner = random_architecture(seed).model_copy(update={"width": width})
     alone = random_network(winner)
-    alone.inherit(supernet.state_dict())
+    inherit(alone, supernet.state_dict())
     onnx_network = onnx_network_of(alone, winner)
     inputs = inputs_of(onnx_network, 9, ITEMS)
     expected = sigmoid(in_torch(supernet, winner, inputs))
-    np.testing.assert_allclose(onnx_network.session.run(inputs), expected, atol=1e-6)
+    np.testing.assert_allclose(onnx_network.session.run(inputs), expected, atol=1e-5)
     graph = onnx.load_from_string(export([alone], winner)).graph
     assert [value.name for value in graph.input] == [*winner.inputs, "cut"]
     weights = sum(np.prod(tensor.dims) for tensor in graph.initializer if tensor.data_type == 1)
@@ -148,11 +161,26 @@ def test_only_the_winner_is_exported_and_it_equals_its_part_of_the_supernet():
 
 
 def test_every_operator_has_a_cuda_kernel():
-    architecture = SPACE.uniform(EVERY_PATH)
-    members, perceptron = [random_network(architecture)] * 2, random_perceptron(architecture)
-    model = onnx.load_from_string(export(members, architecture, perceptron, CALIBRATION))
+    architecture = BOTH_PATHS
+    members = [random_network(architecture, seed=seed) for seed in range(2)]
+    model = onnx.load_from_string(export(members, architecture, CALIBRATION))
     assert {node.op_type for node in model.graph.node} <= ON_CUDA
     assert [opset.version for opset in model.opset_import] == [18]
+
+
+def test_a_bundles_graph_describes_itself_and_gives_its_example(bundle):
+    """As a user of another runtime would check it: with the ONNX reference implementation."""
+    model = onnx.load_from_string(bundle.contents[NETWORK])
+    meanings = {entry.key: entry.value for entry in model.metadata_props}
+    example, inputs = json.loads(bundle.contents[EXAMPLE]), {}
+    for value in model.graph.input:
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+        inputs[value.name] = np.array(example["inputs"][value.name], dtype)
+        is_live = value.name in ESTIMATE_COLUMNS
+        assert meanings[f"input.{value.name}"].startswith("From the live model") == is_live
+    (probability,) = ReferenceEvaluator(model).run(None, inputs)
+    np.testing.assert_allclose(probability, example["outputs"]["probability"], atol=1e-5)
+    assert np.ptp(probability) > 0.01 and inputs["cut"].max() > 1
 
 
 def test_a_large_validation_set_keeps_no_batches_and_scores_the_same(monkeypatch):

@@ -9,9 +9,11 @@ from torch.nn import functional
 from tests.support.networks import CONFIG, SPACE, random_network
 from tutortrace.schemas.architecture import Block, GlobalOp, LocalOp
 from tutortrace.schemas.inputs import Input
+from tutortrace.serving.features.items import FIRST, START
 from tutortrace.training.enas.export import export
-from tutortrace.training.enas.extensions import Layout, recency_slopes
-from tutortrace.training.enas.model import DECODER, ENCODER, Attention, HierarchicalFusion, Layer
+from tutortrace.training.enas.extensions import Layout
+from tutortrace.training.enas.model import DECODER, ENCODER, HierarchicalFusion, Layer
+from tutortrace.training.enas.recurrent import RecurrentPath
 from tutortrace.training.enas.space import EVERY_PATH
 
 LENGTH, WIDTH = 13, CONFIG.width
@@ -42,15 +44,14 @@ def test_equation_10(selected):
     torch.testing.assert_close(fusion({name: x[name] for name in chosen}), expected)
 
 
-def mhsa(module, queries, source, slopes=(0, 0)):
+def mhsa(module, queries, source):
     """One head and one position at a time, each seeing the positions up to its own."""
     size, output = WIDTH // CONFIG.heads, torch.zeros(LENGTH, WIDTH)
     q, k, v = module.query(queries), module.key(source), module.value(source)
-    for number, slope in enumerate(slopes):
+    for number in range(CONFIG.heads):
         head = slice(number * size, (number + 1) * size)
         for t in range(LENGTH):
-            distance = t - torch.arange(t + 1)
-            weights = torch.softmax(k[: t + 1, head] @ q[t, head] / size**0.5 - slope * distance, 0)
+            weights = torch.softmax(k[: t + 1, head] @ q[t, head] / size**0.5, 0)
             output[t, head] = weights @ v[: t + 1, head]
     return module.out(output)
 
@@ -63,9 +64,9 @@ def operation(modules, name, x):
         return mhsa(module, x, x)
     if name is GlobalOp.FFN:
         return module.down(torch.relu(module.up(x)))
-    kernel = torch.cat([module.earlier.weight, module.own.weight[..., None]], 2)
+    kernel = torch.cat([module.earlier.weight, module.current.weight[..., None]], 2)
     padded = functional.pad(x.T, (name.kernel - 1, 0))
-    return module.project(torch.relu(functional.conv1d(padded, kernel, module.own.bias).T))
+    return module.project(torch.relu(functional.conv1d(padded, kernel, module.current.bias).T))
 
 
 @pytest.mark.parametrize("side", [ENCODER, DECODER])
@@ -87,14 +88,24 @@ def test_equation_11(side, local):
         torch.testing.assert_close(found, h, atol=1e-4, rtol=1e-4)
 
 
-def test_the_recency_bias_lowers_each_score_by_its_distance():
+def test_the_recurrent_path_reads_each_answer_with_its_own_surprise():
     torch.manual_seed(0)
-    attention, slopes, x = Attention(CONFIG), recency_slopes(CONFIG), torch.randn(LENGTH, WIDTH)
-    expected, cuts = mhsa(attention, x, x, slopes.flatten()), [0, 5, LENGTH - 1]
-    layout = Layout.of(LENGTH + len(cuts), torch.tensor([cuts]), slopes)
-    found = attention(torch.cat([x, x[cuts]])[None], layout)[0]
-    torch.testing.assert_close(found, torch.cat([expected, expected[cuts]]))
-    assert not torch.allclose(expected, mhsa(attention, x, x), atol=1e-3)
+    path, (x, y) = perturbed(RecurrentPath(CONFIG)), torch.randn(2, LENGTH, WIDTH)
+    correct, live = torch.randint(2, (LENGTH,)), torch.randn(LENGTH)
+    state, memory, expected = torch.zeros(1, WIDTH), None, []
+    for t in range(LENGTH):
+        query = y[t].relu()
+        hidden = path.from_token(query) + path.from_state(state)
+        hidden = (hidden + path.from_product(state * path.query(query))).relu()
+        expected.append(path.head(hidden + path.residual(hidden).relu()))
+        r, item = 2 * (correct[t] - live[t].sigmoid()), x[t].relu()
+        step = path.item(item) + r * path.item_by_surprise(item)
+        step = step + path.outcome(torch.stack([r, r.sign()]))
+        state, memory = path.lstm(step[None], memory)
+    answer = torch.cat([torch.tensor([START]), FIRST + correct[:-1]])
+    layout = Layout.of(LENGTH, torch.zeros(1, 0, dtype=torch.int64))
+    outputs = path(x[None], y[None], answer[None], live[None], layout)
+    torch.testing.assert_close(outputs[0], torch.cat(expected), atol=1e-5, rtol=1e-4)
 
 
 def test_the_export_fails_on_an_operation_that_it_does_not_know():

@@ -1,27 +1,20 @@
 import numpy as np
 import pytest
 
-from tutortrace.schemas.architecture import Block
+from tutortrace.schemas.architecture import Block, Fusion
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.inputs import Input
+from tutortrace.training.enas.config import ModelConfig
+from tutortrace.training.enas.evolution import Evolution, Score, SearchSettings, reduced
 from tutortrace.training.enas.model import ALL_GLOBAL, ALL_LOCAL
-from tutortrace.training.enas.search import (
-    Search,
-    SearchSettings,
-    reduced,
-)
-from tutortrace.training.enas.selection import (
-    cheapest_within,
-    pareto_front,
-    pruned,
-    restricted,
-    standard_error,
-)
-from tutortrace.training.enas.space import Space
+from tutortrace.training.enas.search import standard_error, with_sure_changes
+from tutortrace.training.enas.space import Paths, Space
 from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.settings import TrainSettings
 
-SPACE = Space.full(tuple(Input)[:5], blocks=2)
+SPACE = Space.full(tuple(Input)[:5], ModelConfig(blocks=2))
+STANDARD = TrainSettings.resolve({}, 200_000)
+EXTENDED = Space.full(SPACE.inputs, STANDARD.network)
 APPENDIX_A = (1, 1, 0, 0, 0, 0, 0, 1, 0, 1, 1, 0, 1, 2, 0, 1, 0, 2, 1, 4, 2, 2)
 
 
@@ -30,8 +23,16 @@ def closeness(architecture):
 
 
 def search(seed=0, score=closeness, space=SPACE, stage=None, allowed=lambda _: True, **settings):
-    options = {"settings": SearchSettings(**settings), "seed": seed, "allowed": allowed}
-    return Search(space=space, score=score, **options).run(stage or Stage())
+    """Returns each architecture that was scored, with its AUC."""
+    evolution = Evolution(
+        space=space,
+        score=lambda architecture: Score(0.5, score(architecture), 1.0),
+        settings=SearchSettings(**settings),
+        seed=seed,
+        allowed=allowed,
+        initial=space.seeds() if settings.get("seed_design") else (),
+    )
+    return [(design, result.auc) for design, result in evolution.run(stage or Stage()).items()]
 
 
 def test_the_papers_example_vector():
@@ -60,7 +61,9 @@ def test_it_beats_random_search_and_scores_nothing_twice():
 
 
 def test_a_space_that_is_used_up_stops_cleanly():
-    found = search(space=Space.full((Input.ITEM,), 1), score=lambda a: 0.5, generations=500)
+    found = search(
+        space=Space.full((Input.ITEM,), ModelConfig(blocks=1)), score=lambda a: 0.5, generations=500
+    )
     assert 20 < len(found) < 45**2
 
 
@@ -109,10 +112,59 @@ def test_a_sandwich_has_the_global_the_local_and_a_random_model():
     assert len({(a.encoder_inputs, a.decoder_inputs) for a in (first, second, third)}) == 3
 
 
-def test_the_cheapest_within_noise_of_the_best_wins():
-    scores, costs = [0.800, 0.7995, 0.790, 0.795, 0.7992], [1.0, 0.6, 0.2, 0.7, 0.4]
-    assert pareto_front(scores, costs) == [2, 4, 1, 0]
-    assert [cheapest_within(noise, scores, costs) for noise in (0, 0.001, 0.1)] == [0, 4, 2]
+@pytest.mark.parametrize("preset", ["paper", "paper-fast"])
+def test_the_papers_presets_have_the_papers_space(preset):
+    space = Space.full(SPACE.inputs, TrainSettings.resolve({"preset": preset}, 1000).network)
+    assert [len(choices) for choices in space.choices] == [2] * 10 + [5, 3, 3] * 8
+    drawn = space.decode(space.sample(np.random.default_rng(0)))
+    assert (drawn.recurrent, drawn.fusion, drawn.width) == (False, Fusion.HIERARCHICAL, None)
+
+
+def test_the_extended_space_holds_both_families_and_their_mixtures():
+    random = np.random.default_rng(0)
+    genomes = {EXTENDED.sample(random) for _ in range(300)}
+    drawn = {EXTENDED.decode(genome) for genome in genomes}
+    assert {EXTENDED.encode(architecture) for architecture in drawn} == genomes
+    assert len(drawn) == len(genomes)
+    assert len({(Paths.of(a), a.fusion, a.width) for a in drawn}) == 3 * 2 * 3
+
+
+def test_the_extended_sandwich_trains_every_path_and_width():
+    random = np.random.default_rng(0)
+    updates = [EXTENDED.sandwich(random) for _ in range(100)]
+    for sub_models in updates:
+        assert len({a.width for a in sub_models if Paths.of(a) is Paths.RECURRENT}) >= 2
+    trained = [architecture for sub_models in updates for architecture in sub_models]
+    assert {(ALL_GLOBAL,), (ALL_LOCAL,)} < {a.encoder for a in trained}
+    assert {a.width for a in trained} == set(EXTENDED.widths)
+    assert {Paths.of(a) for a in trained} == set(Paths)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_short_seeded_search_finds_a_better_width(seed):
+    def score(architecture):
+        is_lstm = Paths.of(architecture) is Paths.RECURRENT and architecture.fusion is Fusion.SUM
+        return is_lstm + architecture.width / 1000 + len(architecture.decoder_inputs) / 100
+
+    settings = STANDARD.search.model_dump() | {"objective": "auc"}
+    scored = search(seed, score, EXTENDED, **settings)
+    assert [architecture for architecture, _ in scored[:2]] == EXTENDED.seeds()
+    assert max(scored, key=lambda pair: pair[1])[0].width == EXTENDED.widths[-1]
+
+
+def test_twice_the_cost_must_gain_the_tolerance():
+    fitness = SearchSettings(objective="log_loss", tolerance=0.001).fitness
+    assert fitness(Score(0.4995, 0, 2)) < fitness(Score(0.5, 0, 1)) < fitness(Score(0.4985, 0, 2))
+
+
+def test_only_sure_changes_to_the_seed_are_kept():
+    seed, widest = EXTENDED.plain_recurrent(), EXTENDED.widths[-1]
+    noise = {"encoder_inputs": SPACE.inputs[1:2], "fusion": Fusion.HIERARCHICAL}
+    best = EXTENDED.with_blocks(seed, ALL_LOCAL).model_copy(update=noise | {"width": widest})
+    kept = with_sure_changes(seed, best, EXTENDED, lambda a, b: a.width > b.width)
+    assert kept == seed.model_copy(update={"width": widest})
+    assert with_sure_changes(seed, best, EXTENDED, lambda a, b: False) == seed
+    assert with_sure_changes(seed, best, EXTENDED, lambda a, b: True) == best
 
 
 def test_the_error_of_a_paired_difference_counts_students_and_not_answers():
@@ -121,29 +173,6 @@ def test_the_error_of_a_paired_difference_counts_students_and_not_answers():
     assert standard_error(by_student, np.zeros(400)) == pytest.approx(0.05, rel=0.1)
 
 
-def test_pruning_keeps_what_the_loss_needs_and_an_input_for_each_side():
-    needed = SPACE.inputs[2]
-
-    def loss(architecture):
-        return (needed not in architecture.encoder_inputs) + (architecture.decoder[1] != ALL_GLOBAL)
-
-    found = pruned(SPACE.uniform(ALL_GLOBAL), SPACE, loss)
-    assert found.encoder_inputs == (needed,) and len(found.decoder_inputs) == 1
-    nothing = Block(local="none", first="none", second="none")
-    assert found.encoder + found.decoder == (nothing, nothing, nothing, ALL_GLOBAL)
-
-
 def test_a_search_that_gains_only_noise_stops_early():
     random = np.random.default_rng(0)
     assert len(search(score=lambda a: random.random() / 10**4, tolerance=0.001, patience=2)) == 60
-
-
-def test_dropping_inputs_leaves_each_side_one():
-    design = SPACE.decode(APPENDIX_A)
-    kept = restricted(design, [SPACE.inputs[2]])
-    assert kept.encoder_inputs == kept.decoder_inputs == (SPACE.inputs[2],)
-    assert restricted(design, []) == restricted(design, SPACE.inputs) == design
-
-
-def test_the_released_name_of_seed_design_overrides_the_preset():
-    assert not TrainSettings.resolve({"search": {"founder": False}}, 1000).search.seed_design

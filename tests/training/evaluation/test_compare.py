@@ -17,14 +17,27 @@ def log(course, tmp_path):
     return Log(course / "answers.csv", tmp_path / "log", ReadOptions())
 
 
-def test_every_contestant_runs(site, course):
-    Path("short.toml").write_text(TINY.read_text().replace("steps = 120", "steps = 25"))
-    files = course / "answers.csv", "--items", course / "items.csv"
-    results = site.json("compare", *files, "--folds", 2, "--config", "short.toml")["results"]
-    assert [result["contestant"] for result in results] == list(Contestant)
-    assert all(0.5 < result["auc"] < 0.85 for result in results), results
-    assert len({result["auc"] for result in results}) > 10
-    assert all(0 < result["p_value"] <= 1 for result in results[1:])
+def test_every_contestant_runs_and_the_ranking_shows_who_reads_the_history(site):
+    """Items are alike, and students are either strong or weak: only the history tells them apart."""
+    random = np.random.default_rng(0)
+    rows = [
+        f"{student},{item},{int(random.random() < (0.15, 0.85)[student % 2])},skill{item % 2}"
+        for student in range(160)
+        for item in random.permutation(20)
+    ]
+    Path("log.csv").write_text("\n".join(["student_id,item_id,correct,skills", *rows]))
+    Path("short.toml").write_text(TINY.read_text().replace("steps = 120", "steps = 30"))
+    results = site.json("compare", "log.csv", "--folds", 2, "--config", "short.toml")["results"]
+    aucs = {result["contestant"]: result["auc"] for result in results}
+    assert list(aucs) == list(Contestant) and len(set(aucs.values())) > 10
+    assert aucs.pop("item-mean") == pytest.approx(0.5, abs=0.04)
+    # Knowing each student's kind gives 0.85, so a higher AUC would be a leak.
+    assert all(0.72 < auc < 0.86 for auc in aucs.values()), aucs
+    assert aucs["enas-kt"] > aucs["live"] - 0.01
+    for result in results[1:]:
+        assert result["auc"] == pytest.approx(np.mean(result["fold_aucs"]))
+        ahead = np.greater(result["fold_aucs"], results[0]["fold_aucs"]).sum()
+        assert result["folds_ahead"] == ahead and 0 < result["p_value"] <= 1
 
 
 def test_row_by_row_scoring_and_a_split_by_time_are_labelled(site, course):

@@ -56,4 +56,6 @@ def test_a_trained_bundle_reads_no_lag_that_jumps_and_was_checked(bundle):
 
 def test_a_released_architecture_is_retrained_on_the_smooth_lag():
     released = SPACE.fixed().model_copy(update={"encoder_inputs": (Input.LAG_MINUTES,)})
-    assert adapted(released, [Input.ITEM, Input.SMOOTH_LAG]).encoder_inputs == (Input.SMOOTH_LAG,)
+    assert adapted(released, [Input.ITEM, Input.SMOOTH_LAG], True).encoder_inputs == (
+        Input.SMOOTH_LAG,
+    )

@@ -10,6 +10,8 @@ import torch
 from tests.conftest import TINY
 from tests.support.networks import (
     CONFIG,
+    EXTENDED_CONFIG,
+    EXTENDED_SPACE,
     ITEMS,
     SPACE,
     VOCABULARY,
@@ -27,7 +29,7 @@ from tutortrace.serving.features.windows import TokenisedLog
 from tutortrace.serving.inference.bundle import Bundle
 from tutortrace.training.data.batches import BatchLoader, training_windows
 from tutortrace.training.enas.extensions import ShortLagNoise
-from tutortrace.training.enas.model import Network
+from tutortrace.training.enas.supernet import Supernet
 from tutortrace.training.evaluation.compare.dkt import Dkt
 from tutortrace.training.runtime.gradient import PASS_SIZE, Gradient
 from tutortrace.training.runtime.ranks import ALONE, process_group, torch_device
@@ -47,11 +49,9 @@ def material():
     log = TokenisedLog.of(history, table, Input, coarse_lag=False)
     torch.manual_seed(0)
     windows = training_windows(log, CONFIG.window, np.random.default_rng(0))
-    network = Network(SPACE, CONFIG, VOCABULARY)
-    for module in network.modules():
-        if isinstance(module, torch.nn.Dropout):
-            module.p = 0  # its draws depend on how a batch is split
-        if isinstance(module, ShortLagNoise):
+    network = Supernet(EXTENDED_SPACE, EXTENDED_CONFIG, VOCABULARY)
+    for module in torch.nn.ModuleList([network, *network.narrower.values()]).modules():
+        if isinstance(module, ShortLagNoise):  # its draws depend on how a batch is split
             module.forward = torch.clone
     return network, log, windows
 
@@ -61,7 +61,7 @@ def descend(network, gradient, windows):
     random, before = np.random.default_rng(0), copy.deepcopy(network.state_dict())
     optimiser = torch.optim.SGD(network.parameters(), 0.1)
     for batch in (windows, windows[2:3], windows[:5]):
-        gradient(batch, SPACE.sandwich(random))
+        gradient(batch, EXTENDED_SPACE.sandwich(random))
         optimiser.step()
         optimiser.zero_grad()
     return torch.cat([(now - before[name]).ravel() for name, now in network.state_dict().items()])

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from tutortrace.schemas.architecture import Architecture
+from tutortrace.schemas.architecture import Architecture, Block, Fusion
 from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.records import Item
 from tutortrace.serving.inference.network import OnnxNetwork
@@ -16,10 +16,9 @@ from tutortrace.serving.live.replay import Replay
 from tutortrace.training.components import assemble, trained_network
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split
-from tutortrace.training.enas.model import ALL_GLOBAL, with_blocks
+from tutortrace.training.enas.finetune import fine_tune
+from tutortrace.training.enas.model import ALL_GLOBAL
 from tutortrace.training.enas.networks import Components
-from tutortrace.training.enas.perceptron import Perceptron
-from tutortrace.training.enas.result import Candidate
 from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import SearchResult, search_supernet
 from tutortrace.training.enas.space import EVERY_PATH, adapted
@@ -30,13 +29,6 @@ from tutortrace.training.evaluation.compare.bkt import Bkt
 from tutortrace.training.evaluation.compare.dkt import Dkt
 from tutortrace.training.evaluation.compare.names import Contestant
 from tutortrace.training.evaluation.scoring import Scored, replay, score
-from tutortrace.training.final_model import (
-    distilling,
-    replaces_fixed,
-    train_candidate,
-    train_fixed,
-    train_perceptron,
-)
 from tutortrace.training.runtime.run import Run
 from tutortrace.training.runtime.trainer import FitResult, Trainer
 from tutortrace.training.settings import TrainSettings
@@ -78,9 +70,9 @@ class Contest:
             case Contestant.DKT | Contestant.SAKT | Contestant.AKT:
                 network = self._id_only_contest._sequence_model(contestant)
             case Contestant.SAINT | Contestant.SAINT_PLUS:
-                network = self._id_only_contest._transformer(contestant)
+                network = self._id_only_contest._network(contestant)
             case _:
-                network = self._transformer(contestant)
+                network = self._network(contestant)
         return score(network, self._live, split.test, catalogue, self.after)
 
     @cached_property
@@ -92,11 +84,8 @@ class Contest:
         dataset = Dataset.prepare(
             split.training, split.validation, self.catalogue, folder, for_live=False
         )
-        network = self.settings.network.model_copy(update={"direct_path": False})
-        plain = {"inputs": "paper", "network": network, "perceptron": None}
-        return replace(
-            self, dataset=dataset, settings=self.settings.model_copy(update=plain), period=None
-        )
+        settings = self.settings.model_copy(update={"inputs": "paper"})
+        return replace(self, dataset=dataset, settings=settings, period=None)
 
     @cached_property
     def _live(self) -> Replay:
@@ -119,32 +108,9 @@ class Contest:
         return assemble(self.dataset, self.settings)
 
     @cached_property
-    def _fixed(self) -> Candidate:
-        perceptron = self._perceptron
-        with self._stage(Contestant.FIXED) as stage:
-            return train_fixed(self._components, perceptron, self.settings.finetune, stage)
-
-    @cached_property
-    def _fixed_first(self) -> bool:
-        parts = self._components
-        return self.settings.finetune.fixed_first and parts.within_limits(parts.space.fixed())
-
-    @cached_property
-    def _search_components(self) -> Components:
-        return distilling(self._components, self._fixed) if self._fixed_first else self._components
-
-    @cached_property
     def _supernet(self) -> FitResult:
-        parts, start = self._search_components, self._fixed.weights if self._fixed_first else None
         with self._stage("supernet") as stage:
-            return train_supernet(parts, self.settings.supernet, stage, start)
-
-    @cached_property
-    def _perceptron(self) -> Perceptron | None:
-        if self.settings.perceptron is None:
-            return None
-        with self._stage("perceptron") as stage:
-            return train_perceptron(self._components, self.settings.perceptron, stage)[0]
+            return train_supernet(self._components, self.settings.supernet, stage)
 
     @cached_property
     def search_result(self) -> SearchResult:
@@ -153,97 +119,103 @@ class Contest:
     def _search(self, name: str, **changes: Any) -> SearchResult:
         weights, settings = self._supernet.weights, self.settings.search.model_copy(update=changes)
         with self._stage(name) as stage:
-            return search_supernet(
-                self._components, weights, settings, stage, final=not self._fixed_first
-            )
+            return search_supernet(self._components, weights, settings, stage)
 
     def _exported(self, graph: bytes | TorchSession, architecture: Architecture) -> OnnxNetwork:
         return trained_network(graph, architecture, self.settings.network.window, self.dataset)
 
-    def _transformer(self, contestant: Contestant) -> OnnxNetwork:
-        candidate = self._fixed if contestant is Contestant.FIXED else self._trained(contestant)
-        ensemble, window = candidate.ensemble, self.settings.network.window
+    def _network(self, contestant: Contestant) -> OnnxNetwork:
+        """A searched architecture inherits the supernet's weights. Others start from scratch."""
+        searched, window = self._searched(contestant), self.settings.network.window
+        design = searched or self._designed(contestant)
+        inherited, config = self._supernet.weights if searched else None, self.settings.finetune
+        with self._stage(contestant) as stage:
+            ensemble, _ = fine_tune(self._components, design, inherited, config, stage)
         if self.period:
             ensemble = calibrate_temporally(
                 ensemble, self.dataset, self.split, self.catalogue, window, self.period
             )
         return self._exported(ensemble.export(), ensemble.architecture)
 
-    def _trained(self, contestant: Contestant) -> Candidate:
-        """A searched architecture inherits the supernet's weights. Others start from scratch."""
-        searched = self._searched(contestant)
-        design, fusion = (searched, "hierarchical") if searched else self._designed(contestant)
-        config = self.settings.network.model_copy(update={"fusion": fusion})
-        settings = self.settings.model_copy(update={"network": config})
-        parts = self._search_components if searched else assemble(self.dataset, settings)
-        supernet = self._supernet if searched else None
-        perceptron, tolerance = self._perceptron, settings.search.tolerance
-        with self._stage(contestant) as stage:
-            own = train_candidate(parts, design, supernet, perceptron, settings.finetune, stage)
-        if searched and self._fixed_first:
-            return own if replaces_fixed(parts, own, self._fixed, tolerance) else self._fixed
-        return own
-
     def _searched(self, contestant: Contestant) -> Architecture | None:
         if contestant is Contestant.ENAS_KT:
             return self.search_result.winner
         if contestant not in SEARCHES:
             return None
-        equal = {"evaluations": len(self.search_result.scores), "patience": None}
+        equal = {"evaluations": self.search_result.evolved, "patience": None}
         return self._search(f"{contestant} search", **SEARCHES[contestant], **equal).winner
 
-    def _designed(self, contestant: Contestant) -> tuple[Architecture, str]:
-        """The architecture, and its fusion."""
+    def _best_transformer(self) -> Architecture:
+        """Returns the fittest that was scored without a recurrent path, for the ablations."""
+        search, fitness = self.search_result, self.settings.search.fitness
+        if not search.winner.recurrent:
+            return search.winner
+        scores = {a: fitness(score) for a, score in search.scores.items() if not a.recurrent}
+        return max(scores, key=scores.__getitem__, default=self._components.space.fixed())
+
+    def _designed(self, contestant: Contestant) -> Architecture:
         space = self._components.space
         vanilla = space.uniform(ALL_GLOBAL)
 
-        def reading(base: Architecture, encoder: Any, decoder: Any) -> Architecture:
-            sides = {"encoder_inputs": encoder, "decoder_inputs": decoder}
-            return adapted(base.model_copy(update=sides), self.dataset.inputs)
+        def variant(base: Architecture, fusion: Fusion, *sides: Any) -> Architecture:
+            """`sides` are other inputs for the encoder and the decoder."""
+            inputs = dict(zip(("encoder_inputs", "decoder_inputs"), sides, strict=False))
+            changed = base.model_copy(update=inputs | {"fusion": fusion})
+            return adapted(changed, self.dataset.inputs, space.corrects_live)
+
+        def selected(block: Block, fusion: Fusion) -> Architecture:
+            return variant(space.with_blocks(self._best_transformer(), block), fusion)
 
         exercise = Input.ITEM, Input.TOPIC
         match contestant:
+            case Contestant.FIXED:
+                return space.fixed()
+            case Contestant.RECURRENT:
+                return variant(space.plain_recurrent(), Fusion.SUM)
             case Contestant.SAINT:
-                return reading(vanilla, exercise, [Input.ANSWER]), "sum"
+                return variant(vanilla, Fusion.SUM, exercise, [Input.ANSWER])
             case Contestant.SAINT_PLUS:
-                return reading(
-                    vanilla, exercise, [Input.ANSWER, Input.ELAPSED, Input.LAG_MINUTES]
-                ), "sum"
+                response = Input.ANSWER, Input.ELAPSED, Input.LAG_MINUTES
+                return variant(vanilla, Fusion.SUM, exercise, response)
             case Contestant.ALL_CONCAT:
-                return vanilla, "concatenate"
+                return variant(vanilla, Fusion.CONCATENATE)
             case Contestant.SELECTED_CONCAT:
-                return with_blocks(self.search_result.winner, ALL_GLOBAL), "concatenate"
+                return selected(ALL_GLOBAL, Fusion.CONCATENATE)
             case Contestant.SELECTED_HIERARCHICAL:
-                return with_blocks(self.search_result.winner, ALL_GLOBAL), "hierarchical"
+                return selected(ALL_GLOBAL, Fusion.HIERARCHICAL)
             case Contestant.SELECTED_CONVOLUTION:
-                return with_blocks(self.search_result.winner, EVERY_PATH), "hierarchical"
+                return selected(EVERY_PATH, Fusion.HIERARCHICAL)
             case Contestant.SEARCHED_CONCAT:
-                return self.search_result.winner, "concatenate"
+                return variant(self._best_transformer(), Fusion.CONCATENATE)
             case Contestant.SEARCHED_RETRAINED:
-                return self.search_result.winner, "hierarchical"
+                return self.search_result.winner
         assert contestant is Contestant.SEARCHED_ALL, contestant
-        return reading(self.search_result.winner, space.inputs, space.inputs), "hierarchical"
+        return variant(self._best_transformer(), Fusion.HIERARCHICAL, space.inputs, space.inputs)
 
     def _sequence_model(self, contestant: Contestant) -> OnnxNetwork:
-        parts, stats = self._components, self.dataset.stats
+        components, stats = self._components, self.dataset.stats
         sparse = len(self.dataset.training) < DKT_MIN_ANSWERS_PER_ITEM * len(stats.items)
         by_topic = Input.TOPIC in stats.inputs and (sparse or contestant is Contestant.AKT)
         concept = Input.TOPIC if by_topic else Input.ITEM
         concepts, items = stats.vocabulary.size(concept), stats.vocabulary.size(Input.ITEM)
-        torch.manual_seed(parts.setup.seed)
+        torch.manual_seed(components.setup.seed)
         network: Dkt | Sakt | Akt
         inputs: tuple[Input, ...] = (concept,)
         if contestant is Contestant.AKT:
             network, inputs = Akt(concept, concepts, items), (Input.ITEM, concept)
         elif contestant is Contestant.SAKT:
-            network = Sakt(concept, concepts, parts.setup.window)
+            network = Sakt(concept, concepts, components.setup.window)
         else:
             network = Dkt(concept, concepts)
         sides = {"encoder_inputs": inputs, "decoder_inputs": (Input.ANSWER,)}
-        reads = parts.space.uniform(ALL_GLOBAL).model_copy(update=sides)  # only its inputs matter
-        network.to(parts.networks.device)
+        reads = components.space.uniform(ALL_GLOBAL).model_copy(
+            update=sides
+        )  # only its inputs matter
+        network.to(components.networks.device)
         config = self.settings.finetune
-        trainer = Trainer.for_architecture(network, reads, parts.validation, config, parts.setup, 1)
+        trainer = Trainer.for_architecture(
+            network, reads, components.validation, config, components.setup, 1
+        )
         with self._stage(contestant) as stage:
             network.load_state_dict(trainer.fit(stage, stage.restore()).weights)
         graph = network.export() if isinstance(network, Dkt) else TorchSession(network, reads)

@@ -1,6 +1,5 @@
 """Deep knowledge tracing (Piech et al. 2015), on the same windows as the other contestants."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -52,12 +51,7 @@ class Dkt(nn.Module):
         before = op("Pad", op("Cast", concept.history, to=7), [0, 1, 0, -1])
         right = op("Greater", op("Cast", graph.tokens[Input.ANSWER].history, to=7), FIRST)
         pairs = op("Gather", self.pairs, op("Add", op("Mul", before, 2), op("Cast", right, to=7)))
-        # torch orders the gates i, f, c, o, and ONNX i, o, f, c.
-        order = np.arange(4 * WIDTH).reshape(4, WIDTH)[[0, 3, 1, 2]].ravel()
-        inputs, hidden, *biases = (weight[order][None] for weight in self.lstm.parameters())
-        steps = op("Transpose", pairs, perm=[1, 0, 2])
-        states = op("LSTM", steps, inputs, hidden, torch.cat(biases, 1), hidden_size=WIDTH)
-        state = graph.at_cut(op("Transpose", op("Squeeze", states, [1]), perm=[1, 0, 2]))
+        state = graph.at_cut(graph.lstm(self.lstm, graph.flat(pairs, WIDTH)))
         product = op("Mul", state, op("Gather", self.outputs, concept.candidates))
         bias = op("Gather", self.biases[:, None], concept.candidates)
         return graph.probability(op("Add", op("ReduceSum", product, [2]), bias))

@@ -8,6 +8,7 @@ class Contestant(StrEnum):
     NO_REDUCTION = "no-reduction"
     RANDOM_SEARCH = "random-search"
     FIXED = "fixed"  # the usual inputs, and convolution, attention and FFN in every block
+    RECURRENT = "recurrent"  # no search: the recurrent path alone, on every input
     # The ablations of the paper's table 4. "Selected" inputs are those that the search chose.
     ALL_CONCAT = "all-concat"  # A
     SELECTED_CONCAT = "selected-concat"  # B

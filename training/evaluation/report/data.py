@@ -1,6 +1,7 @@
 """The figures of the report."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.manifold import TSNE
@@ -16,7 +17,7 @@ from tutortrace.training.data.split import Split
 from tutortrace.training.evaluation.baselines import BEST_LR, ITEM_MEAN, Baselines
 from tutortrace.training.evaluation.boosting import Boosting
 from tutortrace.training.evaluation.later import LaterPeriod
-from tutortrace.training.evaluation.scoring import Scored, evaluate
+from tutortrace.training.evaluation.scoring import Scored
 from tutortrace.training.similarity.stage import ExportedSimilarity
 
 MODEL, LIVE, BOOSTING = "This model", "Baseline", "Boosting"
@@ -47,38 +48,64 @@ class Slice:
     aucs: list[float | None]  # in the order of `ReportData.scored`
 
 
-@dataclass
+class HeldOutScores(NamedTuple):
+    model: Scored  # these two are of the test students
+    live: Scored
+    later: LaterPeriod | None
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    """The slow part of the report, which the setting `report` turns off. It needs no network."""
+
+    baselines: dict[str, Scored]
+    similarity: dict[str, Metrics]
+    shares: dict[str, float]  # of the parts of an item's vector
+    item_map: tuple[np.ndarray, list[str]]  # points, and the topic of each
+
+    @classmethod
+    def fit(
+        cls, split: Split, dataset: Dataset, catalogue: Catalogue, similarity: ExportedSimilarity
+    ) -> "Comparisons":
+        stats = dataset.stats
+        boosting = Boosting.fit(split.training, split.validation, stats)
+        return cls(
+            baselines={BOOSTING: boosting.score(split.test, catalogue)}
+            | Baselines.fit(split.training, stats).score(split.test, catalogue),
+            similarity=similarity.score(split.test, stats, catalogue),
+            shares=similarity.model.shares,
+            item_map=_item_map(stats.items, similarity),
+        )
+
+
+@dataclass(frozen=True)
 class ReportData:
     split: Split
     items: list[Item]  # of the test log
     trained: np.ndarray  # whether each was answered in training
     scored: dict[str, Scored]
-    similarity: dict[str, Metrics]
-    shares: dict[str, float]  # of the parts of an item's vector
-    item_map: tuple[np.ndarray, list[str]]  # points, and the topic of each
-    later: LaterPeriod | None = None
+    later: LaterPeriod | None
+    comparisons: Comparisons | None
 
     @classmethod
-    def begin(
+    def of(
         cls,
         split: Split,
         dataset: Dataset,
         catalogue: Catalogue,
-        similarity: ExportedSimilarity,
+        scores: HeldOutScores,
+        comparisons: Comparisons | None,
     ) -> "ReportData":
-        """All but the model's own scores."""
-        stats, items = dataset.stats, [catalogue[item_id] for item_id in split.test.log.item_ids]
-        live = evaluate(None, dataset.live.prior(), split.test, catalogue, frozen=True)
-        boosting = Boosting.fit(split.training, split.validation, stats)
+        items = [catalogue[item_id] for item_id in split.test.log.item_ids]
+        codes = dataset.stats.vocabulary.codes[Input.ITEM]
+        baselines = comparisons.baselines if comparisons else {}
         return cls(
             split=split,
             items=items,
-            trained=np.array([i.item_id in stats.vocabulary.codes[Input.ITEM] for i in items]),
-            scored={LIVE: live, BOOSTING: boosting.score(split.test, catalogue)}
-            | Baselines.fit(split.training, stats).score(split.test, catalogue),
-            similarity=similarity.score(split.test, stats, catalogue),
-            shares=similarity.model.shares,
-            item_map=_item_map(stats.items, similarity),
+            trained=np.array([item.item_id in codes for item in items]),
+            scored={MODEL: scores.model, LIVE: scores.live} | baselines,
+            later=scores.later,
+            comparisons=comparisons,
         )
 
     def metrics(self) -> dict[str, Metrics]:
@@ -88,21 +115,22 @@ class ReportData:
     def resampled(self) -> dict[str, dict[str, np.ndarray]]:
         """Each measure of each predictor over the same draws of students. NaN where undefined."""
         student = np.unique(self.scored[MODEL].student, return_inverse=True)[1]
-        cards = {
+        calculators = {
             name: MetricsCalculator(s.correct, s.probability) for name, s in self.scored.items()
         }
         random, students = np.random.default_rng(0), student.max() + 1
-        draws: dict[str, list[Metrics]] = {name: [] for name in cards}
+        draws: dict[str, list[Metrics]] = {name: [] for name in calculators}
         for _ in range(min(RESAMPLES, max(40, RESAMPLED_ANSWERS // len(student)))):
             weights = np.bincount(random.integers(students, size=students), minlength=students)
-            for name, card in cards.items():
-                draws[name].append(card.measure(weights[student]))
+            for name, calculator in calculators.items():
+                draws[name].append(calculator.measure(weights[student]))
         figures = {
-            name: {key: np.array([getattr(m, key) for m in found], float) for key in MEASURES}
-            for name, found in draws.items()
+            name: {key: np.array([getattr(m, key) for m in metrics], float) for key in MEASURES}
+            for name, metrics in draws.items()
         }
-        for name, own in figures.items():  # resampling adds noise, which inflates this one figure
-            own["ece"] = (own["ece"] - np.median(own["ece"]) + cards[name].measure().ece).clip(0)
+        for name, values in figures.items():  # resampling adds noise, which inflates the ECE
+            ece = calculators[name].measure().ece
+            values["ece"] = (values["ece"] - np.median(values["ece"]) + ece).clip(0)
         return figures
 
     def slices(self) -> dict[str, list[Slice]]:

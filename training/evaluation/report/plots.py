@@ -15,7 +15,6 @@ from matplotlib.figure import Figure
 
 from tutortrace.serving.inference.metrics import MetricsCalculator
 from tutortrace.training.enas.search import SearchResult
-from tutortrace.training.enas.selection import pareto_front
 from tutortrace.training.evaluation.scoring import Scored
 from tutortrace.training.runtime.trainer import FitResult
 
@@ -83,28 +82,25 @@ def learning_curves(runs: Sequence[FitResult]) -> str | None:
     return _image(axes)
 
 
-def convergence(search: SearchResult) -> str:
-    axes = _axes("Architectures scored", "Validation AUC")
-    axes.scatter(1 + np.arange(len(search.scores)), search.scores, 8, color="0.55", label="each")
-    for scores, style, label in (
-        (search.scores, "-", "best so far"),
-        (search.random_scores, "--", "best of a random search"),
-    ):
-        best = np.maximum.accumulate(scores)
-        axes.step(1 + np.arange(len(best)), best, style, where="post", label=label)
+def search_progress(search: SearchResult) -> str:
+    axes = _axes("Architectures scored", "Validation log loss")
+    losses = [score.loss for score in search.scores.values()]
+    numbers = 1 + np.arange(len(losses))
+    axes.scatter(numbers, losses, 8, color="0.55", label="each")
+    axes.step(numbers, np.minimum.accumulate(losses), where="post", label="best so far")
     axes.legend()
     return _image(axes)
 
 
-def cost_front(search: SearchResult) -> str:
-    axes = _axes("Estimated latency, as a share of the fixed design's", "Validation AUC")
-    costs, scores = np.array(search.costs), np.array(search.scores)
-    kept, winner = pareto_front(search.scores, search.costs), search.winner_index
-    axes.scatter(costs, scores, 8, color="0.55", label="each")
-    axes.plot(costs[kept], scores[kept], ".-", drawstyle="steps-post", label="front")
-    axes.scatter(
-        costs[winner], scores[winner], 90, marker="*", color="C1", label="winner", zorder=3
-    )
+def search_costs(search: SearchResult) -> str:
+    axes = _axes("Estimated cost to serve, relative", "Validation log loss")
+    for architectures, label, style in (
+        (list(search.scores), "each", {"s": 8, "color": "0.55"}),
+        (search.seeds, "seeds", {"s": 30, "color": "C0"}),
+        ([search.winner], "winner", {"s": 90, "color": "C1", "marker": "*"}),
+    ):
+        scores = [search.scores[architecture] for architecture in architectures]
+        axes.scatter([s.cost for s in scores], [s.loss for s in scores], label=label, **style)
     axes.legend()
     return _image(axes)
 
@@ -115,7 +111,7 @@ def item_map(points: np.ndarray, topics: list[str]) -> str:
     x, y = points.T
     axes.scatter(x, y, 12, color="0.8")
     largest = [topic for topic, _ in Counter(filter(None, topics)).most_common(10)]
-    members = ([own == topic for own in topics] for topic in largest)
+    members = ([name == topic for name in topics] for topic in largest)
     marks = [axes.scatter(x[rows], y[rows], 14) for rows in members]
     if largest:
         labels = ["".join(filter(str.isprintable, topic))[:28] for topic in largest]
