@@ -23,7 +23,7 @@ from benchmarks.data import BY_TIME, SETS, real
 from benchmarks.harness import report
 
 SEEDS = (1, 2, 3)
-MINUTES = dict.fromkeys(SETS, 5) | {"assist17_all": 10}  # of training, on held-out students
+MINUTES = dict.fromkeys(SETS, 3) | {"assist17_all": 10}  # of training, on held-out students
 ON_CPU_TIME = """
 from benchmarks.accuracy import training_on_cpu_time
 from tutortrace.cli.main import main
@@ -52,25 +52,23 @@ def by_time(name: str, seed: int, folder: Path) -> None:
     """Trains on the past, replays the past and the future, and scores the future."""
     data, model, whole = real(name), folder / "model", folder / "whole.csv"
     past, items = data / "past.csv.gz", ("--items", data / "items.csv")
-    _command(folder, "train", past, *items, "--time-budget", "4m", "--seed", seed, "--out", model)
+    _command(folder, "train", past, *items, "--time-budget", "3m", "--seed", seed, "--out", model)
     files = [str(past), str(data / "future.csv.gz")]
     duckdb.read_csv(files, all_varchar=True).write_csv(str(whole))
     ((last,),) = duckdb.read_csv(str(past), all_varchar=True).max("timestamp").fetchall()
     for label, which in (("TutorTrace", model), ("the baseline", "baseline")):
-        found = _command(folder, "evaluate", whole, *items, "--model", which, "--after", last)
-        detail = (
-            f"ECE {found['ece']:.4f}, log loss {found['log_loss']:.4f}; {found['count']:,} answers"
-        )
-        report(f"{name}, seed {seed}: {label}", found["auc"], detail)
+        scored = _command(folder, "evaluate", whole, *items, "--model", which, "--after", last)
+        detail = "ECE {ece:.4f}, log loss {log_loss:.4f}; {count:,} answers".format(**scored)
+        report(f"{name}, seed {seed}: {label}", scored["auc"], detail)
 
 
 def by_student(name: str, seed: int, folder: Path) -> None:
     data = real(name)
     files = data / "train.csv.gz", "--items", data / "items.csv", "--test", data / "test.csv.gz"
     options = "--time-budget", f"{MINUTES[name]}m", "--seed", seed, "--out", folder / "model"
-    for key, found in _command(folder, "train", *files, *options)["metrics"].items():
+    for key, metrics in _command(folder, "train", *files, *options)["metrics"].items():
         if key.startswith("test"):
-            report(f"{name}, seed {seed}: {key}", found["auc"], f"ECE {found['ece']:.4f}")
+            report(f"{name}, seed {seed}: {key}", metrics["auc"], f"ECE {metrics['ece']:.4f}")
 
 
 def _measure(name: str, seed: int, folder: Path) -> None:

@@ -6,17 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from tutortrace.schemas.architecture import Architecture
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.inference.metrics import MetricsCalculator
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split, split_students
-from tutortrace.training.enas.model import Network
-from tutortrace.training.enas.networks import Components
 from tutortrace.training.evaluation.scoring import Scored
-from tutortrace.training.runtime.stage import Stage
-from tutortrace.training.runtime.trainer import Trainer, TrainerConfig
 from tutortrace.training.settings import TrainSettings
 
 SETS = ("assist09", "statics", "ednet", "dbe_kt22")
@@ -55,30 +50,9 @@ def prepared(split: Split, folder: Path, **settings: Any) -> tuple[Dataset, Trai
     return Dataset.prepare(*cohorts, catalogue, folder / "prepared", for_live=for_live), resolved
 
 
-def trained_alone(
-    parts: Components, design: Architecture, config: TrainerConfig, run: int = 0
-) -> Network:
-    """Trains from new weights. Each `run` has its own random numbers."""
-    network = parts.networks.standalone(design, run=run)
-    trainer = Trainer.for_architecture(
-        network, design, parts.validation, config, parts.setup, 1 + run
-    )
-    network.inherit(trainer.fit(Stage(), {}).weights)
-    return network
-
-
 def resampled_aucs(scored: Scored) -> np.ndarray:
     """Returns the AUC in draws of students, which are the same for every model."""
     student = np.unique(scored.student, return_inverse=True)[1]
     count, calculator = student.max() + 1, MetricsCalculator(scored.correct, scored.probability)
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
     return np.array([calculator.measure(weights[student]).auc for weights in draws], float)
-
-
-def described(design: Architecture) -> str:
-    """Returns the inputs and blocks of the encoder, then of the decoder."""
-    sides = (design.encoder_inputs, design.encoder), (design.decoder_inputs, design.decoder)
-    return " > ".join(
-        " ".join([",".join(inputs), *(f"{b.local}/{b.first}/{b.second}" for b in blocks)])
-        for inputs, blocks in sides
-    )

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from tutortrace.schemas.inputs import SUCCESSORS, Input
+from tutortrace.schemas.inputs import PAPER_LAGS, SUCCESSORS, Input
 from tutortrace.schemas.records import Answer
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
@@ -31,6 +31,7 @@ OPENING = 1_700_000_000_000
 def _trained() -> Bundle:
     brief = {
         "preset": "quick",
+        "report": False,
         "supernet": {"steps": 2},
         "search": {"evaluations": 1},
         "finetune": {"steps": 2},
@@ -49,13 +50,14 @@ def _trained() -> Bundle:
 
 @cache
 def sized(preset: str) -> Bundle:
-    """The fixed design, which has every path in every block, with as many members as are served."""
+    """The preset's first seed, with as many members as are served."""
     base, settings = _trained(), TrainSettings.resolve({"preset": preset}, 200_000)
     usable = [name for name in Input if name not in SUCCESSORS]
     inputs = [name for name in usable if settings.inputs == "all" or name.spec.in_paper]
-    design = Space.full(tuple(inputs), settings.network.blocks).fixed()
-    count = settings.finetune.served_members
-    members = [Network(Space.of(design), settings.network, base.vocabulary) for _ in range(count)]
+    inputs = [name for name in inputs if settings.inputs == "paper" or name not in PAPER_LAGS]
+    design = Space.full(tuple(inputs), settings.network, settings.inputs == "all").seeds()[0]
+    config, count = settings.network.at_width(design.width), settings.finetune.members
+    members = [Network(Space.of(design), config, base.vocabulary) for _ in range(count)]
     changes = {
         "architecture": design,
         "features": design.inputs,

@@ -2,7 +2,7 @@
 
 `python -m benchmarks.paper [--development] [--epochs N] [--only NAME]... SET...` runs some sets.
 Every contestant trains once, for at most as many epochs. `enas-kt` searches as `standard` does, and
-learns from the fixed design. So only `searched-retrained` had no more training than the rest.
+inherits the supernet's weights. So only `searched-retrained` had no more training than the rest.
 """
 
 import argparse
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.data import described, development, prepared, resampled_aucs, with_test_file
+from benchmarks.data import development, prepared, resampled_aucs, with_test_file
 from benchmarks.harness import report
 from tutortrace.training.evaluation.compare.contest import Contest
 from tutortrace.training.evaluation.compare.names import Contestant
@@ -33,10 +33,9 @@ def _measure(
         split,
         folder,
         inputs="paper",
-        network={"direct_path": False, "id_dropout": 0.0},  # DKT, SAKT and AKT hide no ids
-        finetune={"epochs": epochs},
-        search={"tolerance": 0.0, "patience": None},  # as in the paper, only the AUC counts
-        perceptron=None,
+        network={"id_dropout": 0.0},  # DKT, SAKT and AKT hide no ids
+        finetune={"epochs": epochs, "runs": 1},
+        search={"objective": "auc", "tolerance": 0.0},  # as in the paper
     )
     catalogue = split.test.log.catalogue(split.training.log.catalogue({}))
     contest = Contest(dataset, settings, split, catalogue, Run(), folder, name, None, None)
@@ -48,7 +47,7 @@ def _measure(
         lead, error = results[0][0] - auc, np.nanstd(results[0][1] - draws)
         detail = f"standard error {np.nanstd(draws):.4f}; {time.process_time() - began:.0f} s; "
         if contestant is Contestant.ENAS_KT:
-            detail += described(contest.search_result.winner)
+            detail += contest.search_result.winner.summary
         else:
             detail += f"{contestants[0]} leads by {lead:+.4f}, standard error {error:.4f}"
         report(f"{name}: {contestant}", auc, detail)

@@ -1,8 +1,8 @@
-"""`standard` with the search against `standard` without it, on the test files (real data).
+"""What the search finds, and its winner against each seed when all are trained alike (real data).
 
-`python -m benchmarks.search [--development] [--seed N] [--minutes M] SET...` runs some sets, by
-default with the CPU time that `accuracy` gives them. One run yields both models, since a run
-without the search ends with the fixed design that a run with it trains first.
+`python -m benchmarks.search [--development] [--seed N] [--minutes M] [--epochs N] SET...` runs
+some sets, by default with the CPU time that `accuracy` gives them. With `--epochs`, the winner and
+the seeds are then trained from new weights for that long.
 """
 
 import argparse
@@ -15,21 +15,25 @@ from unittest import mock
 import numpy as np
 
 from benchmarks.accuracy import MINUTES, training_on_cpu_time
-from benchmarks.data import described, development, resampled_aucs, with_test_file
+from benchmarks.data import development, resampled_aucs, with_test_file
 from benchmarks.harness import report
+from tutortrace.schemas.architecture import Architecture
 from tutortrace.training import pipeline
 from tutortrace.training.components import assemble, trained_network
 from tutortrace.training.enas.ensemble import Ensemble
+from tutortrace.training.enas.finetune import fine_tune
 from tutortrace.training.evaluation.scoring import Scored, replay, score
 from tutortrace.training.packaging import package
 from tutortrace.training.runtime.run import Run
+from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.settings import TrainSettings
-from tutortrace.training.temporal_calibration import calibrate_temporally, calibration_period
 
 TIMINGS = 30
 
 
-def _measure(name: str, seed: int, minutes: float, folder: Path, *, developing: bool) -> None:
+def _measure(
+    name: str, seed: int, minutes: float, epochs: int, folder: Path, *, developing: bool
+) -> None:
     run = Run(began=time.process_time())
     split = (development if developing else with_test_file)(name, folder)
     chosen = {"seed": seed, "time_budget": 60 * minutes}
@@ -38,43 +42,37 @@ def _measure(name: str, seed: int, minutes: float, folder: Path, *, developing: 
         bundle = pipeline.train(split, settings, folder / "prepared", run)
         seconds = run.elapsed
     assert bundle
-    _, enas, _, _, dataset, _, catalogue, test_catalogue, cutoff = packaged.call_args.args
-    test = bundle.manifest.metrics["test"]
-    detail = (
-        f"ECE {test.ece:.4f}; {seconds:.0f} s; it ships {described(bundle.manifest.architecture)}"
-    )
-    report(f"{name}: AUC with the search", test.auc or 0, detail)
-    if not enas.tuned:
-        reason = enas.no_search.name if enas.no_search else "the search kept it"
-        report(f"{name}: AUC less the fixed design's", 0, f"it is the fixed design: {reason}")
+    enas, _, dataset, _, _, _, catalogue, _ = packaged.call_args.args
+    for key, metrics in bundle.manifest.metrics.items():
+        report(f"{name}: {key}", metrics.auc or 0, f"ECE {metrics.ece:.4f}")
+    winner = enas.search.winner
+    detail = f"{len(enas.model.members)} of {winner.summary}; {enas.search.summary}"
+    report(f"{name}: seconds", seconds, detail)
+
+    components = assemble(dataset, settings)
+    fixed = components.space.fixed()
+    models = enas.model, Ensemble(fixed, [components.networks.standalone(fixed)])
+    times = np.min([[*map(components.costs.latency_ms, models)] for _ in range(TIMINGS)], axis=0)
+    detail = "{:.2f} and {:.2f} ms".format(*times)
+    report(f"{name}: the graph's time / the fixed design's", times[0] / times[1], detail)
+    if not epochs:
         return
 
-    parts, window = assemble(dataset, settings), settings.network.window
-    period = calibration_period(split, settings, cutoff)
-    live = replay(dataset.live.prior(), split.test, test_catalogue, frozen=True)
+    live = replay(dataset.live.prior(), split.test, catalogue, frozen=True)
+    alike = settings.finetune.model_copy(update={"epochs": epochs, "runs": 1})
 
-    def scored(model: Ensemble) -> Scored:
-        if period:
-            model = calibrate_temporally(model, dataset, split, catalogue, window, period)
-        network = trained_network(model.export(), model.architecture, window, dataset)
-        return score(network, live, split.test, test_catalogue)
+    def trained_alone(architecture: Architecture) -> Scored:
+        graph = fine_tune(components, architecture, None, alike, Stage())[0].export()
+        network = trained_network(graph, architecture, settings.network.window, dataset)
+        return score(network, live, split.test, catalogue)
 
-    winner, fixed = enas.tuned.ensemble, enas.fixed.ensemble
-    own, rival = scored(winner), scored(fixed)
-    lead = (own.metrics().auc or 0) - (rival.metrics().auc or 0)
-    error = np.nanstd(resampled_aucs(own) - resampled_aucs(rival))
-    verdict = "not served" if enas.keeps_fixed else "served"
-    detail = (
-        f"standard error {error:.4f}; {verdict}, as its validation loss less the fixed design's is "
-        f"{enas.tuned.loss - enas.fixed.loss:+.4f}; {described(winner.architecture)}"
-    )
-    report(f"{name}: the winner's AUC less the fixed design's", lead, detail, least=-0.0005)
-    found = enas.search.unpruned
-    unpruned = Ensemble(found, [parts.networks.standalone(found)])
-    models = winner, fixed, unpruned.with_perceptron(winner.perceptron)
-    times = np.min([[*map(parts.costs.latency_ms, models)] for _ in range(TIMINGS)], axis=0)
-    detail = "{:.2f} and {:.2f} ms; {:.2f} before pruning".format(*times)
-    report(f"{name}: the winner's time / the fixed design's", times[0] / times[1], detail, most=0.5)
+    best = trained_alone(winner)
+    report(f"{name}: the winner, from new weights", auc := best.metrics().auc or 0)
+    for rival in (design for design in enas.search.seeds if design != winner):
+        scored = trained_alone(rival)
+        error = np.nanstd(resampled_aucs(best) - resampled_aucs(scored))
+        lead, detail = auc - (scored.metrics().auc or 0), f"standard error {error:.4f}"
+        report(f"  its lead over {rival.summary}", lead, detail, least=0)
 
 
 def run(
@@ -82,11 +80,12 @@ def run(
     names: Iterable[str] = MINUTES,
     seed: int = 1,
     minutes: float | None = None,
+    epochs: int = 0,
     *,
     developing: bool = False,
 ) -> None:
     for name in names:
-        _measure(name, seed, minutes or MINUTES[name], folder / name, developing=developing)
+        _measure(name, seed, minutes or MINUTES[name], epochs, folder / name, developing=developing)
 
 
 if __name__ == "__main__":
@@ -94,6 +93,7 @@ if __name__ == "__main__":
     parser.add_argument("names", nargs="+", metavar="SET")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--minutes", type=float)
+    parser.add_argument("--epochs", type=int)
     parser.add_argument("--development", dest="developing", action="store_true")
     with tempfile.TemporaryDirectory() as scratch:
         run(Path(scratch), **vars(parser.parse_args()))

@@ -36,5 +36,5 @@ def estimated_cost(architecture: Architecture, config: ModelConfig) -> float:
     layers += decoded * (
         side(len(architecture.decoder_inputs), decoder) + (attention - 2) * len(decoder)
     )
-    layers += architecture.recurrent * (14 * config.window + 7 * CANDIDATES)
+    layers += architecture.recurrent * (14 * config.window + 14 * CANDIDATES)
     return layers * width**2

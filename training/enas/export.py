@@ -6,7 +6,7 @@ streams here, so whatever history work no candidate reads is left out of the gra
 operations a stream is a matrix of (batch * tokens, width), on which a layer is a single node.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ from tutortrace.training.enas.model import (
     PairKey,
     Stack,
 )
-from tutortrace.training.enas.recurrent import RecurrentPath
+from tutortrace.training.enas.recurrent import KEY_WIDTH, RecurrentPath
 from tutortrace.training.runtime.onnx_graph import Graph
 
 HIDDEN = -1e9  # added to the attention score of a token that may not be seen
@@ -167,7 +167,8 @@ class TokenGraph(Graph):
     ) -> str:
         op, answered, x = self.op, self.op("Relu", history), self.op("Relu", candidates)
         # The last history token's outcome is the `answer` of the first candidate.
-        following = op("Slice", Input.ANSWER, [1], op("Add", self.lengths.history, [1]), [1])
+        end = op("Add", self.lengths.history, [1])
+        following = op("Slice", Input.ANSWER, [1], end, [1])
         outcome = op("Sub", op("Cast", self.flat(following, 1), to=1), float(FIRST))
         chance: str | float = 0.5
         if chosen.corrects_live:
@@ -176,23 +177,38 @@ class TokenGraph(Graph):
         r = op("Mul", op("Sub", outcome, chance), 2.0)
         layers = path.item, path.item_by_surprise, path.outcome
         terms = [answered, op("Mul", answered, r), r, op("Sub", op("Mul", outcome, 2.0), 1.0)]
-        weight = torch.cat([layer.weight for layer in layers], 1)
-        states = self.lstm(path.lstm, self.affine(self.joined(terms), weight, path.item.bias))
-        by_cut = op("Pad", states, [0, 1, 0, 0, 0, 0])  # the state is 0 before the first answer
-        state = self.flat(self.at_cut(by_cut), path.lstm.hidden_size)
-        layers = path.from_token, path.from_state, path.from_product
-        terms = [x, state, op("Mul", state, self.pointwise(x, path.query))]
-        weight = torch.cat([layer.weight for layer in layers], 1)
-        hidden = op("Relu", self.affine(self.joined(terms), weight, path.from_token.bias))
+        steps = self.unflat(self.joint(layers, terms), self.lengths.history, -1)
+        width, after_zero = path.lstm.hidden_size, [0, 1, 0, 0, 0, 0]
+        state = self.flat(self.at_cut(op("Pad", self.lstm(path.lstm, steps), after_zero)), width)
+
+        scale = KEY_WIDTH**-0.5
+        queries = self.affine(x, scale * path.key.weight, scale * path.key.bias)
+        queries = self.unflat(queries, self.lengths.candidates, -1)
+        keys = self.unflat(self.pointwise(answered, path.key), self.lengths.history, -1)
+        scores = op("MatMul", queries, op("Transpose", op("Pad", keys, after_zero), perm=[0, 2, 1]))
+        rows = op("Range", 0, op("Squeeze", end), 1)
+        is_seen = op("LessOrEqual", rows, op("Unsqueeze", self.cut, [2]))
+        weights = op("Softmax", op("Where", is_seen, scores, HIDDEN))
+        recalled = self.flat(op("MatMul", weights, op("Pad", steps, after_zero)), width)
+
+        product = op("Mul", state, self.pointwise(x, path.query))
+        hidden = self.joint(path.hidden, [x, state, product, recalled])
+        hidden = op("Mul", op("Mul", hidden, op("Sigmoid", hidden)), self.joint(path.gate, [x, state]))
         return op("Add", hidden, self.pointwise(hidden, path.residual, nn.ReLU()))
 
+    def joint(self, layers: Iterable[Any], xs: Sequence[str]) -> str:
+        """The sum of a layer on each matrix, as one product. Only the first layer has a bias."""
+        first, *others = layers
+        weight = torch.cat([layer.weight for layer in (first, *others)], 1)
+        return self.affine(self.joined(xs), weight, first.bias)
+
     def lstm(self, module: nn.LSTM, history: str) -> str:
-        """Returns the state after each history token: (batch, history, width)."""
+        """Returns the state after each step. Both are (batch, history, width)."""
         op, width = self.op, module.hidden_size
         # torch orders the gates i, f, c, o, and ONNX i, o, f, c.
         order = np.arange(4 * width).reshape(4, width)[[0, 3, 1, 2]].ravel()
         inputs, hidden, *biases = (weight[order][None] for weight in module.parameters())
-        steps = op("Transpose", self.unflat(history, self.lengths.history, -1), perm=[1, 0, 2])
+        steps = op("Transpose", history, perm=[1, 0, 2])
         states = op("LSTM", steps, inputs, hidden, torch.cat(biases, 1), hidden_size=width)
         return op("Transpose", op("Squeeze", states, [1]), perm=[1, 0, 2])
 

@@ -243,6 +243,9 @@ class Stack(nn.Module):
         if blocks:
             self.positions = nn.Parameter(0.02 * torch.randn(config.window, config.width))
 
+    def fuse(self, embedded: dict[Input, Tensor], inputs: Sequence[Input], kind: Fusion) -> Tensor:
+        return self.fusions[kind](select(embedded, inputs))
+
     def forward(
         self, x: Tensor, layout: Layout, blocks: tuple[Block, ...], encoded: Tensor | None = None
     ) -> Tensor:
@@ -271,8 +274,9 @@ class Network(nn.Module):
     def forward(self, tokens: dict[Input, Tensor], cut: Tensor, chosen: Architecture) -> Tensor:
         """Logits, (batch, history + candidates). `cut` is (batch, candidates)."""
         embedded = {name: self.embeddings[name](tokens[name]) for name in chosen.embedded}
-        x_encoder = self.encoder.fusions[chosen.fusion](select(embedded, chosen.encoder_inputs))
-        x_decoder = self.decoder.fusions[chosen.fusion](select(embedded, chosen.decoder_inputs))
+        x_encoder = x_decoder = self.encoder.fuse(embedded, chosen.encoder_inputs, chosen.fusion)
+        if chosen.fusion is not Fusion.SUM or chosen.decoder_inputs != chosen.encoder_inputs:
+            x_decoder = self.decoder.fuse(embedded, chosen.decoder_inputs, chosen.fusion)
         layout, paths = Layout.of(x_encoder.shape[1], cut), []
         live = extensions.live_logit(tokens, chosen)
         if chosen.encoder:

@@ -51,7 +51,7 @@ class Dkt(nn.Module):
         before = op("Pad", op("Cast", concept.history, to=7), [0, 1, 0, -1])
         right = op("Greater", op("Cast", graph.tokens[Input.ANSWER].history, to=7), FIRST)
         pairs = op("Gather", self.pairs, op("Add", op("Mul", before, 2), op("Cast", right, to=7)))
-        state = graph.at_cut(graph.lstm(self.lstm, graph.flat(pairs, WIDTH)))
+        state = graph.at_cut(graph.lstm(self.lstm, pairs))
         product = op("Mul", state, op("Gather", self.outputs, concept.candidates))
         bias = op("Gather", self.biases[:, None], concept.candidates)
         return graph.probability(op("Add", op("ReduceSum", product, [2]), bias))
