@@ -1,5 +1,6 @@
 """Named sets of training settings."""
 
+import math
 from enum import StrEnum
 from typing import Any
 
@@ -25,7 +26,7 @@ OUR_NETWORK = EXTENDED_SPACE | {"id_dropout": 0.3, "dropout": 0.0, "pair_bias": 
 OUR_SEARCH = {
     "seed_design": True,
     "objective": "log_loss",
-    "tolerance": 0.0003,
+    "tolerance": 0.0002,
     "patience": 3,
     "reduce": False,
 }
@@ -50,7 +51,7 @@ def preset_settings(preset: Preset, answers: int, *, timed: bool) -> dict[str, A
 def _schedule(answers: int) -> dict[str, Any]:
     """Small data needs many small steps, averaged weights, and regularised ids."""
     return {
-        "batch": min(max(answers // 12_000, 8), 128),
+        "batch": min(max(answers // 20_000, min(answers // 2000, 8), 2), 128),
         "pack": True,
         "shift_windows": True,
         "optimiser": "muon",
@@ -65,21 +66,28 @@ def _schedule(answers: int) -> dict[str, Any]:
 
 
 def _standard(answers: int) -> dict[str, Any]:
-    if answers < 1_000_000:
-        sizes = {"blocks": 1, "min_width": 64, "width": 128, "heads": 2, "pair_width": 16}
+    sizes: dict[str, Any]
+    if answers < 300_000:
+        sizes = {"blocks": 1, "narrower_widths": [32, 48], "width": 64, "heads": 2}
+    elif answers < 1_000_000:
+        sizes = {"blocks": 1, "narrower_widths": [64, 96], "width": 128, "heads": 2}
     elif answers < 10_000_000:
-        sizes = {"blocks": 2, "min_width": 64, "width": 192, "heads": 4, "pair_width": 32}
+        sizes = {"blocks": 2, "narrower_widths": [64, 96], "width": 128, "heads": 4}
     else:
-        sizes = {"blocks": 4, "min_width": 128, "width": 256, "heads": 8, "pair_width": 32}
-    schedule, epochs = _schedule(answers), max(2, min(14, 30_000_000 // answers))
+        sizes = {"blocks": 4, "narrower_widths": [128, 192], "width": 256, "heads": 8}
+    schedule, epochs = _schedule(answers), max(2, min(20, 30_000_000 // answers))
     # About a fifth of the validation answers, but a few thousand would rank mostly by chance.
     sample = min(max(answers // 45, 10_000), 50_000)
-    supernet = {"batch": max(schedule["batch"] // 2, 8), "warmup": 50}
+    supernet = {"batch": min(schedule["batch"], max(schedule["batch"] // 2, 8)), "warmup": 50}
+    # Small logs overfit: they get more dropout, and a second run that errs differently.
+    dropout = min(max(0.3 - 0.2 * math.log10(answers / 50_000), 0.1), 0.3)
+    runs = 2 if answers < 100_000 else 1
+    sizes |= {"id_width": 24, "pair_width": 16, "recurrent_dropout": round(dropout, 2)}
     return {
-        "network": sizes | OUR_NETWORK | {"id_width": 24},
-        "supernet": schedule | supernet | {"epochs": max(1, epochs // 4)},
+        "network": sizes | OUR_NETWORK,
+        "supernet": schedule | supernet | {"epochs": max(1, epochs // 5)},
         "search": OUR_SEARCH | {"population": 12, "generations": 8, "sample": sample},
-        "finetune": schedule | {"epochs": epochs, "runs": 2, "members": 2},
+        "finetune": schedule | {"epochs": epochs, "runs": runs, "members": runs},
     }
 
 
@@ -87,7 +95,7 @@ def _quick(answers: int, timed: bool) -> dict[str, Any]:
     schedule = _schedule(answers) | {"batch": min(max(answers // 6_000, 8), 16), "warmup": 40}
     schedule |= {"check_steps": 150}
     tuning = {"runs": None, "members": 2} if timed else {"steps": 600}
-    sizes = {"blocks": 1, "min_width": 32, "width": 48, "heads": 2, "window": 50}
+    sizes = {"blocks": 1, "narrower_widths": [24], "width": 32, "heads": 2, "window": 50}
     return {
         "network": sizes | OUR_NETWORK | {"id_width": 8, "pair_width": 8},
         "supernet": schedule | {"epochs": 4, "steps": 120},

@@ -55,8 +55,8 @@ class TrainSettings(Strict):
             raise ValueError("finetune needs runs, steps or a time budget")
         if (self.supernet_width or 0) % self.network.heads:
             raise ValueError("supernet_width must be a multiple of network.heads")
-        if self.supernet_width and self.network.min_width:
-            raise ValueError("supernet_width needs network.min_width to be unset")
+        if self.supernet_width and self.network.narrower_widths:
+            raise ValueError("supernet_width needs network.narrower_widths to be empty")
         if self.architecture and (self.architecture.width or 0) % self.network.heads:
             raise ValueError("the architecture's width must be a multiple of network.heads")
         return self

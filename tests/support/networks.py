@@ -38,7 +38,9 @@ CALIBRATION = Calibration(
     share_with_id=0.9,
     share_without_id=0.2,
 )
-EXTENDED_CONFIG = CONFIG.model_copy(update={"recurrent": True, "fusion": None, "min_width": 4})
+EXTENDED_CONFIG = CONFIG.model_copy(
+    update={"recurrent": True, "fusion": None, "narrower_widths": (4, 6)}
+)
 SPACE = Space.full(tuple(Input), CONFIG, corrects_live=True)
 EXTENDED_SPACE = Space.full(tuple(Input), EXTENDED_CONFIG, corrects_live=True)
 RECURRENT = EXTENDED_SPACE.plain_recurrent().model_copy(update={"width": CONFIG.width})

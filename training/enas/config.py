@@ -15,8 +15,8 @@ class ModelConfig(Strict):
     """On each side."""
     width: PositiveInt = 128
     """Also of the feed-forward layers."""
-    min_width: PositiveInt | None = None
-    """The search also tries this width, and the one halfway between. None: only `width`."""
+    narrower_widths: tuple[PositiveInt, ...] = ()
+    """That the search may also choose. Any that is not under `width` is ignored."""
     heads: PositiveInt = 8
     window: int = Field(100, ge=2, multiple_of=2)
     """The most tokens that a prediction attends to, its own included."""
@@ -37,16 +37,17 @@ class ModelConfig(Strict):
 
     @property
     def widths(self) -> tuple[int, ...]:
-        """Those that the search may choose, ascending. Each is a multiple of `heads`."""
-        least = min(self.min_width or self.width, self.width)
-        widths = least, (least + self.width) // 2, self.width
-        return tuple(sorted({max(width // self.heads, 1) * self.heads for width in widths}))
+        """Those that the search may choose, ascending."""
+        return (
+            *sorted({width for width in self.narrower_widths if width < self.width}),
+            self.width,
+        )
 
     def at_width(self, width: int | None) -> Self:
         return self.model_copy(update={"width": width or self.width})
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError("width must be a multiple of heads")
+        if any(width % self.heads for width in self.widths):
+            raise ValueError("each width must be a multiple of heads")
         return self

@@ -17,7 +17,6 @@ from tutortrace.training.enas.space import Space
 from tutortrace.training.runtime.stage import Stage
 
 RETRIES = 20  # mutations of a child that repeats a scored architecture
-OPTION_MUTATION = 0.25  # the chance that the paths, the fusion or the width mutates
 
 
 class Score(NamedTuple):
@@ -121,7 +120,8 @@ class Evolution:
                 yield self._unscored([self.space.sample(self.random) for _ in range(size)])
                 continue
             scored = len(self.scores)
-            yield self._unscored(self._offspring(population))
+            variants = self._variants(max(population, key=self._fitness))
+            yield self._unscored((variants + self._offspring(population))[:size])
             if len(self.scores) == scored:  # the space is used up
                 return
             everyone = {g: self._fitness(g) for g in population + list(self.scores)[scored:]}
@@ -136,6 +136,18 @@ class Evolution:
         patience = self.settings.patience or len(best)
         return len(best) > patience and best[-1] - best[-1 - patience] <= self.settings.tolerance
 
+    def _variants(self, genome: Genome) -> list[Genome]:
+        """Returns those not yet scored with another width, fusion or paths.
+
+        These genes matter most, and a short search would often miss them by mutation alone.
+        """
+        variants = (
+            self.space.repair((*genome[:gene], choice, *genome[gene + 1 :]), self.random)
+            for gene in reversed(range(self.space.papers_genes, len(genome)))
+            for choice in self.space.choices[gene]
+        )
+        return [variant for variant in variants if variant not in self.scores]
+
     def _offspring(self, population: list[Genome]) -> list[Genome]:
         def tournament() -> Genome:
             rivals = [population[i] for i in self.random.integers(len(population), size=2)]
@@ -149,15 +161,11 @@ class Evolution:
         return [self._mutated(child) for child in children[: self.settings.population]]
 
     def _mutated(self, genome: Genome) -> Genome:
-        """One of the paper's genes changes, on average. One with more choices does more often."""
-        papers_genes = self.space.choices[: self.space.papers_genes]
-        alternatives = max(1, sum(len(choices) - 1 for choices in papers_genes))
+        """One gene in a genome changes, on average. One with more choices changes more often."""
+        alternatives = sum(len(choices) - 1 for choices in self.space.choices)
         genes = list(genome)
         for gene, choices in enumerate(self.space.choices):
-            rate = (
-                (len(choices) - 1) / alternatives if gene < len(papers_genes) else OPTION_MUTATION
-            )
-            if len(choices) > 1 and self.random.random() < rate:
+            if self.random.random() * alternatives < len(choices) - 1:
                 others = [choice for choice in choices if choice != genes[gene]]
                 genes[gene] = others[self.random.integers(len(others))]
         return self.space.repair(tuple(genes), self.random)

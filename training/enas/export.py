@@ -193,7 +193,9 @@ class TokenGraph(Graph):
 
         product = op("Mul", state, self.pointwise(x, path.query))
         hidden = self.joint(path.hidden, [x, state, product, recalled])
-        hidden = op("Mul", op("Mul", hidden, op("Sigmoid", hidden)), self.joint(path.gate, [x, state]))
+        hidden = op(
+            "Mul", op("Mul", hidden, op("Sigmoid", hidden)), self.joint(path.gate, [x, state])
+        )
         return op("Add", hidden, self.pointwise(hidden, path.residual, nn.ReLU()))
 
     def joint(self, layers: Iterable[Any], xs: Sequence[str]) -> str:

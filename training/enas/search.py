@@ -94,6 +94,9 @@ def search_supernet(
     winner = fittest(ranked[: settings.finalists] + seeds)
     best_seed = fittest(seeds) if seeds else None
     if best_seed:
+        # A costlier seed must also be a sure gain on the cheapest.
+        if best_seed != seeds[0] and not is_sure_gain(best_seed, seeds[0]):
+            best_seed = seeds[0]
         winner = with_sure_changes(best_seed, winner, space, is_sure_gain)
     summary = SearchSummary(
         evaluations=len(scores),

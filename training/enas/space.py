@@ -16,6 +16,7 @@ from tutortrace.training.enas.config import ModelConfig
 from tutortrace.training.enas.model import DECODER, ENCODER, GLOBAL_OPS, LOCAL_OPS, Genome
 
 EVERY_PATH = Block(local=LocalOp.CONV3, first=GlobalOp.ATTENTION, second=GlobalOp.FFN)
+SEED_WIDTH = 64  # the seeds have the width nearest to this
 INPUT_DROPOUT = 0.1  # the chance that the sandwich's recurrent sub-models lack an input
 
 
@@ -89,6 +90,10 @@ class Space:
         return 2 * len(self.inputs) + 6 * self.blocks
 
     @property
+    def seed_width(self) -> int | None:
+        return min(self.widths, key=lambda width: abs((width or 0) - SEED_WIDTH))
+
+    @property
     def _options(self) -> tuple[tuple[Any, ...], ...]:
         return self.paths, self.fusions, self.widths
 
@@ -152,21 +157,20 @@ class Space:
     def sandwich(self, random: np.random.Generator) -> list[Architecture]:
         """Returns the sub-models of one update: those of eq. 15, or else the extended sandwich.
 
-        That has the recurrent path at its least width and at a greater one (Yu and Huang 2019),
-        and one of eq. 15's three.
+        That has the recurrent path at the seeds' width and at another, and one of eq. 15's three.
         """
         drawn = [self.decode(self.sample(random)) for _ in range(3)]
         if not self.has_recurrent_path:
             return model.sandwich(*drawn)
-        narrow, *wider = self.widths
+        other_widths = [width for width in self.widths if width != self.seed_width]
         first, second = (
             self.with_blocks(architecture, EVERY_PATH).model_copy(
-                update={"recurrent": False, "width": narrow}
+                update={"recurrent": False, "width": self.seed_width}
             )
             for architecture in drawn[:2]
         )
         sub_models = [model.sandwich(first, second, drawn[2])[random.integers(3)]]
-        for width in [narrow, *random.permutation(wider).tolist()[:1]]:
+        for width in [self.seed_width, *random.permutation(np.array(other_widths)).tolist()[:1]]:
             is_kept = random.random(len(self.inputs)) >= INPUT_DROPOUT
             inputs = tuple(compress(self.inputs, is_kept)) or self.inputs
             changes = {"encoder_inputs": inputs, "decoder_inputs": inputs, "width": width}
@@ -178,14 +182,14 @@ class Space:
         return architecture.model_copy(update={"encoder": blocks, "decoder": blocks})
 
     def uniform(self, block: Block) -> Architecture:
-        """Returns the narrowest Transformer with every input, and one kind of block."""
+        """Returns a Transformer with every input, and one kind of block."""
         return Architecture(
             encoder_inputs=self.inputs,
             decoder_inputs=self.inputs,
             encoder=(block,) * self.blocks,
             decoder=(block,) * self.blocks,
             fusion=self.fusions[-1],
-            width=self.widths[0],
+            width=self.seed_width,
             corrects_live=self.corrects_live,
         )
 
@@ -195,7 +199,7 @@ class Space:
         return replace(self, inputs=usual).uniform(EVERY_PATH)
 
     def plain_recurrent(self) -> Architecture:
-        """Returns the narrowest recurrent path alone, on every input."""
+        """Returns the recurrent path alone, on every input."""
         changes = {"encoder": (), "decoder": (), "recurrent": True, "fusion": self.fusions[0]}
         return self.uniform(EVERY_PATH).model_copy(update=changes)
 

@@ -15,7 +15,7 @@ from tutortrace.training.data.batches import BatchLoader, DeviceBatch
 from tutortrace.training.runtime.ranks import ALONE, Ranks
 
 # Rows times width in one pass. On a CPU, a small pass of like lengths pads little and stays cached.
-PASS_SIZE = {"cpu": 80_000, "cuda": 2**21}
+PASS_SIZE = {"cpu": 200_000, "cuda": 2**21}
 
 
 class SubModelLoss(nn.Module):
@@ -55,12 +55,12 @@ class Gradient:
         """
         ranks, device = self.ranks, self.loader.device
         answers = windows.answers
-        own = np.argsort(answers, kind="stable")[ranks.rank :: ranks.count]
+        share = np.argsort(answers, kind="stable")[ranks.rank :: ranks.count]
         # DDP averages over ranks. One without a window must still take part, with no weight.
-        weight = ranks.count / answers.sum() if len(own) else 0.0
-        own = own if len(own) else np.zeros(1, np.int64)
+        weight = ranks.count / answers.sum() if len(share) else 0.0
+        share = share if len(share) else np.zeros(1, np.int64)
         inputs = sorted({name for architecture in chosen for name in architecture.inputs})
-        passes = list(windows[own].packs(self.pass_rows))
+        passes = list(windows[share].packs(self.pass_rows))
         total = torch.zeros((), device=device)
         if not self.network.training:  # setting it walks every module
             self.model.train()
@@ -71,4 +71,4 @@ class Gradient:
                     loss = self.model(self.loader.batch(part, inputs), chosen)
                 (weight * loss).backward()
             total += loss.detach()
-        return total / (len(chosen) * answers[own].sum())
+        return total / (len(chosen) * answers[share].sum())

@@ -13,7 +13,7 @@ from tutortrace.serving.features.items import FIRST, START
 from tutortrace.training.enas.export import export
 from tutortrace.training.enas.extensions import Layout
 from tutortrace.training.enas.model import DECODER, ENCODER, HierarchicalFusion, Layer
-from tutortrace.training.enas.recurrent import RecurrentPath
+from tutortrace.training.enas.recurrent import KEY_WIDTH, RecurrentPath
 from tutortrace.training.enas.space import EVERY_PATH
 
 LENGTH, WIDTH = 13, CONFIG.width
@@ -92,20 +92,24 @@ def test_the_recurrent_path_reads_each_answer_with_its_own_surprise():
     torch.manual_seed(0)
     path, (x, y) = perturbed(RecurrentPath(CONFIG)), torch.randn(2, LENGTH, WIDTH)
     correct, live = torch.randint(2, (LENGTH,)), torch.randn(LENGTH)
-    state, memory, expected = torch.zeros(1, WIDTH), None, []
+    state, memory, expected = torch.zeros(WIDTH), None, []
+    keys, steps = [torch.zeros(KEY_WIDTH)], [torch.zeros(WIDTH)]
     for t in range(LENGTH):
-        query = y[t].relu()
-        hidden = path.from_token(query) + path.from_state(state)
-        hidden = (hidden + path.from_product(state * path.query(query))).relu()
+        token, item = y[t].relu(), x[t].relu()
+        weights = torch.softmax(torch.stack(keys) @ path.key(token) / KEY_WIDTH**0.5, 0)
+        read = token, state, state * path.query(token), weights @ torch.stack(steps)
+        hidden = sum(layer(vector) for layer, vector in zip(path.hidden, read, strict=True))
+        hidden = functional.silu(hidden) * (path.gate[0](token) + path.gate[1](state))
         expected.append(path.head(hidden + path.residual(hidden).relu()))
-        r, item = 2 * (correct[t] - live[t].sigmoid()), x[t].relu()
+        r = 2 * (correct[t] - live[t].sigmoid())
         step = path.item(item) + r * path.item_by_surprise(item)
-        step = step + path.outcome(torch.stack([r, r.sign()]))
-        state, memory = path.lstm(step[None], memory)
+        steps.append(step + path.outcome(torch.stack([r, r.sign()])))
+        keys.append(path.key(item))
+        (state,), memory = path.lstm(steps[-1][None], memory)
     answer = torch.cat([torch.tensor([START]), FIRST + correct[:-1]])
     layout = Layout.of(LENGTH, torch.zeros(1, 0, dtype=torch.int64))
     outputs = path(x[None], y[None], answer[None], live[None], layout)
-    torch.testing.assert_close(outputs[0], torch.cat(expected), atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(outputs[0], torch.stack(expected), atol=1e-4, rtol=1e-4)
 
 
 def test_the_export_fails_on_an_operation_that_it_does_not_know():

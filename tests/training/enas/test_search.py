@@ -13,7 +13,7 @@ from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.settings import TrainSettings
 
 SPACE = Space.full(tuple(Input)[:5], ModelConfig(blocks=2))
-STANDARD = TrainSettings.resolve({}, 200_000)
+STANDARD = TrainSettings.resolve({}, 500_000)
 EXTENDED = Space.full(SPACE.inputs, STANDARD.network)
 APPENDIX_A = (1, 1, 0, 0, 0, 0, 0, 1, 0, 1, 1, 0, 1, 2, 0, 1, 0, 2, 1, 4, 2, 2)
 

@@ -18,7 +18,7 @@ def log(course, tmp_path):
 
 
 def test_every_contestant_runs_and_the_ranking_shows_who_reads_the_history(site):
-    """Items are alike, and students are either strong or weak: only the history tells them apart."""
+    """Items are alike, and students either strong or weak: only their history tells."""
     random = np.random.default_rng(0)
     rows = [
         f"{student},{item},{int(random.random() < (0.15, 0.85)[student % 2])},skill{item % 2}"
