@@ -12,7 +12,7 @@ from tutortrace.training.runtime.trainer import Trainer
 from tutortrace.training.settings import TrainSettings
 
 # Each stage's share of the time that is left when it begins. The winner takes the rest.
-SIMILARITY_SHARE, SUPERNET_SHARE, SEARCH_SHARE = 0.05, 0.25, 0.12
+SIMILARITY_SHARE, SUPERNET_SHARE, SEARCH_SHARE = 0.05, 0.22, 0.1
 REPORT_SECONDS = 2.0
 MIN_STEPS = 100  # that the winner must have time for, unless its settings ask for fewer
 MARGIN = 1.25  # on the budget that a refusal suggests, since timings vary

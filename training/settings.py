@@ -56,29 +56,40 @@ class TrainSettings(Strict):
         if (self.supernet_width or 0) % self.network.heads:
             raise ValueError("supernet_width must be a multiple of network.heads")
         if self.supernet_width and self.network.narrower_widths:
-            raise ValueError("supernet_width needs network.narrower_widths to be empty")
+            raise ValueError("supernet_width cannot be used with network.narrower_widths")
         if self.architecture and (self.architecture.width or 0) % self.network.heads:
             raise ValueError("the architecture's width must be a multiple of network.heads")
         return self
 
     @classmethod
     def resolve(cls, chosen: dict[str, Any], answers: int) -> "TrainSettings":
-        """The chosen preset, sized for so many training answers, under the other choices."""
+        """The chosen preset, sized for so many training answers, under the other choices.
+
+        A width that is chosen replaces all of the preset's widths.
+        """
         try:
             preset = cls(preset=chosen.get("preset", Preset.STANDARD)).preset
             sized = preset_settings(preset, answers, timed=chosen.get("time_budget") is not None)
+            network = chosen.get("network")
+            if chosen.get("supernet_width") or (isinstance(network, dict) and "width" in network):
+                sized = deep_merge(sized, {"network": {"narrower_widths": []}})
             return cls.model_validate(deep_merge(sized, chosen))
         except ValidationError as error:
             raise TutorTraceError(f"Setting {explain(error)}.") from None
 
 
-def reused_settings(manifest: Manifest) -> dict[str, Any]:
-    """Returns the settings that train a bundle's architecture again, less any that are gone."""
+def reusing(manifest: Manifest, chosen: dict[str, Any]) -> dict[str, Any]:
+    """Returns the settings that train a bundle's architecture again, under those `chosen`."""
     stored, architecture = manifest.settings["network"], manifest.architecture
     network = {name: value for name, value in stored.items() if name in ModelConfig.model_fields}
     if manifest.format_version < 4:  # its fusion was a setting
-        architecture = architecture.model_copy(update={"fusion": Fusion(network.pop("fusion"))})
-    return {"preset": manifest.settings["preset"], "network": network, "architecture": architecture}
+        architecture = architecture.model_copy(update={"fusion": Fusion(network["fusion"])})
+    network |= {"width": architecture.width or network["width"], "narrower_widths": []}
+    settings = deep_merge({"preset": manifest.settings["preset"], "network": network}, chosen)
+    if architecture.width and isinstance(settings["network"], dict):
+        width = settings["network"]["width"]  # which the user may have chosen
+        return settings | {"architecture": architecture.model_dump() | {"width": width}}
+    return settings | {"architecture": architecture}
 
 
 def deep_merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -103,11 +103,11 @@ class OnnxNetwork:
     def run(self, requests: Sequence[NetworkRequest], item_table: ItemTable) -> np.ndarray:
         """Returns the probabilities of all the requests' items, end to end."""
         run = self.session.run_bound if self.has_fixed_shapes else self.session.run
-        found = []
+        probabilities = []
         for call in self._calls(requests):
             output = run(self.graph_inputs(call, item_table))
-            found += [output[number, : len(own.rows)] for number, own in enumerate(call)]
-        return np.concatenate(found)
+            probabilities += [row[: len(r.rows)] for row, r in zip(output, call, strict=False)]
+        return np.concatenate(probabilities)
 
     def fix_shapes(self, item_id: str) -> None:
         """Pads every later call to one of a few shapes, and runs each of those once."""
@@ -124,7 +124,7 @@ class OnnxNetwork:
             size, most = FIXED_CANDIDATES[-1], FIXED_WINDOWS[-1]
         call: list[NetworkRequest] = []
         for piece in (piece for request in requests for piece in request.pieces(size)):
-            candidates = max(len(own.rows) for own in (*call, piece)) * (len(call) + 1)
+            candidates = max(len(r.rows) for r in (*call, piece)) * (len(call) + 1)
             is_full = len(call) >= most or (candidates > size and not self.has_fixed_shapes)
             if call and (is_full or self.reads_summaries):  # a summary is of one student
                 yield call
@@ -146,7 +146,7 @@ class OnnxNetwork:
             height = next(size for size in FIXED_WINDOWS if size >= height)
             history, width = self.window - 1, next(s for s in FIXED_CANDIDATES if s >= width)
         # A place is that of a record or else of a candidate. Padding repeats the first candidate,
-        # past every cut, where nothing attends to it.
+        # past every cut. The LSTM reads the last answer's outcome from the token at the cut.
         places = np.full((height, history + width), len(records))
         ends = np.full((height, 1), lengths[0])
         end, first = 0, len(records)

@@ -22,7 +22,7 @@ from tutortrace.serving.live.prior import NO_PRIOR
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import TEST_SHARE, hashes, split_students
 from tutortrace.training.runtime import stage
-from tutortrace.training.settings import TrainSettings, deep_merge
+from tutortrace.training.settings import TrainSettings, deep_merge, reusing
 
 SETTINGS = tomllib.loads(TINY.read_text())
 # A network that is left untrained, and does not use the live model.
@@ -60,19 +60,19 @@ def test_the_model_learns_and_its_figures_are_evaluates(site, course):
     command = "train", "train.csv", *items, "--test", "test.csv", "--config", TINY, "--out", "m"
     metrics = site.json(*command)["metrics"]
     assert metrics["test_live"]["auc"] - 0.01 < metrics["test"]["auc"] < 0.85
-    found = site.json("evaluate", "test.csv", "--model", "m", "--frozen")
-    assert found == pytest.approx(metrics["test"], abs=1e-6)
+    evaluated = site.json("evaluate", "test.csv", "--model", "m", "--frozen")
+    assert evaluated == pytest.approx(metrics["test"], abs=1e-6)
 
     trained, after = (
         Bundle.read(Path("m")),
         ("--after", Bundle.read(Path("m")).manifest.trained_until),
     )
-    found = site.json("evaluate", "train.csv", *items, "--model", "baseline", *after)
-    assert found == pytest.approx(metrics["later_live"], abs=1e-6)
-    assert found["count"] == pytest.approx((~tested).sum() / 10, rel=0.2)
+    evaluated = site.json("evaluate", "train.csv", *items, "--model", "baseline", *after)
+    assert evaluated == pytest.approx(metrics["later_live"], abs=1e-6)
+    assert evaluated["count"] == pytest.approx((~tested).sum() / 10, rel=0.2)
     Bundle.of(trained.manifest, trained.contents | {LIVE: NO_PRIOR.to_bytes()}).write(Path("m"))
-    found = site.json("evaluate", "train.csv", "--model", "m", *after)
-    assert found == pytest.approx(metrics["later"], abs=1e-6)
+    evaluated = site.json("evaluate", "train.csv", "--model", "m", *after)
+    assert evaluated == pytest.approx(metrics["later"], abs=1e-6)
 
 
 def test_the_network_never_sees_the_later_period_and_the_live_model_does(course, bundle, tmp_path):
@@ -255,6 +255,13 @@ def test_the_paper_preset_has_the_papers_numbers_and_standard_grows_with_the_dat
     assert (paper.search.population, paper.search.generations) == (20, 30)
     widths = [TrainSettings.resolve({}, 10**power).network.width for power in (4, 6, 8)]
     assert widths == sorted(set(widths))
+
+
+def test_a_chosen_width_is_the_only_one(bundle):
+    assert TrainSettings.resolve({"network": {"width": 90}}, 1000).network.widths == (90,)
+    for chosen, width in ({}, bundle.manifest.architecture.width), ({"network": {"width": 90}}, 90):
+        settings = TrainSettings.resolve(reusing(bundle.manifest, chosen), 1000)
+        assert settings.network.at_width(settings.architecture.width).widths == (width,)
 
 
 def test_a_bundle_holds_no_student_path_or_pickle(course, bundle):

@@ -16,7 +16,7 @@ class ModelConfig(Strict):
     width: PositiveInt = 128
     """Also of the feed-forward layers."""
     narrower_widths: tuple[PositiveInt, ...] = ()
-    """That the search may also choose. Any that is not under `width` is ignored."""
+    """That the search may also choose. Only multiples of `heads` under `width` count."""
     heads: PositiveInt = 8
     window: int = Field(100, ge=2, multiple_of=2)
     """The most tokens that a prediction attends to, its own included."""
@@ -38,16 +38,14 @@ class ModelConfig(Strict):
     @property
     def widths(self) -> tuple[int, ...]:
         """Those that the search may choose, ascending."""
-        return (
-            *sorted({width for width in self.narrower_widths if width < self.width}),
-            self.width,
-        )
+        narrower = {w for w in self.narrower_widths if w < self.width and w % self.heads == 0}
+        return (*sorted(narrower), self.width)
 
     def at_width(self, width: int | None) -> Self:
         return self.model_copy(update={"width": width or self.width})
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
-        if any(width % self.heads for width in self.widths):
-            raise ValueError("each width must be a multiple of heads")
+        if self.width % self.heads:
+            raise ValueError("width must be a multiple of heads")
         return self

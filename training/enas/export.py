@@ -217,7 +217,10 @@ class TokenGraph(Graph):
     def embed(self, x: str, name: Input, module: nn.Module) -> Embedded:
         if not isinstance(module, Categorical):
             *earlier, last = module if isinstance(module, nn.Sequential) else [module]
-            weight, bias = last.weight, last.bias
+            if not isinstance(last, nn.Linear):
+                raise _not_exportable(last)
+            weight: Tensor = last.weight
+            bias: Tensor = last.bias
             for layer in earlier:
                 if isinstance(layer, Standardise):
                     weight = weight * layer.scale

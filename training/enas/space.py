@@ -157,12 +157,12 @@ class Space:
     def sandwich(self, random: np.random.Generator) -> list[Architecture]:
         """Returns the sub-models of one update: those of eq. 15, or else the extended sandwich.
 
-        That has the recurrent path at the seeds' width and at another, and one of eq. 15's three.
+        That has the recurrent path at its least and its greatest width (Yu and Huang 2019),
+        and one of eq. 15's three.
         """
         drawn = [self.decode(self.sample(random)) for _ in range(3)]
         if not self.has_recurrent_path:
             return model.sandwich(*drawn)
-        other_widths = [width for width in self.widths if width != self.seed_width]
         first, second = (
             self.with_blocks(architecture, EVERY_PATH).model_copy(
                 update={"recurrent": False, "width": self.seed_width}
@@ -170,7 +170,7 @@ class Space:
             for architecture in drawn[:2]
         )
         sub_models = [model.sandwich(first, second, drawn[2])[random.integers(3)]]
-        for width in [self.seed_width, *random.permutation(np.array(other_widths)).tolist()[:1]]:
+        for width in dict.fromkeys([self.widths[0], self.widths[-1]]):
             is_kept = random.random(len(self.inputs)) >= INPUT_DROPOUT
             inputs = tuple(compress(self.inputs, is_kept)) or self.inputs
             changes = {"encoder_inputs": inputs, "decoder_inputs": inputs, "width": width}

@@ -88,7 +88,7 @@ def train(
     from tutortrace.training.evaluation.gate import Verdict, promote_if_no_worse
     from tutortrace.training.runtime.ranks import process_group
     from tutortrace.training.runtime.run import Run
-    from tutortrace.training.settings import TrainSettings, deep_merge, reused_settings
+    from tutortrace.training.settings import TrainSettings, reusing
 
     limits = {"max_parameters": max_parameters, "max_latency_ms": max_latency_ms}
     search = {name: value for name, value in limits.items() if value is not None} or None
@@ -97,8 +97,7 @@ def train(
     )
     chosen |= {"report": False} if no_report else {}
     if architecture:
-        reused = reused_settings(shared.open_bundle(architecture).manifest)
-        chosen = deep_merge(reused, chosen) | {"architecture": reused["architecture"]}
+        chosen = reusing(shared.open_bundle(architecture).manifest, chosen)
     where = TrainSettings.resolve(chosen, answers=1).device  # a mistake is told before long work
     if out:
         require_safe([out / name for name in FILES], [path, items, test, config])

@@ -44,19 +44,23 @@ def test_predicting_as_answers_come_equals_scoring_the_log(seed, coarse, gaps):
     if gaps:  # untimed answers first, and every third without a duration
         answers = [a._replace(timestamp=None) for a in answers[:9]] + answers[9:]
         answers[::3] = [a._replace(elapsed_ms=None, saw_explanation=None) for a in answers[::3]]
-    history, given, table = history_of(answers), stored(answers), onnx_network.table(ITEMS, ITEMS)
+    history, stored_answers, table = (
+        history_of(answers),
+        stored(answers),
+        onnx_network.table(ITEMS, ITEMS),
+    )
 
     def summarise(past, records):
         return past.advanced(to_history(records), table[records["item"]])
 
-    window, found = Window(), []
-    for start, end in pairwise([*np.unique(history.cuts()), len(given)]):
-        rows = np.array([ROWS[answer.item_id] for answer in given[start:end]])
+    window, predicted = Window(), []
+    for start, end in pairwise([*np.unique(history.cuts()), len(stored_answers)]):
+        rows = np.array([ROWS[answer.item_id] for answer in stored_answers[start:end]])
         at, live = history.shown()[start], history.estimates[start:end]
-        found += [*onnx_network.run([NetworkRequest(window, rows, at, live)], table.take)]
+        predicted += [*onnx_network.run([NetworkRequest(window, rows, at, live)], table.take)]
         settings = WindowSettings(CONFIG.window + LOOKBACK, summarise)
-        window = window.extended(to_records(given[start:end], rows), settings)
-    np.testing.assert_allclose(found, score(onnx_network, answers), atol=1e-5)
+        window = window.extended(to_records(stored_answers[start:end], rows), settings)
+    np.testing.assert_allclose(predicted, score(onnx_network, answers), atol=1e-5)
     assert len(window.records) < 4 * CONFIG.window
 
 

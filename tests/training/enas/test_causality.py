@@ -32,9 +32,11 @@ OF_ANSWERS |= {"live", "live_practice"}
 
 def changed(answers, row, longer=7000):
     """One answer turns out otherwise and takes longer. Every shown moment up to its group stays."""
-    own = answers[row]
-    other = own._replace(correct=not own.correct, saw_explanation=not own.saw_explanation)
-    other = other._replace(elapsed_ms=own.elapsed_ms and own.elapsed_ms + longer)
+    original = answers[row]
+    other = original._replace(
+        correct=not original.correct, saw_explanation=not original.saw_explanation
+    )
+    other = other._replace(elapsed_ms=original.elapsed_ms and original.elapsed_ms + longer)
     later = [a._replace(timestamp=a.timestamp + longer) for a in [other, *answers[row + 1 :]]]
     return answers[:row] + later
 

@@ -102,14 +102,14 @@ def test_the_graph_is_the_calibrated_mean_of_the_members():
     members = [random_network(architecture, seed=seed) for seed in range(3)]
     onnx_network = onnx_network_of(members[0], architecture)
     inputs = inputs_of(onnx_network, 9, ITEMS)
-    found = OnnxSession(export(members, architecture, CALIBRATION)).run(inputs)
+    predicted = OnnxSession(export(members, architecture, CALIBRATION)).run(inputs)
     mean = np.mean([in_torch(member, architecture, inputs) for member in members], axis=0)
     live, variance = (
         inputs["live"][:, -len(ITEMS) :, c] for c in (LIVE_LOGIT, LIVE_EASINESS_VARIANCE)
     )
     correction = mean - live + 0.3 - 0.1 * live + 0.4 * variance
     share = np.array([0.9] * 10 + [0.2] * 2)  # the last two items are new
-    np.testing.assert_allclose(found, sigmoid(live + share * correction), atol=1e-5)
+    np.testing.assert_allclose(predicted, sigmoid(live + share * correction), atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -139,8 +139,8 @@ def test_training_sees_what_is_served(kind):
     log = TokenisedLog.of(history_of(answers), table, Input, coarse_lag=False)
     validation = ValidationSet(log, CONFIG.window, torch.device("cpu"))
     assert sorted(validation.rows) == list(range(70))
-    found = validation.probabilities(network, architecture)
-    np.testing.assert_allclose(found, score(onnx_network, answers)[validation.rows], atol=1e-5)
+    predicted = validation.probabilities(network, architecture)
+    np.testing.assert_allclose(predicted, score(onnx_network, answers)[validation.rows], atol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(9))

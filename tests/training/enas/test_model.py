@@ -84,8 +84,8 @@ def test_equation_11(side, local):
         lp = layer.local_norm(x_1 + operation(layer.local, block.local, x_1))
         h = lp + gp
         h = h + operation(layer.second, block.second, h)
-        found = layer(x[None], layout, block, o_en[None])[0]
-        torch.testing.assert_close(found, h, atol=1e-4, rtol=1e-4)
+        output = layer(x[None], layout, block, o_en[None])[0]
+        torch.testing.assert_close(output, h, atol=1e-4, rtol=1e-4)
 
 
 def test_the_recurrent_path_reads_each_answer_with_its_own_surprise():

@@ -48,8 +48,8 @@ def test_the_papers_example_vector():
 @pytest.mark.parametrize("reduce", [True, False])
 def test_it_finds_a_planted_best(seed, reduce):
     """Among 4 billion architectures. Reduction judges by means, which takes a larger population."""
-    found = search(seed, reduce=reduce, population=200 if reduce else 30, generations=40)
-    assert SPACE.encode(max(found, key=lambda pair: pair[1])[0]) == APPENDIX_A
+    scored = search(seed, reduce=reduce, population=200 if reduce else 30, generations=40)
+    assert SPACE.encode(max(scored, key=lambda pair: pair[1])[0]) == APPENDIX_A
 
 
 def test_it_beats_random_search_and_scores_nothing_twice():
@@ -61,10 +61,10 @@ def test_it_beats_random_search_and_scores_nothing_twice():
 
 
 def test_a_space_that_is_used_up_stops_cleanly():
-    found = search(
+    scored = search(
         space=Space.full((Input.ITEM,), ModelConfig(blocks=1)), score=lambda a: 0.5, generations=500
     )
-    assert 20 < len(found) < 45**2
+    assert 20 < len(scored) < 45**2
 
 
 def test_reduction_removes_three_held_choices_and_leaves_a_sound_space():

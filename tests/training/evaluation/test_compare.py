@@ -53,8 +53,8 @@ def test_folds_by_student_test_everyone_once_and_never_train_on_them(log):
     splits = [fold.split for fold in by_student(log, 5, row_by_row=False)]
     assert sorted(np.concatenate([split.test.students for split in splits])) == list(range(150))
     for split in splits:
-        parts = split.training, split.validation, split.test
-        assert sorted(np.concatenate([part.students for part in parts])) == list(range(150))
+        cohorts = split.training, split.validation, split.test
+        assert sorted(np.concatenate([cohort.students for cohort in cohorts])) == list(range(150))
 
 
 def test_folds_by_time_learn_only_from_the_past(log):

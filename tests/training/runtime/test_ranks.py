@@ -75,8 +75,8 @@ def outcome(ranks=ALONE, resident=False, mixed_precision=False):
 
 
 def searched(ranks=ALONE):
-    found = search(stage=Stage(ranks=ranks), population=7, generations=5, evaluations=37)
-    return [(architecture.model_dump_json(), score) for architecture, score in found]
+    scored = search(stage=Stage(ranks=ranks), population=7, generations=5, evaluations=37)
+    return [(architecture.model_dump_json(), score) for architecture, score in scored]
 
 
 def test_two_processes_make_the_update_and_the_search_of_one(tmp_path):
@@ -85,9 +85,9 @@ def test_two_processes_make_the_update_and_the_search_of_one(tmp_path):
     expected = outcome()
     assert expected.abs().max() > 1e-3
     for rank in range(2):
-        change, found = torch.load(tmp_path / f"{rank}.pt")
+        change, scored = torch.load(tmp_path / f"{rank}.pt")
         torch.testing.assert_close(change, expected, rtol=0, atol=1e-6)
-        assert found == searched()
+        assert scored == searched()
 
 
 def test_the_train_command_runs_under_torchrun(site, course, bundle):

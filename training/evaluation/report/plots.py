@@ -94,13 +94,13 @@ def search_progress(search: SearchResult) -> str:
 
 def search_costs(search: SearchResult) -> str:
     axes = _axes("Estimated cost to serve, relative", "Validation log loss")
-    for architectures, label, style in (
-        (list(search.scores), "each", {"s": 8, "color": "0.55"}),
-        (search.seeds, "seeds", {"s": 30, "color": "C0"}),
-        ([search.winner], "winner", {"s": 90, "color": "C1", "marker": "*"}),
+    for architectures, label, size, colour in (
+        (list(search.scores), "each", 8, "0.55"),
+        (search.seeds, "seeds", 70, "C0"),
+        ([search.winner], "winner", 30, "C1"),
     ):
         scores = [search.scores[architecture] for architecture in architectures]
-        axes.scatter([s.cost for s in scores], [s.loss for s in scores], label=label, **style)
+        axes.scatter([s.cost for s in scores], [s.loss for s in scores], size, colour, label=label)
     axes.legend()
     return _image(axes)
 
