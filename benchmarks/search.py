@@ -52,7 +52,7 @@ def _measure(
     components = assemble(dataset, settings)
     fixed = components.space.fixed()
     models = enas.model, Ensemble(fixed, [components.networks.standalone(fixed)])
-    times = np.min([[*map(components.costs.latency_ms, models)] for _ in range(TIMINGS)], axis=0)
+    times = np.min([[*map(components.latency_ms, models)] for _ in range(TIMINGS)], axis=0)
     detail = "{:.2f} and {:.2f} ms".format(*times)
     report(f"{name}: the graph's time / the fixed design's", times[0] / times[1], detail)
     if not epochs:

@@ -40,7 +40,7 @@ def assert_predicts_as_it_did(api, then):
     assert api.similar("sim-item-1", k=3) == pytest.approx(then["neighbours"], abs=1e-4)
 
 
-@pytest.mark.parametrize("name", ["bundle-1", "bundle-2", "bundle-3"])
+@pytest.mark.parametrize("name", ["bundle-1", "bundle-2", "bundle-3", "bundle-4"])
 def test_a_bundle_of_each_format(store, name):
     then = expected(name)
     shutil.unpack_archive(FORMATS / f"{name}.zip", "bundle")

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.enas.networks import Components
 from tutortrace.training.runtime.ranks import ALONE
 from tutortrace.training.runtime.run import Run
-from tutortrace.training.runtime.trainer import Trainer
 from tutortrace.training.settings import TrainSettings
 
 # Each stage's share of the time that is left when it begins. The winner takes the rest.
@@ -24,8 +24,10 @@ def seconds_to_finish(
     """Estimates the time to choose the members, score `held_out` answers and write the report."""
     if not settings.time_budget:
         return 0.0
+    model = Ensemble(architecture, [components.networks.standalone(architecture)])
     answers = settings.finetune.members * (2 * len(components.validation.rows) + held_out)
-    return REPORT_SECONDS + answers * components.costs.seconds_per_answer(architecture)
+    calls = answers / (settings.network.window / 2)  # a served window predicts half its length
+    return REPORT_SECONDS + calls * components.latency_ms(model) / 1000
 
 
 def require_enough(
@@ -39,14 +41,8 @@ def require_enough(
     if not settings.time_budget:
         return
     network, setup = components.networks.standalone(architecture), components.setup
-    trainer = Trainer.for_architecture(
-        network,
-        architecture,
-        components.validation,
-        settings.finetune,
-        replace(setup, ranks=ALONE),
-        1,
-    )
+    alone = replace(components, setup=replace(setup, ranks=ALONE))
+    trainer = alone.trainer(network, architecture, settings.finetune)
     training = min(MIN_STEPS, trainer.last_step) * trainer.step_seconds() / setup.ranks.count
     if not settings.architecture:
         training /= (1 - SUPERNET_SHARE) * (1 - SEARCH_SHARE)

@@ -5,11 +5,12 @@ from typing import Any
 import torch
 
 from tutortrace.schemas.architecture import Architecture
+from tutortrace.schemas.inputs import Input
 from tutortrace.serving.inference.network import OnnxNetwork
 from tutortrace.serving.inference.session import OnnxSession
 from tutortrace.training.data.batches import BatchLoader, ValidationSet
 from tutortrace.training.data.dataset import Dataset
-from tutortrace.training.enas.networks import Components, CostModel, NetworkFactory
+from tutortrace.training.enas.networks import Components, NetworkFactory
 from tutortrace.training.enas.space import Space, papers_inputs
 from tutortrace.training.runtime.ranks import ALONE, Ranks, torch_device
 from tutortrace.training.runtime.trainer import TrainerSetup
@@ -23,13 +24,12 @@ def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) ->
     mixed_precision = settings.mixed_precision
     if mixed_precision is None:
         mixed_precision = device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+    stride = 1 + len(dataset.training.tokens[Input.ITEM]) // 20_000
     networks = NetworkFactory(
         config=config,
         supernet_config=config.at_width(settings.supernet_width),
         vocabulary=dataset.stats.vocabulary,
-        sample={
-            name: v[:: 1 + len(v) // 20_000].copy() for name, v in dataset.training.tokens.items()
-        },
+        sample={name: v[::stride].copy() for name, v in dataset.training.tokens.items()},
         seed=settings.seed,
         device=device,
     )
@@ -40,12 +40,8 @@ def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) ->
             corrects_live=settings.inputs == "all",
         ),
         networks=networks,
-        costs=CostModel(
-            networks=networks,
-            tokens=dataset.validation.tokens,
-            max_parameters=settings.search.max_parameters,
-            max_latency_ms=settings.search.max_latency_ms,
-        ),
+        max_parameters=settings.search.max_parameters,
+        max_latency_ms=settings.search.max_latency_ms,
         setup=TrainerSetup(
             loader=BatchLoader.for_training(dataset.training, device),
             window=config.window,

@@ -1,6 +1,9 @@
 """Exports the model, scores it, and makes the manifest and the files of its bundle."""
 
+import numpy as np
+
 from tutortrace.schemas import clock
+from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.manifest import Manifest
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tables import UNTIMED
@@ -12,7 +15,7 @@ from tutortrace.training.data.split import Split
 from tutortrace.training.enas.description import example
 from tutortrace.training.enas.result import EnasResult
 from tutortrace.training.evaluation.later import LaterPeriod
-from tutortrace.training.evaluation.report.data import HeldOutScores
+from tutortrace.training.evaluation.report.data import LIVE, MODEL, ReportData
 from tutortrace.training.evaluation.scoring import evaluate, replay, score
 from tutortrace.training.evaluation.smoothness import largest_jump
 from tutortrace.training.settings import TrainSettings, deep_merge
@@ -28,7 +31,7 @@ def package(
     catalogue: dict[str, Item],
     test_catalogue: dict[str, Item],
     until: int | None,
-) -> tuple[Manifest, dict[str, bytes], HeldOutScores]:
+) -> tuple[Manifest, dict[str, bytes], ReportData]:
     """`until` is the moment after which answers were kept from the network and its calibration."""
     ensemble, window = enas.model, settings.network.window
     graph = ensemble.export()
@@ -36,7 +39,8 @@ def package(
     prior, without_validation = dataset.live.prior(), dataset.live.prior(VALIDATION_FOLD)
     validation = evaluate(network, without_validation, split.validation, catalogue, frozen=True)
     live = replay(prior, split.test, test_catalogue, frozen=True)
-    tested, tested_live = (score(n, live, split.test, test_catalogue) for n in (network, None))
+    predictors = {MODEL: network, LIVE: None}
+    scored = {name: score(n, live, split.test, test_catalogue) for name, n in predictors.items()}
     # The test students have been scored, so the live model that ships can learn from them too.
     shipped, later = dataset.live, None
     if split.test.log is split.training.log:
@@ -68,4 +72,6 @@ def package(
     contents[bundle.EXAMPLE] = example(network, shipped.prior(), catalogue)
     if enas.search:
         contents[bundle.SEARCH] = enas.search.json_lines()
-    return manifest, contents, HeldOutScores(tested, tested_live, later)
+    items = [test_catalogue[item_id] for item_id in split.test.log.item_ids]
+    trained = np.array([item.item_id in network.vocabulary.codes[Input.ITEM] for item in items])
+    return manifest, contents, ReportData(split, items, trained, scored, later)

@@ -17,7 +17,7 @@ from tutortrace.training.enas.result import EnasResult
 from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import search_supernet
 from tutortrace.training.enas.space import adapted
-from tutortrace.training.evaluation.report.data import Comparisons, ReportData
+from tutortrace.training.evaluation.report.data import Comparisons
 from tutortrace.training.evaluation.report.page import render
 from tutortrace.training.packaging import package
 from tutortrace.training.presets import StageName
@@ -46,14 +46,9 @@ def train(
     with run.bar("prepare"):
         cutoff = later_period(split, settings.later_share)
         period = calibration_period(split, settings, cutoff)
-        dataset = Dataset.prepare(
-            split.training,
-            split.validation,
-            catalogue,
-            folder,
-            period[0] if period else cutoff,
-            for_live=settings.inputs == "all",
-        )
+        last, for_live = period[0] if period else cutoff, settings.inputs == "all"
+        cohorts = split.training, split.validation
+        dataset = Dataset.prepare(*cohorts, catalogue, folder, last, for_live=for_live)
     _require_same_data(dataset, ranks)
     if not ranks.is_main:
         if until is not StageName.SIMILARITY:
@@ -83,15 +78,16 @@ def train(
 
     with run.bar("evaluate"):
         if period:
-            model, window = enas.model, settings.network.window
-            model = calibrate_temporally(model, dataset, split, catalogue, window, period)
+            window = settings.network.window
+            model = calibrate_temporally(enas.model, dataset, split, catalogue, window, period)
             enas = replace(enas, model=model)
-        manifest, contents, scores = package(
+        manifest, contents, report_data = package(
             enas, similarity, dataset, split, settings, catalogue, test_catalogue, cutoff
         )
 
     with run.bar("report"):
-        report_data = ReportData.of(split, dataset, test_catalogue, scores, comparisons)
+        if comparisons:
+            report_data = report_data.with_comparisons(comparisons)
         manifest.metrics |= report_data.metrics()
         contents[REPORT] = render(manifest, report_data, enas).encode()
     return Bundle.of(manifest, contents)

@@ -6,6 +6,7 @@ from tutortrace.schemas.architecture import Architecture, Block, Fusion, GlobalO
 from tutortrace.training.enas.config import ModelConfig
 
 CANDIDATES = 50  # in the request that is costed, after a full window
+RECURRENT_LAYERS = 14  # for a history token and for a candidate alike
 
 
 def reads_history(block: Block) -> bool:
@@ -30,11 +31,7 @@ def estimated_cost(architecture: Architecture, config: ModelConfig) -> float:
     tokens, decoder = config.window + CANDIDATES, architecture.decoder
     decoded = tokens if any(map(reads_history, decoder)) else CANDIDATES
     # Attention to the encoder makes keys and values for every token.
-    layers = tokens * (
-        side(len(architecture.encoder_inputs), architecture.encoder) + 2 * len(decoder)
-    )
-    layers += decoded * (
-        side(len(architecture.decoder_inputs), decoder) + (attention - 2) * len(decoder)
-    )
-    layers += architecture.recurrent * (14 * config.window + 14 * CANDIDATES)
-    return layers * width**2
+    per_token = side(len(architecture.encoder_inputs), architecture.encoder) + 2 * len(decoder)
+    per_decoded = side(len(architecture.decoder_inputs), decoder) + (attention - 2) * len(decoder)
+    recurrent = RECURRENT_LAYERS * tokens * architecture.recurrent
+    return (tokens * per_token + decoded * per_decoded + recurrent) * width**2

@@ -19,7 +19,7 @@ from tutortrace.serving.features.items import FIRST, MISSING, PAD
 from tutortrace.serving.features.tokens import LIVE_EASINESS_VARIANCE, LIVE_LOGIT
 from tutortrace.training.enas.calibration import UNCALIBRATED, Calibration
 from tutortrace.training.enas.description import metadata
-from tutortrace.training.enas.extensions import ConcatenatedFusion, ShortLagNoise, Standardise
+from tutortrace.training.enas.extensions import PlainFusion, ShortLagNoise, Standardise
 from tutortrace.training.enas.model import (
     Attention,
     Categorical,
@@ -64,9 +64,10 @@ def export(
     weight = torch.cat([head.weight for _, head in paths], 1) / len(paths)
     bias = torch.stack([head.bias for _, head in paths]).mean(0) + calibration.shift
     output = graph.affine(graph.joined([hidden for hidden, _ in paths]), weight, bias)
-    return graph.probability(
-        graph.corrected(output, calibration) if chosen.corrects_live else output
-    )
+    logit = graph.corrected(output, calibration) if chosen.corrects_live else output
+    probability = graph.unflat(graph.op("Sigmoid", logit), graph.lengths.candidates)
+    meanings = metadata(chosen.inputs)
+    return graph.finish("probability", probability, "batch", "candidates", metadata=meanings)
 
 
 class TokenGraph(Graph):
@@ -74,7 +75,7 @@ class TokenGraph(Graph):
 
     def __init__(self, inputs: Sequence[Input]) -> None:
         super().__init__()
-        op, self.metadata = self.op, metadata(inputs)
+        op = self.op
         for name in inputs:
             match name.spec.kind:
                 case Kind.VECTOR:
@@ -116,10 +117,6 @@ class TokenGraph(Graph):
             share = op("Where", op("Greater", item, MISSING), calibration.share_with_id, share)
         correction = op("Mul", op("Gemm", live, slopes, output), share)
         return op("Add", op("Slice", live, [LIVE_LOGIT], [LIVE_LOGIT + 1], [1]), correction)
-
-    def probability(self, logit: str) -> bytes:
-        shaped = self.unflat(self.op("Sigmoid", logit), self.lengths.candidates)
-        return self.finish("probability", shaped, "batch", "candidates", metadata=self.metadata)
 
     def flat(self, x: str, width: int) -> str:
         return self.op("Reshape", x, [-1, width])
@@ -259,7 +256,7 @@ class TokenGraph(Graph):
         return each(lambda *pair: self.op("Add", *pair), a, b)
 
     def fuse(self, fusion: nn.Module, embedded: dict[Input, Embedded]) -> str:
-        if isinstance(fusion, ConcatenatedFusion):
+        if isinstance(fusion, PlainFusion) and fusion.maps:
             full = {name: self.summed([embedding]) for name, embedding in embedded.items()}
             return self.op("Sum", *(self.pointwise(x, fusion.maps[n]) for n, x in full.items()))
         if not isinstance(fusion, HierarchicalFusion) or len(embedded) == 1:

@@ -120,20 +120,13 @@ def vector_embedding(name: Input, config: ModelConfig) -> nn.Module:
     return nn.Sequential(Standardise(name.spec.width), nn.Linear(name.spec.width, config.width))
 
 
-class SumFusion(nn.Module):
-    def __init__(self, inputs: Sequence[Input], config: ModelConfig) -> None:
+class PlainFusion(nn.Module):
+    """The sum of the embeddings, or a linear map of their concatenation."""
+
+    def __init__(self, inputs: Sequence[Input], width: int, *, concatenates: bool) -> None:
         super().__init__()
+        self.maps = nn.ModuleDict({n: nn.Linear(width, width) for n in inputs if concatenates})
 
     def forward(self, embedded: dict[Input, Tensor]) -> Tensor:
-        return reduce(torch.add, embedded.values())
-
-
-class ConcatenatedFusion(nn.Module):
-    """A linear map of the concatenated embeddings, as in the paper's ablations."""
-
-    def __init__(self, inputs: Sequence[Input], config: ModelConfig) -> None:
-        super().__init__()
-        self.maps = nn.ModuleDict({name: nn.Linear(config.width, config.width) for name in inputs})
-
-    def forward(self, embedded: dict[Input, Tensor]) -> Tensor:
-        return reduce(torch.add, (self.maps[name](x) for name, x in embedded.items()))
+        terms = (self.maps[name](x) if self.maps else x for name, x in embedded.items())
+        return reduce(torch.add, terms)

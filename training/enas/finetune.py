@@ -7,7 +7,7 @@ from tutortrace.training.enas.ensemble import Ensemble, choose_members
 from tutortrace.training.enas.networks import Components
 from tutortrace.training.enas.supernet import Weights
 from tutortrace.training.runtime.stage import Stage
-from tutortrace.training.runtime.trainer import FitResult, Trainer, TrainerConfig
+from tutortrace.training.runtime.trainer import FitResult, TrainerConfig
 
 MIN_RUN_SHARE = 0.5  # of the earlier runs' mean time, that must be left for another to begin
 
@@ -28,28 +28,9 @@ def fine_tune(
     config: FineTuneConfig,
     stage: Stage,
 ) -> tuple[Ensemble, list[FitResult]]:
-    """Returns the model and all runs. A further run joins the best one only if it helps."""
+    """Returns the model and all runs. To save memory, only the best runs keep their weights."""
     factory, validation = components.networks, components.validation
     inherited = supernet if factory.supernet_config == factory.config else None
-    runs = _train_runs(components, architecture, inherited, config, stage)
-    ranked = sorted((run for run in runs if run.weights), key=lambda run: run.loss)
-    networks = [factory.standalone(architecture, run.weights) for run in ranked]
-    most = min(config.members, len(networks))
-    while most > 1 and not components.within_limits(architecture, most):
-        most -= 1
-    logits = (validation.logits(network, architecture).numpy() for network in networks)
-    chosen = components.setup.ranks.broadcast(choose_members(logits, validation.correct, most))
-    return Ensemble(architecture, [networks[number] for number in chosen]), runs
-
-
-def _train_runs(
-    components: Components,
-    architecture: Architecture,
-    inherited: Weights | None,
-    config: FineTuneConfig,
-    stage: Stage,
-) -> list[FitResult]:
-    """To save memory, only the best runs keep their weights."""
     saved = stage.restore()
     runs = [FitResult(**run) for run in saved.get("runs", [])]
     finished = saved.get("finished", False)
@@ -66,14 +47,9 @@ def _train_runs(
 
     while not finished:
         steps_left = config.steps and config.steps - sum(run.steps for run in runs)
-        trainer = Trainer.for_architecture(
-            components.networks.standalone(architecture, None if runs else inherited, len(runs)),
-            architecture,
-            components.validation,
-            config.model_copy(update={"steps": steps_left}),
-            components.setup,
-            1 + len(runs),
-        )
+        run_config = config.model_copy(update={"steps": steps_left})
+        network = factory.standalone(architecture, None if runs else inherited, len(runs))
+        trainer = components.trainer(network, architecture, run_config, len(runs))
         runs.append(trainer.fit(stage, saved, progress(), overall))
         for run in sorted(runs, key=lambda run: run.loss)[2 * config.members :]:
             run.weights = {}
@@ -81,4 +57,12 @@ def _train_runs(
         finished = finished or not stage.has_time_for(MIN_RUN_SHARE * stage.elapsed / len(runs))
         saved = progress()
         stage.save(saved)
-    return runs
+
+    ranked = sorted((run for run in runs if run.weights), key=lambda run: run.loss)
+    networks = [factory.standalone(architecture, run.weights) for run in ranked]
+    most = min(config.members, len(networks))
+    while most > 1 and not components.within_limits(architecture, most):
+        most -= 1
+    logits = (validation.logits(network, architecture).numpy() for network in networks)
+    chosen = components.setup.ranks.broadcast(choose_members(logits, validation.correct, most))
+    return Ensemble(architecture, [networks[number] for number in chosen]), runs

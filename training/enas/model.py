@@ -5,7 +5,7 @@ Whatever goes beyond the paper is reached through `extensions` and `recurrent`.
 
 from collections.abc import Collection, Sequence
 from itertools import combinations, compress
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +18,9 @@ from tutortrace.training.enas import extensions
 from tutortrace.training.enas.config import ModelConfig
 from tutortrace.training.enas.extensions import Layout
 from tutortrace.training.enas.recurrent import RecurrentPath
+
+if TYPE_CHECKING:
+    from tutortrace.training.enas.space import Space
 
 ENCODER, DECODER = 0, 1
 
@@ -116,6 +119,12 @@ class HierarchicalFusion(nn.Module):
         return functional.linear(fused, torch.cat([pair.out for pair in pairs.values()], 1))
 
 
+def fusion(kind: Fusion, inputs: Sequence[Input], config: ModelConfig) -> nn.Module:
+    if kind is Fusion.HIERARCHICAL:
+        return HierarchicalFusion(inputs, config)
+    return extensions.PlainFusion(inputs, config.width, concatenates=kind is Fusion.CONCATENATE)
+
+
 # Eq. 11: the operations, and the block that joins a global and a local path.
 
 
@@ -172,24 +181,6 @@ class Attention(nn.Module):
         return self.out(mixed.transpose(1, 2).flatten(2))
 
 
-class Choices(Protocol):
-    """What a network needs weights for: a whole search space, or a single architecture."""
-
-    @property
-    def inputs(self) -> tuple[Input, ...]: ...
-
-    @property
-    def fusions(self) -> tuple[Fusion, ...]: ...
-
-    @property
-    def has_recurrent_path(self) -> bool: ...
-
-    def possible_inputs(self, side: int) -> list[Input]: ...
-
-    def possible_operations(self, side: int) -> list[Sequence[tuple[int, ...]]]:
-        """Returns, for each block, the codes that its lo, go1 and go2 may have."""
-
-
 class Layer(nn.Module):
     """One block (eq. 11). An operation "none" is zero, so its path still adds LN(x)."""
 
@@ -230,15 +221,10 @@ def _global_ops(codes: tuple[int, ...], config: ModelConfig) -> nn.ModuleDict:
 class Stack(nn.Module):
     """The encoder or the decoder: fusion, learned positions, blocks."""
 
-    def __init__(self, space: Choices, config: ModelConfig, side: int) -> None:
+    def __init__(self, space: "Space", config: ModelConfig, side: int) -> None:
         super().__init__()
-        kinds = {
-            Fusion.HIERARCHICAL: HierarchicalFusion,
-            Fusion.SUM: extensions.SumFusion,
-            Fusion.CONCATENATE: extensions.ConcatenatedFusion,
-        }
         inputs, blocks = space.possible_inputs(side), space.possible_operations(side)
-        self.fusions = nn.ModuleDict({kind: kinds[kind](inputs, config) for kind in space.fusions})
+        self.fusions = nn.ModuleDict({kind: fusion(kind, inputs, config) for kind in space.fusions})
         self.layers = nn.ModuleList(Layer(codes, config, side) for codes in blocks)
         if blocks:
             self.positions = nn.Parameter(0.02 * torch.randn(config.window, config.width))
@@ -261,7 +247,7 @@ class Network(nn.Module):
     Over one architecture it has the same parameter names, which is how a winner inherits.
     """
 
-    def __init__(self, space: Choices, config: ModelConfig, vocabulary: Vocabulary) -> None:
+    def __init__(self, space: "Space", config: ModelConfig, vocabulary: Vocabulary) -> None:
         super().__init__()
         self.embeddings = nn.ModuleDict({n: embedding(n, vocabulary, config) for n in space.inputs})
         self.encoder = Stack(space, config, ENCODER)

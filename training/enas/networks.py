@@ -1,11 +1,12 @@
-"""What the stages share: a maker of seeded networks, their cost to serve, and the data."""
+"""What the stages share: a maker of seeded networks, the data, and the limits on cost."""
 
 import timeit
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
+from torch import nn
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.inputs import Input
@@ -20,7 +21,7 @@ from tutortrace.training.enas.extensions import Standardise
 from tutortrace.training.enas.model import Network
 from tutortrace.training.enas.space import Space
 from tutortrace.training.enas.supernet import Supernet, Weights, inherit
-from tutortrace.training.runtime.trainer import TrainerSetup
+from tutortrace.training.runtime.trainer import Trainer, TrainerConfig, TrainerSetup
 
 TIMED_CALLS = 7
 Built = TypeVar("Built", bound=Network)
@@ -65,44 +66,45 @@ class NetworkFactory:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CostModel:
+class Components:
+    space: Space
     networks: NetworkFactory
-    tokens: Tokens  # any real ones, to time a graph on
+    setup: TrainerSetup
+    validation: ValidationSet
+    sample: ValidationSet  # the fewer answers on which the supernet and the search are scored
     max_parameters: int | None
     max_latency_ms: float | None
 
+    def trainer(
+        self, network: nn.Module, architecture: Architecture, config: TrainerConfig, run: int = 0
+    ) -> Trainer:
+        """Returns a trainer of a single architecture."""
+        return Trainer(
+            network=network,
+            sample=lambda random: [architecture],
+            validated_architectures=[architecture],
+            validation=self.validation,
+            config=config,
+            setup=self.setup,
+            run=1 + run,  # 0 is the supernet's
+        )
+
     def within_limits(self, architecture: Architecture, members: int = 1) -> bool:
+        """The first rank decides, since a timing differs between them."""
         if not (self.max_parameters or self.max_latency_ms):
             return True
         networks = [self.networks.standalone(architecture, run=run) for run in range(members)]
         model = Ensemble(architecture, networks)
         if model.parameters > (self.max_parameters or np.inf):
             return False
-        return not self.max_latency_ms or self.latency_ms(model) <= self.max_latency_ms
+        is_fast = not self.max_latency_ms or self.latency_ms(model) <= self.max_latency_ms
+        return self.setup.ranks.broadcast(is_fast)
 
     def latency_ms(self, model: Ensemble) -> float:
         """Returns the best of a few calls on one CPU thread, since noise only ever adds time."""
         history = self.networks.config.window - 1
         rows = np.zeros((1, history + CANDIDATES), np.int64)
-        inputs = {str(name): self.tokens[name][rows] for name in model.architecture.inputs}
+        inputs = {str(name): self.networks.sample[name][rows] for name in model.architecture.inputs}
         inputs["cut"] = np.full((1, CANDIDATES), history)
         session = OnnxSession(model.export())
         return 1000 * min(timeit.repeat(lambda: session.run(inputs), number=1, repeat=TIMED_CALLS))
-
-    def seconds_per_answer(self, architecture: Architecture) -> float:
-        """Estimates what one member takes to score a log, for planning the time budget."""
-        latency = self.latency_ms(Ensemble(architecture, [self.networks.standalone(architecture)]))
-        return latency / 1000 / (self.networks.config.window / 2)
-
-
-class Components(NamedTuple):
-    space: Space
-    networks: NetworkFactory
-    costs: CostModel
-    setup: TrainerSetup
-    validation: ValidationSet
-    sample: ValidationSet  # the fewer answers on which the supernet and the search are scored
-
-    def within_limits(self, architecture: Architecture, members: int = 1) -> bool:
-        """The first rank decides, since a timing differs between them."""
-        return self.setup.ranks.broadcast(self.costs.within_limits(architecture, members))

@@ -101,6 +101,7 @@ class Space:
         return range(side * len(self.inputs), (side + 1) * len(self.inputs))
 
     def possible_operations(self, side: int) -> list[Sequence[tuple[int, ...]]]:
+        """Returns, for each block, the codes that its lo, go1 and go2 may have."""
         first = 2 * len(self.inputs) + 3 * self.blocks * side
         return [self.choices[gene : gene + 3] for gene in range(first, first + 3 * self.blocks, 3)]
 
@@ -163,13 +164,9 @@ class Space:
         drawn = [self.decode(self.sample(random)) for _ in range(3)]
         if not self.has_recurrent_path:
             return model.sandwich(*drawn)
-        first, second = (
-            self.with_blocks(architecture, EVERY_PATH).model_copy(
-                update={"recurrent": False, "width": self.seed_width}
-            )
-            for architecture in drawn[:2]
-        )
-        sub_models = [model.sandwich(first, second, drawn[2])[random.integers(3)]]
+        plain = {"recurrent": False, "width": self.seed_width}
+        ends = [self.with_blocks(a, EVERY_PATH).model_copy(update=plain) for a in drawn[:2]]
+        sub_models = [model.sandwich(ends[0], ends[1], drawn[2])[random.integers(3)]]
         for width in dict.fromkeys([self.widths[0], self.widths[-1]]):
             is_kept = random.random(len(self.inputs)) >= INPUT_DROPOUT
             inputs = tuple(compress(self.inputs, is_kept)) or self.inputs

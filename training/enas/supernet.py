@@ -1,10 +1,12 @@
 """The supernet, in which all widths share their weights."""
 
 from itertools import combinations
+from operator import attrgetter
 from typing import Self
 
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 
 from tutortrace.schemas.architecture import Architecture, Fusion
 from tutortrace.schemas.inputs import Input
@@ -45,10 +47,6 @@ class Supernet(Network):
                 for width in space.widths
                 if width and width < config.width
             }
-        self.shapes = {
-            width: {name: weight.shape for name, weight in network.state_dict().items()}
-            for width, network in self.narrower.items()
-        }
 
     def train(self, mode: bool = True) -> Self:
         for network in self.narrower.values():
@@ -58,31 +56,21 @@ class Supernet(Network):
     def forward(self, tokens: dict[Input, Tensor], cut: Tensor, chosen: Architecture) -> Tensor:
         if not chosen.width or chosen.width not in self.narrower:
             return super().forward(tokens, cut, chosen)
-        shapes, weights = self.shapes[chosen.width], {}
-        for prefix, module in self._modules_of(chosen):
-            for name, weight in module.state_dict(prefix=f"{prefix}.", keep_vars=True).items():
-                weights[name] = narrowed(name, weight, shapes[name])
-        if chosen.encoder:
-            for name in ("encoder.positions", "decoder.positions"):
-                weights[name] = narrowed(name, self.get_parameter(name), shapes[name])
-        network = self.narrower[chosen.width]
-        return torch.func.functional_call(
-            network, weights, (tokens, cut, chosen), tie_weights=False
-        )
+        network, weights = self.narrower[chosen.width], {}
+        for prefix in _used_by(chosen):  # slicing the unused weights too would take too long
+            part = attrgetter(prefix)(network)
+            is_module = isinstance(part, nn.Module)
+            shaped = part.state_dict(prefix=f"{prefix}.") if is_module else {prefix: part}
+            weights |= {n: narrowed(n, attrgetter(n)(self), w.shape) for n, w in shaped.items()}
+        return functional_call(network, weights, (tokens, cut, chosen), tie_weights=False)
 
-    def _modules_of(self, chosen: Architecture) -> list[tuple[str, nn.Module]]:
-        """Returns the modules that a sub-model uses. Slicing all weights would take too long."""
-        names = [f"embeddings.{name}" for name in chosen.embedded]
-        names += ["recurrent"] * chosen.recurrent
-        if chosen.encoder:
-            names += ["encoder.layers", "decoder.layers", "head"]
-        for side, inputs in (
-            ("encoder", chosen.encoder_inputs),
-            ("decoder", chosen.decoder_inputs),
-        ):
-            fusion = f"{side}.fusions.{chosen.fusion}"
-            if chosen.fusion is Fusion.HIERARCHICAL:
-                names += [f"{fusion}.{a}+{b}" for a, b in combinations(inputs, 2)]
-            else:
-                names.append(fusion)
-        return [(name, self.get_submodule(name)) for name in names]
+
+def _used_by(chosen: Architecture) -> list[str]:
+    """Returns the names of the modules and weights that a sub-model uses."""
+    names = [f"embeddings.{name}" for name in chosen.embedded] + ["recurrent"] * chosen.recurrent
+    for side, inputs in ("encoder", chosen.encoder_inputs), ("decoder", chosen.decoder_inputs):
+        fusion = f"{side}.fusions.{chosen.fusion}"
+        pairs = [f"{fusion}.{a}+{b}" for a, b in combinations(inputs, 2)]
+        names += pairs if chosen.fusion is Fusion.HIERARCHICAL else [fusion]
+        names += [f"{side}.layers", f"{side}.positions", "head"] if chosen.encoder else []
+    return names

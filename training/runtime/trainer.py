@@ -93,35 +93,11 @@ class Trainer:
     setup: TrainerSetup
     run: int  # gives each trainer of a run its own random numbers
 
-    @classmethod
-    def for_architecture(
-        cls,
-        network: nn.Module,
-        architecture: Architecture,
-        validation: ValidationSet,
-        config: TrainerConfig,
-        setup: TrainerSetup,
-        run: int,
-    ) -> "Trainer":
-        """Returns a trainer of a single architecture."""
-        return cls(
-            network=network,
-            sample=lambda random: [architecture],
-            validated_architectures=[architecture],
-            validation=validation,
-            config=config,
-            setup=setup,
-            run=run,
-        )
-
     def __post_init__(self) -> None:
         config = self.config
+        setup, mixed = self.setup, self.setup.mixed_precision
         self.gradient = Gradient(
-            self.network,
-            self.setup.loader,
-            self.setup.width,
-            self.setup.ranks,
-            mixed_precision=self.setup.mixed_precision,
+            self.network, setup.loader, setup.width, setup.ranks, mixed_precision=mixed
         )
         # Unlike `torch.manual_seed`, seeding this one generator formats no stack trace.
         device = self.setup.loader.device
@@ -195,9 +171,8 @@ class Trainer:
     def _epoch(self, number: int) -> list[Windows]:
         random = np.random.default_rng([self.setup.seed, self.run, 0, number])
         shifts = random if self.config.shift_windows else None
-        windows = training_windows(self.setup.loader.log, self.setup.window, shifts).shuffled(
-            random
-        )
+        windows = training_windows(self.setup.loader.log, self.setup.window, shifts)
+        windows = windows.shuffled(random)
         size = self.config.batch
         if not self.config.pack:
             return [windows[i : i + size] for i in range(0, len(windows), size)]

@@ -39,7 +39,6 @@ from tutortrace.training.enas.export import export
 from tutortrace.training.enas.model import count_parameters
 from tutortrace.training.enas.space import Paths
 from tutortrace.training.enas.supernet import Supernet, inherit
-from tutortrace.training.evaluation.compare.dkt import Dkt
 
 AT = 1_790_000_000_000
 # Those of opset 18 that onnxruntime's docs/OperatorKernels.md lists for the CUDA provider.
@@ -122,19 +121,11 @@ def test_a_candidate_depends_on_no_other(seed):
     np.testing.assert_allclose(together, alone * 50, atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", ["both paths", "recurrent", "dkt"])
-def test_training_sees_what_is_served(kind):
+@pytest.mark.parametrize("architecture", [BOTH_PATHS, RECURRENT], ids=["both paths", "recurrent"])
+def test_training_sees_what_is_served(architecture):
     """Training's single stream and padded batches, against the exported graph."""
-    architecture, answers = RECURRENT if kind == "recurrent" else BOTH_PATHS, random_answers(70)
-    network = random_network(architecture)
+    network, answers = random_network(architecture), random_answers(70)
     onnx_network = onnx_network_of(network, architecture)
-    if kind == "dkt":
-        network = Dkt(Input.ITEM, VOCABULARY.size(Input.ITEM))
-        torch.nn.init.normal_(network.outputs)
-        onnx_network.session, onnx_network.inputs = (
-            OnnxSession(network.export()),
-            [Input.ITEM, Input.ANSWER],
-        )
     table = onnx_network.table(list(ITEMS), ITEMS)
     log = TokenisedLog.of(history_of(answers), table, Input, coarse_lag=False)
     validation = ValidationSet(log, CONFIG.window, torch.device("cpu"))

@@ -18,6 +18,7 @@ from tutortrace.schemas.inputs import Input
 from tutortrace.serving.features.history import History
 from tutortrace.training.evaluation.compare.attentive import Akt, Sakt, TorchSession
 from tutortrace.training.evaluation.compare.bkt import _trace
+from tutortrace.training.evaluation.compare.dkt import Dkt
 
 SIZES = {name: VOCABULARY.size(name) for name in (Input.ITEM, Input.TOPIC)}
 
@@ -35,10 +36,11 @@ def bkt(answers):
     return _trace(history.student, history.item % 2, history.correct, history.cuts(), parameters)
 
 
-@pytest.mark.parametrize("name", ["sakt", "akt", "bkt"])
+@pytest.mark.parametrize("name", ["dkt", "sakt", "akt", "bkt"])
 def test_an_answer_moves_only_the_predictions_after_its_group(name):
     torch.manual_seed(0)
     predict = {
+        "dkt": lambda: attentive(Dkt(Input.TOPIC, SIZES[Input.TOPIC])),
         "sakt": lambda: attentive(Sakt(Input.TOPIC, SIZES[Input.TOPIC], CONFIG.window)),
         "akt": lambda: attentive(Akt(Input.TOPIC, SIZES[Input.TOPIC], SIZES[Input.ITEM])),
         "bkt": lambda: bkt,

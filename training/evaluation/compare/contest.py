@@ -30,7 +30,7 @@ from tutortrace.training.evaluation.compare.dkt import Dkt
 from tutortrace.training.evaluation.compare.names import Contestant
 from tutortrace.training.evaluation.scoring import Scored, replay, score
 from tutortrace.training.runtime.run import Run
-from tutortrace.training.runtime.trainer import FitResult, Trainer
+from tutortrace.training.runtime.trainer import FitResult
 from tutortrace.training.settings import TrainSettings
 from tutortrace.training.temporal_calibration import calibrate_temporally
 
@@ -55,7 +55,7 @@ class Contest:
     period: tuple[int, int] | None  # in which our models are calibrated, and not trained
 
     def score(self, contestant: Contestant) -> Scored:
-        """Scores the fold's test answers. A network is scored through its exported graph."""
+        """Scores the fold's test answers. Our networks are scored through their exported graphs."""
         split, stats, catalogue = self.split, self.dataset.stats, self.catalogue
         match contestant:
             case Contestant.BEST_LR | Contestant.ITEM_MEAN:
@@ -212,11 +212,7 @@ class Contest:
             update=sides
         )  # only its inputs matter
         network.to(components.networks.device)
-        config = self.settings.finetune
-        trainer = Trainer.for_architecture(
-            network, reads, components.validation, config, components.setup, 1
-        )
+        trainer = components.trainer(network, reads, self.settings.finetune)
         with self._stage(contestant) as stage:
             network.load_state_dict(trainer.fit(stage, stage.restore()).weights)
-        graph = network.export() if isinstance(network, Dkt) else TorchSession(network, reads)
-        return self._exported(graph, reads)
+        return self._exported(TorchSession(network, reads), reads)

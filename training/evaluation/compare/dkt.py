@@ -7,7 +7,6 @@ from torch.nn import functional
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.inputs import Input
 from tutortrace.serving.features.items import FIRST
-from tutortrace.training.enas.export import TokenGraph
 from tutortrace.training.enas.extensions import Layout
 
 WIDTH = 100
@@ -40,18 +39,5 @@ class Dkt(nn.Module):
             states, _ = self.lstm(functional.embedding(2 * before + right, self.pairs))
         state = self.dropout(states).gather(1, layout.position[..., None].expand(-1, -1, WIDTH))
         outputs = functional.embedding(concept, self.outputs)
-        return (state * outputs).sum(-1) + functional.embedding(concept, self.biases[:, None])[
-            ..., 0
-        ]
-
-    @torch.no_grad()
-    def export(self) -> bytes:
-        graph = TokenGraph([self.concept, Input.ANSWER])
-        op, concept = graph.op, graph.tokens[self.concept]
-        before = op("Pad", op("Cast", concept.history, to=7), [0, 1, 0, -1])
-        right = op("Greater", op("Cast", graph.tokens[Input.ANSWER].history, to=7), FIRST)
-        pairs = op("Gather", self.pairs, op("Add", op("Mul", before, 2), op("Cast", right, to=7)))
-        state = graph.at_cut(graph.lstm(self.lstm, pairs))
-        product = op("Mul", state, op("Gather", self.outputs, concept.candidates))
-        bias = op("Gather", self.biases[:, None], concept.candidates)
-        return graph.probability(op("Add", op("ReduceSum", product, [2]), bias))
+        biases = functional.embedding(concept, self.biases[:, None]).squeeze(-1)
+        return (state * outputs).sum(-1) + biases

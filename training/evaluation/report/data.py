@@ -1,7 +1,6 @@
 """The figures of the report."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.manifold import TSNE
@@ -48,12 +47,6 @@ class Slice:
     aucs: list[float | None]  # in the order of `ReportData.scored`
 
 
-class HeldOutScores(NamedTuple):
-    model: Scored  # these two are of the test students
-    live: Scored
-    later: LaterPeriod | None
-
-
 @dataclass(frozen=True)
 class Comparisons:
     """The slow part of the report, which the setting `report` turns off. It needs no network."""
@@ -85,28 +78,10 @@ class ReportData:
     trained: np.ndarray  # whether each was answered in training
     scored: dict[str, Scored]
     later: LaterPeriod | None
-    comparisons: Comparisons | None
+    comparisons: Comparisons | None = None
 
-    @classmethod
-    def of(
-        cls,
-        split: Split,
-        dataset: Dataset,
-        catalogue: Catalogue,
-        scores: HeldOutScores,
-        comparisons: Comparisons | None,
-    ) -> "ReportData":
-        items = [catalogue[item_id] for item_id in split.test.log.item_ids]
-        codes = dataset.stats.vocabulary.codes[Input.ITEM]
-        baselines = comparisons.baselines if comparisons else {}
-        return cls(
-            split=split,
-            items=items,
-            trained=np.array([item.item_id in codes for item in items]),
-            scored={MODEL: scores.model, LIVE: scores.live} | baselines,
-            later=scores.later,
-            comparisons=comparisons,
-        )
+    def with_comparisons(self, comparisons: Comparisons) -> "ReportData":
+        return replace(self, scored=self.scored | comparisons.baselines, comparisons=comparisons)
 
     def metrics(self) -> dict[str, Metrics]:
         tested = {METRIC_KEYS[name]: scored.metrics() for name, scored in self.scored.items()}

@@ -60,7 +60,6 @@ def _images(report_data: ReportData, enas: EnasResult) -> dict[str, str | None]:
             "supernet": plots.learning_curves([enas.supernet]) if enas.supernet else None,
             "finetune": plots.learning_curves([run for run in enas.runs if run.weights]),
             "search": plots.search_progress(enas.search) if enas.search else None,
-            "costs": plots.search_costs(enas.search) if enas.search else None,
             "items": plots.item_map(points, topics) if topics else None,
         }
 

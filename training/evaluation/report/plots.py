@@ -92,19 +92,6 @@ def search_progress(search: SearchResult) -> str:
     return _image(axes)
 
 
-def search_costs(search: SearchResult) -> str:
-    axes = _axes("Estimated cost to serve, relative", "Validation log loss")
-    for architectures, label, size, colour in (
-        (list(search.scores), "each", 8, "0.55"),
-        (search.seeds, "seeds", 70, "C0"),
-        ([search.winner], "winner", 30, "C1"),
-    ):
-        scores = [search.scores[architecture] for architecture in architectures]
-        axes.scatter([s.cost for s in scores], [s.loss for s in scores], size, colour, label=label)
-    axes.legend()
-    return _image(axes)
-
-
 def item_map(points: np.ndarray, topics: list[str]) -> str:
     axes = _axes("", "", (5.2, 5.2))
     axes.set_axis_off()
