@@ -27,7 +27,8 @@ def seconds_to_finish(
     model = Ensemble(architecture, [components.networks.standalone(architecture)])
     answers = settings.finetune.members * (2 * len(components.validation.rows) + held_out)
     calls = answers / (settings.network.window / 2)  # a served window predicts half its length
-    return REPORT_SECONDS + calls * components.latency_ms(model) / 1000
+    # The replay and the report's intervals take about as long again as the graph.
+    return REPORT_SECONDS + 2 * calls * components.latency_ms(model) / 1000
 
 
 def require_enough(
