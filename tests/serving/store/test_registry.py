@@ -79,7 +79,7 @@ def with_a_broken_graph(folder):
         (lambda f: (f / "manifest.json").write_text("{"), "manifest.json is not"),
         (lambda f: (f / "manifest.json").unlink(), "no manifest.json"),
         (lambda f: rewrite_manifest(f, format_version=99), "format 99"),
-        (lambda f: rewrite_manifest(f, window=400), "does not run"),
+        (lambda f: rewrite_manifest(f, features=["item"]), "not its architecture's"),
         (with_a_broken_graph, "does not run"),
     ],
 )
