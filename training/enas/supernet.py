@@ -56,7 +56,8 @@ class Supernet(Network):
     def forward(self, tokens: dict[Input, Tensor], cut: Tensor, chosen: Architecture) -> Tensor:
         if not chosen.width or chosen.width not in self.narrower:
             return super().forward(tokens, cut, chosen)
-        network, weights = self.narrower[chosen.width], {}
+        network = self.narrower[chosen.width]
+        weights: Weights = {}
         for prefix in _used_by(chosen):  # slicing the unused weights too would take too long
             part = attrgetter(prefix)(network)
             is_module = isinstance(part, nn.Module)
