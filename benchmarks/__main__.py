@@ -39,6 +39,7 @@ def main() -> None:
     option = parser.add_argument_group("options of turns").add_argument
     option("--beside", action="append", type=_checkout, metavar="PATH", help="another checkout")
     option("--bundle", type=Path, metavar="FOLDER", help="serve this one, not an untrained one")
+    option("--beside-bundle", type=Path, metavar="FOLDER", help="for the other checkouts")
     option("--rounds", type=int, help="more of them take longer, and give steadier ratios")
     option("--sqlite-only", action="store_true", help="leave PostgreSQL out")
     options = vars(parser.parse_args())

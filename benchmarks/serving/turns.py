@@ -1,7 +1,7 @@
 """Tutoring turns and predictions a second on one worker, and its peak memory. Linux only.
 
-Checkouts that are named with `--beside` serve the same bundle, and are timed in alternating
-rounds, so that all meet the same noise.
+Checkouts that are named with `--beside` serve the same bundle or `--beside-bundle`, and are timed in
+alternating rounds, so that all meet the same noise.
 """
 
 import time
@@ -32,30 +32,32 @@ def run(
     folder: Path,
     beside: Sequence[Path] = (),
     bundle: Path | None = None,
+    beside_bundle: Path | None = None,
     rounds: int = ROUNDS,
     sqlite_only: bool = False,
 ) -> None:
     model = Bundle.read(bundle) if bundle else models.sized("standard")
+    bundles = [model, *[Bundle.read(beside_bundle) if beside_bundle else model] * len(beside)]
     checkouts = [THIS_CHECKOUT, *beside]
     sites = [Site(folder / f"sqlite-{n}") for n in range(len(checkouts))]
-    _measure("SQLite", sites, checkouts, model, rounds)
+    _measure("SQLite", sites, checkouts, bundles, rounds)
     if not sqlite_only:
         with Postgres() as postgres:
             sites = [Site(folder / f"pg-{n}", postgres.new_database()) for n in range(len(sites))]
-            _measure("PostgreSQL", sites, checkouts, model, rounds)
+            _measure("PostgreSQL", sites, checkouts, bundles, rounds)
 
 
 def _measure(
-    database: str, sites: list[Site], checkouts: list[Path], bundle: Bundle, rounds: int
+    database: str, sites: list[Site], checkouts: list[Path], bundles: list[Bundle], rounds: int
 ) -> None:
     print(database, flush=True)
     with ExitStack() as stack:
 
-        def start(site: Site, checkout: Path) -> Running:
+        def start(site: Site, checkout: Path, bundle: Bundle) -> Running:
             return stack.enter_context(serving(site, bundle, STUDENTS, checkout=checkout))
 
         with ThreadPoolExecutor() as pool:
-            workers = list(pool.map(start, sites, checkouts))
+            workers = list(pool.map(start, sites, checkouts, bundles))
         for worker in workers:
             worker.tutor(max(CLIENTS), ROUND_SECONDS)  # to warm up
         for name, load in _loads():
