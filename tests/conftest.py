@@ -48,7 +48,7 @@ FIRST_FILES = """serving/http/test_server
     training/test_pipeline serving/console/test_console_teaching serving/test_stateful
     serving/console/test_console serving/files/test_importing serving/console/test_console_teacher
     training/runtime/test_ranks training/evaluation/test_compare test_manual
-    serving/files/test_cases serving/model/test_replay training/test_final_model
+    serving/files/test_cases serving/model/test_replay
     training/test_temporal_calibration training/enas/test_causality serving/http/test_problems
     test_packaging""".split()
 

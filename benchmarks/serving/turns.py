@@ -1,7 +1,7 @@
 """Tutoring turns and predictions a second on one worker, and its peak memory. Linux only.
 
-Checkouts that are named with `--beside` serve the same bundle or `--beside-bundle`, and are timed in
-alternating rounds, so that all meet the same noise.
+Checkouts that are named with `--beside` serve the same bundle or `--beside-bundle`, and are timed
+in alternating rounds, so that all meet the same noise.
 """
 
 import time
