@@ -27,8 +27,9 @@ def expected(name):
     """Later formats were given the history of the first."""
     first, later = (json.loads((FORMATS / f"{n}.json").read_text()) for n in ("bundle-1", name))
     # Format 2 reads the live model, whose fix of groups moves this history: a group's surprises
-    # no longer add up.
-    return first | later | ({"tolerance": 0.02} if name == "bundle-2" else {})
+    # no longer add up. An upgraded store is relearned, and so loses the trace of an erased student.
+    tolerance = {"bundle-2": 0.02, "store-0005": 1e-3}.get(name, 1e-4)
+    return first | later | {"tolerance": tolerance}
 
 
 def history_of(api):
@@ -39,11 +40,11 @@ def history_of(api):
 
 def assert_predicts_as_it_did(api, then):
     predicted = api.predict("ada", *then["item_ids"], at=then["at"])
-    assert predicted == pytest.approx(then["probabilities"], abs=then.get("tolerance", 1e-4))
+    assert predicted == pytest.approx(then["probabilities"], abs=then["tolerance"])
     assert api.similar("sim-item-1", k=3) == pytest.approx(then["neighbours"], abs=1e-4)
 
 
-@pytest.mark.parametrize("name", ["bundle-1", "bundle-2", "bundle-3"])
+@pytest.mark.parametrize("name", ["bundle-1", "bundle-2", "bundle-3", "bundle-4"])
 def test_a_bundle_of_each_format(store, name):
     then = expected(name)
     shutil.unpack_archive(FORMATS / f"{name}.zip", "bundle")

@@ -183,6 +183,7 @@ def _soak(folder: Path, models: list[Path], postgres: Postgres | None, kills: in
         soak.run(kills)
         line = f'tutortrace_model_workers{{device="cpu",version="{soak.version}"}} {WORKERS}.0'
         eventually(lambda: line in server.http.get("/metrics").text)
+        eventually(lambda: server.http.get("/readyz").json().get("settled"), 600)
         time.sleep(3)  # other students' answers reach every worker within two seconds
         students = [*soak.ledger.answers, *soak.ledger.erased[:20]]
 
@@ -194,7 +195,8 @@ def _soak(folder: Path, models: list[Path], postgres: Postgres | None, kills: in
 
             return np.array([_predictions(post, students, soak.version) for _ in range(4)])
 
-        gap = abs(warm_predictions() - _fresh_predictions(site, students, soak.version)).max()
+        settled = warm_predictions()
+        gap = abs(settled - _fresh_predictions(site, students, soak.version)).max()
         site.run("db", "relearn")
         time.sleep(3)
         relearned = warm_predictions()
@@ -204,6 +206,7 @@ def _soak(folder: Path, models: list[Path], postgres: Postgres | None, kills: in
     rebuilt.run("models", "promote", soak.version)  # first: a replay starts from its prior
     rebuilt.run("import", export, "--items", items)
     report(f"{name}: warm workers against a fresh one", gap, "largest difference", most=TOLERANCE)
+    report(f"{name}: settled against relearned", abs(settled - relearned).max(), most=0.05)
     gap = abs(relearned - _fresh_predictions(rebuilt, students, soak.version)).max()
     detail = f"{len(students):,} students, {len(ITEMS)} items"
     report(

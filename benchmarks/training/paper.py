@@ -1,8 +1,9 @@
 """The paper's comparison and ablations, without the live model, on the test files (real data).
 
-`python -m benchmarks.paper [--development] [--epochs N] [--only NAME]... SET...` runs some sets.
-Every contestant trains once, for at most as many epochs. `enas-kt` searches as `standard` does, and
-learns from the fixed design. So only `searched-retrained` had no more training than the rest.
+`python -m benchmarks.training.paper [--development] [--epochs N] [--only NAME]... SET...` runs some
+sets. Every contestant trains once, for at most as many epochs. `enas-kt` searches as `standard`
+does, and inherits the supernet's weights. So only `searched-retrained` had no more training than
+the rest.
 """
 
 import argparse
@@ -14,13 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import report
-from benchmarks.training.data import (
-    described,
-    development,
-    prepared,
-    resampled_aucs,
-    with_test_file,
-)
+from benchmarks.training.data import development, prepared, resampled_aucs, with_test_file
 from tutortrace.training.evaluation.compare.contest import Contest
 from tutortrace.training.evaluation.compare.names import Contestant
 from tutortrace.training.runtime.run import Run
@@ -39,10 +34,9 @@ def _measure(
         split,
         folder,
         inputs="paper",
-        network={"direct_path": False, "id_dropout": 0.0},  # DKT, SAKT and AKT hide no ids
-        finetune={"epochs": epochs},
-        search={"tolerance": 0.0, "patience": None},  # as in the paper, only the AUC counts
-        perceptron=None,
+        network={"id_dropout": 0.0},  # DKT, SAKT and AKT hide no ids
+        finetune={"epochs": epochs, "runs": 1},
+        search={"objective": "auc", "tolerance": 0.0},  # as in the paper
     )
     catalogue = split.test.log.catalogue(split.training.log.catalogue({}))
     contest = Contest(dataset, settings, split, catalogue, Run(), folder, name, None, None)
@@ -54,7 +48,7 @@ def _measure(
         lead, error = results[0][0] - auc, np.nanstd(results[0][1] - draws)
         detail = f"standard error {np.nanstd(draws):.4f}; {time.process_time() - began:.0f} s; "
         if contestant is Contestant.ENAS_KT:
-            detail += described(contest.search_result.winner)
+            detail += contest.search_result.winner.summary
         else:
             detail += f"{contestants[0]} leads by {lead:+.4f}, standard error {error:.4f}"
         report(f"{name}: {contestant}", auc, detail)

@@ -93,35 +93,11 @@ class Trainer:
     setup: TrainerSetup
     run: int  # gives each trainer of a run its own random numbers
 
-    @classmethod
-    def for_architecture(
-        cls,
-        network: nn.Module,
-        architecture: Architecture,
-        validation: ValidationSet,
-        config: TrainerConfig,
-        setup: TrainerSetup,
-        run: int,
-    ) -> "Trainer":
-        """Returns a trainer of a single architecture."""
-        return cls(
-            network=network,
-            sample=lambda random: [architecture],
-            validated_architectures=[architecture],
-            validation=validation,
-            config=config,
-            setup=setup,
-            run=run,
-        )
-
     def __post_init__(self) -> None:
         config = self.config
+        setup, mixed = self.setup, self.setup.mixed_precision
         self.gradient = Gradient(
-            self.network,
-            self.setup.loader,
-            self.setup.width,
-            self.setup.ranks,
-            mixed_precision=self.setup.mixed_precision,
+            self.network, setup.loader, setup.width, setup.ranks, mixed_precision=mixed
         )
         # Unlike `torch.manual_seed`, seeding this one generator formats no stack trace.
         device = self.setup.loader.device
@@ -167,14 +143,16 @@ class Trainer:
                 stage.save((context or {}) | {"trainer": self._state()})
         return result
 
-    def fit_whole_stage(self, stage: Stage) -> FitResult:
-        """Keeps the result, so that what later stages saved still goes with it after a resume."""
-        saved = stage.restore()
-        if "result" in saved:
-            return FitResult(**saved["result"])
-        result = self.fit(stage, saved)
-        stage.save({"result": vars(result)})
-        return result
+    def step_seconds(self) -> float:
+        """Times two updates, which change the network, and returns the quicker one's time."""
+        seconds = []
+        for windows in islice(self._batches(), 2):
+            clock = Stage()
+            self.result.steps += 1
+            self._update(windows)
+            float(self.losses[-1])  # waits for a GPU
+            seconds.append(clock.elapsed)
+        return min(seconds)
 
     def _optimisers(self) -> list[torch.optim.Optimizer]:
         config, by_decay, matrices = self.config, defaultdict(list), []
@@ -193,9 +171,8 @@ class Trainer:
     def _epoch(self, number: int) -> list[Windows]:
         random = np.random.default_rng([self.setup.seed, self.run, 0, number])
         shifts = random if self.config.shift_windows else None
-        windows = training_windows(self.setup.loader.log, self.setup.window, shifts).shuffled(
-            random
-        )
+        windows = training_windows(self.setup.loader.log, self.setup.window, shifts)
+        windows = windows.shuffled(random)
         size = self.config.batch
         if not self.config.pack:
             return [windows[i : i + size] for i in range(0, len(windows), size)]
@@ -271,8 +248,8 @@ class Trainer:
 
 def _is_layer_matrix(network: nn.Module, name: str) -> bool:
     """Tables are not, since a batch reads few of their rows. Nor are single rows of weights."""
-    owner, _, own = name.rpartition(".")
+    owner, _, attribute = name.rpartition(".")
     if isinstance(network.get_submodule(owner), nn.Embedding):
         return False
     shape = network.get_parameter(name).shape
-    return own.partition("_")[0] in MATRIX_NAMES and len(shape) > 1 and shape[0] > 1
+    return attribute.partition("_")[0] in MATRIX_NAMES and len(shape) > 1 and shape[0] > 1

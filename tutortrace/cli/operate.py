@@ -130,6 +130,7 @@ def restore(
     from tutortrace.serving.settings import Settings
 
     restored = maintenance.restore(Settings(), path, keep_copy=not no_copy)
+    open_service()  # which relearns as the command ends
     print(f"Restored the store from {path}.")
     if restored.damaged:
         say(f"The old store was damaged, and was moved to {restored.damaged}. Restart the service.")

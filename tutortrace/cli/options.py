@@ -4,11 +4,13 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.options import Blanks, DateOrder, Format, ReadOptions, TimeUnit
 
 if TYPE_CHECKING:
@@ -180,7 +182,10 @@ def forget_service() -> None:
 def settle_store(*_: object, **__: object) -> None:
     """Ends a command that has succeeded, in case no service runs to relearn after its changes."""
     while _opened:
-        _opened.pop().settler.settle_if_quick()
+        from sqlalchemy.exc import SQLAlchemyError
+
+        with suppress(TutorTraceError, SQLAlchemyError, OSError):  # the work stays in the backlog
+            _opened.pop().settler.settle_if_quick()
 
 
 def all_pages(page_at: Callable[[Any], Any]) -> list[Any]:

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import re
 import tempfile
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -25,10 +26,11 @@ NETWORK, SIMILARITY = "tracer.onnx", "similarity.onnx"
 VOCABULARY, LEXICON = "vocabulary.json", "lexicon.json"
 STATISTICS, ITEMS = "statistics.npz", "items.jsonl"
 LIVE = "live.npz"
-STEP = "step.onnx"  # some bundles of format 2 have it; it is kept with them, and never run
-FORMAT_1_CONTENTS = (NETWORK, SIMILARITY, VOCABULARY, LEXICON, STATISTICS, ITEMS, REPORT)
-CONTENTS = (*FORMAT_1_CONTENTS, LIVE)
-FILES = (MANIFEST, *CONTENTS, STEP)
+EXAMPLE = "example.json"  # inputs of the network's graph, and its output for them
+SEARCH = "search.jsonl"  # every architecture that the search scored
+REQUIRED = (NETWORK, SIMILARITY, VOCABULARY, LEXICON, STATISTICS, ITEMS, REPORT)
+FILES = (MANIFEST, *REQUIRED, LIVE, EXAMPLE, SEARCH)
+FILE_NAME = re.compile(r"\w+\.\w+")
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,7 @@ class Bundle:
     @classmethod
     def parse(cls, files: dict[str, bytes]) -> "Bundle":
         manifest = parse_manifest(files.get(MANIFEST, b""))
-        contents = [*(FORMAT_1_CONTENTS if manifest.format_version == 1 else CONTENTS)]
-        contents += [STEP] if STEP in manifest.checksums else []
+        contents = _contents(manifest)
         for name in contents:
             if name not in files:
                 raise damaged(f"{name} is missing")
@@ -59,7 +60,8 @@ class Bundle:
     def read(cls, folder: Path) -> "Bundle":
         if not (folder / MANIFEST).is_file():
             raise TutorTraceError(f"{folder} is not a bundle: it has no {MANIFEST}.")
-        paths = [folder / name for name in FILES]
+        names = MANIFEST, *_contents(parse_manifest((folder / MANIFEST).read_bytes()))
+        paths = [folder / name for name in names]
         return cls.parse({path.name: path.read_bytes() for path in paths if path.is_file()})
 
     @property
@@ -74,6 +76,8 @@ class Bundle:
                 Path(staging, name).write_bytes(data)
             for name in self.files:
                 Path(staging, name).replace(folder / name)
+        for name in set(FILES) - set(self.files):  # left by the bundle that was replaced
+            (folder / name).unlink(missing_ok=True)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -96,6 +100,11 @@ class Bundle:
     def items(self) -> dict[str, Item]:
         items = map(Item.model_validate_json, self.contents[ITEMS].splitlines())
         return {item.item_id: item for item in items}
+
+
+def _contents(manifest: Manifest) -> list[str]:
+    """A bundle keeps every file that it has a checksum for, also one that nothing reads."""
+    return list(dict.fromkeys([*REQUIRED, *filter(FILE_NAME.fullmatch, manifest.checksums)]))
 
 
 def require_writable(folder: Path) -> None:

@@ -40,7 +40,7 @@ def test_a_teacher_can_neither_claim_nor_touch_what_is_anothers(school):
     assert other.read("imports")["imports"] == [] and other.delete(undo).status_code == 404
     assert len(other.history("secret-eve")) == 8
     assert [entry["class_id"] for entry in api.use(key).read("imports")["imports"]] == ["7b"]
-    assert api.delete(undo).json() == {"removed": 3}
+    assert api.delete(undo).json() == {"removed": 3, "restored": 0, "members": 2}
     assert api.members() == ["ada", "sam"] and len(api.history("ada")) == 8
     assert_consistent(api.service)
 
@@ -77,6 +77,7 @@ def test_an_admins_upload_is_what_the_command_would_do(store):
         done = api.upload(gzip.compress(QUIZ), "quiz.csv.gz", class_id="7b", blanks="skip")
         assert api.members(class_id="7b") == ["ada", "secret-eve"]
         assert done.keys() == store.json("import", "quiz.csv", *flags).keys()
+        assert client.undo_import(done["import_id"] + 1) == 1
         assert client.undo_import(done["import_id"]) == 2
 
 

@@ -9,6 +9,7 @@ from tests.support.programs import eventually
 from tests.support.replays import write_log
 from tutortrace.schemas import clock, tables
 from tutortrace.schemas.records import Interaction
+from tutortrace.serving.engine.audit import audit
 from tutortrace.serving.engine.student_cache import LONG_HISTORY
 from tutortrace.serving.engine.unit_of_work import UnitOfWork
 from tutortrace.serving.model.students.state import USUAL_WINDOW, StudentState, advance
@@ -107,7 +108,7 @@ def test_warm_and_new_workers_equal_a_replay_after_every_kind_of_change(api):
         assert expected != before
         assert beliefs(Service(api.settings)) == expected
         assert beliefs(warm) == expected
-        assert warm.maintenance.check()[1] == []
+        assert audit(warm.worker.database).problems == []
 
 
 def test_a_void_that_joins_two_groups_across_a_checkpoint(store):

@@ -17,6 +17,7 @@ from tutortrace.schemas.records import Interaction
 from tutortrace.schemas.roles import Role
 from tutortrace.schemas.tutoring import RecommendRequest
 from tutortrace.serving.engine import posting, steps
+from tutortrace.serving.engine.audit import audit
 from tutortrace.serving.engine.steps import Read
 from tutortrace.serving.service import Service
 from tutortrace.serving.service.recommending import recommend_all
@@ -156,7 +157,7 @@ def test_a_large_batch_notices_what_came_before_it_had_the_lock(workers, monkeyp
 def test_evidence_counts_once_whoever_folds_it_and_whenever(workers, store):
     def as_a_new_worker():
         service = Service(workers[0].settings)
-        assert service.maintenance.check()[1] == []
+        assert audit(service.worker.database).problems == []
         return pytest.approx(predictions(service, "newcomer"))
 
     def post(worker, first):

@@ -10,7 +10,7 @@ from tests.support.commands import Site
 from tests.support.postgres import on_both_databases
 from tutortrace.serving.engine import relearning
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.service import Service
+from tutortrace.serving.service import Service, import_portions
 from tutortrace.serving.service import import_log as importing
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.store import sql
@@ -165,15 +165,16 @@ def test_what_was_assumed_or_left_out_is_said(store):
     Path("log.csv").write_text("student_id,item_id,correct,when\ns,q,0.5,10\ns,q,1,20\n")
     first = store.run("import", "log.csv").err
     assert "not used: 'when'" in first and "--column timestamp=" in first and "--pass-mark" in first
+    store.run("imports", "undo", 1)
     second = store.run("import", "log.csv", "--column", "timestamp=when", "--time-unit", "s").err
-    assert "imports undo 1" in second and "--time-origin" in second and "not used" not in second
+    assert "--time-origin" in second and "not used" not in second
 
 
 @pytest.mark.parametrize("timed", [True, False])
 def test_a_long_history_goes_through_in_slices_and_gives_the_same_store(store, monkeypatch, timed):
-    """Five answers share each moment and item, and groups of seven cross the slices' ends."""
+    """Five answers share each moment, and groups of seven cross the slices' ends."""
     rows = [
-        f"{name},q{n // 5 % 9},{int(n % 3 > 0)},{T0 + n // 5 * 60_000 if timed else ''},g{n // 7}"
+        f"{name},q{n % 9},{int(n % 3 > 0)},{T0 + n // 5 * 60_000 if timed else ''},g{n // 7}"
         for name, length in (("ada", 3), ("bob", 1100), ("cy", 4))
         for n in range(length)
     ]
@@ -193,8 +194,9 @@ def test_a_long_history_goes_through_in_slices_and_gives_the_same_store(store, m
         return insert(connection, pending, *rest)
 
     monkeypatch.setattr(recording, "insert", inserting)
-    for name, value in {"PIECE": 200, "TRANSACTION": 52, "EMPTY_STORE_FACTOR": 1}.items():
+    for name, value in {"TRANSACTION": 52, "EMPTY_STORE_FACTOR": 1}.items():
         monkeypatch.setattr(importing, name, value)
+    monkeypatch.setattr(import_portions, "PIECE", 200)
     monkeypatch.setattr(histories, "AT_ONCE", 100)
     assert counts(store, "log.csv") == (len(rows), 0, 0) and max(sizes) < 60
     assert counts(store, "log.csv") == (0, len(rows), 0)

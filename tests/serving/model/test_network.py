@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.networks import (
+    BOTH_PATHS,
     CONFIG,
     ITEMS,
     ROWS,
-    SPACE,
     history_of,
     onnx_network_of,
     random_answers,
@@ -19,15 +19,16 @@ from tests.support.networks import (
     stored,
 )
 from tutortrace.schemas.inputs import SUCCESSORS, Input
-from tutortrace.serving.model.features.recent import Window, WindowSettings, to_history, to_records
+from tutortrace.serving.model.features.recent import Window, to_records
 from tutortrace.serving.model.features.tokens import LOOKBACK
 from tutortrace.serving.model.features.windows import window_start
 from tutortrace.serving.model.inference.network import CALL_CANDIDATES, NetworkRequest
-from tutortrace.training.enas.space import EVERY_PATH, Space
 
-EVERYTHING = SPACE.uniform(EVERY_PATH)
+EVERYTHING = BOTH_PATHS
 LATER_INPUTS = tuple(name for name in Input if name not in SUCCESSORS)
-WITHOUT_SUMMARIES = Space.full(LATER_INPUTS, CONFIG.blocks, corrects_live=True).uniform(EVERY_PATH)
+WITHOUT_SUMMARIES = BOTH_PATHS.model_copy(
+    update={"encoder_inputs": LATER_INPUTS, "decoder_inputs": LATER_INPUTS}
+)
 NETWORK = random_network(EVERYTHING)
 ONNX_NETWORKS = {coarse: onnx_network_of(NETWORK, EVERYTHING, coarse) for coarse in (False, True)}
 AT = 1_790_000_000_000
@@ -43,19 +44,21 @@ def test_predicting_as_answers_come_equals_scoring_the_log(seed, coarse, gaps):
     if gaps:  # untimed answers first, and every third without a duration
         answers = [a._replace(timestamp=None) for a in answers[:9]] + answers[9:]
         answers[::3] = [a._replace(elapsed_ms=None, saw_explanation=None) for a in answers[::3]]
-    history, given, table = history_of(answers), stored(answers), onnx_network.table(ITEMS, ITEMS)
+    history, stored_answers, table = (
+        history_of(answers),
+        stored(answers),
+        onnx_network.table(ITEMS, ITEMS),
+    )
 
-    def summarise(past, records):
-        return past.advanced(to_history(records), table[records["item"]])
-
-    window, found = Window(), []
-    for start, end in pairwise([*np.unique(history.cuts()), len(given)]):
-        rows = np.array([ROWS[answer.item_id] for answer in given[start:end]])
+    window, predicted = onnx_network.blank_window(table.take), []
+    for start, end in pairwise([*np.unique(history.cuts()), len(stored_answers)]):
+        rows = np.array([ROWS[answer.item_id] for answer in stored_answers[start:end]])
         at, live = history.shown()[start], history.estimates[start:end]
-        found += [*onnx_network.run([NetworkRequest(window, rows, at, live)], table.take)]
-        settings = WindowSettings(CONFIG.window + LOOKBACK, summarise)
-        window = window.extended(to_records(given[start:end], rows), settings)
-    np.testing.assert_allclose(found, score(onnx_network, answers), atol=1e-5)
+        predicted += [*onnx_network.run([NetworkRequest(window, rows, at, live)], table.take)]
+        window = window.extended(
+            to_records(stored_answers[start:end], rows), CONFIG.window + LOOKBACK
+        )
+    np.testing.assert_allclose(predicted, score(onnx_network, answers), atol=1e-5)
     assert len(window.records) < 4 * CONFIG.window
 
 

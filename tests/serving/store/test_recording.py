@@ -63,10 +63,10 @@ def test_a_resend_stores_nothing_and_conflicts_only_on_a_field_sent_twice(api):
 
 
 @on_both_databases
-def test_without_an_event_id_a_repeat_is_told_by_time_and_occurrence(api):
+def test_without_an_event_id_a_repeat_is_told_by_its_item_and_time(api):
     timed = answer(timestamp=T0)
     assert counts(api.record(timed)) == (1, 0, [])
-    assert counts(api.record(timed, timed)) == (1, 1, [])
+    assert counts(api.record(timed, timed)) == (0, 2, [])
     assert counts(api.record(timed, timed, answer(), answer())) == (2, 2, [])
 
 
@@ -139,7 +139,7 @@ def test_erasure_holds_against_a_fast_clock_a_second_erasure_and_a_dropped_times
 def test_a_keyless_resend_is_known_beside_keyed_answers_of_its_moment(api):
     keyless, keyed = answer(timestamp=T0), answer(timestamp=T0, event_id="e")
     batches = [keyless], [keyed, keyless], [keyed, keyed, keyless]
-    assert [api.record(*batch)["stored"] for batch in batches] == [1, 1, 0]
+    assert [api.record(*batch)["stored"] for batch in batches] == [1, 0, 0]
 
 
 def test_features_merge_by_name_in_any_case(api):
