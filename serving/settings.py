@@ -55,7 +55,7 @@ class Settings(BaseSettings):
     """Answers in one skill without mastery, after which `learn` turns to another for a while."""
     new_item_share: Annotated[float, Field(ge=0, le=1)] = 0.05
     """Of the turns of `learn` and `review`, the share that goes to an item with few answers."""
-    xapi_blanks: Literal["skip", "wrong"] = "skip"
+    xapi_blanks: Literal["skip", "wrong"] = "wrong"
     """Whether a posted statement of an unanswered question is dropped, or is a wrong answer."""
 
     @property

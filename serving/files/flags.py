@@ -4,14 +4,22 @@ import math
 import zoneinfo
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from tutortrace.schemas import clock
 from tutortrace.schemas.records import Id, Strict, Text
-from tutortrace.serving.files.options import Blanks, DateOrder, Format, ReadOptions, TimeUnit
+from tutortrace.serving.files.options import (
+    Blanks,
+    DateOrder,
+    Format,
+    RatingScale,
+    ReadOptions,
+    TimeUnit,
+)
 
 NAME_BYTES = 240  # of an uploaded file's name; file systems take 255
 
@@ -36,6 +44,13 @@ def _is_date(text: str) -> bool:
     return False
 
 
+def _points(value: Any) -> Any:
+    with suppress(ValueError, TypeError):
+        if value == "highest" or 0 < float(value) < math.inf:
+            return value
+    raise ValueError("it must be a number above 0, or highest")
+
+
 def _is_zone(name: str) -> bool:
     return name in zoneinfo.available_timezones() - {"localtime", "Factory"}
 
@@ -45,7 +60,7 @@ Where = Annotated[Text, _checked(lambda pair: all(_sides(pair)[:2]), "write it a
 Origin = Annotated[str, _checked(_is_date, "write it like 2024-09-01")]
 Zone = Annotated[str, _checked(_is_zone, "write it like Europe/London or UTC")]
 Mark = Annotated[float, _checked(lambda mark: 0 < mark <= 1, "it must be above 0 and at most 1")]
-Points = Annotated[float, _checked(lambda p: 0 < p < math.inf, "it must be a number above 0")]
+Points = Annotated[float | Literal["highest"], BeforeValidator(_points)]
 Quiz = Annotated[
     str, _checked(lambda name: name.strip() and name.isprintable(), "it must be printable text")
 ]
@@ -58,6 +73,7 @@ class ReadFlags(Strict):
     column: list[Column] = Field([], description="OURS=THEIRS")
     where: list[Where] = Field([], description="COLUMN=VALUE")
     ignore: list[Text] = Field([])
+    keep: list[Text] = Field([])
     blanks: Blanks | None = None
     encoding: Id = "utf-8"
     sheet: Text | None = None
@@ -69,6 +85,7 @@ class ReadFlags(Strict):
     time_zone: Zone | None = None
     duration_unit: TimeUnit | None = None
     max_points: Points | None = None
+    ratings: RatingScale | None = None
     quiz: Quiz | None = None
     date_order: DateOrder | None = None
     skip_bad_rows: bool = False
@@ -77,25 +94,16 @@ class ReadFlags(Strict):
         conditions: dict[str, list[str]] = {}
         for name, _, value in (pair.partition("=") for pair in self.where):
             conditions.setdefault(name.strip(), []).append(value)
-        return ReadOptions(
-            format=self.format,
+        shared = ReadFlags.model_fields.keys() - {"column", "skip_bad_rows"}
+        return replace(
+            ReadOptions(**{name: getattr(self, name) for name in shared}),
             columns={ours: theirs for ours, _, theirs in map(_sides, self.column)},
             where=conditions,
             ignore=tuple(name.strip() for name in self.ignore),
-            blanks=self.blanks,
+            keep=tuple(name.strip() for name in self.keep),
             course=course,
-            encoding=self.encoding,
-            sheet=self.sheet,
-            skill_model=self.skill_model,
-            group_ties=self.group_ties,
-            pass_mark=self.pass_mark,
-            time_unit=self.time_unit,
             time_origin=clock.from_iso(self.time_origin) if self.time_origin else None,
-            time_zone=self.time_zone,
-            duration_unit=self.duration_unit,
-            max_points=self.max_points,
             quiz=self.quiz and self.quiz.strip(),
-            date_order=self.date_order,
             bad_rows=bad_rows if self.skip_bad_rows else None,
         )
 
@@ -115,4 +123,3 @@ class UploadFlags(ReadFlags):
     dry_run: bool = Field(False, description="Say how it is read, and store nothing.")
     append: bool = Field(False, description="A file without timestamps holds only new answers.")
     roster: bool = Field(False, description="The file holds students' ids and names, not answers.")
-    blanks: Blanks | None = Blanks.WRONG

@@ -17,6 +17,7 @@ from tutortrace.serving.files.tables.json_sheet import JsonSheet
 from tutortrace.serving.files.tables.selection import select
 from tutortrace.serving.files.tables.sheet import COLUMNS, Sheet
 from tutortrace.serving.files.tables.typed_sheets import Parquet, Workbook
+from tutortrace.serving.files.values.marks import read_mark
 
 QUESTIONS = "questions.csv"  # EdNet's and Riiid's item file
 GENERIC_WEIGHT = 3  # our names outweigh a quiz export's, which also occur in class lists
@@ -61,6 +62,11 @@ def open_log(
     if len(sheet.header) > COLUMNS and not formats.three_line.matches(sheet, options):
         sheet.check_column_limit()
     format = formats.recognise(sheet, options)
+    if format in (Format.TUTORTRACE, Format.MATRIX) and _lacks_header(sheet, known):
+        raise TutorTraceError(
+            f"{sheet.path}: the header is missing, and the first row holds data. Add a row above "
+            "it that names the columns, such as student_id,item_id,correct."
+        )
     if format is Format.EDNET and isinstance(sheet, Delimited):
         sheet = StudentFiles(path, sheet, logs)
     elif len(logs) > 1:
@@ -76,3 +82,15 @@ def open_log(
     nearby = [folder / QUESTIONS for folder in (here, here / "contents", here.parent / "contents")]
     questions = [file for file in [*members, *nearby] if file.name == QUESTIONS and file.is_file()]
     return sheet, format, questions[0] if questions else None
+
+
+def _lacks_header(sheet: Sheet, known: Mapping[str, int]) -> bool:
+    """Whether the header has no known name, and has marks just where the next row has."""
+    if known.keys() & map(normalized, sheet.header):
+        return False
+    marks = [read_mark(name) for name in sheet.header]
+    numbers = [mark.points for mark in marks if mark]
+    if not numbers or (len(set(numbers)) == len(numbers) > 1 and 0 < numbers[0] == min(numbers)):
+        return False  # a grid's questions may be headed 1, 2, 3
+    below = next((cells for *_, cells in sheet.records() if any(cells)), sheet.header)
+    return all(bool(a) == bool(read_mark(b)) for a, b in zip(marks, below, strict=False) if b)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
+from typing import Literal
 
 
 class Format(StrEnum):
@@ -16,6 +17,8 @@ class Format(StrEnum):
     MOODLE = "moodle"
     CANVAS = "canvas"
     FORMS = "forms"
+    BLACKBOARD = "blackboard"
+    ZIPGRADE = "zipgrade"
     MATRIX = "matrix"
     FLASHCARDS = "flashcards"
     THREE_LINE = "three-line"
@@ -48,6 +51,11 @@ class Blanks(StrEnum):
     WRONG = "wrong"
 
 
+class RatingScale(StrEnum):
+    FROM_ZERO = "0-3"
+    FROM_ONE = "1-4"
+
+
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     format: Format = Format.AUTO
@@ -56,16 +64,18 @@ class ReadOptions:
     where: dict[str, list[str]] = field(default_factory=dict)
     """A row is read only if each of these columns holds one of its values."""
     ignore: tuple[str, ...] = ()
-    """Columns to read the file without."""
+    """Columns to read the file without. Also a grid's rows, and Canvas's questions by id."""
+    keep: tuple[str, ...] = ()
+    """Columns, rows and questions to read as they stand, although their values raise a doubt."""
     blanks: Blanks | None = None
-    """For unanswered questions. By default they are skipped, and an empty outcome is a bad row."""
+    """For unanswered questions. By default, what the format says of them."""
     encoding: str = "utf-8"
     sheet: str | None = None
     """The sheet to read in a workbook."""
     skill_model: str | None = None
     """DataShop's KC model, or ASSISTments' column of skills."""
     group_ties: bool = False
-    """Whether a student's answers with one timestamp were asked together."""
+    """Whether to store a student's answers with one timestamp as a group."""
     pass_mark: float = 1.0
     """The least score that counts as correct."""
     time_unit: TimeUnit | None = None
@@ -75,9 +85,10 @@ class ReadOptions:
     time_zone: str | None = None
     """The zone of times that name none. By default, UTC."""
     duration_unit: TimeUnit | None = None
-    """By default, the unit in the column's name, or else milliseconds."""
-    max_points: float | None = None
+    """By default, the unit in the column's name."""
+    max_points: float | Literal["highest"] | None = None
     """Each question's maximum, where the file gives none."""
+    ratings: RatingScale | None = None
     quiz: str | None = None
     """Tells apart the questions of exports that only number them. By default, the file's name."""
     course: str | None = None

@@ -42,5 +42,7 @@ class Cohort:
                 history = history[~(history.timestamp >= self.before)]
             if self.row_by_row:
                 history = replace(history, group=np.full(len(history), NO_GROUP))
+            else:
+                history = history.with_ties_grouped()
             if len(history):
                 yield history

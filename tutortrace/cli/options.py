@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tutortrace.serving.files.options import Blanks, DateOrder, Format, ReadOptions, TimeUnit
+from tutortrace.serving.files.options import (
+    Blanks,
+    DateOrder,
+    Format,
+    RatingScale,
+    ReadOptions,
+    TimeUnit,
+)
 
 if TYPE_CHECKING:
     from tutortrace.serving.model.inference.bundle import Bundle
@@ -69,6 +76,10 @@ def _read_options(
     ignore: Annotated[
         list[str] | None, _option("--ignore", "Leave a column out.", metavar="COLUMN")
     ] = None,
+    keep: Annotated[
+        list[str] | None,
+        _option("--keep", "Read a doubtful column, row or question as it stands.", metavar="NAME"),
+    ] = None,
     blanks: Annotated[
         Blanks | None, _option("--blanks", "Skip unanswered questions, or count them as wrong.")
     ] = None,
@@ -81,7 +92,7 @@ def _read_options(
         str | None, _option("--skill-model", "DataShop's KC model, or ASSISTments' skill column.")
     ] = None,
     group_ties: Annotated[
-        bool, _option("--group-ties", "A student's answers with one timestamp are a group.")
+        bool, _option("--group-ties", "Store a student's answers with one timestamp as a group.")
     ] = False,
     pass_mark: Annotated[float, _option("--pass-mark", "The least score that is correct.")] = 1.0,
     time_unit: Annotated[
@@ -100,7 +111,11 @@ def _read_options(
         _option("--duration-unit", "Of elapsed_ms, if its column names none.", metavar="U"),
     ] = None,
     max_points: Annotated[
-        float | None, _option("--max-points", "Of each question, if the file gives only marks.")
+        str | None,
+        _option("--max-points", "Of each question that states none. Or `highest`.", metavar="N"),
+    ] = None,
+    ratings: Annotated[
+        RatingScale | None, _option("--ratings", "The scale of a flashcard log.")
     ] = None,
     quiz: Annotated[
         str | None,

@@ -1,10 +1,7 @@
 """The `feature.NAME` columns of an item file."""
 
-from collections.abc import Sequence
-
 import duckdb
 
-from tutortrace.schemas.records import Item
 from tutortrace.serving.files.tables.sheet import Sheet
 
 FEATURE_PREFIX = "feature."
@@ -26,6 +23,7 @@ def feature_cell(db: duckdb.DuckDBPyConnection, sheet: Sheet, column: int) -> st
     if not db.execute(query).fetchall()[0][0]:
         return f"cell_text(c{column})"
     union_type = "UNION(number DOUBLE, category VARCHAR)"
+    text = f"if(regexp_full_match({text}, '#.*[!?]'), NULL, {text})"  # a spreadsheet's #DIV/0!
     return f"if({number} IS NULL, {text}::{union_type}, {number}::{union_type})"
 
 
@@ -58,21 +56,3 @@ def _without_thousands(db: duckdb.DuckDBPyConnection, sheet: Sheet, column: int)
                 "Save the column without a thousands separator, or with fewer decimals.",
             )
     return cell
-
-
-def mixed_feature_warnings(items: Sequence[Item]) -> list[str]:
-    """Warns of text in a numeric feature, which may be meant (grade K) or a spreadsheet error."""
-    numeric: set[str] = set()
-    first_text: dict[str, str] = {}
-    for item in items:
-        for name, value in (item.features or {}).items():
-            if isinstance(value, str):
-                first_text.setdefault(name, f"{value!r} of item {item.item_id!r}")
-            elif value is not None:
-                numeric.add(name)
-    return [
-        f"Warning: feature {name!r} has both numbers and text, such as {example}. The text is "
-        "taken as a category; correct or empty it if a number was meant."
-        for name, example in first_text.items()
-        if name in numeric
-    ]

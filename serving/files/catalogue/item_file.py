@@ -12,7 +12,6 @@ from tutortrace.schemas.records import Item
 from tutortrace.serving.files.catalogue.feature_columns import (
     feature_cell,
     feature_columns,
-    mixed_feature_warnings,
 )
 from tutortrace.serving.files.catalogue.listings import read_listing
 from tutortrace.serving.files.formats.ednet import question_cells
@@ -35,7 +34,7 @@ from tutortrace.serving.files.values.marks import read_mark
 from tutortrace.serving.files.values.names import is_summary, lookalike_warnings, shortened
 from tutortrace.serving.files.values.skill_lists import (
     merge_unicode_variants,
-    skill_warnings,
+    refuse_joined_skills,
     skills_in,
 )
 
@@ -86,6 +85,8 @@ def read_item_file(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptio
 
     items = read_listing(db, sheet, layout.cells, parse, noun="item", list_field="skills")
     items = with_course(items, options.course)
+    if not is_own_export(sheet.header, ITEM_FIELDS, "features") and not skill_columns:
+        refuse_joined_skills(items, str(path), options.keep)
     unused += sheet.ignored_columns
     return ItemFile(path, merge_unicode_variants(items), columns, unused, notes)
 
@@ -116,7 +117,7 @@ def _generic_cells(
 
 
 def _drop_totals(db: duckdb.DuckDBPyConnection, sheet: Sheet, cells: dict[str, str]) -> list[str]:
-    """Drops final rows labelled as totals that have no skill, topic or text. Returns warnings."""
+    """Drops final rows labelled as totals that have no skill, topic or text. Returns notes."""
     text_cells = [cells[name] for name in ("skills", "topic", "bundle", "text") if name in cells]
     last = db.execute(
         f"SELECT position, {', '.join([cells['item_id'], *text_cells])} FROM sheet WHERE NOT blank "
@@ -128,10 +129,7 @@ def _drop_totals(db: duckdb.DuckDBPyConnection, sheet: Sheet, cells: dict[str, s
         if len(labels) != 1 or not is_summary(labels[0]) or values[0] not in (None, labels[0]):
             break
         db.execute("UPDATE sheet SET blank = true WHERE position = ?", [position])
-        notes.append(
-            f"Warning: the row {labels[0]!r} at the end of {sheet.path} is taken for totals, and "
-            "is no item. If it is one, give it a skill or a text."
-        )
+        notes.append(f"Passed over the row of totals {labels[0]!r} at the end of {sheet.path}.")
     return notes
 
 
@@ -174,8 +172,6 @@ def item_warnings(items: Sequence[Item]) -> list[str]:
     return [
         *lookalike_warnings("items", (item.item_id for item in items)),
         *tag_warnings(items),
-        *skill_warnings(items),
-        *mixed_feature_warnings(items),
     ]
 
 

@@ -1,5 +1,6 @@
 """Reads a roster: which students are in which class, and their names."""
 
+import re
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,8 +15,9 @@ from tutortrace.serving.files.catalogue.listings import read_listing
 from tutortrace.serving.files.formats.layout import Layout
 from tutortrace.serving.files.opening import open_sheet
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.files.tables.columns import normalized
+from tutortrace.serving.files.tables.columns import normalized, quoted_list
 from tutortrace.serving.files.tables.selection import select
+from tutortrace.serving.files.values.names import is_summary, odd_labels
 
 # If a file has several of a field's names, the first one listed here is used.
 COLUMNS = {
@@ -25,11 +27,8 @@ COLUMNS = {
     "first_name": ["firstname", "givenname"],
     "last_name": ["lastname", "surname", "familyname"],
 }
+CANVAS_ROWS = ("Points Possible", "Manual Posting")  # below the header of its gradebook
 NO_NAMES = "The roster has no column headed name, so it gives no names."
-SEVERAL_CLASSES = (
-    "Warning: the file names several classes, and all its students join yours. "
-    "To keep one class, give --where COLUMN=VALUE."
-)
 
 
 class Member(Strict):
@@ -66,7 +65,9 @@ def read_roster_file(
 ) -> RosterFile:
     """`class_id` applies to rows without a class, or to every row in a teacher's upload."""
     known = {name: 1 for names in COLUMNS.values() for name in names}
-    sheet = select(open_sheet(db, path, known, options.encoding, options.sheet), options.where, ())
+    sheet = select(
+        open_sheet(db, path, known, options.encoding, options.sheet), options.where, options.ignore
+    )
     sheet.load(db)
     header = [normalized(name) for name in sheet.header]
     cells = {
@@ -79,17 +80,42 @@ def read_roster_file(
         raise TutorTraceError(f"{path} has no student_id column. Head it student_id and name.")
     if "class_id" not in cells and not class_id:
         raise TutorTraceError(f"{path} has no class_id column. Add one, or give --class ID.")
-    # Canvas's gradebook has such rows below its header.
-    labels = "('Points Possible', 'Manual Posting')"
-    is_label = f"{cells['student_id']} IS NULL AND {cells.get('name', 'NULL')} IN {labels}"
-    db.execute(f"UPDATE sheet SET blank = true WHERE {is_label}")
+    passed = _drop_other_rows(db, cells)
     notes = [] if cells.keys() & {"name", "first_name", "last_name"} else [NO_NAMES]
+    notes += [f"Passed over rows that are no students: {quoted_list(passed)}."] if passed else []
     if options.own_course and (column := cells.pop("class_id", None)):
-        class_count = db.execute(f"SELECT count(DISTINCT {column}) FROM sheet").fetchall()[0][0]
-        notes += [SEVERAL_CLASSES] if class_count > 1 else []
+        query = f"SELECT DISTINCT {column} FROM sheet WHERE {column} IS NOT NULL ORDER BY 1"
+        if len(classes := [name for (name,) in db.execute(query).fetchall()]) > 1:
+            raise TutorTraceError(
+                f"{path} names the classes {quoted_list(classes)}. Give --where COLUMN=VALUE to take "
+                f"one, or --ignore {'class_id' if 'classid' in header else 'class'!r} if all join yours.",
+                code="ambiguous_class",
+            )
     members = read_listing(db, sheet, cells, partial(_member, class_id), noun="student")
     layout = Layout(sheet=sheet, cells=cells)
     return RosterFile(path, members, layout.columns(), layout.unused_columns(), notes)
+
+
+def _drop_other_rows(db: duckdb.DuckDBPyConnection, cells: dict[str, str]) -> list[str]:
+    """Drops the rows of averages or settings that a gradebook adds, and returns their labels."""
+    names = ", ".join(cells.get(field, "NULL") for field in ("name", "first_name", "last_name"))
+    query = (
+        f"SELECT position, coalesce({cells['student_id']}, ''), concat_ws(' ', {names}) FROM sheet"
+    )
+    rows = db.execute(f"{query} WHERE NOT blank").fetchall()
+    odd = odd_labels([student_id for _, student_id, _ in rows]) if rows else None
+    others_have_names = sum(bool(name) for *_, name in rows) >= len(rows) / 2
+    labels = []
+    for row, (position, student_id, name) in enumerate(rows):
+        label = student_id or name
+        is_words = not re.search(r"[\d@]", label) and odd is not None and odd[row]
+        is_foreign = is_words and student_id and not name and others_have_names
+        if is_foreign or (
+            not (student_id and name) and (is_summary(label) or label in CANVAS_ROWS)
+        ):
+            db.execute("UPDATE sheet SET blank = true WHERE position = ?", [position])
+            labels.append(label)
+    return labels
 
 
 def _member(class_id: str | None, _position: int, fields: dict[str, Any]) -> tuple[str, Member]:

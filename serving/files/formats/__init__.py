@@ -8,6 +8,7 @@ from types import ModuleType
 
 from tutortrace.serving.files.formats import (
     assistments,
+    blackboard,
     canvas,
     datashop,
     ednet,
@@ -20,6 +21,7 @@ from tutortrace.serving.files.formats import (
     riiid,
     three_line,
     xapi,
+    zipgrade,
 )
 from tutortrace.serving.files.options import Format, ReadOptions
 from tutortrace.serving.files.tables.sheet import Sheet
@@ -34,6 +36,8 @@ MODULES: dict[Format, ModuleType] = {
     Format.PYKT: pykt,
     Format.TUTORTRACE: generic,
     Format.XAPI: xapi,
+    Format.BLACKBOARD: blackboard,
+    Format.ZIPGRADE: zipgrade,
     Format.CANVAS: canvas,
     Format.MOODLE: moodle,
     Format.FORMS: forms,

@@ -1,7 +1,5 @@
 """The skill-builder CSV of ASSISTments 2009."""
 
-from dataclasses import replace
-
 import duckdb
 
 from tutortrace.serving.files.formats.generic import with_column_overrides
@@ -22,7 +20,6 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     column = NamedColumns(sheet, Format.ASSISTMENTS)
     skill = options.skill_model or options.columns.get("skills", "skill_id")
     order = column("order_id")
-    answer = f"PARTITION BY {column('user_id')}, {order}"
     # The collapsed edition has one row an answer, with _ between its skill ids.
     skills = f"replace({column(skill)}, '_', ';')" if skill == "skill_id" else column(skill)
     layout = Layout(
@@ -33,24 +30,18 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
             "correct": column("correct"),
             "elapsed_ms": f"cell_value({column.optional('ms_first_response')})",
             "event_id": order,
+            "skills": f"cell_value({skills})",
         },
-        is_answer=f"{order} IS NULL OR position = min(position) OVER ({answer})",
         order=f"try_cast({order} AS BIGINT)",
-        non_answers="further skills of an answer",
     )
-    layout = with_column_overrides(layout, options)
-    _load(db, sheet, [*layout.cells.values(), skills])
-    listed = f"list_sort(list(cell_value({skills})) OVER ({answer})).array_to_string(';')"
-    return replace(layout, cells=layout.cells | {"skills": listed})
-
-
-def _load(db: duckdb.DuckDBPyConnection, sheet: Sheet, cells: list[str]) -> None:
-    """Loads the sheet. The data set is Latin-1, so bad bytes are allowed in unused cells."""
+    # The data set is Latin-1, so bad bytes are allowed in unused cells.
     if isinstance(file := sheet.source, Delimited):
         file.errors = "replace"
     sheet.load(db)
-    garbled = f"contains(concat({', '.join(cells)}), '\N{REPLACEMENT CHARACTER}')"
+    layout = with_column_overrides(db, layout, options)
+    garbled = f"contains(concat({', '.join(layout.cells.values())}), '\N{REPLACEMENT CHARACTER}')"
     for (position,) in db.execute(f"SELECT position FROM sheet WHERE {garbled} LIMIT 1").fetchall():
         raise sheet.error(
             position, "a name is not UTF-8 text. For the published file, give --encoding latin-1."
         )
+    return layout

@@ -24,6 +24,7 @@ class AnswerRow(NamedTuple):
     event_id: str = ""
     skills: str = ""
     response: str = ""
+    unanswered: str = ""  # not empty for a question left blank
     problem: str = ""  # why it cannot be read
 
 
@@ -61,6 +62,7 @@ def convert(
     return Layout(
         sheet=sheet,
         problem=cells.pop("problem"),
+        is_blank=f"{cells.pop('unanswered')} IS NOT NULL",
         cells=cells,
         materialize=False,
         mappable_fields=mappable_fields,

@@ -48,10 +48,6 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         cells["timestamp"], first = f"cell_value({time})", "true"
         cells[STARTED] = f"cell_value({start})"
     cells["correct"] = f"if(contains(lower({outcome}), 'hint'), '0', {outcome})"
-    # An export repeats a step for each sample that holds it.
-    sample = f"coalesce({column.optional('Sample')}, {column.optional('Sample Name')})"
-    key = ", ".join([cells["student_id"], step, time, outcome, column.optional("Problem View")])
-    earliest = f"first({sample}) OVER (PARTITION BY {key}, {first} ORDER BY position)"
 
     file = sheet.source
     if isinstance(file, Delimited) and file.separator == "\t" and not file.header_is_quoted:
@@ -61,11 +57,10 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         sheet=sheet,
         cells=cells,
         is_answer=f"coalesce({first} AND truth({cells['correct']}) IS NOT NULL, false)",
-        is_repeat=f"coalesce({sample} != {earliest}, false)",
         non_answers="not graded first attempts",
         notes=notes,
     )
-    return with_column_overrides(layout, options)
+    return with_column_overrides(db, layout, options)
 
 
 def _zoned(time: str, zone: str) -> str:

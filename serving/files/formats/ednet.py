@@ -5,7 +5,7 @@ import duckdb
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.formats.generic import with_column_overrides
 from tutortrace.serving.files.formats.layout import Layout, NamedColumns, has_columns
-from tutortrace.serving.files.options import Format, ReadOptions
+from tutortrace.serving.files.options import Blanks, Format, ReadOptions
 from tutortrace.serving.files.tables.sheet import Sheet
 
 NAMES = {"solvingid", "questionid", "useranswer"}
@@ -24,7 +24,6 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
             "with --items."
         )
     sheet.load(db)
-    row_key = f"{student}, {column('timestamp')}, {item}, {response}"
     layout = Layout(
         sheet=sheet,
         source=f"sheet LEFT JOIN solutions ON question = {item}",
@@ -41,13 +40,13 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         if "correct" in options.columns
         else f"if(solution IS NULL, 'item ' || {item}[:40] || ' is not in questions.csv', NULL)",
         is_blank=f"{response} IS NULL",
-        is_repeat=f"position > min(position) OVER (PARTITION BY {row_key})",
+        blanks=Blanks.SKIP,  # students practise freely here, and may leave at any question
         origins={
             "student_id": "each file's name",
             "correct": "'user_answer', against the answers in questions.csv",
         },
     )
-    return with_column_overrides(layout, options)
+    return with_column_overrides(db, layout, options)
 
 
 def question_cells(db: duckdb.DuckDBPyConnection, sheet: Sheet) -> dict[str, str] | None:

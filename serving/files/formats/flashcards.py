@@ -1,5 +1,6 @@
 """A flashcard review log, as Anki and FSRS tools write it. Of four ratings, the first is wrong."""
 
+from collections import Counter
 from dataclasses import replace
 
 import duckdb
@@ -7,9 +8,9 @@ import duckdb
 from tutortrace.schemas import clock
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.formats import generic
-from tutortrace.serving.files.formats.layout import Layout, format_error
+from tutortrace.serving.files.formats.layout import Layout, NamedColumns, format_error, has_columns
 from tutortrace.serving.files.formats.quiz import find_column
-from tutortrace.serving.files.options import Format, ReadOptions
+from tutortrace.serving.files.options import Format, RatingScale, ReadOptions
 from tutortrace.serving.files.tables import containers
 from tutortrace.serving.files.tables.columns import ALIASES, normalized, spellings
 from tutortrace.serving.files.tables.sheet import Sheet
@@ -21,7 +22,6 @@ COLUMNS = {
     "timestamp": ["review_time", "reviewed_at", "timestamp", *ALIASES["timestamp"]],
     "elapsed_ms": ["review_duration", "taken_millis"],
 }
-MANY_ZEROS = 0.1  # of the rows; few people reschedule more cards than this by hand
 BUTTONS = ["again", "hard", "good", "easy"]
 NAMES = {normalized(name) for names in COLUMNS.values() for name in names}
 
@@ -56,15 +56,21 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         db.execute("UPDATE sheet SET owner = ?", [containers.stem(sheet.path)])
         cells["student_id"], origins["student_id"] = "owner", "the file's name"
     text, name = cells["correct"], sheet.header[columns["correct"] or 0]
+    card = f"{cells['student_id']}, {cells['item_id']}"
     button = f"list_position({BUTTONS}, lower({text}))"
     db.execute(
         f"""CREATE OR REPLACE VIEW ratings AS SELECT coalesce(number({text}), {button}) AS rating,
-            number({cells.get("elapsed_ms", "NULL::VARCHAR")}) > 0 AS took_time
+            number({cells.get("elapsed_ms", "NULL::VARCHAR")}) > 0 AS took_time,
+            position = min(position) OVER (PARTITION BY {card}) AS is_first
         FROM sheet WHERE NOT blank"""
     )
     if "correct" in options.columns and not db.execute("FROM ratings WHERE rating > 1").fetchone():
         return generic.read(db, sheet, options)  # the column holds outcomes after all
-    lowest, notes = (1, []) if is_anki else _lowest_rating(db, sheet, name)
+    scale = options.ratings or (RatingScale.FROM_ONE if is_anki else _scale(db, sheet, name))
+    lowest = int(scale is RatingScale.FROM_ONE)
+    is_review = f"number({text}) IS DISTINCT FROM 0" if lowest else "true"
+    if is_anki and has_columns(sheet, {"type", "factor"}):
+        is_review += f" AND {_counts_in_anki(sheet, card)}"
     rating = f"coalesce(number({text}) + {1 - lowest}, {button})"  # from 1 to 4 on either scale
     origins["correct"] = f"{name!r} ({lowest} is wrong, {lowest + 1} to {lowest + 3} are right)"
     problem = f"the rating is not a whole number from {lowest} to {lowest + 3}"
@@ -72,45 +78,58 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         sheet=sheet,
         cells=cells,
         problem=f"if({rating} IN (1, 2, 3, 4), NULL, '{problem}')",
-        is_answer=f"number({text}) IS DISTINCT FROM 0" if lowest else "true",
-        non_answers="changes of a card's schedule by hand",
-        notes=notes,
+        is_answer=is_review,
+        non_answers="changes of schedule by hand, previews, or from before a card's reset",
     )
-    layout = generic.with_column_overrides(layout, options)
+    layout = generic.with_column_overrides(db, layout, options)
     outcome = {"correct": f"({rating} > 1)::VARCHAR", "rating": f"({rating})::VARCHAR"}
     return replace(layout, cells=layout.cells | outcome, origins=origins)
 
 
-def _lowest_rating(db: duckdb.DuckDBPyConnection, sheet: Sheet, name: str) -> tuple[int, list[str]]:
-    """Where the scale of the view `ratings` starts, and a warning if that is a guess.
+def _scale(db: duckdb.DuckDBPyConnection, sheet: Sheet, name: str) -> RatingScale:
+    """The scale of the view `ratings`. Raises if its values do not settle that.
 
-    Anki's tools write 0 for a card rescheduled by hand, which takes no time. Other tools
-    write 0 for a lapse.
+    Anki's tools write 0 for a card rescheduled by hand, which takes no time and is seldom a card's
+    first row. Other tools write 0 for a lapse, and 2 for the usual success.
     """
-    ((least, most, rows, zeros, fours, fives, timed, timed_zeros),) = db.execute(
-        """SELECT min(rating), max(rating), count(*), count(*) FILTER (rating = 0),
-            count(*) FILTER (rating = 4), count(*) FILTER (rating = 5),
-            count(*) FILTER (took_time), count(*) FILTER (took_time AND rating = 0)
+    ratings = Counter(
+        dict(db.execute("SELECT rating, count(*) FROM ratings GROUP BY 1").fetchall())
+    )
+    ((most, timed, timed_zeros, first_zeros),) = db.execute(
+        """SELECT max(rating), count(*) FILTER (took_time),
+            count(*) FILTER (took_time AND rating = 0), count(*) FILTER (is_first AND rating = 0)
         FROM ratings"""
     ).fetchall()
-    zero_is_lapse = 2 * timed_zeros > zeros if timed else zeros and not fours
-    if fives or (zeros and most <= 1) or (zero_is_lapse and fours):
+    zeros_took_time = 2 * timed_zeros > ratings[0]
+    if ratings[5] or (ratings[0] and most <= 1) or (zeros_took_time and ratings[4]):
         raise TutorTraceError(
-            f"{sheet.path}: its ratings run from {least:g} to {most:g}, which is another scale "
-            "than 1 to 4 or 0 to 3. Add a column `correct` of 1 and 0."
+            f"{sheet.path}: its ratings run from {min(r for r in ratings if r is not None):g} to "
+            f"{most:g}, which is another scale than 1 to 4 or 0 to 3. Add a column `correct` of 1 "
+            "and 0."
         )
-    warnings = []
-    if not timed and zero_is_lapse:
-        warnings.append(
-            "Warning: the ratings are read on a scale of 0 to 3, where 0 is a lapse. If 0 marks a "
-            f"card rescheduled by hand, keep the rest with --where {name}=1, and so for 2 and 3."
-        )
-    elif not timed and zeros > MANY_ZEROS * rows:
-        warnings.append(
-            "Warning: the rating 0 is taken for a card rescheduled by hand. If it is a lapse, the "
-            "scale is 0 to 4: add a column `correct` of 1 and 0."
-        )
-    return 0 if zero_is_lapse else 1, warnings
+    if timed or not ratings[0]:
+        return RatingScale.FROM_ZERO if zeros_took_time else RatingScale.FROM_ONE
+    if ratings[4] and normalized(name) in ("reviewrating", "ease"):  # FSRS's and Anki's columns
+        return RatingScale.FROM_ONE
+    if not ratings[4] and first_zeros > 1 and ratings[2] >= max(ratings[1], 1):
+        return RatingScale.FROM_ZERO
+    other = "add a column `correct`" if ratings[4] else "--ratings 0-3"
+    raise TutorTraceError(
+        f"{sheet.path}: a 0 under {name!r} could be a lapse, or a card rescheduled by hand. "
+        f"Give --ratings 1-4 if 1 is a lapse, or {other} if 0 is."
+    )
+
+
+def _counts_in_anki(sheet: Sheet, card: str) -> str:
+    """SQL for the rows that are no preview, and follow the card's last reset.
+
+    Both have no ease factor. A preview is of type 3, and a reset of type 4.
+    """
+    column = NamedColumns(sheet, Format.FLASHCARDS)
+    kind = f"if(number({column('factor')}) = 0, number({column('type')}), 0)"
+    time = f"number({column('id')})"
+    reset = f"max(if({kind} = 4, {time}, 0)) OVER (PARTITION BY {card})"
+    return f"coalesce({kind} != 3 AND {time} > {reset}, true)"
 
 
 def _find_anki_columns(

@@ -8,7 +8,7 @@ import duckdb
 from tutortrace.schemas import limits
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Interaction
-from tutortrace.serving.files.formats.event_rows import where_advice
+from tutortrace.serving.files.formats.event_rows import refuse_other_events
 from tutortrace.serving.files.formats.layout import (
     ITEM_TAGS,
     LOG_FIELDS,
@@ -39,6 +39,7 @@ OPTIONAL = {
     "hints": f"number(x) % 1 = 0 AND number(x) BETWEEN 0 AND {limits.HINTS}",
     "rating": "number(x) IN (1, 2, 3, 4)",
 }
+SHORT_MS = 200  # nobody reads and answers a question this fast
 UNIT_WORDS = {
     TimeUnit.MILLISECONDS: "ms|msecs?|millis|millisecond[se]?",
     TimeUnit.SECONDS: "s|secs?|seconds?|secondes|sek|sekunden|segundos",
@@ -88,24 +89,29 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     for field in ("student_id", "item_id", "correct"):
         if field not in columns and field not in marks:
             raise missing_column_error(field, sheet.header, chosen, source, _advice(sheet, columns))
-    layout = _with_columns(Layout(sheet=sheet, cells={}, materialize=False), columns, options)
+    layout = _with_columns(db, Layout(sheet=sheet, cells={}, materialize=False), columns, options)
     layout = replace(layout, cells=layout.cells | marks)
     if "void" in sheet.header and _is_own_export(sheet):
         kept = f"NOT coalesce(yes_or_no(cell_text(c{sheet.header.index('void')})), false)"
         layout = replace(layout, is_answer=kept, non_answers="voided answers")
-    return replace(layout, notes=_unused_column_notes(layout), advice=where_advice(db, layout))
+    refuse_other_events(db, layout, options)
+    return replace(layout, notes=_unused_column_notes(layout))
 
 
-def with_column_overrides(layout: Layout, options: ReadOptions) -> Layout:
+def with_column_overrides(
+    db: duckdb.DuckDBPyConnection, layout: Layout, options: ReadOptions
+) -> Layout:
     """`--column` overrides the columns of a published format."""
     sheet, chosen = layout.sheet, options.columns
     wanted = [field for field in LOG_FIELDS if field in chosen]
     return _with_columns(
-        layout, match_columns(sheet.header, wanted, chosen, str(sheet.path)), options
+        db, layout, match_columns(sheet.header, wanted, chosen, str(sheet.path)), options
     )
 
 
-def _with_columns(layout: Layout, columns: dict[str, int], options: ReadOptions) -> Layout:
+def _with_columns(
+    db: duckdb.DuckDBPyConnection, layout: Layout, columns: dict[str, int], options: ReadOptions
+) -> Layout:
     sheet, chosen = layout.sheet, options.columns
     for field in chosen:
         if field in Interaction.model_fields and field not in columns:
@@ -123,10 +129,27 @@ def _with_columns(layout: Layout, columns: dict[str, int], options: ReadOptions)
             )
     unit = layout.duration_unit
     if "elapsed_ms" in columns:
-        named = _split_unit(sheet.header[columns["elapsed_ms"]])[1]
-        unit = options.duration_unit or named or TimeUnit.MILLISECONDS
+        unit = options.duration_unit or _duration_unit(db, sheet, columns["elapsed_ms"])
     origins = {name: origin for name, origin in layout.origins.items() if name not in columns}
     return replace(layout, cells=layout.cells | cells, duration_unit=unit, origins=origins)
+
+
+def _duration_unit(db: duckdb.DuckDBPyConnection, sheet: Sheet, column: int) -> TimeUnit:
+    """The unit in the column's name. Raises if its numbers need one, or contradict it."""
+    name = sheet.header[column]
+    unit = _split_unit(name)[1]
+    query = f"SELECT median(n) FROM (SELECT quantity(cell_value(c{column})) AS n FROM sheet) WHERE n > 0"
+    ((typical,),) = db.execute(query).fetchall()
+    if (
+        typical
+        and not _is_own_export(sheet)
+        and (unit is None or typical * unit.milliseconds < SHORT_MS)
+    ):
+        raise TutorTraceError(
+            f"{sheet.path}: the durations under {name!r}, typically {typical:g}, do not show their "
+            "unit. Give --duration-unit s or --duration-unit ms."
+        )
+    return unit or TimeUnit.MILLISECONDS
 
 
 def _is_own_export(sheet: Sheet) -> bool:
@@ -168,6 +191,9 @@ def _marks(
     if points is None or not ("max_points" in point_columns or options.max_points):
         return {}
     earned, maximum = f"cell_text(c{points})", f"'{options.max_points}'"
+    if options.max_points == "highest" and "item_id" in columns:
+        highest = f"max(number({earned})) OVER (PARTITION BY cell_text(c{columns['item_id']}))"
+        maximum = f"if({highest} > 0, {highest}, 1)::VARCHAR"
     if "max_points" in point_columns:
         maximum = f"cell_text(c{point_columns['max_points']})"
     share = f"greatest(number({earned}), 0) / number({maximum})"
@@ -199,7 +225,8 @@ def _advice(sheet: Sheet, columns: dict[str, int]) -> str:
     if "item_id" in columns:
         marked = names & spellings("points", {})
         return (
-            " For marks, name their maximum: --max-points N or --column max_points=NAME."
+            " For marks, name their maximum: --max-points N, --max-points highest or "
+            "--column max_points=NAME."
             if marked
             else ""
         )

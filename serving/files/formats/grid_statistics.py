@@ -1,76 +1,81 @@
-"""The rows of item statistics that teachers add to a marks grid."""
+"""Finds the rows and columns of a marks grid that are computed from the others, by their values.
 
-import re
-from collections import Counter
-from statistics import fmean
+Marks are arrays of (rows, columns), with NaN where a cell holds none.
+"""
 
-from tutortrace.serving.files.values.marks import read_mark
-from tutortrace.serving.files.values.names import is_summary
+import numpy as np
 
-LAST_ROWS = 12  # only the last rows are recognised by their values as well as their label
-MIN_STUDENTS = 3  # the mean of fewer is too likely a real student's marks
-STATISTIC = re.compile(
-    r"(item )?(facility|difficulty|discrimination|variance|p[- ]?values?|minimum)( index)?( .{,4})?"
-    r"|(standard|std?\.?) ?dev(iation|\.)?|(point[- ])?biserial.*|.*correlation"
-    r"|(%|#|n|no\.|number|percent(age)?|proportion|total) ?(in)?correct",
-    re.IGNORECASE,
-)
-ALSO_A_NAME = re.compile(r"min|max|mode|range|sd|n|p|r", re.IGNORECASE)
+from tutortrace.serving.files.values.marks import MIN_STUDENTS
+
+AGREEING = 0.8  # of a total's rows; the rest may be typing errors, or rows of statistics
 
 
-class StatisticsFinder:
-    """Takes a grid's rows in order, and finds statistics by comparing each with the rows above."""
-
-    def __init__(self, width: int, rows: int, student: int | None) -> None:
-        self._student, self._rows_left = student, rows
-        self._columns = [Counter[str]() for _ in range(width)]  # the students' cells
-        self._follows_statistics = False
-
-    def label(self, cells: list[str]) -> str:
-        student_id = "" if self._student is None else cells[self._student].strip()
-        return student_id or next(cell.strip() for cell in cells if cell.strip())
-
-    def is_statistics(self, cells: list[str]) -> bool:
-        self._rows_left -= 1
-        label = self.label(cells).strip(":* ")
-        is_stats = is_summary(label) or STATISTIC.fullmatch(label) is not None
-        if (
-            not is_stats
-            and self._rows_left < LAST_ROWS
-            and self._columns[0].total() >= MIN_STUDENTS
-        ):
-            is_stats = self._has_computed_values(cells, label)
-        if not is_stats:
-            for column, cell in zip(self._columns, cells, strict=False):
-                column[cell] += 1
-        self._follows_statistics = is_stats
-        return is_stats
-
-    def _has_computed_values(self, cells: list[str], label: str) -> bool:
-        values = [
-            (mark.points, above)
-            for i, (cell, column) in enumerate(zip(cells, self._columns, strict=False))
-            if i != self._student and (mark := read_mark(cell)) and (above := _marks(column))
-        ]
-        student_marks = {points for _, above in values for points in above}
-        unseen = [value for value, _ in values if value not in student_marks]
-        if self._follows_statistics and ALSO_A_NAME.fullmatch(label):
-            return True
-        if self._follows_statistics and any(value % 1 or value < 0 for value in unseen):
-            return True
-        return bool(unseen) and len(values) > 1 and all(_is_mean(*pair) for pair in values)
+def total_columns(marks: np.ndarray, is_question: list[bool]) -> set[int]:
+    """The sums, means and percentages of a run of columns before or after them."""
+    totals: set[int] = set()
+    for step in (1, -1):
+        parts: list[int] = []
+        for i in (i for i in range(marks.shape[1])[::step] if i not in totals):
+            runs = parts, parts[::-1], [part for part in parts if is_question[part]]
+            if not is_question[i] and any(_is_total(marks[:, i], marks[:, run]) for run in runs):
+                totals.add(i)
+            else:
+                parts.append(i)
+    return totals
 
 
-def _marks(column: Counter[str]) -> Counter[float]:
-    counts = Counter[float]()
-    for cell, count in column.items():
-        if mark := read_mark(cell):
-            counts[mark.points] += count
-    return counts
+def _is_total(column: np.ndarray, parts: np.ndarray) -> bool:
+    """Whether it follows the sum of the first few parts, and is on another scale than they are."""
+    column, parts = column[column >= 0, None], np.nan_to_num(parts[column >= 0])
+    if not column.any():
+        return False
+    sums = parts.cumsum(axis=1)[:, 1:]
+    fits = np.isclose(sums, column, atol=0.011).mean(axis=0) >= AGREEING
+    if len(column) >= MIN_STUDENTS and len(np.unique(column[column > 0])) > 1:
+        scaled = sums * column.max() / np.maximum(sums[column.argmax()], 1e-9)
+        fits |= np.isclose(scaled, column, atol=column.max() / 100).all(axis=0)
+    is_higher = column.max() > np.maximum.accumulate(parts.max(axis=0))[1:]
+    is_finer = (column % 0.5).any() and not (parts % 0.5).any()
+    return bool((fits & (is_higher | is_finer)).any())
 
 
-def _is_mean(value: float, marks: Counter[float]) -> bool:
-    """Whether `value` is the rounded mean: in marks, or as a share or percent of the top mark."""
-    mean = fmean(list(marks), list(marks.values()))
-    share = mean / (max(marks) or 1)
-    return min(abs(value - mean), abs(value - share), abs(value / 100 - share)) < 0.0051
+def statistics_rows(marks: np.ndarray, is_odd: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Returns which rows are statistics, and which may be.
+
+    `is_odd` marks the labels that are unlike the students' ids. Among names it is None, and a row
+    stands out only by marks that are finer than halves.
+    """
+    table, values = np.ma.masked_invalid(marks), np.nan_to_num(marks)
+    rounding = np.where(values.round(1) == values, 0.051, 0.0051)
+
+    def equal(*rows: np.ndarray) -> np.ndarray:
+        agree = [(abs(table - row) <= rounding).filled(True).all(axis=1) for row in rows]
+        return np.asarray(np.any(agree, axis=0) & (table.count(axis=1) > 1))
+
+    has_fractions, fine = (values % 1).any(axis=1), (values % 0.5 != 0).sum(axis=1)
+    odd, suspect = (fine > 0, has_fractions) if is_odd is None else (is_odd, is_odd)
+    # The others' sum is half the sum of all rows, and their mean is also the mean of all.
+    is_sum = (
+        equal(table[~odd].sum(axis=0) / 2)
+        if is_odd is None
+        else odd & equal(table[~odd].sum(axis=0))
+    )
+    is_sum &= (values >= MIN_STUDENTS).any(axis=1)
+    groups = [
+        table[rows & ~is_sum] for rows in (~odd, ~suspect, odd | ~odd) if (rows & ~is_sum).any()
+    ]
+    is_mean = suspect & equal(*(g.mean(axis=0) / top for g in groups for top in (1, g.max(axis=0))))
+    is_extreme = equal(groups[0].max(axis=0), groups[0].min(axis=0))
+    computed = is_sum | (is_mean & odd & has_fractions)
+    certain = computed.copy()
+    for first in np.flatnonzero(computed):  # other statistics follow, towards the nearer end
+        outward = (
+            range(first - 1, -1, -1) if 2 * first < len(marks) - 1 else range(first + 1, len(marks))
+        )
+        for count, row in enumerate(outward):
+            if not (odd[row] or computed[row] or (count and is_extreme[row])):
+                break
+            certain[row] = True
+    if is_odd is None:
+        return certain, is_mean | ((fine > 1) & ((odd & ~certain).sum() == 1))
+    return certain, odd & (is_mean | has_fractions | is_extreme | equal(np.ma.median(groups[0], 0)))

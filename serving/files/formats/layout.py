@@ -1,7 +1,6 @@
 """The result of reading a format: SQL for each of our fields, over the loaded table."""
 
 import re
-from collections import Counter
 from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -10,7 +9,7 @@ import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Interaction, Item
-from tutortrace.serving.files.options import Format, TimeUnit
+from tutortrace.serving.files.options import Blanks, Format, TimeUnit
 from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.tables.sheet import Sheet
 
@@ -32,8 +31,8 @@ class Layout:
     cells: dict[str, str]  # the text of each field that the format has
     source: str = "sheet"
     is_answer: str = "true"
-    is_repeat: str = "false"
     is_blank: str = "false"  # whether the student left the question unanswered
+    blanks: Blanks | None = None  # what such a question is, unless --blanks says otherwise
     problem: str = "NULL::VARCHAR"  # why the format cannot read a row
     order: str = "position"  # breaks ties between timestamps
     materialize: bool = True  # whether the SQL is slow enough to store its result
@@ -43,10 +42,9 @@ class Layout:
     duration_unit: TimeUnit = TimeUnit.MILLISECONDS
     non_answers: str = ""  # describes the rows that are not answers, such as "lectures"
     passed_over: dict[str, int] = field(default_factory=dict)  # rows skipped early, by reason
-    blanks: Counter[str] = field(default_factory=Counter)  # counted before loading, by student
+    ignored: list[str] = field(default_factory=list)  # rows and questions that --ignore named
     questions: list[str] = field(default_factory=list)  # the headings that a grid was read from
     quiz: QuizName | None = None
-    advice: str | None = None  # shown as a warning, and added to a bad row's error
     origins: dict[str, str] = field(default_factory=dict)  # where the SQL names no column
     unused: list[str] | None = None  # by default, the columns that no SQL names
     item_defaults: list[Item] = field(default_factory=list)  # these never overwrite a field
@@ -65,7 +63,7 @@ class Layout:
     def unused_columns(self) -> list[str]:
         if self.unused is not None:
             return self.unused
-        sql = [*self.cells.values(), self.source, self.is_answer, self.is_repeat, self.order]
+        sql = [*self.cells.values(), self.source, self.is_answer, self.order]
         return other_columns(self.sheet, set(_positions(" ".join(sql))))
 
 

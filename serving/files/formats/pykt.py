@@ -17,7 +17,7 @@ from tutortrace.serving.files.tables.sheet import Sheet
 from tutortrace.serving.files.values.marks import is_blank
 
 NAMES = {"uid", "questions", "concepts", "responses", "timestamps", "selectmasks"}
-LISTS = ("questions", "concepts", "responses", "timestamps", "usetimes", "selectmasks", "isrepeat")
+LISTS = ("questions", "concepts", "responses", "timestamps", "usetimes", "selectmasks")
 PADDING = "-1"
 
 
@@ -37,8 +37,6 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
     items = "questions" if "questions" in lists else "concepts"
 
     def entries() -> Entries:
-        # The last answer is held back, since more of its skills may follow, even in the next row.
-        pending: tuple[int, AnswerRow] | None = None
         for line, cells in table_rows(sheet):
             values = {name: _split(cells[i]) for name, i in lists.items()}
             values = {name: listed for name, listed in values.items() if listed}
@@ -53,19 +51,10 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
             ):
                 if step.get("responses") == PADDING:
                     continue
-                row = _answer(cells[student], step, items)
                 if step.get("selectmasks") == PADDING:
                     yield line, "steps that a window repeats"
-                elif step.get("isrepeat") == "1" and pending and pending[1][:2] == row[:2]:
-                    pending = (
-                        pending[0],
-                        pending[1]._replace(skills=f"{pending[1].skills};{row.skills}"),
-                    )
-                    yield line, "further skills of an answer"
                 else:
-                    yield from [pending] if pending else []
-                    pending = line, row
-        yield from [pending] if pending else []
+                    yield line, _answer(cells[student], step, items)
 
     sources = {"student_id": "uid", "item_id": items, "correct": "responses"}
     sources |= {"skills": "concepts", "timestamp": "timestamps", "elapsed_ms": "usetimes"}

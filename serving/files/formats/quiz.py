@@ -1,11 +1,11 @@
 """What quiz exports share: a row for each attempt, and a column of marks for each question."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 import duckdb
 
@@ -19,9 +19,14 @@ from tutortrace.serving.files.formats.converted import (
     table_rows,
 )
 from tutortrace.serving.files.formats.layout import Layout, QuizName, other_columns
+from tutortrace.serving.files.formats.maxima import settle_maxima
 from tutortrace.serving.files.options import Blanks, ReadOptions
 from tutortrace.serving.files.tables import containers
-from tutortrace.serving.files.tables.columns import match_columns, missing_column_error, normalized
+from tutortrace.serving.files.tables.columns import (
+    match_columns,
+    missing_column_error,
+    normalized,
+)
 from tutortrace.serving.files.tables.sheet import Sheet
 from tutortrace.serving.files.values.cells import guarded
 from tutortrace.serving.files.values.marks import is_blank, read_mark
@@ -32,19 +37,32 @@ EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
 WRITTEN_TIME = re.compile(r"(?=.*\d:\d\d).*(\d{4}|\d[/.]\d+[/.]\d).*")
 ABSENT = ("abs", "absent", "ex", "excused", "exempt")
 BLANK, NOT_SHOWN, UNMARKED = "blank", "questions not shown", "answers without a mark"
+PENDING_MARK = "--"  # as Google Forms writes it
 
 
 @dataclass(frozen=True)
 class Question:
     item_id: str
     column: int  # of its marks
-    maximum: float | None = None  # by default, the mark's own, or else the highest that anyone got
+    maximum: float | None = None  # by default, the mark's own, or else that of --max-points
     text: str | None = None
     response: int | None = None  # the column of the student's response
-    id_column: int | None = None  # where each row names its own item
+    other_columns: tuple[int, ...] = ()  # that its format reads too
 
-    def item_in(self, cells: list[str]) -> str:
-        return self.item_id if self.id_column is None else cells[self.id_column].strip()
+
+class Cell(NamedTuple):
+    """What one attempt has for one question."""
+
+    item_id: str
+    mark: str
+    text: str | None  # of the question
+    is_empty: bool  # the export has a place for the response, and there is none
+    option: str = ""  # that the student chose
+
+
+def plain_cell(question: Question, cells: list[str]) -> Cell:
+    is_empty = question.response is not None and not cells[question.response].strip()
+    return Cell(question.item_id, cells[question.column], question.text, is_empty)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,9 +78,10 @@ class Quiz:
     name: str | None = None
     has_global_ids: bool = False  # its item ids do not depend on the name
     is_grid: bool = False  # typed by hand: its marks are checked strictly, and a row is no attempt
-    is_pending: Callable[[Question, list[str]], bool] = lambda question, cells: False
+    total_points: float | None = None  # of all questions, where the export gives only that
+    read_cell: Callable[[Question, list[str]], Cell] = plain_cell
     skip_reason: Callable[[list[str]], str | None] = lambda cells: None
-    notes: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)  # rows and questions that --ignore named
 
 
 def quiz_name(sheet: Sheet, options: ReadOptions) -> str:
@@ -129,8 +148,8 @@ def read_quiz(db: duckdb.DuckDBPyConnection, quiz: Quiz, options: ReadOptions) -
     )
     if reader.grouped:
         origins["group_id"] = "each attempt"
-    used = {i for q in quiz.questions for i in (q.column, q.response, q.id_column)}
-    layout = convert(
+    used = {i for q in quiz.questions for i in (q.column, q.response, *q.other_columns)}
+    return convert(
         db,
         sheet,
         reader.entries,
@@ -140,38 +159,32 @@ def read_quiz(db: duckdb.DuckDBPyConnection, quiz: Quiz, options: ReadOptions) -
         groups_by_time=True,
         quiz=None if quiz.has_global_ids else QuizName(quiz.name, quiz.is_grid),
         questions=headings if quiz.is_grid else [],
+        blanks=None if quiz.is_grid else Blanks.WRONG,
+        item_defaults=reader.items(),
+        ignored=quiz.ignored,
     )
-    layout.item_defaults.extend(reader.items())
-    layout.blanks.update(reader.blanks)
-    layout.notes.extend(quiz.notes)
-    if reader.maximum_assumed:
-        layout.notes.append(
-            "Warning: this export gives no question's maximum, so the highest mark that anyone got "
-            "counts as full. If all questions have one maximum, give it with --max-points."
-        )
-    return layout
 
 
 class _QuizReader:
     def __init__(self, quiz: Quiz, options: ReadOptions) -> None:
         self.quiz, self.options = quiz, options
-        self.blanks = Counter[str]()  # by student
         self.grouped = not quiz.is_grid or quiz.submitted is not None
-        self.maximum_assumed = False
-        self._answered: dict[str, Question] = {}
-        self._highest: dict[str, float] = {}
+        self._texts: dict[str, str | None] = {}  # of the items that have an answer
         self._textless: set[str] = set()  # items whose responses have no text, such as pictures
-        if any(question.response is not None for question in quiz.questions):
-            self._scan_marks()
-
-    def _scan_marks(self) -> None:
-        for _, cells in table_rows(self.quiz.sheet):
-            for question in () if self._skip_reason(cells) else self.quiz.questions:
-                mark, item_id = read_mark(cells[question.column]), question.item_in(cells)
-                if mark and mark.points > 0:
-                    self._highest[item_id] = max(mark.points, self._highest.get(item_id, 0))
-                    if question.response is not None and not cells[question.response].strip():
-                        self._textless.add(item_id)
+        unstated = defaultdict[str, list[float]](list)  # marks whose maximum the file does not give
+        for _, cells in table_rows(quiz.sheet):
+            for question in () if self._skip_reason(cells) else quiz.questions:
+                cell = quiz.read_cell(question, cells)
+                mark = read_mark(cell.mark)
+                if not (mark or quiz.is_grid) and question.response is None and question.maximum:
+                    self._texts.setdefault(cell.item_id, cell.text)  # it may be left blank by all
+                if mark and 0 not in (mark.maximum, question.maximum):
+                    self._texts.setdefault(cell.item_id, cell.text)
+                    if mark.points > 0 and cell.is_empty:
+                        self._textless.add(cell.item_id)
+                    if mark.maximum is None and question.maximum is None:
+                        unstated[cell.item_id].append(mark.points)
+        self._maxima = settle_maxima(quiz.sheet, unstated, options, quiz.is_grid, quiz.total_points)
 
     def _skip_reason(self, cells: list[str]) -> str | None:
         """Returns why the row is skipped, or None for a finished attempt."""
@@ -189,7 +202,8 @@ class _QuizReader:
         return "rows that are no finished attempt"
 
     def entries(self) -> Entries:
-        quiz, attempts = self.quiz, Counter[tuple[str, str]]()
+        quiz = self.quiz
+        attempts = defaultdict[tuple[str, str], dict[int, int]](dict)
         for line, cells in table_rows(quiz.sheet):
             if has_extra_cells(quiz.sheet, cells):
                 yield line, AnswerRow(problem=quiz.sheet.MALFORMED)
@@ -202,9 +216,11 @@ class _QuizReader:
                 )
                 if quiz.student is None:
                     student = f"{containers.stem(quiz.sheet.path)}-{line}"
-                attempts[student, submitted] += 1
+                # A row that is pasted twice gets one number, and so its answers are duplicates.
+                rows = attempts[student, submitted]
+                attempt = rows.setdefault(hash(tuple(map(str.strip, cells))), len(rows) + 1)
                 shared = AnswerRow(student, timestamp=submitted, shown_at=started)
-                for entry in self._answers(cells, shared, attempts[student, submitted]):
+                for entry in self._answers(cells, shared, attempt):
                     yield line, entry
 
     def _answers(self, cells: list[str], shared: AnswerRow, attempt: int) -> list[AnswerRow | str]:
@@ -214,33 +230,30 @@ class _QuizReader:
         entries: list[AnswerRow | str] = []
         answers = 0
         for question in self.quiz.questions:
-            item_id = question.item_in(cells)
+            cell = self.quiz.read_cell(question, cells)
+            item_id = cell.item_id
             try:
-                credit = self._credit(question, item_id, cells)
+                credit = self._credit(question, cell)
             except ValueError as error:
                 entries.append(shared._replace(item_id=guarded(item_id), problem=str(error)))
                 continue
-            if credit == BLANK:
-                self.blanks[shared.student_id] += 1
-                if self.options.blanks is not Blanks.WRONG:
-                    continue
-                credit = 0.0
-            if isinstance(credit, str):
+            unanswered = "1" if credit == BLANK else ""
+            if isinstance(credit := 0.0 if unanswered else credit, str):
                 entries.append(credit)
                 continue
-            self._answered.setdefault(item_id, question)
             part = answers // limits.GROUP  # a longer quiz is cut to the limit of a group
             group_id = guarded(f"{name}, part {part + 1}" if part else name) if self.grouped else ""
             # An untimed answer needs an event_id, so that importing it again stores nothing.
             event_id = "" if timed else guarded(shortened(f"{item_id} #{attempt}"))
             row = (shared.student_id, guarded(item_id), str(credit), str(credit), timestamp)
-            entries.append(AnswerRow(*row, "", started, group_id, event_id))
+            option = guarded(cell.option)
+            entries.append(AnswerRow(*row, "", started, group_id, event_id, "", option, unanswered))
             answers += 1
         return entries
 
-    def _credit(self, question: Question, item_id: str, cells: list[str]) -> float | str:
+    def _credit(self, question: Question, cell: Cell) -> float | str:
         """The share of the maximum, or why there is none. Raises ValueError for a bad cell."""
-        text = cells[question.column]
+        text, title = cell.mark, repr(cell.item_id[-60:])
         mark = read_mark(text)
         if mark is None:
             if text.strip().lower() in ABSENT:
@@ -248,49 +261,36 @@ class _QuizReader:
             if is_blank(text):
                 return BLANK if self._counts_when_empty(question) else NOT_SHOWN
             # A site writes words such as "Requires grading" in its own language.
-            if text.strip().startswith("--") or (
+            if text.strip().startswith(PENDING_MARK) or (
                 not self.quiz.is_grid
                 and re.fullmatch(r"[^\d#]+", text)
                 and "inf" not in text.lower()
             ):
                 return UNMARKED
-            raise ValueError(f"{text[:40]!r} under {self._title(question)} is not a mark")
-        if self.quiz.is_pending(question, cells):
-            return UNMARKED
-        stated = [mark.maximum, question.maximum, self.options.max_points]
-        maximum = next((most for most in stated if most is not None), None)
-        if maximum is None:
-            self.maximum_assumed |= not self.quiz.is_grid
-            maximum = self._highest.get(item_id, 1.0)
+            raise ValueError(f"{text[:40]!r} under {title} is not a mark")
+        stated = question.maximum if mark.maximum is None else mark.maximum
+        maximum = self._maxima[cell.item_id] if stated is None else stated
         if maximum <= 0:
             return "answers to questions that are worth no points"
-        blank = question.response is not None and not cells[question.response].strip()
-        if blank and item_id not in self._textless:
+        if cell.is_empty and cell.item_id not in self._textless:
             return BLANK
-        if self.quiz.is_grid and not 0 <= mark.points <= maximum:
-            raise ValueError(f"{text!r} under {self._title(question)} is not from 0 to {maximum:g}")
+        is_strict = self.quiz.is_grid or (stated is None and mark.points > 0)
+        if is_strict and not 0 <= mark.points <= maximum:
+            raise ValueError(f"{text!r} under {title} is not from 0 to {maximum:g}")
         return min(max(mark.points / maximum, 0.0), 1.0)  # sites allow penalties and extra credit
 
     def _counts_when_empty(self, question: Question) -> bool:
         """Whether a question without a mark was put to the student, and was worth points."""
         if question.response is not None:  # these exports give 0 for a question left blank
             return False
-        if self.quiz.is_grid and question.column not in self._marked_columns:
+        if self.quiz.is_grid and question.item_id not in self._texts:
             return False  # not yet set, or not yet marked
         return question.maximum != 0
 
-    @cached_property
-    def _marked_columns(self) -> set[int]:
-        attempts = (c for _, c in table_rows(self.quiz.sheet) if not self._skip_reason(c))
-        return {i for cells in attempts for i, cell in enumerate(cells) if read_mark(cell)}
-
-    def _title(self, question: Question) -> str:
-        return repr(question.item_id[-60:] or self.quiz.sheet.header[question.column])
-
     def items(self) -> list[Item]:
         items = []
-        for item_id, question in self._answered.items():
-            text = (question.text or "").replace("\0", "").strip()[: limits.TEXT_LENGTH]
+        for item_id, written in self._texts.items():
+            text = (written or "").replace("\0", "").strip()[: limits.TEXT_LENGTH]
             fields = {"text": text, "topic": shortened(self.quiz.name or "")}
             if 0 < len(item_id) <= limits.ID_LENGTH and "\0" not in item_id:  # or its rows are bad
                 items.append(Item(item_id=item_id, **{k: v for k, v in fields.items() if v}))

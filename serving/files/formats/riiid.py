@@ -47,4 +47,4 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
             "saw_explanation": "'prior_question_had_explanation' of the next group",
         },
     )
-    return with_column_overrides(layout, options)
+    return with_column_overrides(db, layout, options)

@@ -1,6 +1,5 @@
 """A file of xAPI statements: one, an array, a record store's result, or one on each line."""
 
-from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC
 from zoneinfo import ZoneInfo
@@ -50,14 +49,11 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
 
     voided: set[str] = set()
     items: dict[str, Item] = {}
-    blanks: dict[str, str] = {}  # the student of each statement of an unanswered question
     for _, statement in statements():
         if statement.voids:
             voided.add(statement.voids)
         elif statement.item:
             items.setdefault(statement.item.item_id, statement.item)
-        if statement.is_blank and statement.answer:
-            blanks[statement.id] = statement.answer.student_id
 
     def entries() -> Entries:
         for number, statement in statements():
@@ -67,8 +63,11 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
                 yield number, "statements that are no marked answer"
             elif statement.answer.event_id in voided:
                 yield number, "answers that the file voids"
-            elif options.blanks is Blanks.WRONG or not statement.is_blank:
-                yield number, _row(statement.answer)
+            else:
+                yield (
+                    number,
+                    _row(statement.answer)._replace(unanswered="1" if statement.is_blank else ""),
+                )
 
     return convert(
         db,
@@ -78,7 +77,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         [],
         item_defaults=list(items.values()),
         voided=sorted(voided),
-        blanks=Counter(blanks[statement_id] for statement_id in blanks.keys() - voided),
+        blanks=Blanks.WRONG,
     )
 
 

@@ -14,7 +14,6 @@ from tutortrace.serving.files.values import cells
 from tutortrace.serving.model.features.history import NO_GROUP, History
 
 PIECE = 100_000  # answers in memory at once, unless one student has more
-TIED_SHARE = 0.1  # warn if more of the ungrouped answers than this share a timestamp
 
 SQL_TYPES = {
     "correct": "BOOLEAN",
@@ -52,11 +51,15 @@ class AnswerTable:
         """Returns `base`, updated with the files' item fields."""
         return merge_items(base, self.item_updates)
 
-    def _index(self, group_ties: bool, *, warn_of_ties: bool = True) -> None:
+    def _index(self, group_ties: bool) -> None:
         """Makes `answers` from the table `parsed`."""
         self._sort()
-        if group_ties or warn_of_ties:
-            self._group_ties(group_ties)
+        if group_ties:
+            self.db.execute(
+                """UPDATE answers SET group_id = 'at-' || timestamp WHERE rowid IN (
+                    SELECT rowid FROM answers WHERE timestamp IS NOT NULL AND group_id IS NULL
+                    QUALIFY count(*) OVER (PARTITION BY student, timestamp) > 1)"""
+            )
         students = self.db.execute("SELECT student_id, size FROM students ORDER BY 1").fetchall()
         self.student_ids: list[str] = [student_id for student_id, _ in students]
         self.sizes = np.array([size for _, size in students], np.int64)
@@ -78,27 +81,6 @@ class AnswerTable:
             ORDER BY student, timestamp NULLS FIRST, sequence, position;
             DROP TABLE parsed"""
         )
-
-    def _group_ties(self, as_groups: bool) -> None:
-        self.db.execute(
-            """CREATE TABLE ties AS SELECT student, timestamp, count(*) AS size FROM answers
-            WHERE timestamp IS NOT NULL AND group_id IS NULL GROUP BY ALL HAVING size > 1"""
-        )
-        ((tied, total),) = self.db.execute(
-            "SELECT (SELECT coalesce(sum(size), 0) FROM ties), count(*) FROM answers"
-        ).fetchall()
-        if as_groups:
-            self.db.execute(
-                """UPDATE answers SET group_id = 'at-' || answers.timestamp FROM ties
-                WHERE group_id IS NULL AND answers.student = ties.student
-                    AND answers.timestamp = ties.timestamp"""
-            )
-        elif tied > TIED_SHARE * total:
-            self._notes.append(
-                f"Warning: {tied / total:.0%} of the answers share a timestamp with another of the "
-                "same student, and are taken in the order of their rows. If they were asked "
-                "together, give --group-ties, or each will be predicted from the others."
-            )
 
     @contextmanager
     def little_memory(self) -> Iterator[None]:

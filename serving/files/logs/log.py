@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tutortrace.schemas import limits
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.schemas.records import Answer, Item
+from tutortrace.schemas.records import Item
 from tutortrace.serving.files import formats
 from tutortrace.serving.files.catalogue.item_file import (
     ITEM_FIELDS,
@@ -22,17 +22,20 @@ from tutortrace.serving.files.formats.layout import ITEM_TAGS, LOG_FIELDS, POINT
 from tutortrace.serving.files.logs.answer_table import AnswerTable
 from tutortrace.serving.files.logs.parse import parse_answers
 from tutortrace.serving.files.logs.repeated_rows import (
-    OPTION_ROWS_WARNING,
+    drop_duplicates,
     merge_option_rows,
     merge_skill_rows,
-    repeat_warnings,
 )
 from tutortrace.serving.files.opening import open_log
 from tutortrace.serving.files.options import Blanks, Format, ReadOptions
 from tutortrace.serving.files.tables.selection import check_ignored
 from tutortrace.serving.files.values import cells
 from tutortrace.serving.files.values.names import check_float_ids, lookalike_warnings, shortened
-from tutortrace.serving.files.values.skill_lists import merge_unicode_variants
+from tutortrace.serving.files.values.skill_lists import (
+    merge_unicode_variants,
+    refuse_joined_skills,
+    skills_in,
+)
 from tutortrace.serving.files.writing.outputs import require_safe
 from tutortrace.serving.permissions import make_private_file
 
@@ -57,17 +60,16 @@ class Log(AnswerTable):
         require_safe([options.bad_rows], self.sources)
         unfiltered = replace(options, where={})  # --where is for the log's rows
         self.item_files = [read_item_file(self.db, file, unfiltered) for file in item_files]
-        unused = [name for file in self.item_files for name in file.unused]
-        check_ignored(options.ignore, [*sheet.ignored_columns, *unused])
         layout = formats.MODULES[self.format].read(self.db, sheet, options)
+        unused = [name for file in self.item_files for name in file.unused]
+        check_ignored(options.ignore, [*sheet.ignored_columns, *layout.ignored, *unused])
         mappable = {*layout.mappable_fields, *(ITEM_FIELDS if item_file else ())}
         for field in options.columns.keys() - mappable:
             if field in LOG_FIELDS + POINT_FIELDS:
                 raise TutorTraceError(
                     f"--column {field} does not apply to the {self.format} format."
                 )
-        self.sheet, self.questions, self._advice = layout.sheet, layout.questions, layout.advice
-        self.quiz = layout.quiz
+        self.sheet, self.questions, self.quiz = layout.sheet, layout.questions, layout.quiz
         self.unused_columns = [*layout.unused_columns(), *sheet.ignored_columns]
         self.item_defaults: list[Item] = layout.item_defaults  # these never overwrite a field
         self.voided: list[str] = layout.voided  # ids of xAPI statements
@@ -77,20 +79,16 @@ class Log(AnswerTable):
         self._notes, self.time_zone = parsed.notes, parsed.time_zone
         if sheet.rows_left_out:
             self.passed_over["rows that --where leaves out"] = sheet.rows_left_out
-        self.blanks = parsed.blanks  # unanswered questions, by student
-        self.blanks_are_wrong = options.blanks is Blanks.WRONG
         if options.stored_id:
             self._rename_students(options.stored_id)
-        if self.format is Format.TUTORTRACE:
-            if merged := merge_skill_rows(self.db):
-                self.passed_over["rows that are further skills of an answer"] = merged
-            if self.unused_columns and (merged := merge_option_rows(self.db)):
-                self.passed_over["rows that repeat an answer"] = merged
-                self._notes.append(OPTION_ROWS_WARNING)
-            self._notes += repeat_warnings(self.db)
+        if merged := merge_skill_rows(self.db):
+            self.passed_over["rows that are further skills of an answer"] = merged
+        if self.unused_columns and (merged := merge_option_rows(self.db)):
+            self.passed_over["rows that are further options of an answer"] = merged
         self._qualify_ids(options)
+        self.duplicates = drop_duplicates(self.db)
+        self._settle_blanks(options.blanks or layout.blanks)
         self.ignored = sum(self.passed_over.values())
-        self.duplicates = parsed.repeats + self._drop_resends()
         self.skipped, self._bad_rows = 0, options.bad_rows
         self.erased = 0  # answers that the store has turned away
         self._drop_bad_rows()
@@ -98,11 +96,11 @@ class Log(AnswerTable):
         if options.own_course:
             listed = _moved(listed, options.own_course)
             self.item_defaults = _moved(self.item_defaults, options.own_course)
-        self.item_updates = merge_unicode_variants(
-            with_course(self._answered_items(), options.course) + listed
-        )
-        # Flashcards are shown one at a time, however coarse their times.
-        self._index(options.group_ties, warn_of_ties=self.format is not Format.FLASHCARDS)
+        answered = with_course(self._answered_items(), options.course)
+        if self.format is Format.TUTORTRACE:
+            refuse_joined_skills(answered, str(path), options.keep)
+        self.item_updates = merge_unicode_variants(answered + listed)
+        self._index(options.group_ties)
         self._refuse_long_groups()
         check_float_ids(self.item_ids, [item.item_id for item in listed])
 
@@ -112,7 +110,6 @@ class Log(AnswerTable):
         passed = [f"Passed over {what}: {count:,}." for what, count in self.passed_over.items()]
         return [
             *self._notes,
-            *([f"Warning: {self._advice}"] if self._advice else []),
             *passed,
             *(note for file in self.item_files for note in file.notes),
             *lookalike_warnings("students", self.student_ids),
@@ -144,9 +141,21 @@ class Log(AnswerTable):
             WHERE student_id = pair[1]""",
             [json.dumps(names)],
         )
-        blanks, self.blanks = self.blanks, Counter()
-        for file_id, count in blanks.items():
-            self.blanks[stored_id(file_id)] += count
+
+    def _settle_blanks(self, choice: Blanks | None) -> None:
+        """Counts each student's unanswered questions, and deletes them if they are skipped."""
+        query = "SELECT coalesce(student_id, ''), count(*) FROM parsed WHERE is_blank GROUP BY 1"
+        self.blanks = Counter[str](dict(self.db.execute(query).fetchall()))
+        self.blanks_are_wrong = choice is Blanks.WRONG
+        if self.blanks and choice is None:
+            raise TutorTraceError(
+                f"{self.sheet.path} has cells without a mark: {self.blanks.total():,}. Give "
+                "--blanks wrong if students left those questions blank, or --blanks skip if they "
+                "were not asked them."
+            )
+        if self.blanks and choice is Blanks.SKIP:
+            self.db.execute("DELETE FROM parsed WHERE is_blank")
+            self.passed_over["questions left blank"] = self.blanks.total()
 
     def _qualify_ids(self, options: ReadOptions) -> None:
         """Numbers untimed answers, and prefixes ids with the teacher's course.
@@ -168,31 +177,13 @@ class Log(AnswerTable):
                 [f"{options.own_course}/", options.own_course],
             )
 
-    def _drop_resends(self) -> int:
-        """Keeps the first row of each student and event_id. Returns how many copies it deleted."""
-        differs = " OR ".join(f"parsed.{field} != original.{field}" for field in Answer._fields)
-        self.db.execute(
-            f"""CREATE TABLE resends AS
-            SELECT parsed.position, coalesce({differs}, false) AS differs
-            FROM (SELECT min(position) AS position FROM parsed
-                WHERE event_id IS NOT NULL AND problem IS NULL
-                GROUP BY student_id, event_id HAVING count(*) > 1) AS firsts
-            JOIN parsed AS original USING (position)
-            JOIN parsed USING (student_id, event_id)
-            WHERE parsed.position > original.position AND parsed.problem IS NULL;
-            UPDATE parsed SET problem = 'its event_id is that of a different, earlier answer'
-            WHERE position IN (SELECT position FROM resends WHERE differs)"""
-        )
-        repeats = "SELECT position FROM resends WHERE NOT differs"
-        return self.db.execute(f"DELETE FROM parsed WHERE position IN ({repeats})").fetchall()[0][0]
-
     def refuse(self, problems: dict[int, str]) -> None:
         """Stops at the first of these rows, or writes them all out if bad rows are skipped."""
         if not problems:
             return
         if not self._bad_rows:
             first = min(problems)
-            raise self.sheet.error(first, f"{problems[first]}. {self._advice or ''}".rstrip())
+            raise self.sheet.error(first, f"{problems[first]}.")
         make_private_file(self._bad_rows)
         with self._bad_rows.open(
             "a" if self.skipped else "w", newline="", encoding="utf-8"
@@ -220,12 +211,17 @@ class Log(AnswerTable):
         raise TutorTraceError(f"{self.sheet.path} has {reason}.")
 
     def _answered_items(self) -> list[Item]:
-        """Every item answered, with the tags of its last row that has them."""
-        tags = ", ".join(f"arg_max(nullif({tag}, ''), position)" for tag in ITEM_TAGS)
-        query = f"SELECT max(position), item_id, {tags} FROM parsed GROUP BY item_id ORDER BY 2"
+        """Every item answered, with all the skills of its rows, and the last of its other tags."""
+        tags = ", ".join(f"arg_max(nullif({tag}, ''), position) AS {tag}" for tag in ITEM_TAGS[1:])
+        query = f"""SELECT max(position), list(skills ORDER BY position), item_id, {tags} FROM (
+                SELECT max(position) AS position, item_id, {", ".join(ITEM_TAGS)} FROM parsed
+                GROUP BY ALL)
+            GROUP BY item_id ORDER BY item_id"""
         items = []
-        for position, *values in self.db.execute(query).fetchall():
-            fields = zip(("item_id", *ITEM_TAGS), values, strict=True)
+        for position, skill_cells, *values in self.db.execute(query).fetchall():
+            skills = [skill for cell in skill_cells if cell for skill in skills_in(cell)]
+            skills = [skill for n, skill in enumerate(skills) if skill not in skills[:n]]
+            fields = [*zip(("item_id", *ITEM_TAGS[1:]), values, strict=True), ("skills", skills)]
             try:
                 items.append(item_from_cells({f: value for f, value in fields if value}))
             except TutorTraceError as error:

@@ -8,20 +8,17 @@ import duckdb
 from tutortrace.schemas import clock, limits
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.formats.layout import ITEM_TAGS, LOG_FIELDS, Layout
-from tutortrace.serving.files.options import Blanks, ReadOptions, TimeUnit
+from tutortrace.serving.files.options import ReadOptions, TimeUnit
 from tutortrace.serving.files.values.names import SUMMARY
 from tutortrace.serving.files.values.timestamps import STARTED, TIME_FIELDS, parse_timestamps
 
 IDS = ("student_id", "item_id", "group_id", "event_id")
 BAD_SHARE = 0.2  # more bad outcomes than this mean another scale, and not typing errors
-SHORT_MS = 200  # a median duration below this is likelier in seconds
 
 
 @dataclass(frozen=True)
 class Parsed:
-    repeats: int  # rows that a published format is known to hold twice
     passed_over: dict[str, int]  # counts of skipped rows, by reason
-    blanks: Counter[str]  # unanswered questions, by student
     columns: dict[str, str]  # where each field comes from, with its unit
     notes: list[str]
     time_zone: str | None  # in which its times were read, if they are dates that may name none
@@ -35,27 +32,19 @@ def parse_answers(db: duckdb.DuckDBPyConnection, layout: Layout, options: ReadOp
     if options.blanks:
         is_blank += """ OR cell_value(correct_text) IS NULL AND unreadable IS NULL
             AND student_id_text IS NOT NULL AND item_id_text IS NOT NULL"""
-    skips_blanks = options.blanks is not Blanks.WRONG
     db.execute(
         f"""CREATE {kind} rows AS
         SELECT position, malformed, {layout.order} AS sequence, {", ".join(texts)},
-            malformed OR {layout.is_answer} AS is_answer, {layout.is_repeat} AS is_repeat,
+            malformed OR {layout.is_answer} AS is_answer,
             {layout.is_blank} AS is_unanswered, {layout.problem} AS unreadable
         FROM {layout.source} WHERE NOT blank;
-        CREATE VIEW questions AS SELECT *, NOT malformed AND ({is_blank}) AS is_blank
-        FROM rows WHERE is_answer AND NOT is_repeat;
         CREATE VIEW cells AS SELECT * REPLACE (if(is_blank, '0', correct_text) AS correct_text)
-        FROM questions WHERE NOT (is_blank AND {skips_blanks})"""
+        FROM (SELECT *, NOT malformed AND ({is_blank}) AS is_blank FROM rows WHERE is_answer)"""
     )
-    ((repeats, non_answers),) = db.execute(
-        "SELECT countif(is_answer AND is_repeat), countif(NOT is_answer) FROM rows"
-    ).fetchall()
-    by_student = "SELECT coalesce(student_id_text, ''), count(*) FROM questions WHERE is_blank"
-    blanks = layout.blanks + Counter(dict(db.execute(f"{by_student} GROUP BY 1").fetchall()))
+    ((non_answers,),) = db.execute("SELECT countif(NOT is_answer) FROM rows").fetchall()
     units, notes = _type_cells(db, layout, options)
     db.execute(
-        f"DROP VIEW cells; DROP VIEW questions; DROP {kind} rows; DROP TABLE sheet; "
-        "DROP TABLE IF EXISTS text_times"
+        f"DROP VIEW cells; DROP {kind} rows; DROP TABLE sheet; DROP TABLE IF EXISTS text_times"
     )
     columns = {
         name: f"{origin} ({units[name]})" if units.get(name) else origin
@@ -63,11 +52,9 @@ def parse_answers(db: duckdb.DuckDBPyConnection, layout: Layout, options: ReadOp
     }
     passed_over = Counter(layout.passed_over)
     passed_over[f"rows that are {layout.non_answers}"] = non_answers or 0
-    passed_over["questions left blank"] = blanks.total() if skips_blanks else 0
     zone = options.time_zone or "UTC"
     local_zone = zone if f"in {zone}" in units.get("timestamp", "") else None
-    notes = layout.notes + notes
-    return Parsed(repeats or 0, dict(+passed_over), blanks, columns, notes, local_zone)
+    return Parsed(dict(+passed_over), columns, layout.notes + notes, local_zone)
 
 
 def _type_cells(
@@ -104,11 +91,11 @@ def _type_cells(
     typed = ", ".join(f"{sql} AS {field}" for field, sql in values.items())
     db.execute(
         f"""CREATE TABLE parsed AS
-        SELECT position, sequence, {", ".join(LOG_FIELDS)}, duration < 0 AS negative,
+        SELECT position, sequence, {", ".join(LOG_FIELDS)}, is_blank,
             CASE {" ".join(_checks(layout))} END AS problem
         FROM (SELECT cells.*, {typed} FROM cells {times.joins})"""
     )
-    notes = times.notes + _duration_warnings(db, layout, options)
+    notes = times.notes
     if failing:
         notes.append(f"Answers with partial credit below --pass-mark, and so wrong: {failing:,}.")
     return times.units | {"elapsed_ms": unit.name.lower()}, notes
@@ -121,7 +108,8 @@ def _check_outcome_scale(db: duckdb.DuckDBPyConnection, layout: Layout) -> None:
             count(DISTINCT credit) FILTER (NOT bad), max(correct_text) FILTER (bad)
         FROM (SELECT correct_text, truth(correct_text) AS credit,
                 coalesce(credit NOT BETWEEN 0 AND 1, true) AS bad
-            FROM cells WHERE cell_value(correct_text) IS NOT NULL AND unreadable IS NULL)"""
+            FROM cells WHERE cell_value(correct_text) IS NOT NULL AND unreadable IS NULL
+                AND NOT is_blank)"""
     ).fetchall()
     many = max(1, BAD_SHARE * rows)
     if rows and (above > many or (bad > many and distinct_credits == 1)):
@@ -130,25 +118,6 @@ def _check_outcome_scale(db: duckdb.DuckDBPyConnection, layout: Layout) -> None:
             f"{example[:40]!r}, so the column has another scale and skipping them would misread "
             "the rest. For marks, give --max-points N; otherwise write them as 1 and 0."
         )
-
-
-def _duration_warnings(
-    db: duckdb.DuckDBPyConnection, layout: Layout, options: ReadOptions
-) -> list[str]:
-    ((negative, short, timed),) = db.execute(
-        f"SELECT countif(negative), countif(elapsed_ms BETWEEN 1 AND {SHORT_MS}), "
-        "countif(elapsed_ms > 0) FROM parsed WHERE problem IS NULL"
-    ).fetchall()
-    notes = []
-    if negative:
-        notes.append(f"Warning: negative durations are taken as unknown: {negative:,}.")
-    assumed = layout.duration_unit is TimeUnit.MILLISECONDS and not options.duration_unit
-    if assumed and timed and short > timed / 2:
-        notes.append(
-            f"Warning: most durations are under {SHORT_MS} milliseconds. If they are in seconds, "
-            "give --duration-unit s."
-        )
-    return notes
 
 
 def _checks(layout: Layout) -> list[str]:

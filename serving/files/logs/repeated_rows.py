@@ -1,18 +1,15 @@
-"""Logs that write an answer once for each of its skills, or for each of its options.
+"""Logs that hold an answer in several rows: pasted twice, or once for each skill or option.
 
 Kept apart, the copies would show a model the outcome that it is asked to predict.
 """
 
 import duckdb
 
+from tutortrace.schemas.records import Answer
+
 SAME_ANSWER = "student_id, item_id, correct, score, timestamp, elapsed_ms, group_id, event_id"
 OPTION_SHARE = 0.9  # of the answers to an item with options; true second attempts are rarer
 COPY_SHARE = 0.1  # of all rows; fewer copies could be a coincidence
-OPTION_ROWS_WARNING = (
-    "Warning: nearly every answer to some questions fills several rows with one outcome, as in "
-    "exports with a row for each option, and counts once. If the rows are separate attempts, name "
-    "a column that tells them apart with --column event_id=NAME."
-)
 
 
 def merge_skill_rows(db: duckdb.DuckDBPyConnection) -> int:
@@ -52,17 +49,16 @@ def merge_skill_rows(db: duckdb.DuckDBPyConnection) -> int:
 
 
 def merge_option_rows(db: duckdb.DuckDBPyConnection) -> int:
-    """Keeps the first row of each answer, if the log as a whole has a row for each option.
+    """Keeps the first row of each untimed answer, if the log as a whole has a row for each option.
 
-    Returns the number of rows deleted. Without timestamps, an answer's rows follow each other.
+    Returns the number of rows deleted. An answer's rows follow each other.
     """
     db.execute(
         """CREATE VIEW runs AS
         SELECT position, student_id, item_id, hash(correct, score, elapsed_ms) AS outcome,
-            hash(group_id, coalesce(timestamp,
-                row_number() OVER (PARTITION BY student_id ORDER BY position)
-                - row_number() OVER (PARTITION BY student_id, item_id ORDER BY position))) AS run
-        FROM parsed WHERE problem IS NULL AND event_id IS NULL;
+            hash(group_id, row_number() OVER (PARTITION BY student_id ORDER BY position)
+                - row_number() OVER (PARTITION BY student_id, item_id ORDER BY position)) AS run
+        FROM parsed WHERE problem IS NULL AND event_id IS NULL AND timestamp IS NULL;
         CREATE TABLE attempts AS
         SELECT student_id, item_id, run, min(position) AS kept,
             if(min(outcome) = max(outcome), count(*) - 1, 0) AS copies
@@ -85,24 +81,31 @@ def merge_option_rows(db: duckdb.DuckDBPyConnection) -> int:
     return count
 
 
-def repeat_warnings(db: duckdb.DuckDBPyConnection) -> list[str]:
-    """Warns of repeated rows and conflicting skills that remain after merging."""
-    ((copies, retagged),) = db.execute(
-        f"""SELECT
-            (SELECT count(*) - count(DISTINCT hash({SAME_ANSWER})) FROM parsed
-                WHERE timestamp IS NOT NULL AND event_id IS NULL AND problem IS NULL),
-            (SELECT count(*) FROM (SELECT item_id FROM parsed WHERE skills IS NOT NULL GROUP BY 1
-                HAVING count(DISTINCT list_sort(string_split(skills, ';'))) > 1))"""
+def drop_duplicates(db: duckdb.DuckDBPyConnection) -> int:
+    """Keeps the first row of each answer. Returns the number of rows deleted.
+
+    Rows are one answer if they share an event_id, or else their item, moment and marks.
+    """
+    differs = " OR ".join(f"parsed.{field} != original.{field}" for field in Answer._fields)
+    db.execute(
+        f"""CREATE TABLE resends AS
+        SELECT parsed.position, coalesce({differs}, false) AS differs
+        FROM (SELECT min(position) AS position FROM parsed
+            WHERE event_id IS NOT NULL AND problem IS NULL
+            GROUP BY student_id, event_id HAVING count(*) > 1) AS firsts
+        JOIN parsed AS original USING (position)
+        JOIN parsed USING (student_id, event_id)
+        WHERE parsed.position > original.position AND parsed.problem IS NULL;
+        UPDATE parsed SET problem = 'its event_id is that of a different, earlier answer'
+        WHERE position IN (SELECT position FROM resends WHERE differs)"""
+    )
+    ((count,),) = db.execute(
+        """DELETE FROM parsed WHERE position IN (
+            SELECT position FROM resends WHERE NOT differs UNION ALL
+            SELECT position FROM parsed WHERE timestamp IS NOT NULL AND problem IS NULL
+            QUALIFY event_id IS NULL AND row_number() OVER (
+                PARTITION BY student_id, item_id, timestamp, correct, is_blank, rating,
+                    coalesce(score, correct::DOUBLE)
+                ORDER BY event_id IS NULL, position) > 1)"""
     ).fetchall()
-    warnings = []
-    if copies:
-        warnings.append(
-            f"Warning: {copies:,} rows repeat another's student, item, time and outcome, and count "
-            "as further attempts. If there is a row for each skill, give --column skills=NAME; if "
-            "for each option, keep one of them with --where."
-        )
-    if retagged:
-        warnings.append(
-            f"Warning: {retagged:,} items have other skills on other rows, and keep their last."
-        )
-    return warnings
+    return int(count)

@@ -37,6 +37,21 @@ def find_heading(header: Sequence[str], name: str) -> list[int]:
     return exact or [i for i, heading in enumerate(header) if key and normalized(heading) == key]
 
 
+def is_named(label: str, names: Collection[str]) -> bool:
+    """Whether one of the names that a user gave means this column, row or question."""
+    return any(find_heading([label], name) for name in names)
+
+
+def flags_for(flag: str, labels: Sequence[str]) -> str:
+    return " ".join(f"{flag} {label!r}" for label in labels)
+
+
+def choice_error(doubt: str, labels: Sequence[str], condition: str, code: str) -> TutorTraceError:
+    """For columns, rows or questions that are read as they stand only under this condition."""
+    keep, ignore = flags_for("--keep", labels), flags_for("--ignore", labels)
+    return TutorTraceError(f"{doubt} Give {keep} if {condition}, or {ignore} if not.", code=code)
+
+
 def is_own_export(header: Sequence[str], fields: Sequence[str], oldest_last: str) -> bool:
     """Whether the header is our fields in order, at least up to `oldest_last`.
 

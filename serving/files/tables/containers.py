@@ -1,5 +1,6 @@
 """Files on the disk, gzipped, or inside a folder or a zip."""
 
+import codecs
 import gzip
 import io
 import zipfile
@@ -64,6 +65,8 @@ def text(file: File, encoding: str, errors: str = "strict") -> Iterator[IO[str]]
         raise TutorTraceError(f"--encoding {encoding} is not a known encoding.") from None
     try:
         with binary(file) as raw:
+            if raw.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) and "32" not in codec:
+                codec = "utf-16"
             yield io.TextIOWrapper(raw, codec, errors)
     except UnicodeError:
         raise undecodable(file, encoding) from None

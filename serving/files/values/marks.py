@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from tutortrace.serving.files.values.cells import MISSING, RIGHT, WRONG
 
+MIN_STUDENTS = 3  # the marks of fewer say nothing about a row or a column
+
 
 class Mark(NamedTuple):
     points: float

@@ -3,7 +3,10 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
 
 from tutortrace.schemas import limits
 from tutortrace.schemas.errors import TutorTraceError
@@ -26,6 +29,17 @@ def shortened(name: str) -> str:
 def is_summary(label: str) -> bool:
     """Whether it labels a row or a column of totals or averages."""
     return SUMMARY.fullmatch(label.strip(" *\xa0")) is not None
+
+
+def odd_labels(labels: Sequence[str]) -> np.ndarray | None:
+    """Which are unlike the usual address or numbered id. None if most labels are mere words."""
+    shapes = [
+        "@" if "@" in label else re.sub(r"[^\W\d]+", "a", re.sub(r"\w*\d\w*", "9", label))
+        for label in labels
+    ]
+    ((usual, count),) = Counter(shapes).most_common(1)
+    is_id = 2 * count > len(labels) and ("@" in usual or "9" in usual)
+    return np.array(shapes) != usual if is_id else None
 
 
 def _without_zero_decimals(name: str) -> str:

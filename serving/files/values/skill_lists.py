@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Item
 from tutortrace.serving.files.values.json_values import json_or_none
 from tutortrace.serving.files.values.names import shortened
@@ -39,13 +40,13 @@ def merge_unicode_variants(items: list[Item]) -> list[Item]:
     ]
 
 
-def skill_warnings(items: Sequence[Item]) -> list[str]:
+def refuse_joined_skills(items: Sequence[Item], source: str, keep: Sequence[str]) -> None:
+    """Raises if a skill's name looks like a list that holds another skill."""
     names = dict.fromkeys(name for item in items for name in item.skills or ())
-    joined = (
-        name
-        for name in names
-        if len(pieces := re.split("[,|]|~~", name)) > 1 and any(p.strip() in names for p in pieces)
-    )
-    if name := next(joined, None):
-        return [f"Warning: {name[:80]!r} is one skill. If it is several, put ; between them."]
-    return []
+    for name in () if "skills" in keep else names:
+        if len(pieces := re.split("[,|]|~~", name)) > 1 and any(p.strip() in names for p in pieces):
+            raise TutorTraceError(
+                f"{source}: the skill {name[:80]!r} may be several. Put ; between them, or give "
+                "--keep 'skills' if it is one.",
+                code="ambiguous_skills",
+            )

@@ -133,8 +133,9 @@ def _numeric_times(
 ) -> tuple[str, str]:
     """SQL for times that are numbers, and their unit and origin in words."""
     origin = options.time_origin
-    if options.time_unit or origin is not None:
-        unit = options.time_unit or TimeUnit.MILLISECONDS
+    if origin is not None and not options.time_unit:
+        raise TutorTraceError("--time-origin needs the unit of the times, such as --time-unit s.")
+    if unit := options.time_unit:
         if origin is None and least * unit.milliseconds < clock.EARLIEST:
             origin = RELATIVE_ORIGIN
             notes.append("Times are relative, and count from 2000-01-01; --time-origin moves that.")

@@ -105,6 +105,21 @@ class History:
         settled = replace(self, shown_at=self.shown(), group=self.cuts())
         return replace(settled[order], student=run_starts(continues)), order
 
+    def with_ties_grouped(self) -> "History":
+        """Makes a group of a student's ungrouped answers at one moment.
+
+        None of them is known to have come first. Rated cards are shown one at a time, however
+        coarse their timestamps.
+        """
+        single = (self.group == NO_GROUP) & np.isnan(self.rating)
+        tied = (self.student[1:] == self.student[:-1]) & (self.timestamp[1:] == self.timestamp[:-1])
+        tied &= single[1:] & single[:-1]
+        if not tied.any():
+            return self
+        in_tie = np.r_[tied, False] | np.r_[False, tied]
+        unused = self.group.max() + 1 + run_starts(tied)
+        return replace(self, group=np.where(in_tie, unused, self.group))
+
     def student_starts(self) -> np.ndarray:
         """For each answer, the row of its student's first."""
         return run_starts(self.student[1:] == self.student[:-1])[: len(self)]
