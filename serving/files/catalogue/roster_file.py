@@ -86,9 +86,11 @@ def read_roster_file(
     if options.own_course and (column := cells.pop("class_id", None)):
         query = f"SELECT DISTINCT {column} FROM sheet WHERE {column} IS NOT NULL ORDER BY 1"
         if len(classes := [name for (name,) in db.execute(query).fetchall()]) > 1:
+            heading = "class_id" if "classid" in header else "class"
+            choices = ", or ".join(f"--where {heading + '=' + name!r}" for name in classes[:12])
             raise TutorTraceError(
-                f"{path} names the classes {quoted_list(classes)}. Give --where COLUMN=VALUE to take "
-                f"one, or --ignore {'class_id' if 'classid' in header else 'class'!r} if all join yours.",
+                f"{path} names the classes {quoted_list(classes)}. Give {choices} for one of them, "
+                f"or --ignore {heading!r} if all join yours.",
                 code="ambiguous_class",
             )
     members = read_listing(db, sheet, cells, partial(_member, class_id), noun="student")

@@ -3,16 +3,12 @@
 import duckdb
 
 from tutortrace.serving.files.formats.generic import with_column_overrides
-from tutortrace.serving.files.formats.layout import Layout, NamedColumns, has_columns
+from tutortrace.serving.files.formats.layout import Layout, NamedColumns
 from tutortrace.serving.files.options import Format, ReadOptions
 from tutortrace.serving.files.tables.delimited import Delimited
 from tutortrace.serving.files.tables.sheet import Sheet
 
 NAMES = {"orderid", "assistmentid", "problemid"}
-
-
-def matches(sheet: Sheet, options: ReadOptions) -> bool:
-    return has_columns(sheet, NAMES)
 
 
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:

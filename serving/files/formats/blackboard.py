@@ -1,33 +1,22 @@
 """The results of a Blackboard test, downloaded by user: six columns for each question."""
 
-import duckdb
-
 from tutortrace.serving.files.formats import quiz
-from tutortrace.serving.files.formats.layout import Layout, format_error
-from tutortrace.serving.files.options import Format, ReadOptions
-from tutortrace.serving.files.tables.columns import normalized
+from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.files.tables.sheet import Sheet
 
 NAMES = {"username", "questionid1", "possiblepoints1", "autoscore1"}
+NEEDS = "columns such as 'Auto Score 1'"
 BLOCK = ["question", "answer", "possiblepoints", "autoscore", "manualscore"]
 
 
-def _questions(sheet: Sheet) -> list[quiz.Question]:
-    names = [normalized(name).rstrip("0123456789") for name in sheet.header]
+def find_questions(header: list[str]) -> list[quiz.Question]:
+    starts = quiz.column_blocks(header, BLOCK)
     return [
-        quiz.Question("", i + 3, response=i + 1, other_columns=(i, i + 2, i + 4))
-        for i in range(len(names))
-        if names[i : i + len(BLOCK)] == BLOCK
+        quiz.Question("", i + 3, response=i + 1, other_columns=(i, i + 2, i + 4)) for i in starts
     ]
 
 
-def matches(sheet: Sheet, options: ReadOptions) -> bool:
-    return bool(_questions(sheet))
-
-
-def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
-    if not (questions := _questions(sheet)):
-        raise format_error(sheet, Format.BLACKBOARD, "columns such as 'Auto Score 1'")
+def describe(sheet: Sheet, questions: list[quiz.Question], options: ReadOptions) -> quiz.Quiz:
     name, titles = quiz.quiz_name(sheet, options), [q.other_columns[0] for q in questions]
 
     def read_cell(question: quiz.Question, cells: list[str]) -> quiz.Cell:
@@ -41,7 +30,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         mark = f"{points}/{possible}" if possible else ""
         return quiz.Cell(quiz.question_id(name, label), mark, text, is_empty)
 
-    export = quiz.Quiz(
+    return quiz.Quiz(
         sheet=sheet,
         questions=questions,
         item_origin=f"the quiz {name!r} and the question's text",
@@ -49,4 +38,3 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         name=name,
         read_cell=read_cell,
     )
-    return quiz.read_quiz(db, export, options)

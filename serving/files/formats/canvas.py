@@ -2,32 +2,20 @@
 
 import re
 
-import duckdb
-
 from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.files.formats import quiz
 from tutortrace.serving.files.formats.canvas_marks import MarkCorrections
 from tutortrace.serving.files.formats.converted import table_rows
-from tutortrace.serving.files.formats.layout import Layout, format_error
-from tutortrace.serving.files.formats.quiz import (
-    PENDING_MARK,
-    WRITTEN_TIME,
-    Cell,
-    Question,
-    Quiz,
-    columns_like,
-    find_column,
-    plain_cell,
-    read_quiz,
-    student_column,
-)
-from tutortrace.serving.files.options import Format, ReadOptions
+from tutortrace.serving.files.formats.quiz import Cell, Question, Quiz
+from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.files.tables import containers
-from tutortrace.serving.files.tables.columns import find_heading, normalized
+from tutortrace.serving.files.tables.columns import find_heading
 from tutortrace.serving.files.tables.sheet import Sheet
 from tutortrace.serving.files.values.marks import read_mark
 
 STUDENT = ["id", "sis_id"]
 NAMES = {"name", "id", "sisid", "section", "submitted", "attempt", "itemid", "earnedpoints"}
+NEEDS = "questions of a Student Analysis report"
 HEADING = re.compile(r"(\d+):\s*(.*)", re.DOTALL)
 PENDING = re.compile(
     r"\b(not(?! attempted| answered)|ungraded|pending|needs|waiting|awaiting)\b", re.IGNORECASE
@@ -62,18 +50,18 @@ def _require_pairs(sheet: Sheet, questions: list[Question]) -> None:
 
 def _new_questions(header: list[str]) -> list[Question]:
     """New Quizzes has five columns for each: ItemID, ItemType, the text, EarnedPoints, Status."""
-    names = [normalized(name).rstrip("0123456789") for name in header]
     return [
         Question("", i + 3, text=header[i + 2], response=i + 2, other_columns=(i,))
-        for i in range(len(header) - 4)
-        if (names[i], names[i + 3]) == ("itemid", "earnedpoints")
+        for i in quiz.column_blocks(header, ["itemid", None, None, "earnedpoints", None])
     ]
 
 
 def _new_cell(question: Question, cells: list[str]) -> Cell:
-    cell = plain_cell(question, cells)._replace(item_id=cells[question.other_columns[0]].strip())
+    cell = quiz.plain_cell(question, cells)._replace(
+        item_id=cells[question.other_columns[0]].strip()
+    )
     is_pending = PENDING.search(cells[question.column + 1].replace("_", " "))
-    return cell._replace(mark=PENDING_MARK) if is_pending else cell
+    return cell._replace(mark=quiz.PENDING_MARK) if is_pending else cell
 
 
 def _total_points(sheet: Sheet) -> float | None:
@@ -82,34 +70,30 @@ def _total_points(sheet: Sheet) -> float | None:
     return max((mark.points for mark in marks if mark), default=None)
 
 
-def matches(sheet: Sheet, options: ReadOptions) -> bool:
-    return bool(_classic_questions(sheet.header) or _new_questions(sheet.header))
+def find_questions(header: list[str]) -> list[Question]:
+    return _classic_questions(header) or _new_questions(header)
 
 
-def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
-    questions = _classic_questions(sheet.header) or _new_questions(sheet.header)
-    if not questions:
-        raise format_error(sheet, Format.CANVAS, "questions of a Student Analysis report")
-    if is_classic := not questions[0].other_columns:
-        _require_pairs(sheet, questions)
+def describe(sheet: Sheet, questions: list[Question], options: ReadOptions) -> Quiz:
+    read_cell = _new_cell
     first = questions[0].column - 1
-    submitted = find_column(sheet, options, "timestamp", ["submitted"])
+    submitted = quiz.find_column(sheet, options, "timestamp", ["submitted"])
     if submitted is None:
-        submitted = next(iter(columns_like(sheet, WRITTEN_TIME, first)), None)
+        submitted = next(iter(quiz.columns_like(sheet, quiz.WRITTEN_TIME, first)), None)
+    if not questions[0].other_columns:
+        _require_pairs(sheet, questions)
+        read_cell = MarkCorrections(sheet, questions, submitted, options).cell
     title = re.sub(r"(?i)( quiz)? student analysis report.*", "", containers.stem(sheet.path))
     ignored = [q.item_id for q in questions if q.item_id in options.ignore]
-    quiz = Quiz(
+    return Quiz(
         sheet=sheet,
         questions=[q for q in questions if q.item_id not in ignored],
         item_origin="Canvas's id of each question",
-        student=student_column(sheet, options, STUDENT, first),
+        student=quiz.student_column(sheet, options, STUDENT, first),
         submitted=submitted,
         name=options.quiz or title,
         has_global_ids=True,
         total_points=_total_points(sheet),
-        read_cell=MarkCorrections(sheet, questions, submitted, options).cell
-        if is_classic
-        else _new_cell,
+        read_cell=read_cell,
         ignored=ignored,
     )
-    return read_quiz(db, quiz, options)

@@ -66,7 +66,7 @@ class MarkCorrections:
         return time if re.match(r"\d{4}-", time) else ""
 
     def _find_unmarked(self, questions: list[Question], settled: set[str]) -> set[Question]:
-        """The essays that are marked for nobody. Each 0 in an essay adds to an attempt's surplus."""
+        """The essays that are marked for nobody. Each 0 in an essay adds to a surplus."""
         zeros = [(a, {q for q in questions if a.points.get(q) == 0}) for a in self._attempts]
         unscored = {q for q in questions if not any(a.points.get(q) for a in self._attempts)}
         automatic = {q for attempt, wrong in zeros if attempt.surplus <= 0 for q in wrong}
@@ -109,15 +109,15 @@ class MarkCorrections:
         if len(at_top) < 2:
             return None
         raise TutorTraceError(
-            f"{self._path}: question {question.item_id} is worth {question.maximum:g}, and seems to "
-            f"have been worth {top:g} when it was answered. Give --max-points highest if its points "
-            f"were raised, or --keep {question.item_id!r} if that is partial credit.",
+            f"{self._path}: question {question.item_id} is worth {question.maximum:g}, and seems "
+            f"to have been worth {top:g} when it was answered. Give --max-points highest if its "
+            f"points were raised, or --keep {question.item_id!r} if that is partial credit.",
             code="ambiguous_points",
         )
 
 
 def _is_unanswered(question: Question, cells: list[str]) -> bool:
-    """Canvas writes `,` for several blanks, `cat=>,dog=>` for matching and `x=>2,` for a formula."""
+    """Canvas writes `,` for blanks, `cat=>,dog=>` for matching and `x=>2,` for a formula."""
     *parts, last = map(str.strip, re.split(r"(?<!\\),", cells[question.column - 1]))
     if not last:
         return not any(parts) or all("=>" in part for part in parts)

@@ -7,7 +7,7 @@ import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.formats.generic import with_column_overrides
-from tutortrace.serving.files.formats.layout import Layout, NamedColumns, has_columns
+from tutortrace.serving.files.formats.layout import Layout, NamedColumns
 from tutortrace.serving.files.options import Format, ReadOptions
 from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.tables.delimited import Delimited
@@ -17,10 +17,6 @@ from tutortrace.serving.files.values.timestamps import AMBIGUOUS_ZONES, STARTED
 NAMES = {"anonstudentid", "problemname", "stepname"}
 # KC (Default), and what R and pandas make of it: KC..Default., KC (Default).1, kc_default.
 KC_COLUMN = re.compile(r"(?i)kc(?![ ._]category)(?: ?\((.+)\)|\.\.?(.+?)\.|_(.+))(?:\.\d+)?")
-
-
-def matches(sheet: Sheet, options: ReadOptions) -> bool:
-    return has_columns(sheet, NAMES)
 
 
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:

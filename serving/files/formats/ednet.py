@@ -11,10 +11,6 @@ from tutortrace.serving.files.tables.sheet import Sheet
 NAMES = {"solvingid", "questionid", "useranswer"}
 
 
-def matches(sheet: Sheet, options: ReadOptions) -> bool:
-    return has_columns(sheet, NAMES)
-
-
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
     column = NamedColumns(sheet, Format.EDNET)
     student, item, response = column("student_id"), column("question_id"), column("user_answer")

@@ -138,7 +138,8 @@ def _duration_unit(db: duckdb.DuckDBPyConnection, sheet: Sheet, column: int) -> 
     """The unit in the column's name. Raises if its numbers need one, or contradict it."""
     name = sheet.header[column]
     unit = _split_unit(name)[1]
-    query = f"SELECT median(n) FROM (SELECT quantity(cell_value(c{column})) AS n FROM sheet) WHERE n > 0"
+    number = f"quantity(cell_value(c{column}))"
+    query = f"SELECT median({number}) FROM sheet WHERE {number} > 0"
     ((typical,),) = db.execute(query).fetchall()
     if (
         typical

@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +13,11 @@ from tutortrace.serving.files.formats.quiz import ABSENT, SAMPLE_ROWS
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.files.tables.columns import choice_error, is_named, quoted_list
 from tutortrace.serving.files.tables.sheet import Sheet
+from tutortrace.serving.files.values.cells import RIGHT, WRONG
 from tutortrace.serving.files.values.marks import MIN_STUDENTS, is_blank, read_mark
 from tutortrace.serving.files.values.names import is_summary, odd_labels
 
+WORDS = {*RIGHT, *WRONG} - {"0", "1"}
 MOST_POINTS = 100  # a column whose every number is higher holds years or ids
 
 
@@ -24,11 +28,16 @@ class Column(NamedTuple):
     maximum: float | None
     key: str  # the right option, where the cells hold chosen ones
 
-    def mark(self, cells: list[str]) -> str:
+    def mark(self, cells: Sequence[str]) -> str:
         text = cells[self.position].strip()
         if not self.key or is_blank(text) or text.lower() in ABSENT:
             return text
         return "1/1" if text.casefold() == self.key.casefold() else "0/1"
+
+    def holds_marks(self, rows: Sequence[Sequence[str]]) -> bool:
+        cells = [t for t in map(self.mark, rows) if not is_blank(t) and t.lower() not in ABSENT]
+        marks = sum(read_mark(text) is not None for text in cells)
+        return not cells or (marks > 0 if self.series else 2 * marks >= len(cells))
 
     @property
     def series(self) -> str:
@@ -36,109 +45,77 @@ class Column(NamedTuple):
         return re.sub(r"\d.*", "#", self.label.casefold()) if re.search(r"\d", self.label) else ""
 
 
-def _marks(rows: list[list[str]], columns: list[Column]) -> np.ndarray:
-    def points(text: str) -> float:
-        mark = read_mark(text)
-        return mark.points / (100 if "%" in text else 1) if mark else np.nan
+class Grid:
+    """Leaves out what its values show to be no student or no question, and raises if in doubt."""
 
-    cells = (points(column.mark(row)) for row in rows for column in columns)
-    return np.fromiter(cells, float).reshape(len(rows), len(columns))
+    def __init__(self, sheet: Sheet, columns: list[Column], options: ReadOptions) -> None:
+        self._path, self._options, self.columns = sheet.path, options, columns
+        self.ignored: list[str] = []  # labels of rows
 
+    def _marks(self, rows: Sequence[Sequence[str]]) -> tuple[np.ndarray, list[bool], set[int]]:
+        """The points, which columns are keyed or numbered like another, and which are totals."""
+        texts = (column.mark(row) for row in rows for column in self.columns)
+        marks = np.fromiter(map(_points, texts), float).reshape(len(rows), len(self.columns))
+        counts = Counter(column.series for column in self.columns)
+        numbered = [bool(c.key or (c.series and counts[c.series] > 1)) for c in self.columns]
+        return marks, numbered, total_columns(marks[:SAMPLE_ROWS], numbered)
 
-def rows_of_statistics(
-    sheet: Sheet,
-    rows: list[list[str]],
-    student: int | None,
-    columns: list[Column],
-    options: ReadOptions,
-) -> tuple[dict[tuple[str, ...], str], list[str]]:
-    """The rows that are no students, with the reason, and the labels that --ignore named."""
-    labels = {tuple(row): "" if student is None else row[student].strip() for row in rows}
-    ignored = {row: label for row, label in labels.items() if is_named(label, options.ignore)}
-    labels = {
-        row: label for row, label in labels.items() if row not in ignored and not is_summary(label)
-    }
-    skipped = dict.fromkeys(ignored, "rows that --ignore leaves out")
-    if student is None or len(labels) <= MIN_STUDENTS:
-        return skipped, [*ignored.values()]
-    marks = _marks([*map(list, labels)], columns)
-    marks = np.delete(marks, [*total_columns(marks[:SAMPLE_ROWS], _numbered(columns))], axis=1)
-    doubtful = []
-    for (row, label), is_certain, is_doubtful in zip(
-        labels.items(), *statistics_rows(marks, odd_labels([*labels.values()])), strict=True
-    ):
-        if is_certain and not is_named(label, options.keep):
-            skipped[row] = "rows of statistics"
-        elif is_doubtful and label and not is_named(label, options.keep):
-            doubtful.append(label)
-    if doubtful:
-        doubt = f"{sheet.path}: the rows {quoted_list(doubtful)} may be computed from the others."
-        raise choice_error(doubt, doubtful, "they are students", "ambiguous_rows")
-    return skipped, [*ignored.values()]
+    def students(self, labels: dict[tuple[str, ...], str]) -> list[tuple[str, ...]]:
+        """Takes each row with its label, and returns those of students."""
+        keep, ignore = self._options.keep, self._options.ignore
+        self.ignored = [label for label in labels.values() if is_named(label, ignore)]
+        rows = [
+            r for r, label in labels.items() if not (is_summary(label) or label in self.ignored)
+        ]
+        if len(rows) <= MIN_STUDENTS or not any(labels.values()):
+            return rows
+        marks, _, totals = self._marks(rows)
+        is_odd = odd_labels([labels[row] for row in rows])
+        certain, possible = statistics_rows(np.delete(marks, [*totals], axis=1), is_odd)
+        is_open = np.array([not is_named(labels[row], keep) for row in rows])
+        doubtful = [labels[row] for row in compress(rows, possible & ~certain & is_open)]
+        if doubtful := [*filter(None, doubtful)]:
+            doubt = f"{self._path}: the rows {quoted_list(doubtful)} may be statistics."
+            raise choice_error(doubt, doubtful, "they are students", "ambiguous_rows")
+        return [*compress(rows, ~(certain & is_open))]
 
-
-def _numbered(columns: list[Column]) -> list[bool]:
-    """Which are questions by their heading: they have a key, or are numbered like another."""
-    counts = Counter(column.series for column in columns)
-    return [bool(c.key or (c.series and counts[c.series] > 1)) for c in columns]
-
-
-def question_columns(
-    sheet: Sheet,
-    rows: list[list[str]],
-    columns: list[Column],
-    has_maxima: bool,
-    options: ReadOptions,
-) -> list[Column]:
-    """Raises if a column of marks may be a fact about the student, such as being late."""
-    columns = [column for column in columns if _holds_marks(column, rows)]
-    marks, numbered = _marks(rows, columns), _numbered(columns)
-    totals = total_columns(marks, numbered)
-    others = [i for i in range(len(columns)) if i not in totals]
-    # Numbers and stated points show what a question looks like in this grid.
-    usual = [i for i in others if numbered[i] or columns[i].maximum is not None]
-    is_complete = has_maxima or bool(
-        totals
-        & total_columns(
-            np.where(np.isin(range(len(columns)), [*usual, *totals]), marks, np.nan), numbered
-        )
-    )
-    questions, doubtful = [], []
-    for i, column in enumerate(columns):
-        values, rest = marks[:, i][~np.isnan(marks[:, i])], marks[:, [j for j in others if j != i]]
-        is_fixed = len(set(values)) == 1 and values[0] > max(1, np.nanmax(rest, initial=0))
-        if is_named(column.heading, options.keep) or i in usual:
-            questions.append(column)
-        elif i in totals or not len(values) or values.min() > MOST_POINTS or (usual and (is_complete or is_fixed)):
-            continue
-        elif usual or _stands_out(column, columns, rows, values, rest):
-            doubtful.append(column.heading)
-        else:
-            questions.append(column)
-    if doubtful:
-        doubt = f"{sheet.path}: the columns {quoted_list(doubtful)} are unlike the other questions."
-        raise choice_error(doubt, doubtful, "they are questions", "ambiguous_columns")
-    return questions
+    def questions(self, rows: Sequence[Sequence[str]], has_maxima: bool) -> list[Column]:
+        """A column of marks may also be a fact about the student, such as being late."""
+        columns = self.columns = [column for column in self.columns if column.holds_marks(rows)]
+        marks, numbered, totals = self._marks(rows)
+        stated = {i for i, column in enumerate(columns) if column.maximum is not None} - totals
+        # Numbers and stated points show what a question looks like in this grid.
+        usual = stated | set(compress(range(len(columns)), numbered))
+        is_complete = stated and (has_maxima or totals)
+        highest = np.nan_to_num(marks).max(axis=0, initial=0)
+        highest[[*totals]] = 0
+        in_words = [c for c in columns if any(c.mark(row).lower() in WORDS for row in rows)]
+        questions, doubtful = [], []
+        for i, column in enumerate(columns):
+            values = marks[:, i][~np.isnan(marks[:, i])]
+            lowest = min(values, default=np.inf)
+            is_above = lowest > np.delete(highest, i).max(initial=1) and len(columns) > 1
+            is_fixed = is_above and lowest == highest[i] and (usual or len(values) > 1)
+            if i in usual or is_named(column.heading, self._options.keep):
+                questions.append(column)
+            elif i in totals or is_complete or lowest > MOST_POINTS:
+                continue
+            elif is_fixed and (usual or not self._options.max_points):
+                continue  # such as an age or a year
+            elif (
+                usual
+                or (is_above and len(values) >= MIN_STUDENTS)
+                or in_words == [column] != columns
+            ):
+                doubtful.append(column.heading)
+            else:
+                questions.append(column)
+        if doubtful:
+            doubt = f"{self._path}: the columns {quoted_list(doubtful)} are unlike the others."
+            raise choice_error(doubt, doubtful, "they are questions", "ambiguous_columns")
+        return questions
 
 
-def _holds_marks(column: Column, rows: list[list[str]]) -> bool:
-    cells = [
-        text for text in map(column.mark, rows) if not is_blank(text) and text.lower() not in ABSENT
-    ]
-    marks = sum(read_mark(text) is not None for text in cells)
-    return not cells or (marks > 0 if column.series else 2 * marks >= len(cells))
-
-
-def _stands_out(
-    column: Column,
-    columns: list[Column],
-    rows: list[list[str]],
-    values: np.ndarray,
-    rest: np.ndarray,
-) -> bool:
-    """Whether it is alone in having words such as yes, or is always above all other marks."""
-    in_words = [
-        c for c in columns if any(c.mark(row).isalpha() and read_mark(c.mark(row)) for row in rows)
-    ]
-    is_above = len(values) >= MIN_STUDENTS and values.min() > np.nanmax(rest, initial=0) > 0
-    return bool(is_above or (column in in_words and 2 * len(in_words) < len(columns)))
+def _points(text: str) -> float:
+    mark = read_mark(text)
+    return mark.points / (100 if "%" in text else 1) if mark else np.nan

@@ -55,27 +55,21 @@ def statistics_rows(marks: np.ndarray, is_odd: np.ndarray | None) -> tuple[np.nd
     has_fractions, fine = (values % 1).any(axis=1), (values % 0.5 != 0).sum(axis=1)
     odd, suspect = (fine > 0, has_fractions) if is_odd is None else (is_odd, is_odd)
     # The others' sum is half the sum of all rows, and their mean is also the mean of all.
-    is_sum = (
-        equal(table[~odd].sum(axis=0) / 2)
-        if is_odd is None
-        else odd & equal(table[~odd].sum(axis=0))
-    )
-    is_sum &= (values >= MIN_STUDENTS).any(axis=1)
-    groups = [
-        table[rows & ~is_sum] for rows in (~odd, ~suspect, odd | ~odd) if (rows & ~is_sum).any()
-    ]
+    is_sum = equal(table[~odd].sum(axis=0) / (2 if is_odd is None else 1))
+    is_sum &= (values >= MIN_STUDENTS).any(axis=1) & (odd | (is_odd is None))
+    students = ~odd, ~suspect, odd.cumsum() == 0, ~is_sum
+    groups = [table[rows & ~is_sum] for rows in students if (rows & ~is_sum).any()]
     is_mean = suspect & equal(*(g.mean(axis=0) / top for g in groups for top in (1, g.max(axis=0))))
     is_extreme = equal(groups[0].max(axis=0), groups[0].min(axis=0))
     computed = is_sum | (is_mean & odd & has_fractions)
     certain = computed.copy()
     for first in np.flatnonzero(computed):  # other statistics follow, towards the nearer end
-        outward = (
-            range(first - 1, -1, -1) if 2 * first < len(marks) - 1 else range(first + 1, len(marks))
-        )
-        for count, row in enumerate(outward):
+        rows = range(first)[::-1] if 2 * first < len(marks) - 1 else range(first + 1, len(marks))
+        for count, row in enumerate(rows):
             if not (odd[row] or computed[row] or (count and is_extreme[row])):
                 break
             certain[row] = True
     if is_odd is None:
         return certain, is_mean | ((fine > 1) & ((odd & ~certain).sum() == 1))
-    return certain, odd & (is_mean | has_fractions | is_extreme | equal(np.ma.median(groups[0], 0)))
+    is_median = equal(np.ma.median(groups[0], axis=0))
+    return certain, odd & (is_mean | has_fractions | is_extreme | is_median)

@@ -10,7 +10,7 @@ import duckdb
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.formats import quiz
 from tutortrace.serving.files.formats.converted import table_rows
-from tutortrace.serving.files.formats.grid import Column, question_columns, rows_of_statistics
+from tutortrace.serving.files.formats.grid import Column, Grid
 from tutortrace.serving.files.formats.layout import Layout, format_error
 from tutortrace.serving.files.options import Format, ReadOptions
 from tutortrace.serving.files.tables.columns import ALIASES, normalized
@@ -42,12 +42,8 @@ ASCII_BRACKETS = {ord(sign) + 0xFEE0: sign for sign in "()[]/"}  # from their fu
 MAXIMUM_ROW = re.compile(
     r"max(imum)?(points|marks?|score)|maximum|pointspossible|outof|marksavailable"
 )
+NO_STUDENTS = "rows that are no students, such as statistics"
 KEY_ROW = re.compile(r"(answer)?keys?|(correct|right)?(answers?|options?)|solutions?")
-
-
-def matches(sheet: Sheet, options: ReadOptions) -> bool:
-    """A grid is never detected, since too many other tables look like one."""
-    return False
 
 
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
@@ -65,13 +61,11 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         if label and i not in (student, submitted, row_number) and normalized(label) not in NAMES:
             key = keys[i].strip() if keys else ""
             columns.append(Column(i, heading, label, stated.points if stated else None, key))
-    rows = [cells for _, cells in table_rows(sheet) if cells not in (maxima, keys)]
-    skipped, ignored = rows_of_statistics(sheet, rows, student, columns, options)
-    sample = [cells for cells in rows if tuple(cells) not in skipped][: quiz.SAMPLE_ROWS]
-    skipped |= {tuple(maxima): "rows of maximum marks", tuple(keys): "rows of keys"}
-    chosen = {
-        c.position: c for c in question_columns(sheet, sample, columns, bool(maxima), options)
-    }
+    rows = (tuple(cells) for _, cells in table_rows(sheet) if cells not in (maxima, keys))
+    grid = Grid(sheet, columns, options)
+    students = grid.students({row: "" if student is None else row[student].strip() for row in rows})
+    chosen = {c.position: c for c in grid.questions(students[: quiz.SAMPLE_ROWS], bool(maxima))}
+    kept = set(students)
     if not chosen:
         raise format_error(sheet, Format.MATRIX, "column of marks, or row 'Key' for chosen options")
     questions = [
@@ -93,7 +87,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
             question.item_id, column.mark(cells), None, False, "" if is_blank(option) else option
         )
 
-    grid = quiz.Quiz(
+    export = quiz.Quiz(
         sheet=sheet,
         questions=questions,
         item_origin="the columns' names" + (f", after {options.quiz!r}" if options.quiz else ""),
@@ -102,14 +96,14 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         name=options.quiz,
         is_grid=True,
         read_cell=read_cell,
-        skip_reason=lambda cells: skipped.get(tuple(cells)),
-        ignored=ignored,
+        skip_reason=lambda cells: None if tuple(cells) in kept else NO_STUDENTS,
+        ignored=grid.ignored,
     )
-    return quiz.read_quiz(db, grid, options)
+    return quiz.read_quiz(db, export, options)
 
 
 def _maxima_and_keys(sheet: Sheet, student: int | None) -> tuple[list[str], list[str]]:
-    """The rows of maximum marks and of right options, above or below the header. Either may be []."""
+    """The rows of maximum marks and of right options, if any, above or below the header."""
     top = [cells for *_, cells in islice(sheet.source.all_records(), TITLE_LINES)]
     header = sheet.source.header
     kept = [i for i, name in enumerate(header) if name not in sheet.ignored_columns]

@@ -16,7 +16,7 @@ def settle_maxima(
     is_grid: bool,
     total: float | None,
 ) -> dict[str, float]:
-    """Takes each item's marks, and the quiz's `total` points if known. Raises if they leave doubt."""
+    """Takes each item's marks, and the quiz's `total` points if known. Raises if in doubt."""
     highest = {item_id: max(*points, 0) for item_id, points in marks.items()}
     labels = {item_id: item_id.removeprefix(f"{options.quiz} / ") for item_id in marks}
     given = options.max_points
@@ -30,8 +30,9 @@ def settle_maxima(
         ]
         if low := [label for label in low if not is_named(label, options.keep)]:
             raise TutorTraceError(
-                f"{sheet.path}: nobody has over half of {given:g} points in {quoted_list(low)}. Give "
-                f"--max-points highest if they are worth fewer, or {flags_for('--keep', low)} if not.",
+                f"{sheet.path}: nobody has over half of {given:g} points in {quoted_list(low)}. "
+                "Give --max-points highest if they are worth fewer, or "
+                f"{flags_for('--keep', low)} if not.",
                 code="ambiguous_points",
             )
         return dict.fromkeys(marks, given)

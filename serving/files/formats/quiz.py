@@ -40,8 +40,7 @@ BLANK, NOT_SHOWN, UNMARKED = "blank", "questions not shown", "answers without a 
 PENDING_MARK = "--"  # as Google Forms writes it
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(NamedTuple):
     item_id: str
     column: int  # of its marks
     maximum: float | None = None  # by default, the mark's own, or else that of --max-points
@@ -102,6 +101,13 @@ def find_column(sheet: Sheet, options: ReadOptions, name: str, known: Sequence[s
         return positions[name]
     names = [normalized(heading) for heading in sheet.header]
     return next((names.index(alias) for alias in map(normalized, known) if alias in names), None)
+
+
+def column_blocks(header: list[str], block: Sequence[str | None]) -> list[int]:
+    """Where each run of these headings starts, whatever their numbers. None is any heading."""
+    names = [normalized(name).rstrip("0123456789") for name in header]
+    starts = range(len(names) - len(block) + 1)
+    return [i for i in starts if all(name in (None, names[i + n]) for n, name in enumerate(block))]
 
 
 def columns_like(sheet: Sheet, pattern: re.Pattern[str], before: int) -> list[int]:

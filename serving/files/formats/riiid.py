@@ -3,15 +3,11 @@
 import duckdb
 
 from tutortrace.serving.files.formats.generic import with_column_overrides
-from tutortrace.serving.files.formats.layout import Layout, NamedColumns, has_columns
+from tutortrace.serving.files.formats.layout import Layout, NamedColumns
 from tutortrace.serving.files.options import Format, ReadOptions, TimeUnit
 from tutortrace.serving.files.tables.sheet import Sheet
 
 NAMES = {"contentid", "contenttypeid", "taskcontainerid"}
-
-
-def matches(sheet: Sheet, options: ReadOptions) -> bool:
-    return has_columns(sheet, NAMES)
 
 
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:

@@ -1,33 +1,26 @@
 """ZipGrade's full export: each question's chosen option, key, points and mark."""
 
-import duckdb
-
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.formats import quiz
 from tutortrace.serving.files.formats.converted import table_rows
-from tutortrace.serving.files.formats.layout import Layout, format_error, has_columns
-from tutortrace.serving.files.options import Format, ReadOptions
+from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.tables.sheet import Sheet
 
 NAMES = {"stu1", "prikey1", "points1", "mark1"}
-BLOCK = ["stu", "prikey", "points", "mark"]
+NEEDS = "columns such as 'PriKey1'"
 
 
-def matches(sheet: Sheet, options: ReadOptions) -> bool:
-    return has_columns(sheet, NAMES)
+def find_questions(header: list[str]) -> list[quiz.Question]:
+    return [
+        quiz.Question(f"Q{normalized(header[i])[3:]}", i + 2, None, None, i, (i + 1, i + 3))
+        for i in quiz.column_blocks(header, ["stu", "prikey", "points", "mark"])
+    ]
 
 
-def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
+def describe(sheet: Sheet, questions: list[quiz.Question], options: ReadOptions) -> quiz.Quiz:
     """Each version of a paper has its own items, since it may order them differently."""
     names = [normalized(heading) for heading in sheet.header]
-    questions = [
-        quiz.Question(f"Q{names[i][3:]}", i + 2, response=i, other_columns=(i + 1, i + 3))
-        for i in range(len(names))
-        if [name.rstrip("0123456789") for name in names[i : i + 4]] == BLOCK
-    ]
-    if not questions:
-        raise format_error(sheet, Format.ZIPGRADE, "columns such as 'PriKey1'")
 
     def value(column: str, cells: list[str]) -> str:
         return cells[names.index(column)].strip() if column in names else ""
@@ -47,7 +40,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         share = {"C": f"{points}/{points}", "X": "0/1"}.get(mark.upper(), points) if key else ""
         return quiz.Cell(quiz.question_id(name, label), share, None, not option, option)
 
-    export = quiz.Quiz(
+    return quiz.Quiz(
         sheet=sheet,
         questions=questions,
         item_origin=f"the quiz {name!r}, the key's version and the question's number",
@@ -55,4 +48,3 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         name=name,
         read_cell=read_cell,
     )
-    return quiz.read_quiz(db, export, options)

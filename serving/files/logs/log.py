@@ -60,7 +60,7 @@ class Log(AnswerTable):
         require_safe([options.bad_rows], self.sources)
         unfiltered = replace(options, where={})  # --where is for the log's rows
         self.item_files = [read_item_file(self.db, file, unfiltered) for file in item_files]
-        layout = formats.MODULES[self.format].read(self.db, sheet, options)
+        layout = formats.read(self.db, sheet, self.format, options)
         unused = [name for file in self.item_files for name in file.unused]
         check_ignored(options.ignore, [*sheet.ignored_columns, *layout.ignored, *unused])
         mappable = {*layout.mappable_fields, *(ITEM_FIELDS if item_file else ())}

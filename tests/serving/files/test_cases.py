@@ -25,7 +25,7 @@ OPTION_ROWS = "--column student_id=Username --column item_id=QText --column time
         ("moodle_grades.csv", 5, 2),
         ("canvas_analysis.csv", 5, 3),
         ("forms_quiz.csv", 4, 3),
-        ("matrix.csv --format matrix", 7, 5),
+        ("matrix.csv --format matrix --blanks skip", 7, 5),
         ("three_line.csv", 5, 3),
         ("sequences.csv", 5, 3),
         ("points.csv", 3, 1),
@@ -43,6 +43,9 @@ OPTION_ROWS = "--column student_id=Username --column item_id=QText --column time
         ("grid_bookkeeping.csv --format matrix", 4, 2),
         ("grid_statistics_rows.csv --format matrix", 12, 8),
         ("grid_index_column.csv --format matrix --ignore female", 9, 6),
+        ("grid_mixed_maxima.csv --format matrix --max-points highest", 12, 8),
+        ("blackboard_results.csv", 4, 1),
+        ("zipgrade_versions.csv", 6, 4),
     ],
 )
 def test_each_is_stored_once_and_without_names(site, arguments, answers, correct):
@@ -122,7 +125,7 @@ def test_evaluate_reads_an_export_like_any_log(site, name):
 def test_counting_blanks_later_adds_only_them_as_the_summary_foretold(site):
     Path("grid.csv").write_text("student,a,b,c\ns,1,,\nt,,,\nu,0,1,1\n")
     arguments = "import", "grid.csv", "--format", "matrix"
-    said = site.run(*arguments).err
+    said = site.run(*arguments, "--blanks", "skip").err
     assert "questions   'a', 'b', 'c'" in said
     assert "5 skipped; with --blanks wrong: answers 9, correct 33.3%, students 3" in said
     done = site.json(*arguments, "--blanks", "wrong")

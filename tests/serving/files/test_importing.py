@@ -168,10 +168,11 @@ def test_a_long_history_goes_through_in_slices_and_gives_the_same_store(site, mo
     """Five answers share each moment and item, and groups of seven cross the slices' ends."""
     rows = [
         f"{name},q{n // 5 % 9},{int(n % 3 > 0)},{T0 + n // 5 * 60_000 if timed else ''},g{n // 7}"
+        f",{n % 5 / 5}"
         for name, length in (("ada", 3), ("bob", 1100), ("cy", 4))
         for n in range(length)
     ]
-    header, whole = "student_id,item_id,correct,timestamp,group_id", Site(Path("whole"))
+    header, whole = "student_id,item_id,correct,timestamp,group_id,score", Site(Path("whole"))
 
     def contents(where):
         with Service(Settings(home=where.home)).worker.database.read() as connection:

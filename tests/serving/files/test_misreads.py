@@ -49,9 +49,9 @@ def test_without_timestamps_a_second_attempt_stays(load, rows, expected):
     assert [a.correct for _, a in answers_of(load(table("skills", *rows.split())))] == expected
 
 
-def test_copies_under_an_unknown_skill_column_get_a_warning(load):
+def test_copies_under_an_unknown_skill_column_count_once(load):
     text = table("timestamp,kc", "s,q,1,2025-01-01,a", "s,q,1,2025-01-01,b")
-    assert any("repeat another's" in note for note in load(text).notes)
+    assert len(load(text)) == 1
     assert len(load(text, columns={"skills": "kc"})) == 1
 
 
@@ -77,7 +77,8 @@ def test_durations(load, column, cell, options, expected):
 
 
 def test_a_doubtful_duration_is_named(load):
-    assert "--duration-unit" in load(table("elapsed_ms", "s,q,1,12")).notes[0]
+    with pytest.raises(TutorTraceError, match="--duration-unit"):
+        load(table("elapsed_ms", "s,q,1,12"))
     for cell in ("1:30", '"1,500"'):
         with pytest.raises(TutorTraceError, match="line 2: elapsed_ms"):
             load(table("duration (s)", f"s,q,1,{cell}"))
@@ -185,20 +186,13 @@ def test_ankis_own_table(load):
 
 
 @pytest.mark.parametrize(
-    ("reviews", "expected", "warned"),
-    [
-        ("0, 1, 2, 3,", [0, 1, 1, 1], "0 to 3"),
-        ("0,900 1,900 3,900", [0, 1, 1], None),
-        ("0,0 1,900 3,900", [0, 1], None),
-        ("0, 1, 4,", [0, 1], "0 to 4"),
-    ],
+    ("reviews", "expected"),
+    [("0,900 1,900 3,900", [0, 1, 1]), ("0,0 1,900 3,900", [0, 1]), ("0, 1, 4,", [0, 1])],
 )
-def test_a_rating_of_0_is_a_lapse_or_a_change_of_schedule(load, reviews, expected, warned):
+def test_a_rating_of_0_is_a_lapse_or_a_change_of_schedule(load, reviews, expected):
     rows = [f"2025-03-03,c{n},{review}" for n, review in enumerate(reviews.split())]
-    log = load("\n".join(["review_time,card_id,rating,review_duration", *rows]))
+    log = load("\n".join(["review_time,card_id,review_rating,review_duration", *rows]))
     assert [o for *_, o in outcomes(log)] == expected
-    warnings = [note for note in log.notes if note.startswith("Warning")]
-    assert [warned in warning for warning in warnings] == ([True] if warned else [])
 
 
 def test_lapses_on_a_scale_of_0_to_4_are_not_dropped(load):
@@ -213,8 +207,8 @@ def test_a_row_for_each_option_is_one_answer_and_retries_are_not(load, time):
         return load(table("rows,timestamp,option", *rows))
 
     log = read("s,q,1,3", "s,r,0,1", "t,q,0,3", "t,r,1,1", "u,only,1,2")
-    assert len(log) == 5 and any("row for each option" in note for note in log.notes)
-    assert len(read("s,q,0,2", "t,q,1,1", "u,q,0,2", "u,q,1,1")) == 6
+    assert len(log) == 5
+    assert len(read("s,q,0,2", "t,q,1,1", "u,q,0,2", "u,q,1,1")) == (4 if time else 6)
 
 
 @pytest.mark.parametrize("wrapped", [False, True])
@@ -341,7 +335,8 @@ def test_a_markdown_fence_is_no_item(with_items):
 def test_skills_that_look_alike(with_items):
     assert skills_of(with_items("item_id,skills\n1,é\n2,e\u0301"))["2"] == ["é"]
     assert "look alike" in with_items("item_id,skills\n1,Area\n2,area").notes[0]
-    assert "put ; between" in with_items('item_id,skills\n1,area\n2,"area, ratio"').notes[0]
+    with pytest.raises(TutorTraceError, match="Put ; between"):
+        with_items('item_id,skills\n1,area\n2,"area, ratio"')
 
 
 def test_seconds_with_three_decimals(load):

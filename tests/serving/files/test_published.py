@@ -165,10 +165,10 @@ def test_long_names_are_shortened_and_stay_distinct(load):
     assert len(skills) == len({name for (name,) in skills.values()}) == 2
 
 
-def test_a_step_repeated_within_one_sample_stays(load):
+def test_a_step_counts_once_however_many_rows_and_samples_hold_it(load):
     rows = [f"{sample}|s|P|a|2020-01-01 12:00:00|correct" for sample in "AABB"]
     log = load(tabbed(f"Sample|{STEPS}", *rows))
-    assert (len(log), log.duplicates) == (2, 2)
+    assert (len(log), log.duplicates) == (1, 3)
 
 
 def test_assistments_skill_names_are_never_garbled(load):

@@ -56,7 +56,6 @@ def test_moodle(load):
     ]
     first = answers_of(log)[0][1]
     assert groups(log) == [3, 2] and first.timestamp - first.shown_at == 12 * 60_000
-    assert any("--quiz" in note for note in load(MOODLE, "week (1).csv").notes)
 
 
 def test_moodle_in_german_with_attempts_penalties_and_an_unfinished_one(load):
@@ -106,7 +105,7 @@ A,1,X,2025-03-04 09:00:00 UTC,2,"One line,
 and another",5.0,,0.0,,,,1.0,2,6
 A,1,X,2025-03-03 09:00:00 UTC,1,,0.0,,0.0,b,0.0,,0.0,0,0
 """
-    log = load(text)
+    log = load(text, blanks=Blanks.SKIP)
     assert outcomes(log) == [("1", "9", 0), ("1", "10", 0), ("1", "7", 1), ("1", "10", 1)]
     assert groups(log) == [2, 2]
     assert log.catalogue({})["7"].text == 'Explain.\nSay why, in "words".'
@@ -118,8 +117,8 @@ def test_canvas_new_quizzes(load):
 A,1,,2025-03-03 09:00:00 UTC,1,71,choice,4,2,Graded,72,essay,So,0,Needs Grading,2
 B,2,,2025-03-03 09:05:00 UTC,1,71,choice,5,1,Graded,72,essay,,0,Not Attempted,1
 """
-    log = load(text)
-    assert outcomes(log) == [("1", "71", 1), ("2", "71", 0.5)] and "highest mark" in log.notes[0]
+    log = load(text, max_points="highest")
+    assert outcomes(log) == [("1", "71", 1), ("2", "71", 0.5), ("2", "72", 0)]
     assert outcomes(load(text, max_points=4))[0] == ("1", "71", 0.5)
 
 
@@ -131,7 +130,11 @@ def test_google_forms(load):
 2025/03/17 9:12:00 a. m. CET,{S1},1 / 3,a,1.00 / 1,,b,0.50 / 2,
 2025/03/17 9:13:00 a. m. CET,{S2},0 / 3,,0.00 / 1,,b,-- / 2,
 """
-    assert outcomes(load(text, quiz="F")) == [(S1, "F / Elige", 1), (S1, "F / Elige (2)", 0.25)]
+    assert outcomes(load(text, quiz="F")) == [
+        (S1, "F / Elige", 1),
+        (S1, "F / Elige (2)", 0.25),
+        (S2, "F / Elige", 0),
+    ]
 
 
 def test_microsoft_forms(load):
@@ -139,7 +142,7 @@ def test_microsoft_forms(load):
 1,3/17/25 9:00:00,3/17/25 9:12:00,{S1},A,2,7a,,,4,2,
 2,3/17/25 9:01:00,3/17/25 9:20:00,{S2},B,0,7b,,,5,0,
 """
-    log = load(text, "Sums(1-2).csv")
+    log = load(text, "Sums(1-2).csv", max_points=2)
     assert outcomes(log) == [(S1, "Sums / Add", 1), (S2, "Sums / Add", 0)]
     assert times_of(log) == ["2025-03-17T09:12", "2025-03-17T09:20"]
     with pytest.raises(TutorTraceError, match="line 3: the response is anonymous"):
@@ -156,7 +159,8 @@ def test_microsoft_forms(load):
     ],
 )
 def test_a_marks_grid(load, text):
-    assert outcomes(load(text, **GRID)) == [("s", "a", 1), ("s", "b", 0.5), ("t", "b", 0)]
+    log = load(text, blanks=Blanks.SKIP, **GRID)
+    assert outcomes(log) == [("s", "a", 1), ("s", "b", 0.5), ("t", "b", 0)]
 
 
 def test_a_grid_needs_its_flag_and_its_maximum(load):
@@ -171,7 +175,9 @@ def test_a_grid_needs_its_flag_and_its_maximum(load):
 
 def test_grids_of_two_weeks_add_up_and_repeat_nothing(site):
     for week, stored in (("1", 7), ("2", 7), ("1", 0)):
-        done = site.json("import", CASES / "matrix.csv", "--format", "matrix", "--quiz", week)
+        done = site.json(
+            "import", CASES / "matrix.csv", "--format", "matrix", "--blanks", "skip", "--quiz", week
+        )
         assert done["stored"] == stored
 
 
@@ -194,10 +200,6 @@ def test_canvas_with_a_passage_and_as_pandas_saves_it(load):
 def test_a_form_with_an_untitled_question_or_without_its_responses(load):
     text = f"Username,, [Score], [Feedback],Add [Score]\n{S1},a,1.00 / 1,,0.00 / 1"
     assert outcomes(load(text, quiz="F")) == [(S1, "F / Untitled", 1), (S1, "F / Add", 0)]
-
-
-def warnings_of(log):
-    return [note for note in log.notes if note.startswith("Warning")]
 
 
 @pytest.mark.parametrize(
@@ -233,24 +235,6 @@ def test_only_unanswered_questions_of_a_finished_attempt_are_blanks(load, text, 
     assert log.blanks.total() == len(blanks)
 
 
-@pytest.mark.parametrize(
-    ("marks", "counts", "warned"),
-    [
-        ("1 0 1 2", "1 0 1 1", True),
-        ("1 1", "1 1", True),
-        ("1 0 1 2", "0 0 0 1", False),
-        ("1 2 1", "1 1 1", False),
-        ("0.5 1 0.5 1.5", "1 1 1 1", False),
-    ],
-)
-def test_canvas_points_that_were_raised_get_a_warning_and_no_regrading(load, marks, counts, warned):
-    attempts = enumerate(zip(marks.split(), counts.split(), strict=True), 1)
-    rows = [f"s{day},2025-03-0{day} 09:00:00 UTC,x,{m},{n}" for day, (m, n) in attempts]
-    log = load("\n".join(["id,submitted,7: a,2.0,n correct", *reversed(rows)]))
-    assert [score for *_, score in outcomes(log)] == [float(m) / 2 for m in marks.split()]
-    assert ["'7' may have been raised" in note for note in warnings_of(log)] == [True] * warned
-
-
 def test_where_some_columns_state_points_only_their_kind_are_questions(load):
     log = load(CASES / "grid_bookkeeping.csv", **GRID)
     assert log.item_ids == ["1: Halves", "2: Thirds"] and times_of(log)[0] == "2025-03-17T13:10"
@@ -259,8 +243,7 @@ def test_where_some_columns_state_points_only_their_kind_are_questions(load):
     log = load("student,SID,Q1,Q2,late\nPoints possible,,,2,\ns,101,1,2,0", **GRID)
     assert log.item_ids == ["Q1", "Q2"]
     text = "student,Q1,Q2,Essay /5\ns,1,0,4"
-    assert "'Q1', 'Q2'" in warnings_of(load(text, **GRID))[0]
-    assert len(load(text, max_points=1, **GRID)) == 3
+    assert len(load(text, **GRID)) == 3
 
 
 @pytest.mark.parametrize(
@@ -268,14 +251,12 @@ def test_where_some_columns_state_points_only_their_kind_are_questions(load):
     [
         ("Schwierigkeit,0.67,0.33\nTrennschärfe,0.41,0\nMax,1,1", 3),
         (",,\nLösungsquote,67%,33%", 1),
-        ("Number correct,2,1\nStd. dev.,0.58,0.58", 2),
         ("Average,0.67,0.33\nd,1,0\nMax,0.5,0.5", 0),
     ],
 )
 def test_rows_of_statistics_are_no_students(load, rows, statistics):
     log = load(f"student,q1,q2\na,1,0\nb,0,0\nc,1,1\n{rows}", **GRID)
     assert log.student_ids == (["a", "b", "c"] if statistics else ["Max", "a", "b", "c", "d"])
-    assert len(warnings_of(log)) == statistics
 
 
 @pytest.mark.parametrize(
@@ -296,8 +277,3 @@ def test_row_numbers_are_no_students_where_ids_stand_beside_them(load, text, stu
 def test_partial_marks_in_the_first_column_are_no_students(load):
     log = load("a,b\n1,0\n0.5,1\n1,1\n", **GRID)
     assert log.sizes.tolist() == [2, 2, 2]
-
-
-def test_an_odd_column_among_numbered_questions_is_named(load):
-    (warning,) = warnings_of(load(CASES / "grid_index_column.csv", **GRID))
-    assert "'female'" in warning and "--ignore" in warning

@@ -47,6 +47,7 @@ SAVED_AS = {
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace("0.5", "0,5"),
     "tabs": CLEAN.replace(",", "\t"),
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "UTF-16 with its byte-order mark": CLEAN.encode("utf-16"),
     "usual names": CLEAN.replace(
         HEADER, " Student ID ,QUESTION_ID,is_correct,Score,TimeStamp,elapsed_ms"
     ),
@@ -130,7 +131,7 @@ def test_a_workbook(load):
     ("content", "cause", "options"),
     [
         (CLEAN.encode("cp1252"), "--encoding", {"encoding": "cp1252"}),
-        (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
+        (CLEAN.encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}),
         (CLEAN.replace("item_id", "task"), "no item_id column", {"columns": {"item_id": "task"}}),
         (
             CLEAN.replace("student_id", "user").replace("elapsed_ms", "elapsed_ms,learner"),
@@ -187,9 +188,9 @@ def test_fractions_become_scores_under_the_pass_mark(load):
     assert [a[1:3] for _, a in answers_of(log)] == [(True, 0.6), (False, 0.4), (True, 1)]
 
 
-def test_many_tied_timestamps_get_a_warning_and_a_flag(load):
+def test_tied_timestamps_are_stored_as_a_group_when_asked(load):
     tied = with_times(MOMENTS[0], MOMENTS[0], MOMENTS[0])
-    assert "--group-ties" in load(tied).notes[0] and not load(CLEAN).notes
+    assert not any(answer.group_id for _, answer in answers_of(load(tied)))
     log = load(tied, group_ties=True)
     first, second, other = (answer.group_id for _, answer in answers_of(log))
     assert first == second != other and other is None and not log.notes
@@ -220,10 +221,7 @@ def test_a_stray_word_leaves_a_features_other_numbers_numbers(load):
     assert catalogue["a"].features["code"] == "01"
 
 
-def test_a_word_among_a_features_numbers_gets_a_warning(load):
+def test_a_spreadsheets_error_among_a_features_numbers_is_no_value(load):
     items = Path("items.csv")
     items.write_text("item_id,feature.steps,feature.kind\na,1,x\nb,#DIV/0!,y\nc,2.5,z\nd,,z\n")
-    (note,) = load(CLEAN, items=items).notes
-    assert "'steps'" in note and "'#DIV/0!'" in note and "item 'b'" in note
-    items.write_text(items.read_text().replace("#DIV/0!", "2"))
-    assert not load(CLEAN, items=items).notes
+    assert load(CLEAN, items=items).catalogue({})["b"].features == {"kind": "y"}

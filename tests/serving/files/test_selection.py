@@ -1,6 +1,7 @@
 """`--where`, `--ignore` and `--blanks` in logs with a row for each answer."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import duckdb
@@ -43,7 +44,7 @@ def test_where_picks_a_class_from_a_quiz_export(load):
         (EVENTS.replace("hint", '"hint'), {"where": WANTED}, "line 3: a quote is not closed"),
         (EVENTS, {"where": {"type": ["answer"]}}, "no column 'type'"),
         (EVENTS, {"where": {"kind": ["anwser"]}}, "keeps no row .* 'kind=answer'"),
-        (EVENTS, {"ignore": ("yaer",)}, "--ignore yaer: no column"),
+        (EVENTS, {"ignore": ("kind", "yaer")}, "--ignore yaer: no column"),
         (CASES / "xapi_h5p.json", {"ignore": ("result",)}, "do not apply to the xapi"),
     ],
     ids=range(7),
@@ -68,9 +69,9 @@ def test_a_published_format_keeps_its_own_quoting_under_a_filter(load):
     assert (log.format, log.item_ids) == (Format.DATASHOP, ['p / "a'])
 
 
-def test_hints_logged_as_wrong_answers_get_advice(load):
-    notes = load(CASES / "hint_events.csv", columns={"item_id": "stepID"}).notes
-    assert any("Warning" in note and "--where 'eventType=answerStep'" in note for note in notes)
+def test_hints_logged_as_wrong_answers_stop_the_reading(load):
+    with pytest.raises(TutorTraceError, match="--where 'eventType=answerStep'"):
+        load(CASES / "hint_events.csv", columns={"item_id": "stepID"})
 
 
 @pytest.mark.parametrize(
@@ -80,15 +81,15 @@ def test_hints_logged_as_wrong_answers_get_advice(load):
 )
 def test_only_a_column_of_event_types_gets_that_advice(load, right, wrong, other, advised):
     rows = [f"s,q{n},1,{right}\nt,q{n},0,{wrong}\nu,q{n},0,{other}" for n in range(30)]
-    notes = load("\n".join(["student,item,correct,Art", *rows])).notes
-    assert any("--where" in note for note in notes) == advised
+    with pytest.raises(TutorTraceError, match="--where") if advised else nullcontext():
+        load("\n".join(["student,item,correct,Art", *rows]))
 
 
 def test_an_empty_outcome_is_a_bad_row_until_a_flag_says_what_it_is(load):
-    text = EVENTS.replace("kind", "event")
-    with pytest.raises(TutorTraceError, match=r"line 3: .*--blanks.*--where 'event=answer'"):
+    text = EVENTS.replace("hint", "answer")
+    with pytest.raises(TutorTraceError, match=r"line 3: .*--blanks"):
         load(text)
-    assert len(load(text, blanks=Blanks.SKIP)) == 3
+    assert len(load(EVENTS, blanks=Blanks.SKIP)) == 3
     assert outcomes(load(text, blanks=Blanks.WRONG))[1] == ("s", "b", False)
 
 
