@@ -26,6 +26,7 @@ import {
   table,
   relativeTime,
 } from "./parts.js";
+import { question } from "./questions.js";
 
 const LARGEST_MB = 16;
 const FORMATS = {
@@ -34,8 +35,11 @@ const FORMATS = {
   moodle: "Moodle",
   canvas: "Canvas",
   forms: "Google or Microsoft Forms",
+  blackboard: "Blackboard",
+  zipgrade: "ZipGrade",
   xapi: "xAPI statements",
 };
+const REPEATED = ["column", "ignore", "keep", "where"];
 const ENCODINGS = {
   "utf-8": "UTF-8",
   cp1252: "Western European (Excel)",
@@ -78,7 +82,11 @@ function controls() {
       dmy: "Day, then month",
       mdy: "Month, then day",
     }),
-    blanks: choice("Blank answers", { wrong: "Count as wrong", skip: "Leave out" }),
+    blanks: choice("Blank answers", {
+      "": "As the file shows",
+      wrong: "Count as wrong",
+      skip: "Leave out",
+    }),
     format: choice("Kind of export", { "": "As the file shows", ...FORMATS }),
     encoding: choice("Text encoding", ENCODINGS),
     quiz: typed("Name of the quiz"),
@@ -98,7 +106,8 @@ function controls() {
   };
 }
 
-function flagsOf(choices) {
+// `answers` are those given to the service's questions, and outrank the controls.
+function flagsOf(choices, answers) {
   const values = Object.entries(choices).map(([name, [, input]]) => [
     name,
     input.type === "checkbox" ? input.checked || "" : input.value.trim(),
@@ -106,7 +115,11 @@ function flagsOf(choices) {
   const column = values
     .filter(([name, value]) => name.startsWith("column ") && value)
     .map(([name, value]) => `${name.slice("column ".length)}=${value}`);
-  return { ...Object.fromEntries(values.filter(([name]) => !name.startsWith("column "))), column };
+  const others = values.filter(([name]) => !name.startsWith("column "));
+  const flags = { ...Object.fromEntries(others), column };
+  for (const [name, given] of answers)
+    flags[name] = REPEATED.includes(name) ? [flags[name] ?? [], given].flat() : given;
+  return flags;
 }
 
 const COLUMN_FLAG = /--column (\w+)=\S*\w/;
@@ -213,6 +226,19 @@ function uploader(class_id, isRoster, onStored) {
     more,
   );
   let latestSendId = 0;
+  let answers = []; // pairs of a flag and its values, which hold for the chosen file only
+  function answer(name, values) {
+    answers.push([name, values]);
+    send(true);
+  }
+  function forgetAnswers() {
+    answers = [];
+    send(true);
+  }
+  function changed({ target }) {
+    answers = answers.filter(([name]) => target !== chooser && target !== choices[name]?.[1]);
+    send(true);
+  }
   function mark(input) {
     input.ariaInvalid = true;
     if (more.contains(input)) more.open = true;
@@ -227,10 +253,11 @@ function uploader(class_id, isRoster, onStored) {
       return fill(outcome, failure(`A file may have up to ${LARGEST_MB} MB. Upload it in parts.`));
     fill(outcome, loading(isDryRun ? "Reading the file…" : "Storing…"));
     node.inert = !isDryRun;
+    const again = answers.length > 0 && button("Ask me again", forgetAnswers);
     let content;
     try {
       const reply = await sendFile(file, {
-        ...flagsOf(choices),
+        ...flagsOf(choices, answers),
         class_id,
         roster: isRoster,
         dry_run: isDryRun,
@@ -241,6 +268,7 @@ function uploader(class_id, isRoster, onStored) {
             box(
               "actions",
               button("Store", () => send(false), "primary"),
+              again,
             ),
           ]
         : storedSummary(reply, class_id);
@@ -249,10 +277,13 @@ function uploader(class_id, isRoster, onStored) {
     } catch (error) {
       const outcomeIsKnown = isDryRun || error.status < 500;
       if (/, line \d/.test(error.message)) more.open = true;
-      content = failure(
-        `${flagsToLabels(errorMessage(error), choices, sendId === latestSendId ? mark : null)} ` +
-          (outcomeIsKnown ? "Nothing was stored." : "See below whether it was stored."),
-      );
+      const refusal =
+        (error.status < 500 && question(error, answer)) ||
+        failure(
+          `${flagsToLabels(errorMessage(error), choices, sendId === latestSendId ? mark : null)} ` +
+            (outcomeIsKnown ? "Nothing was stored." : "See below whether it was stored."),
+        );
+      content = [refusal, again && box("actions", again)];
     }
     node.inert = false;
     if (sendId === latestSendId) fill(outcome, content);
@@ -263,7 +294,7 @@ function uploader(class_id, isRoster, onStored) {
     : "Moodle's Grades report, Canvas's Student Analysis, a form's responses, or a table of marks.";
   const node = h(
     "div",
-    { className: "stack", onchange: () => send(true) },
+    { className: "stack", onchange: changed },
     labelled(hint, chooser),
     settings,
     outcome,

@@ -67,7 +67,7 @@ class Grid:
         rows = [
             r for r, label in labels.items() if not (is_summary(label) or label in self.ignored)
         ]
-        if len(rows) <= MIN_STUDENTS or not any(labels.values()):
+        if len(rows) <= MIN_STUDENTS or not any(labels[row] for row in rows):
             return rows
         marks, _, totals = self._marks(rows)
         is_odd = odd_labels([labels[row] for row in rows])

@@ -17,7 +17,7 @@ from tutortrace.serving.files.tables.columns import ALIASES, normalized
 from tutortrace.serving.files.tables.containers import stem
 from tutortrace.serving.files.tables.sheet import TITLE_LINES, Sheet
 from tutortrace.serving.files.values.marks import is_blank, read_mark
-from tutortrace.serving.files.values.names import shortened
+from tutortrace.serving.files.values.names import is_summary, shortened
 
 STUDENT = [
     *("student_id", *ALIASES["student_id"], "pupil_id", "id"),
@@ -63,7 +63,7 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
             columns.append(Column(i, heading, label, stated.points if stated else None, key))
     rows = (tuple(cells) for _, cells in table_rows(sheet) if cells not in (maxima, keys))
     grid = Grid(sheet, columns, options)
-    students = grid.students({row: "" if student is None else row[student].strip() for row in rows})
+    students = grid.students({row: _label(row, student) for row in rows})
     chosen = {c.position: c for c in grid.questions(students[: quiz.SAMPLE_ROWS], bool(maxima))}
     kept = set(students)
     if not chosen:
@@ -100,6 +100,12 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         ignored=grid.ignored,
     )
     return quiz.read_quiz(db, export, options)
+
+
+def _label(row: tuple[str, ...], student: int | None) -> str:
+    """The student's id. A row of totals may have its label in another column."""
+    student_id = "" if student is None else row[student].strip()
+    return student_id or next(filter(is_summary, row), "")
 
 
 def _maxima_and_keys(sheet: Sheet, student: int | None) -> tuple[list[str], list[str]]:

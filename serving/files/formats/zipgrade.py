@@ -27,9 +27,8 @@ def describe(sheet: Sheet, questions: list[quiz.Question], options: ReadOptions)
 
     titles = sorted({value("quizname", cells) for _, cells in table_rows(sheet)} - {""})
     if len(titles) > 1:
-        raise TutorTraceError(
-            f"{sheet.path} holds several quizzes. Give --where {'QuizName=' + titles[0]!r} for one."
-        )
+        choices = ", or ".join(f"--where {'QuizName=' + title!r}" for title in titles)
+        raise TutorTraceError(f"{sheet.path} holds several quizzes. Give {choices}.")
     name = options.quiz or (titles[0] if titles else quiz.quiz_name(sheet, options))
 
     def read_cell(question: quiz.Question, cells: list[str]) -> quiz.Cell:

@@ -59,10 +59,9 @@ def test_from_a_key_to_who_needs_help_and_which_key_is_wrong(browser, server):
         )
 
         page.get_by_label("File", exact=True).set_input_files(moodle_export())
-        expect(console.main.get_by_role("alert")).to_contain_text("“Date order: Day, then month”")
-        expect(page.get_by_label("Date order")).to_have_attribute("aria-invalid", "true")
+        expect(console.main.get_by_role("alert")).to_contain_text("Which comes first")
         assert "--" not in console.main.inner_text()
-        page.get_by_label("Date order").select_option("dmy")
+        console.button("The day").click()
         expect(console.main.locator("dl")).to_contain_text("3 Jun 2025")
         fits_every_screen(console)
         console.button("Store").click()

@@ -55,7 +55,8 @@ def test_the_manuals_anki_query_leaves_out_deleted_and_suspended_cards():
     with closing(sqlite3.connect(":memory:")) as db:
         db.executescript(
             """CREATE TABLE cards (id, queue); INSERT INTO cards VALUES (1, 2), (2, -1), (3, -2);
-            CREATE TABLE revlog (id, cid); INSERT INTO revlog VALUES (7, 1), (8, 2), (9, 3), (6, 4)"""
+            CREATE TABLE revlog (id, cid);
+            INSERT INTO revlog VALUES (7, 1), (8, 2), (9, 3), (6, 4)"""
         )
         assert sorted(db.execute(query[1])) == [(7, 1), (9, 3)]
 
