@@ -7,6 +7,7 @@ import pytest
 from tests.serving.classes.conftest import SECRET
 from tests.support.api import T0, Api, answer
 from tests.support.ledger import assert_consistent
+from tests.support.postgres import on_both_databases
 from tutortrace.client import Interaction
 from tutortrace.serving.service import Service
 
@@ -18,6 +19,7 @@ def quiz(*students, day=1):
     return f"student_id,item_id,correct,timestamp\n{rows}".encode()
 
 
+@on_both_databases
 @pytest.mark.parametrize("hash_emails", [False, True])
 def test_erasing_and_exporting_find_every_account(store, monkeypatch, hash_emails):
     monkeypatch.setenv("TUTORTRACE_HASH_EMAILS", str(hash_emails))
@@ -49,26 +51,27 @@ def test_erasing_and_exporting_find_every_account(store, monkeypatch, hash_email
         assert_consistent(api.service)
 
 
-def test_the_commands_fail_where_there_is_no_account(site):
-    assert "No account" in site.refusal("students", "erase", "typo")
-    assert "No account" in site.refusal("export", "typo.csv", "--student", "typo")
-    assert "No account" in site.refusal("students", "merge", "typo", "--into", "ada")
+def test_the_commands_fail_where_there_is_no_account(store):
+    assert "No account" in store.refusal("students", "erase", "typo")
+    assert "No account" in store.refusal("export", "typo.csv", "--student", "typo")
+    assert "No account" in store.refusal("students", "merge", "typo", "--into", "ada")
     assert not Path("typo.csv").exists()
-    with Api(site) as api:
+    with Api(store) as api:
         assert api.record(answer("typo", timestamp=T0))["stored"] == 1
         assert api.delete("/v1/students?student_id=other").json() == {"deleted": 0, "accounts": []}
 
 
-def test_one_account_can_be_erased_alone(site):
-    with Api(site) as api:
+def test_one_account_can_be_erased_alone(store):
+    with Api(store) as api:
         api.submit("classes", classes=[{"class_id": "7b"}, {"class_id": "8a"}])
         api.record(*map(answer, ["5", "7b/5", "8a/5", "7b/15"]))
-        assert "'5', '7b/5', '8a/5'" in site.run("students", "erase", "5", "--dry-run").out
-        assert site.json("students", "erase", "7b/5")["accounts"] == ["7b/5"]
-        assert site.json("students", "erase", "5", "--exact")["accounts"] == ["5"]
+        assert "'5', '7b/5', '8a/5'" in store.run("students", "erase", "5", "--dry-run").out
+        assert store.json("students", "erase", "7b/5")["accounts"] == ["7b/5"]
+        assert store.json("students", "erase", "5", "--exact")["accounts"] == ["5"]
         assert api.members() == ["7b/15", "8a/5"]
 
 
+@on_both_databases
 def test_an_erased_student_who_had_left_the_class_stays_erased(school):
     api, teacher = school.api, school.site.key("teacher", "7b")
     assert api.use(teacher).upload(quiz("ada", "lee"))["stored"] == 2
@@ -88,6 +91,7 @@ def test_an_erased_student_who_had_left_the_class_stays_erased(school):
     assert api.members() == ["sam"]
 
 
+@on_both_databases
 def test_a_merged_id_stays_an_alias_on_every_route_and_in_files(school):
     api, old = school.api, answer("old", "shared1", timestamp=T0 - 1, event_id="first")
     api.record(old)
@@ -109,6 +113,7 @@ def test_a_merged_id_stays_an_alias_on_every_route_and_in_files(school):
     assert_consistent(api.service)
 
 
+@on_both_databases
 def test_merges_can_be_repeated_chained_and_turned_round(api):
     def merge(student_id, into):
         return api.post("/v1/students/merge", json={"student_id": student_id, "into": into}).json()
@@ -126,6 +131,7 @@ def test_merges_can_be_repeated_chained_and_turned_round(api):
     ]
 
 
+@on_both_databases
 def test_a_post_that_races_a_merge_lands_in_the_account_that_stays(api, monkeypatch):
     api.record(answer("a"), answer("b"))
     service, merging = Service(api.settings), [{"student_id": "a", "into": "b"}]
@@ -142,6 +148,7 @@ def test_a_post_that_races_a_merge_lands_in_the_account_that_stays(api, monkeypa
     assert [(s.student_id, s.answers) for s in api.typed.students()] == [("b", 3)]
 
 
+@on_both_databases
 def test_a_restore_erases_every_erased_account_and_no_other(store):
     with Api(store) as api:
         api.submit("classes", classes=[{"class_id": "7b"}])
