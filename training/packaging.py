@@ -15,6 +15,7 @@ from tutortrace.training.data.split import Split
 from tutortrace.training.enas.description import example
 from tutortrace.training.enas.result import EnasResult
 from tutortrace.training.evaluation.later import LaterPeriod
+from tutortrace.training.evaluation.learned import pack_digests
 from tutortrace.training.evaluation.report.data import LIVE, MODEL, ReportData
 from tutortrace.training.evaluation.scoring import evaluate, replay, score
 from tutortrace.training.evaluation.smoothness import largest_jump
@@ -69,6 +70,7 @@ def package(
     contents = bundle.pack_tables(network.vocabulary, network.statistics, lexicon, catalogue)
     contents[bundle.NETWORK], contents[bundle.SIMILARITY] = graph, similarity.graph
     contents[bundle.LIVE] = shipped.prior().to_bytes()
+    contents[bundle.LEARNED] = pack_digests(split.whole)
     contents[bundle.EXAMPLE] = example(network, shipped.prior(), catalogue)
     if enas.search:
         contents[bundle.SEARCH] = enas.search.json_lines()

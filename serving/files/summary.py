@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from tutortrace.schemas import clock
 from tutortrace.schemas.records import Item, merge_items
 from tutortrace.serving.files.catalogue.item_file import ItemFile
+from tutortrace.serving.files.catalogue.listings import Listing
 from tutortrace.serving.files.catalogue.roster_file import RosterFile
 from tutortrace.serving.files.catalogue.skill_file import SkillFile
 from tutortrace.serving.files.logs.log import Log
@@ -154,22 +156,18 @@ def _summarise_blanks(log: Log, correct: int) -> BlankSummary:
     )
 
 
+def _origin(file: Listing, format: str) -> dict[str, Any]:
+    columns = {"columns": file.columns, "unused_columns": file.unused}
+    return {"file": str(file.path), "format": format, **columns}
+
+
 def summarise_skills(file: SkillFile) -> SkillSummary:
-    return SkillSummary(
-        file=str(file.path),
-        format="skills",
-        columns=file.columns,
-        unused_columns=file.unused,
-        skills=len(file.skills),
-    )
+    return SkillSummary(**_origin(file, "skills"), skills=len(file.skills))
 
 
 def summarise_roster(file: RosterFile) -> RosterSummary:
     return RosterSummary(
-        file=str(file.path),
-        format="roster",
-        columns=file.columns,
-        unused_columns=file.unused,
+        **_origin(file, "roster"),
         classes=len({member.class_id for member in file.members}),
         students=len({member.student_id for member in file.members}),
         names=len({member.student_id for member in file.members if member.name}),
@@ -182,10 +180,7 @@ def summarise_items(file: ItemFile, stored: Mapping[str, Item]) -> ItemSummary:
     check_float_ids(stored.keys(), ids)
     catalogue = merge_items({i: stored[i] for i in ids if i in stored}, file.items)
     return ItemSummary(
-        file=str(file.path),
-        format="items",
-        columns=file.columns,
-        unused_columns=file.unused,
+        **_origin(file, "items"),
         items=len(ids),
         items_without_skills=sum(not item.skills for item in catalogue.values()),
     )

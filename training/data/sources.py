@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tutortrace.schemas.errors import TutorTraceError
-from tutortrace.serving.files.catalogue.item_file import read_items
+from tutortrace.serving.files.catalogue.item_file import read_item_file
 from tutortrace.serving.files.logs.answer_table import AnswerTable, StoredAnswers
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
@@ -22,21 +22,19 @@ def training_log(
     if isinstance(source, Path):
         return Log(source, folder / "log", options, item_file)
     rows, items = source.maintenance.all_answers(), source.items.catalogue().values()
-    log = StoredAnswers(rows, items, folder / "log", options.group_ties)
+    log = StoredAnswers(rows, items, folder / "log")
     if not len(log):
         raise TutorTraceError("The store has no answers. Name a LOG file, or import one first.")
     if item_file:
-        log.item_updates += read_items(log.db, item_file, options)
+        log.item_updates += read_item_file(log.db, item_file, options).items
     return log
 
 
-def gate_log(
-    service: Service, trained_on: AnswerTable, folder: Path, group_ties: bool
-) -> AnswerTable:
+def gate_log(service: Service, trained_on: AnswerTable, folder: Path) -> AnswerTable:
     """Returns the answers on which to judge a promotion: the store's, if it has enough."""
     if isinstance(trained_on, StoredAnswers):
         return trained_on
-    stored = StoredAnswers(service.maintenance.all_answers(), [], folder / "gate", group_ties)
+    stored = StoredAnswers(service.maintenance.all_answers(), [], folder / "gate")
     return stored if len(stored) >= min(MIN_STORED_ANSWERS, len(trained_on)) else trained_on
 
 

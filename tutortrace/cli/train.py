@@ -124,7 +124,7 @@ def train(
         verdict = Verdict(None)
         if promote:
             with run.bar("gate"):
-                answers = gate_log(service, split.training.log, folder, options.group_ties)
+                answers = gate_log(service, split.training.log, folder)
                 verdict = promote_if_no_worse(service, version, answers)
         outcome = "not_promoted" if verdict.refusal else "promoted" if promote else "registered"
         record(outcome, version, verdict.refusal)
@@ -223,6 +223,7 @@ def evaluate(
     from tutortrace.serving.scratch import scratch
     from tutortrace.training.data.cohort import Cohort
     from tutortrace.training.evaluation import scoring
+    from tutortrace.training.evaluation.learned import learned_answers
 
     require_safe([options.bad_rows, predictions], [path, items, Path(model)])
     moment = None if after is None else _moment(after)
@@ -247,6 +248,14 @@ def evaluate(
         )
         if not len(scored):
             raise TutorTraceError(f"--after {after}: no answer of {path} has a later timestamp.")
+        if network and (learned := learned_answers(bundle, Cohort.everyone(log), moment)).any():
+            if learned.all():
+                raise TutorTraceError(
+                    f"The model has learned all these answers of {path}, so figures on them would "
+                    "be too high. Its report has fair ones. Give other students' or later answers."
+                )
+            say(f"Answers that the model has learned are not scored: {learned.sum():,}.")
+            scored = scored[~learned]
         if predictions:
             scoring.write_predictions(scored, log, predictions)
         log.db.close()

@@ -13,7 +13,7 @@ from tutortrace.serving.files.catalogue.feature_columns import (
     feature_cell,
     feature_columns,
 )
-from tutortrace.serving.files.catalogue.listings import read_listing
+from tutortrace.serving.files.catalogue.listings import Listing, read_listing
 from tutortrace.serving.files.formats.ednet import question_cells
 from tutortrace.serving.files.formats.layout import Layout, add_path_columns
 from tutortrace.serving.files.opening import open_sheet
@@ -44,16 +44,8 @@ ZEROS = {*WRONG, *MISSING, "0.0", "0,0", ""}
 
 
 @dataclass(frozen=True)
-class ItemFile:
-    path: File
+class ItemFile(Listing):
     items: list[Item]  # one update for each row; an empty cell clears its field
-    columns: dict[str, str]  # where each field comes from
-    unused: list[str]
-    notes: list[str]
-
-
-def read_items(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptions) -> list[Item]:
-    return read_item_file(db, path, options).items
 
 
 def read_item_file(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptions) -> ItemFile:
@@ -88,7 +80,7 @@ def read_item_file(db: duckdb.DuckDBPyConnection, path: File, options: ReadOptio
     if not is_own_export(sheet.header, ITEM_FIELDS, "features") and not skill_columns:
         refuse_joined_skills(items, str(path), options.keep)
     unused += sheet.ignored_columns
-    return ItemFile(path, merge_unicode_variants(items), columns, unused, notes)
+    return ItemFile(path, columns, unused, notes, merge_unicode_variants(items))
 
 
 def with_course(items: list[Item], course: str | None) -> list[Item]:

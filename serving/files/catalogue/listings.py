@@ -1,15 +1,37 @@
 """Tables that describe one thing in each row: items, skills or students."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import duckdb
 from pydantic import ValidationError
 
 from tutortrace.schemas.errors import TutorTraceError, explain
+from tutortrace.serving.files.tables.columns import normalized
+from tutortrace.serving.files.tables.containers import File
 from tutortrace.serving.files.tables.sheet import Sheet
 
 Entry = TypeVar("Entry")
+
+
+@dataclass(frozen=True)
+class Listing:
+    path: File
+    columns: dict[str, str]  # where each field comes from
+    unused: list[str]
+    notes: list[str]
+
+
+def named_cells(sheet: Sheet, columns: dict[str, list[str]], ids: set[str]) -> dict[str, str]:
+    """SQL for each field, from the first of its names that the header has. In `ids`, NA is text."""
+    header = [normalized(name) for name in sheet.header]
+    return {
+        field: f"{'cell_text' if field in ids else 'cell_name'}(c{header.index(name)})"
+        for field, names in columns.items()
+        for name in reversed(names)
+        if name in header
+    }
 
 
 def read_listing(

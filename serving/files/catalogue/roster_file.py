@@ -11,11 +11,11 @@ import duckdb
 from tutortrace.schemas.classes import ClassUpdate
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Id, Strict
-from tutortrace.serving.files.catalogue.listings import read_listing
+from tutortrace.serving.files.catalogue.listings import Listing, named_cells, read_listing
 from tutortrace.serving.files.formats.layout import Layout
 from tutortrace.serving.files.opening import open_sheet
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.files.tables.columns import normalized, quoted_list
+from tutortrace.serving.files.tables.columns import find_heading, quoted_list
 from tutortrace.serving.files.tables.selection import select
 from tutortrace.serving.files.values.names import is_summary, odd_labels
 
@@ -38,12 +38,8 @@ class Member(Strict):
 
 
 @dataclass(frozen=True)
-class RosterFile:
-    path: Path
+class RosterFile(Listing):
     members: list[Member]
-    columns: dict[str, str]  # where each field comes from
-    unused: list[str]
-    notes: list[str]
 
     def updates(self) -> list[ClassUpdate]:
         """An empty cell leaves a stored name as it is."""
@@ -69,13 +65,7 @@ def read_roster_file(
         open_sheet(db, path, known, options.encoding, options.sheet), options.where, options.ignore
     )
     sheet.load(db)
-    header = [normalized(name) for name in sheet.header]
-    cells = {
-        field: f"{'cell_text' if field.endswith('_id') else 'cell_name'}(c{header.index(name)})"
-        for field, names in COLUMNS.items()
-        for name in reversed(names)
-        if name in header
-    }
+    cells = named_cells(sheet, COLUMNS, {"class_id", "student_id"})
     if "student_id" not in cells:
         raise TutorTraceError(f"{path} has no student_id column. Head it student_id and name.")
     if "class_id" not in cells and not class_id:
@@ -86,7 +76,7 @@ def read_roster_file(
     if options.own_course and (column := cells.pop("class_id", None)):
         query = f"SELECT DISTINCT {column} FROM sheet WHERE {column} IS NOT NULL ORDER BY 1"
         if len(classes := [name for (name,) in db.execute(query).fetchall()]) > 1:
-            heading = "class_id" if "classid" in header else "class"
+            heading = "class_id" if find_heading(sheet.header, "class_id") else "class"
             choices = ", or ".join(f"--where {heading + '=' + name!r}" for name in classes[:12])
             raise TutorTraceError(
                 f"{path} names the classes {quoted_list(classes)}. Give {choices} for one of them, "
@@ -95,7 +85,7 @@ def read_roster_file(
             )
     members = read_listing(db, sheet, cells, partial(_member, class_id), noun="student")
     layout = Layout(sheet=sheet, cells=cells)
-    return RosterFile(path, members, layout.columns(), layout.unused_columns(), notes)
+    return RosterFile(path, layout.columns(), layout.unused_columns(), notes, members)
 
 
 def _drop_other_rows(db: duckdb.DuckDBPyConnection, cells: dict[str, str]) -> list[str]:

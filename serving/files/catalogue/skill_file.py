@@ -9,11 +9,10 @@ import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.tutoring import Skill
-from tutortrace.serving.files.catalogue.listings import read_listing
+from tutortrace.serving.files.catalogue.listings import Listing, named_cells, read_listing
 from tutortrace.serving.files.formats.layout import Layout
 from tutortrace.serving.files.opening import open_sheet
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.values.names import shortened
 from tutortrace.serving.files.values.skill_lists import skills_in
 from tutortrace.serving.store.items.skills import merged
@@ -27,24 +26,15 @@ COLUMNS = {
 
 
 @dataclass(frozen=True)
-class SkillFile:
-    path: Path
+class SkillFile(Listing):
     skills: list[Skill]  # one update for each row; an empty cell clears its field
-    columns: dict[str, str]  # where each field comes from
-    unused: list[str]
 
 
 def read_skill_file(db: duckdb.DuckDBPyConnection, path: Path, options: ReadOptions) -> SkillFile:
     known = {name: 1 for names in COLUMNS.values() for name in names}
     sheet = open_sheet(db, path, known, options.encoding)
     sheet.load(db)
-    header = [normalized(name) for name in sheet.header]
-    cells = {
-        field: f"{'cell_text' if field == 'skill' else 'cell_name'}(c{header.index(name)})"
-        for field, names in COLUMNS.items()
-        for name in reversed(names)  # so that our own name outranks the other
-        if name in header
-    }
+    cells = named_cells(sheet, COLUMNS, {"skill"})
     if "skill" not in cells:
         raise TutorTraceError(f"{path} has no skill column. Head it {', '.join(COLUMNS)}.")
     skills = read_listing(
@@ -52,7 +42,7 @@ def read_skill_file(db: duckdb.DuckDBPyConnection, path: Path, options: ReadOpti
     )
     merged({}, skills)  # raises on a cycle of prerequisites, so a dry run reports it too
     layout = Layout(sheet=sheet, cells=cells)
-    return SkillFile(path, skills, layout.columns(), layout.unused_columns())
+    return SkillFile(path, layout.columns(), layout.unused_columns(), [], skills)
 
 
 def _skill(course: str | None, _position: int, fields: dict[str, Any]) -> tuple[str, Skill]:

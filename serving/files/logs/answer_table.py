@@ -37,7 +37,6 @@ class AnswerTable:
     def __init__(self, folder: Path) -> None:
         self.db = cells.connect(folder)
         self.item_updates: list[Item] = []
-        self._notes: list[str] = []
 
     def __len__(self) -> int:
         return int(self.sizes.sum())
@@ -45,28 +44,14 @@ class AnswerTable:
     @property
     def notes(self) -> list[str]:
         """What a user should know of how the answers were read."""
-        return self._notes
+        return []
 
     def catalogue(self, base: dict[str, Item]) -> dict[str, Item]:
         """Returns `base`, updated with the files' item fields."""
         return merge_items(base, self.item_updates)
 
-    def _index(self, group_ties: bool) -> None:
+    def _index(self) -> None:
         """Makes `answers` from the table `parsed`."""
-        self._sort()
-        if group_ties:
-            self.db.execute(
-                """UPDATE answers SET group_id = 'at-' || timestamp WHERE rowid IN (
-                    SELECT rowid FROM answers WHERE timestamp IS NOT NULL AND group_id IS NULL
-                    QUALIFY count(*) OVER (PARTITION BY student, timestamp) > 1)"""
-            )
-        students = self.db.execute("SELECT student_id, size FROM students ORDER BY 1").fetchall()
-        self.student_ids: list[str] = [student_id for student_id, _ in students]
-        self.sizes = np.array([size for _, size in students], np.int64)
-        items = self.db.execute("SELECT item_id FROM items ORDER BY 1").fetchall()
-        self.item_ids: list[str] = [item_id for (item_id,) in items]
-
-    def _sort(self) -> None:
         self.db.execute(
             f"""CREATE TABLE students AS
             SELECT student_id, row_number() OVER (ORDER BY student_id) - 1 AS student,
@@ -81,6 +66,11 @@ class AnswerTable:
             ORDER BY student, timestamp NULLS FIRST, sequence, position;
             DROP TABLE parsed"""
         )
+        students = self.db.execute("SELECT student_id, size FROM students ORDER BY 1").fetchall()
+        self.student_ids: list[str] = [student_id for student_id, _ in students]
+        self.sizes = np.array([size for _, size in students], np.int64)
+        items = self.db.execute("SELECT item_id FROM items ORDER BY 1").fetchall()
+        self.item_ids: list[str] = [item_id for (item_id,) in items]
 
     @contextmanager
     def little_memory(self) -> Iterator[None]:
@@ -124,9 +114,7 @@ class AnswerTable:
 class StoredAnswers(AnswerTable):
     """The answers and items of a store."""
 
-    def __init__(
-        self, rows: Iterable[Sequence[Any]], items: Iterable[Item], folder: Path, group_ties: bool
-    ) -> None:
+    def __init__(self, rows: Iterable[Sequence[Any]], items: Iterable[Item], folder: Path) -> None:
         """Each row is a position, a student id, then an answer's fields."""
         super().__init__(folder)
         types = {name: SQL_TYPES.get(name, "VARCHAR") for name in ("student_id", *Answer._fields)}
@@ -141,5 +129,5 @@ class StoredAnswers(AnswerTable):
                 FROM (SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS row)""",
                 [json.dumps(piece)],
             )
-        self._index(group_ties)
+        self._index()
         self.item_updates = [*(Item(item_id=item_id) for item_id in self.item_ids), *items]

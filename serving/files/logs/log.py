@@ -100,7 +100,13 @@ class Log(AnswerTable):
         if self.format is Format.TUTORTRACE:
             refuse_joined_skills(answered, str(path), options.keep)
         self.item_updates = merge_unicode_variants(answered + listed)
-        self._index(options.group_ties)
+        if options.group_ties:
+            self.db.execute(
+                """UPDATE parsed SET group_id = 'at-' || timestamp WHERE rowid IN (
+                    SELECT rowid FROM parsed WHERE timestamp IS NOT NULL AND group_id IS NULL
+                    QUALIFY count(*) OVER (PARTITION BY student_id, timestamp) > 1)"""
+            )
+        self._index()
         self._refuse_long_groups()
         check_float_ids(self.item_ids, [item.item_id for item in listed])
 

@@ -26,10 +26,11 @@ NETWORK, SIMILARITY = "tracer.onnx", "similarity.onnx"
 VOCABULARY, LEXICON = "vocabulary.json", "lexicon.json"
 STATISTICS, ITEMS = "statistics.npz", "items.jsonl"
 LIVE = "live.npz"
+LEARNED = "learned.npz"  # digests by which its training answers are recognised
 EXAMPLE = "example.json"  # inputs of the network's graph, and its output for them
 SEARCH = "search.jsonl"  # every architecture that the search scored
 REQUIRED = (NETWORK, SIMILARITY, VOCABULARY, LEXICON, STATISTICS, ITEMS, REPORT)
-FILES = (MANIFEST, *REQUIRED, LIVE, EXAMPLE, SEARCH)
+FILES = (MANIFEST, *REQUIRED, LIVE, LEARNED, EXAMPLE, SEARCH)
 FILE_NAME = re.compile(r"\w+\.\w+")
 
 

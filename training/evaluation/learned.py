@@ -1,0 +1,86 @@
+"""Recognises the answers that a bundle has learned, which would flatter it if they were scored.
+
+A bundle holds no student ids. It has a digest of each block of a student's answers: those of one
+day, or a run of untimed ones. A log that holds such a block holds that student.
+"""
+
+import hashlib
+import io
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from tutortrace.serving.model.features.arrays import read_arrays
+from tutortrace.serving.model.features.history import History, run_starts
+from tutortrace.serving.model.inference.bundle import LEARNED, Bundle
+from tutortrace.serving.model.live.kernels.memory import DAY_MS
+from tutortrace.training.data.cohort import Cohort
+
+RUN = 32  # untimed answers in a block
+
+
+def pack_digests(cohort: Cohort) -> bytes:
+    digests = [sums[np.r_[starts[1:] != starts[:-1], True]] for _, starts, sums in _blocks(cohort)]
+    file = io.BytesIO()
+    np.savez(file, digests=np.unique(np.concatenate(digests)))
+    return file.getvalue()
+
+
+def learned_answers(bundle: Bundle, cohort: Cohort, after: float | None = None) -> np.ndarray:
+    """For each answer that a replay scores, in its order, whether the bundle has learned it."""
+    until = max(bundle.live_prior.until, bundle.manifest.trained_until or 0)
+    has_digests = LEARNED in bundle.contents
+    digests = read_arrays(bundle.contents[LEARNED])["digests"] if has_digests else np.zeros(0, "u8")
+    is_training_log = not has_digests and _has_same_counts(bundle, cohort, until)
+    pieces = []
+    for history, _, sums in _blocks(cohort):
+        first = history.student_starts()
+        place = np.arange(len(history)) - first
+        # The log may end within the run that follows a whole one.
+        reach = np.where(place % RUN == RUN - 1, place + RUN - 1, place)
+        last = np.full(len(history), -1)
+        np.maximum.at(last, first, np.where(np.isin(sums, digests) | is_training_log, reach, -1))
+        is_early = np.where(
+            np.isnan(history.timestamp), place <= last[first], history.timestamp <= until
+        )
+        learned = is_early & (last[first] >= 0)
+        pieces.append(learned if after is None else learned[history.timestamp > after])
+    return np.concatenate(pieces)
+
+
+def _has_same_counts(bundle: Bundle, cohort: Cohort, until: int) -> bool:
+    """A bundle without digests still knows how many answers each item had."""
+    item_ids, prior = cohort.log.item_ids, bundle.live_prior
+    early = (h.item[~(h.timestamp > until)] for h in cohort.histories())
+    counts = np.sum([np.bincount(items, minlength=len(item_ids)) for items in early], axis=0)
+    trained = zip(prior.item_ids, prior.evidence.items["answers"].tolist(), strict=True)
+    return 2 * len({*zip(item_ids, counts.tolist(), strict=True)} & {*trained}) > len(
+        prior.item_ids
+    )
+
+
+def _blocks(cohort: Cohort) -> Iterator[tuple[History, np.ndarray, np.ndarray]]:
+    """Yields histories, the row where each answer's block starts, and its digest up to there."""
+    students, items = _hashes(cohort.log.student_ids), _hashes(cohort.log.item_ids)
+    for history in cohort.histories():
+        place, untimed = (
+            np.arange(len(history)) - history.student_starts(),
+            np.isnan(history.timestamp),
+        )
+        moment = np.where(untimed, 2 * place + history.correct, history.timestamp).astype(np.uint64)
+        hashes = _mixed(_mixed(students[history.student] + moment) + items[history.item])
+        block = np.where(untimed, -1 - place // RUN, history.timestamp // DAY_MS)
+        starts = run_starts((block[1:] == block[:-1]) & (place[1:] > 0))
+        sums = np.cumsum(hashes)
+        yield history, starts, sums - (sums - hashes)[starts]
+
+
+def _hashes(ids: Sequence[str]) -> np.ndarray:
+    return np.frombuffer(b"".join(hashlib.sha256(i.encode()).digest()[:8] for i in ids), "<u8")
+
+
+def _mixed(numbers: np.ndarray) -> np.ndarray:
+    """Spreads each bit over the others, so that sums of different answers do not coincide."""
+    for _ in range(2):
+        numbers = (numbers ^ (numbers >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
+    return numbers ^ (numbers >> np.uint64(29))
