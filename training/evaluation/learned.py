@@ -36,10 +36,10 @@ def learned_answers(bundle: Bundle, cohort: Cohort, after: float | None = None) 
     for history, _, sums in _blocks(cohort):
         first = history.student_starts()
         place = np.arange(len(history)) - first
-        # The log may end within the run that follows a whole one.
-        reach = np.where(place % RUN == RUN - 1, place + RUN - 1, place)
         last = np.full(len(history), -1)
-        np.maximum.at(last, first, np.where(np.isin(sums, digests) | is_training_log, reach, -1))
+        np.maximum.at(last, first, np.where(np.isin(sums, digests) | is_training_log, place, -1))
+        # The log may end within the run that follows a whole one.
+        last[(last > 0) & (last % RUN == RUN - 1)] += RUN - 1
         is_early = np.where(
             np.isnan(history.timestamp), place <= last[first], history.timestamp <= until
         )

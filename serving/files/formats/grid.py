@@ -86,6 +86,8 @@ class Grid:
         stated = {i for i, column in enumerate(columns) if column.maximum is not None} - totals
         # Numbers and stated points show what a question looks like in this grid.
         usual = stated | set(compress(range(len(columns)), numbered))
+        if not stated and 2 * len(usual) < len(columns) - len(totals):
+            usual = set()  # headings such as "What is 3 + 4?" are alike by chance
         is_complete = stated and (has_maxima or totals)
         highest = np.nan_to_num(marks).max(axis=0, initial=0)
         highest[[*totals]] = 0

@@ -70,6 +70,10 @@ def test_a_column_that_may_be_a_fact_about_the_student_is_asked_about(grid, text
     assert (len(grid(text, ignore=("Late",))), len(grid(text, keep=("Late",)))) == (4, 6)
 
 
+def test_a_few_headings_with_numbers_cast_no_doubt_on_the_others(grid):
+    assert len(grid("student,What is 3+4?,What is 5+6?,Area,Ratio,Angle\ns,1,0,1,1,0")) == 5
+
+
 def test_one_maximum_is_not_taken_for_questions_that_nobody_comes_near(grid):
     file = CASES / "grid_mixed_maxima.csv"
     with pytest.raises(TutorTraceError, match=r"'M1', 'M3'.*--max-points highest"):
