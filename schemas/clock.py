@@ -4,7 +4,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-DAY_MS = 86_400_000
+MINUTE_MS, DAY_MS = 60_000, 86_400_000
 EARLIEST = 315_532_800_000  # 1980; any date of our time given in seconds falls before it
 
 

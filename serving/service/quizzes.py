@@ -10,7 +10,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tutortrace.schemas import clock
+from tutortrace.schemas.clock import DAY_MS, MINUTE_MS
 from tutortrace.schemas.errors import ConflictError
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tables import UNTIMED
@@ -32,7 +32,6 @@ from tutortrace.serving.store.answers.matching import Zones
 COMPARED_STUDENTS = 200
 SEPARATOR = " / "
 NUMBERED = re.compile(r"\D{0,12}\d+\w?")  # a label such as Q3b, which says nothing of its question
-MINUTE_MS = 60_000
 
 Name = str | None  # None is the grid whose headings are its items' ids
 
@@ -125,8 +124,8 @@ class _Export:
         title = self.title(name)
         return ConflictError(
             f"{self._log.path} has the questions of the quiz {title!r}, and its marks do not show "
-            f"whether it is that quiz. If it is, give --quiz {title!r}. If not, give --quiz with a "
-            "name of its own.",
+            f"whether it is that quiz. If it is, give --quiz {title!r}. If not, give it a name of "
+            "its own with --quiz NAME.",
             code="ambiguous_quiz",
         )
 
@@ -181,7 +180,7 @@ class _Export:
             for end in {moment // MINUTE_MS * MINUTE_MS for _, moment, *_ in read}:
                 attempts += 1
                 gaps = (abs(end - moment) for moment in sent)
-                matched += any(gap < clock.DAY_MS and not gap % QUARTER_HOUR_MS for gap in gaps)
+                matched += any(gap < DAY_MS and not gap % QUARTER_HOUR_MS for gap in gaps)
         return 2 * matched > attempts
 
 

@@ -21,11 +21,11 @@ import {
   labelled,
   link,
   loading,
-  notice,
   select,
   table,
   relativeTime,
 } from "./parts.js";
+import { question } from "./questions.js";
 
 const LARGEST_MB = 16;
 const FORMATS = {
@@ -34,8 +34,11 @@ const FORMATS = {
   moodle: "Moodle",
   canvas: "Canvas",
   forms: "Google or Microsoft Forms",
+  blackboard: "Blackboard",
+  zipgrade: "ZipGrade",
   xapi: "xAPI statements",
 };
+const REPEATED = ["column", "ignore", "keep", "where"];
 const ENCODINGS = {
   "utf-8": "UTF-8",
   cp1252: "Western European (Excel)",
@@ -78,7 +81,11 @@ function controls() {
       dmy: "Day, then month",
       mdy: "Month, then day",
     }),
-    blanks: choice("Blank answers", { wrong: "Count as wrong", skip: "Leave out" }),
+    blanks: choice("Blank answers", {
+      "": "As the file shows",
+      wrong: "Count as wrong",
+      skip: "Leave out",
+    }),
     format: choice("Kind of export", { "": "As the file shows", ...FORMATS }),
     encoding: choice("Text encoding", ENCODINGS),
     quiz: typed("Name of the quiz"),
@@ -98,7 +105,8 @@ function controls() {
   };
 }
 
-function flagsOf(choices) {
+// `answers` are those given to the service's questions, and outrank the controls.
+function flagsOf(choices, answers) {
   const values = Object.entries(choices).map(([name, [, input]]) => [
     name,
     input.type === "checkbox" ? input.checked || "" : input.value.trim(),
@@ -106,7 +114,11 @@ function flagsOf(choices) {
   const column = values
     .filter(([name, value]) => name.startsWith("column ") && value)
     .map(([name, value]) => `${name.slice("column ".length)}=${value}`);
-  return { ...Object.fromEntries(values.filter(([name]) => !name.startsWith("column "))), column };
+  const others = values.filter(([name]) => !name.startsWith("column "));
+  const flags = { ...Object.fromEntries(others), column };
+  for (const [name, given] of answers)
+    flags[name] = REPEATED.includes(name) ? [flags[name] ?? [], given].flat() : given;
+  return flags;
 }
 
 const COLUMN_FLAG = /--column (\w+)=\S*\w/;
@@ -125,10 +137,15 @@ function flagsToLabels(text, choices, mark) {
   });
 }
 
-function dryRunSummary({ files: [file], notes, bad_rows: bad }, choices) {
+function dryRunSummary(reply, choices) {
+  const { files, notes, bad_rows: bad } = reply;
+  const [file] = files;
   const answers = file.format !== "roster" && [
     ["Questions", count(file.items)],
     ["Answers", `${count(file.answers)}, of which ${percent(file.share_correct)} are right`],
+    ["New", count(reply.stored)],
+    ["With changed marks", count(reply.changed)],
+    ["Stored already", count(reply.duplicates)],
     ["Blank answers", count(file.blanks.count)],
     [
       "Time",
@@ -167,6 +184,7 @@ function storedSummary(done, class_id) {
       `Stored ${plural(done.members, "student")}. `,
       link("students", { class_id }, "See them"),
     );
+  const changes = done.changed > 0 && ` Brought ${plural(done.changed, "mark")} up to date.`;
   const repeats = done.duplicates > 0 && ` ${count(done.duplicates)} were stored already.`;
   const untagged = done.files[0].items_without_skills;
   return [
@@ -174,9 +192,9 @@ function storedSummary(done, class_id) {
       "p",
       { className: "notice good", role: "status" },
       `Stored ${plural(done.stored, "answer")}.`,
+      changes,
       repeats,
     ),
-    done.notes.filter((text) => text.startsWith("Warning: import")).map((text) => notice(text)),
     box(
       "actions",
       untagged > 0 &&
@@ -213,6 +231,19 @@ function uploader(class_id, isRoster, onStored) {
     more,
   );
   let latestSendId = 0;
+  let answers = []; // pairs of a flag and its values, which hold for the chosen file only
+  function answer(name, values) {
+    answers.push([name, values]);
+    send(true);
+  }
+  function forgetAnswers() {
+    answers = [];
+    send(true);
+  }
+  function changed({ target }) {
+    answers = answers.filter(([name]) => target !== chooser && target !== choices[name]?.[1]);
+    send(true);
+  }
   function mark(input) {
     input.ariaInvalid = true;
     if (more.contains(input)) more.open = true;
@@ -227,10 +258,11 @@ function uploader(class_id, isRoster, onStored) {
       return fill(outcome, failure(`A file may have up to ${LARGEST_MB} MB. Upload it in parts.`));
     fill(outcome, loading(isDryRun ? "Reading the file…" : "Storing…"));
     node.inert = !isDryRun;
+    const again = answers.length > 0 && button("Ask me again", forgetAnswers);
     let content;
     try {
       const reply = await sendFile(file, {
-        ...flagsOf(choices),
+        ...flagsOf(choices, answers),
         class_id,
         roster: isRoster,
         dry_run: isDryRun,
@@ -241,6 +273,7 @@ function uploader(class_id, isRoster, onStored) {
             box(
               "actions",
               button("Store", () => send(false), "primary"),
+              again,
             ),
           ]
         : storedSummary(reply, class_id);
@@ -249,10 +282,13 @@ function uploader(class_id, isRoster, onStored) {
     } catch (error) {
       const outcomeIsKnown = isDryRun || error.status < 500;
       if (/, line \d/.test(error.message)) more.open = true;
-      content = failure(
-        `${flagsToLabels(errorMessage(error), choices, sendId === latestSendId ? mark : null)} ` +
-          (outcomeIsKnown ? "Nothing was stored." : "See below whether it was stored."),
-      );
+      const refusal =
+        (error.status < 500 && question(error, answer)) ||
+        failure(
+          `${flagsToLabels(errorMessage(error), choices, sendId === latestSendId ? mark : null)} ` +
+            (outcomeIsKnown ? "Nothing was stored." : "See below whether it was stored."),
+        );
+      content = [refusal, again && box("actions", again)];
     }
     node.inert = false;
     if (sendId === latestSendId) fill(outcome, content);
@@ -263,7 +299,7 @@ function uploader(class_id, isRoster, onStored) {
     : "Moodle's Grades report, Canvas's Student Analysis, a form's responses, or a table of marks.";
   const node = h(
     "div",
-    { className: "stack", onchange: () => send(true) },
+    { className: "stack", onchange: changed },
     labelled(hint, chooser),
     settings,
     outcome,
@@ -271,19 +307,32 @@ function uploader(class_id, isRoster, onStored) {
   return node;
 }
 
-function undoButton({ id, file, stored: answers }) {
+function undoButton({ id, file, members }) {
+  const isRoster = members != null;
   const explain = () =>
     h(
       "p",
       {},
-      `This removes ${answers == null ? "the answers" : plural(answers, "answer")} that it ` +
-        "stored. If a later upload repeated some of them, upload that one again.",
+      isRoster
+        ? "The students whom this list added leave the class, and earlier names come back."
+        : "This removes its answers, except those that another upload holds too, and puts back " +
+            "the marks that it changed.",
     );
-  const run = async () =>
-    `Removed ${plural((await remove("imports", { import_id: id })).removed, "answer")}.`;
+  async function run() {
+    const undone = await remove("imports", { import_id: id });
+    if (isRoster) return `${plural(undone.members, "student")} left the class.`;
+    const marks = undone.restored > 0 ? ` Put back ${plural(undone.restored, "mark")}.` : "";
+    return `Removed ${plural(undone.removed, "answer")}.${marks}`;
+  }
   return button("Undo", () =>
     confirmChange({ title: `Undo ${file}?`, action: "Undo", explain, run, danger: true }),
   );
+}
+
+function importOutcome({ stored, changed, members }) {
+  if (stored == null) return "Not finished";
+  if (members != null) return plural(members, "student");
+  return plural(stored, "answer") + (changed > 0 ? `, ${count(changed)} changed` : "");
 }
 
 export async function upload({ class_id: wanted, kind }) {
@@ -299,12 +348,12 @@ export async function upload({ class_id: wanted, kind }) {
       row.file,
       count(row.id),
       relativeTime(row.started_at),
-      row.stored == null ? "Not finished" : count(row.stored),
+      importOutcome(row),
       undoButton(row),
     ]);
   const earlier = panel(() =>
     pagedTable(
-      ["File", "Import", "When", "Answers", "Actions"],
+      ["File", "Import", "When", "Stored", "Actions"],
       pages("imports", "imports", { class_id: isTeacher() ? class_id : null }),
       cells,
       "Nothing yet.",

@@ -7,7 +7,7 @@ import duckdb
 
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.formats.generic import with_column_overrides
-from tutortrace.serving.files.formats.layout import Layout, NamedColumns, has_columns
+from tutortrace.serving.files.formats.layout import Layout, NamedColumns
 from tutortrace.serving.files.options import Format, ReadOptions
 from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.tables.delimited import Delimited
@@ -17,10 +17,6 @@ from tutortrace.serving.files.values.timestamps import AMBIGUOUS_ZONES, STARTED
 NAMES = {"anonstudentid", "problemname", "stepname"}
 # KC (Default), and what R and pandas make of it: KC..Default., KC (Default).1, kc_default.
 KC_COLUMN = re.compile(r"(?i)kc(?![ ._]category)(?: ?\((.+)\)|\.\.?(.+?)\.|_(.+))(?:\.\d+)?")
-
-
-def matches(sheet: Sheet, options: ReadOptions) -> bool:
-    return has_columns(sheet, NAMES)
 
 
 def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> Layout:
@@ -48,10 +44,6 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         cells["timestamp"], first = f"cell_value({time})", "true"
         cells[STARTED] = f"cell_value({start})"
     cells["correct"] = f"if(contains(lower({outcome}), 'hint'), '0', {outcome})"
-    # An export repeats a step for each sample that holds it.
-    sample = f"coalesce({column.optional('Sample')}, {column.optional('Sample Name')})"
-    key = ", ".join([cells["student_id"], step, time, outcome, column.optional("Problem View")])
-    earliest = f"first({sample}) OVER (PARTITION BY {key}, {first} ORDER BY position)"
 
     file = sheet.source
     if isinstance(file, Delimited) and file.separator == "\t" and not file.header_is_quoted:
@@ -61,11 +53,10 @@ def read(db: duckdb.DuckDBPyConnection, sheet: Sheet, options: ReadOptions) -> L
         sheet=sheet,
         cells=cells,
         is_answer=f"coalesce({first} AND truth({cells['correct']}) IS NOT NULL, false)",
-        is_repeat=f"coalesce({sample} != {earliest}, false)",
         non_answers="not graded first attempts",
         notes=notes,
     )
-    return with_column_overrides(layout, options)
+    return with_column_overrides(db, layout, options)
 
 
 def _zoned(time: str, zone: str) -> str:

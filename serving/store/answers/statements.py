@@ -1,10 +1,11 @@
 """Answers and voids by the id of their xAPI statement, which names no student."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
+from tutortrace.schemas import clock
 from tutortrace.schemas.class_tables import key_classes, members
 from tutortrace.schemas.tables import answers, items, students
 from tutortrace.schemas.xapi_tables import HAS_UUID, pending_voids
@@ -56,3 +57,15 @@ def stored_moments(connection: sa.Connection, statement_ids: Sequence[str]) -> d
     """Returns the moments of those statements that are stored as answers."""
     query = sa.select(answers.c.event_id, answers.c.moment).where(sa.text(HAS_UUID))
     return dict(where_in(connection, query, answers.c.event_id, statement_ids))
+
+
+def from_report(
+    connection: sa.Connection, student_id: str, minute: int, key_classes: Collection[int] | None
+) -> list[int]:
+    """Returns the answers of the attempt that a Moodle report has ending in this minute."""
+    query = sa.select(answers.c.id).join(students).where(students.c.student_id == student_id)
+    query = query.where(answers.c.moment >= minute, answers.c.moment < minute + clock.MINUTE_MS)
+    query = query.where(answers.c.item_id.like("% / Q. %"))
+    if key_classes is not None:
+        query = query.where(answers.c.owner.is_(None) | answers.c.owner.in_(key_classes))
+    return list(connection.scalars(query))

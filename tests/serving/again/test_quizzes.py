@@ -73,19 +73,33 @@ def test_grids_with_the_same_headings(api, take):
     assert take(regraded, "week 3.csv", *GRID, "--quiz", "third")["stored"] == 48
 
 
-def test_attempts_that_moodle_has_sent_are_not_imported_too(api, take):
+def statement(end):
     attempt = {"id": "https://lms.example.org/mod/quiz/attempt.php?attempt=1"}
     attempt["definition"] = {"type": "http://adlnet.gov/expapi/activities/attempt"}
-    sent = {
+    return {
         "id": str(uuid.uuid4()),
         "actor": {"mbox": f"mailto:{STUDENTS[0]}"},
         "verb": {"id": "http://adlnet.gov/expapi/verbs/answered"},
         "object": {"id": "https://lms.example.org/question/question.php?id=7"},
         "result": {"success": True},
         "context": {"contextActivities": {"other": [attempt]}},
-        "timestamp": clock.to_iso(MONDAY + 20_000),
+        "timestamp": clock.to_iso(end),
     }
-    api.post("/xapi/statements", json=sent)
+
+
+@on_both_databases
+def test_an_attempt_from_a_report_is_not_stored_again_when_moodle_sends_it(api, take):
+    done = take(download({STUDENTS[0]: [1], STUDENTS[1]: [0]}), "grades.csv")
+    for _ in range(2):
+        api.post("/xapi/statements", json=statement(MONDAY + 20_000))
+    assert len(api.history(STUDENTS[0])) == 1
+    assert api.typed.undo_import(done["import_id"]) == 1
+    api.post("/xapi/statements", json=statement(MONDAY + 80_000))
+    assert [len(api.history(student)) for student in STUDENTS[:2]] == [2, 0]
+
+
+def test_attempts_that_moodle_has_sent_are_not_imported_too(api, take):
+    api.post("/xapi/statements", json=statement(MONDAY + 20_000))
     assert "by xAPI" in take(download({STUDENTS[0]: [1]}), "grades.csv", code=1)
 
 
