@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from tests.support.api import T0
-from tutortrace.schemas.inputs import Input
+from tutortrace.schemas.inputs import SUCCESSORS, Input
 from tutortrace.schemas.records import Answer, Item
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.model.features.estimates import pack
@@ -55,6 +55,14 @@ ITEMS = {
 }
 ROWS = {item_id: row for row, item_id in enumerate(ITEMS)}
 VOCABULARY = Vocabulary.of(list(ITEMS.values())[:10])  # the last two items are new to a model
+
+
+def with_later_inputs(architecture):
+    """Without those that only bundles of formats 1 and 2 read."""
+    sides = ("encoder_inputs", "decoder_inputs")
+    return architecture.model_copy(
+        update={s: tuple(n for n in getattr(architecture, s) if n not in SUCCESSORS) for s in sides}
+    )
 
 
 def random_network(architecture, shape=CONFIG, seed=0):

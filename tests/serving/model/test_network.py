@@ -17,18 +17,15 @@ from tests.support.networks import (
     random_network,
     score,
     stored,
+    with_later_inputs,
 )
-from tutortrace.schemas.inputs import SUCCESSORS, Input
 from tutortrace.serving.model.features.recent import Window, to_records
 from tutortrace.serving.model.features.tokens import LOOKBACK
 from tutortrace.serving.model.features.windows import window_start
 from tutortrace.serving.model.inference.network import CALL_CANDIDATES, NetworkRequest
 
 EVERYTHING = BOTH_PATHS
-LATER_INPUTS = tuple(name for name in Input if name not in SUCCESSORS)
-WITHOUT_SUMMARIES = BOTH_PATHS.model_copy(
-    update={"encoder_inputs": LATER_INPUTS, "decoder_inputs": LATER_INPUTS}
-)
+WITHOUT_SUMMARIES = with_later_inputs(BOTH_PATHS)
 NETWORK = random_network(EVERYTHING)
 ONNX_NETWORKS = {coarse: onnx_network_of(NETWORK, EVERYTHING, coarse) for coarse in (False, True)}
 AT = 1_790_000_000_000

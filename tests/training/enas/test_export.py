@@ -25,6 +25,7 @@ from tests.support.networks import (
     random_network,
     score,
     stored,
+    with_later_inputs,
 )
 from tutortrace.schemas.architecture import Block, Fusion
 from tutortrace.schemas.inputs import Input
@@ -128,6 +129,7 @@ def test_a_candidate_depends_on_no_other(seed):
 @pytest.mark.parametrize("architecture", [BOTH_PATHS, RECURRENT], ids=["both paths", "recurrent"])
 def test_training_sees_what_is_served(architecture):
     """Training's single stream and padded batches, against the exported graph."""
+    architecture = with_later_inputs(architecture)
     network, answers = random_network(architecture), random_answers(70)
     onnx_network = onnx_network_of(network, architecture)
     table = onnx_network.table(list(ITEMS), ITEMS)
