@@ -112,7 +112,7 @@ def test_a_timed_answer_is_stored_once_however_it_is_rebuilt_and_a_wrong_clock_c
     api,
 ):
     with api.typed as client:
-        for stored in (2, 0):
+        for stored in (1, 0):
             times = T0, T0, T0 * 1000
             receipt = client.record(Interaction(**answer(timestamp=time)) for time in times)
             assert (receipt.stored, receipt.rejected[0].code) == (stored, "bad_timestamp")

@@ -33,6 +33,7 @@ ARGUMENTS = {
     **dict.fromkeys(["k", "recent", "days", "page_size", "limit", "expected", "import_id"], 3),
     **dict.fromkeys(["correct", "void", "newest_first", "practised", "voided"], True),
     **dict.fromkeys(["shared", "exact"], True),
+    "undo": False,
     **dict.fromkeys(["score", "target"], 0.5),
     "clear_score": False,
     **dict.fromkeys(["at", "before"], T0),
@@ -73,6 +74,8 @@ def sent_by_the_client():
             with suppress(ApiError):
                 if isinstance(reply := method(**arguments), Iterator):
                     list(reply)
+    with suppress(ApiError):
+        client.regrade("x", undo=True)  # which does not go with keys
     return sent
 
 

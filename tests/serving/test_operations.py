@@ -30,7 +30,7 @@ DAMAGE = [
 
 
 def lessons(random, students, each, inverted=False, item="q"):
-    ability = random.normal(0.5, 1, students)
+    ability = random.normal(0.5, 1.5, students)
     return [
         answer(f"s{s}", f"{item}{q}", bool(random.logistic() < ability[s] + q / 3 - 1) != inverted)
         for _ in range(each)

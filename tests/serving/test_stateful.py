@@ -61,6 +61,7 @@ class Model:
     erased: set[str] = field(default_factory=set)
     items: dict[str, Item] = field(default_factory=dict)
     imports: list[int] = field(default_factory=list)
+    voided: set[str] = field(default_factory=set)  # items
 
     def record(self, sent, import_id=None):
         if sent["student_id"] in self.erased:  # every answer here is dated before the erasure
@@ -68,7 +69,7 @@ class Model:
         key = sent["student_id"], sent["event_id"]
         if known := self.answers.get(key):
             return "duplicate" if sent in (known.sent, known.now) else "conflict"
-        self.answers[key] = Stored(sent, sent, import_id=import_id)
+        self.answers[key] = Stored(sent, sent, sent["item_id"] in self.voided, import_id)
         return "stored"
 
     def remove(self, wanted):
@@ -144,6 +145,7 @@ class ServiceMachine(RuleBasedStateMachine):
         ]
         for stored in counted:
             stored.void = True
+        self.model.voided.add(item)
         assert self.workers[worker].submit("items/void", item_id=item)["changed"] == len(counted)
 
     @precondition(lambda self: len(self.model.answers) > 3)

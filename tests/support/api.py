@@ -19,10 +19,16 @@ def answer(student="ada", item="sim-item-1", correct=True, **fields):
 
 
 class Api(TestClient):
+    settles = False  # whether it relearns in the background, which moves predictions at any time
+
     def __init__(self, site, **settings):
         where = {"home": site.home, "database_url": site.database_url or None}
         self.settings = Settings(**where, **{"auth": False, "poll_seconds": 0.25} | settings)
         super().__init__(create_app(self.settings), base_url="http://localhost")
+        (auth,) = (layer for layer in self.app.user_middleware if layer.cls is AuthMiddleware)
+        self._serving = auth.kwargs["service"]
+        if not self.settles:
+            self._serving.settler.poll = lambda: None
 
     @cached_property
     def service(self):
@@ -31,8 +37,7 @@ class Api(TestClient):
 
     def refresh(self):
         """Has this worker do now what it otherwise does at its next poll."""
-        (auth,) = (layer for layer in self.app.user_middleware if layer.cls is AuthMiddleware)
-        auth.kwargs["service"].worker.refresh()
+        self._serving.worker.refresh()
 
     @property
     def typed(self):

@@ -25,6 +25,13 @@ class PendingAnswers:
         return bool(self.new) and self.new[0].moment < self.student.last_moment
 
     def count_late(self, before: int) -> int:
-        """Counts the new answers that go before this moment, or before one of the student's."""
-        before = max(before, self.student.last_moment)
-        return sum(sent.moment < before for sent in self.new)
+        """Counts the new answers that go before one of the student's, or end before this moment.
+
+        A replay takes a group at the moment of its last answer.
+        """
+        ends = {sent.answer.group_id: sent.moment for sent in self.new if sent.answer.group_id}
+        return sum(
+            sent.moment < self.student.last_moment
+            or ends.get(sent.answer.group_id or "", sent.moment) < before
+            for sent in self.new
+        )

@@ -2,6 +2,13 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.api import Api
+
+
+@pytest.fixture(autouse=True)
+def settling(monkeypatch):
+    monkeypatch.setattr(Api, "settles", True)
+
 
 @pytest.fixture
 def take(store):

@@ -15,7 +15,7 @@ from tutortrace.schemas import limits
 QUIZ = b"""student_id,item_id,correct,timestamp,event_id,course
 ada,shared0,1,2025-03-01 10:00,shared0,class secret
 secret-eve,shared0,0,2025-03-01 10:00,e2,
-93992,Q2,,2025-03-01 10:00,e3,
+93992,Q2,0,2025-03-01 10:00,e3,
 """
 
 
@@ -28,7 +28,7 @@ def test_a_teacher_can_neither_claim_nor_touch_what_is_anothers(school):
     assert api.members() == ["7b/93992", "7b/secret-eve", "ada", "sam"]
     last = api.history("ada")[-1]
     assert (last["item_id"], last["timestamp"]) == (f"{OURS}/shared0", "2025-03-01T09:00:00.000Z")
-    assert api.history("7b/93992")[0]["correct"] is False  # a blank is wrong
+    assert api.history("7b/93992")[0]["correct"] is False
     assert api.read("items", item_id=f"{OURS}/shared0")["items"][0]["course"] == OURS
 
     api.catalogue({"item_id": f"{OURS}/Q2", "skills": ["ratios"]})
@@ -64,17 +64,18 @@ def test_a_first_upload_gets_a_course_and_ids_that_nothing_else_has(store):
 
 
 def test_an_admins_upload_is_what_the_command_would_do(store):
-    Path("quiz.csv").write_bytes(QUIZ + b"zoe,Q2,perhaps,2025-03-01 10:00,e4,\n")
+    with_blank = QUIZ.replace(b"Q2,0", b"Q2,")
+    Path("quiz.csv").write_bytes(with_blank + b"zoe,Q2,perhaps,2025-03-01 10:00,e4,\n")
     flags = "--blanks", "wrong", "--skip-bad-rows", "--bad-rows", "bad_rows"
     with Api(store) as api:
-        refusal = api.upload(Path("quiz.csv").read_bytes(), status=422)
+        refusal = api.upload(Path("quiz.csv").read_bytes(), status=422, blanks="wrong")
         assert refusal["detail"].startswith("quiz.csv, line 5")
         client = api.typed
-        foreseen = client.upload("quiz.csv", dry_run=True, skip_bad_rows=True)
+        foreseen = client.upload("quiz.csv", dry_run=True, skip_bad_rows=True, blanks="wrong")
         printed = store.json("import", "quiz.csv", "--dry-run", *flags)
         assert foreseen.model_dump(exclude_unset=True, exclude={"bad_rows"}) == printed
         assert [row.line for row in foreseen.bad_rows] == ["5"] and api.members() == []
-        done = api.upload(gzip.compress(QUIZ), "quiz.csv.gz", class_id="7b", blanks="skip")
+        done = api.upload(gzip.compress(with_blank), "quiz.csv.gz", class_id="7b", blanks="skip")
         assert api.members(class_id="7b") == ["ada", "secret-eve"]
         assert done.keys() == store.json("import", "quiz.csv", *flags).keys()
         assert client.undo_import(done["import_id"] + 1) == 1
@@ -128,8 +129,10 @@ def test_a_shared_students_other_class_neither_shows_nor_blocks(school):
     api, log = school.api, b"student_id,item_id,correct\nsam,q,1\nsam,q,0\n"
     api.record(answer("sam", "untimed", timestamp=None))
     roster = b"Student,ID,Class\n Points Possible,,\nSam (a secret note),sam,a\nEve,secret-eve,b\n"
-    notes = school.acting_as("teacher", SECRET).upload(roster, roster=True)["notes"]
-    assert "several classes" in notes[0] and api.members(search="note") == ["sam"]
+    refusal = school.acting_as("teacher", SECRET).upload(roster, status=422, roster=True)
+    assert refusal["code"] == "ambiguous_class"
+    api.upload(roster, roster=True, ignore="class")
+    assert api.members(search="note") == ["sam"]
     school.acting_as("teacher", "7b")
     assert api.members(search="note") == [] and SECRET not in api.get("/v1/students").text
     assert [api.upload(content)["stored"] for content in (log, log + b"sam,q,1\n")] == [2, 1]

@@ -96,6 +96,10 @@ def test_from_a_key_to_who_needs_help_and_which_key_is_wrong(browser, server):
         expect(console.main.locator("h1")).to_have_text("There is no such view")
 
         console.open("upload")
+        console.button("Undo").first.click()
+        console.confirm()
+        expect(page.locator("#toast")).to_have_text("0 students left the class.")
+        expect(console.button("Undo")).to_have_count(1)
         console.button("Undo").click()
         console.confirm()
         expect(page.locator("#toast")).to_have_text("Removed 1,800 answers.")

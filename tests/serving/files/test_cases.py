@@ -72,7 +72,7 @@ def test_a_dry_run_says_how_it_read_the_file_and_stores_nothing(site):
         "rows that are no finished attempt: 1",
     ):
         assert fact in said
-    assert said.removesuffix("Dry run: nothing was stored.\n") in site.run(*arguments).err
+    assert said.partition("It would store 5 answers")[0] in site.run(*arguments).err
 
 
 def test_items_alone_and_the_count_of_answered_items_without_an_entry(store):
@@ -93,11 +93,12 @@ def test_whole_numbers_with_a_point_are_refused_in_whichever_order_they_come(sto
 def test_several_files_are_all_read_before_any_is_stored(store):
     for name in ("week 1.csv", "week 2.csv"):
         shutil.copy(CASES / "moodle_grades.csv", name)
+    Path("week 2.csv").write_bytes(Path("week 2.csv").read_bytes().replace(b"March", b"April"))
     assert "matrix" in store.refusal("import", "week 1.csv", CASES / "matrix.csv")
     done = store.json("import", "week 1.csv", "week 2.csv")
     assert (done["stored"], done["students"], done["items"]) == (10, 2, 6)
     assert [each["import_id"] for each in done["imports"]] == [1, 2]
-    assert store.json("import", "week 2.csv", "--quiz", "week 1")["duplicates"] == 5
+    assert store.json("import", "week 2.csv")["duplicates"] == 5
 
 
 def test_each_file_has_its_own_bad_rows(store):

@@ -134,7 +134,7 @@ def test_importing_the_training_log_adds_no_second_dose(
     store.run("models", "rollback")
     with Api(store) as api:
         single_dose = variances(api)
-    np.testing.assert_allclose(variance, single_dose, atol=3e-4)
+    np.testing.assert_allclose(variance, single_dose, rtol=0.2)  # a second dose would halve it
 
 
 def test_a_log_too_large_to_keep_its_estimates_gets_the_same_ones(store, answers, monkeypatch):

@@ -50,6 +50,7 @@ class Skill:
             at += gap
             for item, score, hints in group:
                 fields = {"score": score, "hints": hints, "timestamp": at, "group_id": str(at)}
+                fields["event_id"] = str(next(NUMBERS))  # since a group may hold an item twice
                 rows.append(
                     answer(student, self.items[item % len(self.items)], score == 1, **fields)
                 )

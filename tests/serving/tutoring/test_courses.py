@@ -89,7 +89,9 @@ def test_with_courses_the_api_equals_evaluate_and_a_local_model(store, course):
     """Groups span the two courses, since the items are dealt to them in turn."""
     store.run("models", "add", course / "model", "--promote")
     answers = [
-        row for row in read_log(course / "answers.csv") if row["student_id"] == "sim-student-1"
+        row | {"student_id": "newcomer"}
+        for row in read_log(course / "answers.csv")
+        if row["student_id"] == "sim-student-1"
     ]
     items = [Item(item_id=f"sim-item-{n}", course="ab"[n % 2]) for n in range(60)]
     with Api(store) as api:
@@ -100,7 +102,7 @@ def test_with_courses_the_api_equals_evaluate_and_a_local_model(store, course):
         local = LocalModel(course / "model", items=items).predict(
             [Interaction(**a) for a in answers], asked, at=at
         )
-        assert local == pytest.approx(api.predict("sim-student-1", *asked, at=at), abs=1e-4)
+        assert local == pytest.approx(api.predict("newcomer", *asked, at=at), abs=1e-4)
 
 
 def test_answers_in_one_course_place_nobody_in_another(store):

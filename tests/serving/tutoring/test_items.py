@@ -8,7 +8,7 @@ from tests.support.ledger import assert_consistent
 from tests.support.postgres import on_both_databases
 from tutortrace.schemas import limits
 from tutortrace.serving.model.features import estimates
-from tutortrace.serving.store.answers import voiding
+from tutortrace.serving.store.answers import rules
 from tutortrace.serving.tutoring import item_statistics as health
 
 
@@ -58,7 +58,7 @@ def test_statistics_flag_what_is_wrong_and_nothing_else(api, monkeypatch):
 
 @on_both_databases
 def test_an_item_is_voided_and_brought_back_a_few_answers_at_a_time(api, monkeypatch):
-    monkeypatch.setattr(voiding, "TRANSACTION_ANSWERS", 3)
+    monkeypatch.setattr(rules, "TRANSACTION_ANSWERS", 3)
     api.record(
         *(
             answer(f"s{s}", item, n > 0, timestamp=T0 + n, event_id=f"{item}{n}")
