@@ -57,6 +57,9 @@ def record(
         # A post's correction is an amendment, so that a resend of the original does not undo it.
         for answer in rules.by_number(connection, changed):
             fields = changed[answer.id]
-            if marks := {name: fields[name] for name in fields.keys() & {"correct", "score"}}:
+            marks = {name: fields[name] for name in fields.keys() & {"correct", "score"}}
+            if "response" in fields and (marks or not rules.is_amended(answer)):
+                work.replace_sent({answer.id: {"response": fields["response"]}})
+            if marks:
                 work.amend(answer.student_id, answer.event_id, marks, None)
     return by_student

@@ -20,6 +20,7 @@ from tutortrace.serving.engine.undoing import undo_import
 from tutortrace.serving.engine.unit_of_work import unit_of_work
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.model.live.prior import LivePrior
+from tutortrace.serving.service.alignment import Alignment
 from tutortrace.serving.service.import_portions import Portion, portions
 from tutortrace.serving.service.import_replay import ImportReplay
 from tutortrace.serving.store import status
@@ -68,10 +69,11 @@ class LogImport:
         student_ids: list[str],
         append: bool,
         into: ImportClass | None,
+        alignment: Alignment,
     ) -> None:
         """`student_ids` are the log's, as they are stored."""
         self._database, self._log, self._student_ids = database, log, student_ids
-        self._append, self._into = append, into
+        self._append, self._into, self._alignment = append, into, alignment
         self._digest = _digest(log, into)
         with database.read() as connection:
             self._is_occupied = connection.scalar(sa.select(sa.exists(tables.students.select())))
@@ -79,6 +81,7 @@ class LogImport:
             self._zones = Zones(log.time_zone, imports.time_zones(connection))
             earlier = self._digest and imports.with_digest(connection, self._digest)
         self._refused: set[int] = set()
+        self._passed_over = 0
         self._new: np.ndarray | None = None  # the positions of the new answers, unless all are
         self._expected = Counter(stored=len(log))
         if self._is_occupied or has_erasures:
@@ -94,7 +97,7 @@ class LogImport:
 
     def _compare(self) -> None:
         self._expected.clear()
-        problems, places = dict[int, str](), []
+        problems, places = dict[int, str](), [np.zeros(0, np.int64)]
         for portion in self._portions(TRANSACTION):
             with self._database.read() as connection:
                 now = status.read(connection, portion.batches)
@@ -103,10 +106,14 @@ class LogImport:
             problems |= _problems(pending)
             places.append(np.array([s.place for p in pending.values() for s in p.new], np.int64))
         self._log.refuse(problems)
+        self._passed_over = len(self._log) - self._expected.total() - len(problems)
         self._refused, self._new = set(problems), np.sort(np.concatenate(places))
 
     def _portions(self, size: int) -> Iterator[Portion]:
-        return portions(self._database, self._log, self._student_ids, size, self._append)
+        cut = portions(self._database, self._log, self._student_ids, size, self._append)
+        if not self._alignment:
+            return cut
+        return (p for portion in cut if (p := portion.aligned(self._alignment)).batches)
 
     def _sender(self, portion: Portion) -> Sender:
         log, into = self._log, self._into
@@ -173,7 +180,8 @@ class LogImport:
             imports.finish(
                 connection, import_id, stored=counts["stored"], changed=counts["changed"]
             )
-            if counts["changed"]:  # marks are mostly changed question by question
+            # Marks are mostly changed question by question, and the replay knew of no alignment.
+            if counts["changed"] or (counts["stored"] and self._alignment):
                 backlog.request_replay(connection)
         del learned
         renew_long_histories(database, sorted(touched))
@@ -201,7 +209,7 @@ class LogImport:
         return {
             "stored": counts["stored"],
             "changed": counts["changed"],
-            "duplicates": counts["duplicates"] + log.duplicates,
+            "duplicates": counts["duplicates"] + log.duplicates + self._passed_over,
             "skipped": log.skipped + log.erased,
             "ignored": log.ignored,
             "students": len(log.student_ids),

@@ -10,6 +10,7 @@ from tutortrace.schemas.records import Answer
 from tutortrace.schemas.stored import Batches, Submission
 from tutortrace.serving.files.logs.answer_table import PIECE
 from tutortrace.serving.files.logs.log import Log
+from tutortrace.serving.service.alignment import Alignment
 from tutortrace.serving.store import status
 from tutortrace.serving.store.database import Database
 
@@ -18,6 +19,17 @@ class Portion(NamedTuple):
     students: np.ndarray  # their numbers in the log
     batches: Batches
     in_sequence: bool  # as `Sender` has it
+
+    def aligned(self, alignment: Alignment) -> "Portion":
+        batches = {
+            name: [
+                sent._replace(answer=answer)
+                for sent in batch
+                if (answer := alignment.apply(name, sent.answer))
+            ]
+            for name, batch in self.batches.items()
+        }
+        return self._replace(batches={name: batch for name, batch in batches.items() if batch})
 
 
 def portions(

@@ -10,6 +10,8 @@ from tutortrace.schemas.records import Item
 from tutortrace.schemas.stored import SHARED, ItemSource
 from tutortrace.serving.engine.undoing import undo_import
 from tutortrace.serving.files.options import Format
+from tutortrace.serving.files.statements import MOODLE_ATTEMPT
+from tutortrace.serving.service.alignment import Alignment, attempt_of
 from tutortrace.serving.service.classes import ClassService
 from tutortrace.serving.service.namespace import ClassNamespace, honour_erasures
 from tutortrace.serving.service.part import ScopedPart
@@ -56,12 +58,21 @@ class ImportService(ScopedPart):
         else:
             stored_ids = self.scope.stored_ids(log.student_ids)
         student_ids = [stored_ids[student_id] for student_id in log.student_ids]
+        alignment = Alignment()
         if log.quiz:
+            is_named = bool(log.options.quiz)
             with self.database.read() as connection:
                 known = catalogue.everything(connection, writer or None)
+                shared = catalogue.everything(connection, SHARED) if namespace else {}
                 name = quizzes.identify(connection, log, student_ids, known)
-            if name != log.quiz.name:
-                files.replace_log(place, log := log.with_quiz(name))
+                if name != log.quiz.name:
+                    files.replace_log(place, log := log.with_quiz(name))
+                alignment = quizzes.align(connection, log, student_ids, known, shared, is_named)
+        elif log.format is Format.XAPI:
+            query = "SELECT DISTINCT student, timestamp FROM answers WHERE contains(group_id, ?)"
+            ends = log.db.execute(query, [MOODLE_ATTEMPT]).fetchall()
+            attempts = {attempt_of(student_ids[number], end) for number, end in ends if end}
+            alignment.passed_over = self._statements.reported(attempts, keep=not dry_run)
         into = ImportClass(writer, True) if namespace else None
         if class_id and not namespace:
             with self.database.write() as connection:
@@ -69,7 +80,7 @@ class ImportService(ScopedPart):
             into = ImportClass(number or 0, False)
             if not dry_run:
                 honour_erasures(self.database, class_id, student_ids)
-        importing = LogImport(self.database, log, student_ids, append, into)
+        importing = LogImport(self.database, log, student_ids, append, into, alignment)
         if dry_run:
             return files.imports.append(importing.preview())
         with self.database.read() as connection:

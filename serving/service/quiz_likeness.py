@@ -6,12 +6,15 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import NamedTuple
 
+from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.tables import UNTIMED
 
 QUARTER_HOUR_MS = 900_000  # a date without a time is a multiple of this in every zone
 # Cohen's kappa. Two quizzes of one class agree beyond chance too, since ability carries over.
 SAME_KAPPA, OTHER_KAPPA = 0.8, 0.4
 TELLING_MARKS = 20  # fewer may well disagree because a teacher has corrected them
+NEARLY_ALL = 0.9  # of marks, that must be equal where times or labels are not
+TELLING_ATTEMPTS = 3
 BROWSER_NUMBER = re.compile(r"\s*\(\d+\)$")
 COPY_SUFFIX = re.compile(r"([-_ ]+(\d\d?|copy))+$", re.IGNORECASE)
 
@@ -57,6 +60,56 @@ def likeness(read: Marks, stored: Marks, has_copy_name: bool) -> Likeness:
         return Likeness.SAME if has_copy_name else Likeness.UNSURE
     is_clearly_other = kappa < OTHER_KAPPA and len(shared) >= TELLING_MARKS
     return Likeness.UNSURE if has_copy_name and not is_clearly_other else Likeness.OTHER
+
+
+def shifted(marks: Marks, shift: int) -> Marks:
+    return {cell._replace(moment=cell.moment + shift): mark for cell, mark in marks.items()}
+
+
+def time_shift(read: Marks, stored: Marks, has_copy_name: bool) -> int:
+    """Returns the hours, in milliseconds, by which the stored attempts are later, or else 0.
+
+    A site writes its times in the zone of whoever downloads them.
+    """
+    moments = defaultdict(list)
+    for student_id, moment in {cell[:2] for cell in stored}:
+        moments[student_id].append(moment)
+    gaps = Counter(
+        other - moment
+        for student_id, moment in {cell[:2] for cell in read}
+        if moment != UNTIMED and moment % QUARTER_HOUR_MS
+        for other in moments[student_id]
+        if abs(other - moment) < DAY_MS and not (other - moment) % QUARTER_HOUR_MS
+    )
+    shift = max(gaps, key=lambda gap: (gaps[gap], -abs(gap)), default=0)
+    if not shift or gaps[shift] < (1 if has_copy_name else TELLING_ATTEMPTS):
+        return 0
+    read = shifted(read, shift)
+    shared = read.keys() & stored.keys()
+    has_most = 2 * gaps[shift] > len({cell[:2] for cell in stored})
+    return shift if has_most and shared and _agreement(read, stored, shared)[0] >= NEARLY_ALL else 0
+
+
+def reworded(read: Marks, stored: Marks) -> dict[str, str]:
+    """Pairs the labels that only the file has with those that it lacks, where their marks agree."""
+    cells = defaultdict[str, list[Cell]](list)
+    for cell in read:
+        cells[cell.label].append(cell)
+    labels = {cell.label for cell in stored}
+    gone, pairs = sorted(labels - cells.keys()), {}
+    if not read.keys() & stored.keys():
+        return {}
+    for label in sorted(cells.keys() - labels):
+        agreements = {}
+        for earlier in gone:
+            twins = ((cell, cell._replace(label=earlier)) for cell in cells[label])
+            equal = [round(read[a] - stored[b], 2) == 0 for a, b in twins if b in stored]
+            if len(equal) >= TELLING_ATTEMPTS and sum(equal) >= NEARLY_ALL * len(equal):
+                agreements[earlier] = sum(equal) / len(equal)
+        if agreements:
+            pairs[label] = max(agreements, key=agreements.__getitem__)
+            gone.remove(pairs[label])
+    return pairs
 
 
 def _agreement(read: Marks, stored: Marks, shared: set[Cell]) -> tuple[float, float]:

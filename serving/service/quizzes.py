@@ -1,39 +1,22 @@
 """Finds out which stored quiz an export is, by its attempts and questions."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping
 from itertools import count
-from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
 
-from tutortrace.schemas.clock import DAY_MS, MINUTE_MS
+from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.errors import ConflictError
 from tutortrace.schemas.records import Item
-from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import Format
 from tutortrace.serving.files.statements import MOODLE_ATTEMPT
-from tutortrace.serving.files.tables.containers import stem
-from tutortrace.serving.service.quiz_likeness import (
-    QUARTER_HOUR_MS,
-    Cell,
-    Likeness,
-    is_copy_name,
-    likeness,
-)
-from tutortrace.serving.store import status
-from tutortrace.serving.store.answers import imports, ownership
-from tutortrace.serving.store.answers.matching import Zones
+from tutortrace.serving.service.alignment import Alignment, Attempt, attempt_of
+from tutortrace.serving.service.quiz_export import Comparison, Name, QuizExport
+from tutortrace.serving.service.quiz_likeness import QUARTER_HOUR_MS, Likeness, reworded
 
-COMPARED_STUDENTS = 200
-SEPARATOR = " / "
 NUMBERED = re.compile(r"\D{0,12}\d+\w?")  # a label such as Q3b, which says nothing of its question
-
-Name = str | None  # None is the grid whose headings are its items' ids
 
 
 def identify(
@@ -41,7 +24,7 @@ def identify(
 ) -> Name:
     """Returns the name that its item ids are to begin with. Raises where that cannot be known."""
     assert log.quiz
-    export = _Export(connection, log, student_ids, catalogue)
+    export = QuizExport(connection, log, student_ids, catalogue, log.options.own_course)
     name = log.quiz.name
     if log.options.quiz:
         is_first_grid = name not in export.stored and export.title(None) == name
@@ -49,17 +32,11 @@ def identify(
     if name is None and log.item_files:  # they say that the headings are the ids of items
         return None
 
-    verdicts = export.compare()
-    if same := [other for other in verdicts if verdicts[other] is Likeness.SAME]:
-        return name if name in same else same[0]
+    verdicts = {other: comparison.likeness for other, comparison in export.comparisons.items()}
+    if same := _same_quizzes(export):
+        return same[0]
     if unsure := [other for other in verdicts if verdicts[other] is Likeness.UNSURE]:
-        raise export.ambiguity(unsure[0])
-    if log.format is Format.MOODLE and export.came_by_xapi():
-        raise ConflictError(
-            f"{log.path}: Moodle has sent these attempts by xAPI already, so they would count "
-            "twice. If it is another quiz, name it with --quiz NAME.",
-            code="ambiguous_quiz",
-        )
+        raise _ambiguity(log, export, unsure[0])
     if name not in export.stored:
         return name
 
@@ -67,131 +44,125 @@ def identify(
     labels, theirs = set(export.labels.values()), export.stored[name]
     if not all(map(NUMBERED.fullmatch, labels & theirs.keys())):
         if verdicts.get(name) is Likeness.OTHER and export.is_untimed:
-            raise export.ambiguity(name)
+            raise _ambiguity(log, export, name)
         if name is None or 2 * len(labels & theirs.keys()) > len(labels):
             return name  # its questions are known by their words
     else:
         is_tagged_grid = name is None and any(catalogue[i].skills for i in theirs.values())
         may_be_same = name is None or labels == theirs.keys()
         if is_tagged_grid or (may_be_same and verdicts[name] is Likeness.UNRELATED):
-            raise export.ambiguity(name)
+            raise _ambiguity(log, export, name)
     base, taken = name or export.file_name, {*export.stored, export.title(None)}
     names = (base if number == 1 else f"{base} ({number})" for number in count(1))
     return next(new for new in names if new not in taken)
 
 
-class _Export:
-    def __init__(
-        self,
-        connection: sa.Connection,
-        log: Log,
-        student_ids: list[str],
-        catalogue: Mapping[str, Item],
-    ) -> None:
-        assert log.quiz
-        self._connection, self._log, self._student_ids = connection, log, student_ids
-        self.file_name = log.quiz.name or stem(log.path)
-        course = f"{log.options.own_course}/" if log.options.own_course else ""
-        prefix = course + (log.quiz.name + SEPARATOR if log.quiz.name else "")
-        self.labels = {item_id: item_id.removeprefix(prefix) for item_id in log.item_ids}
-        ((self.is_untimed,),) = log.db.execute(
-            "SELECT count(timestamp) = 0 FROM answers"
-        ).fetchall()
+def _same_quizzes(export: QuizExport) -> list[Name]:
+    """The one with most of the file's marks comes first, and among equals the one of its name."""
+    comparisons = export.comparisons
+    same = [name for name in comparisons if comparisons[name].likeness is Likeness.SAME]
+    return sorted(same, key=lambda name: (-len(comparisons[name].shared), name != export.file_name))
 
-        labels = set(self.labels.values())
-        by_name = defaultdict[Name, dict[str, str]](dict)
-        for item_id in (item_id for item_id in catalogue if item_id.startswith(course)):
-            local_id = item_id.removeprefix(course)
-            for separator in re.finditer(SEPARATOR, local_id):
-                by_name[local_id[: separator.start()]][local_id[separator.end() :]] = item_id
-            if log.quiz.is_grid and not course and item_id in labels:
-                by_name[None][item_id] = item_id
-        self.stored = {  # the item ids by label, of each answered quiz that it may be or clash with
-            name: items
-            for name, items in by_name.items()
-            if not labels.isdisjoint(items) or (name or "").startswith(self.file_name)
-            if ownership.answered(connection, items.values())
+
+def _ambiguity(log: Log, export: QuizExport, name: Name) -> ConflictError:
+    title, comparison = export.title(name), export.comparisons[name]
+    doubt = "none of its students has taken that"
+    if shared := comparison.shared:
+        equal = sum(comparison.read[cell] == comparison.stored[cell] for cell in shared)
+        doubt = f"{equal:,} of the {len(shared):,} marks that both have are equal"
+    elif comparison.stored:
+        doubt = "its students have other attempts there"
+    return ConflictError(
+        f"{log.path} has the questions of the quiz {title!r}, and {doubt}. If it is that quiz, "
+        f"give --quiz {title!r}. If not, give it a name of its own with --quiz NAME.",
+        code="ambiguous_quiz",
+    )
+
+
+def align(
+    connection: sa.Connection,
+    log: Log,
+    student_ids: list[str],
+    catalogue: Mapping[str, Item],
+    shared_catalogue: Mapping[str, Item],
+    is_named: bool,
+) -> Alignment:
+    """Finds the attempts that are stored under other item ids or times. The log has its name.
+
+    `shared_catalogue` is for a teacher's file, which an admin may have imported. A quiz that the
+    user has named is compared with no other.
+    """
+    assert log.quiz
+    export = QuizExport(connection, log, student_ids, catalogue, log.options.own_course)
+    name, alignment = log.quiz.name, Alignment()
+    if log.format is Format.MOODLE:
+        alignment.passed_over = _sent_by_xapi(log, export, is_named)
+    if name not in export.stored and shared_catalogue and not is_named:
+        export = QuizExport(connection, log, student_ids, shared_catalogue, None)
+        if not (same := _same_quizzes(export)):
+            return alignment
+        name = same[0]
+    if name not in export.stored:
+        return alignment
+
+    def item_ids(quiz: Name) -> dict[str, str]:
+        comparison, items = export.comparisons[quiz], export.stored[quiz]
+        earlier = reworded(comparison.read, comparison.stored)
+        stored = {i: items.get(earlier.get(label, label), i) for i, label in export.labels.items()}
+        return {item_id: other for item_id, other in stored.items() if other != item_id}
+
+    comparison = export.comparisons[name]
+    _refuse_withdrawals(log, export, name, comparison)
+    alignment.items, alignment.shift = item_ids(name), comparison.shift
+    if not (is_named or export.is_untimed):  # late students may have come as a quiz of their own
+        taken = {cell[:2] for cell in comparison.shared}
+        for other in _same_quizzes(export):
+            attempts = {cell[:2] for cell in export.comparisons[other].shared} - taken
+            items = item_ids(other)
+            alignment.items_by_attempt |= {attempt_of(*attempt): items for attempt in attempts}
+    return alignment
+
+
+def _refuse_withdrawals(log: Log, export: QuizExport, name: Name, comparison: Comparison) -> None:
+    """Stops where an attempt no longer has a mark that is stored, as for an excused student."""
+    if log.skipped or "answers" in log.options.keep:
+        return
+    attempts, labels = {cell[:2] for cell in comparison.read}, set(export.labels.values())
+    void = {
+        (s, a.moment, a.item_id) for s, (_, rows) in export.answers.items() for a in rows if a.void
+    }
+    withdrawn = sorted(
+        cell
+        for cell in comparison.stored.keys() - comparison.read.keys()
+        if cell.attempt == 1 and cell[:2] in attempts and cell.label in labels
+        if (*cell[:2], export.stored[name][cell.label]) not in void
+    )
+    if withdrawn:
+        raise ConflictError(
+            f"{log.path} has no mark where {len(withdrawn):,} are stored, such as that of "
+            f"{withdrawn[0].student_id!r} for {withdrawn[0].label!r}. To drop those, undo the "
+            f"earlier imports of {export.title(name)!r}. To keep them, give --keep 'answers'.",
+            code="withdrawn_answers",
+        )
+
+
+def _sent_by_xapi(log: Log, export: QuizExport, is_named: bool) -> set[Attempt]:
+    """Returns the attempts of a Moodle report that ended in the minute of one that it has sent."""
+    ends, sent = set[Attempt](), set[Attempt]()
+    in_another_zone = 0
+    for student_id, (read, stored) in export.answers.items():
+        by_xapi = {
+            attempt_of(student_id, a.moment) for a in stored if MOODLE_ATTEMPT in (a.group_id or "")
         }
-
-    def title(self, name: Name) -> str | None:
-        """The grid without a name goes by that of its first file."""
-        if name is not None or None not in self.stored:
-            return name
-        file = imports.file_of_item(self._connection, next(iter(self.stored[None].values())))
-        return stem(Path(file)) if file else self.file_name
-
-    def ambiguity(self, name: Name) -> ConflictError:
-        title = self.title(name)
-        return ConflictError(
-            f"{self._log.path} has the questions of the quiz {title!r}, and its marks do not show "
-            f"whether it is that quiz. If it is, give --quiz {title!r}. If not, give it a name of "
-            "its own with --quiz NAME.",
-            code="ambiguous_quiz",
+        for end in {attempt_of(student_id, moment) for _, moment, *_ in read}:
+            gaps = (abs(end[1] - minute) for _, minute in by_xapi)
+            in_another_zone += any(gap < DAY_MS and not gap % QUARTER_HOUR_MS for gap in gaps)
+            ends.add(end)
+        sent |= by_xapi
+    if 2 * in_another_zone > len(ends) and not (ends & sent or is_named):
+        raise ConflictError(
+            f"{log.path}: Moodle seems to have sent these attempts by xAPI, at other hours. Give "
+            "the report's --time-zone, or for another quiz its name with --quiz NAME.",
+            code="ambiguous_time_zone",
         )
-
-    @cached_property
-    def _answers(self) -> dict[str, tuple[Sequence[Any], Sequence[Any]]]:
-        """The answers in the file and in the store, of some students who have both."""
-        rows = status.read(self._connection, self._student_ids).students
-        known = [n for n, name in enumerate(self._student_ids) if name in rows and rows[name].id]
-        query = (
-            f"SELECT item_id, coalesce(timestamp, {UNTIMED}), group_id, correct, score "
-            "FROM answers WHERE student = ? ORDER BY rowid"
-        )
-        return {
-            self._student_ids[number]: (
-                self._log.db.execute(query, [number]).fetchall(),
-                imports.marks_of(self._connection, rows[self._student_ids[number]].id),
-            )
-            for number in known[:: 1 + len(known) // COMPARED_STUDENTS]
-        }
-
-    def compare(self) -> dict[Name, Likeness]:
-        zones = Zones(self._log.time_zone, imports.time_zones(self._connection))
-        read = _marks(
-            ((name, answers) for name, (answers, _) in self._answers.items()), self.labels
-        )
-        readings = [read] + [
-            {
-                cell._replace(moment=zones.as_read_in(zone, cell.moment)): mark
-                for cell, mark in read.items()
-                if cell.moment != UNTIMED
-            }
-            for zone in sorted(zones.others)
-        ]
-        verdicts = {}
-        for name, items in self.stored.items():
-            labels = {item_id: label for label, item_id in items.items()}
-            stored = _marks(((one, answers) for one, (_, answers) in self._answers.items()), labels)
-            closest = max(readings, key=lambda marks: len(marks.keys() & stored.keys()))
-            has_copy_name = is_copy_name(self.file_name, self.title(name) or "")
-            verdicts[name] = likeness(closest, stored, has_copy_name)
-        return verdicts
-
-    def came_by_xapi(self) -> bool:
-        """Whether most of its attempts ended in the same minute as one of Moodle's, in any zone."""
-        attempts = matched = 0
-        for read, stored in self._answers.values():
-            sent = {
-                a.moment // MINUTE_MS * MINUTE_MS
-                for a in stored
-                if MOODLE_ATTEMPT in (a.group_id or "")
-            }
-            for end in {moment // MINUTE_MS * MINUTE_MS for _, moment, *_ in read}:
-                attempts += 1
-                gaps = (abs(end - moment) for moment in sent)
-                matched += any(gap < DAY_MS and not gap % QUARTER_HOUR_MS for gap in gaps)
-        return 2 * matched > attempts
-
-
-def _marks(
-    by_student: Iterable[tuple[str, Sequence[Any]]], labels: Mapping[str, str]
-) -> dict[Cell, float]:
-    """Returns the marks on the items that `labels` has."""
-    marks, attempts = {}, Counter[tuple[str, int, str]]()
-    for student_id, answers in by_student:
-        for item_id, moment, _, correct, score in answers:
-            if label := labels.get(item_id):
-                attempts[slot := (student_id, moment, label)] += 1
-                marks[Cell(*slot, attempts[slot])] = float(correct if score is None else score)
-    return marks
+    return ends & sent

@@ -16,14 +16,13 @@ from tutortrace.serving.engine.posting import Post, store
 from tutortrace.serving.engine.unit_of_work import unit_of_work
 from tutortrace.serving.files.statements import MOODLE_ATTEMPT, Statement, StatementReader, event_id
 from tutortrace.serving.files.values.json_values import parse_json
+from tutortrace.serving.service.alignment import Attempt, attempt_of
 from tutortrace.serving.service.answers import AnswerService
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.service.scope import Scope
 from tutortrace.serving.store.answers import holds, statements
 
 RESEND_MS = 3_600_000  # within this, the twin of a statement without an id or a time is a resend
-
-Attempt = tuple[str, int]  # its student, and the minute of its end
 
 
 class MalformedBodyError(TutorTraceError):
@@ -54,13 +53,13 @@ class StatementService(ScopedPart):
             read = [Statement(s.id) if s.is_blank else s for s in read]
         if any(statement.is_bare for statement in read):
             read = self._with_arrival_ids(read)
-        reported = self._reported_attempts([s.answer for s in read if s.answer])
-        repeats = sum(_attempt(s.answer) in reported for s in read if s.answer)
-        read = [Statement(s.id) if s.answer and _attempt(s.answer) in reported else s for s in read]
+        count, read = sum(bool(s.answer) for s in read), self._without_reported(read)
         answers = [statement.answer for statement in read if statement.answer]
         voids = [statement.voids for statement in read if statement.voids]
         problems = [statement.problem for statement in read if statement.problem]
-        outcomes = Counter(voiding=len(voids), invalid=len(problems), duplicate=repeats)
+        outcomes = Counter(
+            voiding=len(voids), invalid=len(problems), duplicate=count - len(answers)
+        )
         outcomes["ignored"] = len(read) - len(answers) - outcomes.total()
         if answers:
             self._fill_catalogue([(s.answer, s.item) for s in read if s.answer and s.item])
@@ -105,31 +104,33 @@ class StatementService(ScopedPart):
             with self.database.write() as connection:
                 statements.remove_voids(connection, due)
 
-    def _reported_attempts(self, answers: list[Interaction]) -> set[Attempt]:
+    def _without_reported(self, read: list[Statement]) -> list[Statement]:
+        ends = {
+            place: (s.answer.student_id, s.answer.timestamp)
+            for place, s in enumerate(read)
+            if s.answer and s.answer.timestamp and MOODLE_ATTEMPT in (s.answer.group_id or "")
+        }
+        if not ends:
+            return read
+        reached = self.scope.reachable({name for name, _ in ends.values()})
+        attempts = {n: attempt_of(reached[s], end) for n, (s, end) in ends.items() if s in reached}
+        reported = self.reported(set(attempts.values()), keep=True)
+        return [Statement(s.id) if attempts.get(n) in reported else s for n, s in enumerate(read)]
+
+    def reported(self, attempts: set[Attempt], keep: bool) -> set[Attempt]:
         """Returns those of Moodle's attempts that have come in its Grades report already.
 
-        The report only numbers the questions, so its answers are found by the attempt's end. They
-        now count as posted, and so outlive an undo.
+        The report only numbers the questions, so its answers are found by the attempt's end. With
+        `keep` they count as posted, and so outlive an undo.
         """
-        attempts = {attempt for answer in answers if (attempt := _attempt(answer))}
-        if not attempts:
-            return set()
-        reached = self.scope.reachable({student_id for student_id, _ in attempts})
+        key_classes = self.scope.key.classes
         with self.database.read() as connection:
-            reported = {
-                (name, minute): numbers
-                for name, minute in attempts
-                if name in reached
-                if (
-                    numbers := statements.from_report(
-                        connection, reached[name], minute, self.scope.key.classes
-                    )
-                )
-            }
-        if reported:
-            with unit_of_work(self.database, {reached[name] for name, _ in reported}) as work:
-                holds.mark_posted(work.connection, [*chain(*reported.values())])
-        return set(reported)
+            numbers = {a: statements.from_report(connection, *a, key_classes) for a in attempts}
+        reported = {attempt for attempt in attempts if numbers[attempt]}
+        if reported and keep:
+            with unit_of_work(self.database, {student_id for student_id, _ in reported}) as work:
+                holds.mark_posted(work.connection, [*chain(*numbers.values())])
+        return reported
 
     def _with_arrival_ids(self, read: list[Statement]) -> list[Statement]:
         """Gives a bare statement the id of a recent twin, or else one that no older twin has.
@@ -184,12 +185,6 @@ class StatementService(ScopedPart):
             with self.database.write() as connection:
                 items = [news[place][1] for place in sorted(places)]
                 self.scope.fill_items(connection, items, writer)
-
-
-def _attempt(answer: Interaction) -> Attempt | None:
-    if MOODLE_ATTEMPT not in (answer.group_id or "") or answer.timestamp is None:
-        return None
-    return answer.student_id, answer.timestamp // clock.MINUTE_MS * clock.MINUTE_MS
 
 
 def _parse_body(body: bytes, statement_id: str | None) -> list[Any]:

@@ -145,7 +145,10 @@ def test_live_quality_leaves_out_a_backlog_that_was_posted_before_training(store
 def test_live_quality_counts_a_busy_period_from_a_bounded_sample(api, monkeypatch):
     now = clock.now()
     api.record(
-        *(answer(f"s{n % 9}", f"q{n}", timestamp=now - (n >= 700) * clock.DAY_MS) for n in range(1000))
+        *(
+            answer(f"s{n % 9}", f"q{n}", timestamp=now - (n >= 700) * clock.DAY_MS)
+            for n in range(1000)
+        )
     )
     assert [day["answers"] for day in api.read("quality")["days"]] == [300, 700]
     monkeypatch.setattr(recent, "COUNTED", 90)

@@ -31,6 +31,7 @@ const QUESTIONS = {
     { where: "No, leave them out", ignore: "Yes, they are wrong answers" },
   ],
   ambiguous_class: ["Which of them join your class?", { where: chosenValue, ignore: "All" }],
+  withdrawn_answers: ["Should those marks stay?", { keep: "Yes, keep them" }],
   ambiguous_skills: ["Is that one skill?", { keep: "Yes, it is one" }],
   quiz: [
     "Which quiz is this?",

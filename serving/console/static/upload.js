@@ -142,6 +142,7 @@ function dryRunSummary(reply, choices) {
   const [file] = files;
   const answers = file.format !== "roster" && [
     ["Questions", count(file.items)],
+    ["Questions' ids from", file.columns.item_id],
     ["Answers", `${count(file.answers)}, of which ${percent(file.share_correct)} are right`],
     ["New", count(reply.stored)],
     ["With changed marks", count(reply.changed)],
@@ -322,6 +323,7 @@ function undoButton({ id, file, members }) {
     const undone = await remove("imports", { import_id: id });
     if (isRoster) return `${plural(undone.members, "student")} left the class.`;
     const marks = undone.restored > 0 ? ` Put back ${plural(undone.restored, "mark")}.` : "";
+    if (!undone.removed && !marks) return "Its answers stay, since other uploads hold them too.";
     return `Removed ${plural(undone.removed, "answer")}.${marks}`;
   }
   return button("Undo", () =>

@@ -1,7 +1,7 @@
 """What quiz exports share: a row for each attempt, and a column of marks for each question."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import duckdb
 
 from tutortrace.schemas import limits
+from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Item
 from tutortrace.serving.files.formats.converted import (
     AnswerRow,
@@ -209,7 +210,7 @@ class _QuizReader:
 
     def entries(self) -> Entries:
         quiz = self.quiz
-        attempts = defaultdict[tuple[str, str], dict[int, int]](dict)
+        attempts = defaultdict[tuple[str, str], Counter[int]](Counter)  # the rows of each
         for line, cells in table_rows(quiz.sheet):
             if has_extra_cells(quiz.sheet, cells):
                 yield line, AnswerRow(problem=quiz.sheet.MALFORMED)
@@ -223,11 +224,19 @@ class _QuizReader:
                 if quiz.student is None:
                     student = f"{containers.stem(quiz.sheet.path)}-{line}"
                 # A row that is pasted twice gets one number, and so its answers are duplicates.
-                rows = attempts[student, submitted]
-                attempt = rows.setdefault(hash(tuple(map(str.strip, cells))), len(rows) + 1)
+                rows, row = attempts[student, submitted], hash(tuple(map(str.strip, cells)))
+                rows[row] += 1
+                attempt = list(rows).index(row) + 1
                 shared = AnswerRow(student, timestamp=submitted, shown_at=started)
                 for entry in self._answers(cells, shared, attempt):
                     yield line, entry
+        if 2 * sum(rows.total() > len(rows) for rows in attempts.values()) > len(attempts):
+            for (student, _), rows in attempts.items():
+                if len(rows) > 1 and 1 in rows.values():
+                    raise TutorTraceError(
+                        f"{quiz.sheet.path} holds its rows twice, and those of {student!r} differ. "
+                        "Keep one download a file."
+                    )
 
     def _answers(self, cells: list[str], shared: AnswerRow, attempt: int) -> list[AnswerRow | str]:
         timed = not is_blank(shared.timestamp)

@@ -128,7 +128,8 @@ def _sorted_out(
 def _compared(answer: Answer, match: Match, may_correct: bool) -> tuple[str | None, dict[str, Any]]:
     """Returns the field in which the two conflict, or else the changes that the answer brings."""
     stored, is_by_event = match.sent, answer.event_id == match.sent.event_id
-    if is_by_event and not _difference(answer, match.current):
+    is_newly_known = may_correct and answer.response and stored.response is None
+    if is_by_event and not (is_newly_known or _difference(answer, match.current)):
         return None, {}
     if not may_correct:
         if is_by_event or not answer.timestamp:
@@ -142,6 +143,7 @@ def _compared(answer: Answer, match: Match, may_correct: bool) -> tuple[str | No
         return _difference(answer._replace(correct=stored.correct, score=None), stored), {}
     allowed = (DETAILS if match.import_id else ("response",)) + (TIMES if is_moved else ())
     changes = {n: getattr(answer, n) for n in _differences(answer, stored) if n in allowed}
+    changes |= {"response": answer.response} if is_newly_known else {}
     is_newly_partial = stored.score is None and 0 < (answer.score or 0) < 1
     if is_newly_partial or not same_marks(answer, stored):
         changes |= {"correct": answer.correct, "score": answer.score}
@@ -167,10 +169,11 @@ def _difference(a: Answer, b: Answer) -> str | None:
 def _conflict(sent: Submission, name: str | None) -> str | None:
     if name is None:
         return None
-    if sent.answer.event_id:
-        return f"this student's stored answer with this event_id has a different {name}"
-    if sent.answer.timestamp:
-        return f"the stored answer of this student, item and timestamp has a different {name}"
+    if sent.answer.event_id or sent.answer.timestamp:
+        return (
+            f"this student has an answer with this event_id, or this item and timestamp, whose "
+            f"{name!r} differs. To change a stored answer, amend it"
+        )
     return (
         f"without timestamps, a file must repeat or extend each student's stored answers, and "
         f"here {name} differs. If the file holds only new answers, give --append"

@@ -71,12 +71,13 @@ def last_answer_number(connection: sa.Connection) -> int:
 
 
 def marks_of(connection: sa.Connection, student: int) -> Sequence[Any]:
-    """Returns the item, moment, group and marks as sent of all a student's answers, in order."""
+    """Returns the item, moment, marks as sent, group and `void` of each answer, in order."""
     is_changed = answers.c.sent_correct.is_not(None)
     query = sa.select(
-        *answers.c["item_id", "moment", "group_id"],
+        *answers.c["item_id", "moment"],
         sa.func.coalesce(answers.c.sent_correct, answers.c.correct).label("correct"),
         sa.case((is_changed, answers.c.sent_score), else_=answers.c.score).label("score"),
+        *answers.c["group_id", "void"],
     )
     return connection.execute(
         query.filter_by(student=student).order_by("moment", answers.c.id)

@@ -1,5 +1,6 @@
 """A quiz is known by its attempts and questions, and not by its file's name."""
 
+import json
 import random
 import uuid
 
@@ -90,6 +91,7 @@ def statement(end):
 @on_both_databases
 def test_an_attempt_from_a_report_is_not_stored_again_when_moodle_sends_it(api, take):
     done = take(download({STUDENTS[0]: [1], STUDENTS[1]: [0]}), "grades.csv")
+    assert counts(take(json.dumps(statement(MONDAY + 20_000)), "sent.json")) == (0, 0, 1)
     for _ in range(2):
         api.post("/xapi/statements", json=statement(MONDAY + 20_000))
     assert len(api.history(STUDENTS[0])) == 1
@@ -100,7 +102,9 @@ def test_an_attempt_from_a_report_is_not_stored_again_when_moodle_sends_it(api, 
 
 def test_attempts_that_moodle_has_sent_are_not_imported_too(api, take):
     api.post("/xapi/statements", json=statement(MONDAY + 20_000))
-    assert "by xAPI" in take(download({STUDENTS[0]: [1]}), "grades.csv", code=1)
+    assert "--time-zone" in take(download({STUDENTS[0]: [1]}, MONDAY + 3_600_000), code=1)
+    assert counts(take(download({STUDENTS[0]: [1]}), "grades.csv")) == (0, 0, 1)
+    assert counts(take(download({STUDENTS[0]: [1], STUDENTS[1]: [0]}), "grades.csv")) == (1, 0, 1)
 
 
 @pytest.fixture
@@ -146,3 +150,56 @@ def test_a_class_list_can_be_undone(teacher):
     assert names() == ["Bob", "Ada"]
     teacher.typed.undo_import(again["import_id"])
     assert names() == [None]
+
+
+@on_both_databases
+def test_a_teachers_upload_of_what_an_admin_has_imported(teacher, take):
+    marks = marks_of(0)
+    take(download(dict(list(marks.items())[:10])), "grades.csv", "--class", "7b")
+    marks[STUDENTS[0]][1] ^= 1
+    for expected in (8, 1, 39), (0, 0, 48):
+        assert counts(teacher.upload(download(marks), "grades.csv")) == expected
+    assert quizzes(teacher) == {"grades"}
+
+
+def test_late_students_who_came_as_a_file_of_their_own(api, take):
+    marks = marks_of(0)
+    take(download(dict(list(marks.items())[:9])), "grades.csv")
+    late = take(download(dict(list(marks.items())[9:])), "late.csv")
+    marks[STUDENTS[-1]][0] ^= 1
+    assert counts(take(download(marks), "grades-2.csv")) == (0, 1, 47)
+    assert api.typed.undo_import(late["import_id"]) == 0
+
+
+def test_a_download_whose_site_wrote_the_times_in_another_zone(api, take):
+    marks, hour = marks_of(0), 3_600_000
+    take(download(dict(list(marks.items())[:11])), "grades.csv")
+    later = download(marks, MONDAY + hour)
+    assert counts(take(later, "export.csv")) == (4, 0, 44)
+    for zone in ("Europe/Paris", "UTC"):
+        assert counts(take(later, "export.csv", "--time-zone", zone)) == (0, 0, 48)
+    assert take(download(marks_of(1), MONDAY + 2 * hour), "next.csv")["stored"] == 48
+
+
+@pytest.mark.parametrize("is_timed", [True, False])
+def test_a_reworded_question_keeps_its_item(api, take, is_timed):
+    file, flags = (download(marks_of(0)), ()) if is_timed else (grid(marks_of(0)), GRID)
+    take(file, "marks.csv", *flags, "--quiz", "week 1")
+    renamed = file.replace("Q. 4", "Q. 5").replace("Q4", "Q5")
+    assert counts(take(renamed, "marks (1).csv", *flags, "--quiz", "week 1")) == (0, 0, 48)
+    assert len(api.read("items")["items"]) == 4
+
+
+def test_a_download_that_lacks_a_stored_mark_stops(take):
+    marks = marks_of(0)
+    take(grid(marks), "marks.csv", *GRID)
+    marks[STUDENTS[3]][2] = "excused"
+    assert "'Q3'" in take(grid(marks), "marks (1).csv", *GRID, code=1)
+    assert take(grid(marks), "marks (1).csv", *GRID, "--keep", "answers")["duplicates"] == 47
+
+
+def test_a_corrected_download_pasted_under_the_first_stops(take):
+    marks = marks_of(0)
+    first = download(marks)
+    marks[STUDENTS[3]][2] ^= 1
+    assert STUDENTS[3] in take(first + download(marks).partition("\n")[2], "grades.csv", code=1)

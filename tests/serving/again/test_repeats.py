@@ -64,8 +64,17 @@ def test_only_different_event_ids_or_marks_make_two_attempts_at_one_moment(api):
 def test_a_corrected_statement_stands_when_the_first_is_resent(api):
     statement_id = str(uuid.uuid4())
     for success in (False, True, False):
-        assert api.post("/xapi/statements", json=statement(success, statement_id)).is_success
-    assert marks(api, ADA) == [True]
+        sent = statement(success, statement_id)
+        sent["object"]["definition"] = {"interactionType": "choice"}
+        sent["result"]["response"] = "ab"[success]
+        assert api.post("/xapi/statements", json=sent).is_success
+    assert [(row["correct"], row["response"]) for row in api.history(ADA)] == [(True, "b")]
+
+
+def test_a_file_adds_the_response_that_a_post_lacked(api, take):
+    api.record(answer("ada", "q", timestamp=T0))
+    take(csv(f"{HEADER},response", [("ada", "q", 1, T0, "b")]))
+    assert [row["response"] for row in api.history()] == ["b"]
 
 
 @on_both_databases
