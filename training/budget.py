@@ -15,7 +15,7 @@ from tutortrace.training.settings import TrainSettings
 SIMILARITY_SHARE, SUPERNET_SHARE, SEARCH_SHARE = 0.05, 0.22, 0.1
 REPORT_SECONDS = 2.0
 MIN_STEPS = 100  # that the winner must have time for, unless its settings ask for fewer
-MARGIN = 1.25  # on the budget that a refusal suggests, since timings vary
+MARGIN = 2  # on the budget that a refusal suggests, so that the search has time too
 
 
 def seconds_to_finish(

@@ -75,6 +75,11 @@ class TrainSettings(Strict):
                 sized = deep_merge(sized, {"network": {"narrower_widths": []}})
             return cls.model_validate(deep_merge(sized, chosen))
         except ValidationError as error:
+            unknown = (e["loc"] for e in error.errors() if e["type"] == "extra_forbidden")
+            if names := ", ".join(".".join(map(str, place)) for place in unknown):
+                raise TutorTraceError(
+                    f"There is no setting {names}. CHANGELOG.md has those that were removed."
+                ) from None
             raise TutorTraceError(f"Setting {explain(error)}.") from None
 
 

@@ -78,8 +78,8 @@ class ImportService(ScopedPart):
             with self.database.write() as connection:
                 number = (classes.number_of if dry_run else classes.save)(connection, class_id)
             into = ImportClass(number or 0, False)
-            if not dry_run:
-                honour_erasures(self.database, class_id, student_ids)
+        if class_id and not dry_run:
+            honour_erasures(self.database, class_id, student_ids)
         importing = LogImport(self.database, log, student_ids, append, into, alignment)
         if dry_run:
             return files.imports.append(importing.preview())

@@ -9,6 +9,7 @@ from tutortrace.schemas.records import Item
 from tutortrace.serving.files.values.names import shortened
 from tutortrace.serving.service.scope import Scope
 from tutortrace.serving.store import status
+from tutortrace.serving.store.answers import ownership
 from tutortrace.serving.store.database import Database
 from tutortrace.serving.store.students import classes, merges, tags, tombstones
 from tutortrace.serving.store.students.pseudonyms import folded
@@ -78,11 +79,12 @@ class ClassNamespace:
         database = self._scope.database
         with database.read() as connection:
             owners = classes.courses(connection)
-        if claimed := [course for course, owner in owners.items() if owner == self.number]:
-            return claimed[0]
+            if claimed := [course for course, owner in owners.items() if owner == self.number]:
+                return claimed[0]
+            first = classes.course_name(self.class_id)
+            answered = ownership.foreign_ids(connection, first, self.number)
         taken = {*owners, *(item.course for item in items.values())}
-        taken |= {item_id.partition("/")[0] for item_id in items}
-        first = classes.course_name(self.class_id)
+        taken |= {item_id.partition("/")[0] for item_id in (*items, *answered)}
         names = (first if number == 1 else f"{first} ({number})" for number in count(1))
         course = next(name for name in names if name not in taken)
         if not claim:
@@ -93,10 +95,11 @@ class ClassNamespace:
 
 
 def honour_erasures(database: Database, class_id: str, stored_ids: Collection[str]) -> None:
-    """Keeps an admin's file for a class from bringing back an erased `CLASS_ID/id` as `id`."""
+    """Keeps a file for a class from bringing back an erased `CLASS_ID/id` as `id`."""
     with database.read() as connection:
         now = status.read(connection)
-        new_ids = set(stored_ids) - classes.known(connection, stored_ids) if now.erasures else ()
+        students = status.read(connection, stored_ids).students if now.erasures else {}
+    new_ids = [student_id for student_id, row in students.items() if not row.id]
     if new_ids:
         key = now.tombstone_key
         sources = {one: tombstones.account_digest(key, f"{class_id}/{one}") for one in new_ids}

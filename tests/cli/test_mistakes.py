@@ -58,3 +58,9 @@ def test_help_loads_no_heavy_library():
 def test_a_backup_from_the_wrong_folder_is_no_empty_success(site):
     assert "TUTORTRACE_HOME" in site.refusal("db", "backup", "copy.db")
     assert not site.home.exists()
+
+
+def test_every_unknown_setting_is_named_at_once(site, simulated):
+    Path("old.toml").write_text("[network]\ndirect_path = true\n[search]\nfounder = 'x'\n")
+    refusal = site.refusal("train", simulated / "answers.csv", "--config", "old.toml")
+    assert "network.direct_path, search.founder" in refusal and "CHANGELOG" in refusal

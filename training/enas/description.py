@@ -24,6 +24,10 @@ CODES = (
     f"{PAD} is padding, {MISSING} unknown or missing, and {START} the start of a history. Values "
     f"begin at {FIRST}. An id's code is {FIRST} plus its index in vocabulary.json."
 )
+COARSE_LAG = (
+    "If manifest.json has `coarse_lag`, the log gave no durations. Then the inputs of elapsed time "
+    "hold the gap between the two previous answers, and all lags under 30 minutes are alike."
+)
 CUT = "(batch, candidates): how many history tokens each candidate may read."
 PROBABILITY = "(batch, candidates): the chance of a correct answer to each candidate."
 EXAMPLE_ANSWERS, EXAMPLE_START_MS = 8, 1_700_000_000_000
@@ -33,7 +37,7 @@ def metadata(inputs: Sequence[Input]) -> dict[str, str]:
     """Returns the graph's `metadata_props`: the meaning of each input and of the output."""
     meanings = {f"input.{name}": name.spec.meaning for name in inputs}
     meanings |= {"input.cut": CUT, "output.probability": PROBABILITY}
-    return {"layout": LAYOUT, "codes": CODES} | meanings
+    return {"layout": LAYOUT, "codes": CODES, "coarse_lag": COARSE_LAG} | meanings
 
 
 def example(network: OnnxNetwork, prior: LivePrior, catalogue: Catalogue) -> bytes:

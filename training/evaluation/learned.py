@@ -1,7 +1,8 @@
 """Recognises the answers that a bundle has learned, which would flatter it if they were scored.
 
 A bundle holds no student ids. It has a digest of each block of a student's answers: those of one
-day, or a run of untimed ones. A log that holds such a block holds that student.
+day, or a run of untimed ones. A log that holds such a block holds that student. So does one that
+holds any of a sample of single timed answers, whose digests say nothing of their marks.
 """
 
 import hashlib
@@ -17,10 +18,14 @@ from tutortrace.serving.model.live.kernels.memory import DAY_MS
 from tutortrace.training.data.cohort import Cohort
 
 RUN = 32  # untimed answers in a block
+SINGLES = 200_000  # about this many timed answers have a digest of their own
 
 
 def pack_digests(cohort: Cohort) -> bytes:
-    digests = [sums[np.r_[starts[1:] != starts[:-1], True]] for _, starts, sums in _blocks(cohort)]
+    digests, answers = [], len(cohort.log)
+    for history, starts, sums, hashes in _blocks(cohort):
+        is_sampled = ~np.isnan(history.timestamp) & (hashes % np.uint64(answers) < SINGLES)
+        digests += [sums[np.r_[starts[1:] != starts[:-1], True]], hashes[is_sampled]]
     file = io.BytesIO()
     np.savez(file, digests=np.unique(np.concatenate(digests)))
     return file.getvalue()
@@ -33,11 +38,12 @@ def learned_answers(bundle: Bundle, cohort: Cohort, after: float | None = None) 
     digests = read_arrays(bundle.contents[LEARNED])["digests"] if has_digests else np.zeros(0, "u8")
     is_training_log = not has_digests and _has_same_counts(bundle, cohort, until)
     pieces = []
-    for history, _, sums in _blocks(cohort):
+    for history, _, sums, hashes in _blocks(cohort):
         first = history.student_starts()
         place = np.arange(len(history)) - first
         last = np.full(len(history), -1)
-        np.maximum.at(last, first, np.where(np.isin(sums, digests) | is_training_log, place, -1))
+        is_known = np.isin(sums, digests) | np.isin(hashes, digests) | is_training_log
+        np.maximum.at(last, first, np.where(is_known, place, -1))
         # The log may end within the run that follows a whole one.
         last[(last > 0) & (last % RUN == RUN - 1)] += RUN - 1
         is_early = np.where(
@@ -59,8 +65,8 @@ def _has_same_counts(bundle: Bundle, cohort: Cohort, until: int) -> bool:
     )
 
 
-def _blocks(cohort: Cohort) -> Iterator[tuple[History, np.ndarray, np.ndarray]]:
-    """Yields histories, the row where each answer's block starts, and its digest up to there."""
+def _blocks(cohort: Cohort) -> Iterator[tuple[History, np.ndarray, np.ndarray, np.ndarray]]:
+    """Yields histories, and for each answer its block's first row, digest so far, and own hash."""
     students, items = _hashes(cohort.log.student_ids), _hashes(cohort.log.item_ids)
     for history in cohort.histories():
         place, untimed = (
@@ -72,7 +78,7 @@ def _blocks(cohort: Cohort) -> Iterator[tuple[History, np.ndarray, np.ndarray]]:
         block = np.where(untimed, -1 - place // RUN, history.timestamp // DAY_MS)
         starts = run_starts((block[1:] == block[:-1]) & (place[1:] > 0))
         sums = np.cumsum(hashes)
-        yield history, starts, sums - (sums - hashes)[starts]
+        yield history, starts, sums - (sums - hashes)[starts], hashes
 
 
 def _hashes(ids: Sequence[str]) -> np.ndarray:

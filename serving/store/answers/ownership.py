@@ -73,6 +73,14 @@ def answered_by_others(
     return _matching(connection, item_ids, _ANSWERED.format(f"coalesce(owner, 0) <> {owner:d}"))
 
 
+def foreign_ids(connection: sa.Connection, prefix: str, owner: int) -> set[str]:
+    """Returns the item ids that begin so, and have answers that are private to another class."""
+    query = sa.select(answers.c.item_id).where(sa.text(HAS_OWNER), answers.c.owner != owner)
+    return set(
+        connection.scalars(query.where(answers.c.item_id.startswith(prefix, autoescape=True)))
+    )
+
+
 def answered_only_privately(connection: sa.Connection, item_ids: Collection[str]) -> set[str]:
     answered, publicly = _ANSWERED.format("1 = 1"), _ANSWERED.format("owner IS NULL")
     return _matching(connection, item_ids, f"{answered} AND NOT {publicly}")

@@ -31,11 +31,14 @@ def find(connection: sa.Connection, student_id: str, key: bytes) -> list[str]:
     addresses = [name for name in names if pseudonyms.EMAIL.fullmatch(name)]
     uploaded = (f"{class_id}/{address}" for class_id in class_ids for address in addresses)
     whole_ids = {spelling for name in uploaded for spelling in pseudonyms.spellings(name, key)}
-    is_class = class_test(connection)
+    # An address is one person's, so it needs no class to exist, as after a move to another store.
+    personal = {spelling for name in addresses for spelling in pseudonyms.spellings(name, key)}
+    tests = (names, class_test(connection)), (personal, bool)
     matches = [
         stored_id
         for stored_id in _ids_containing(connection, ["@", *names] if addresses else names)
-        if any(pseudonyms.folded(name) in names for name in names_in_files(stored_id, is_class))
+        for wanted, is_class in tests
+        if any(pseudonyms.folded(name) in wanted for name in names_in_files(stored_id, is_class))
     ]
     matches += classes.known(connection, whole_ids)
     return sorted(classes.known(connection, merged_with(connection, matches)))

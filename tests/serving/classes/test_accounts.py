@@ -23,7 +23,7 @@ def quiz(*students, day=1):
 @pytest.mark.parametrize("hash_emails", [False, True])
 def test_erasing_and_exporting_find_every_account(store, monkeypatch, hash_emails):
     monkeypatch.setenv("TUTORTRACE_HASH_EMAILS", str(hash_emails))
-    others = ["pat", "notpat@school.org", f"no class/{PAT}"]
+    others = ["pat", "notpat@school.org", "no class/4711"]
     with Api(store, auth=True) as api:
         admin, teacher = store.key("admin"), store.key("teacher", "7b")
         api.use(store.key("teacher", "old/class")).upload(quiz("PAT@school.org"))
@@ -181,3 +181,17 @@ def test_an_upload_finds_a_member_by_an_address_in_any_case(school):
     api = school.acting_as("teacher", "7b")
     assert api.upload(quiz("kim@school.org", "KIM@school.org", day=2))["students"] == 1
     assert api.members() == ["Kim@School.org", "ada", "sam"]
+
+
+def test_an_address_is_found_behind_a_class_that_this_store_never_had(api):
+    api.record(answer(f"7b/{PAT}"), answer("8a/Pat@School.org"), answer(f"7b/not{PAT}"))
+    assert api.typed.accounts(PAT) == [f"7b/{PAT}", "8a/Pat@School.org"]
+
+
+def test_an_erased_upload_does_not_come_back_once_its_student_is_a_member(store):
+    with Api(store, auth=True) as api:
+        admin, teacher = store.key("admin"), store.key("teacher", "7b")
+        api.use(teacher).upload(quiz("lee"))
+        api.use(admin).delete("/v1/students", params={"student_id": "7b/lee"})
+        api.submit("classes", classes=[{"class_id": "7b", "add": ["lee"]}])
+        assert api.use(teacher).upload(quiz("lee", "kim"))["stored"] == 1

@@ -63,6 +63,14 @@ def test_a_first_upload_gets_a_course_and_ids_that_nothing_else_has(store):
         assert api.members(class_id="other") == []
 
 
+def test_a_first_upload_avoids_the_ids_that_another_class_has_answered(store):
+    with Api(store, auth=True) as api:
+        api.use(store.key("admin")).submit("classes", classes=[{"class_id": "8a", "add": ["eve"]}])
+        api.use(store.key("app", "8a")).record(answer("eve", "class 7b/Q2"))
+        api.use(store.key("teacher", "7b")).upload(QUIZ)
+        assert api.history("7b/93992")[0]["item_id"] == "class 7b (2)/Q2"
+
+
 def test_an_admins_upload_is_what_the_command_would_do(store):
     with_blank = QUIZ.replace(b"Q2,0", b"Q2,")
     Path("quiz.csv").write_bytes(with_blank + b"zoe,Q2,perhaps,2025-03-01 10:00,e4,\n")

@@ -30,6 +30,8 @@ def test_evaluate_scores_only_what_the_bundle_has_not_learned(site, course, bund
     known = [row for row in rows if row.split(",")[0] == rows[0].split(",")[0]]
     some = saved("some.csv", known, header)
     assert "has learned" in site.refusal("evaluate", some, "--model", "model")
+    few = saved("few.csv", known[1::7], header)
+    assert "has learned" in site.refusal("evaluate", few, "--model", "model")
     mixed = saved("mixed.csv", [*known, *(f"new-{row}" for row in known[:9])], header)
     assert site.json("evaluate", mixed, "--model", "model")["count"] == 9
 
