@@ -68,6 +68,7 @@ class Amendment(Strict):
     event_id: Id
     correct: Truth | None = None
     score: Score | None = Field(None, description="Null clears it.")
+    timestamp: Moment | None = Field(None, description="Moves the answer to this time.")
     void: Truth | None = Field(None, description="True leaves the answer out of the history.")
 
 

@@ -81,7 +81,7 @@ class Architecture(BaseModel):
     def inputs(self) -> tuple[Input, ...]:
         """All that the network reads."""
         read = self.embedded + self.also_reads
-        read += (Input.LIVE,) * self.corrects_live + (Input.ANSWER,) * self.recurrent
+        read += (Input.LIVE,) * self.corrects_live + (Input.CREDIT,) * self.recurrent
         return tuple(name for name in Input if name in read)
 
     @property

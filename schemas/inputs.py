@@ -52,7 +52,7 @@ def _tag(name: str) -> Callable[[DataProfile], bool]:
     return lambda data: name in data.tags
 
 
-def _retired(data: DataProfile) -> bool:
+def _never_embedded(data: DataProfile) -> bool:
     return False
 
 
@@ -128,7 +128,9 @@ class Input(StrEnum):
     )
     ANSWER = (
         "answer",
-        InputSpec(Kind.BUCKET, "The previous answer: wrong, right.", in_fixed_design=True),
+        InputSpec(
+            Kind.BUCKET, "The previous answer's credit, rounded: 0, 1.", in_fixed_design=True
+        ),
     )
     ELAPSED = (
         "elapsed",
@@ -159,21 +161,25 @@ class Input(StrEnum):
     # These three are read only by bundles of format 1. The live inputs have taken their place.
     DIFFICULTY = (
         "difficulty",
-        InputSpec(Kind.VECTOR, "Statistics of the item.", _retired, width=6, in_paper=False),
+        InputSpec(Kind.VECTOR, "Statistics of the item.", _never_embedded, width=6, in_paper=False),
     )
     PRACTICE = (
         "practice",
-        InputSpec(Kind.VECTOR, "Counts of tries and wins.", _retired, width=32, in_paper=False),
+        InputSpec(
+            Kind.VECTOR, "Counts of tries and wins.", _never_embedded, width=32, in_paper=False
+        ),
     )
     SURPRISE = (
         "surprise",
-        InputSpec(Kind.VECTOR, "Outcomes less item means.", _retired, width=16, in_paper=False),
+        InputSpec(
+            Kind.VECTOR, "Outcomes less item means.", _never_embedded, width=16, in_paper=False
+        ),
     )
     LIVE = (
         "live",
         _live(
             "the item's easiness, its variance, its easiness relative to its skills, the effect of "
-            "practice, the logit of a correct answer, the student's ability, and its variance.",
+            "practice, the logit of the expected credit, the student's ability, and its variance.",
             width=7,
         ),
     )
@@ -201,6 +207,15 @@ class Input(StrEnum):
         "memory",
         _live(
             "the student's stability, ratings and lapses on the item and its skills.", 17, _timed
+        ),
+    )
+    CREDIT = (
+        "credit",
+        InputSpec(
+            Kind.VECTOR,
+            "The previous answer's credit, from 0 to 1, and 0 at the start.",
+            _never_embedded,
+            in_paper=False,
         ),
     )
 

@@ -22,6 +22,7 @@ UNTIMED = -1  # the `moment` of an answer without a timestamp: first, on every d
 NEVER = 2**62  # the `first_moment` where there is no answer
 HAS_OWNER = "owner IS NOT NULL AND NOT void"
 HAS_UNFOLDED = "unfolded_from IS NOT NULL"
+IS_MOVED = "sent_moment IS NOT NULL"
 IS_UNSETTLED = "unsettled > 0"
 
 students = Table(
@@ -30,7 +31,8 @@ students = Table(
     Column("id", Serial, primary_key=True),  # never reused, so caches may key on it
     Column("student_id", Text, nullable=False, unique=True),
     Column("answers", BigInteger, nullable=False),  # that are not void
-    Column("rights", BigInteger, nullable=False),
+    # The sum of their credit. SQLite keeps fractions in a column of any type.
+    Column("rights", Double().with_variant(BigInteger, "sqlite"), nullable=False),
     Column("last_moment", BigInteger, nullable=False),
     Column("revision", BigInteger, nullable=False),  # rises with each change but an append
     Column("unfolded_from", BigInteger),  # the sums lack their answers from this moment on
@@ -77,6 +79,13 @@ answers = Table(
     Column("rating", Integer),
     Column("owner", BigInteger),  # the class that it is private to, unless its item is shared
     Column("arrival", BigInteger),  # the `id` that it would have, had its import kept file order
+    Column("sent_moment", BigInteger),  # if a wrong clock or an amendment has moved it from there
+    Index(
+        "answers_as_sent",
+        *("student", "sent_moment"),
+        sqlite_where=text(IS_MOVED),
+        postgresql_where=text(IS_MOVED),
+    ),
     Index("answers_by_event", "student", "event_id", unique=True),
     Index("answers_in_order", "student", "moment", "id"),
     Index("answers_by_arrival", "received_at"),

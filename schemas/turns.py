@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 
 from tutortrace.schemas import limits
 from tutortrace.schemas.api import Rejected, example, optional
-from tutortrace.schemas.records import Interaction, Strict
+from tutortrace.schemas.records import Interaction, Moment, Strict
 from tutortrace.schemas.tutoring import Recommendations, RecommendRequest
 
 
@@ -15,6 +15,9 @@ class InteractionBatch(Strict):
         ]
     )
     interactions: list[Interaction] = Field(max_length=limits.BATCH)
+    sent_at: Moment | None = Field(
+        None, description="The sender's clock now. The answers' times are corrected by its error."
+    )
     recommend: RecommendRequest | None = Field(
         None, description="Asks for recommendations that know these answers."
     )

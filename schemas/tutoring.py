@@ -223,6 +223,7 @@ class ItemStatistics(BaseModel):
     item_id: str
     answers: int
     share_correct: float | None = Field(description="Null without answers.")
+    mean_credit: float | None = Field(None, description="Of the latest 1,000 answers.")
     difficulty: float = Field(description="In logits; higher is harder.")
     difficulty_error: float = Field(description="Its standard error.")
     discrimination: float | None = Field(

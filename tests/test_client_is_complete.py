@@ -36,7 +36,7 @@ ARGUMENTS = {
     "undo": False,
     **dict.fromkeys(["score", "target"], 0.5),
     "clear_score": False,
-    **dict.fromkeys(["at", "before"], T0),
+    **dict.fromkeys(["at", "before", "sent_at", "timestamp"], T0),
     "amendments": [Amendment(student_id="s", event_id="e", void=True)],
     "strategy": "learn",
     "updates": [ClassUpdate(class_id="7b")],

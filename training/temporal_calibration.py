@@ -65,9 +65,9 @@ def calibrate_temporally(
     earlier = replace(split.learners, before=end + 1)
     for history in map(dataset.live.replay.estimated, earlier.histories()):
         wanted = history.timestamp > start
-        columns = history.item, history.correct, history.estimates
+        columns = history.item, history.credit, history.estimates
         pieces.append([c[wanted] for c in (*columns, network.score(history, table, wanted))])
-    item, correct, estimates, probability = map(np.concatenate, zip(*pieces, strict=True))
+    item, credit, estimates, probability = map(np.concatenate, zip(*pieces, strict=True))
     model = logit(probability.astype(np.float64).clip(1e-6, 1 - 1e-6))
     live = live_logit(estimates)
     lines = np.column_stack([np.ones(len(live)), live, estimates[:, EASINESS_VARIANCE] / SCALE])
@@ -75,7 +75,7 @@ def calibrate_temporally(
     correction = model + lines @ weights - live
 
     def share(rows: np.ndarray) -> tuple[float, float]:
-        return correction_share_interval(correct[rows], live[rows], correction[rows], item[rows])
+        return correction_share_interval(credit[rows], live[rows], correction[rows], item[rows])
 
     has_id = table["item"][item] != MISSING
     without_id = share(~has_id)[0]

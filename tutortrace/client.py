@@ -89,16 +89,20 @@ class Client:
         self.close()
 
     def record(
-        self, interactions: Iterable[Interaction], *, recommend: RecommendRequest | None = None
+        self,
+        interactions: Iterable[Interaction],
+        *,
+        recommend: RecommendRequest | None = None,
+        sent_at: int | str | None = None,
     ) -> InteractionReceipt:
         """Stores answers. Look at the receipt's `rejected`.
 
         An answer without an `event_id` is given one in place, so sending it again is safe too.
         With a timestamp, it gets the same one every time. With `recommend`, the receipt also has a
-        `recommendation` that knows these answers.
+        `recommendation` that knows these answers. `sent_at` is now, by the clock that timed them.
         """
         batch = InteractionBatch(
-            interactions=list(interactions), **_without_none(recommend=recommend)
+            interactions=list(interactions), **_without_none(recommend=recommend, sent_at=sent_at)
         )
         attempts: defaultdict[tuple[object, ...], list[object]] = defaultdict(list)
         for answer in (answer for answer in batch.interactions if not answer.event_id):
@@ -135,11 +139,12 @@ class Client:
         score: float | None = None,
         void: bool | None = None,
         clear_score: bool = False,
+        timestamp: int | str | None = None,
     ) -> api.AmendedInteraction:
         """None leaves a field as it is. `clear_score` removes the score."""
         if clear_score and score is not None:
             raise ValueError("Give either a score or clear_score.")
-        changes = _without_none(correct=correct, score=score, void=void)
+        changes = _without_none(correct=correct, score=score, void=void, timestamp=timestamp)
         if clear_score:
             changes["score"] = None
         body = api.Amendment(student_id=student_id, event_id=event_id, **changes)

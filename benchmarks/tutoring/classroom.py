@@ -104,7 +104,7 @@ class Classroom:
         return self.predictor.predict(student.state, self.model.rows.find(item_ids), at=at).tolist()
 
     def policy(self, at: int) -> StatusPolicy:
-        return StatusPolicy(self.settings, self.catalogue, at)
+        return StatusPolicy(self.settings, self.catalogue, self.model, at)
 
     def candidates(self, student: Student, at: int, **options: Any) -> Candidates:
         request = RecommendRequest(student_id="any", k=1, **options)
@@ -129,5 +129,7 @@ def samples_of(students: list[list[StoredAnswer]]) -> dict[str, list[tuple[objec
     for answers in reversed(students):
         counts = len(answers), sum(answer.correct for answer in answers)
         for answer in reversed(answers):
-            samples[answer.item_id].append((answer.correct, None, answer.estimate, *counts, None))
+            samples[answer.item_id].append(
+                (answer.correct, None, answer.estimate, *counts, *[None] * 3)
+            )
     return samples

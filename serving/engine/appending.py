@@ -12,7 +12,7 @@ from operator import attrgetter
 import sqlalchemy as sa
 
 from tutortrace.schemas import limits
-from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.schemas.stored import StoredAnswer, summable_credit
 from tutortrace.schemas.turns import InteractionReceipt
 from tutortrace.serving.engine.owners import answer_owners
 from tutortrace.serving.engine.posting import Estimates, Post
@@ -41,6 +41,8 @@ def is_append(post: Post) -> bool:
     for stored_id, batch in post.batches.items():
         row = view.status.students[stored_id]
         if stored_id in suspects or min(s.moment for s in batch) <= row.last_moment:
+            return False
+        if any(sent.sent_moment is not None for sent in batch):
             return False
         if len(batch) > 1 and may_hold_copies(batch):
             return False
@@ -110,7 +112,7 @@ def _count(
     counted = {
         name: answers.student._replace(
             answers=answers.student.answers + len(answers.new),
-            rights=answers.student.rights + sum(sent.answer.correct for sent in answers.new),
+            rights=answers.student.rights + sum(summable_credit(s.answer) for s in answers.new),
             last_moment=answers.new[-1].moment,
             unfolded_from=answers.new[0].moment,
         )

@@ -3,14 +3,15 @@
 Every writer adds differences, so one that is found in a snapshot is still right after later writes.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 import sqlalchemy as sa
 
-from tutortrace.schemas.stored import Outcome
+from tutortrace.schemas.stored import Outcome, summable_credit
 from tutortrace.schemas.tables import NEVER, UNTIMED, answers, item_evidence, state, students
 from tutortrace.serving.engine.sums import evidence_of, right_answers
 from tutortrace.serving.engine.unit_of_work import unit_of_work
@@ -38,7 +39,7 @@ class Shortfall:
     unestimated: int = 0
     items: dict[str, np.ndarray] = field(default_factory=dict)  # of the `ITEM_SUMS`
     weights: WeightEvidence = field(default_factory=WeightEvidence)
-    students: list[tuple[int, ...]] = field(default_factory=list)  # for `_ADD_TO_STUDENT`
+    students: list[tuple[float, ...]] = field(default_factory=list)  # for `_ADD_TO_STUDENT`
 
     @property
     def problems(self) -> list[str]:
@@ -62,7 +63,10 @@ def audit(database: Database) -> Shortfall:
         stored = connection.execute(sa.select(*item_evidence.c["item_id", *ITEM_SUMS]))
         items = {item_id: -np.array(sums, np.int64) for item_id, *sums in stored}
         is_folded = answers.c.moment < sa.func.coalesce(students.c.unfolded_from, NEVER)
-        shortfall.answers = len(unfolded.everyone(connection))
+        shortfall.answers = len(latest := unfolded.everyone(connection))
+        credit = defaultdict[int, float](float)  # by student
+        for outcome in latest:
+            credit[outcome.student] += summable_credit(outcome)
         for shard in evidence.newer_shards(connection, {}):
             shortfall.weights -= WeightEvidence.from_bytes(shard.weights, NEVER)
         query = sa.select(*OUTCOME_COLUMNS, answers.c.void).join(students).where(is_folded)
@@ -70,6 +74,8 @@ def audit(database: Database) -> Shortfall:
             numbers = numbered([row.item_id for row in rows])
             counted = [Outcome._make(row[:-1]) for row in rows if not row.void]
             sums, rights = evidence_of(counted, numbers), right_answers(counted, numbers)
+            for outcome in counted:
+                credit[outcome.student] += summable_credit(outcome)
             voided = Counter(row.item_id for row in rows if row.void)
             for item_id, right, (count, precision, shift, _) in zip(
                 numbers, rights, sums.items.tolist(), strict=True
@@ -80,23 +86,26 @@ def audit(database: Database) -> Shortfall:
             shortfall.answers += len(rows)
             shortfall.unestimated += sum(not outcome.estimate for outcome in counted)
         shortfall.items = {item_id: sums for item_id, sums in items.items() if sums.any()}
-        shortfall.students = _miscounted_students(connection)
+        shortfall.students = _miscounted_students(connection, credit)
     return shortfall
 
 
-def _miscounted_students(connection: sa.Connection) -> list[tuple[int, ...]]:
+def _miscounted_students(
+    connection: sa.Connection, credit: Mapping[int, float]
+) -> list[tuple[float, ...]]:
     more_answers = sa.func.count(answers.c.id) - students.c.answers
-    more_rights = sa.func.count(sa.case((answers.c.correct, 1))) - students.c.rights
     last = sa.func.coalesce(sa.func.max(answers.c.moment), UNTIMED)
     query = (
-        sa.select(more_answers, more_rights, last, students.c.id)
+        sa.select(more_answers, last, *students.c["id", "rights", "last_moment"])
         .outerjoin_from(students, answers, (answers.c.student == students.c.id) & ~answers.c.void)
         .group_by(students.c.id)
-        .having((more_answers != 0) | (more_rights != 0) | (last > students.c.last_moment))
     )
     return [
-        (a, r, moment, moment, n)
-        for a, r, moment, n in connection.execute(query.order_by(students.c.id))
+        (count, credit[number] - rights, moment, moment, number)
+        for count, moment, number, rights, stored in connection.execute(
+            query.order_by(students.c.id)
+        )
+        if count or credit[number] != rights or moment > stored
     ]
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tutortrace.schemas.records import Interaction
 from tutortrace.schemas.roles import Key
+from tutortrace.schemas.tables import NEVER
 from tutortrace.serving.store import status
 from tutortrace.serving.store.database import Database
 from tutortrace.serving.store.status import Lookup, StoreStatus
@@ -57,8 +58,9 @@ class StudentLookup:
             key_id = key.id if key.is_bound else ""
             for answer in posted:
                 name = asked[answer.student_id]
+                moment = min(max(answer.timestamp or 0, 0), NEVER)
                 digests = tombstones.digests(tombstone_key, name)
-                lookups.append(Lookup(name, key_id, answer.event_id or "", *digests))
+                lookups.append(Lookup(name, key_id, answer.event_id or "", moment, *digests))
             others = asked.keys() - {answer.student_id for answer in posted}
             lookups += [Lookup(asked[sent], key_id) for sent in others]
         with self._database.connect() as connection:

@@ -19,6 +19,7 @@ from tutortrace.serving.store.answers.pending import PendingAnswers
 from tutortrace.serving.store.derived.checkpoints import DUE
 
 FOREIGN_ITEM = "the item belongs to another class"
+TRAVEL_MS = 2000  # a sender's clock that is off by less may be right, since a post takes time
 
 Estimates = dict[tuple[str, int], bytes]  # by stored id, and the answer's place in its post
 
@@ -29,22 +30,26 @@ class Post(NamedTuple):
     rejected: list[Rejection]
 
     @classmethod
-    def screened(cls, view: View, interactions: Sequence[Interaction], now: int) -> "Post":
+    def screened(
+        cls, view: View, interactions: Sequence[Interaction], now: int, sent_at: int | None = None
+    ) -> "Post":
         """Answers without a timestamp get `now`. The view must have been made for the students."""
         batches: dict[str, list[Submission]] = {}
         rejected, key_classes = [], view.key.classes
+        error = 0 if sent_at is None or abs(sent_at - now) < TRAVEL_MS else sent_at - now
         for place, interaction in enumerate(interactions):
             answer, stored_id = Answer.of(interaction), view.stored_ids.get(interaction.student_id)
             if stored_id is None:
                 rejected.append(Rejection(place, "forbidden", FOREIGN_STUDENT))
             elif key_classes is not None and view.catalogue.refuses(answer.item_id, key_classes):
                 rejected.append(Rejection(place, "forbidden", FOREIGN_ITEM))
-            elif reason := _wrong_clock(answer):
+            elif reason := _wrong_clock(answer, error):
                 rejected.append(Rejection(place, "bad_timestamp", reason))
             else:
                 is_stamped = "timestamp" not in interaction.model_fields_set
                 answer = answer._replace(timestamp=now) if is_stamped else answer
-                batches.setdefault(stored_id, []).append(Submission(place, answer, is_stamped))
+                sent = Submission(place, answer, is_stamped).corrected(error, now)
+                batches.setdefault(stored_id, []).append(sent)
         return cls(view, batches, rejected)
 
     @property
@@ -102,8 +107,8 @@ def store(post: Post, corrects: bool = False) -> InteractionReceipt:
     return post.receipt(pending)
 
 
-def _wrong_clock(answer: Answer) -> str | None:
+def _wrong_clock(answer: Answer, error: int) -> str | None:
     for name, moment in (("timestamp", answer.timestamp), ("shown_at", answer.shown_at)):
-        if moment is not None and (reason := clock.implausibility(moment)):
+        if moment is not None and (reason := clock.implausibility(moment - error)):
             return f"{name} {reason}"
     return None

@@ -141,8 +141,8 @@ def _store(
 ) -> set[int]:
     """Replaces the estimates of the students who need it, and returns their numbers."""
     moved = np.abs(new.astype(np.int32) - history.estimates)
-    is_far = (moved[:, : estimates.ATTEMPT] > tolerance * estimates.SCALE).any(axis=1)
-    is_far |= moved[:, estimates.ATTEMPT :].any(axis=1)
+    is_far = (moved > tolerance * estimates.SCALE).any(axis=1)
+    is_far |= moved[:, estimates.ATTEMPT : estimates.INFLUENCE].any(axis=1)
     students = set(history.student[is_far].tolist()) & part.keys()
     changed = np.flatnonzero(moved.any(axis=1) & np.isin(history.student, list(students)))
     for start in range(0, len(changed), TRANSACTION_ANSWERS):

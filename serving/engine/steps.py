@@ -46,6 +46,7 @@ class Job:
     key: Key
     interactions: Sequence[Interaction] | None
     read: Read | None
+    sent_at: int | None = None
     arrived_at: int = field(default_factory=lambda: clock.now())
     receipt: InteractionReceipt | None = None
     result: Future[Any] = field(default_factory=Future)
@@ -54,6 +55,9 @@ class Job:
     def student_ids(self) -> set[str]:
         posted = {answer.student_id for answer in self.interactions or ()}
         return posted | {self.read.request.student_id} if self.read else posted
+
+    def post(self, view: View) -> Post:
+        return Post.screened(view, self.interactions or (), self.arrived_at, self.sent_at)
 
     def check(self, view: View) -> None:
         if self.read:
@@ -121,10 +125,14 @@ class Engine:
         self._timer_lock = threading.Lock()
 
     def submit(
-        self, key: Key, interactions: Sequence[Interaction] | None = None, read: Read | None = None
+        self,
+        key: Key,
+        interactions: Sequence[Interaction] | None = None,
+        read: Read | None = None,
+        sent_at: int | None = None,
     ) -> Future[Any]:
         """A receipt comes only once its answers are on the disk."""
-        job = Job(key, interactions, read)
+        job = Job(key, interactions, read, sent_at)
         job.result.set_running_or_notify_cancel()  # a sender who leaves cancels nothing
         if len(interactions or ()) >= BULK_ANSWERS or (read and read.is_bulk):
             self._pool.submit(self._run_alone, job)
@@ -141,7 +149,7 @@ class Engine:
         for job, view in zip(jobs, views, strict=True):
             try:
                 job.check(view)
-                post = Post.screened(view, job.interactions or (), job.arrived_at)
+                post = job.post(view)
                 if not posting_students.isdisjoint(post.batches):
                     put_off.append(job)
                 elif not (_are_quick_to_load(view) and is_append(post)):
@@ -186,7 +194,7 @@ class Engine:
             view = self._worker.view(job.student_ids, job.key)
             job.check(view)
             if job.interactions is not None:
-                job.receipt = posting.store(Post.screened(view, job.interactions, job.arrived_at))
+                job.receipt = posting.store(job.post(view))
                 view = self._worker.view(job.student_ids, job.key) if job.read else view
         except StaleViewError:
             return self._run_alone(job)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import sqlalchemy as sa
 
-from tutortrace.schemas.stored import Outcome
+from tutortrace.schemas.stored import Outcome, credit_of
 from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.history import numbered
 from tutortrace.serving.model.live.evidence import Evidence, WeightEvidence
@@ -19,10 +19,14 @@ FOLD_LOCK_SECONDS = 0.2  # a fold that waits for an item's row holds up its stud
 def evidence_of(outcomes: Sequence[Outcome], numbers: Mapping[str, int]) -> Evidence:
     """`numbers` gives each item's place in the result."""
     item = np.array([numbers[outcome.item_id] for outcome in outcomes], np.int64)
-    correct = np.array([outcome.correct for outcome in outcomes], bool)
     moment = np.array([outcome.moment for outcome in outcomes], np.float64)
     stored = estimates.unpack([outcome.estimate for outcome in outcomes])
-    return Evidence.of(len(numbers), item, correct, moment, stored)
+    credit = np.where(
+        stored[:, estimates.INFLUENCE],
+        [credit_of(outcome.correct, outcome.score, outcome.hints) for outcome in outcomes],
+        [outcome.correct for outcome in outcomes],
+    )
+    return Evidence.of(len(numbers), item, credit, moment, stored)
 
 
 def right_answers(outcomes: Sequence[Outcome], numbers: Mapping[str, int]) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A transaction that changes answers, and keeps all that follows from them in step."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from tutortrace.schemas.errors import BusyError
 from tutortrace.schemas.records import Answer
-from tutortrace.schemas.stored import Outcome
+from tutortrace.schemas.stored import Outcome, summable_credit
 from tutortrace.schemas.tables import NEVER
 from tutortrace.serving.engine.sums import update_sums
 from tutortrace.serving.store import sql, status
@@ -160,13 +160,14 @@ class UnitOfWork:
 
     def _save_students(self) -> None:
         before = {row.id: row for row in self.status.students.values()}
-        counts, rights = Counter[int](), Counter[int]()
+        counts, rights = Counter[int](), defaultdict[int, float](float)
         last_moments = {number: row.last_moment for number, row in before.items()}
         for sign, outcomes in ((1, self._added), (-1, self._removed)):
-            for student, _, correct, moment, _ in outcomes:
+            for outcome in outcomes:
+                student = outcome.student
                 counts[student] += sign
-                rights[student] += sign * correct
-                last_moments[student] = max(last_moments[student], moment)
+                rights[student] += sign * summable_credit(outcome)
+                last_moments[student] = max(last_moments[student], outcome.moment)
         after = [
             row._replace(
                 answers=row.answers + counts[number],

@@ -38,11 +38,14 @@ class AnswerService(ScopedPart):
         return self.submit(interactions).result()
 
     def submit(
-        self, interactions: Sequence[Interaction], recommend: RecommendRequest | None = None
+        self,
+        interactions: Sequence[Interaction],
+        recommend: RecommendRequest | None = None,
+        sent_at: int | None = None,
     ) -> Future[InteractionReceipt]:
         """The receipt comes once the answers are on the disk, with a recommendation if asked."""
         return self.scope.submit(
-            interactions, recommending.as_read(recommend) if recommend else None
+            interactions, recommending.as_read(recommend) if recommend else None, sent_at
         )
 
     def history(
@@ -136,9 +139,13 @@ class AnswerService(ScopedPart):
 
 def _amended(
     work: UnitOfWork, stored_id: str, amendment: api.Amendment, key_classes: Collection[int] | None
-) -> api.AmendedInteraction | NotFoundError:
+) -> api.AmendedInteraction | TutorTraceError:
     changes = amendment.model_dump(include={"correct", "void"}, exclude_none=True)
     changes |= amendment.model_dump(include={"score"}, exclude_unset=True)
+    if amendment.timestamp is not None:
+        if reason := clock.implausibility(amendment.timestamp):
+            return TutorTraceError(f"timestamp {reason}.", code="bad_timestamp")
+        changes["moment"] = min(amendment.timestamp, clock.now())
     try:
         answer, void = work.amend(stored_id, amendment.event_id, changes, key_classes)
     except NotFoundError as error:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import sqlalchemy as sa
 
-from tutortrace.schemas import tables
+from tutortrace.schemas import clock, tables
 from tutortrace.schemas.errors import ConflictError
 from tutortrace.schemas.stored import Batches
 from tutortrace.serving.engine.checkpointing import renew_long_histories
@@ -74,7 +74,9 @@ class LogImport:
         """`student_ids` are the log's, as they are stored."""
         self._database, self._log, self._student_ids = database, log, student_ids
         self._append, self._into, self._alignment = append, into, alignment
-        self._digest = _digest(log, into)
+        self._digest, self._arrival = _digest(log, into), clock.now()
+        ((latest,),) = log.db.execute("SELECT coalesce(max(timestamp), 0) FROM answers").fetchall()
+        self._is_adjusted = bool(alignment) or latest > self._arrival
         with database.read() as connection:
             self._is_occupied = connection.scalar(sa.select(sa.exists(tables.students.select())))
             has_erasures = status.read(connection).erasures
@@ -111,9 +113,9 @@ class LogImport:
 
     def _portions(self, size: int) -> Iterator[Portion]:
         cut = portions(self._database, self._log, self._student_ids, size, self._append)
-        if not self._alignment:
+        if not self._is_adjusted:
             return cut
-        return (p for portion in cut if (p := portion.aligned(self._alignment)).batches)
+        return (p for one in cut if (p := one.aligned(self._alignment, self._arrival)).batches)
 
     def _sender(self, portion: Portion) -> Sender:
         log, into = self._log, self._into
@@ -180,8 +182,8 @@ class LogImport:
             imports.finish(
                 connection, import_id, stored=counts["stored"], changed=counts["changed"]
             )
-            # Marks are mostly changed question by question, and the replay knew of no alignment.
-            if counts["changed"] or (counts["stored"] and self._alignment):
+            # Marks are mostly changed question by question, and the replay took the file as is.
+            if counts["changed"] or (counts["stored"] and self._is_adjusted):
                 backlog.request_replay(connection)
         del learned
         renew_long_histories(database, sorted(touched))

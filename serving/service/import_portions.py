@@ -20,10 +20,10 @@ class Portion(NamedTuple):
     batches: Batches
     in_sequence: bool  # as `Sender` has it
 
-    def aligned(self, alignment: Alignment) -> "Portion":
+    def aligned(self, alignment: Alignment, arrival: int) -> "Portion":
         batches = {
             name: [
-                sent._replace(answer=answer)
+                sent._replace(answer=answer).corrected(0, arrival)
                 for sent in batch
                 if (answer := alignment.apply(name, sent.answer))
             ]
@@ -45,7 +45,10 @@ def portions(
 
     def take(count: int) -> list[Submission]:
         make = tuple.__new__  # a named tuple's own constructors take twice as long
-        return [make(Submission, (r[0], make(Answer, r[1:]), False)) for r in rows.fetchmany(count)]
+        return [
+            make(Submission, (r[0], make(Answer, r[1:]), False, None))
+            for r in rows.fetchmany(count)
+        ]
 
     for students in log.pieces(np.arange(len(student_ids)), size):
         if (length := log.sizes[students[0]]) > max(size, PIECE):  # only the first can be so long

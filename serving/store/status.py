@@ -15,7 +15,8 @@ class Lookup(NamedTuple):
 
     student_id: str
     key_id: str = ""  # of a bound key
-    event_id: str = ""  # of an answer that is being posted
+    event_id: str = ""  # these two are of an answer that is being posted
+    moment: int = 0
     account_digest: bytes = b""  # these two are the tombstones that such an answer must not meet
     spelling_digest: bytes = b""
 
@@ -31,7 +32,7 @@ class StoreStatus(NamedTuple):
     merged: dict[str, str]  # the ids that were asked for and are aliases, each with its account
     classes: dict[tuple[str, str], set[int]]  # by key and student, the key's that they are in
     answer_owners: dict[int, tuple[int, int]]  # by student number, the lowest and the highest
-    suspects: set[str]  # students who have a tombstone, or an answer with the event_id
+    suspects: set[str]  # students who have a tombstone, or an answer that a posted one may repeat
 
 
 # On PostgreSQL, a restore by any means makes the tables anew or restarts the server.
@@ -50,7 +51,8 @@ _LOOK_UP = f"""last_revision,
     CASE WHEN column2 <> '' THEN (SELECT max(owner) {_OWNER}) END,
     coalesce(
         (SELECT 1 FROM answers WHERE student = students.id AND event_id = column3),
-        (SELECT 1 FROM tombstones WHERE digest IN (column4, column5) LIMIT 1)),
+        (SELECT 1 FROM tombstones WHERE digest IN (column5, column6) LIMIT 1),
+        (SELECT 1 FROM answers WHERE student = students.id AND sent_moment = column4 LIMIT 1)),
     {", ".join(f"students.{name}" for name in StudentRow._fields)}
     FROM (SELECT * FROM state LIMIT 1) AS state CROSS JOIN (VALUES {{rows}}) AS wanted
     LEFT JOIN merged_ids ON former_id = column1

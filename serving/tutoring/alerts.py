@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tutortrace.schemas.quality import Alert
+from tutortrace.schemas.stored import credit_of
 from tutortrace.serving.model.catalogue import Catalogue
 from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.history import numbered
@@ -27,18 +28,21 @@ class Arrivals(NamedTuple):
     student: np.ndarray
     item: np.ndarray
     correct: np.ndarray
+    credit: np.ndarray
     probability: np.ndarray  # the live model's, on arrival
     unknown: np.ndarray  # whether the item is not in the catalogue
 
     @classmethod
     def of(cls, rows: Sequence[Any], catalogue: Catalogue) -> "Arrivals":
         """The rows are those of `recent.arrivals`."""
-        student, item_ids, correct, packed = zip(*rows, strict=True) if rows else [()] * 4
+        columns = zip(*rows, strict=True) if rows else [()] * 6
+        student, item_ids, correct, scores, hints, packed = columns
         unknown = {item_id: item_id not in catalogue for item_id in set(item_ids)}
         return cls(
             np.array(student),
             np.array([*map(numbered(item_ids).get, item_ids)], int),
             np.array(correct, float),
+            np.array([*map(credit_of, correct, scores, hints)]),
             estimates.probability(estimates.unpack(packed)).astype(float),
             np.array([unknown[item_id] for item_id in item_ids], float),
         )
@@ -84,8 +88,9 @@ def _findings(
         margin = STANDARD_ERRORS / np.sqrt(12 * min(rights, is_seen.sum() - rights, items))
         if auc < max(0.5 - margin, (expected or 0) - max(LOST_AUC, margin)):
             yield "accuracy", f"AUC is {auc:.2f}, where {expected or 0.5:.2f} or more was expected."
-    if differs(recent.correct - recent.probability, 0, MISCALIBRATION):
-        yield "calibration", f"{share:.0%} are right, where {predicted:.0%} were predicted."
+    if differs(recent.credit - recent.probability, 0, MISCALIBRATION):
+        credit = recent.credit.mean()
+        yield "calibration", f"the mean mark is {credit:.0%}, where {predicted:.0%} was predicted."
     before = earlier.correct.mean() if earlier else share
     if differs(recent.correct, before, SHARE_CORRECT, recent.item):  # a quiz may just be easy
         yield "share_correct", f"{share:.0%} are right, against {before:.0%} before."

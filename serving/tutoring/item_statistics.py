@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tutortrace.schemas.stored import credit_of
 from tutortrace.schemas.tutoring import Drift, Flag, ItemStatistics, ResponseStatistics
 from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.estimates import ATTEMPT, EASINESS, LOGIT, SCALE
@@ -16,7 +17,7 @@ SAMPLE = 1000  # latest answers of an item
 MIN_ANSWERS = 30  # needed for any flag
 MIN_PAIRS = 10  # answers needed for a correlation or a likely key
 MIN_OTHER_ANSWERS = 3  # a student's other answers needed to judge their ability
-TOO_EASY, TOO_HARD = 0.95, 0.2  # shares of right answers
+TOO_EASY, TOO_HARD = 0.95, 0.2  # of the mean credit
 DRIFT_LOGITS, DRIFT_STANDARD_ERRORS = 1.0, 4.0  # a change must exceed both
 # The logit of a right answer rises by about this with each logit of ability, if the key is sound,
 # and falls by as much if it is wrong. SLOPE_SPREAD is the standard deviation among items.
@@ -72,6 +73,7 @@ class ItemSample:
 
     elapsed: np.ndarray  # milliseconds, only of the answers that have a duration
     correct: np.ndarray
+    credit: np.ndarray
     is_first: np.ndarray  # whether it is the student's first attempt
     level: np.ndarray  # the live model's logit on arrival, less the item's easiness
     ability: np.ndarray  # in logits, around 0
@@ -80,27 +82,28 @@ class ItemSample:
     @classmethod
     def of(cls, rows: Sequence[Any]) -> "ItemSample":
         """The rows are those of `samples.of_item`."""
-        columns = zip(*rows, strict=True) if rows else [()] * 6
-        outcomes, times, packed, answers, rights, responses = columns
+        columns = zip(*rows, strict=True) if rows else [()] * 8
+        outcomes, times, packed, answers, rights, responses, scores, hints = columns
+        credit = np.array([*map(credit_of, outcomes, scores, hints)])
         stored, correct = estimates.unpack(packed), np.array(outcomes, float)
         level, first = (
             stored[:, LOGIT] / SCALE - stored[:, EASINESS] / SCALE,
             stored[:, ATTEMPT] <= 1,
         )
-        ability = _abilities(level, np.array(answers) - 1, np.array(rights) - correct, first)
+        ability = _abilities(level, np.array(answers) - 1, np.array(rights) - credit, first)
         elapsed = np.array([time for time in times if time is not None])
-        return cls(elapsed, correct, first, level, ability, responses)
+        return cls(elapsed, correct, credit, first, level, ability, responses)
 
     def slope(self, outcome: np.ndarray | None = None) -> Slope:
-        """Returns the slope of `outcome`, by default of being right, over the first attempts."""
-        outcome = self.correct if outcome is None else outcome
+        """Returns the slope of `outcome`, by default of the credit, over the first attempts."""
+        outcome = self.credit if outcome is None else outcome
         return Slope.of(outcome[self.is_first], self.ability[self.is_first])
 
     def correlation(self) -> float | None:
-        correct, ability = self.correct[self.is_first], self.ability[self.is_first]
-        if len(correct) < MIN_PAIRS or not (np.ptp(correct) and np.ptp(ability)):
+        credit, ability = self.credit[self.is_first], self.ability[self.is_first]
+        if len(credit) < MIN_PAIRS or not (np.ptp(credit) and np.ptp(ability)):
             return None
-        return float(np.corrcoef(correct, ability)[0, 1])
+        return float(np.corrcoef(credit, ability)[0, 1])
 
     def choosers(self) -> dict[str, np.ndarray]:
         """Marks the answers of each of the most chosen responses."""
@@ -109,13 +112,13 @@ class ItemSample:
 
     def drift(self, easiness: float, answers: int) -> Drift | None:
         """How the latest half, quarter or eighth differs from what came before, if it does."""
-        correct, level = self.correct[self.is_first], self.level[self.is_first]
+        credit, level = self.credit[self.is_first], self.level[self.is_first]
         changes = []
-        for count in (len(correct) // divisor for divisor in (2, 4, 8)):
+        for count in (len(credit) // divisor for divisor in (2, 4, 8)):
             if count < MIN_ANSWERS:
                 break
-            new, new_variance = _easiness(correct[:count], level[:count])
-            earlier = [_easiness(correct[count:], level[count:])]
+            new, new_variance = _easiness(credit[:count], level[:count])
+            earlier = [_easiness(credit[count:], level[count:])]
             if answers > 2 * SAMPLE:  # the change may be older than the whole sample
                 earlier.append((easiness, 0.0))
             for old, variance in earlier:
@@ -128,7 +131,7 @@ class ItemSample:
         return Drift(
             logits=old - new,
             recent_answers=count,
-            recent_share_correct=float(correct[:count].mean()),
+            recent_share_correct=float(credit[:count].mean()),
             expected_share_correct=float(_sigmoid(level[:count] + old).mean()),
         )
 
@@ -142,14 +145,16 @@ def statistics(
     flags: list[Flag] = []
     if evidence >= SUSPECT_LOG_RATIO and sample.is_first.sum() >= MIN_ANSWERS:
         flags.append("suspect_key")
-    if share is not None and counts.answers >= MIN_ANSWERS and not TOO_HARD <= share <= TOO_EASY:
-        flags.append("too_easy" if share > TOO_EASY else "too_hard")
+    credit = float(sample.credit.mean()) if len(sample.credit) else None
+    if credit is not None and counts.answers >= MIN_ANSWERS and not TOO_HARD <= credit <= TOO_EASY:
+        flags.append("too_easy" if credit > TOO_EASY else "too_hard")
     if drift:
         flags.append("drifted")
     return ItemStatistics(
         item_id=item_id,
         answers=counts.answers,
         share_correct=share,
+        mean_credit=credit,
         difficulty=estimate.logits,
         difficulty_error=math.sqrt(max(estimate.variance, 1 / SCALE)),
         discrimination=sample.correlation(),
@@ -173,15 +178,13 @@ def statistics(
 
 def _judge_key(sample: ItemSample, choosers: dict[str, np.ndarray]) -> tuple[float, str | None]:
     """Returns the evidence against the key, and the response that is most likely right."""
-    key_support, first_correct = sample.slope().evidence, sample.correct[sample.is_first]
+    key_support, credit = sample.slope().evidence, sample.credit[sample.is_first]
     marked = {name for name, chose in choosers.items() if sample.correct[chose].mean() > 0.5}
     support = {name: sample.slope(1.0 * chose).evidence for name, chose in choosers.items()}
     rivals, evidence = [support[name] for name in choosers.keys() - marked], -key_support
     if key_support <= 0:
         # Most sound items are mostly answered right, so a low share correct suggests a wrong key.
-        log_odds = math.log(
-            (len(first_correct) - first_correct.sum() + 1) / (first_correct.sum() + 1)
-        )
+        log_odds = math.log((len(credit) - credit.sum() + 1) / (credit.sum() + 1))
         evidence += min(max(log_odds, -MAX_SHARE_EVIDENCE), MAX_SHARE_EVIDENCE)
         if rivals:  # the best of several may stand out by chance, so subtract log(their number)
             evidence += max(max(rivals) - math.log(len(rivals)), 0)
@@ -224,13 +227,13 @@ def _sigmoid(logits: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(-logits))
 
 
-def _easiness(correct: np.ndarray, level: np.ndarray) -> tuple[float, float]:
+def _easiness(credit: np.ndarray, level: np.ndarray) -> tuple[float, float]:
     """Returns the easiness that these answers show and its variance, by Newton's method."""
     easiness, prior = 0.0, 0.1  # a weak pull toward 0 keeps it finite when all answers agree
     for _ in range(8):
         expected = _sigmoid(level + easiness)
         precision = prior + float(expected @ (1 - expected))
-        step = (float((correct - expected).sum()) - prior * easiness) / precision
+        step = (float((credit - expected).sum()) - prior * easiness) / precision
         easiness += min(max(step, -1.0), 1.0)
     return easiness, 1 / precision
 

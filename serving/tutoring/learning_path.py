@@ -5,13 +5,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from tutortrace.schemas.records import SkillId
-from tutortrace.serving.model.live.kernels.levels import BREAK_ANSWERS
+from tutortrace.serving.model.live.kernels.levels import BREAK_ANSWERS, Level
 from tutortrace.serving.model.students.state import StudentState
 from tutortrace.serving.tutoring.knowledge import Knowledge
 from tutortrace.serving.tutoring.status import StatusPolicy, levels_in
 
 CHECK_EVERY = 5  # answers between two checks of a prerequisite, while the student struggles
 SECURE_LEVEL = 0.92  # the level of a prerequisite that needs no check
+# A skill with a chance of success under this is practised again on another day.
+SHAKY_CHANCE, ANOTHER_DAY_MS = 0.8, 12 * 3_600_000
 
 
 class Step(NamedTuple):
@@ -38,7 +40,10 @@ class LearningPath:
     def reviews(self) -> list[Step]:
         """Returns the skills that are due, the most overdue for their gap first."""
         due = [
-            ((review_at - self._policy.at) / (review_at - self._levels[skill].last_time), skill)
+            (
+                (review_at - self._policy.at) / max(review_at - self._levels[skill].passed_at, 1),
+                skill,
+            )
             for skill, (status, review_at) in self._statuses.items()
             if review_at and status == "review"
         ]
@@ -46,9 +51,19 @@ class LearningPath:
 
     @cached_property
     def stuck(self) -> set[SkillId]:
-        """The skills that the student still struggles with after a whole round of answers."""
-        patience = self._policy.settings.patience
-        return {skill for skill in self._struggling if self._levels[skill].attempts >= patience}
+        """The skills that many answers have not brought to mastery."""
+        is_stuck = self._policy.is_stuck
+        return {s for s, level in self._levels.items() if is_stuck(level, self._statuses[s])}
+
+    def needs_easiest_items(self, skill: SkillId) -> bool:
+        return skill in self.stuck and skill in self._struggling
+
+    def easiness_to_beat(self, skill: SkillId) -> float | None:
+        """Where only a harder item can lead to mastery, returns the easiness of those passed."""
+        level = self._levels.get(skill)
+        if level is None or not self._policy.awaits_harder_item(skill, level):
+            return None
+        return level.least_easiness
 
     def lessons(self) -> Iterator[Step]:
         """Yields the skills to learn, the most pressing first. A skill may come twice."""
@@ -79,6 +94,23 @@ class LearningPath:
         if self._waiting:  # fill the wait by confirming the waiting and the presumed skills
             unconfirmed = self._longest_ago(self._waiting | self._presumed)
             yield from (Step(skill, "change_of_skill") for skill in unconfirmed)
+
+    def shaky(self) -> list[Step]:
+        """Returns the weakest skill of an earlier day, since spaced practice lasts longer."""
+        chances = [
+            (level.chance, skill)
+            for skill, level in self._levels.items()
+            if 0 < level.last_time < self._policy.at - ANOTHER_DAY_MS
+            and level.chance < SHAKY_CHANCE
+            and not (self._is_flawless(skill) or self._missing(skill) or skill in self.stuck)
+        ]
+        return [Step(min(chances)[1], "change_of_skill")] if chances else []
+
+    def progress(self, skill: SkillId) -> Level | None:
+        """Returns the student's level in a skill in which they have made a mistake."""
+        return (
+            self._levels[skill] if skill in self._levels and not self._is_flawless(skill) else None
+        )
 
     def known(self) -> Iterator[Step]:
         """Yields the skills that need no teaching, for a change."""

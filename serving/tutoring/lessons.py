@@ -1,7 +1,7 @@
 """The strategies `learn` and `review`: items for the path's skills, and the cards that are due."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from tutortrace.serving.tutoring.mastery import representatives
 from tutortrace.serving.tutoring.population import answer_counts, item_estimates
 from tutortrace.serving.tutoring.recommender import nearest_target
 from tutortrace.serving.tutoring.reviews import due_cards
-from tutortrace.serving.tutoring.status import StatusPolicy
+from tutortrace.serving.tutoring.status import EASIEST_MARGIN, StatusPolicy
 
 SHORTLIST = 50  # items of one skill that are scored, beyond the number asked for
 MAX_COMPARED = 100  # new skills, of which the easiest comes first
@@ -35,7 +35,7 @@ class Lessons:
 
     def learn(self) -> list[Recommendation]:
         lessons = self._lessons() if self.path.skills else self._new_cards()
-        reviews, answers = self._reviews(), self._state.answers
+        reviews, answers = chain(self._reviews(), self._shaky()), self._state.answers
         chosen: list[Recommendation] = []
         for place in range(answers, answers + self._candidates.request.k):
             sources = (lessons, reviews) if place % REVIEW_EVERY else (reviews, lessons)
@@ -98,6 +98,11 @@ class Lessons:
                 sources.append(source)
                 yield item
 
+    def _shaky(self) -> Iterator[Recommendation]:
+        """Fills a turn for reviews when none is due, as long as there is something to learn."""
+        if self._policy.settings.reviews and any(self.path.lessons()):
+            yield from islice(self._items(self.path.shaky()), 1)
+
     def _due_cards(self) -> Iterator[int]:
         due = due_cards(self._state, self._candidates.predictor.live, self._policy)
         return filter(self._candidates.allows_card, due)
@@ -119,7 +124,7 @@ class Lessons:
     def _ranked(self, step: Step) -> Iterator[Recommendation]:
         """Yields a skill's items: those nearest the target, then recent ones, the oldest first."""
         candidates, request = self._candidates, self._candidates.request
-        catalogue, is_stuck = candidates.catalogue, step.skill in self.path.stuck
+        catalogue, is_stuck = candidates.catalogue, self.path.needs_easiest_items(step.skill)
         rows = catalogue.skills[step.skill]
         rows = rows[self._usable[rows]]
         fresh = candidates.sample(rows[candidates.fresh[rows]], SHORTLIST + request.k)
@@ -133,6 +138,9 @@ class Lessons:
         distance = np.abs(probabilities[: len(fresh)] - self._target_for(step, probabilities))
         # An answer to an item of several skills says less about each of them.
         distance += MULTI_SKILL_PENALTY * (candidates.predictor.live.column("skills", fresh) > 1)
+        if (passed := self.path.easiness_to_beat(step.skill)) is not None:
+            easiness = item_estimates(candidates.predictor.live, fresh).easiness
+            distance += easiness > passed - EASIEST_MARGIN
         order = [*np.argsort(distance, kind="stable").tolist(), *range(len(fresh), len(rows))]
         new = None if is_stuck else self._new_item(fresh, step.skill)
         for place in order if new is None else [new, *order]:
@@ -143,14 +151,21 @@ class Lessons:
         """Returns the chance of success to aim for.
 
         By default it is at least the skill's median, since ever harder items would hold a good
-        student's level down at the target.
+        student's level down at the target. After mistakes, a student who would reach the target on
+        the median item is helped to finish, and one who would not cannot finish on easier ones.
         """
         request = self._candidates.request
-        if step.skill in self.path.stuck:
+        if self.path.needs_easiest_items(step.skill):
             return 1.0
         if "target" in request.model_fields_set:
             return request.target
-        return max(request.target, float(np.median(probabilities)))
+        median, level = float(np.median(probabilities)), self.path.progress(step.skill)
+        if level and step.reason != "review":
+            if median >= request.target:
+                return 1.0
+            if level.level >= self._policy.settings.review_threshold:
+                return median
+        return max(request.target, median)
 
     def _new_item(self, rows: np.ndarray, skill: SkillId) -> int | None:
         """Returns the place of the least answered item, if it is new and this is a turn for one."""

@@ -29,5 +29,5 @@ def answer_counts(model: LiveModel, rows: np.ndarray) -> np.ndarray:
 
 def difficulties(model: LiveModel, items: ItemEstimates) -> tuple[np.ndarray, np.ndarray]:
     """Returns the difficulties and their variances, rescaled by the weights as in a prediction."""
-    slope = model.weight_evidence.weights[RELATIVE_EASINESS_WEIGHT]
+    slope = model.weights[RELATIVE_EASINESS_WEIGHT]
     return 0 - items.easiness - slope * items.relative, items.variance * (1 + slope) ** 2

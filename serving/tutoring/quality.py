@@ -11,7 +11,7 @@ from tutortrace.schemas import clock
 from tutortrace.schemas.api import BASELINE
 from tutortrace.schemas.manifest import Metrics
 from tutortrace.schemas.quality import Alert, CalibrationBin, Quality, QualityDay
-from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.schemas.stored import StoredAnswer, credit_of
 from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.inference.comparison import is_worse
@@ -31,6 +31,7 @@ NEW_ITEM_SHARE = 0.3  # retrain once this share of the answers is to items new t
 class Sample(NamedTuple):
     day: np.ndarray
     correct: np.ndarray
+    credit: np.ndarray
     probability: np.ndarray
     baseline: np.ndarray
     new_item: np.ndarray
@@ -54,12 +55,14 @@ def live_quality(
     sample = _score(predictor, [*_sample_students(connection, predictor, period, counts)])
 
     def metrics_of(rows: np.ndarray, probability: np.ndarray) -> Metrics | None:
-        return measure(sample.correct[rows], probability[rows]) if rows.any() else None
+        if not rows.any():
+            return None
+        return measure(sample.correct[rows], probability[rows], sample.credit[rows])
 
     if of_class:
         latest = recent.class_arrivals(connection, period, alerts.READ)
         arrived = latest[0].received_at if latest else None
-        raised = _alerts([row[:4] for row in latest], predictor)
+        raised = _alerts([row[:-1] for row in latest], predictor)
     else:
         arrived, raised = recent.last_arrival(connection), current_alerts(connection, predictor)
     everything = np.ones(len(sample.day), bool)
@@ -84,7 +87,7 @@ def live_quality(
         last_answer=clock.to_iso(arrived) if arrived else None,
     )
     if len(sample.day):
-        bins = MetricsCalculator(sample.correct, sample.probability).reliability().T
+        bins = MetricsCalculator(sample.correct, sample.probability, sample.credit).reliability().T
         report.calibration = [
             CalibrationBin(count=int(count), predicted=predicted, observed=observed)
             for count, predicted, observed in bins
@@ -134,6 +137,7 @@ def _score(predictor: Predictor, students: list[RecentAnswers]) -> Sample:
     return Sample(
         day=np.concatenate(days)[wanted],
         correct=np.array([answer.correct for answer in scored], np.float64),
+        credit=np.array([credit_of(a.correct, a.score, a.hints) for a in scored]),
         probability=predictor.score(histories, wanted)[wanted],
         baseline=estimates.probability(estimates.unpack([a.estimate for a in scored])),
         new_item=np.array([answer.item_id not in predictor.training_answers for answer in scored]),
@@ -147,7 +151,7 @@ def _advice(predictor: Predictor, sample: Sample, stored: int) -> tuple[bool, st
         return False, f"The baseline is enough until there are {ENOUGH_TO_TRAIN:,} answers."
     if len(sample.day) < ENOUGH_TO_JUDGE:
         return False, "Too few answers have come since training to judge the model."
-    if is_worse(sample.correct, sample.probability, sample.baseline):
+    if is_worse(sample.correct, sample.probability, sample.baseline, sample.credit):
         return True, "The model does worse than the baseline on recent answers."
     if (share := sample.new_item.mean()) >= NEW_ITEM_SHARE:
         return (

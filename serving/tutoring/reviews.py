@@ -1,4 +1,8 @@
-"""When a student's skills and cards fall due. A card is an item without skills."""
+"""When a student's skills and cards fall due.
+
+A card is an item without skills. Outside the catalogue it needs a rating too, since the id may
+just be mistyped.
+"""
 
 import heapq
 from collections.abc import Iterator
@@ -8,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tutortrace.schemas.records import SkillId
+from tutortrace.serving.model.catalogue import Catalogue
 from tutortrace.serving.model.live.items import skill_key
 from tutortrace.serving.model.live.model import LiveModel
 from tutortrace.serving.model.students.state import StudentState
@@ -42,7 +47,7 @@ def upcoming(
     active = catalogue.among(None, None, course)
     cards = (
         Due(int(moments[place]), int(state.cards.keys[place]), None, row)
-        for place, row in _cards_by(moments, moments >= after[0], state, model)
+        for place, row in _cards_by(moments, moments >= after[0], state, model, catalogue)
         # An item that was never catalogued cannot be retired, and has no course.
         if (active[row] if catalogue.item(row) else course is None)
     )
@@ -59,11 +64,16 @@ def due_cards(state: StudentState, model: LiveModel, policy: StatusPolicy) -> It
     review_at, last = state.cards.values["review_at"], state.cards.values["last_time"]
     if policy.settings.reviews:
         overdue = (policy.at - review_at) / (review_at - last + 1)
-        yield from (row for _, row in _cards_by(overdue, overdue >= 0, state, model))
+        cards = _cards_by(overdue, overdue >= 0, state, model, policy.catalogue)
+        yield from (row for _, row in cards)
 
 
 def _cards_by(
-    values: np.ndarray, wanted: np.ndarray, state: StudentState, model: LiveModel
+    values: np.ndarray,
+    wanted: np.ndarray,
+    state: StudentState,
+    model: LiveModel,
+    catalogue: Catalogue,
 ) -> Iterator[tuple[int, int]]:
     """Yields the wanted cards' places and rows by ascending value, and sorts only what is taken."""
     places, count = np.flatnonzero(wanted), FIRST_SORTED
@@ -72,5 +82,7 @@ def _cards_by(
         is_next = remaining <= np.partition(remaining, count - 1)[count - 1]
         chosen = places[is_next][remaining[is_next].argsort(kind="stable")]
         rows = model.rows_of_keys(state.cards.keys[chosen].tolist())
-        yield from zip(chosen.tolist(), rows, strict=True)
+        for place, row in zip(chosen.tolist(), rows, strict=True):
+            if catalogue.item(row) or state.cards.values["is_rated"][place]:
+                yield place, row
         places, count = places[~is_next], 8 * count

@@ -7,16 +7,23 @@ import numpy as np
 
 from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.records import SkillId
+from tutortrace.schemas.tables import NEVER
 from tutortrace.schemas.tutoring import Status
 from tutortrace.serving.model.catalogue import NO_ROWS, Catalogue
 from tutortrace.serving.model.live.items import skill_key
 from tutortrace.serving.model.live.kernels.levels import OCCASION_MS, Level
+from tutortrace.serving.model.live.model import LiveModel
 from tutortrace.serving.model.students.state import StudentState
 from tutortrace.serving.settings import Settings
+from tutortrace.serving.tutoring.population import item_estimates
 
 MIN_ANSWERS_TO_STRUGGLE = 3
 MIN_OCCASIONS = 2  # occasions with a pass that mastery needs, in a skill with too few items
 LEVEL_TO_GO_ON = 0.5  # the level at which such a skill is set aside until the next occasion
+STEADY_ALLOWANCE = 0.1  # by which a steady level may fall short of the threshold for mastery
+# In logits: an item is among its skill's easiest from this margin, and clearly harder from that.
+EASIEST_MARGIN, CLEARLY_HARDER = 0.5, 1.0
+COMPARED_ITEMS = 64
 
 
 class SkillStatus(NamedTuple):
@@ -40,8 +47,8 @@ def levels_in(state: StudentState, skills: Collection[SkillId]) -> dict[SkillId,
 
 
 class StatusPolicy:
-    def __init__(self, settings: Settings, catalogue: Catalogue, at: int) -> None:
-        self.settings, self.catalogue, self.at = settings, catalogue, at
+    def __init__(self, settings: Settings, catalogue: Catalogue, model: LiveModel, at: int) -> None:
+        self.settings, self.catalogue, self._model, self.at = settings, catalogue, model, at
 
     def statuses(self, levels: Mapping[SkillId, Level]) -> dict[SkillId, SkillStatus]:
         return {skill: self.status(skill, level) for skill, level in levels.items()}
@@ -50,12 +57,23 @@ class StatusPolicy:
         settings = self.settings
         if level.attempts >= MIN_ANSWERS_TO_STRUGGLE and level.level < settings.struggle_threshold:
             return SkillStatus("struggling")
-        if level.best < settings.mastery_threshold or not self._has_evidence(skill, level):
+        if not self._is_shown(skill, level) or self._has_harder_items(skill, level):
             return SkillStatus("learning")
         if not settings.reviews or not level.last_time or skill not in self.catalogue.skills:
             return SkillStatus("mastered")
-        review_at = level.last_time + min(level.gap, settings.longest_review_days * DAY_MS)
+        gap = min(level.gap, settings.longest_review_days * DAY_MS)
+        review_at = min(level.passed_at + gap if level.passed_at else NEVER, level.due_by or NEVER)
         return SkillStatus("review" if self.at >= review_at else "mastered", review_at)
+
+    def is_stuck(self, level: Level, status: SkillStatus) -> bool:
+        rounds = 1 if status.status == "struggling" else 2
+        return not status.is_mastered and level.attempts >= rounds * self.settings.patience
+
+    def awaits_harder_item(self, skill: SkillId, level: Level) -> bool:
+        """Whether the student has passed only easy items, and is doing well enough for others."""
+        return level.level >= self.settings.review_threshold and self._has_harder_items(
+            skill, level
+        )
 
     def awaits_occasion(self, skill: SkillId, level: Level) -> bool:
         """Whether a skill with few items should wait, because all of them were just passed."""
@@ -67,15 +85,24 @@ class StatusPolicy:
             and not self.status(skill, level).is_mastered
         )
 
-    def _has_evidence(self, skill: SkillId, level: Level) -> bool:
-        needed = self.settings.mastery_answers
+    def _is_shown(self, skill: SkillId, level: Level) -> bool:
+        """Whether the marks are high enough for mastery, and on enough items or occasions."""
+        settings, needed = self.settings, self.settings.mastery_answers
+        if max(level.best, level.steady_best + STEADY_ALLOWANCE) < settings.mastery_threshold:
+            return False
         if level.items_passed >= needed:
             return True
-        return (
-            level.passes >= needed
-            and level.occasions >= MIN_OCCASIONS
-            and self._has_few_items(skill)
-        )
+        is_repeated = level.occasions >= MIN_OCCASIONS or level.passes >= settings.patience
+        has_passes = level.items_passed > 0 and level.passes >= needed
+        return has_passes and is_repeated and self._has_few_items(skill)
+
+    def _has_harder_items(self, skill: SkillId, level: Level) -> bool:
+        """Whether all that were passed are among the easiest, beside clearly harder ones."""
+        if level.least_margin < EASIEST_MARGIN or skill not in self.catalogue.skills:
+            return False
+        items = item_estimates(self._model, self.catalogue.skills[skill][:COMPARED_ITEMS])
+        at_most = items.easiness + np.sqrt(items.variance)
+        return bool((at_most < level.least_easiness - CLEARLY_HARDER).any())
 
     def _has_few_items(self, skill: SkillId) -> bool:
         return len(self.catalogue.skills.get(skill, NO_ROWS)) < self.settings.mastery_answers

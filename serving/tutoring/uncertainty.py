@@ -37,7 +37,7 @@ class AbilityVariance:
     def __init__(self, model: LiveModel, layout: SkillItems) -> None:
         with model.tables() as tables:
             items = tables.items.take(layout.rows)
-        weights = model.weight_evidence.weights[FIRST_PRACTICE_WEIGHT:WEIGHTS]
+        weights = model.weights[FIRST_PRACTICE_WEIGHT:WEIGHTS]
         # (columns, scopes, 1)
         self._weights = weights.reshape(column.SCOPES, column.SCOPE_WIDTH)[SCOPES].T[:, :, None]
         self._moving_averages = sum(step * self._weights[place] for place, step in STEPS.items())

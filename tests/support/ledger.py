@@ -6,6 +6,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from tests.support.programs import eventually
+from tutortrace.schemas.stored import credit_of
 from tutortrace.schemas.tables import answers
 from tutortrace.serving.engine.sums import fold
 from tutortrace.serving.model.features.estimates import unpack
@@ -36,7 +37,7 @@ def assert_consistent(service):
     expected = Evidence.of(
         len(items),
         np.array([numbers[row.item_id] for row in rows], int),
-        np.array([row.correct for row in rows]),
+        np.array([credit_of(row.correct, row.score, row.hints) for row in rows]),
         np.array([row.moment for row in rows], float),
         unpack([row.estimate for row in rows]),
     )

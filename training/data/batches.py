@@ -22,7 +22,7 @@ class DeviceBatch:
     tokens: dict[Input, Tensor]
     cut: Tensor
     scored: Tensor  # which of the flattened tokens predict an answer
-    correct: Tensor  # of those answers
+    credit: Tensor  # of those answers
     rows: np.ndarray  # and where they are in the log
 
     def logits(self, network: nn.Module, architecture: Architecture) -> Tensor:
@@ -58,7 +58,7 @@ class BatchLoader:
             tokens = {name: moved(log.tokens[name].take(batch.token, axis=0)) for name in inputs}
         scored = np.flatnonzero(batch.answer != NO_ANSWER)
         rows = batch.answer.ravel()[scored]
-        return DeviceBatch(tokens, moved(batch.cut), moved(scored), moved(log.correct[rows]), rows)
+        return DeviceBatch(tokens, moved(batch.cut), moved(scored), moved(log.credit[rows]), rows)
 
 
 def training_windows(log: TokenisedLog, window: int, random: np.random.Generator | None) -> Windows:
@@ -93,7 +93,7 @@ class ValidationSet:
         if windows.answers.sum() <= MAX_CACHED_ANSWERS:
             self._kept = list(self._batches(list(log.tokens)))
         self.rows = np.concatenate([batch.rows for batch in self._batches([])])
-        self.correct = log.correct[self.rows].astype(np.float64)
+        self.correct, self.credit = log.correct[self.rows], log.credit[self.rows].astype(np.float64)
         self.students = log.student_start[self.rows]  # a number for each answer's student
 
     def _batches(self, inputs: Sequence[Input]) -> Iterable[DeviceBatch]:

@@ -61,6 +61,7 @@ class Dataset:
         statistics = replace(stats.statistics(), least_answers=least)
         table = statistics.describe(stats.table)
         inputs = [n for n in stats.inputs if (n not in PAPER_LAGS if for_live else n.spec.in_paper)]
+        inputs.append(Input.CREDIT)
         digest = hashlib.sha256()
         for item in stats.items:
             digest.update(item.model_dump_json(exclude={"active"}).encode())
@@ -169,6 +170,7 @@ def _store(
             "cut": log.cut + answers,
             "student_start": log.student_start + answers,
             "correct": log.correct,
+            "credit": log.credit,
         }
         for name, values in arrays.items():
             digest.update(values.tobytes())

@@ -30,24 +30,25 @@ class TrainingStats:
     @classmethod
     def of(cls, training: Cohort, catalogue: dict[str, Item]) -> "TrainingStats":
         log = training.log
-        answers, rights = np.zeros((2, len(log.item_ids)))
-        timed = exact = elapsed = explained = 0
+        answers, credit = np.zeros((2, len(log.item_ids)))
+        rights = timed = exact = elapsed = explained = 0
         for history in training.histories():
             answers += np.bincount(history.item, minlength=len(answers))
-            rights += np.bincount(history.item, history.correct, len(answers))
+            credit += np.bincount(history.item, history.credit, len(answers))
+            rights += history.correct.sum()
             has_time, has_elapsed = ~np.isnan(history.timestamp), ~np.isnan(history.elapsed)
             timed += has_time.sum()
             exact += (has_time & (has_elapsed | ~np.isnan(history.shown_at))).sum()
             elapsed += has_elapsed.sum()
             explained += (~np.isnan(history.explanation)).sum()
-        require_both_outcomes(rights.sum(), answers.sum(), "training")
+        require_both_outcomes(rights, answers.sum(), "training")
 
         every = [catalogue[item_id] for item_id in log.item_ids]
         items = [every[row] for row in np.flatnonzero(answers)]
         vocabulary = Vocabulary.of(items)
         table = vocabulary.encode(every)
         fold = (hashes(log.student_ids, "fold") * FOLDS).astype(np.int64)
-        means = (rights + 4 * rights.sum() / answers.sum()) / (answers + 4)
+        means = (credit + 4 * credit.sum() / answers.sum()) / (answers + 4)
         sums = np.zeros((FOLDS, vocabulary.size(Input.ITEM), 5))
         for history in training.histories():
             where = fold[history.student], table["item"][history.item]
@@ -83,12 +84,12 @@ class TrainingStats:
 def _terms(history: History, item_means: np.ndarray) -> np.ndarray:
     """What each answer adds to the columns of `Statistics`."""
     _, student, count = np.unique(history.student, return_inverse=True, return_counts=True)
-    margin = np.bincount(student, history.correct - item_means[history.item])
+    margin = np.bincount(student, history.credit - item_means[history.item])
     first = np.zeros(len(history))
     first[first_attempts(history)] = 1
-    adjusted = history.correct - (margin / (count + MARGIN_PRIOR))[student]
+    adjusted = history.credit - (margin / (count + MARGIN_PRIOR))[student]
     return np.column_stack(
-        [np.ones(len(history)), history.correct, adjusted, first, first * history.correct]
+        [np.ones(len(history)), history.credit, adjusted, first, first * history.credit]
     )
 
 

@@ -38,7 +38,7 @@ def detrending_weights(logits: np.ndarray, live: np.ndarray, columns: np.ndarray
 
 
 def correction_share_interval(
-    correct: np.ndarray, live: np.ndarray, correction: np.ndarray, item: np.ndarray
+    credit: np.ndarray, live: np.ndarray, correction: np.ndarray, item: np.ndarray
 ) -> tuple[float, float]:
     """Returns the share of a correction that suits these answers, less and plus its standard error.
 
@@ -49,15 +49,15 @@ def correction_share_interval(
     if information < 1:
         return 0.0, 1.0
     best = minimize_scalar(
-        lambda share: log_loss(correct, live + share * correction, weights), bounds=(-3, 3)
+        lambda share: log_loss(credit, live + share * correction, weights), bounds=(-3, 3)
     ).x
     low, high = np.clip([best - information**-0.5, best + information**-0.5], 0, 1).tolist()
     return low, high
 
 
-def losses(correct: np.ndarray, logits: np.ndarray) -> np.ndarray:
-    return np.logaddexp(0, logits) - correct * logits
+def losses(credit: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    return np.logaddexp(0, logits) - credit * logits
 
 
-def log_loss(correct: np.ndarray, logits: np.ndarray, weights: np.ndarray | None = None) -> float:
-    return float(np.average(losses(correct, logits), weights=weights))
+def log_loss(credit: np.ndarray, logits: np.ndarray, weights: np.ndarray | None = None) -> float:
+    return float(np.average(losses(credit, logits), weights=weights))

@@ -29,7 +29,7 @@ COARSE_LAG = (
     "hold the gap between the two previous answers, and all lags under 30 minutes are alike."
 )
 CUT = "(batch, candidates): how many history tokens each candidate may read."
-PROBABILITY = "(batch, candidates): the chance of a correct answer to each candidate."
+PROBABILITY = "(batch, candidates): each candidate's expected credit, or chance of a right answer."
 EXAMPLE_ANSWERS, EXAMPLE_START_MS = 8, 1_700_000_000_000
 
 

@@ -25,16 +25,16 @@ class Ensemble:
         return export(self.members, self.architecture, self.calibration)
 
 
-def choose_members(logits: Iterable[np.ndarray], correct: np.ndarray, most: int) -> list[int]:
+def choose_members(logits: Iterable[np.ndarray], credit: np.ndarray, most: int) -> list[int]:
     """Takes each candidate in turn if it lowers the loss of the mean logit. Returns their indices.
 
     The first is always taken.
     """
     chosen: list[int] = []
-    mean, best = np.zeros(len(correct)), np.inf
+    mean, best = np.zeros(len(credit)), np.inf
     for number, member in enumerate(logits):
         together = mean + (member - mean) / (len(chosen) + 1)
-        if (loss := log_loss(correct, together)) < best:
+        if (loss := log_loss(credit, together)) < best:
             chosen.append(number)
             mean, best = together, loss
             if len(chosen) >= most:

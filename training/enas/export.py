@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from tutortrace.schemas.architecture import Architecture, Block, GlobalOp, LocalOp
 from tutortrace.schemas.inputs import Input, Kind
-from tutortrace.serving.model.features.items import FIRST, MISSING, PAD
+from tutortrace.serving.model.features.items import MISSING, PAD
 from tutortrace.serving.model.features.tokens import LIVE_EASINESS_VARIANCE, LIVE_LOGIT
 from tutortrace.training.enas.calibration import UNCALIBRATED, Calibration
 from tutortrace.training.enas.description import metadata
@@ -163,10 +163,9 @@ class TokenGraph(Graph):
         self, path: RecurrentPath, history: str, candidates: str, chosen: Architecture
     ) -> str:
         op, answered, x = self.op, self.op("Relu", history), self.op("Relu", candidates)
-        # The last history token's outcome is the `answer` of the first candidate.
+        # The last history token's outcome is the `credit` of the first candidate.
         end = op("Add", self.lengths.history, [1])
-        following = op("Slice", Input.ANSWER, [1], end, [1])
-        outcome = op("Sub", op("Cast", self.flat(following, 1), to=1), float(FIRST))
+        outcome = self.flat(op("Slice", Input.CREDIT, [1], end, [1]), 1)
         chance: str | float = 0.5
         if chosen.corrects_live:
             live = self.flat(self.tokens[Input.LIVE].history, Input.LIVE.spec.width)

@@ -64,5 +64,5 @@ def fine_tune(
     while most > 1 and not components.within_limits(architecture, most):
         most -= 1
     logits = (validation.logits(network, architecture).numpy() for network in networks)
-    chosen = components.setup.ranks.broadcast(choose_members(logits, validation.correct, most))
+    chosen = components.setup.ranks.broadcast(choose_members(logits, validation.credit, most))
     return Ensemble(architecture, [networks[number] for number in chosen]), runs

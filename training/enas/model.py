@@ -269,7 +269,7 @@ class Network(nn.Module):
             encoded = self.encoder(x_encoder, layout, chosen.encoder)
             paths.append(self.head(self.decoder(x_decoder, layout, chosen.decoder, encoded)))
         if chosen.recurrent:
-            paths.append(self.recurrent(x_encoder, x_decoder, tokens[Input.ANSWER], live, layout))
+            paths.append(self.recurrent(x_encoder, x_decoder, tokens[Input.CREDIT], live, layout))
         return live + torch.cat(paths, -1).mean(-1)
 
 

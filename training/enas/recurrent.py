@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tutortrace.serving.model.features.items import FIRST
 from tutortrace.training.enas.config import ModelConfig
 from tutortrace.training.enas.extensions import Layout, output_layer
 
@@ -41,13 +40,13 @@ class RecurrentPath(nn.Module):
                     layer.weight *= len(group) ** -0.5
 
     def forward(
-        self, x_encoder: Tensor, x_decoder: Tensor, answer: Tensor, live: Tensor, layout: Layout
+        self, x_encoder: Tensor, x_decoder: Tensor, credit: Tensor, live: Tensor, layout: Layout
     ) -> Tensor:
         """Returns corrections to the logits `live`: (batch, tokens, 1)."""
         x, history = self.dropout(x_decoder.relu()), layout.history
         answered = (x if x_encoder is x_decoder else self.dropout(x_encoder.relu()))[:, :history]
-        # A token's `answer` is the previous one, so its own outcome is read from the next token.
-        outcome = functional.pad(answer, (0, 1))[:, 1 : history + 1, None] - FIRST
+        # A token's `credit` is the previous answer's, so its own is read from the next token.
+        outcome = functional.pad(credit, (0, 0, 0, 1))[:, 1 : history + 1]
         surprise = 2 * (outcome - live[:, :history, None].sigmoid())
         steps = self.item(answered) + surprise * self.item_by_surprise(answered)
         steps = steps + self.outcome(torch.cat([surprise, 2 * outcome - 1], -1))

@@ -54,7 +54,7 @@ def search_supernet(
         return estimated_cost(architecture, config) / estimated_cost(space.seeds()[0], config)
 
     def score(architecture: Architecture, answers: ValidationSet, logits: np.ndarray) -> Score:
-        metrics = measure(answers.correct, expit(logits.astype(np.float64)))
+        metrics = measure(answers.correct, expit(logits.astype(np.float64)), answers.credit)
         return Score(metrics.log_loss, metrics.auc or 0.5, cost(architecture))
 
     def on_sample(architecture: Architecture) -> Score:
@@ -72,7 +72,7 @@ def search_supernet(
             if not components.within_limits(plain):
                 return True
             scores[plain] = on_sample(plain)
-        before, after = (losses(whole.correct, whole_logits(a)) for a in (plain, changed))
+        before, after = (losses(whole.credit, whole_logits(a)) for a in (plain, changed))
         gain = settings.fitness(on_whole(changed)) - settings.fitness(on_whole(plain))
         return gain > STANDARD_ERRORS * standard_error(before - after, whole.students)
 

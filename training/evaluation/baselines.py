@@ -32,9 +32,10 @@ class Baselines:
         table = stats.statistics().describe(stats.table)
         histories = list(training.sample(MAX_ANSWERS).histories())
         features = sparse.vstack([_features(h, table, stats.vocabulary) for h in histories])
-        correct = np.concatenate([history.correct for history in histories])
+        rows, correct, weights = as_outcomes(np.concatenate([h.credit for h in histories]))
+        features, regression = features[rows], LogisticRegression(solver="newton-cg")
         with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
-            return cls(stats, LogisticRegression(solver="newton-cg").fit(features, correct))
+            return cls(stats, regression.fit(features, correct, weights))
 
     def score(
         self, cohort: Cohort, catalogue: Catalogue, after: float | None = None
@@ -52,6 +53,12 @@ class Baselines:
             ),
             BEST_LR: Scored.of(cohort, regressed, after),
         }
+
+
+def as_outcomes(credit: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Returns rows, outcomes and weights for a classifier. Partial credit is both outcomes."""
+    rows, correct = np.nonzero(shares := np.column_stack([1 - credit, credit]))
+    return rows, correct, shares[rows, correct] if len(rows) > len(credit) else None
 
 
 def _features(history: History, table: np.ndarray, vocabulary: Vocabulary) -> sparse.csr_array:

@@ -11,6 +11,7 @@ from tutortrace.serving.model.features.windows import TokenisedLog
 from tutortrace.serving.model.inference.network import Catalogue
 from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.stats import FOLDS, TrainingStats
+from tutortrace.training.evaluation.baselines import as_outcomes
 from tutortrace.training.evaluation.scoring import Scored
 
 MAX_ANSWERS = 300_000  # that the trees are fitted on
@@ -42,7 +43,11 @@ class Boosting:
             early_stopping=True,
             random_state=0,
         )
-        return cls(stats, trees.fit(x, y, X_val=x_val, y_val=y_val))
+        (rows, y, weights), (held, y_val, val_weights) = as_outcomes(y), as_outcomes(y_val)
+        trees.fit(
+            x[rows], y, weights, X_val=x_val[held], y_val=y_val, sample_weight_val=val_weights
+        )
+        return cls(stats, trees)
 
     def score(self, cohort: Cohort, catalogue: Catalogue, after: float | None = None) -> Scored:
         items = [catalogue[item_id] for item_id in cohort.log.item_ids]
@@ -58,7 +63,7 @@ def _examples(
     cohort: Cohort, stats: TrainingStats, fold: int | None
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     table = stats.statistics(fold).describe(stats.table)
-    return [(_features(history, table, stats), history.correct) for history in cohort.histories()]
+    return [(_features(history, table, stats), history.credit) for history in cohort.histories()]
 
 
 def _features(history: History, table: np.ndarray, stats: TrainingStats) -> np.ndarray:

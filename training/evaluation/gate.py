@@ -41,7 +41,7 @@ def promote_if_no_worse(service: Service, version: str, log: AnswerTable) -> Ver
     figures = {n: scored[n].metrics() for n in (CANDIDATE, SERVING, BASELINE)} if len(own) else {}
     rivals = {} if serving == BASELINE else {SERVING: f"version {serving}"}
     for name, words in (rivals | {BASELINE: "the baseline"}).items():
-        if figures and is_worse(own.correct, own.probability, scored[name].probability):
+        if figures and is_worse(own.correct, own.probability, scored[name].probability, own.credit):
             ours, theirs = (_figures(figures[each]) for each in (CANDIDATE, name))
             refusal = (
                 f"It is worse than {words} beyond noise: {ours}, against {theirs}. "

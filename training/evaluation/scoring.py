@@ -31,6 +31,7 @@ class Scored:
     item: np.ndarray
     seen: np.ndarray  # answers before its cut
     correct: np.ndarray
+    credit: np.ndarray
     probability: np.ndarray
 
     @classmethod
@@ -42,7 +43,8 @@ class Scored:
             numbers = (
                 c.astype(np.int32) for c in (h.student, h.item, h.cuts() - h.student_starts())
             )
-            columns = *numbers, h.correct.astype(bool), predict(h, wanted).astype(np.float32)
+            shares = (column.astype(np.float32) for column in (h.credit, predict(h, wanted)))
+            columns = *numbers, h.correct.astype(bool), *shares
             pieces.append([column[wanted] for column in columns])
         return cls(*map(np.concatenate, zip(*pieces, strict=True)))
 
@@ -53,7 +55,7 @@ class Scored:
         return Scored(*(column[rows] for column in vars(self).values()))
 
     def metrics(self) -> Metrics:
-        return measure(self.correct, self.probability)
+        return measure(self.correct, self.probability, self.credit)
 
 
 def replay(

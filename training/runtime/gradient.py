@@ -27,8 +27,8 @@ class SubModelLoss(nn.Module):
 
     def forward(self, batch: DeviceBatch, chosen: Sequence[Architecture]) -> Tensor:
         logits = torch.stack([batch.logits(self.network, architecture) for architecture in chosen])
-        correct = batch.correct.expand_as(logits)
-        return functional.binary_cross_entropy_with_logits(logits, correct, reduction="sum")
+        credit = batch.credit.expand_as(logits)
+        return functional.binary_cross_entropy_with_logits(logits, credit, reduction="sum")
 
 
 class Gradient:

@@ -203,14 +203,14 @@ class Trainer:
                 torch._foreach_lerp_(self.averages, self.weights, 1 / span)
 
     def _check(self) -> None:
-        result, correct = self.result, self.validation.correct
+        result, answers = self.result, self.validation
         training_loss = float(np.mean(self.setup.ranks.gather(np.mean([*map(float, self.losses)]))))
         if not math.isfinite(training_loss):
             raise TutorTraceError("Training diverged. Lower the learning_rate setting.")
         predictions = [
             self.validation.probabilities(self.averaged, a) for a in self.validated_architectures
         ]
-        measured = [metrics.measure(correct, probability) for probability in predictions]
+        measured = [metrics.measure(answers.correct, p, answers.credit) for p in predictions]
         loss = self.setup.ranks.broadcast(float(np.mean([m.log_loss for m in measured])))
         result.curve.append(
             {

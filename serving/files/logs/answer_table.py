@@ -11,7 +11,7 @@ import numpy as np
 
 from tutortrace.schemas.records import Answer, Item, merge_items
 from tutortrace.serving.files.values import cells
-from tutortrace.serving.model.features.history import NO_GROUP, History
+from tutortrace.serving.model.features.history import NO_GROUP, History, credits_of
 
 PIECE = 100_000  # answers in memory at once, unless one student has more
 
@@ -99,6 +99,7 @@ class AnswerTable:
     def history(self, students: np.ndarray) -> History:
         numbers = {"correct": "correct", "timestamp": "timestamp", "elapsed": "elapsed_ms"}
         numbers |= {"shown_at": "shown_at", "explanation": "saw_explanation", "rating": "rating"}
+        numbers |= {"score": "score", "hints": "hints"}
         doubles = ", ".join(f"coalesce({c}::DOUBLE, 'nan') AS {n}" for n, c in numbers.items())
         columns = self.db.execute(
             f"""SELECT student, item, position, {doubles},
@@ -108,6 +109,7 @@ class AnswerTable:
             [int(students[0]), int(students[-1]), students.tolist()],
         ).fetchnumpy()
         arrays = {name: np.asarray(column) for name, column in columns.items()}
+        arrays["credit"] = credits_of(arrays["correct"], arrays.pop("score"), arrays.pop("hints"))
         return History(**arrays, estimates=np.zeros((len(arrays["item"]), 0), np.int16))
 
 

@@ -21,7 +21,8 @@ def routes(monitor: Monitor) -> APIRouter:
         service: Service = request.scope["service"]
         if body.recommend and service.key.role is Role.INGEST:
             raise HTTPException(403, "An ingest key may not ask for recommendations.")
-        return await wrap_future(service.answers.submit(body.interactions, body.recommend))
+        receipt = service.answers.submit(body.interactions, body.recommend, body.sent_at)
+        return await wrap_future(receipt)
 
     @router.post("/recommend", **READER)
     async def recommend(body: RecommendRequest, request: Request) -> Recommendations:

@@ -56,13 +56,16 @@ MEMORY, MEMORY_WIDTH = PRACTICE + SCOPES * SCOPE_WIDTH, 17
     SKILL_RECALL_LOGIT,
 ) = range(MEMORY, MEMORY + MEMORY_WIDTH)
 
-# The last three are plain integers.
+# These three are plain integers.
 ATTEMPT = MEMORY + MEMORY_WIDTH  # 1 for the student's first answer to the item
 BEFORE_PRIOR = ATTEMPT + 1  # 1 if the bundle that served may have been trained on this answer
 IS_CARD = ATTEMPT + 2  # 1 if the item has no skill
-WIDTH = IS_CARD + 1
+# How much the answer teaches the practice weights. An estimate of version 2 ends before this
+# column, and so has a 0. Its answer taught them in full, and by `correct` in place of its credit.
+INFLUENCE = ATTEMPT + 3
+WIDTH = INFLUENCE + 1
 
-VERSION = 2
+VERSION = 3
 DTYPE = np.dtype("<i2")
 _HEADER = np.array(VERSION, DTYPE).tobytes()
 UNLEARNED = _HEADER + bytes(WIDTH * DTYPE.itemsize)  # for an answer that was never estimated
@@ -70,7 +73,7 @@ UNLEARNED = _HEADER + bytes(WIDTH * DTYPE.itemsize)  # for an answer that was ne
 
 def unpack(stored: Sequence[bytes | None]) -> np.ndarray:
     """Returns (answers, WIDTH)."""
-    packed = b"".join(estimate or UNLEARNED for estimate in stored)
+    packed = b"".join((estimate or b"").ljust(len(UNLEARNED), b"\0") for estimate in stored)
     return np.frombuffer(packed, DTYPE).reshape(-1, 1 + WIDTH)[:, 1:].copy()
 
 

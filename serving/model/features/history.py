@@ -7,7 +7,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from tutortrace.schemas.stored import AnyAnswer
+from tutortrace.schemas.stored import HALVING_HINTS, AnyAnswer
 from tutortrace.serving.model.features.estimates import unpack
 
 NO_GROUP = -1
@@ -20,6 +20,8 @@ _FIELDS = attrgetter(
     "shown_at",
     "saw_explanation",
     "rating",
+    "score",
+    "hints",
 )
 
 
@@ -33,6 +35,7 @@ class History:
     student: np.ndarray  # a number for each student
     item: np.ndarray  # a row of an item table
     correct: np.ndarray
+    credit: np.ndarray
     timestamp: np.ndarray
     elapsed: np.ndarray
     shown_at: np.ndarray
@@ -57,19 +60,23 @@ class History:
         cls, answers: Sequence[AnyAnswer], item_rows: dict[str, int], estimates: np.ndarray
     ) -> "History":
         count = len(answers)
-        columns = zip(*map(_FIELDS, answers), strict=True) if count else [()] * 8
-        item_ids, group_ids, correct, timestamp, elapsed, shown_at, explanation, rating = columns
+        columns = zip(*map(_FIELDS, answers), strict=True) if count else [()] * 10
+        item_ids, group_ids, *numbers = columns
+        correct, timestamp, elapsed, shown_at, explanation, rating, score, hints = map(
+            _numbers, numbers
+        )
         named = [group_id for group_id in dict.fromkeys(group_ids) if group_id is not None]
         groups = {None: NO_GROUP} | {group_id: n for n, group_id in enumerate(named, 1)}
         return cls(
             student=np.zeros(count, np.int64),
             item=np.fromiter(map(item_rows.__getitem__, item_ids), np.int64, count),
-            correct=_numbers(correct),
-            timestamp=_numbers(timestamp),
-            elapsed=_numbers(elapsed),
-            shown_at=_numbers(shown_at),
-            explanation=_numbers(explanation),
-            rating=_numbers(rating),
+            correct=correct,
+            credit=credits_of(correct, score, hints),
+            timestamp=timestamp,
+            elapsed=elapsed,
+            shown_at=shown_at,
+            explanation=explanation,
+            rating=rating,
             group=np.fromiter(map(groups.__getitem__, group_ids), np.int64, count),
             position=np.arange(count),
             estimates=estimates,
@@ -156,6 +163,12 @@ class Queries:
     cut: np.ndarray
     shown: np.ndarray
     estimates: np.ndarray
+
+
+def credits_of(correct: np.ndarray, score: np.ndarray, hints: np.ndarray) -> np.ndarray:
+    """Does as `credit_of` for columns."""
+    marks = np.where(np.isnan(score), correct, score)
+    return np.where(hints > 0, marks * HALVING_HINTS / (HALVING_HINTS + hints), marks)
 
 
 def _numbers(values: Sequence[float | None]) -> np.ndarray:

@@ -8,12 +8,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.schemas.stored import StoredAnswer, credit_of
 from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.history import NO_GROUP, History, numbered, shown_alone
 
 SPARE = 32  # answers that a window may hold beyond its length, so that few answers shorten it
-HALVING_HINTS = 2  # an answer after so many gets half of its credit
 
 ANSWER_RECORD = np.dtype(
     [
@@ -37,15 +36,6 @@ def shown_moments(answers: Sequence[StoredAnswer]) -> list[float]:
     return History.of(answers, numbered([answer.item_id for answer in answers])).shown().tolist()
 
 
-def credit(answer: StoredAnswer) -> float:
-    """Returns how much the answer shows, from 0 to 1.
-
-    A score of 0 or 1 yields to `correct`, which may have been amended without it.
-    """
-    marks = answer.score if answer.score and answer.score < 1 else float(answer.correct)
-    return marks * HALVING_HINTS / (HALVING_HINTS + (answer.hints or 0))
-
-
 def to_records(
     answers: Sequence[StoredAnswer], item_rows: Sequence[int], earlier: int = 0
 ) -> np.ndarray:
@@ -53,7 +43,8 @@ def to_records(
     packed: list[bytes] = []
     earlier_group = None
     for a, row, shown in zip(answers, item_rows, shown_moments(answers), strict=True):
-        given = a.correct, a.timestamp, a.elapsed_ms, a.saw_explanation, a.rating, shown, credit(a)
+        credit = credit_of(a.correct, a.score, a.hints)
+        given = a.correct, a.timestamp, a.elapsed_ms, a.saw_explanation, a.rating, shown, credit
         values = [math.nan if value is None else value for value in given]
         starts_group, earlier_group = a.group_id is None or a.group_id != earlier_group, a.group_id
         number = earlier + len(packed) + 1
@@ -70,6 +61,7 @@ def to_history(records: np.ndarray, student: np.ndarray | None = None) -> Histor
         student=np.zeros(len(records), np.int64) if student is None else student,
         item=places,
         correct=records["correct"],
+        credit=records["credit"],
         timestamp=records["timestamp"],
         elapsed=records["elapsed"],
         shown_at=records["shown"],

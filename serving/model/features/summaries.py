@@ -97,10 +97,10 @@ def _scan(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Key, row and the state after it, by key and then row. A carried state has row -1."""
     mean = table["mean"][history.item].astype(np.float64)
-    sign, surprise = 2 * history.correct - 1, history.correct - mean
+    sign, surprise = 2 * history.credit - 1, history.credit - mean
     values = np.empty((len(history), len(DECAY)))
     values[:, TRIES] = 1
-    values[:, WINS] = history.correct
+    values[:, WINS] = history.credit
     values[:, VARIANCE] = mean * (1 - mean)
     values[:, RECENT : LAST + 1] = sign[:, None]
     values[:, MARGIN] = surprise

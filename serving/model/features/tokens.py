@@ -50,8 +50,8 @@ def tokenise(
     """
 
     last = _rows_before(history, queries, 1)
-    answer, previous_time = last(history.correct), last(history.timestamp)
-    start = np.isnan(answer)
+    credit, previous_time = last(history.credit), last(history.timestamp)
+    answer, start = np.floor(credit + 0.5), np.isnan(credit)
     lag = _lag(queries.shown, previous_time, coarse_lag)
     if coarse_lag:
         elapsed = previous_time - _rows_before(history, queries, LOOKBACK)(history.timestamp)
@@ -73,6 +73,8 @@ def tokenise(
             )
         elif name.spec.kind is Kind.BUCKET:
             tokens[name] = _bucket(values[name], start, name.spec.unit, name.spec.highest)
+        elif name is Input.CREDIT:
+            tokens[name] = or_zero(credit)[:, None].astype(np.float32)
         elif name is Input.SMOOTH_LAG:
             # Short coarse lags all count as the longest of them, so there is no jump after it.
             tokens[name] = _between_knots(np.maximum(lag, coarse_lag * SHORT_LAG_MS), start)

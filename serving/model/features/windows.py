@@ -81,6 +81,7 @@ class TokenisedLog:
     cut: np.ndarray  # ascending
     student_start: np.ndarray
     correct: np.ndarray
+    credit: np.ndarray
 
     @classmethod
     def of(
@@ -105,6 +106,7 @@ class TokenisedLog:
             cut=cuts,
             student_start=history.student_starts(),
             correct=history.correct.astype(np.float32),
+            credit=history.credit.astype(np.float32),
         )
 
     def __len__(self) -> int:

@@ -10,9 +10,11 @@ STANDARD_ERRORS = 2.0
 TOLERANCE = 0.002  # in AUC and in log loss; two trainings of one model differ by about this
 
 
-def is_worse(correct: np.ndarray, probability: np.ndarray, rival: np.ndarray) -> bool:
+def is_worse(
+    correct: np.ndarray, probability: np.ndarray, rival: np.ndarray, credit: np.ndarray
+) -> bool:
     """Compares AUC and log loss, with a block bootstrap. Answers must be student by student."""
-    calculators = [MetricsCalculator(correct, predicted) for predicted in (probability, rival)]
+    calculators = [MetricsCalculator(correct, one, credit) for one in (probability, rival)]
 
     def deficits(weights: np.ndarray | None) -> tuple[float, float]:
         ours, theirs = (calculator.measure(weights) for calculator in calculators)

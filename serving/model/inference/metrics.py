@@ -8,22 +8,29 @@ CALIBRATION_BINS = 10
 
 
 class MetricsCalculator:
-    """Sorts once, so that a bootstrap can weigh the same answers many ways."""
+    """AUC and accuracy are taken on `correct`, and the rest on the credit, if that is given.
 
-    def __init__(self, correct: np.ndarray, probability: np.ndarray) -> None:
+    It sorts once, so that a bootstrap can weigh the same answers many ways.
+    """
+
+    def __init__(
+        self, correct: np.ndarray, probability: np.ndarray, credit: np.ndarray | None = None
+    ) -> None:
         self.correct = correct.astype(np.float64)
+        self.credit = self.correct if credit is None else credit.astype(np.float64)
         self.probability = probability.astype(np.float64)
         self.rank = np.unique(self.probability, return_inverse=True)[1]
         self.bins = np.minimum(self.probability * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(
             int
         )
-        likelihood = np.where(self.correct > 0, self.probability, 1 - self.probability)
+        right, wrong = np.log(np.maximum([self.probability, 1 - self.probability], 1e-7))
         hit = (self.probability >= 0.5) == (self.correct > 0)
-        self.terms = np.stack([hit, (1 - likelihood) ** 2, -np.log(np.maximum(likelihood, 1e-7))])
+        log_loss = -self.credit * right - (1 - self.credit) * wrong
+        self.terms = np.stack([hit, (self.probability - self.credit) ** 2, log_loss])
 
     def reliability(self, weights: np.ndarray | float = 1.0) -> np.ndarray:
-        """(3, bins): count, mean prediction and share correct of each equal-width bin in use."""
-        columns = np.ones(len(self.bins)), self.probability, self.correct
+        """(3, bins): count, mean prediction and mean credit of each equal-width bin in use."""
+        columns = np.ones(len(self.bins)), self.probability, self.credit
         sums = np.stack([np.bincount(self.bins, column * weights) for column in columns])
         count, predicted, observed = sums[:, sums[0] > 0]
         return np.stack([count, predicted / count, observed / count])
@@ -46,5 +53,7 @@ class MetricsCalculator:
         )
 
 
-def measure(correct: np.ndarray, probability: np.ndarray) -> Metrics:
-    return MetricsCalculator(correct, probability).measure()
+def measure(
+    correct: np.ndarray, probability: np.ndarray, credit: np.ndarray | None = None
+) -> Metrics:
+    return MetricsCalculator(correct, probability, credit).measure()

@@ -55,6 +55,7 @@ def rows_of(history: History, item_rows: np.ndarray) -> Rows:
         np.cumsum(np.diff(history.student, prepend=history.student[:1]) != 0, dtype=np.int32),
         item_rows[history.item],
         history.correct.astype(bool),
+        history.credit.astype(np.float32),
         np.ascontiguousarray(history.timestamp),
         history.shown(),
         history.elapsed.astype(np.float32),

@@ -1,15 +1,15 @@
 """Sums of evidence: on each item, and on the weights that all students share."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from tutortrace.schemas.tables import NEVER
 from tutortrace.serving.model.live.kernels import evidence as kernels
-from tutortrace.serving.model.live.kernels.evidence import COUNT, SUMS, WEIGHT_VARIANCE, WEIGHTS
+from tutortrace.serving.model.live.kernels.evidence import COUNT, SUMS, WEIGHTS
 from tutortrace.serving.model.live.kernels.items import UNIT
-from tutortrace.serving.model.live.kernels.recall import RECALL_VARIANCE, RECALL_WEIGHTS
+from tutortrace.serving.model.live.kernels.recall import RECALL_WEIGHTS
+from tutortrace.serving.model.live.weight_prior import WeightPrior
 
 
 def _places(size: int, first: int) -> tuple[np.ndarray, np.ndarray]:
@@ -19,10 +19,10 @@ def _places(size: int, first: int) -> tuple[np.ndarray, np.ndarray]:
     return cells, first + len(upper[0]) + np.arange(size)
 
 
-# The practice weights, then the recall weights. Each has its two indices and its prior precision.
+# The practice weights, then the recall weights. Each has its two indices, and its place among all.
 _REGRESSIONS = [
-    (*_places(WEIGHTS, 0), np.eye(WEIGHTS) / WEIGHT_VARIANCE),
-    (*_places(RECALL_WEIGHTS, COUNT + 1), np.eye(RECALL_WEIGHTS) / RECALL_VARIANCE),
+    (*_places(WEIGHTS, 0), slice(WEIGHTS)),
+    (*_places(RECALL_WEIGHTS, COUNT + 1), slice(WEIGHTS, None)),
 ]
 
 ITEM_EVIDENCE = np.dtype([(n, np.int64) for n in ("answers", "precision", "shift", "first_moment")])
@@ -51,18 +51,20 @@ class WeightEvidence:
     def __sub__(self, other: "WeightEvidence") -> "WeightEvidence":
         return WeightEvidence(self.sums - other.sums, self.first_moment)
 
-    @cached_property
-    def weights(self) -> np.ndarray:
-        sums = self.sums / UNIT
+    def weights(self, prior: WeightPrior) -> np.ndarray:
+        sums, precision = self.sums / UNIT, 1 / prior.variance
         solved = [
-            np.linalg.solve(sums[cells] + prior, sums[shift])
-            for cells, shift, prior in _REGRESSIONS
+            np.linalg.solve(
+                sums[cells] + np.diag(precision[part]), sums[shift] + (precision * prior.mean)[part]
+            )
+            for cells, shift, part in _REGRESSIONS
         ]
         return np.concatenate(solved)
 
-    def covariance(self) -> np.ndarray:
+    def covariance(self, prior: WeightPrior) -> np.ndarray:
         practice, recall = (
-            np.linalg.inv(self.sums[c] / UNIT + prior) for c, _, prior in _REGRESSIONS
+            np.linalg.inv(self.sums[cells] / UNIT + np.diag(1 / prior.variance[part]))
+            for cells, _, part in _REGRESSIONS
         )
         between = np.zeros((WEIGHTS, RECALL_WEIGHTS))
         return np.block([[practice, between], [between.T, recall]])
@@ -86,13 +88,13 @@ class Evidence:
         cls,
         items: int,
         item: np.ndarray,
-        correct: np.ndarray,
+        credit: np.ndarray,
         timestamp: np.ndarray,
         estimates: np.ndarray,
     ) -> "Evidence":
         """`items` is the number of items, and `item` is each answer's index among them."""
         sums = cls.none(items).items
-        columns = correct.astype(bool), item.astype(np.int64), timestamp.astype(np.float64)
+        columns = credit.astype(np.float32), item.astype(np.int64), timestamp.astype(np.float64)
         on_weights, first_moment = kernels.sum_evidence(estimates, *columns, sums)
         return cls(sums, WeightEvidence(on_weights, int(min(first_moment, NEVER))))
 

@@ -44,12 +44,15 @@ class LiveItems:
 
     def __init__(self, prior: LivePrior, rows: ItemRows) -> None:
         self.rows, self._text = rows, prior.text
-        self._tags: dict[tuple[object, ...], int] = {("every item",): kernels.EVERY_ITEM}
+        self._tags: dict[tuple[object, ...], int] = {
+            ("every item",): kernels.EVERY_ITEM,
+            ("with skills",): kernels.WITH_SKILLS,
+        }
         self._size = self._links = 0  # how many items and links are in use
         self._most_tags = SPARE_TAGS
         self.row_of_key: dict[int, int] = {}
-        blank = np.zeros(1, kernels.ITEM_ROW), np.zeros(1, kernels.LINK), np.zeros(1, kernels.TAG)
-        self._tables = ItemTables(*blank, prior.until)
+        blank = np.zeros(1, kernels.ITEM_ROW), np.zeros(1, kernels.LINK), np.zeros(2, kernels.TAG)
+        self._tables = ItemTables(*blank, prior.until, prior.is_guarded)
         trained = rows.add(prior.item_ids)
         items = self.tables.items[trained]
         for name in ("answers", "precision", "shift"):
@@ -104,7 +107,7 @@ class LiveItems:
         """Without this, a sender who keeps replacing features would fill the memory."""
         self._compact_links(room=0)
         links = self.tables.links[: self._links]
-        used = np.union1d(links["tag"], [kernels.EVERY_ITEM])
+        used = np.union1d(links["tag"], [kernels.EVERY_ITEM, kernels.WITH_SKILLS])
         links["tag"] = used.searchsorted(links["tag"])
         names = list(self._tags)
         self._tags = {names[old]: new for new, old in enumerate(used.tolist())}

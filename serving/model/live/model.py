@@ -25,12 +25,21 @@ class LiveModel:
     ) -> None:
         self.prior, self.items = prior, LiveItems(prior, rows or ItemRows())
         self._lock = threading.Lock()
+        self._solved: tuple[WeightEvidence | None, np.ndarray] = None, np.zeros(0)
         self.describe(items)
         self.set_weight_evidence(WeightEvidence())
 
     @property
     def rows(self) -> ItemRows:
         return self.items.rows
+
+    @property
+    def weights(self) -> np.ndarray:
+        """They are solved for when they are first needed after a change."""
+        evidence, (solved_from, weights) = self.weight_evidence, self._solved
+        if solved_from is not evidence:
+            self._solved = evidence, (weights := evidence.weights(self.prior.weights))
+        return weights
 
     @contextmanager
     def tables(self) -> Iterator[ItemTables]:
@@ -94,14 +103,12 @@ class LiveModel:
         """Returns an estimate for each item, without the evidence of the `hidden` answers."""
         if hidden is None:
             with self.tables() as tables:
-                return predict(
-                    tables, joined([beliefs]), rows, float(at), self.weight_evidence.weights
-                )
+                return predict(tables, joined([beliefs]), rows, float(at), self.weights)
         hidden_rows, item = np.unique(hidden["item"], return_inverse=True)
         item_ids = [self.rows.ids[row] for row in [*hidden_rows.tolist(), *rows.tolist()]]
         private = self.private_copy(item_ids)
         hidden_rows, rows = np.split(private.rows.find(item_ids), [len(hidden_rows)])
-        columns = item, hidden["correct"], hidden["timestamp"], hidden["estimate"].copy()
+        columns = item, hidden["credit"], hidden["timestamp"], hidden["estimate"].copy()
         removed = Evidence.none(len(hidden_rows)) - Evidence.of(len(hidden_rows), *columns)
         add_evidence(private.items.tables, hidden_rows, removed.items)
         private.weight_evidence += removed.weights

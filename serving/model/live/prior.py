@@ -11,6 +11,7 @@ from tutortrace.schemas.tables import NEVER, UNTIMED
 from tutortrace.serving.model.features.arrays import read_arrays
 from tutortrace.serving.model.features.content import words
 from tutortrace.serving.model.live.evidence import Evidence, WeightEvidence
+from tutortrace.serving.model.live.weight_prior import FLAT_PRIOR, WeightPrior, first_day_prior
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class LivePrior:
     evidence: Evidence = field(default_factory=lambda: Evidence.none(0))
     until: int = UNTIMED - 1  # the moment of its last answer; without any, before all others
     text: TextModel = field(default_factory=TextModel)
+    weights: WeightPrior = field(default_factory=first_day_prior)
+    # Whether what one student can teach the others is bounded. A network must read the live model
+    # that it was trained with, and those up to format 3 had no such bound.
+    is_guarded: bool = True
 
     def to_bytes(self) -> bytes:
         fields = {"item_ids": self.item_ids, "until": self.until, "text": vars(self.text)}
@@ -45,6 +50,7 @@ class LivePrior:
             fields=np.frombuffer(json.dumps(fields).encode(), np.uint8),
             items=self.evidence.items,
             weights=self.evidence.weights.sums,
+            weight_prior=np.array(self.weights),
         )
         return file.getvalue()
 
@@ -59,6 +65,8 @@ class LivePrior:
             evidence=Evidence(arrays["items"], WeightEvidence(sums, NEVER)),
             until=fields["until"],
             text=TextModel(**fields["text"]),
+            weights=WeightPrior(*arrays.get("weight_prior", FLAT_PRIOR)),
+            is_guarded="weight_prior" in arrays,
         )
 
 

@@ -43,7 +43,7 @@ class Replay(ABC):
 
     def evidence(self, history: History) -> Evidence:
         """Returns what an `estimated` history adds, by the numbers of the log's items."""
-        columns = history.item, history.correct, history.timestamp, history.estimates
+        columns = history.item, history.credit, history.timestamp, history.estimates
         return Evidence.of(len(self.item_rows), *columns)
 
 
@@ -62,7 +62,7 @@ class FrozenReplay(Replay):
         """`shared` replaces the items' part of each answer's estimate."""
         before = [NO_BELIEFS] * len(np.unique(history.student))
         shared = self.by_item[history.item] if shared is None else shared
-        tables, weights = self.model.items.tables, self.model.weight_evidence.weights
+        tables, weights = self.model.items.tables, self.model.weights
         completed = complete_estimates(tables, history, self.item_rows, shared, before, weights)
         return replace(history, estimates=completed)
 
@@ -91,10 +91,8 @@ class LearningReplay(Replay):
         whole = len(rows.item) * len(estimates.UNLEARNED) <= WHOLE_BYTES
         width = estimates.WIDTH if whole and not shared_only else estimates.SHARED_WIDTH
         by_answer = np.zeros((len(rows.item), width), np.int16)
-        weights, covariance = (
-            model.weight_evidence.weights.copy(),
-            model.weight_evidence.covariance(),
-        )
+        weights = model.weights.copy()
+        covariance = model.weight_evidence.covariance(model.prior.weights)
         replay_all(model.items.tables, students, rows, groups, by_answer, weights, covariance)
         return cls(model, item_rows, before, numbers, first_rows, by_answer)
 

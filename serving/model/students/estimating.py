@@ -76,7 +76,7 @@ def _narrowed(model: LiveModel, beliefs: SortedRecords, new: Sequence[Submission
 def _replay(
     model: LiveModel, answers: list[Sequence[Submission]], before: list[SortedRecords]
 ) -> dict[int, bytes]:
-    places, sent, _ = zip(
+    places, sent, *_ = zip(
         *(submission for of_student in answers for submission in of_student), strict=True
     )
     numbers = numbered([answer.item_id for answer in sent])

@@ -31,7 +31,7 @@ from tutortrace.serving.model.live.model import LiveModel
 from tutortrace.serving.settings import Settings
 
 # Raise it with any change to how answers advance a state.
-VERSION = 1
+VERSION = 2
 _LAYOUT = zlib.crc32(repr([t.descr for t in (BELIEF, LEVEL, REPEAT, CARD, ANSWER_RECORD)]).encode())
 ANSWER_BYTES = 600
 USUAL_WINDOW = 102  # answers; any preset's network can resume from the checkpoints of any other

@@ -44,6 +44,12 @@ def deduplicate(
 ) -> dict[str, PendingAnswers]:
     students = status.students
     batches, erased = tombstones.drop_erased(connection, batches, status)
+    corrected = {
+        name: {sent.place: sent for sent in batch}
+        for name, batch in batches.items()
+        if any(sent.sent_moment is not None for sent in batch)
+    }
+    batches = {**batches, **{name: [s.as_sent() for s in batches[name]] for name in corrected}}
     matches = find_matches(
         connection, students, batches, sender.classes, sender.in_sequence, sender.zones
     )
@@ -51,6 +57,9 @@ def deduplicate(
         name: _sorted_out(students[name], batch, matches[name], sender, sender.classes.get(name))
         for name, batch in batches.items()
     }
+    for name, by_place in corrected.items():
+        in_order = sorted(by_student[name].new, key=attrgetter("moment"))
+        by_student[name].new = [by_place[sent.place] for sent in in_order]
     limit_groups(connection, by_student.values())
     for student_id, pending in by_student.items():
         pending.rejected += erased.get(student_id, ())
@@ -60,8 +69,8 @@ def deduplicate(
 
 def may_hold_copies(batch: Sequence[Submission]) -> bool:
     """Whether two of the answers have one event_id, or one item and a time of their own."""
-    names: list[object] = [answer.event_id for _, answer, _ in batch if answer.event_id]
-    names += [(a.item_id, a.timestamp) for _, a, stamped in batch if a.timestamp and not stamped]
+    names: list[object] = [sent.answer.event_id for sent in batch if sent.answer.event_id]
+    names += [(sent.answer.item_id, sent.moment) for sent in batch if has_own_time(sent)]
     return len(set(names)) < len(names)
 
 

@@ -74,7 +74,8 @@ def marks_of(connection: sa.Connection, student: int) -> Sequence[Any]:
     """Returns the item, moment, marks as sent, group and `void` of each answer, in order."""
     is_changed = answers.c.sent_correct.is_not(None)
     query = sa.select(
-        *answers.c["item_id", "moment"],
+        answers.c.item_id,
+        sa.func.coalesce(answers.c.sent_moment, answers.c.moment).label("moment"),
         sa.func.coalesce(answers.c.sent_correct, answers.c.correct).label("correct"),
         sa.case((is_changed, answers.c.sent_score), else_=answers.c.score).label("score"),
         *answers.c["group_id", "void"],

@@ -25,7 +25,8 @@ SCORE_ROUNDING = 0.006  # one source may write two thirds as 0.67
 ATTEMPTS_COMPARED = 16  # of one item and moment, so that thousands of them take no longer
 
 _MATCHES = (
-    "SELECT student, moment, id, import_id, owner, stamped, sent_correct, sent_score, item_id, "
+    "SELECT student, moment, id, sent_moment, import_id, owner, stamped, sent_correct, sent_score, "
+    "item_id, "
     f"correct, score, nullif(moment, {UNTIMED}), elapsed_ms, shown_at, saw_explanation, group_id, "
     "event_id, response, hints, rating "
     "FROM (VALUES {rows}) AS wanted CROSS JOIN answers WHERE student = column1"
@@ -57,7 +58,7 @@ class Match(NamedTuple):
     """A stored answer that may be among the submitted ones."""
 
     number: int
-    moment: int
+    moment: int  # as sent
     import_id: int | None
     owner: int | None
     sent: Answer  # without a timestamp, if the server gave it
@@ -92,22 +93,28 @@ def find_matches(
     With `in_sequence`, the nth untimed answer without an event_id is the nth that is stored.
     """
     known = {name: students[name] for name in batches if not students[name].is_fresh}
-    wanted = {(s.id, a.event_id) for n, s in known.items() for _, a, _ in batches[n] if a.event_id}
+    wanted = {(s.id, a.event_id) for n, s in known.items() for _, a, *_ in batches[n] if a.event_id}
     by_event = {
         (student, match.sent.event_id): match
         for student, match in _stored(connection, "AND event_id = column2", wanted)
     }
-    others, moments = zones.others, set[tuple[int, str | int]]()
+    others, moments = zones.others, defaultdict[StudentRow, set[int]](set)
     for name, student in known.items():
         for sent in batches[name]:
             match = by_event.get((student.id, sent.answer.event_id))
             if has_own_time(sent) and not (match and match.moment == sent.moment):
                 readings = sent.moment, *(zones.as_read_in(z, sent.moment) for z in others)
-                moments.update((student.id, m) for m in readings if m <= student.last_moment)
+                moments[student].update(readings)
             elif in_sequence and sent.moment == UNTIMED and not sent.answer.event_id:
-                moments.add((student.id, UNTIMED))
+                moments[student].add(UNTIMED)
     by_moment = defaultdict[int, list[Match]](list)
-    stored = list(_stored(connection, "AND moment = column2", moments))
+    unmoved = [(s.id, m) for s in moments for m in moments[s] if m <= s.last_moment]
+    spans = [(s.id, min(moments[s]), max(moments[s])) for s in moments]
+    stored = [
+        *_stored(connection, "AND moment = column2 AND sent_moment IS NULL", unmoved),
+        *_stored(connection, "AND sent_moment BETWEEN column2 AND column3", spans),
+    ]
+    stored.sort(key=lambda pair: (pair[1].moment, pair[1].number))
     read_in = _zones_of(connection, [match for _, match in stored], zones) if others else {}
     for number, match in stored:
         by_moment[number].append(match._replace(zone=read_in.get(match.number)))
@@ -139,10 +146,13 @@ def _stored(
 ) -> Iterator[tuple[int, Match]]:
     """Yields answers in history order. Each of `wanted` is a student, and the condition's value."""
     rows = sql.execute_for(connection, f"{_MATCHES} {condition}", sorted(wanted))
-    for student, moment, number, import_id, owner, stamped, correct, score, *fields in sorted(rows):
-        current = as_sent(Answer(fields[0], bool(fields[1]), *fields[2:]), stamped)
-        sent = current if correct is None else current._replace(correct=bool(correct), score=score)
-        yield student, Match(number, moment, import_id, owner, sent, current)
+    for student, moment, number, sent_moment, *row in sorted(rows):
+        import_id, owner, stamped, correct, score, *fields = row
+        answer = Answer(fields[0], bool(fields[1]), *fields[2:])
+        sent = Submission(0, answer, stamped, sent_moment).as_sent()
+        moment, first = sent.moment, as_sent(sent.answer, stamped)
+        first = first if correct is None else first._replace(correct=bool(correct), score=score)
+        yield student, Match(number, moment, import_id, owner, first, as_sent(answer, stamped))
 
 
 def _zones_of(connection: sa.Connection, stored: Sequence[Match], zones: Zones) -> dict[int, str]:
@@ -166,7 +176,7 @@ def pair_by_moment(
     waiting = list(batch) if slots else []
     for zone in [*sorted({match.zone for match in stored if match.zone}), None]:
         for needs_same_marks in (True, False):
-            for place, answer, _ in waiting:
+            for place, answer, *_ in waiting:
                 timestamp = answer.timestamp or UNTIMED
                 moment = zones.as_read_in(zone, timestamp) if zone else timestamp
                 slot = slots.get((answer.item_id, moment), [])

@@ -14,6 +14,7 @@ from tutortrace.serving.store.answers.histories import LATEST_FIRST, STORED_COLU
 from tutortrace.serving.store.derived import unfolded
 
 COUNTED = 50_000  # arrivals of a period that are read; of more, only every so many are
+ARRIVAL = "student", "item_id", "correct", "score", "hints", "estimate"
 OUTSIDE = -1  # the day of an answer that is not in the period
 
 
@@ -123,19 +124,19 @@ def stored_answers(connection: sa.Connection) -> int:
 
 
 def arrivals(connection: sa.Connection, count: int) -> Sequence[Any]:
-    """Returns the student, item, outcome and estimate of the latest to arrive, newest first.
+    """Returns the `ARRIVAL` columns of the latest to arrive, newest first.
 
     Answers that arrived together are stored student by student, so their own times order them.
     """
-    columns = "student", "item_id", "correct", "estimate", "void", "received_at", "moment"
+    columns = *ARRIVAL, "void", "received_at", "moment"
     query = sa.select(*answers.c[columns]).order_by(answers.c.id.desc()).limit(count)
     rows = connection.execute(query).all()
-    return [row[:4] for row in sorted(rows, key=itemgetter(5, 6), reverse=True) if not row[4]]
+    return [row[:-3] for row in sorted(rows, key=itemgetter(-2, -1), reverse=True) if not row[-3]]
 
 
 def class_arrivals(connection: sa.Connection, period: Period, count: int) -> Sequence[Any]:
     """Returns rows like those of `arrivals` for the period's class, and when each arrived."""
-    columns = "student", "item_id", "correct", "estimate", "received_at"
+    columns = *ARRIVAL, "received_at"
     query = sa.select(*answers.c[columns]).where(answers.c.student.in_(period.students))
     order = answers.c.received_at.desc(), *LATEST_FIRST
     return connection.execute(query.where(~answers.c.void).order_by(*order).limit(count)).all()

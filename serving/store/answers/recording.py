@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -19,12 +19,12 @@ from tutortrace.serving.store.answers.ownership import visible_to
 from tutortrace.serving.store.answers.pending import PendingAnswers
 
 FEW_ROWS = 16  # go in one plain statement; more are worth the work of a bulk insert
-OUTCOME_COLUMNS = answers.c[Outcome._fields]
+OUTCOME_COLUMNS, _OUTCOME = answers.c[Outcome._fields], attrgetter(*Outcome._fields)
 
 _INSERTED = (
     "student, item_id, correct, score, moment, elapsed_ms, shown_at, saw_explanation, group_id, "
     "event_id, response, hints, rating, stamped, void, received_at, import_id, arrival, owner, "
-    "estimate"
+    "sent_moment, estimate"
 )
 
 
@@ -57,20 +57,26 @@ def insert(
     rows: list[tuple[Any, ...]] = []
     for submitted in pending:
         student = submitted.student.id
-        for (place, a, stamped), estimate in zip(submitted.new, remaining, strict=False):
+        for (place, a, stamped, sent_moment), estimate in zip(
+            submitted.new, remaining, strict=False
+        ):
             moment = UNTIMED if a.timestamp is None else a.timestamp
             fields = *a[:3], moment, *a[4:8], a.event_id or f"{prefix}{place}", *a[9:]
             origin = (importing[0], importing[1].get(place)) if importing else (None, None)
             owner = owners.get((student, a.item_id)) if owners else None
-            rows.append((student, *fields, stamped, False, now, *origin, owner, estimate, place))
+            order = moment, sent_moment or moment, place
+            rest = stamped, False, now, *origin, owner, sent_moment, estimate
+            rows.append((student, *fields, *rest, order))
     if not importing:  # a replay takes the answers of one moment in the order of their numbers
-        rows.sort(key=itemgetter(4, -1))
+        rows.sort(key=itemgetter(-1))
     rows = [row[:-1] for row in rows]
     if len(rows) <= FEW_ROWS:
         sql.execute_for(connection, f"INSERT INTO answers ({_INSERTED}) VALUES {{rows}}", rows)
     else:
         sql.insert_many(connection, "answers", _INSERTED.split(", "), rows)
-    return [Outcome(r[0], r[1], r[2], r[4], r[-1]) for r in rows], [row[9] for row in rows]
+    return [Outcome(r[0], r[1], r[2], r[4], r[3], r[11], r[-1]) for r in rows], [
+        row[9] for row in rows
+    ]
 
 
 def rewrite(connection: sa.Connection, changes: Sequence[tuple[Any, dict[str, Any]]]) -> Change:
@@ -100,16 +106,23 @@ def amend(
     changes: Mapping[str, Any],
     key_classes: Collection[int] | None,
 ) -> tuple[Answer, bool, Change]:
-    """Sets `correct`, `score` or `void`. Returns the answer as it now stands, and if it is void."""
+    """Sets `correct`, `score`, `moment` or `void`. Returns the answer now, and if it is void."""
     which = (answers.c.student == student) & (answers.c.event_id == event_id)
     old = connection.execute(answers.select().where(which, visible_to(key_classes))).first()
     if old is None:
         raise NotFoundError("This student has no answer with this event_id.", code="unknown_answer")
-    change = rewrite(connection, [(old, {**changes, **kept_marks(old)})])
+    values = {**changes, **kept_marks(old)}
+    if "correct" in changes and old.score in (0, 1):  # which only repeats the outcome
+        values.setdefault("score", float(changes["correct"]))
+    if "moment" in changes:
+        values["sent_moment"] = old.moment if old.sent_moment is None else old.sent_moment
+        if old.shown_at and old.moment != UNTIMED:
+            values["shown_at"] = old.shown_at + changes["moment"] - old.moment
+    change = rewrite(connection, [(old, values)])
     # What is changed for one answer alone no longer follows its item.
     if "void" in changes:
         connection.execute(item_voids.delete().filter_by(answer=old.id))
-    if changes.keys() - {"void"}:
+    if changes.keys() & {"correct", "score"}:
         connection.execute(item_regrades.delete().filter_by(answer=old.id))
     *fields, void = connection.execute(
         sa.select(*ANSWER_COLUMNS, answers.c.void).where(which)
@@ -121,7 +134,7 @@ def delete(
     connection: sa.Connection, student: int, numbers: Collection[int] | None = None
 ) -> Sequence[Any]:
     """Deletes these answers of a student, or all. Returns the rows."""
-    returned = *OUTCOME_COLUMNS, *answers.c["void", "event_id", "owner"]
+    returned = *OUTCOME_COLUMNS, *answers.c["void", "event_id", "owner", "sent_moment"]
     query = answers.delete().filter_by(student=student).returning(*returned)
     if numbers is None:
         return connection.execute(query).all()
@@ -149,9 +162,7 @@ def exist(connection: sa.Connection, student: int) -> bool:
 
 
 def outcomes(rows: Sequence[Any]) -> list[Outcome]:
-    return [
-        Outcome(a.student, a.item_id, a.correct, a.moment, a.estimate) for a in rows if not a.void
-    ]
+    return [Outcome._make(_OUTCOME(row)) for row in rows if not row.void]
 
 
 def set_estimates(connection: sa.Connection, new: Mapping[tuple[int, int], bytes]) -> Change:

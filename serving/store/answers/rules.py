@@ -134,7 +134,7 @@ def was_changed_alone(kind: Kind, answer: Any) -> bool:
 
 def sent_values(answer: Any, names: Collection[str]) -> dict[str, Any]:
     """Returns these fields of the answer as it was sent."""
-    fields = answer._asdict() | {"timestamp": answer.moment}
+    fields = answer._asdict() | {"timestamp": answer.sent_moment or answer.moment}
     if answer.sent_correct is not None:
         fields |= {"correct": answer.sent_correct, "score": answer.sent_score}
     return {name: fields[name] for name in names}
@@ -177,7 +177,10 @@ def replace_sent(connection: sa.Connection, answer: Any, fields: dict[str, Any])
 
     An amendment stays in force, as it does when the answer is resent.
     """
-    values = {"moment" if name == "timestamp" else name: value for name, value in fields.items()}
+    values = dict(fields)
+    if (timestamp := values.pop("timestamp", None)) is not None:
+        values["moment"] = min(timestamp, answer.received_at)
+        values["sent_moment"] = timestamp if timestamp > answer.received_at else None
     if answer.sent_correct is not None:
         marks = values.pop("correct", answer.sent_correct), values.pop("score", answer.sent_score)
         values["sent_correct"], values["sent_score"] = marks

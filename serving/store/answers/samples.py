@@ -13,7 +13,7 @@ from tutortrace.serving.store.sql import where_in
 
 _OF_ITEM = (
     sa.select(*answers.c["correct", "elapsed_ms", "estimate"], *students.c["answers", "rights"])
-    .add_columns(answers.c.response)
+    .add_columns(*answers.c["response", "score", "hints"])
     .join_from(answers, students)
     .where(answers.c.item_id == sa.bindparam("item_id"), answers.c.void == sa.false())
     .order_by(*LATEST_FIRST)

@@ -64,7 +64,8 @@ def from_report(
 ) -> list[int]:
     """Returns the answers of the attempt that a Moodle report has ending in this minute."""
     query = sa.select(answers.c.id).join(students).where(students.c.student_id == student_id)
-    query = query.where(answers.c.moment >= minute, answers.c.moment < minute + clock.MINUTE_MS)
+    moments = answers.c.moment, answers.c.sent_moment
+    query = query.where(sa.or_(*(m.between(minute, minute + clock.MINUTE_MS - 1) for m in moments)))
     query = query.where(answers.c.item_id.like("% / Q. %"))
     if key_classes is not None:
         query = query.where(answers.c.owner.is_(None) | answers.c.owner.in_(key_classes))

@@ -15,7 +15,7 @@ class StudentRow(NamedTuple):
     id: int = 0
     answers: int = 0
     revision: int = 0
-    rights: int = 0
+    rights: float = 0.0
     last_moment: int = UNTIMED  # no stored answer is later
     unfolded_from: int | None = None
 

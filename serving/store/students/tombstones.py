@@ -71,7 +71,8 @@ def add(
     marks = {digest for student_id in student_ids for digest in digests(key, student_id)}
     for name in {variant for student_id in student_ids for variant in _variants(student_id)}:
         marks |= {_event(key, name, a.event_id) for a in removed}
-        marks |= {_slot(key, name, a.item_id, a.moment) for a in removed if a.moment > now}
+        ahead = (a for a in removed if a.moment > now or a.sent_moment)
+        marks |= {_slot(key, name, a.item_id, a.sent_moment or a.moment) for a in ahead}
     save(connection, dict.fromkeys(marks, now))
 
 
@@ -137,7 +138,7 @@ def drop_erased(
         marks = [
             (sent.place, _event(key, name, sent.answer.event_id))
             if sent.stamped
-            else (sent.place, _slot(key, name, sent.answer.item_id, sent.moment))
+            else (sent.place, _slot(key, name, sent.answer.item_id, sent.as_sent().moment))
             for name in _variants(student_id)
             for sent in batch
         ]

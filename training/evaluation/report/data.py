@@ -91,7 +91,8 @@ class ReportData:
         """Each measure of each predictor over the same draws of students. NaN where undefined."""
         student = np.unique(self.scored[MODEL].student, return_inverse=True)[1]
         calculators = {
-            name: MetricsCalculator(s.correct, s.probability) for name, s in self.scored.items()
+            name: MetricsCalculator(s.correct, s.probability, s.credit)
+            for name, s in self.scored.items()
         }
         random, students = np.random.default_rng(0), student.max() + 1
         draws: dict[str, list[Metrics]] = {name: [] for name in calculators}

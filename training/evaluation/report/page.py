@@ -71,7 +71,9 @@ def _later_verdicts(later: LaterPeriod | None) -> list[tuple[bool, str]]:
     if model is None or live is None:
         return []
     figures = f"AUC {model:.4f} against {live:.4f}"
-    if is_worse(later.model.correct, later.model.probability, later.live.probability):
+    if is_worse(
+        later.model.correct, later.model.probability, later.live.probability, later.model.credit
+    ):
         return [(False, f"On later answers the model is worse than the baseline: {figures}.")]
     return [(True, f"On later answers the model is no worse than the baseline: {figures}.")]
 

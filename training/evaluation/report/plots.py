@@ -48,11 +48,11 @@ def _image(axes: Axes) -> str:
 
 
 def reliability(scored: dict[str, Scored]) -> str:
-    axes = _axes("Predicted probability", "Share correct")
+    axes = _axes("Predicted probability", "Mean credit")
     axes.plot([0, 1], [0, 1], color="0.75", linestyle="--", linewidth=1)
     for number, (name, answers) in enumerate(scored.items()):
         count, predicted, observed = MetricsCalculator(
-            answers.correct, answers.probability
+            answers.correct, answers.probability, answers.credit
         ).reliability()
         if number:
             axes.plot(predicted, observed, ".-", label=name, linewidth=0.8, markersize=3, alpha=0.7)

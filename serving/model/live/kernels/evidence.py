@@ -18,7 +18,6 @@ from tutortrace.serving.model.live.kernels.students import Rows, surprise_of
 
 RELATIVE_EASINESS_WEIGHT, FIRST_PRACTICE_WEIGHT = 1, 4  # places among the weights
 WEIGHTS = FIRST_PRACTICE_WEIGHT + column.SCOPES * column.SCOPE_WIDTH
-WEIGHT_VARIANCE = 0.02  # of the prior
 FULL_ATTEMPTS = 3  # a student's later attempts at an item weigh this / the attempt's number
 REPEAT_WEIGHT = 0.1  # of a card's repeat on the same day, relative to a spaced review
 # Evidence on the practice weights is the upper triangle of their precision by rows, then their
@@ -39,13 +38,13 @@ def regressors(estimate: np.ndarray, x: np.ndarray) -> None:
 
 
 @compiled
-def _add_to_item(item: np.void, estimate: np.ndarray, correct: bool, moment: float) -> None:
+def _add_to_item(item: np.void, estimate: np.ndarray, credit: float, moment: float) -> None:
     """Attempt k weighs 1 / k^2, so a student's attempts together weigh less than 2."""
     item["answers"] += 1
     item["first_moment"] = min(item["first_moment"], -1 if math.isnan(moment) else int(moment))
     if not estimate[column.ATTEMPT]:
         return
-    surprise, curvature = surprise_of(estimate, correct)
+    surprise, curvature = surprise_of(estimate, credit)
     noise = 1 + curvature * estimate[column.ABILITY_VARIANCE] / SCALE
     weight = UNIT / float(estimate[column.ATTEMPT]) ** 2 / noise
     shift = curvature * estimate[column.EASINESS] / SCALE + surprise
@@ -54,25 +53,27 @@ def _add_to_item(item: np.void, estimate: np.ndarray, correct: bool, moment: flo
 
 
 @compiled
-def _weight_evidence(estimate: np.ndarray, correct: bool) -> tuple[float, float]:
+def _weight_evidence(estimate: np.ndarray, credit: float) -> tuple[float, float]:
     """Returns the precision and the shift that an answer adds to the practice weights.
 
     Skips the prior's training answers, whose easiness would leak their labels.
     """
     if not estimate[column.ATTEMPT] or estimate[column.BEFORE_PRIOR]:
         return 0.0, 0.0
-    surprise, curvature = surprise_of(estimate, correct)
+    surprise, curvature = surprise_of(estimate, credit)
     variance = (
         float(estimate[column.ABILITY_VARIANCE]) + estimate[column.EASINESS_VARIANCE]
     ) / SCALE
     weight = min(1.0, FULL_ATTEMPTS / estimate[column.ATTEMPT]) / (1 + curvature * variance)
+    if estimate[column.INFLUENCE]:
+        weight *= estimate[column.INFLUENCE] / SCALE
     shift = curvature * estimate[column.PRACTICE_EFFECT] / SCALE + surprise
     return weight * curvature, weight * shift
 
 
 @compiled
 def _recall_evidence(
-    estimate: np.ndarray, correct: bool, for_schedule: bool, x: np.ndarray
+    estimate: np.ndarray, credit: float, for_schedule: bool, x: np.ndarray
 ) -> tuple[float, float]:
     """Like `_weight_evidence`, for the recall weights. Also fills `x` with the regressors."""
     if estimate[column.BEFORE_PRIOR]:
@@ -86,7 +87,7 @@ def _recall_evidence(
     if not for_schedule and estimate[column.SAME_DAY] / SCALE > 1 - SPACED_DAYS:
         weight = REPEAT_WEIGHT * min(1.0, FULL_ATTEMPTS / estimate[column.ATTEMPT])
     curvature = chance * (1 - chance)
-    return weight * curvature, weight * (curvature * (logit - default) + correct - chance)
+    return weight * curvature, weight * (curvature * (logit - default) + credit - chance)
 
 
 @compiled
@@ -103,7 +104,7 @@ def _add_products(sums: np.ndarray, x: np.ndarray, precision: float, shift: floa
 @compiled
 def sum_evidence(
     estimates: np.ndarray,
-    correct: np.ndarray,
+    credit: np.ndarray,
     item: np.ndarray,
     moment: np.ndarray,
     on_items: np.ndarray,
@@ -115,16 +116,16 @@ def sum_evidence(
     on_weights, x, recall_x = np.zeros(SUMS, np.int64), np.empty(WEIGHTS), np.empty(RECALL_WEIGHTS)
     first_moment = math.inf
     for row, estimate in enumerate(estimates):
-        _add_to_item(on_items[item[row]], estimate, correct[row], moment[row])
+        _add_to_item(on_items[item[row]], estimate, credit[row], moment[row])
         if not estimate[column.BEFORE_PRIOR]:
             first_moment = min(first_moment, -1 if math.isnan(moment[row]) else moment[row])
-        precision, shift = _weight_evidence(estimate, correct[row])
+        precision, shift = _weight_evidence(estimate, credit[row])
         if precision:
             regressors(estimate, x)
             _add_products(on_weights, x, precision, shift)
             on_weights[COUNT] += 1
         for regression in range(2):
-            precision, shift = _recall_evidence(estimate, correct[row], regression == 1, recall_x)
+            precision, shift = _recall_evidence(estimate, credit[row], regression == 1, recall_x)
             if precision:
                 _add_products(on_weights[COUNT + 1 :], recall_x, precision, shift)
     return on_weights, first_moment
@@ -143,16 +144,16 @@ def learn_shared(
 ) -> None:
     """Adds one answer's evidence in memory. `x` and `gain` are working space."""
     add_to_tags(tables, rows.item[row], -1.0)
-    _add_to_item(tables.items[rows.item[row]], estimate, rows.correct[row], rows.timestamp[row])
+    _add_to_item(tables.items[rows.item[row]], estimate, rows.credit[row], rows.timestamp[row])
     add_to_tags(tables, rows.item[row], 1.0)
 
-    curvature, slope = _weight_evidence(estimate, rows.correct[row])
+    curvature, slope = _weight_evidence(estimate, rows.credit[row])
     if curvature:
         regressors(estimate, x)
         _update_weights(weights, covariance, 0, x[:WEIGHTS], gain, curvature, slope)
     x = x[:RECALL_WEIGHTS]
     for regression in range(2):
-        curvature, slope = _recall_evidence(estimate, rows.correct[row], regression == 1, x)
+        curvature, slope = _recall_evidence(estimate, rows.credit[row], regression == 1, x)
         if curvature:
             _update_weights(weights, covariance, WEIGHTS, x, gain, curvature, slope)
 

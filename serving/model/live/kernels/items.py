@@ -14,7 +14,7 @@ UNIT = 2.0**28  # fixed-point units in 1 of evidence
 # Prior variances, in squared logits. Accuracy hardly depends on them, because the weights include
 # one on each ability and on the easiness, and so rescale them to the data.
 OVERALL_VARIANCE, SKILL_VARIANCE, FEATURE_VARIANCE, ITEM_VARIANCE = 1.0, 0.3, 0.1, 0.7
-EVERY_ITEM = 0  # the tag that all items have
+EVERY_ITEM, WITH_SKILLS = 0, 1  # the tags that all items have, and all that have a skill
 
 ITEM_ROW = np.dtype(
     [
@@ -48,6 +48,7 @@ class ItemTables(NamedTuple):
     links: np.ndarray
     tags: np.ndarray
     prior_until: int  # the moment of the last answer behind the prior; below any without a prior
+    is_guarded: bool  # as `LivePrior` has it
 
 
 @compiled
@@ -77,8 +78,9 @@ def _weight_in_tags(tables: ItemTables, row: int) -> tuple[float, float]:
 def add_to_tags(tables: ItemTables, row: int, sign: float) -> None:
     w, we = _weight_in_tags(tables, row)
     item = tables.items[row]
-    tables.tags[EVERY_ITEM]["w"] += sign * w
-    tables.tags[EVERY_ITEM]["we"] += sign * we
+    for number in range(1 + (WITH_SKILLS if item["skills"] else EVERY_ITEM)):
+        tables.tags[number]["w"] += sign * w
+        tables.tags[number]["we"] += sign * we
     for link in tables.links[item["links"] : item["links"] + item["skills"] + item["features"]]:
         tag, x = tables.tags[link["tag"]], link["value"]
         tag["w"] += sign * w
@@ -123,7 +125,9 @@ def to_fixed(value: float) -> int:
 @compiled
 def estimate_item(tables: ItemTables, row: int, estimate: np.ndarray) -> None:
     """Fills in an item's easiness. Its skills and features give the prior for its answers."""
-    item, all_items = tables.items[row], tables.tags[EVERY_ITEM]
+    item = tables.items[row]
+    # Anyone can send ids without end, so these have no say in the easiness of a course's items.
+    all_items = tables.tags[WITH_SKILLS if item["skills"] and tables.is_guarded else EVERY_ITEM]
     w, we = _weight_in_tags(tables, row)
     discount = ITEM_VARIANCE / (ITEM_VARIANCE + SKILL_VARIANCE)
     overall_precision = 1 / OVERALL_VARIANCE + discount * (all_items["w"] - w)

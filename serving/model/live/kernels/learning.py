@@ -21,6 +21,7 @@ from tutortrace.serving.model.live.kernels.students import (
     Rows,
     Students,
     find_belief,
+    is_little_known,
     scope_of,
     surprise_of,
 )
@@ -28,6 +29,7 @@ from tutortrace.serving.model.live.kernels.students import (
 USUAL_DURATION_RATE, DURATION_RATE = 0.02, 0.4  # the latest answer's weight in a moving average
 LONGEST_SECONDS = 120.0  # a longer answer was interrupted
 MOST_PRACTICE = 3  # a group counts as at most this many answers, since it gives no feedback
+RECALLED = 0.7  # the credit from which an answer that is not `correct` is no lapse
 MOST_COUNTED = 30_000  # reviews, lapses or repeats
 
 
@@ -59,18 +61,20 @@ def learn_group(
         row, estimate = start + place, estimates[place]
         ability, variance = _ability(tables, students, rows.item[row], positions[place])
         logit = estimate[column.LOGIT] / SCALE + (ability - before[place, 0])
-        logit += _easiness_learned(rows.correct[start:], estimates, positions, order[:turn], place)
+        logit += _easiness_learned(rows.credit[start:], estimates, positions, order[:turn], place)
         stated = float(estimate[column.ABILITY_VARIANCE]) + estimate[column.EASINESS_VARIANCE]
         variance = stated / SCALE + (variance - before[place, 1])
         surprises[place] = _learn_answer(
             tables, students, rows, row, positions[place], logit, variance
         )
-    _add_practice(students, positions, rows.correct[start : start + count], surprises)
+        if tables.is_guarded and is_little_known(estimate):
+            students.beliefs[positions[place, OVERALL]]["little_known"] += 1
+    _add_practice(students, positions, rows.credit[start : start + count], surprises)
 
 
 @compiled
 def _easiness_learned(
-    correct: np.ndarray,
+    credit: np.ndarray,
     estimates: np.ndarray,
     positions: np.ndarray,
     earlier: np.ndarray,
@@ -86,7 +90,7 @@ def _easiness_learned(
     shift = precision = 0.0
     for other in earlier:
         if positions.shape[1] == SKILL or positions[other, SKILL] == positions[place, SKILL]:
-            surprise, curvature = surprise_of(estimates[other], correct[other])
+            surprise, curvature = surprise_of(estimates[other], credit[other])
             shift, precision = shift + surprise, precision + curvature
     return shift / (1 / variance + precision)
 
@@ -106,18 +110,23 @@ def _ability(
 
 
 @compiled
+def _sort_key(tables: ItemTables, rows: Rows, row: int) -> tuple[np.uint64, float]:
+    return tables.items[rows.item[row]]["key"], rows.credit[row]
+
+
+@compiled
 def _places_by_key(
     tables: ItemTables, rows: Rows, start: int, count: int, correct: bool
 ) -> np.ndarray:
-    """Returns the group's places that have this outcome, sorted by item key.
+    """Returns the group's places that have this outcome, sorted by item key and then by credit.
 
     It is an insertion sort, which compiles much faster than numpy's.
     """
     places, size = np.empty(count, np.int64), 0
     for place in range(count):
-        if rows.correct[start + place] == correct:
-            key, at = tables.items[rows.item[start + place]]["key"], size
-            while at and tables.items[rows.item[start + places[at - 1]]]["key"] > key:
+        if (rows.credit[start + place] >= 0.5) == correct:
+            key, at = _sort_key(tables, rows, start + place), size
+            while at and _sort_key(tables, rows, start + places[at - 1]) > key:
                 places[at], at = places[at - 1], at - 1
             places[at], size = place, size + 1
     return places[:size]
@@ -150,9 +159,10 @@ def _learn_answer(
 ) -> float:
     """Updates all but the counts and the moving averages. Returns the answer's surprise."""
     chance = 1 / (1 + math.exp(-logit))
-    surprise, curvature = (1.0 if rows.correct[row] else 0.0) - chance, chance * (1 - chance)
+    surprise, curvature = rows.credit[row] - chance, chance * (1 - chance)
     course, moment = students.beliefs[positions[OVERALL]], rows.timestamp[row]
-    rating = memory.rating_of(rows.correct[row], rows.rating[row])
+    is_recalled = rows.credit[row] >= RECALLED or (rows.correct[row] and rows.credit[row] > 0)
+    rating = memory.rating_of(is_recalled, rows.rating[row])
     for number, position in enumerate(positions):
         if position < 0:
             continue
@@ -203,7 +213,7 @@ def _learn_duration(course: np.void, item: np.void, milliseconds: float) -> None
 
 @compiled
 def _add_practice(
-    students: Students, positions: np.ndarray, correct: np.ndarray, surprises: np.ndarray
+    students: Students, positions: np.ndarray, credit: np.ndarray, surprises: np.ndarray
 ) -> None:
     """Updates each scope's counts and moving averages, a course before the scopes within it.
 
@@ -220,7 +230,7 @@ def _add_practice(
                     if positions[place, number] == position:
                         positions[place, number] = -1
                         count, surprise = count + 1, surprise + surprises[place]
-                        wins += correct[place]
+                        wins += credit[place]
             belief, course = students.beliefs[position], students.beliefs[courses[first]]
             share, surprise, practice = wins / count, surprise / count, min(count, MOST_PRACTICE)
             belief["wins"] += practice * share

@@ -26,6 +26,11 @@ OCCASION_MS = 3_600_000  # between two answers that count as separate occasions
 BREAK_ANSWERS = 3  # this many answers in other skills end a run in one skill
 GUESS, SLIP, MOST_LOG_ODDS = 0.25, 0.15, 8.0  # for the odds that the skill is known
 RIGHT_LOG_ODDS, WRONG_LOG_ODDS = math.log((1 - SLIP) / GUESS), math.log(SLIP / (1 - GUESS))
+STEADY_MARKS, STEADY_CREDIT = 10, 0.5  # so many running, of at least this, make a level reliable
+# A right answer that took less is taken for a guess, unless this many before it were right too.
+GUESS_MS, SURE_STREAK = 1000, 7
+WHOLE_QUIZ = 5  # a group with so many passes and no failure needs no harder item
+RELEARNING_MS = 600_000  # after which a forgotten card comes back
 _ITEM_ABILITY = column.PRACTICE + ITEM * column.SCOPE_WIDTH + column.SCOPE_ABILITY
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd; it keeps the keys of (a, b) and (b, a) apart
 
@@ -41,12 +46,19 @@ class Level(NamedTuple):
     level: float
     weight: float
     best: float  # since the level was last under the review threshold
+    steady_best: float  # likewise, among the levels that had `STEADY_MARKS` behind them
+    steady: int  # marks of `STEADY_CREDIT` or more, since the last answer or group with a lower one
+    alone: float  # the level on the items that have no other skill, starting from 0
+    alone_weight: float
     log_odds: float  # of the skill being known, from these answers alone
     attempts: int
     passes: int
     streak: int  # passes since the last answer or group that had a failure
     items: int
     items_passed: int
+    # Of the items passed, in logits: the least easiness, and the least margin over their skill's.
+    least_easiness: float
+    least_margin: float
     occasions: int  # separate occasions with a pass
     last_occasion: int  # these two are moments, or 0 if unknown
     last_time: int
@@ -54,7 +66,9 @@ class Level(NamedTuple):
     run: int  # answers since the last break from this skill
     stability: float
     difficulty: float
-    gap: int  # milliseconds from `last_time` to the next review
+    passed_at: int  # the moment of the last answer or group that passed
+    gap: int  # milliseconds from then to the next review
+    due_by: int  # the review's moment at the latest, after a failure since then; or else 0
     chance: float  # of success on the skill's typical item, as known just after the last answer
 
 
@@ -63,7 +77,7 @@ LEVEL = np.dtype([*Level.__annotations__.items()])
 REPEAT = np.dtype(
     [("last_time", np.int64), *((n, np.int32) for n in ("attempts", "last_attempt", "passed"))]
 )
-CARD = np.dtype([("review_at", np.int64), ("last_time", np.int64)])
+CARD = np.dtype([("review_at", np.int64), ("last_time", np.int64), ("is_rated", np.int64)])
 
 
 class AdvancedLevels(NamedTuple):
@@ -116,7 +130,9 @@ def advance_levels(
                 done[other] = True
         level, group = levels[np.searchsorted(keys, skill_keys[first])], [rows[m] for m in members]
         _count_run(level, answers, group, last)
-        credit = _add_marks(level, repeats, [pairs[m] for m in members], answers, group, thresholds)
+        of_group = [pairs[m] for m in members]
+        _count_passes(level, repeats, of_group, answers, group, thresholds)
+        credit = _add_marks(tables, level, repeats, of_group, answers, group, thresholds)
         _schedule(level, answers, group, credit, thresholds)
         _estimate_chance(level, answers, group)
         trace_keys[count], trace[count] = skill_keys[first], level
@@ -139,7 +155,56 @@ def _count_run(level: np.void, answers: np.ndarray, group: list[int], last: int)
 
 
 @compiled
+def _mean(
+    earlier: float, earlier_weight: float, marks: float, weight: float
+) -> tuple[float, float]:
+    """Returns a weighted mean after more marks, and the weight that it then has."""
+    mean = (earlier_weight * earlier + marks) / (earlier_weight + weight)
+    # It is rounded, or the order of a sum would show in the last digits.
+    return round(mean, 9), min(earlier_weight + weight, MOST_WEIGHT)
+
+
+@compiled
+def _count_passes(
+    level: np.void,
+    repeats: np.ndarray,
+    pairs: list[int],
+    answers: np.ndarray,
+    group: list[int],
+    thresholds: Thresholds,
+) -> None:
+    """Counts what a status needs beside the level: passes, their items, and runs of them."""
+    passes, lowest, has_evidence = 0, 1.0, False
+    for place, row in enumerate(group):
+        answer, repeat = answers[row], repeats[pairs[place]]
+        lowest = min(lowest, answer["credit"])
+        if answer["credit"] < thresholds.review:
+            continue
+        passes += 1
+        if 0 < answer["elapsed"] < GUESS_MS and level["streak"] < SURE_STREAK:
+            continue
+        easiness = answer["estimate"][column.EASINESS] / SCALE
+        margin = -answer["estimate"][column.SKILL_EASINESS] / SCALE
+        if level["items_passed"]:
+            easiness = min(easiness, level["least_easiness"])
+            margin = min(margin, level["least_margin"])
+        level["least_easiness"], level["least_margin"] = easiness, margin
+        level["items_passed"] += not repeat["passed"]
+        repeat["passed"], has_evidence = 1, True
+    level["passes"] += passes
+    level["streak"] = level["streak"] + passes if passes == len(group) else 0
+    level["steady"] = level["steady"] + len(group) if lowest >= STEADY_CREDIT else 0
+    if passes == len(group) and passes >= WHOLE_QUIZ:
+        level["least_margin"] = min(level["least_margin"], 0.0)
+    moment = _last_moment(answers, group)
+    if has_evidence and (not moment or moment - level["last_occasion"] >= OCCASION_MS):
+        level["occasions"] += 1
+        level["last_occasion"] = moment
+
+
+@compiled
 def _add_marks(
+    tables: ItemTables,
     level: np.void,
     repeats: np.ndarray,
     pairs: list[int],
@@ -149,8 +214,7 @@ def _add_marks(
 ) -> float:
     """Takes a group's answers in the skill as one, whatever their order. Returns their credit."""
     moment, earlier = _last_moment(answers, group), level["attempts"]
-    weight = marks = 0.0
-    passes = level["passes"]
+    weight = marks = alone_weight = alone_marks = 0.0
     for place, pair in enumerate(pairs):
         repeat, copies = repeats[pair], pairs.count(pair)
         if pairs.index(pair) != place:
@@ -165,30 +229,30 @@ def _add_marks(
         level["items"] += not repeat["attempts"]
         repeat["attempts"] += copies
         repeat["last_attempt"], repeat["last_time"] = earlier + len(group), moment
-        weight += item_weight
+        item_marks = 0.0
         for other in range(place, len(pairs)):
             if pairs[other] == pair:
-                credit = answers[group[other]]["credit"]
-                marks += item_weight / copies * credit
-                if credit >= thresholds.review:
-                    level["passes"] += 1
-                    level["items_passed"] += not repeat["passed"]
-                    repeat["passed"] = 1
+                item_marks += item_weight / copies * answers[group[other]]["credit"]
+        weight, marks = weight + item_weight, marks + item_marks
+        if tables.items[answers[group[place]]["item"]]["skills"] == 1:
+            alone_weight, alone_marks = alone_weight + item_weight, alone_marks + item_marks
     if not earlier:
-        level["level"], level["weight"] = FIRST_LEVEL, FIRST_WEIGHT
-    mean = (level["weight"] * level["level"] + marks) / (level["weight"] + weight)
-    level["level"] = round(mean, 9)  # or the order of a sum would show in the last digits
-    level["weight"] = min(level["weight"] + weight, MOST_WEIGHT)
-    level["best"] = (
-        max(level["best"], level["level"]) if level["level"] >= thresholds.review else 0.0
+        level["level"] = FIRST_LEVEL
+        level["weight"] = level["alone_weight"] = FIRST_WEIGHT
+    level["alone"], level["alone_weight"] = _mean(
+        level["alone"], level["alone_weight"], alone_marks, alone_weight
     )
+    mean, level["weight"] = _mean(level["level"], level["weight"], marks, weight)
+    # A wrong answer to an item of several skills may be another skill's fault.
+    level["level"] = max(mean, min(level["level"], level["alone"]))
+    if level["steady"] >= STEADY_MARKS:
+        level["steady_best"] = max(level["steady_best"], level["level"])
+    level["best"] = max(level["best"], level["level"])
+    if level["level"] < thresholds.review:
+        level["best"] = level["steady_best"] = 0.0
     log_odds = level["log_odds"] + marks * RIGHT_LOG_ODDS + (weight - marks) * WRONG_LOG_ODDS
     level["log_odds"] = min(max(log_odds, -MOST_LOG_ODDS), MOST_LOG_ODDS)
     level["attempts"] += len(group)
-    level["streak"] = level["streak"] + len(group) if level["passes"] - passes == len(group) else 0
-    if level["passes"] > passes and (not moment or moment - level["last_occasion"] >= OCCASION_MS):
-        level["occasions"] += 1
-        level["last_occasion"] = moment
     return marks / weight
 
 
@@ -196,7 +260,10 @@ def _add_marks(
 def _schedule(
     level: np.void, answers: np.ndarray, group: list[int], credit: float, thresholds: Thresholds
 ) -> None:
-    """Updates the skill's memory and its gap. Only a failure after a spaced gap is a lapse."""
+    """Updates the skill's memory and its review, which a failure never puts off.
+
+    Only a failure after a spaced gap is a lapse.
+    """
     moment = _last_moment(answers, group)
     if not moment:
         return
@@ -211,7 +278,11 @@ def _schedule(
         level["stability"], level["difficulty"] = memory.next_memory(*earlier, days, grade)
     estimate = answers[group[0]]["estimate"]
     shift, slope = estimate[column.SCHEDULE_SHIFT] / SCALE, estimate[column.SCHEDULE_SLOPE] / SCALE
-    level["gap"] = memory.gap_ms(level["stability"], thresholds.review, SKILL_LOGIT + shift, slope)
+    gap = memory.gap_ms(level["stability"], thresholds.review, SKILL_LOGIT + shift, slope)
+    if grade != memory.AGAIN:
+        level["passed_at"], level["gap"], level["due_by"] = moment, gap, 0
+    elif not level["due_by"] or moment + gap < level["due_by"]:
+        level["due_by"] = moment + gap
     level["last_time"] = moment
 
 
@@ -228,7 +299,7 @@ def _estimate_chance(level: np.void, answers: np.ndarray, group: list[int]) -> N
         typical = float(estimate[column.LOGIT]) + estimate[column.SKILL_EASINESS]
         skill_logit += (typical - estimate[_ITEM_ABILITY]) / SCALE / count
         variance += max(estimate[column.ABILITY_VARIANCE], 1) / SCALE / count
-        marks += answers[row]["correct"]
+        marks += answers[row]["credit"]
     for _ in range(8):  # Newton's method, with steps short enough not to overshoot
         slope, curvature = marks - step / variance, 1 / variance
         for row in group:
@@ -271,5 +342,7 @@ def advance_cards(
         shift = memory.LOGIT_AT_STABILITY + estimate[column.SCHEDULE_SHIFT] / SCALE
         slope = estimate[column.SCHEDULE_SLOPE] / SCALE
         gap = memory.gap_ms(float(belief["stability"]), thresholds.retention, shift, slope)
+        gap = RELEARNING_MS if belief["last_rating"] == memory.AGAIN else gap
+        card["is_rated"] |= answers[row]["rating"] > 0
         card["last_time"], card["review_at"] = belief["last_time"], belief["last_time"] + gap
     return keys, cards

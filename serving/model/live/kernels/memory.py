@@ -18,7 +18,8 @@ DIFFICULTY_STEP, DIFFICULTY_REVERSION = 3.0194, 0.001
 GAIN, GAIN_STABILITY, GAIN_RECALL = math.exp(1.8722), 0.1666, 0.796
 GAIN_BY_RATING = 0.0, 0.6014, 1.0, 1.8729
 LAPSE, LAPSE_DIFFICULTY, LAPSE_STABILITY, LAPSE_RECALL = 1.4835, 0.0614, 0.2629, 1.6483
-MOST_AFTER_LAPSE = math.exp(-0.5425 * 0.0912)  # as a share of the stability before
+SAME_DAY_RATE, SAME_DAY_OFFSET, SAME_DAY_STABILITY = 0.5425, 0.0912, 0.0658
+MOST_AFTER_LAPSE = math.exp(-SAME_DAY_RATE * SAME_DAY_OFFSET)  # as a share of the stability before
 DECAY = 0.1542
 CURVE = 0.9 ** (-1 / DECAY) - 1
 LOGIT_AT_STABILITY = math.log(0.9 / 0.1)
@@ -44,7 +45,7 @@ def recall_logit(days: float, stability: float) -> float:
 def rating_of(correct: bool, rating: float) -> int:
     """Returns an FSRS rating. `rating` is NaN if there is none.
 
-    `correct` overrides it, since that may have been amended.
+    The outcome overrides it, since that may have been amended.
     """
     return AGAIN if not correct else int(rating) if rating >= HARD else GOOD
 
@@ -66,7 +67,10 @@ def next_memory(
 ) -> tuple[float, float]:
     """Returns the stability and the difficulty after a further answer."""
     forgotten = 1 - recall(days, stability)
-    if rating == AGAIN:
+    if rating == AGAIN and days < SPACED_DAYS:
+        step = math.exp(SAME_DAY_RATE * (AGAIN - GOOD + SAME_DAY_OFFSET))
+        stability *= step * stability**-SAME_DAY_STABILITY
+    elif rating == AGAIN:
         base = LAPSE * difficulty**-LAPSE_DIFFICULTY * ((stability + 1) ** LAPSE_STABILITY - 1)
         stability = min(base * math.exp(LAPSE_RECALL * forgotten), MOST_AFTER_LAPSE * stability)
     else:

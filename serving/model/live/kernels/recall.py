@@ -21,7 +21,6 @@ CARD_COLUMNS = column.SKILL_SPACED - column.MEMORY
 INTERCEPT, RECALL, SAME_DAY = range(3)
 UNPAUSED, CARD_SCHEDULE, SKILL_SCHEDULE = CARD_COLUMNS, CARD_COLUMNS + 1, CARD_COLUMNS + 3
 RECALL_WEIGHTS = SKILL_SCHEDULE + 2  # a schedule has a shift and a slope
-RECALL_VARIANCE = 0.1  # of the prior
 INTERCEPT_SCALE, SHIFT_SCALE, SLOPE_SCALE = 2.0, 1.5, 0.3  # scale these weights' priors
 
 # By default: FSRS's share of a card's logit, and what a last answer that was wrong adds to it.

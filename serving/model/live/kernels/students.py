@@ -18,6 +18,12 @@ NO_KEY = np.uint64(0)
 # A short pause may be mostly the answer's own duration. It counts in full once it is twice as long.
 SHORT_PAUSE_MS = 30 * 60_000
 
+# An item whose easiness has more variance than this has had about two students at most.
+LITTLE_KNOWN = 0.5
+# A student's nth answer to such items teaches the practice weights this / n. The second is lower,
+# since anyone can make up ids, while a real course may have many items that are seldom seen.
+FULL_WITH_SKILLS, FULL_WITHOUT_SKILLS = 1000, 50
+
 # The weight of the latest answer in each of the three moving averages.
 OUTCOME_RATE, SURPRISE_RATE, LASTING_RATE = 0.4, 0.2, 0.03
 # These give each column of an estimate a spread near 1. The first two multiply, the rest divide.
@@ -30,6 +36,7 @@ BELIEF = np.dtype(
         ("last_answer", np.int32),  # its number among the student's answers in the course
         *((name, np.float32) for name in ("wins", "losses", "ability", "variance", "outcome")),
         *((name, np.float32) for name in ("surprise", "lasting_surprise", "last_surprise")),
+        ("little_known", np.int32),  # in a course's scope, its answers to items of that kind
         # The rest is memory. In a course's scope, `duration` is the student's usual one.
         *((name, np.float32) for name in ("stability", "difficulty", "duration", "last_duration")),
         *((name, np.int16) for name in ("reviews", "lapses", "repeats")),
@@ -52,6 +59,7 @@ class Rows(NamedTuple):
     student: np.ndarray
     item: np.ndarray
     correct: np.ndarray
+    credit: np.ndarray
     timestamp: np.ndarray
     shown: np.ndarray
     elapsed: np.ndarray
@@ -59,10 +67,15 @@ class Rows(NamedTuple):
 
 
 @compiled
-def surprise_of(estimate: np.ndarray, correct: bool) -> tuple[float, float]:
+def surprise_of(estimate: np.ndarray, credit: float) -> tuple[float, float]:
     """Returns the slope and the curvature of the answer's log-likelihood."""
     probability = 1 / (1 + math.exp(-estimate[column.LOGIT] / SCALE))
-    return (1.0 if correct else 0.0) - probability, probability * (1 - probability)
+    return credit - probability, probability * (1 - probability)
+
+
+@compiled
+def is_little_known(estimate: np.ndarray) -> bool:
+    return bool(estimate[column.EASINESS_VARIANCE] > LITTLE_KNOWN * SCALE)
 
 
 @compiled
@@ -165,6 +178,7 @@ def estimate_student(
     """Fills in the student's columns of an estimate. `values` is working space."""
     values[:] = 0
     now, pause, pause_share, answers, attempt = 0.0, 0.0, 0.0, 0.0, 1.0
+    influence = 1.0
     for number in range(SKILL + tables.items[row]["skills"]):
         kind, key, share = scope_of(tables, row, number)
         position = find_belief(students, student, key)
@@ -178,6 +192,9 @@ def estimate_student(
         belief = students.beliefs[position]
         if kind == OVERALL:
             answers, now = tries, belief["last_time"]
+            full = FULL_WITH_SKILLS if tables.items[row]["skills"] else FULL_WITHOUT_SKILLS
+            if is_little_known(estimate) and belief["little_known"] > full:
+                influence = full / belief["little_known"]
             if shown - now > SHORT_PAUSE_MS:
                 pause = (shown - now) / 1000
                 pause_share = min((shown - now) / SHORT_PAUSE_MS - 1, 1.0)
@@ -205,3 +222,4 @@ def estimate_student(
         estimate[place] = to_fixed(values[place])
     estimate[column.ATTEMPT] = min(attempt, 32767.0)
     estimate[column.IS_CARD] = tables.items[row]["skills"] == 0
+    estimate[column.INFLUENCE] = max(to_fixed(influence), 1)
