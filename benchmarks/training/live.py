@@ -57,7 +57,7 @@ class Course(NamedTuple):
         return measure(history.correct, estimates.probability(history.estimates), history.credit)
 
     def launch(self, random: np.random.Generator) -> "Course":
-        """Returns the first answers of a few students, of those who gave most if few gave enough."""
+        """Returns the first answers of a few students who gave enough, or else gave most."""
         history = self.history
         students, sizes = np.unique(history.student, return_counts=True)
         enough = min(ANSWERS, np.sort(sizes)[-STUDENTS])
@@ -78,11 +78,11 @@ def run(folder: Path) -> None:
 
 def mean_weights(logs: list[WeightEvidence]) -> np.ndarray:
     """Each log's weights are taken as drawn around the mean, and that around 0, by one variance."""
-    mean = np.zeros_like(FLAT_PRIOR.mean)
+    mean = np.zeros(WEIGHTS)
     for _ in range(100):  # expectation maximisation
-        prior = FLAT_PRIOR._replace(mean=mean)
-        mean = np.sum([log.weights(prior) for log in logs], axis=0) / (len(logs) + 1)
-    return mean[:WEIGHTS]
+        prior = first_day_prior(mean)
+        mean = np.sum([log.weights(prior)[:WEIGHTS] for log in logs], axis=0) / (len(logs) + 1)
+    return mean
 
 
 def _first_day(folder: Path) -> None:

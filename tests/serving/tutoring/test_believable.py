@@ -4,7 +4,7 @@ from itertools import count
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.support.api import T0, Api, answer
@@ -13,6 +13,7 @@ from tests.support.replays import read_log
 
 LATER = 1_750_000_000_000
 RANK = {"unseen": 1, "struggling": 0, "learning": 1, "mastered": 2, "review": 2}
+STRICT_RANK = RANK | {"review": 1.5}
 NUMBERS = count()
 # Each answer is an item's number, a score and a count of hints. A list of them is a group.
 ANSWERS = st.tuples(
@@ -23,7 +24,7 @@ HISTORIES = st.lists(
     st.tuples(GAPS, st.lists(ANSWERS, min_size=1, max_size=5)), min_size=1, max_size=8
 )
 SIZES = st.integers(1, 6)  # of the skill, in items
-few = settings(max_examples=15)
+few = settings(max_examples=15, phases=[Phase.generate])  # shrinking would take minutes
 
 
 @pytest.fixture(scope="module", params=["baseline", "bundle"])
@@ -104,6 +105,36 @@ def test_full_marks_never_lower_either(api, size, history, gap, item):
 
 
 @few
+@given(SIZES, HISTORIES, st.sampled_from([3000, 10**9, 10**10 + 10**10]))
+def test_a_wrong_answer_never_raises_a_status(api, size, history, gap):
+    skill = Skill(api, size)
+    student = skill.practise([*history, *[(7_200_000, [(n, 1, 0)]) for n in range(8)]])
+    skill.at += gap
+    for item in range(3):
+        before = skill.of(student)
+        after = skill.of(skill.practise([(1000, [(item, 0, 0)])], student, skill.at))
+        assert STRICT_RANK[after["status"]] <= STRICT_RANK[before["status"]]
+        assert after["level"] <= before["level"]
+
+
+@few
+@given(SIZES, st.lists(ANSWERS, min_size=24, max_size=24), st.sampled_from([3000, 7_200_000]))
+def test_within_24_answers_a_student_is_mastered_or_stuck(api, size, answers, gap):
+    skill = Skill(api, size)
+    student = skill.practise([(gap, [one]) for one in answers])
+    asked = {"student_id": student, "strategy": "learn", "skills": [skill.name], "at": skill.at}
+    is_stuck = api.submit("recommend", **asked)["stuck"] == [skill.name]
+    assert is_stuck != (RANK[skill.of(student)["status"]] == 2)
+
+
+@pytest.mark.parametrize("size", [1, 3, 12])
+def test_a_steady_eight_in_ten_masters_a_skill_within_12_answers(api, size):
+    skill = Skill(api, size)
+    student = skill.practise([(60_000, [(item, 0.8, 0)]) for item in range(12)])
+    assert skill.of(student)["status"] == "mastered"
+
+
+@few
 @given(SIZES, HISTORIES, HISTORIES)
 def test_other_skills_move_no_level_and_later_answers_no_past_point(api, size, history, later):
     skill, other = Skill(api, size), Skill(api, 4)
@@ -179,3 +210,35 @@ def test_voided_answers_leave_a_bundles_prior_too(store, simulated, stored_model
         if how != "each answer":
             api.submit("items/void", item_id=hardest, void=False)
             assert api.predict("newcomer", hardest, at=T0) == pytest.approx([before], abs=1e-4)
+
+
+def test_a_skill_is_not_mastered_on_its_easiest_items_alone(api):
+    skill = Skill(api, 8)
+    for n in range(25):  # items 0 to 4 are easy
+        skill.practise([(60_000, [(item, int(item < 5 or n % 5 == 0), 0)]) for item in range(8)])
+    student = skill.practise([(60_000, [(item, 1, 0)]) for item in range(4)])
+    assert skill.of(student)["status"] == "learning"
+    asked = {"student_id": student, "strategy": "learn", "skills": [skill.name], "at": skill.at}
+    assert api.submit("recommend", **asked, k=1)["items"][0]["item_id"] in skill.items[5:]
+    assert (
+        skill.of(skill.practise([(1000, [(7, 1, 0)])], student, skill.at))["status"] == "mastered"
+    )
+    quiz = skill.practise([(1000, [(item, 1, 0) for item in range(5)])])
+    assert skill.of(quiz)["status"] == "mastered"
+
+
+def test_a_skill_whose_items_are_all_easy_is_mastered_on_any(api):
+    skill = Skill(api, 8)
+    for _ in range(25):
+        student = skill.practise([(60_000, [(item, 1, 0)]) for item in range(3)])
+    assert skill.of(student)["status"] == "mastered"
+
+
+def test_answers_within_a_second_master_a_skill_only_after_ten_running(api):
+    skill = Skill(api, 12)
+    statuses = []
+    for n, item in enumerate(skill.items[:10]):
+        skill.at = LATER + 700 * n
+        api.record(answer(skill.name, item, elapsed_ms=700, timestamp=skill.at))
+        statuses.append(skill.of(skill.name)["status"])
+    assert statuses == ["learning"] * 9 + ["mastered"]

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from tests.serving.files.conftest import CASES
 from tests.support.api import T0, Api, answer
 from tutortrace.schemas import clock
 from tutortrace.schemas.clock import DAY_MS
@@ -138,3 +139,20 @@ def test_review_agrees_with_the_list_on_a_card_that_was_never_catalogued(api):
     assert review(exclude=["other"]) == ["stray"] and len(review()) == 2
     assert (review(recent=5), review(course="french")) == ("all_recent", "no_match")
     assert api.get("/v1/reviews?student_id=ada&before=1700000000").status_code == 422
+
+
+def test_a_forgotten_card_comes_back_in_the_same_sitting(site):
+    site.run("import", CASES / "lapse_no_retry.csv")
+    with Api(site) as api:
+        (review,) = api.read("reviews", student_id="lin")["reviews"]
+    assert review["review_at"] == "2025-03-02T09:10:00.000Z"
+
+
+def test_a_lapse_on_the_same_day_follows_the_short_term_formula():
+    assert memory.next_memory(30.0, 5.0, 0.01, memory.AGAIN)[0] == pytest.approx(8.5, abs=0.05)
+
+
+def test_an_id_outside_the_catalogue_is_a_card_only_with_a_rating(api):
+    api.record(answer("lin", "typo", timestamp=T0), answer("lin", "card", rating=3, timestamp=T0))
+    assert [r["item_id"] for r in api.read("reviews", student_id="lin")["reviews"]] == ["card"]
+    assert [i.item_id for i in api.typed.recommend("lin", strategy="review").items] == ["card"]
