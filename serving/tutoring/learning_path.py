@@ -164,9 +164,12 @@ class LearningPath:
         return self.skills & Knowledge(self._state, self._policy).presumed
 
     @cached_property
+    def mastered(self) -> set[SkillId]:
+        return {skill for skill, status in self._statuses.items() if status.is_mastered}
+
+    @cached_property
     def _to_learn(self) -> set[SkillId]:
-        mastered = {skill for skill, status in self._statuses.items() if status.is_mastered}
-        return self.skills - mastered - self._waiting - self._presumed
+        return self.skills - self.mastered - self._waiting - self._presumed
 
     def _level(self, skill: SkillId) -> float:
         return self._levels[skill].level if skill in self._levels else 0.0

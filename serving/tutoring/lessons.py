@@ -19,7 +19,8 @@ from tutortrace.serving.tutoring.status import EASIEST_MARGIN, StatusPolicy
 SHORTLIST = 50  # items of one skill that are scored, beyond the number asked for
 MAX_COMPARED = 100  # new skills, of which the easiest comes first
 REVIEW_EVERY = 3  # every third item of `learn` is a review, while any is due
-MULTI_SKILL_PENALTY = 0.3  # added to the distance from the target, for an item of several skills
+MULTI_SKILL_PENALTY = 0.3  # added to the distance from the target, if an item needs an unmastered skill
+EASIER_QUANTILE = 0.75  # of a skill's chances of success, for a student who is helped to finish
 NEW_ITEM_ANSWERS = 20  # an item with fewer is new
 JUST_ANSWERED = 2  # latest answers, whose items come again only if no other qualifies
 
@@ -136,8 +137,7 @@ class Lessons:
             return
         probabilities = candidates.predict(rows)
         distance = np.abs(probabilities[: len(fresh)] - self._target_for(step, probabilities))
-        # An answer to an item of several skills says less about each of them.
-        distance += MULTI_SKILL_PENALTY * (candidates.predictor.live.column("skills", fresh) > 1)
+        distance += MULTI_SKILL_PENALTY * self._needs_other_skills(fresh, step.skill)
         if (passed := self.path.easiness_to_beat(step.skill)) is not None:
             easiness = item_estimates(candidates.predictor.live, fresh).easiness
             distance += easiness > passed - EASIEST_MARGIN
@@ -146,6 +146,15 @@ class Lessons:
         for place in order if new is None else [new, *order]:
             reason = "new_item" if place == new else step.reason
             yield candidates.recommendation(rows[place], probabilities[place], reason, step.skill)
+
+    def _needs_other_skills(self, rows: np.ndarray, skill: SkillId) -> np.ndarray:
+        """Marks the items that have another skill which is not mastered. A mastered one is
+        practised for free.
+        """
+        needs = self._candidates.predictor.live.column("skills", rows) > 1
+        catalogue, usable = self._candidates.catalogue, self.path.mastered | {skill}
+        needs[needs] = [not usable.issuperset(catalogue[i].skill_ids) for i in catalogue.ids(rows[needs])]
+        return needs
 
     def _target_for(self, step: Step, probabilities: np.ndarray) -> float:
         """Returns the chance of success to aim for.
@@ -162,7 +171,7 @@ class Lessons:
         median, level = float(np.median(probabilities)), self.path.progress(step.skill)
         if level and step.reason != "review":
             if median >= request.target:
-                return 1.0
+                return float(np.quantile(probabilities, EASIER_QUANTILE))
             if level.level >= self._policy.settings.review_threshold:
                 return median
         return max(request.target, median)

@@ -20,7 +20,7 @@ from tutortrace.serving.tutoring.population import item_estimates
 MIN_ANSWERS_TO_STRUGGLE = 3
 MIN_OCCASIONS = 2  # occasions with a pass that mastery needs, in a skill with too few items
 LEVEL_TO_GO_ON = 0.5  # the level at which such a skill is set aside until the next occasion
-STEADY_ALLOWANCE = 0.1  # by which a steady level may fall short of the threshold for mastery
+STEADY_SHORTFALL = 0.6  # of a steady level's distance from 1 counts, so 0.75 is as good as 0.85
 # In logits: an item is among its skill's easiest from this margin, and clearly harder from that.
 EASIEST_MARGIN, CLEARLY_HARDER = 0.5, 1.0
 COMPARED_ITEMS = 64
@@ -88,13 +88,13 @@ class StatusPolicy:
     def _is_shown(self, skill: SkillId, level: Level) -> bool:
         """Whether the marks are high enough for mastery, and on enough items or occasions."""
         settings, needed = self.settings, self.settings.mastery_answers
-        if max(level.best, level.steady_best + STEADY_ALLOWANCE) < settings.mastery_threshold:
+        steady = 1 - STEADY_SHORTFALL * (1 - level.steady_best) if level.steady_best else 0
+        if max(level.best, steady) < settings.mastery_threshold:
             return False
         if level.items_passed >= needed:
             return True
-        is_repeated = level.occasions >= MIN_OCCASIONS or level.passes >= settings.patience
-        has_passes = level.items_passed > 0 and level.passes >= needed
-        return has_passes and is_repeated and self._has_few_items(skill)
+        is_repeated = level.passes >= needed and level.occasions >= MIN_OCCASIONS
+        return is_repeated and self._has_few_items(skill)
 
     def _has_harder_items(self, skill: SkillId, level: Level) -> bool:
         """Whether all that were passed are among the easiest, beside clearly harder ones."""

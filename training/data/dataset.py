@@ -170,7 +170,7 @@ def _store(
             "cut": log.cut + answers,
             "student_start": log.student_start + answers,
             "correct": log.correct,
-            "credit": log.credit,
+            "own_credit": log.credit,  # the input `credit` is the previous answer's
         }
         for name, values in arrays.items():
             digest.update(values.tobytes())
@@ -186,4 +186,4 @@ def _store(
         for name, like in layouts.items()
     }
     inputs = {name: mapped.pop(name) for name in Input if name in mapped}
-    return TokenisedLog(tokens=inputs, **mapped)
+    return TokenisedLog(tokens=inputs, credit=mapped.pop("own_credit"), **mapped)

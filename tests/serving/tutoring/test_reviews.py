@@ -135,7 +135,7 @@ def test_review_agrees_with_the_list_on_a_card_that_was_never_catalogued(api):
         reply = api.submit("recommend", student_id="ada", strategy="review", **options)
         return [item["item_id"] for item in reply["items"]] or reply["empty_reason"]
 
-    api.record(answer("ada", "stray", timestamp=T0), answer("ada", "other", timestamp=T0 + 1))
+    api.record(*(answer("ada", card, rating=3, timestamp=T0) for card in ("stray", "other")))
     assert review(exclude=["other"]) == ["stray"] and len(review()) == 2
     assert (review(recent=5), review(course="french")) == ("all_recent", "no_match")
     assert api.get("/v1/reviews?student_id=ada&before=1700000000").status_code == 422
