@@ -18,7 +18,7 @@ from tutortrace.training.data import learners
 from tutortrace.training.data.learners import NAMES, Learner
 from tutortrace.training.data.simulation import OPENING, PREREQUISITES, Course
 
-# `learn` was tuned on "gradual" and "independent" only, and in other courses than these.
+# `learn` was tuned on all but "sudden", and in other courses than these.
 RULES = {
     "gradual": Learner,
     "sudden": learners.SuddenLearner,

@@ -19,7 +19,9 @@ from tutortrace.serving.tutoring.status import EASIEST_MARGIN, StatusPolicy
 SHORTLIST = 50  # items of one skill that are scored, beyond the number asked for
 MAX_COMPARED = 100  # new skills, of which the easiest comes first
 REVIEW_EVERY = 3  # every third item of `learn` is a review, while any is due
-MULTI_SKILL_PENALTY = 0.3  # added to the distance from the target, if an item needs an unmastered skill
+MULTI_SKILL_PENALTY = (
+    0.3  # added to the distance from the target, if an item needs an unmastered skill
+)
 EASIER_QUANTILE = 0.75  # of a skill's chances of success, for a student who is helped to finish
 NEW_ITEM_ANSWERS = 20  # an item with fewer is new
 JUST_ANSWERED = 2  # latest answers, whose items come again only if no other qualifies
@@ -148,12 +150,12 @@ class Lessons:
             yield candidates.recommendation(rows[place], probabilities[place], reason, step.skill)
 
     def _needs_other_skills(self, rows: np.ndarray, skill: SkillId) -> np.ndarray:
-        """Marks the items that have another skill which is not mastered. A mastered one is
-        practised for free.
-        """
+        """Marks the items that have another skill, unless that is mastered and so just reviewed."""
         needs = self._candidates.predictor.live.column("skills", rows) > 1
         catalogue, usable = self._candidates.catalogue, self.path.mastered | {skill}
-        needs[needs] = [not usable.issuperset(catalogue[i].skill_ids) for i in catalogue.ids(rows[needs])]
+        needs[needs] = [
+            not usable.issuperset(catalogue[i].skill_ids) for i in catalogue.ids(rows[needs])
+        ]
         return needs
 
     def _target_for(self, step: Step, probabilities: np.ndarray) -> float:

@@ -32,9 +32,11 @@ DAMAGE = [
 def lessons(random, students, each, inverted=False, item="q"):
     ability = random.normal(0.5, 1.5, students)
     return [
-        answer(f"s{s}", f"{item}{q}", bool(random.logistic() < ability[s] + q / 3 - 1) != inverted)
+        answer(
+            f"s{s}", f"{item}{q}", bool(random.logistic() < ability[s] + q % 10 / 3 - 1) != inverted
+        )
         for _ in range(each)
-        for s, q in enumerate(random.integers(10, size=students).tolist())
+        for s, q in enumerate(random.integers(20, size=students).tolist())
     ]
 
 
@@ -105,7 +107,7 @@ def gauges(api):
 )
 def test_a_fault_of_the_sender_raises_its_alerts(store, fault, codes):
     with Api(store, poll_seconds=0.001) as api:
-        api.catalogue(*({"item_id": f"q{n}"} for n in range(10)))
+        api.catalogue(*({"item_id": f"q{n}"} for n in range(20)))
         api.record(*lessons(np.random.default_rng(0), 100, 20))
         api.record(*lessons(np.random.default_rng(0), 100, 3, **fault))
         raised = {alert["code"] for alert in api.read("quality")["alerts"]}

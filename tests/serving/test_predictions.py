@@ -107,7 +107,7 @@ def test_a_bundle_predicts_in_process_as_the_service_does(served, stored_model):
 
 @on_both_databases
 def test_live_quality_scores_what_came_after_training_as_it_was_predicted(
-    store, simulated, stored_model
+    store, simulated, stored_model, monkeypatch
 ):
     store.run("models", "add", stored_model, "--promote")
     store.run("import", simulated / "answers.csv")
@@ -116,6 +116,7 @@ def test_live_quality_scores_what_came_after_training_as_it_was_predicted(
         said, start = [], clock.now()
         for n in range(12):
             at, correct = start + 30_000 * n, n % 3 > 0
+            monkeypatch.setattr(clock, "now", lambda at=at: at + 9000)
             (probability,) = api.predict("sim-student-1", ITEMS[n], at=at)
             said.append(probability if correct else 1 - probability)
             api.record(answer("sim-student-1", ITEMS[n], correct, timestamp=at + 9000, shown_at=at))

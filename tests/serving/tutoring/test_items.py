@@ -136,7 +136,8 @@ def sample_rows(correct, levels, shares):
     stored[:, estimates.LOGIT], stored[:, estimates.ATTEMPT] = levels * estimates.SCALE, 1
     columns = correct, estimates.pack(stored), (100 * shares).round() + correct
     return [
-        (c, None, packed, 101, rights, None, None, None) for c, packed, rights in zip(*columns, strict=True)
+        (c, None, packed, 101, rights, None, None, None)
+        for c, packed, rights in zip(*columns, strict=True)
     ]
 
 
