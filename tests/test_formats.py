@@ -18,6 +18,7 @@ from tests.support.postgres import on_both_databases
 from tutortrace import migrations
 from tutortrace.local import Interaction, LocalModel
 from tutortrace.schemas import limits
+from tutortrace.schemas.clock import DAY_MS
 from tutortrace.serving.model.inference.bundle import Bundle
 
 FORMATS = Path(__file__).parent / "formats"
@@ -181,3 +182,16 @@ def test_a_bundle_of_format_1_works_in_process_and_is_exported_as_it_came(site):
     site.run("models", "export", "1", "copy")
     for file in Path("bundle").iterdir():
         assert Path("copy", file.name).read_bytes() == file.read_bytes()
+
+
+def test_a_bundle_of_format_3_keeps_its_rule_for_a_lapse_on_the_same_day(site):
+    shutil.unpack_archive(FORMATS / "bundle-3.zip", "bundle")
+    days, start = (0, 3, 15, 15 + 1 / 144), 1_750_000_000_000
+    history = [
+        Interaction(
+            **answer(item="card", correct=day % 1 == 0, timestamp=start + int(day * DAY_MS))
+        )
+        for day in days
+    ]
+    predicted = LocalModel("bundle").predict(history, ["card"], at=start + 16 * DAY_MS)
+    assert predicted == pytest.approx([0.81794], abs=1e-4)

@@ -32,7 +32,7 @@ LOGS = {
 }
 LAUNCHES, STUDENTS, ANSWERS = 20, 25, 60
 SENSELESS = 10_000  # answers
-FLAT = LivePrior(weights=FLAT_PRIOR, is_guarded=False)
+FLAT = LivePrior(weights=FLAT_PRIOR, is_legacy=True)
 
 
 class Course(NamedTuple):

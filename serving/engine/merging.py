@@ -28,7 +28,8 @@ def merge(work: UnitOfWork, student_id: str, into: str) -> int:
     dropped, first_imports, renamed = {}, {}, {}
     for older, newer in twins:
         is_corrected = not same_marks(older.sent, newer.sent)
-        is_touched = rows[older.number].void or rules.is_amended(rows[older.number])
+        row = rows[older.number]
+        is_touched = row.void or rules.is_amended(row) or rules.has_amended_time(row)
         kept, copy = (older, newer) if is_touched and not is_corrected else (newer, older)
         dropped[copy.number] = kept.number
         importers = [older.import_id, newer.import_id]

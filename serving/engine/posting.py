@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tutortrace.schemas import api, clock
 from tutortrace.schemas.records import Answer, Interaction
 from tutortrace.schemas.stored import Batches, Rejection, Submission
+from tutortrace.schemas.tables import NEVER
 from tutortrace.schemas.turns import InteractionReceipt
 from tutortrace.serving.engine.checkpointing import renew_checkpoints
 from tutortrace.serving.engine.owners import SenderClasses
@@ -111,4 +112,6 @@ def _wrong_clock(answer: Answer, error: int) -> str | None:
     for name, moment in (("timestamp", answer.timestamp), ("shown_at", answer.shown_at)):
         if moment is not None and (reason := clock.implausibility(moment - error)):
             return f"{name} {reason}"
+        if moment is not None and not 0 < moment < NEVER:
+            return f"{name} is no time that a clock could show"
     return None

@@ -21,11 +21,9 @@ def evidence_of(outcomes: Sequence[Outcome], numbers: Mapping[str, int]) -> Evid
     item = np.array([numbers[outcome.item_id] for outcome in outcomes], np.int64)
     moment = np.array([outcome.moment for outcome in outcomes], np.float64)
     stored = estimates.unpack([outcome.estimate for outcome in outcomes])
-    credit = np.where(
-        stored[:, estimates.INFLUENCE],
-        [credit_of(outcome.correct, outcome.score, outcome.hints) for outcome in outcomes],
-        [outcome.correct for outcome in outcomes],
-    )
+    correct = np.array([outcome.correct for outcome in outcomes], bool)
+    credit = np.array([credit_of(one.correct, one.score, one.hints) for one in outcomes])
+    credit = estimates.learned_outcomes(stored, correct, credit)
     return Evidence.of(len(numbers), item, credit, moment, stored)
 
 

@@ -82,6 +82,15 @@ class UnitOfWork:
             self.connection, number, event_id, changes, key_classes
         )
         self.revise(change)
+        if "moment" in changes:  # it may have entered or left the reach of a rule
+            for kind in rules.KINDS:
+                (row,) = rules.by_event(self.connection, number, [event_id])
+                if not ("void" in changes if kind == "void" else rules.is_amended(row)):
+                    item_rules = rules.of_items(self.connection, [row.item_id])
+                    item_rules.append(rules.Rule(row.item_id, kind, is_undo=True))
+                    self.revise(rules.follow(self.connection, item_rules, kind, [row])[1])
+            (row,) = rules.by_event(self.connection, number, [event_id])
+            return answer._replace(correct=row.correct, score=row.score), row.void
         return answer, void
 
     def follow_rules(self, kind: rules.Kind, stored: Sequence[Any]) -> int:

@@ -20,9 +20,10 @@ class Alignment:
     items_by_attempt: dict[Attempt, dict[str, str]] = field(default_factory=dict)
     shift: int = 0  # added to every time
     passed_over: set[Attempt] = field(default_factory=set)  # stored under questions of other names
+    group_mark: str = ""  # that the `group_id` of an answer in those attempts has
 
     def __bool__(self) -> bool:
-        return any(vars(self).values())
+        return bool(self.items or self.items_by_attempt or self.shift or self.passed_over)
 
     def apply(self, student_id: str, answer: Answer) -> Answer | None:
         """Returns None for an answer that is passed over."""
@@ -31,7 +32,7 @@ class Alignment:
             event_id = answer.event_id and answer.event_id.replace(answer.item_id, item_id, 1)
             return answer._replace(item_id=item_id, event_id=event_id)
         attempt = attempt_of(student_id, answer.timestamp)
-        if attempt in self.passed_over:
+        if attempt in self.passed_over and self.group_mark in (answer.group_id or ""):
             return None
         items = self.items_by_attempt.get(attempt, self.items)
         return answer._replace(

@@ -145,7 +145,7 @@ def _amended(
     if amendment.timestamp is not None:
         if reason := clock.implausibility(amendment.timestamp):
             return TutorTraceError(f"timestamp {reason}.", code="bad_timestamp")
-        changes["moment"] = min(amendment.timestamp, clock.now())
+        changes["moment"] = amendment.timestamp
     try:
         answer, void = work.amend(stored_id, amendment.event_id, changes, key_classes)
     except NotFoundError as error:

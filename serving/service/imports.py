@@ -58,21 +58,24 @@ class ImportService(ScopedPart):
         else:
             stored_ids = self.scope.stored_ids(log.student_ids)
         student_ids = [stored_ids[student_id] for student_id in log.student_ids]
-        alignment = Alignment()
+        alignment, reported = Alignment(), {}
         if log.quiz:
-            is_named = bool(log.options.quiz)
+            is_named, key_classes = bool(log.options.quiz), [writer] if namespace else None
             with self.database.read() as connection:
                 known = catalogue.everything(connection, writer or None)
                 shared = catalogue.everything(connection, SHARED) if namespace else {}
-                name = quizzes.identify(connection, log, student_ids, known)
+                name = quizzes.identify(connection, log, student_ids, known, key_classes)
                 if name != log.quiz.name:
                     files.replace_log(place, log := log.with_quiz(name))
-                alignment = quizzes.align(connection, log, student_ids, known, shared, is_named)
+                alignment = quizzes.align(
+                    connection, log, student_ids, known, shared, key_classes, is_named
+                )
         elif log.format is Format.XAPI:
             query = "SELECT DISTINCT student, timestamp FROM answers WHERE contains(group_id, ?)"
             ends = log.db.execute(query, [MOODLE_ATTEMPT]).fetchall()
             attempts = {attempt_of(student_ids[number], end) for number, end in ends if end}
-            alignment.passed_over = self._statements.reported(attempts, keep=not dry_run)
+            reported = self._statements.reported(attempts)
+            alignment = Alignment(passed_over=set(reported), group_mark=MOODLE_ATTEMPT)
         into = ImportClass(writer, True) if namespace else None
         if class_id and not namespace:
             with self.database.write() as connection:
@@ -87,6 +90,7 @@ class ImportService(ScopedPart):
             answered = ownership.answered(connection, {item.item_id for item in log.item_updates})
         store_items = partial(self._store_items_of, log, writer, answered)
         files.imports.append(importing.store(store_items, self.scope.promoted_prior(), show))
+        self._statements.keep_reported(reported, files.imports[-1]["import_id"])
         if log.format is Format.XAPI and not namespace:
             self._statements.void(log.voided)
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,7 +35,8 @@ Name = str | None  # None is the grid whose headings are its items' ids
 
 class Comparison(NamedTuple):
     likeness: Likeness
-    read: Marks  # the file's, at the times that fit the stored ones best
+    in_file: Marks
+    read: Marks  # the same in the same order, at the times that fit the stored ones best
     stored: Marks
     shift: int  # of those times, where no time zone that an import was given explains it
 
@@ -52,10 +53,12 @@ class QuizExport:
         student_ids: list[str],
         catalogue: Mapping[str, Item],
         own_course: str | None,
+        key_classes: Collection[int] | None,
     ) -> None:
         """The stored quizzes are those of `own_course`, if it is given."""
         assert log.quiz
         self._connection, self._log, self._student_ids = connection, log, student_ids
+        self._key_classes = key_classes
         self.file_name = log.quiz.name or stem(log.path)
         prefix = f"{log.options.own_course}/" if log.options.own_course else ""
         prefix += log.quiz.name + SEPARATOR if log.quiz.name else ""
@@ -99,7 +102,9 @@ class QuizExport:
         return {
             self._student_ids[number]: (
                 in_file[number],
-                imports.marks_of(self._connection, rows[self._student_ids[number]].id),
+                imports.marks_of(
+                    self._connection, rows[self._student_ids[number]].id, self._key_classes
+                ),
             )
             for number in known[:: 1 + len(known) // COMPARED_STUDENTS]
         }
@@ -111,14 +116,7 @@ class QuizExport:
     @cached_property
     def comparisons(self) -> dict[Name, Comparison]:
         read = _marks(((name, answers) for name, (answers, _) in self.answers.items()), self.labels)
-        readings = [read] + [
-            {
-                cell._replace(moment=self._zones.as_read_in(zone, cell.moment)): mark
-                for cell, mark in read.items()
-                if cell.moment != UNTIMED
-            }
-            for zone in sorted(self._zones.others)
-        ]
+        readings = [read, *(self._as_read_in(zone, read) for zone in sorted(self._zones.others))]
         comparisons = {}
         for name, items in self.stored.items():
             labels = {item_id: label for label, item_id in items.items()}
@@ -130,8 +128,16 @@ class QuizExport:
             else:
                 closest, shift = max(readings, key=lambda m: len(m.keys() & stored.keys())), 0
             verdict = likeness(closest, stored, has_copy_name)
-            comparisons[name] = Comparison(verdict, closest, stored, shift)
+            comparisons[name] = Comparison(verdict, read, closest, stored, shift)
         return comparisons
+
+    def _as_read_in(self, zone: str, marks: Marks) -> Marks:
+        return {
+            cell._replace(moment=self._zones.as_read_in(zone, cell.moment))
+            if cell.moment != UNTIMED
+            else cell: mark
+            for cell, mark in marks.items()
+        }
 
     def _moves_by_zone(self, read: Marks, stored: Marks, shift: int, items: dict[str, str]) -> bool:
         """Whether an import takes the shift for a correction of the time zone."""

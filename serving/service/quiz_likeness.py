@@ -13,8 +13,8 @@ QUARTER_HOUR_MS = 900_000  # a date without a time is a multiple of this in ever
 # Cohen's kappa. Two quizzes of one class agree beyond chance too, since ability carries over.
 SAME_KAPPA, OTHER_KAPPA = 0.8, 0.4
 TELLING_MARKS = 20  # fewer may well disagree because a teacher has corrected them
-NEARLY_ALL = 0.9  # of marks, that must be equal where times or labels are not
-TELLING_ATTEMPTS = 3
+NEARLY_ALL = 0.9  # of marks, that must be equal where times are not
+TELLING_ATTEMPTS, TELLING_STUDENTS = 3, 10
 BROWSER_NUMBER = re.compile(r"\s*\(\d+\)$")
 COPY_SUFFIX = re.compile(r"([-_ ]+(\d\d?|copy))+$", re.IGNORECASE)
 
@@ -102,10 +102,15 @@ def reworded(read: Marks, stored: Marks) -> dict[str, str]:
     for label in sorted(cells.keys() - labels):
         agreements = {}
         for earlier in gone:
-            twins = ((cell, cell._replace(label=earlier)) for cell in cells[label])
-            equal = [round(read[a] - stored[b], 2) == 0 for a, b in twins if b in stored]
-            if len(equal) >= TELLING_ATTEMPTS and sum(equal) >= NEARLY_ALL * len(equal):
-                agreements[earlier] = sum(equal) / len(equal)
+            twins = {cell._replace(label=earlier): read[cell] for cell in cells[label]}
+            shared = twins.keys() & stored.keys()
+            # Two easy questions agree by chance, so the marks must also tell the students apart.
+            commonest = max(Counter(map(twins.get, shared)).values(), default=0)
+            equal = sum(round(twins[cell] - stored[cell], 2) == 0 for cell in shared)
+            unusual, differing = len(shared) - commonest, len(shared) - equal
+            is_telling = len(shared) >= TELLING_STUDENTS and unusual >= TELLING_ATTEMPTS
+            if is_telling and differing <= (1 - SAME_KAPPA) * unusual:
+                agreements[earlier] = equal / len(shared)
         if agreements:
             pairs[label] = max(agreements, key=agreements.__getitem__)
             gone.remove(pairs[label])

@@ -1,7 +1,8 @@
 """Finds out which stored quiz an export is, by its attempts and questions."""
 
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from itertools import count
 
 import sqlalchemy as sa
@@ -14,17 +15,23 @@ from tutortrace.serving.files.options import Format
 from tutortrace.serving.files.statements import MOODLE_ATTEMPT
 from tutortrace.serving.service.alignment import Alignment, Attempt, attempt_of
 from tutortrace.serving.service.quiz_export import Comparison, Name, QuizExport
-from tutortrace.serving.service.quiz_likeness import QUARTER_HOUR_MS, Likeness, reworded
+from tutortrace.serving.service.quiz_likeness import NEARLY_ALL, QUARTER_HOUR_MS, Likeness, reworded
 
 NUMBERED = re.compile(r"\D{0,12}\d+\w?")  # a label such as Q3b, which says nothing of its question
 
 
 def identify(
-    connection: sa.Connection, log: Log, student_ids: list[str], catalogue: Mapping[str, Item]
+    connection: sa.Connection,
+    log: Log,
+    student_ids: list[str],
+    catalogue: Mapping[str, Item],
+    key_classes: Collection[int] | None,
 ) -> Name:
     """Returns the name that its item ids are to begin with. Raises where that cannot be known."""
     assert log.quiz
-    export = QuizExport(connection, log, student_ids, catalogue, log.options.own_course)
+    export = QuizExport(
+        connection, log, student_ids, catalogue, log.options.own_course, key_classes
+    )
     name = log.quiz.name
     if log.options.quiz:
         is_first_grid = name not in export.stored and export.title(None) == name
@@ -85,6 +92,7 @@ def align(
     student_ids: list[str],
     catalogue: Mapping[str, Item],
     shared_catalogue: Mapping[str, Item],
+    key_classes: Collection[int] | None,
     is_named: bool,
 ) -> Alignment:
     """Finds the attempts that are stored under other item ids or times. The log has its name.
@@ -93,15 +101,16 @@ def align(
     user has named is compared with no other.
     """
     assert log.quiz
-    export = QuizExport(connection, log, student_ids, catalogue, log.options.own_course)
+    export = QuizExport(
+        connection, log, student_ids, catalogue, log.options.own_course, key_classes
+    )
     name, alignment = log.quiz.name, Alignment()
-    if log.format is Format.MOODLE:
-        alignment.passed_over = _sent_by_xapi(log, export, is_named)
-    if name not in export.stored and shared_catalogue and not is_named:
-        export = QuizExport(connection, log, student_ids, shared_catalogue, None)
-        if not (same := _same_quizzes(export)):
-            return alignment
-        name = same[0]
+    if log.format is Format.MOODLE and not is_named:
+        alignment.passed_over = _sent_by_xapi(log, export)
+    if shared_catalogue and not is_named:
+        shared = QuizExport(connection, log, student_ids, shared_catalogue, None, key_classes)
+        if same := _same_quizzes(shared):
+            export, name = shared, same[0]
     if name not in export.stored:
         return alignment
 
@@ -115,12 +124,17 @@ def align(
     _refuse_withdrawals(log, export, name, comparison)
     alignment.items, alignment.shift = item_ids(name), comparison.shift
     if not (is_named or export.is_untimed):  # late students may have come as a quiz of their own
-        taken = {cell[:2] for cell in comparison.shared}
+        taken = _attempts_in_file(comparison)
         for other in _same_quizzes(export):
-            attempts = {cell[:2] for cell in export.comparisons[other].shared} - taken
-            items = item_ids(other)
-            alignment.items_by_attempt |= {attempt_of(*attempt): items for attempt in attempts}
+            attempts = _attempts_in_file(export.comparisons[other]) - taken
+            alignment.items_by_attempt |= dict.fromkeys(attempts, item_ids(other))
     return alignment
+
+
+def _attempts_in_file(comparison: Comparison) -> set[Attempt]:
+    """Returns the attempts that are stored, by the times that the file gives them."""
+    cells = zip(comparison.in_file, comparison.read, strict=False)
+    return {attempt_of(*in_file[:2]) for in_file, read in cells if read in comparison.stored}
 
 
 def _refuse_withdrawals(log: Log, export: QuizExport, name: Name, comparison: Comparison) -> None:
@@ -146,23 +160,30 @@ def _refuse_withdrawals(log: Log, export: QuizExport, name: Name, comparison: Co
         )
 
 
-def _sent_by_xapi(log: Log, export: QuizExport, is_named: bool) -> set[Attempt]:
-    """Returns the attempts of a Moodle report that ended in the minute of one that it has sent."""
-    ends, sent = set[Attempt](), set[Attempt]()
+def _sent_by_xapi(log: Log, export: QuizExport) -> set[Attempt]:
+    """Returns the attempts of a Moodle report that it has sent, by their minutes and marks.
+
+    It sends no result for some kinds of question, so the report may have more right answers.
+    """
+    reported, sent = defaultdict[Attempt, float](float), defaultdict[Attempt, float](float)
     in_another_zone = 0
     for student_id, (read, stored) in export.answers.items():
-        by_xapi = {
-            attempt_of(student_id, a.moment) for a in stored if MOODLE_ATTEMPT in (a.group_id or "")
-        }
-        for end in {attempt_of(student_id, moment) for _, moment, *_ in read}:
-            gaps = (abs(end[1] - minute) for _, minute in by_xapi)
+        by_xapi = [a for a in stored if MOODLE_ATTEMPT in (a.group_id or "")]
+        for answer in by_xapi:
+            sent[attempt_of(student_id, answer.moment)] += answer.correct
+        for _, moment, correct, score in read:
+            reported[attempt_of(student_id, moment)] += bool(correct or score)
+        minutes = {attempt_of(student_id, answer.moment)[1] for answer in by_xapi}
+        for _, end in {attempt_of(student_id, moment) for _, moment, *_ in read}:
+            gaps = (abs(end - minute) for minute in minutes)
             in_another_zone += any(gap < DAY_MS and not gap % QUARTER_HOUR_MS for gap in gaps)
-            ends.add(end)
-        sent |= by_xapi
-    if 2 * in_another_zone > len(ends) and not (ends & sent or is_named):
+    both = reported.keys() & sent.keys()
+    if 2 * in_another_zone > len(reported) and not both:
         raise ConflictError(
             f"{log.path}: Moodle seems to have sent these attempts by xAPI, at other hours. Give "
             "the report's --time-zone, or for another quiz its name with --quiz NAME.",
             code="ambiguous_time_zone",
         )
-    return ends & sent
+    # Two quizzes with one deadline share their minutes, but then many attempts' marks do not fit.
+    fitting = sum(sent[attempt] <= reported[attempt] for attempt in both)
+    return both if fitting >= NEARLY_ALL * len(both) else set()

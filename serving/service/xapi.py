@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import chain
 from typing import Any
 
 from tutortrace.schemas import api, clock, limits
@@ -114,23 +113,31 @@ class StatementService(ScopedPart):
             return read
         reached = self.scope.reachable({name for name, _ in ends.values()})
         attempts = {n: attempt_of(reached[s], end) for n, (s, end) in ends.items() if s in reached}
-        reported = self.reported(set(attempts.values()), keep=True)
+        reported = self.reported(set(attempts.values()))
+        self.keep_reported(reported)
         return [Statement(s.id) if attempts.get(n) in reported else s for n, s in enumerate(read)]
 
-    def reported(self, attempts: set[Attempt], keep: bool) -> set[Attempt]:
-        """Returns those of Moodle's attempts that have come in its Grades report already.
+    def reported(self, attempts: set[Attempt]) -> dict[Attempt, list[int]]:
+        """Returns the answers of those of Moodle's attempts that have come in its Grades report.
 
-        The report only numbers the questions, so its answers are found by the attempt's end. With
-        `keep` they count as posted, and so outlive an undo.
+        The report only numbers the questions, so its answers are found by the attempt's end.
         """
         key_classes = self.scope.key.classes
         with self.database.read() as connection:
             numbers = {a: statements.from_report(connection, *a, key_classes) for a in attempts}
-        reported = {attempt for attempt in attempts if numbers[attempt]}
-        if reported and keep:
-            with unit_of_work(self.database, {student_id for student_id, _ in reported}) as work:
-                holds.mark_posted(work.connection, [*chain(*numbers.values())])
-        return reported
+        return {attempt: numbers[attempt] for attempt in attempts if numbers[attempt]}
+
+    def keep_reported(
+        self, reported: dict[Attempt, list[int]], import_id: int | None = None
+    ) -> None:
+        """Lets the answers outlive an undo of their report, as posted or as held by this import."""
+        for (student_id, _), numbers in reported.items():
+            with unit_of_work(self.database, [student_id]) as work:
+                student = work.status.students[student_id]
+                if not import_id:
+                    holds.mark_posted(work.connection, numbers)
+                elif not student.is_fresh:
+                    holds.add(work.connection, import_id, {student.id: numbers})
 
     def _with_arrival_ids(self, read: list[Statement]) -> list[Statement]:
         """Gives a bare statement the id of a recent twin, or else one that no older twin has.

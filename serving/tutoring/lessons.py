@@ -19,9 +19,7 @@ from tutortrace.serving.tutoring.status import EASIEST_MARGIN, StatusPolicy
 SHORTLIST = 50  # items of one skill that are scored, beyond the number asked for
 MAX_COMPARED = 100  # new skills, of which the easiest comes first
 REVIEW_EVERY = 3  # every third item of `learn` is a review, while any is due
-MULTI_SKILL_PENALTY = (
-    0.3  # added to the distance from the target, if an item needs an unmastered skill
-)
+MULTI_SKILL_PENALTY = 0.3  # added to an item's distance from the target, for an unmastered skill
 EASIER_QUANTILE = 0.75  # of a skill's chances of success, for a student who is helped to finish
 NEW_ITEM_ANSWERS = 20  # an item with fewer is new
 JUST_ANSWERED = 2  # latest answers, whose items come again only if no other qualifies

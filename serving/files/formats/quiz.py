@@ -230,7 +230,8 @@ class _QuizReader:
                 shared = AnswerRow(student, timestamp=submitted, shown_at=started)
                 for entry in self._answers(cells, shared, attempt):
                     yield line, entry
-        if 2 * sum(rows.total() > len(rows) for rows in attempts.values()) > len(attempts):
+        repeated = sum(rows.total() > len(rows) for rows in attempts.values())
+        if repeated > len(attempts) / 2:  # a second download has been pasted under the first
             for (student, _), rows in attempts.items():
                 if len(rows) > 1 and 1 in rows.values():
                     raise TutorTraceError(

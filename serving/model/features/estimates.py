@@ -83,6 +83,11 @@ def pack(estimates: np.ndarray) -> list[bytes]:
     return rows.view(f"V{len(UNLEARNED)}").ravel().tolist()
 
 
+def learned_outcomes(estimates: np.ndarray, correct: np.ndarray, credit: np.ndarray) -> np.ndarray:
+    """Returns the outcomes by which these answers are in the sums of evidence."""
+    return np.where(estimates[:, INFLUENCE], credit, correct)
+
+
 def logit(estimates: np.ndarray) -> np.ndarray:
     return estimates[:, LOGIT] / SCALE + estimates[:, MEMORY_EFFECT] / SCALE
 

@@ -52,7 +52,7 @@ class LiveItems:
         self._most_tags = SPARE_TAGS
         self.row_of_key: dict[int, int] = {}
         blank = np.zeros(1, kernels.ITEM_ROW), np.zeros(1, kernels.LINK), np.zeros(2, kernels.TAG)
-        self._tables = ItemTables(*blank, prior.until, prior.is_guarded)
+        self._tables = ItemTables(*blank, prior.until, prior.is_legacy)
         trained = rows.add(prior.item_ids)
         items = self.tables.items[trained]
         for name in ("answers", "precision", "shift"):

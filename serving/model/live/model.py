@@ -9,6 +9,7 @@ import numpy as np
 
 from tutortrace.schemas.records import Item
 from tutortrace.serving.model.catalogue import UNKNOWN, ItemRows
+from tutortrace.serving.model.features.estimates import learned_outcomes
 from tutortrace.serving.model.live.beliefs import SortedRecords, joined
 from tutortrace.serving.model.live.evidence import Evidence, WeightEvidence
 from tutortrace.serving.model.live.items import LiveItems
@@ -108,7 +109,8 @@ class LiveModel:
         item_ids = [self.rows.ids[row] for row in [*hidden_rows.tolist(), *rows.tolist()]]
         private = self.private_copy(item_ids)
         hidden_rows, rows = np.split(private.rows.find(item_ids), [len(hidden_rows)])
-        columns = item, hidden["credit"], hidden["timestamp"], hidden["estimate"].copy()
+        credit = learned_outcomes(hidden["estimate"], hidden["correct"], hidden["credit"])
+        columns = item, credit, hidden["timestamp"], hidden["estimate"].copy()
         removed = Evidence.none(len(hidden_rows)) - Evidence.of(len(hidden_rows), *columns)
         add_evidence(private.items.tables, hidden_rows, removed.items)
         private.weight_evidence += removed.weights

@@ -38,9 +38,9 @@ class LivePrior:
     until: int = UNTIMED - 1  # the moment of its last answer; without any, before all others
     text: TextModel = field(default_factory=TextModel)
     weights: WeightPrior = field(default_factory=first_day_prior)
-    # Whether what one student can teach the others is bounded. A network must read the live model
-    # that it was trained with, and those up to format 3 had no such bound.
-    is_guarded: bool = True
+    # A network must read the live model that it was trained with. Up to format 3, that had no bound
+    # on what one student teaches, and took a lapse on the same day like any other.
+    is_legacy: bool = False
 
     def to_bytes(self) -> bytes:
         fields = {"item_ids": self.item_ids, "until": self.until, "text": vars(self.text)}
@@ -66,7 +66,7 @@ class LivePrior:
             until=fields["until"],
             text=TextModel(**fields["text"]),
             weights=WeightPrior(*arrays.get("weight_prior", FLAT_PRIOR)),
-            is_guarded="weight_prior" in arrays,
+            is_legacy="weight_prior" not in arrays,
         )
 
 

@@ -13,10 +13,10 @@ from tutortrace.serving.store.answers.groups import limit_groups
 from tutortrace.serving.store.answers.matching import (
     Match,
     Zones,
-    as_sent,
     find_matches,
     has_own_time,
     same_marks,
+    unstamped,
 )
 from tutortrace.serving.store.answers.pending import PendingAnswers
 from tutortrace.serving.store.status import StoreStatus
@@ -80,7 +80,7 @@ def _copies(batch: Sequence[Submission], matches: Mapping[int, Match]) -> dict[i
     by_event: dict[str, Answer] = {}
     by_marks: dict[tuple[object, ...], Answer] = {}
     for sent in batch if may_hold_copies(batch) else ():
-        answer = first = as_sent(sent.answer, sent.stamped)
+        answer = first = unstamped(sent.answer, sent.stamped)
         if has_own_time(sent):
             alike = by_marks.setdefault(answer[:4], answer)  # its item, marks and time
             first = answer if sent.place in matches else alike
@@ -103,7 +103,7 @@ def _sorted_out(
         return PendingAnswers(student, list(batch))
     pending, has_diverged = PendingAnswers(student), False
     for sent in batch:
-        answer, match = as_sent(sent.answer, sent.stamped), matches.get(sent.place)
+        answer, match = unstamped(sent.answer, sent.stamped), matches.get(sent.place)
         is_sequenced = sender.in_sequence and not (answer.event_id or sent.answer.timestamp)
         problem, changes = None, dict[str, Any]()
         if is_sequenced and has_diverged:  # or the rest of the file would go to the wrong place

@@ -9,6 +9,7 @@ from tutortrace.schemas import clock
 from tutortrace.schemas.class_tables import classes
 from tutortrace.schemas.imports import StoredImport
 from tutortrace.schemas.tables import answers, imports
+from tutortrace.serving.store.answers.ownership import visible_to
 
 
 def latest(
@@ -70,7 +71,9 @@ def last_answer_number(connection: sa.Connection) -> int:
     return connection.scalar(sa.select(sa.func.max(answers.c.id))) or 0
 
 
-def marks_of(connection: sa.Connection, student: int) -> Sequence[Any]:
+def marks_of(
+    connection: sa.Connection, student: int, key_classes: Collection[int] | None
+) -> Sequence[Any]:
     """Returns the item, moment, marks as sent, group and `void` of each answer, in order."""
     is_changed = answers.c.sent_correct.is_not(None)
     query = sa.select(
@@ -81,5 +84,7 @@ def marks_of(connection: sa.Connection, student: int) -> Sequence[Any]:
         *answers.c["group_id", "void"],
     )
     return connection.execute(
-        query.filter_by(student=student).order_by("moment", answers.c.id)
+        query.where(answers.c.student == student, visible_to(key_classes)).order_by(
+            "moment", answers.c.id
+        )
     ).all()

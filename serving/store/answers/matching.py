@@ -31,6 +31,7 @@ _MATCHES = (
     "event_id, response, hints, rating "
     "FROM (VALUES {rows}) AS wanted CROSS JOIN answers WHERE student = column1"
 )
+_MOVED_FROM_SPAN = "sent_moment BETWEEN column2 AND column3 AND sent_moment <> moment"
 
 
 class Zones(NamedTuple):
@@ -66,7 +67,7 @@ class Match(NamedTuple):
     zone: str | None = None  # in which its time was read, if the submitted one was read in another
 
 
-def as_sent(answer: Answer, stamped: bool) -> Answer:
+def unstamped(answer: Answer, stamped: bool) -> Answer:
     return answer._replace(timestamp=None) if stamped else answer
 
 
@@ -108,11 +109,14 @@ def find_matches(
             elif in_sequence and sent.moment == UNTIMED and not sent.answer.event_id:
                 moments[student].add(UNTIMED)
     by_moment = defaultdict[int, list[Match]](list)
-    unmoved = [(s.id, m) for s in moments for m in moments[s] if m <= s.last_moment]
+    present = [(s.id, m) for s in moments for m in moments[s] if m <= s.last_moment]
     spans = [(s.id, min(moments[s]), max(moments[s])) for s in moments]
     stored = [
-        *_stored(connection, "AND moment = column2 AND sent_moment IS NULL", unmoved),
-        *_stored(connection, "AND sent_moment BETWEEN column2 AND column3", spans),
+        *(
+            (n, _at_present_time(m))
+            for n, m in _stored(connection, "AND moment = column2", present)
+        ),
+        *_stored(connection, f"AND {_MOVED_FROM_SPAN}", spans),
     ]
     stored.sort(key=lambda pair: (pair[1].moment, pair[1].number))
     read_in = _zones_of(connection, [match for _, match in stored], zones) if others else {}
@@ -137,6 +141,14 @@ def find_matches(
     return matches
 
 
+def _at_present_time(match: Match) -> Match:
+    """An answer that has been moved is also known by the time that it has now."""
+    timestamp = match.current.timestamp
+    if timestamp == match.sent.timestamp or timestamp is None:
+        return match
+    return match._replace(moment=timestamp, sent=match.sent._replace(timestamp=timestamp))
+
+
 def of_student(connection: sa.Connection, student: int) -> list[Match]:
     return [match for _, match in _stored(connection, "", [(student,)])]
 
@@ -150,9 +162,9 @@ def _stored(
         import_id, owner, stamped, correct, score, *fields = row
         answer = Answer(fields[0], bool(fields[1]), *fields[2:])
         sent = Submission(0, answer, stamped, sent_moment).as_sent()
-        moment, first = sent.moment, as_sent(sent.answer, stamped)
+        moment, first = sent.moment, unstamped(sent.answer, stamped)
         first = first if correct is None else first._replace(correct=bool(correct), score=score)
-        yield student, Match(number, moment, import_id, owner, first, as_sent(answer, stamped))
+        yield student, Match(number, moment, import_id, owner, first, unstamped(answer, stamped))
 
 
 def _zones_of(connection: sa.Connection, stored: Sequence[Match], zones: Zones) -> dict[int, str]:

@@ -26,6 +26,7 @@ _INSERTED = (
     "event_id, response, hints, rating, stamped, void, received_at, import_id, arrival, owner, "
     "sent_moment, estimate"
 )
+_INSERTED_OUTCOME = itemgetter(*map(_INSERTED.split(", ").index, Outcome._fields))
 
 
 class Change(NamedTuple):
@@ -74,9 +75,7 @@ def insert(
         sql.execute_for(connection, f"INSERT INTO answers ({_INSERTED}) VALUES {{rows}}", rows)
     else:
         sql.insert_many(connection, "answers", _INSERTED.split(", "), rows)
-    return [Outcome(r[0], r[1], r[2], r[4], r[3], r[11], r[-1]) for r in rows], [
-        row[9] for row in rows
-    ]
+    return [Outcome._make(_INSERTED_OUTCOME(row)) for row in rows], [row[9] for row in rows]
 
 
 def rewrite(connection: sa.Connection, changes: Sequence[tuple[Any, dict[str, Any]]]) -> Change:
@@ -99,6 +98,14 @@ def kept_marks(answer: Any) -> dict[str, Any]:
     return {"sent_correct": answer.correct, "sent_score": answer.score}
 
 
+def moved_to(answer: Any, moment: int) -> dict[str, Any]:
+    """Returns the columns that place it at this moment, or at its arrival if that is earlier."""
+    moment = min(moment, answer.received_at)
+    has_span = answer.shown_at and answer.moment != UNTIMED
+    shown_at = answer.shown_at + moment - answer.moment if has_span else answer.shown_at
+    return {"moment": moment, "shown_at": shown_at}
+
+
 def amend(
     connection: sa.Connection,
     student: int,
@@ -115,9 +122,8 @@ def amend(
     if "correct" in changes and old.score in (0, 1):  # which only repeats the outcome
         values.setdefault("score", float(changes["correct"]))
     if "moment" in changes:
+        values |= moved_to(old, changes["moment"])
         values["sent_moment"] = old.moment if old.sent_moment is None else old.sent_moment
-        if old.shown_at and old.moment != UNTIMED:
-            values["shown_at"] = old.shown_at + changes["moment"] - old.moment
     change = rewrite(connection, [(old, values)])
     # What is changed for one answer alone no longer follows its item.
     if "void" in changes:

@@ -125,6 +125,10 @@ def is_amended(answer: Any) -> bool:
     return answer.sent_correct is not None and marks_before_regrade(answer) != sent
 
 
+def has_amended_time(answer: Any) -> bool:
+    return answer.sent_moment is not None and answer.sent_correct is not None
+
+
 def was_changed_alone(kind: Kind, answer: Any) -> bool:
     """Whether an amendment may be the reason that the answer departs from a rule of this kind."""
     if kind == "regrade":
@@ -179,8 +183,13 @@ def replace_sent(connection: sa.Connection, answer: Any, fields: dict[str, Any])
     """
     values = dict(fields)
     if (timestamp := values.pop("timestamp", None)) is not None:
-        values["moment"] = min(timestamp, answer.received_at)
-        values["sent_moment"] = timestamp if timestamp > answer.received_at else None
+        values["sent_moment"] = timestamp
+        if has_amended_time(answer):
+            values.pop("shown_at", None)
+        elif timestamp > answer.received_at:
+            values |= recording.moved_to(answer, timestamp)
+        else:
+            values = recording.moved_to(answer, timestamp) | values | {"sent_moment": None}
     if answer.sent_correct is not None:
         marks = values.pop("correct", answer.sent_correct), values.pop("score", answer.sent_score)
         values["sent_correct"], values["sent_score"] = marks

@@ -144,7 +144,9 @@ def drop_erased(
         ]
         marked = moments_of(connection, (mark for _, mark in marks))
         old = {place for place, mark in marks if mark in marked}
-        old |= {sent.place for sent in batch if sent.moment <= moment and not sent.stamped}
+        # A resend's `sent_at` may be stale, and so move an old answer past the erasure.
+        timed = (sent for sent in batch if not sent.stamped)
+        old |= {sent.place for sent in timed if min(sent.moment, sent.as_sent().moment) <= moment}
         detail = "the student was erased, and this answer is from before that"
         rejected[student_id] = [Rejection(place, ERASED, detail) for place in sorted(old)]
         kept[student_id] = [sent for sent in batch if sent.place not in old]

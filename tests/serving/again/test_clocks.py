@@ -58,7 +58,8 @@ def test_an_amendment_moves_an_answer_and_a_resend_does_not_move_it_back(api):
     api.record(wrong, answer(item="second", timestamp=T0))
     api.typed.amend("ada", "e", timestamp=T0 + HOUR)
     unnamed, corrected = wrong | {"event_id": None}, wrong | {"timestamp": T0 + HOUR}
-    assert [api.record(one)["duplicates"] for one in (wrong, unnamed, corrected)] == [1, 1, 1]
+    resends = wrong, unnamed, corrected, corrected | {"event_id": None}
+    assert [api.record(one)["duplicates"] for one in resends] == [1] * 4
     assert times(api) == [T0, T0 + HOUR]
     refused = api.post("/v1/interactions/amend", json=which(timestamp=T0 // 1000))
     assert (refused.status_code, refused.json()["code"]) == (422, "bad_timestamp")
@@ -85,3 +86,28 @@ def test_a_file_read_in_too_western_a_zone_is_placed_at_its_import(api, take, st
     assert times(api) == pytest.approx([clock.now() - HOUR], abs=60_000)
     store.run("export", "all.csv")
     assert take(Path("all.csv").read_text(), "all.csv")["duplicates"] == 1
+
+
+def test_a_resend_with_a_stale_sent_at_does_not_undo_an_erasure(api, monkeypatch):
+    now = clock.now()
+    body = {"answers": [answer(timestamp=now - 1000)], "sent_at": now}
+    post(api, **body)
+    api.delete("/v1/students", params={"student_id": "ada"})
+    monkeypatch.setattr(clock, "now", lambda: now + HOUR)
+    assert post(api, **body)["stored"] == 0
+
+
+@pytest.mark.parametrize("moment", [0, 2**70])
+def test_sent_at_excuses_no_impossible_time(api, moment):
+    receipt = post(api, [answer(timestamp=moment)], sent_at=moment + 60_000)
+    assert receipt["rejected"][0]["code"] == "bad_timestamp"
+
+
+@on_both_databases
+def test_a_moved_answer_follows_the_rules_of_its_new_time(api):
+    api.record(answer(item="q", correct=False, response="b", timestamp=T0, event_id="e"))
+    api.submit("items/regrade", item_id="q", keys=["b"], before=T0 + HOUR)
+    api.submit("items/void", item_id="q", before=T0 - HOUR)
+    moves = [api.typed.amend("ada", "e", timestamp=T0 + hours * HOUR) for hours in (2, -2, 0)]
+    assert [(a.correct, a.void) for a in moves] == [(False, False), (True, True), (True, False)]
+    assert_consistent(api.service)

@@ -91,7 +91,9 @@ def statement(end):
 @on_both_databases
 def test_an_attempt_from_a_report_is_not_stored_again_when_moodle_sends_it(api, take):
     done = take(download({STUDENTS[0]: [1], STUDENTS[1]: [0]}), "grades.csv")
-    assert counts(take(json.dumps(statement(MONDAY + 20_000)), "sent.json")) == (0, 0, 1)
+    other = statement(MONDAY + 20_000) | {"context": {}, "actor": {"mbox": f"mailto:{STUDENTS[0]}"}}
+    sent = take(json.dumps([statement(MONDAY + 20_000), other]), "sent.json")
+    assert counts(sent) == (1, 0, 1) and api.typed.undo_import(sent["import_id"]) == 1
     for _ in range(2):
         api.post("/xapi/statements", json=statement(MONDAY + 20_000))
     assert len(api.history(STUDENTS[0])) == 1
@@ -160,6 +162,8 @@ def test_a_teachers_upload_of_what_an_admin_has_imported(teacher, take):
     for expected in (8, 1, 39), (0, 0, 48):
         assert counts(teacher.upload(download(marks), "grades.csv")) == expected
     assert quizzes(teacher) == {"grades"}
+    longer = download({student: [*row, 1] for student, row in marks.items()})
+    assert [teacher.upload(longer, "grades.csv")["stored"] for _ in range(2)] == [12, 0]
 
 
 def test_late_students_who_came_as_a_file_of_their_own(api, take):
@@ -168,6 +172,7 @@ def test_late_students_who_came_as_a_file_of_their_own(api, take):
     late = take(download(dict(list(marks.items())[9:])), "late.csv")
     marks[STUDENTS[-1]][0] ^= 1
     assert counts(take(download(marks), "grades-2.csv")) == (0, 1, 47)
+    assert take(download(marks, MONDAY + 3_600_000), "grades-3.csv")["stored"] == 0
     assert api.typed.undo_import(late["import_id"]) == 0
 
 
@@ -203,3 +208,11 @@ def test_a_corrected_download_pasted_under_the_first_stops(take):
     first = download(marks)
     marks[STUDENTS[3]][2] ^= 1
     assert STUDENTS[3] in take(first + download(marks).partition("\n")[2], "grades.csv", code=1)
+
+
+def test_a_new_easy_question_is_not_taken_for_one_that_has_gone(take):
+    rows = [(student, 1, n % 2, int(n > 0)) for n, student in enumerate(STUDENTS)]
+    flags = *GRID, "--quiz", "homework"
+    take(csv("student,HW1,HW2", [row[:3] for row in rows]), "marks.csv", *flags)
+    later = csv("student,HW2,HW3", [(row[0], *row[2:]) for row in rows])
+    assert counts(take(later, "marks.csv", *flags)) == (12, 0, 12)

@@ -148,8 +148,13 @@ def test_a_forgotten_card_comes_back_in_the_same_sitting(site):
     assert review["review_at"] == "2025-03-02T09:10:00.000Z"
 
 
-def test_a_lapse_on_the_same_day_follows_the_short_term_formula():
-    assert memory.next_memory(30.0, 5.0, 0.01, memory.AGAIN)[0] == pytest.approx(8.5, abs=0.05)
+def test_a_lapse_on_the_same_day_follows_the_short_term_formula(api):
+    assert memory.after_same_day_lapse(30.0) == pytest.approx(8.5, abs=0.05)
+    for day, rating in ((0, 4), (10, 3), (10.001, 1), (10.002, 3)):
+        at = T0 + int(day * DAY_MS)
+        api.record(answer("lin", "card", rating > 1, rating=rating, timestamp=at))
+    (review,) = api.read("reviews", student_id="lin")["reviews"]
+    assert 8 < (clock.from_iso(review["review_at"]) - at) / DAY_MS < 16
 
 
 def test_an_id_outside_the_catalogue_is_a_card_only_with_a_rating(api):

@@ -48,7 +48,7 @@ class ItemTables(NamedTuple):
     links: np.ndarray
     tags: np.ndarray
     prior_until: int  # the moment of the last answer behind the prior; below any without a prior
-    is_guarded: bool  # as `LivePrior` has it
+    is_legacy: bool  # as `LivePrior` has it
 
 
 @compiled
@@ -127,7 +127,7 @@ def estimate_item(tables: ItemTables, row: int, estimate: np.ndarray) -> None:
     """Fills in an item's easiness. Its skills and features give the prior for its answers."""
     item = tables.items[row]
     # Anyone can send ids without end, so these have no say in the easiness of a course's items.
-    all_items = tables.tags[WITH_SKILLS if item["skills"] and tables.is_guarded else EVERY_ITEM]
+    all_items = tables.tags[WITH_SKILLS if item["skills"] and not tables.is_legacy else EVERY_ITEM]
     w, we = _weight_in_tags(tables, row)
     discount = ITEM_VARIANCE / (ITEM_VARIANCE + SKILL_VARIANCE)
     overall_precision = 1 / OVERALL_VARIANCE + discount * (all_items["w"] - w)

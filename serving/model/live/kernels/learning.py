@@ -67,7 +67,7 @@ def learn_group(
         surprises[place] = _learn_answer(
             tables, students, rows, row, positions[place], logit, variance
         )
-        if tables.is_guarded and is_little_known(estimate):
+        if is_little_known(estimate) and not tables.is_legacy:
             students.beliefs[positions[place, OVERALL]]["little_known"] += 1
     _add_practice(students, positions, rows.credit[start : start + count], surprises)
 
@@ -116,7 +116,7 @@ def _sort_key(tables: ItemTables, rows: Rows, row: int) -> tuple[np.uint64, floa
 
 @compiled
 def _places_by_key(
-    tables: ItemTables, rows: Rows, start: int, count: int, correct: bool
+    tables: ItemTables, rows: Rows, start: int, count: int, is_right: bool
 ) -> np.ndarray:
     """Returns the group's places that have this outcome, sorted by item key and then by credit.
 
@@ -124,7 +124,7 @@ def _places_by_key(
     """
     places, size = np.empty(count, np.int64), 0
     for place in range(count):
-        if (rows.credit[start + place] >= 0.5) == correct:
+        if (rows.credit[start + place] >= 0.5) == is_right:
             key, at = _sort_key(tables, rows, start + place), size
             while at and _sort_key(tables, rows, start + places[at - 1]) > key:
                 places[at], at = places[at - 1], at - 1
@@ -172,7 +172,7 @@ def _learn_answer(
         belief["ability"] += gain * surprise
         belief["variance"] += ABILITY_DRIFT[kind] - gain * belief["variance"] * share * curvature
         if moment > 0 and kind in (ITEM, SKILL):
-            _update_memory(belief, kind, moment, rating)
+            _update_memory(belief, kind, moment, rating, tables.is_legacy)
         if moment > belief["last_time"]:
             belief["last_time"] = moment
     _learn_duration(course, students.beliefs[positions[ITEM]], rows.elapsed[row])
@@ -180,7 +180,7 @@ def _learn_answer(
 
 
 @compiled
-def _update_memory(belief: np.void, kind: int, moment: float, rating: int) -> None:
+def _update_memory(belief: np.void, kind: int, moment: float, rating: int, is_legacy: bool) -> None:
     days = max(moment - belief["last_time"], 0.0) / memory.DAY_MS
     is_spaced, failed = days >= memory.SPACED_DAYS, rating == memory.AGAIN
     if not belief["stability"]:
@@ -192,6 +192,8 @@ def _update_memory(belief: np.void, kind: int, moment: float, rating: int) -> No
     elif is_spaced or not failed or (kind == ITEM and belief["last_rating"] != memory.AGAIN):
         earlier = float(belief["stability"]), float(belief["difficulty"])
         belief["stability"], belief["difficulty"] = memory.next_memory(*earlier, days, rating)
+        if failed and not (is_spaced or is_legacy):
+            belief["stability"] = memory.after_same_day_lapse(earlier[0])
     belief["last_rating"] = rating
     belief["repeats"] = 0 if is_spaced else min(belief["repeats"] + 1, MOST_COUNTED)
     if is_spaced:

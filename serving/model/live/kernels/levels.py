@@ -2,6 +2,7 @@
 
 A level is a weighted mean of the student's own marks in the skill, and of nothing else. So equal
 marks give equal levels, more marks never give a lower one, and nobody else's answers move it.
+Beside it stands what a status also needs, such as how easy the items were.
 """
 
 import math
@@ -29,7 +30,7 @@ RIGHT_LOG_ODDS, WRONG_LOG_ODDS = math.log((1 - SLIP) / GUESS), math.log(SLIP / (
 STEADY_MARKS, STEADY_CREDIT = 10, 0.5  # so many running, of at least this, make a level reliable
 # A right answer that took less is taken for a guess, unless this many before it were right too.
 GUESS_MS, SURE_STREAK = 1000, 7
-WHOLE_QUIZ = 5  # a group with so many passes and no failure needs no harder item
+WHOLE_QUIZ = 5  # a group with so many passes and no failure is neither guessed nor too easy
 RELEARNING_MS = 600_000  # after which a forgotten card comes back
 _ITEM_ABILITY = column.PRACTICE + ITEM * column.SCOPE_WIDTH + column.SCOPE_ABILITY
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd; it keeps the keys of (a, b) and (b, a) apart
@@ -175,13 +176,15 @@ def _count_passes(
 ) -> None:
     """Counts what a status needs beside the level: passes, their items, and runs of them."""
     passes, lowest, has_evidence = 0, 1.0, False
+    for row in group:
+        lowest = min(lowest, answers[row]["credit"])
+    is_whole_quiz = len(group) >= WHOLE_QUIZ and lowest >= thresholds.review
     for place, row in enumerate(group):
         answer, repeat = answers[row], repeats[pairs[place]]
-        lowest = min(lowest, answer["credit"])
         if answer["credit"] < thresholds.review:
             continue
         passes += 1
-        if 0 < answer["elapsed"] < GUESS_MS and level["streak"] < SURE_STREAK:
+        if 0 < answer["elapsed"] < GUESS_MS and level["streak"] < SURE_STREAK and not is_whole_quiz:
             continue
         easiness = answer["estimate"][column.EASINESS] / SCALE
         margin = -answer["estimate"][column.SKILL_EASINESS] / SCALE
@@ -194,7 +197,7 @@ def _count_passes(
     level["passes"] += passes
     level["streak"] = level["streak"] + passes if passes == len(group) else 0
     level["steady"] = level["steady"] + len(group) if lowest >= STEADY_CREDIT else 0
-    if passes == len(group) and passes >= WHOLE_QUIZ:
+    if is_whole_quiz:
         level["least_margin"] = min(level["least_margin"], 0.0)
     moment = _last_moment(answers, group)
     if has_evidence and (not moment or moment - level["last_occasion"] >= OCCASION_MS):

@@ -67,10 +67,7 @@ def next_memory(
 ) -> tuple[float, float]:
     """Returns the stability and the difficulty after a further answer."""
     forgotten = 1 - recall(days, stability)
-    if rating == AGAIN and days < SPACED_DAYS:
-        step = math.exp(SAME_DAY_RATE * (AGAIN - GOOD + SAME_DAY_OFFSET))
-        stability *= step * stability**-SAME_DAY_STABILITY
-    elif rating == AGAIN:
+    if rating == AGAIN:
         base = LAPSE * difficulty**-LAPSE_DIFFICULTY * ((stability + 1) ** LAPSE_STABILITY - 1)
         stability = min(base * math.exp(LAPSE_RECALL * forgotten), MOST_AFTER_LAPSE * stability)
     else:
@@ -81,6 +78,13 @@ def next_memory(
         difficulty += DIFFICULTY_REVERSION * (_first_difficulty(EASY) - difficulty)
     stability = min(max(stability, LEAST_STABILITY), MOST_STABILITY)
     return stability, min(max(difficulty, 1.0), 10.0)
+
+
+@compiled
+def after_same_day_lapse(stability: float) -> float:
+    """Returns the stability by the short-term formula."""
+    step = math.exp(SAME_DAY_RATE * (AGAIN - GOOD + SAME_DAY_OFFSET))
+    return float(max(step * stability ** (1 - SAME_DAY_STABILITY), LEAST_STABILITY))
 
 
 @compiled
