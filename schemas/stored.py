@@ -38,7 +38,8 @@ class Submission(NamedTuple):
         if timestamp is not None and not self.stamped:
             shift = min(shift, arrival - timestamp)
             timestamp += shift
-        answer = self.answer._replace(timestamp=timestamp, shown_at=shown_at and shown_at + shift)
+        shown_at = shown_at and min(shown_at + shift, arrival)
+        answer = self.answer._replace(timestamp=timestamp, shown_at=shown_at)
         return (
             self if answer == self.answer else self._replace(answer=answer, sent_moment=self.moment)
         )

@@ -104,7 +104,7 @@ class Classroom:
         return self.predictor.predict(student.state, self.model.rows.find(item_ids), at=at).tolist()
 
     def policy(self, at: int) -> StatusPolicy:
-        return StatusPolicy(self.settings, self.catalogue, self.model, at)
+        return StatusPolicy(self.settings, self.catalogue, at)
 
     def candidates(self, student: Student, at: int, **options: Any) -> Candidates:
         request = RecommendRequest(student_id="any", k=1, **options)

@@ -65,7 +65,7 @@ def _reply(
     view: View, candidates: Candidates, nearest: list[api.Recommendation]
 ) -> api.Recommendations:
     strategy, empty_reason = candidates.request.strategy, candidates.empty_reason
-    policy = StatusPolicy(view.settings, view.catalogue, view.predictor.live, candidates.at)
+    policy = StatusPolicy(view.settings, view.catalogue, candidates.at)
     version = view.predictor.version
     reply = api.Recommendations(model_version=version, items=nearest, empty_reason=None)
     if strategy == "placement":

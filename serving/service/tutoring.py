@@ -149,7 +149,7 @@ class TutoringService(ScopedPart):
         return api.ReviewPage(reviews=page, next_cursor=following)
 
     def _policy(self, view: View, at: int | None) -> StatusPolicy:
-        return StatusPolicy(self.settings, view.catalogue, view.predictor.live, at or clock.now())
+        return StatusPolicy(self.settings, view.catalogue, at or clock.now())
 
 
 def _practised(view: View, student_ids: list[str], skills: list[SkillId]) -> list[SkillId]:

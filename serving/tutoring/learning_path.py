@@ -58,12 +58,8 @@ class LearningPath:
     def needs_easiest_items(self, skill: SkillId) -> bool:
         return skill in self.stuck and skill in self._struggling
 
-    def easiness_to_beat(self, skill: SkillId) -> float | None:
-        """Where only a harder item can lead to mastery, returns the easiness of those passed."""
-        level = self._levels.get(skill)
-        if level is None or not self._policy.awaits_harder_item(skill, level):
-            return None
-        return level.least_easiness
+    def needs_harder_item(self, skill: SkillId) -> bool:
+        return skill in self._levels and self._policy.awaits_harder_item(skill, self._levels[skill])
 
     def lessons(self) -> Iterator[Step]:
         """Yields the skills to learn, the most pressing first. A skill may come twice."""

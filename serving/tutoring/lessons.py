@@ -138,9 +138,8 @@ class Lessons:
         probabilities = candidates.predict(rows)
         distance = np.abs(probabilities[: len(fresh)] - self._target_for(step, probabilities))
         distance += MULTI_SKILL_PENALTY * self._needs_other_skills(fresh, step.skill)
-        if (passed := self.path.easiness_to_beat(step.skill)) is not None:
-            easiness = item_estimates(candidates.predictor.live, fresh).easiness
-            distance += easiness > passed - EASIEST_MARGIN
+        if self.path.needs_harder_item(step.skill):
+            distance += item_estimates(candidates.predictor.live, fresh).margin >= EASIEST_MARGIN
         order = [*np.argsort(distance, kind="stable").tolist(), *range(len(fresh), len(rows))]
         new = None if is_stuck else self._new_item(fresh, step.skill)
         for place in order if new is None else [new, *order]:

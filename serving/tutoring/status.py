@@ -12,18 +12,15 @@ from tutortrace.schemas.tutoring import Status
 from tutortrace.serving.model.catalogue import NO_ROWS, Catalogue
 from tutortrace.serving.model.live.items import skill_key
 from tutortrace.serving.model.live.kernels.levels import OCCASION_MS, Level
-from tutortrace.serving.model.live.model import LiveModel
 from tutortrace.serving.model.students.state import StudentState
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.tutoring.population import item_estimates
 
 MIN_ANSWERS_TO_STRUGGLE = 3
 MIN_OCCASIONS = 2  # occasions with a pass that mastery needs, in a skill with too few items
 LEVEL_TO_GO_ON = 0.5  # the level at which such a skill is set aside until the next occasion
 STEADY_SHORTFALL = 0.6  # of a steady level's distance from 1 counts, so 0.75 is as good as 0.85
-# In logits: an item is among its skill's easiest from this margin, and clearly harder from that.
-EASIEST_MARGIN, CLEARLY_HARDER = 0.5, 1.0
-COMPARED_ITEMS = 64
+EASIEST_MARGIN = 0.4  # logits over its skill's other items, from which an item is among the easiest
+ENOUGH_EASY_ITEMS = 10  # since the harder ones may have been retired
 
 
 class SkillStatus(NamedTuple):
@@ -47,8 +44,8 @@ def levels_in(state: StudentState, skills: Collection[SkillId]) -> dict[SkillId,
 
 
 class StatusPolicy:
-    def __init__(self, settings: Settings, catalogue: Catalogue, model: LiveModel, at: int) -> None:
-        self.settings, self.catalogue, self._model, self.at = settings, catalogue, model, at
+    def __init__(self, settings: Settings, catalogue: Catalogue, at: int) -> None:
+        self.settings, self.catalogue, self.at = settings, catalogue, at
 
     def statuses(self, levels: Mapping[SkillId, Level]) -> dict[SkillId, SkillStatus]:
         return {skill: self.status(skill, level) for skill, level in levels.items()}
@@ -94,15 +91,13 @@ class StatusPolicy:
         if level.items_passed >= needed:
             return True
         is_repeated = level.passes >= needed and level.occasions >= MIN_OCCASIONS
+        is_repeated |= level.items_passed > 1 and level.streak >= 2 * settings.patience
         return is_repeated and self._has_few_items(skill)
 
     def _has_harder_items(self, skill: SkillId, level: Level) -> bool:
-        """Whether all that were passed are among the easiest, beside clearly harder ones."""
-        if level.least_margin < EASIEST_MARGIN or skill not in self.catalogue.skills:
-            return False
-        items = item_estimates(self._model, self.catalogue.skills[skill][:COMPARED_ITEMS])
-        at_most = items.easiness + np.sqrt(items.variance)
-        return bool((at_most < level.least_easiness - CLEARLY_HARDER).any())
+        """Whether all the items passed were among the easiest at the time, and others are left."""
+        items = min(len(self.catalogue.skills.get(skill, NO_ROWS)), ENOUGH_EASY_ITEMS)
+        return level.least_margin >= EASIEST_MARGIN and level.items_passed < items
 
     def _has_few_items(self, skill: SkillId) -> bool:
         return len(self.catalogue.skills.get(skill, NO_ROWS)) < self.settings.mastery_answers

@@ -14,6 +14,9 @@ SCALE = 4096  # units in 1, which leaves a range of -8 to 8
 EASINESS, EASINESS_VARIANCE, RELATIVE_EASINESS, PRACTICE_EFFECT = range(4)
 # What memory adds to a card's logit, that logit before any pause, and the schedule's calibration.
 MEMORY_EFFECT, UNPAUSED_LOGIT, SCHEDULE_SHIFT, SCHEDULE_SLOPE = range(4, 8)
+# An item with skills has no such logit. In its place is how much easier it has proved than the
+# other items of its skills, shrunk toward 0 where either side has few answers.
+EASINESS_MARGIN = UNPAUSED_LOGIT
 SKILL_EASINESS = 8  # how much easier than this item its skills' items are on average
 SHARED_WIDTH = 9
 LOGIT, ABILITY, ABILITY_VARIANCE = range(9, 12)  # this logit leaves out the memory effect

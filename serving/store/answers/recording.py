@@ -82,7 +82,8 @@ def rewrite(connection: sa.Connection, changes: Sequence[tuple[Any, dict[str, An
     """Each change is an answer's row as it is, and the columns to set."""
     by_columns, added, voided = defaultdict(list), [], Counter[str]()
     for old, values in changes:
-        by_columns[frozenset(values)].append(values | {"number": old.id})
+        if values:
+            by_columns[frozenset(values)].append(values | {"number": old.id})
         new = old._asdict() | values
         added += [] if new["void"] else [Outcome._make(map(new.get, Outcome._fields))]
         voided[old.item_id] += new["void"] - old.void

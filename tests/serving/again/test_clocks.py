@@ -61,6 +61,7 @@ def test_an_amendment_moves_an_answer_and_a_resend_does_not_move_it_back(api):
     resends = wrong, unnamed, corrected, corrected | {"event_id": None}
     assert [api.record(one)["duplicates"] for one in resends] == [1] * 4
     assert times(api) == [T0, T0 + HOUR]
+    assert api.post("/v1/interactions/amend", json=which()).is_success
     refused = api.post("/v1/interactions/amend", json=which(timestamp=T0 // 1000))
     assert (refused.status_code, refused.json()["code"]) == (422, "bad_timestamp")
     assert_consistent(api.service)

@@ -218,6 +218,11 @@ def test_a_skill_is_not_mastered_on_its_easiest_items_alone(api):
         skill.practise([(60_000, [(item, int(item < 5 or n % 5 == 0), 0)]) for item in range(8)])
     student = skill.practise([(60_000, [(item, 1, 0)]) for item in range(4)])
     assert skill.of(student)["status"] == "learning"
+    at = skill.at
+    for _ in range(8):  # what others do afterwards changes nothing
+        skill.practise([(60_000, [(item, 1, 0)]) for item in range(5, 8)])
+    skill.at = at
+    assert skill.of(student)["status"] == "learning"
     asked = {"student_id": student, "strategy": "learn", "skills": [skill.name], "at": skill.at}
     assert api.submit("recommend", **asked, k=1)["items"][0]["item_id"] in skill.items[5:]
     assert (

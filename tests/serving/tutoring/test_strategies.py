@@ -201,3 +201,14 @@ def test_a_skill_rests_also_when_items_come_five_at_a_time(school):
         for item in items:
             ada.answer(item["item_id"], False)
     assert runs(given)[0][1] == 15
+
+
+def test_two_failing_skills_that_share_items_do_not_keep_a_student_from_a_third(api):
+    kinds = {"p": ["p"], "q": ["q"], "pq": ["p", "q"], "r": ["r"]}
+    api.catalogue(
+        *({"item_id": f"{k}-{n}", "skills": s} for k, s in kinds.items() for n in range(4))
+    )
+    ada = Pupil(api)
+    ada.answer("pq-0", False)
+    given = ada.follow("learn", 40, right=lambda skill: skill == "r")
+    assert "r" in {item["skill"] for item in given}

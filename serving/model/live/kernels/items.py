@@ -133,7 +133,7 @@ def estimate_item(tables: ItemTables, row: int, estimate: np.ndarray) -> None:
     overall_precision = 1 / OVERALL_VARIANCE + discount * (all_items["w"] - w)
     overall = discount * (all_items["we"] - we) / overall_precision
     mean, variance = overall, ITEM_VARIANCE + 1 / overall_precision
-    skills, features, others = item["skills"], item["features"], 0.0
+    skills, features, others, margin = item["skills"], item["features"], 0.0, 0.0
     for number in range(skills + features):
         link = tables.links[item["links"] + number]
         tag = tables.tags[link["tag"]]
@@ -142,6 +142,8 @@ def estimate_item(tables: ItemTables, row: int, estimate: np.ndarray) -> None:
             mean += (tag["we"] - we - (tag["w"] - w) * overall) / precision / skills
             variance += 1 / precision / skills**2
             others += ITEM_VARIANCE * (tag["w"] - w) / skills  # effective number of other items
+            rest_w, rest_we = tag["w"] - w, tag["we"] - we
+            margin += ITEM_VARIANCE * (we * rest_w - w * rest_we) / (rest_w + 1) / skills
         else:  # features tend to say the same thing, so their effects do not simply add up
             mean += _feature_effect(tag, link["value"], w, we, overall) / math.sqrt(features)
     precision, shift = _pooled_evidence(tables, row)
@@ -150,6 +152,7 @@ def estimate_item(tables: ItemTables, row: int, estimate: np.ndarray) -> None:
     estimate[column.EASINESS] = to_fixed(easiness)
     estimate[column.EASINESS_VARIANCE] = to_fixed(posterior_variance)
     estimate[column.RELATIVE_EASINESS] = to_fixed(easiness - overall)
+    estimate[column.EASINESS_MARGIN] = to_fixed(margin)
     estimate[column.SKILL_EASINESS] = to_fixed((mean - easiness) * others / (others + 1))
 
 

@@ -57,9 +57,7 @@ class Level(NamedTuple):
     streak: int  # passes since the last answer or group that had a failure
     items: int
     items_passed: int
-    # Of the items passed, in logits: the least easiness, and the least margin over their skill's.
-    least_easiness: float
-    least_margin: float
+    least_margin: float  # the lowest `EASINESS_MARGIN` among the items passed
     occasions: int  # separate occasions with a pass
     last_occasion: int  # these two are moments, or 0 if unknown
     last_time: int
@@ -130,7 +128,7 @@ def advance_levels(
                 members.append(other)
                 done[other] = True
         level, group = levels[np.searchsorted(keys, skill_keys[first])], [rows[m] for m in members]
-        _count_run(level, answers, group, last)
+        _count_run(tables, level, answers, group, last)
         of_group = [pairs[m] for m in members]
         _count_passes(level, repeats, of_group, answers, group, thresholds)
         credit = _add_marks(tables, level, repeats, of_group, answers, group, thresholds)
@@ -148,8 +146,13 @@ def _last_moment(answers: np.ndarray, group: list[int]) -> int:
 
 
 @compiled
-def _count_run(level: np.void, answers: np.ndarray, group: list[int], last: int) -> None:
-    if answers[last]["number"] - len(group) - level["last_answer"] >= BREAK_ANSWERS:
+def _count_run(
+    tables: ItemTables, level: np.void, answers: np.ndarray, group: list[int], last: int
+) -> None:
+    """An item that may have been asked for another skill's sake ends no rest from this one."""
+    away = answers[last]["number"] - len(group) - level["last_answer"]
+    is_alone = tables.items[answers[group[0]]["item"]]["skills"] == 1
+    if away >= BREAK_ANSWERS and (is_alone or away >= level["run"]):
         level["run"] = 0
     level["run"] += len(group)
     level["last_answer"] = answers[last]["number"]
@@ -186,12 +189,9 @@ def _count_passes(
         passes += 1
         if 0 < answer["elapsed"] < GUESS_MS and level["streak"] < SURE_STREAK and not is_whole_quiz:
             continue
-        easiness = answer["estimate"][column.EASINESS] / SCALE
-        margin = -answer["estimate"][column.SKILL_EASINESS] / SCALE
-        if level["items_passed"]:
-            easiness = min(easiness, level["least_easiness"])
-            margin = min(margin, level["least_margin"])
-        level["least_easiness"], level["least_margin"] = easiness, margin
+        margin = answer["estimate"][column.EASINESS_MARGIN] / SCALE
+        if not level["items_passed"] or margin < level["least_margin"]:
+            level["least_margin"] = margin
         level["items_passed"] += not repeat["passed"]
         repeat["passed"], has_evidence = 1, True
     level["passes"] += passes

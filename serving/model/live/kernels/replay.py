@@ -50,8 +50,6 @@ def _complete_estimate(
         estimate_student(tables, students, student, row, math.nan, scratch, estimate)
         _set_logit(estimate, weights, scratch)
         estimate[column.UNPAUSED_LOGIT] = estimate[column.LOGIT]
-    elif len(weights):
-        estimate[column.UNPAUSED_LOGIT] = 0
     estimate_student(tables, students, student, row, shown, scratch, estimate)
     _set_logit(estimate, weights, scratch)
     if len(weights):
