@@ -79,7 +79,7 @@ class ClassMastery(BaseModel):
 class MasteryPoint(BaseModel):
     at: Moment | None = Field(description="Of the answer or group. Null if it has no time.")
     level: float = Field(description="Just after it.")
-    mastery: float = Field(description="The live model's chance of success, as known then.")
+    mastery: float = Field(description="The live model's expected credit, as known then.")
     attempts: int
 
 
@@ -216,7 +216,9 @@ class Drift(BaseModel):
     logits: float = Field(description="By which it has become harder, or if negative, easier.")
     recent_answers: int
     recent_share_correct: float
-    expected_share_correct: float = Field(description="Of them, had the item stayed as it was.")
+    expected_share_correct: float = Field(
+        description="Their mean credit, had the item stayed as it was."
+    )
 
 
 class ItemStatistics(BaseModel):

@@ -19,6 +19,7 @@ from tutortrace import migrations
 from tutortrace.local import Interaction, LocalModel
 from tutortrace.schemas import limits
 from tutortrace.schemas.clock import DAY_MS
+from tutortrace.serving.engine.audit import audit
 from tutortrace.serving.model.inference.bundle import Bundle
 
 FORMATS = Path(__file__).parent / "formats"
@@ -93,7 +94,7 @@ def test_a_store_of_each_format(site, revision, name):
         assert receipt["duplicates"] == 1 and receipt["rejected"][0]["code"] == "erased_student"
 
 
-def copy_into_old_tables(store, name, revision, tables):
+def copy_into_old_tables(store, name, revision, tables, *changes):
     """Gives a blank store, on either database, the tables of a format and a fixture's rows."""
     Path("old.db").write_bytes(gzip.decompress((FORMATS / f"{name}.db.gz").read_bytes()))
     store.home.mkdir()
@@ -112,6 +113,8 @@ def copy_into_old_tables(store, name, revision, tables):
             if store.database_url and "id" in table.c and table.name != "api_keys":
                 sequence = sa.func.pg_get_serial_sequence(table.name, "id")
                 target.execute(sa.select(sa.func.setval(sequence, 1000)))
+        for change in changes:
+            target.execute(sa.text(change))
         if "state" not in old.tables:
             target.execute(sa.text("UPDATE state SET catalogue_revision = 1000"))
     engine.dispose()
@@ -153,6 +156,31 @@ def test_an_upgrade_gives_classes_what_was_theirs(store, monkeypatch):
             digests = set(connection.scalars(sa.text("SELECT digest FROM api_keys")))
         plain = {n for n, key in keys.items() if hashlib.sha256(key.encode()).digest() in digests}
         assert plain == {"admin"}
+
+
+@on_both_databases
+@pytest.mark.blank
+def test_an_upgrade_keeps_voids_and_amendments_and_counts_credit(store):
+    """The store's sums hold its answers by `correct`, until they have been relearned."""
+    copy_into_old_tables(
+        store,
+        *("store-0007", "0007", lambda name, _: name != "alembic_version"),
+        "UPDATE answers SET score = 0.7, hints = 1 WHERE id % 3 = 0",
+        "UPDATE answers SET score = 0, sent_score = 0, sent_correct = false, event_id = 'amended' "
+        "WHERE id = (SELECT min(id) FROM answers WHERE correct AND NOT void)",
+        "INSERT INTO item_voids SELECT id FROM answers WHERE void",
+    )
+    with Api(store) as api:
+        everything = api.read("interactions", student_id="ada", voided=True)["interactions"]
+        assert [row["score"] for row in everything if row["event_id"] == "amended"] == [1]
+        (void,) = (row for row in everything if row["void"])
+        api.record(answer("late", void["item_id"], timestamp=void["timestamp"]))
+        assert api.history("late") == []
+        api.typed.amend("ada", next(r["event_id"] for r in everything if r["hints"]), score=0.2)
+        assert audit(api.service.worker.database).problems == []
+        api.service.settler.settle_if_quick()
+        assert_consistent(api.service)
+    assert store.json("db", "check")["ok"]
 
 
 @on_both_databases

@@ -109,7 +109,7 @@ def test_a_fault_of_the_sender_raises_its_alerts(store, fault, codes):
     with Api(store, poll_seconds=0.001) as api:
         api.catalogue(*({"item_id": f"q{n}"} for n in range(20)))
         api.record(*lessons(np.random.default_rng(0), 100, 20))
-        api.record(*lessons(np.random.default_rng(0), 100, 3, **fault))
+        api.record(*lessons(np.random.default_rng(0), 100, 2, **fault))
         raised = {alert["code"] for alert in api.read("quality")["alerts"]}
         assert raised == codes
         assert gauges(api)["tutortrace_quality_alerts",] == len(codes)

@@ -6,8 +6,12 @@ import { confirmChange } from "./dialog.js";
 import { figure, percent, plural, shorten } from "./format.js";
 import { badge, box, button, h, note } from "./parts.js";
 
+const hasPartialCredit = (s) => Math.abs(s.mean_credit - s.share_correct) > 0.05;
+
 const shareRightText = (s) =>
-  `${percent(s.share_correct)} of ${plural(s.answers, "answer")} are marked right`;
+  hasPartialCredit(s)
+    ? `${percent(s.mean_credit)} of the marks are earned in its latest answers`
+    : `${percent(s.share_correct)} of ${plural(s.answers, "answer")} are marked right`;
 
 const likelyKeyIsMarkedWrong = (s) =>
   s.responses.some((option) => option.response === s.likely_key && option.share_correct <= 0.5);
