@@ -6,6 +6,7 @@ from tutortrace.serving.files.formats.converted import table_rows
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.files.tables.columns import normalized
 from tutortrace.serving.files.tables.sheet import Sheet
+from tutortrace.serving.files.values.names import comparison_key, is_summary
 
 NAMES = {"stu1", "prikey1", "points1", "mark1"}
 NEEDS = "columns such as 'PriKey1'"
@@ -25,7 +26,8 @@ def describe(sheet: Sheet, questions: list[quiz.Question], options: ReadOptions)
     def value(column: str, cells: list[str]) -> str:
         return cells[names.index(column)].strip() if column in names else ""
 
-    titles = sorted({value("quizname", cells) for _, cells in table_rows(sheet)} - {""})
+    written = sorted({value("quizname", cells) for _, cells in table_rows(sheet)} - {""})
+    titles = [*{comparison_key(t): t for t in written if not is_summary(t)}.values()]
     if len(titles) > 1:
         choices = ", or ".join(f"--where {'QuizName=' + title!r}" for title in titles)
         raise TutorTraceError(f"{sheet.path} holds several quizzes. Give {choices}.")
