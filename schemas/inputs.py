@@ -52,7 +52,7 @@ def _tag(name: str) -> Callable[[DataProfile], bool]:
     return lambda data: name in data.tags
 
 
-def _never_embedded(data: DataProfile) -> bool:
+def _retired(data: DataProfile) -> bool:
     return False
 
 
@@ -161,19 +161,15 @@ class Input(StrEnum):
     # These three are read only by bundles of format 1. The live inputs have taken their place.
     DIFFICULTY = (
         "difficulty",
-        InputSpec(Kind.VECTOR, "Statistics of the item.", _never_embedded, width=6, in_paper=False),
+        InputSpec(Kind.VECTOR, "Statistics of the item.", _retired, width=6, in_paper=False),
     )
     PRACTICE = (
         "practice",
-        InputSpec(
-            Kind.VECTOR, "Counts of tries and wins.", _never_embedded, width=32, in_paper=False
-        ),
+        InputSpec(Kind.VECTOR, "Counts of tries and wins.", _retired, width=32, in_paper=False),
     )
     SURPRISE = (
         "surprise",
-        InputSpec(
-            Kind.VECTOR, "Outcomes less item means.", _never_embedded, width=16, in_paper=False
-        ),
+        InputSpec(Kind.VECTOR, "Outcomes less item means.", _retired, width=16, in_paper=False),
     )
     LIVE = (
         "live",
@@ -214,7 +210,6 @@ class Input(StrEnum):
         InputSpec(
             Kind.VECTOR,
             "The previous answer's credit, from 0 to 1, and 0 at the start.",
-            _never_embedded,
             in_paper=False,
         ),
     )

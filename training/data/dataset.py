@@ -61,7 +61,7 @@ class Dataset:
         statistics = replace(stats.statistics(), least_answers=least)
         table = statistics.describe(stats.table)
         inputs = [n for n in stats.inputs if (n not in PAPER_LAGS if for_live else n.spec.in_paper)]
-        inputs.append(Input.CREDIT)
+        inputs += [] if for_live else [Input.CREDIT]  # which the recurrent path always reads
         digest = hashlib.sha256()
         for item in stats.items:
             digest.update(item.model_dump_json(exclude={"active"}).encode())

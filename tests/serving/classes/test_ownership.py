@@ -68,7 +68,7 @@ def readings(api):
 @on_both_databases
 def test_nothing_that_a_class_sends_changes_what_another_reads(both):
     api, keys = both.api, {r: both.site.key(r, SECRET) for r in ("ingest", "app", "teacher")}
-    both.acting_as("app", "7b").record(answer("sam", "our card", timestamp=T0))
+    both.acting_as("app", "7b").record(answer("sam", "our card", rating=3, timestamp=T0))
     ours = both.site.key("teacher", "7b")
     before = readings(api.use(ours))
     assert (None, "our card") in before["reviews"][1] and "our card" in before["due"][1]
@@ -92,7 +92,7 @@ def test_nothing_that_a_class_sends_changes_what_another_reads(both):
         api.use(key)
         for item_id in ("our card", f"{SECRET} card", f"{SECRET} item", f"{THEIRS}/new"):
             api.post("/v1/interactions", json={"interactions": [answer("sam", item_id)]})
-            old = answer("sam", item_id, timestamp=T0 + 50_000)
+            old = answer("sam", item_id, rating=3, timestamp=T0 + 50_000)
             api.post("/v1/interactions", json={"interactions": [old]})
             tagged = {"item_id": item_id, "skills": [f"{SECRET} skill"]}
             api.post("/v1/items", json={"items": [tagged]})
@@ -159,7 +159,7 @@ def test_only_an_admin_shares_an_item_and_must_say_so(both):
 
 def test_an_operators_import_and_models_publish_no_private_item(both, stored_model):
     api = both.acting_as("app", SECRET)
-    api.record(answer("sam", f"{SECRET} card", timestamp=T0), answer("sam", "sim-item-1"))
+    api.record(answer("sam", f"{SECRET} card", rating=3, timestamp=T0), answer("sam", "sim-item-1"))
     both.site.run("export", "all.csv", "--items", "items.csv")
     assert both.site.json("import", "all.csv", "--items", "items.csv")["stored"] == 0
     both.site.run("models", "add", stored_model)
@@ -227,7 +227,7 @@ def test_the_quality_of_a_class_has_its_own_alerts_and_last_answer(api):
     api.catalogue(*({"item_id": f"q{n}"} for n in range(20)))
     api.record(*(answer(s, f"q{n}", n % 2 == 0) for n in range(20) for s in calm + odd))
     first = api.read("quality")["last_answer"]
-    api.record(*(answer(s, f"q{n}", n % 2 == 1) for n in range(20) for s in odd))
+    api.record(*(answer(s, f"q{n}", n % 2 == 1) for n in range(10) for s in odd))
     whole, *each = (
         api.read("quality", **q) for q in ({}, *({"class_id": c} for c in ("odd", "calm", "idle")))
     )

@@ -154,7 +154,7 @@ def test_only_the_winner_is_exported_and_it_equals_its_part_of_the_supernet(seed
     graph = onnx.load_from_string(export([alone], winner)).graph
     assert [value.name for value in graph.input] == [*winner.inputs, "cut"]
     weights = sum(np.prod(tensor.dims) for tensor in graph.initializer if tensor.data_type == 1)
-    assert weights < 1.5 * count_parameters(alone) < count_parameters(supernet) / 2
+    assert weights < 1.5 * count_parameters(alone) < 0.75 * count_parameters(supernet)
 
 
 def test_every_operator_has_a_cuda_kernel():

@@ -9,7 +9,6 @@ from torch.nn import functional
 from tests.support.networks import CONFIG, SPACE, random_network
 from tutortrace.schemas.architecture import Block, GlobalOp, LocalOp
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.model.features.items import FIRST, START
 from tutortrace.training.enas.export import export
 from tutortrace.training.enas.extensions import Layout
 from tutortrace.training.enas.model import DECODER, ENCODER, HierarchicalFusion, Layer
@@ -106,9 +105,9 @@ def test_the_recurrent_path_reads_each_answer_with_its_own_surprise():
         steps.append(step + path.outcome(torch.stack([r, r.sign()])))
         keys.append(path.key(item))
         (state,), memory = path.lstm(steps[-1][None], memory)
-    answer = torch.cat([torch.tensor([START]), FIRST + correct[:-1]])
+    credit = functional.pad(correct[:-1].float(), (1, 0))[:, None]
     layout = Layout.of(LENGTH, torch.zeros(1, 0, dtype=torch.int64))
-    outputs = path(x[None], y[None], answer[None], live[None], layout)
+    outputs = path(x[None], y[None], credit[None], live[None], layout)
     torch.testing.assert_close(outputs[0], torch.stack(expected), atol=1e-4, rtol=1e-4)
 
 
