@@ -179,7 +179,10 @@ def test_the_search_finds_an_input_that_the_seed_lacks(site):
         correct = np.where(random.random(20) < 0.9, read[:-1], 1 - read[:-1])
         rows += [f"{student},{turn % 5},{correct[turn]},{read[turn + 1]}" for turn in range(20)]
     Path("log.csv").write_text("\n".join(["student_id,item_id,correct,saw_explanation", *rows]))
-    changes = {"supernet": {"steps": 200, "epochs": 40, "warmup": 10}, "search": {"generations": 3}}
+    changes = {
+        "supernet": {"steps": 100, "epochs": 20, "warmup": 10, "patience": 20},
+        "search": {"generations": 3},
+    }
     changes |= {"network": {"recurrent": False}, "finetune": {"steps": 40}}
     config = as_toml(deep_merge(SETTINGS, changes))
     output = site.run("train", "log.csv", "--config", config, "--out", "m").out
