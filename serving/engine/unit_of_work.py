@@ -82,16 +82,21 @@ class UnitOfWork:
             self.connection, number, event_id, changes, key_classes
         )
         self.revise(change)
-        if "moment" in changes:  # it may have entered or left the reach of a rule
-            for kind in rules.KINDS:
-                (row,) = rules.by_event(self.connection, number, [event_id])
-                if not ("void" in changes if kind == "void" else rules.is_amended(row)):
-                    item_rules = rules.of_items(self.connection, [row.item_id])
-                    item_rules.append(rules.Rule(row.item_id, kind, is_undo=True))
-                    self.revise(rules.follow(self.connection, item_rules, kind, [row])[1])
-            (row,) = rules.by_event(self.connection, number, [event_id])
-            return answer._replace(correct=row.correct, score=row.score), row.void
-        return answer, void
+        if "moment" not in changes:
+            return answer, void
+        row = self._follow_rules_after_move(number, event_id, keeps_void="void" in changes)
+        return answer._replace(correct=row.correct, score=row.score), row.void
+
+    def _follow_rules_after_move(self, student: int, event_id: str, keeps_void: bool) -> Any:
+        """The answer may have entered or left the reach of a rule. Returns its row."""
+        (row,) = rules.by_event(self.connection, student, [event_id])
+        item_rules = rules.of_items(self.connection, [row.item_id])
+        for kind in rules.KINDS:
+            if not (keeps_void if kind == "void" else rules.is_amended(row)):
+                otherwise = rules.Rule(row.item_id, kind, is_undo=True)
+                self.revise(rules.follow(self.connection, [*item_rules, otherwise], kind, [row])[1])
+                (row,) = rules.by_event(self.connection, student, [event_id])
+        return row
 
     def follow_rules(self, kind: rules.Kind, stored: Sequence[Any]) -> int:
         """Takes rows of `rules`, and returns the number of answers that changed."""

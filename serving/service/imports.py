@@ -63,7 +63,8 @@ class ImportService(ScopedPart):
             is_named, key_classes = bool(log.options.quiz), [writer] if namespace else None
             with self.database.read() as connection:
                 known = catalogue.everything(connection, writer or None)
-                shared = catalogue.everything(connection, SHARED) if namespace else {}
+                may_be_shared = namespace and not is_named
+                shared = catalogue.everything(connection, SHARED) if may_be_shared else {}
                 name = quizzes.identify(connection, log, student_ids, known, key_classes)
                 if name != log.quiz.name:
                     files.replace_log(place, log := log.with_quiz(name))

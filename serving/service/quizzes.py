@@ -107,7 +107,7 @@ def align(
     name, alignment = log.quiz.name, Alignment()
     if log.format is Format.MOODLE and not is_named:
         alignment.passed_over = _sent_by_xapi(log, export)
-    if shared_catalogue and not is_named:
+    if shared_catalogue:
         shared = QuizExport(connection, log, student_ids, shared_catalogue, None, key_classes)
         if same := _same_quizzes(shared):
             export, name = shared, same[0]

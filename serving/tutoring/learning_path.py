@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from tutortrace.schemas.clock import DAY_MS
 from tutortrace.schemas.records import SkillId
 from tutortrace.serving.model.live.kernels.levels import BREAK_ANSWERS, Level
+from tutortrace.serving.model.live.kernels.memory import SPACED_DAYS
 from tutortrace.serving.model.students.state import StudentState
 from tutortrace.serving.tutoring.knowledge import Knowledge
 from tutortrace.serving.tutoring.status import StatusPolicy, levels_in
 
 CHECK_EVERY = 5  # answers between two checks of a prerequisite, while the student struggles
 SECURE_LEVEL = 0.92  # the level of a prerequisite that needs no check
-# A skill with a chance of success under this is practised again on another day.
-SHAKY_CHANCE, ANOTHER_DAY_MS = 0.8, 12 * 3_600_000
+SHAKY_CHANCE = 0.8  # a skill with a lower chance of success is practised again on another day
 
 
 class Step(NamedTuple):
@@ -96,7 +97,7 @@ class LearningPath:
         chances = [
             (level.chance, skill)
             for skill, level in self._levels.items()
-            if 0 < level.last_time < self._policy.at - ANOTHER_DAY_MS
+            if 0 < level.last_time < self._policy.at - SPACED_DAYS * DAY_MS
             and level.chance < SHAKY_CHANCE
             and not (self._is_flawless(skill) or self._missing(skill) or skill in self.stuck)
         ]

@@ -125,7 +125,7 @@ class Lessons:
     def _ranked(self, step: Step) -> Iterator[Recommendation]:
         """Yields a skill's items: those nearest the target, then recent ones, the oldest first."""
         candidates, request = self._candidates, self._candidates.request
-        catalogue, is_stuck = candidates.catalogue, self.path.needs_easiest_items(step.skill)
+        catalogue, needs_easiest = candidates.catalogue, self.path.needs_easiest_items(step.skill)
         rows = catalogue.skills[step.skill]
         rows = rows[self._usable[rows]]
         fresh = candidates.sample(rows[candidates.fresh[rows]], SHORTLIST + request.k)
@@ -141,7 +141,7 @@ class Lessons:
         if self.path.needs_harder_item(step.skill):
             distance += item_estimates(candidates.predictor.live, fresh).margin >= EASIEST_MARGIN
         order = [*np.argsort(distance, kind="stable").tolist(), *range(len(fresh), len(rows))]
-        new = None if is_stuck else self._new_item(fresh, step.skill)
+        new = None if needs_easiest else self._new_item(fresh, step.skill)
         for place in order if new is None else [new, *order]:
             reason = "new_item" if place == new else step.reason
             yield candidates.recommendation(rows[place], probabilities[place], reason, step.skill)

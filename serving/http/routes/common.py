@@ -34,7 +34,6 @@ def _for(tag: str, *roles: Role) -> dict[str, Any]:
 
 
 # Each route's decorator takes one of these. A route without any is for admins.
-ANYONE = _for("app", Role.INGEST, Role.APP, Role.TEACHER)
 SENDER = _for("app", Role.INGEST, Role.APP)
 APP = _for("app", Role.APP)
 READER = _for("app", Role.APP, Role.TEACHER)
