@@ -6,7 +6,19 @@ from typing import Annotated
 import typer
 
 from tutortrace import __version__
-from tutortrace.cli import checks, compare, data, demo, items, models, operate, people, train
+from tutortrace.cli import (
+    compare,
+    data,
+    demo,
+    doctor,
+    evaluate,
+    items,
+    models,
+    operate,
+    people,
+    quality,
+    train,
+)
 from tutortrace.cli.options import forget_service, reads_files, settle_store
 from tutortrace.cli.output import say
 
@@ -23,11 +35,11 @@ app.command()(data.simulate)
 app.command("import")(reads_files(data.import_))
 app.command()(data.export)
 app.command()(reads_files(train.train))
-app.command()(reads_files(train.evaluate))
+app.command()(reads_files(evaluate.evaluate))
 app.command()(reads_files(compare.compare))
 app.command()(operate.serve)
-app.command()(checks.quality)
-app.command()(checks.doctor)
+app.command()(quality.quality)
+app.command()(doctor.doctor)
 app.add_typer(models.app, name="models")
 app.add_typer(data.imports, name="imports")
 app.add_typer(items.app, name="items")

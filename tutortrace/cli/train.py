@@ -1,4 +1,4 @@
-"""Commands that train and score models."""
+"""The command that trains a model."""
 
 import time
 from contextlib import ExitStack
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tutortrace.cli import options as shared
-from tutortrace.cli.options import ItemFile, LogFile
+from tutortrace.cli.options import MODEL, ItemFile
 from tutortrace.cli.output import Json, bar, result, say, table
 from tutortrace.schemas.device import Device
 from tutortrace.serving.files.options import ReadOptions
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from tutortrace.schemas.manifest import Manifest, Metrics
 
 NOT_PROMOTED = 3  # exit code
-MODEL = "A bundle folder, a version, or `promoted`."
 
 PresetOption = Annotated[
     Preset | None,
@@ -192,90 +191,3 @@ def _figures(manifest: "Manifest") -> list[str]:
 def _table(title: str, measured: dict[str, "Metrics"]) -> str:
     rows = [[name, m.auc, m.accuracy, m.log_loss, m.ece] for name, m in measured.items()]
     return table([title, "AUC", "accuracy", "log loss", "ECE"], rows) if rows else ""
-
-
-def evaluate(
-    options: ReadOptions,
-    path: LogFile,
-    model: Annotated[str, typer.Option(metavar="M", help=f"{MODEL} Or `baseline`.")],
-    items: ItemFile = None,
-    after: Annotated[
-        str | None,
-        typer.Option(
-            metavar="TIME", help="Score only later answers. Earlier ones are still learned."
-        ),
-    ] = None,
-    frozen: Annotated[
-        bool, typer.Option("--frozen", help="Students learn nothing from each other.")
-    ] = False,
-    predictions: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write every scored probability here.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Replay a log into an empty store, and score what the API would have predicted."""
-    from tutortrace.schemas.api import BASELINE
-    from tutortrace.schemas.errors import TutorTraceError
-    from tutortrace.serving.files.logs.log import Log
-    from tutortrace.serving.files.writing.outputs import require_safe
-    from tutortrace.serving.model.inference.loading import LoadedBundle
-    from tutortrace.serving.model.live.prior import NO_PRIOR
-    from tutortrace.serving.scratch import scratch
-    from tutortrace.training.data.cohort import Cohort
-    from tutortrace.training.evaluation import scoring
-    from tutortrace.training.evaluation.learned import learned_answers
-
-    require_safe([options.bad_rows, predictions], [path, items, Path(model)])
-    moment = None if after is None else _moment(after)
-    network, prior, catalogue = None, NO_PRIOR, {}
-    if model != BASELINE or Path(model, "manifest.json").exists():
-        bundle = shared.open_bundle(model)
-        network, prior = LoadedBundle.load(model, bundle).onnx_network, bundle.live_prior
-        catalogue = bundle.items()
-    if shared.is_version(model) or network is None:
-        catalogue = shared.open_service().items.catalogue()
-    with scratch(shared.home()) as folder:
-        log = Log(path, folder, options, items)
-        require_safe([predictions], log.sources)
-        say(*log.notes)
-        scored = scoring.evaluate(
-            network,
-            prior,
-            Cohort.everyone(log),
-            log.catalogue(catalogue),
-            frozen=frozen,
-            after=moment,
-        )
-        if not len(scored):
-            raise TutorTraceError(f"--after {after}: no answer of {path} has a later timestamp.")
-        if network and (learned := learned_answers(bundle, Cohort.everyone(log), moment)).any():
-            if learned.all():
-                raise TutorTraceError(
-                    f"The model has learned all these answers of {path}, so figures on them would "
-                    "be too high. Its report has fair ones. Give other students' or later answers."
-                )
-            say(f"Answers that the model has learned are not scored: {learned.sum():,}.")
-            scored = scored[~learned]
-        if predictions:
-            scoring.write_predictions(scored, log, predictions)
-        log.db.close()
-    fields = scored.metrics().model_dump()
-    if fields["auc"] is None:
-        say("There is no AUC: the answers are all right or all wrong.")
-    result(as_json, fields, table(list(fields), [list(fields.values())]))
-
-
-def _moment(text: str) -> int:
-    from pydantic import TypeAdapter, ValidationError
-
-    from tutortrace.schemas import clock
-    from tutortrace.schemas.records import Moment
-
-    try:
-        moment: int = TypeAdapter(Moment).validate_python(text.strip())
-    except ValidationError:
-        hint = "write it like 2025-03-01 or 2025-03-01T09:00Z, or in epoch milliseconds."
-        raise typer.BadParameter(hint, param_hint="--after") from None
-    if reason := clock.implausibility(moment):
-        raise typer.BadParameter(f"it {reason}.", param_hint="--after")
-    return moment

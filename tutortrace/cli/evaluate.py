@@ -1,0 +1,82 @@
+"""The command that scores a model on a log."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tutortrace.cli import options as shared
+from tutortrace.cli.options import MODEL, ItemFile, LogFile
+from tutortrace.cli.output import Json, result, say, table
+from tutortrace.serving.files.options import ReadOptions
+
+
+def evaluate(
+    options: ReadOptions,
+    path: LogFile,
+    model: Annotated[str, typer.Option(metavar="M", help=f"{MODEL} Or `baseline`.")],
+    items: ItemFile = None,
+    after: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME", help="Score only later answers. Earlier ones are still learned."
+        ),
+    ] = None,
+    frozen: Annotated[
+        bool, typer.Option("--frozen", help="Students learn nothing from each other.")
+    ] = False,
+    predictions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write every scored probability here.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Replay a log into an empty store, and score what the API would have predicted."""
+    from tutortrace.schemas.api import BASELINE
+    from tutortrace.schemas.errors import TutorTraceError
+    from tutortrace.serving.files.logs.log import Log
+    from tutortrace.serving.files.writing.outputs import require_safe
+    from tutortrace.serving.model.inference.loading import LoadedBundle
+    from tutortrace.serving.model.live.prior import NO_PRIOR
+    from tutortrace.serving.scratch import scratch
+    from tutortrace.training.data.cohort import Cohort
+    from tutortrace.training.evaluation import scoring
+    from tutortrace.training.evaluation.learned import learned_answers
+
+    require_safe([options.bad_rows, predictions], [path, items, Path(model)])
+    moment = None if after is None else shared.moment(after, "--after")
+    network, prior, catalogue = None, NO_PRIOR, {}
+    if model != BASELINE or Path(model, "manifest.json").exists():
+        bundle = shared.open_bundle(model)
+        network, prior = LoadedBundle.load(model, bundle).onnx_network, bundle.live_prior
+        catalogue = bundle.items()
+    if shared.is_version(model) or network is None:
+        catalogue = shared.open_service().items.catalogue()
+    with scratch(shared.home()) as folder:
+        log = Log(path, folder, options, items)
+        require_safe([predictions], log.sources)
+        say(*log.notes)
+        scored = scoring.evaluate(
+            network,
+            prior,
+            Cohort.everyone(log),
+            log.catalogue(catalogue),
+            frozen=frozen,
+            after=moment,
+        )
+        if not len(scored):
+            raise TutorTraceError(f"--after {after}: no answer of {path} has a later timestamp.")
+        if network and (learned := learned_answers(bundle, Cohort.everyone(log), moment)).any():
+            if learned.all():
+                raise TutorTraceError(
+                    f"The model has learned all these answers of {path}, so figures on them would "
+                    "be too high. Its report has fair ones. Give other students' or later answers."
+                )
+            say(f"Answers that the model has learned are not scored: {learned.sum():,}.")
+            scored = scored[~learned]
+        if predictions:
+            scoring.write_predictions(scored, log, predictions)
+        log.db.close()
+    fields = scored.metrics().model_dump()
+    if fields["auc"] is None:
+        say("There is no AUC: the answers are all right or all wrong.")
+    result(as_json, fields, table(list(fields), [list(fields.values())]))
