@@ -200,7 +200,7 @@ class ModelInfo(BaseModel):
 
 class TrainingRun(BaseModel):
     started_at: Moment
-    ended_at: Moment | None = Field(description="Null while it runs, or if it was killed.")
+    ended_at: Moment | None = Field(description="Null while it runs.")
     outcome: str = Field(description="started, promoted, not_promoted, registered or failed.")
     version: str | None
     detail: str | None = Field(description="Why it failed, or was not promoted.")

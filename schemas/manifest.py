@@ -63,6 +63,24 @@ class Manifest(BaseModel):
     parameters: int
     fingerprint: str = Field(description="Of the training and validation answers and items.")
     settings: dict[str, Any] = Field(description="With the step counts that were run.")
+    requested: dict[str, Any] | None = Field(
+        None,
+        description="The settings that were asked for, which a refresh keeps. From format 4.",
+        exclude_if=lambda value: value is None,
+    )
+    as_of: int | None = Field(
+        None,
+        description="`--as-of`, or else when the store was read.",
+        exclude_if=lambda value: value is None,
+    )
+    since: int | None = Field(
+        None, description="`--since`.", exclude_if=lambda value: value is None
+    )
+    parent: str | None = Field(
+        None,
+        description="The `fingerprint` of the model whose weights it went on from.",
+        exclude_if=lambda value: value is None,
+    )
     search: SearchSummary | None = Field(
         None,
         description="None if the architecture was given, and before format 4.",

@@ -241,6 +241,7 @@ trainings = Table(
     Column("outcome", Text, nullable=False),
     Column("version", BigInteger),
     Column("detail", Text),
+    Column("seen_at", BigInteger),  # its last sign of life
 )
 
 api_keys = Table(

@@ -10,6 +10,8 @@ from filelock import FileLock, Timeout
 
 from tutortrace.serving.permissions import make_private_folder, restrict
 
+RUNS, ANSWER_COPIES = "runs", "answers"  # a training run keeps its answers, to resume on them
+
 
 @contextmanager
 def scratch(home: Path) -> Iterator[Path]:
@@ -37,3 +39,9 @@ def sweep(home: Path) -> None:
             for folder in parent.glob("*/"):
                 with suppress(Timeout, OSError), FileLock(folder / "lock", timeout=0):
                     shutil.rmtree(folder, ignore_errors=True)
+
+
+def remove_answer_copies(home: Path) -> None:
+    """After an erasure. A run that is under way has read its copy, and goes on."""
+    for folder in (home / RUNS).glob(f"*/{ANSWER_COPIES}"):
+        shutil.rmtree(folder, ignore_errors=True)

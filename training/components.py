@@ -10,6 +10,7 @@ from tutortrace.serving.model.inference.network import OnnxNetwork
 from tutortrace.serving.model.inference.session import OnnxSession
 from tutortrace.training.data.batches import BatchLoader, ValidationSet
 from tutortrace.training.data.dataset import Dataset
+from tutortrace.training.data.tokenised import TokenisedData
 from tutortrace.training.enas.networks import Components, NetworkFactory
 from tutortrace.training.enas.space import Space, papers_inputs
 from tutortrace.training.runtime.ranks import ALONE, Ranks, torch_device
@@ -19,7 +20,7 @@ from tutortrace.training.settings import TrainSettings
 MAX_VALIDATION_ANSWERS = 200_000  # the most that a validation check scores
 
 
-def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) -> Components:
+def assemble(dataset: TokenisedData, settings: TrainSettings, ranks: Ranks = ALONE) -> Components:
     config, device, inputs = settings.network, torch_device(settings.device), dataset.inputs
     mixed_precision = settings.mixed_precision
     if mixed_precision is None:
@@ -28,11 +29,15 @@ def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) ->
     networks = NetworkFactory(
         config=config,
         supernet_config=config.at_width(settings.supernet_width),
-        vocabulary=dataset.stats.vocabulary,
+        vocabulary=dataset.vocabulary,
         sample={name: v[::stride].copy() for name, v in dataset.training.tokens.items()},
         seed=settings.seed,
         device=device,
     )
+
+    def validation(limit: int | None) -> ValidationSet:
+        return ValidationSet(dataset.validation, config.window, device, limit, dataset.validated)
+
     return Components(
         space=Space.full(
             papers_inputs(inputs) if settings.inputs == "paper" else inputs,
@@ -50,8 +55,8 @@ def assemble(dataset: Dataset, settings: TrainSettings, ranks: Ranks = ALONE) ->
             ranks=ranks,
             mixed_precision=mixed_precision,
         ),
-        validation=ValidationSet(dataset.validation, config.window, device, MAX_VALIDATION_ANSWERS),
-        sample=ValidationSet(dataset.validation, config.window, device, settings.search.sample),
+        validation=validation(MAX_VALIDATION_ANSWERS),
+        sample=validation(settings.search.sample),
     )
 
 

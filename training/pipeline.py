@@ -1,88 +1,146 @@
 """The stages of a training run, in order: from a split log to a bundle."""
 
-import math
-from dataclasses import replace
+import hashlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from tutortrace import __version__
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.model.inference.bundle import REPORT, Bundle
+from tutortrace.serving.model.live.replay import Replay
 from tutortrace.training import budget
 from tutortrace.training.components import assemble
 from tutortrace.training.data.dataset import Dataset
-from tutortrace.training.data.split import Split, later_period
+from tutortrace.training.data.sources import Logs
+from tutortrace.training.data.split import split_students
+from tutortrace.training.data.tokenised import TokenisedData
 from tutortrace.training.enas.finetune import fine_tune
+from tutortrace.training.enas.refresh import inherited_weights, refresh
 from tutortrace.training.enas.result import EnasResult
 from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import search_supernet
 from tutortrace.training.enas.space import adapted
+from tutortrace.training.enas.supernet import Weights
 from tutortrace.training.evaluation.report.data import Comparisons
 from tutortrace.training.evaluation.report.page import render
 from tutortrace.training.packaging import package
+from tutortrace.training.plan import Plan
 from tutortrace.training.presets import StageName
 from tutortrace.training.runtime.ranks import ALONE, Ranks
 from tutortrace.training.runtime.run import Run
-from tutortrace.training.settings import TrainSettings
+from tutortrace.training.runtime.sharing import share
+from tutortrace.training.settings import TrainSettings, requested
 from tutortrace.training.similarity.stage import ExportedSimilarity
-from tutortrace.training.temporal_calibration import calibrate_temporally, calibration_period
+from tutortrace.training.temporal_calibration import calibrate_temporally
 
 
-def train(
-    split: Split,
-    settings: TrainSettings,
+class OverLimitError(TutorTraceError):
+    """A given architecture has too many parameters, or is too slow."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    bundle: Bundle
+    baseline_replay: Replay  # of the training log
+
+
+def train_on(
+    logs: Logs,
+    chosen: dict[str, Any],
     folder: Path,
     run: Run,
     *,
+    parent: Bundle | None = None,
+    is_from_store: bool = False,
     until: StageName | None = None,
     ranks: Ranks = ALONE,
-) -> Bundle | None:
-    """Returns None after the stage `until`, and on all ranks but the first."""
-    run.budget = settings.time_budget or math.inf
-    run.checkpoint_seconds = settings.checkpoint_seconds
+    say: Callable[[str], None],
+) -> Trained | None:
+    """Trains with the `chosen` settings, from a `parent`'s weights if it has one."""
+    split = split_students(*logs)
+    if parent and not is_from_store:  # a log need not describe the model's items again
+        logs[0].item_updates[:0] = parent.items().values()
+
+    def attempt(chosen: dict[str, Any], parent: Bundle | None, name: str) -> Trained | None:
+        answers = split.whole.answers if parent else split.training.answers
+        settings = TrainSettings.resolve(chosen, answers)
+        plan = Plan.of(split, settings, parent)
+        if trained := train(plan, settings, folder / name, run, parent, until, ranks):
+            trained.bundle.manifest.requested = requested(chosen)
+        return trained
+
+    try:
+        return attempt(chosen, parent, "prepared")
+    except OverLimitError:
+        if parent is None:
+            raise
+    say("With today's items the model is over its limit, so this run searches for another.")
+    of_this_run = {name: chosen[name] for name in ("device", "as_of") if name in chosen}
+    return attempt(requested(chosen) | of_this_run, None, "prepared anew")
+
+
+def train(
+    plan: Plan,
+    settings: TrainSettings,
+    folder: Path,
+    run: Run,
+    parent: Bundle | None = None,
+    until: StageName | None = None,
+    ranks: Ranks = ALONE,
+) -> Trained | None:
+    """Returns None after the stage `until`. The other ranks `assist` meanwhile."""
+    run.follow(settings.time_budget, settings.checkpoint_seconds)
+    split = plan.split
     catalogue = split.training.log.catalogue({})
     test_catalogue = split.test.log.catalogue(catalogue)
 
     with run.bar("prepare"):
-        cutoff = later_period(split, settings.later_share)
-        period = calibration_period(split, settings, cutoff)
-        last, for_live = period[0] if period else cutoff, settings.inputs == "all"
-        cohorts = split.training, split.validation
-        dataset = Dataset.prepare(*cohorts, catalogue, folder, last, for_live=for_live)
-    _require_same_data(dataset, ranks)
-    if not ranks.is_main:
-        if until is not StageName.SIMILARITY:
-            run_enas(dataset, settings, run, ranks, until=until)
-        return None
+        dataset = Dataset.prepare(
+            *(plan.training, plan.validation, catalogue, folder, plan.fitted_until),
+            for_live=settings.inputs == "all",
+            by_time=plan.by_time,
+            later_from=plan.later_from,
+        )
 
     key = _checkpoint_key(dataset, settings, "similarity")
+    students = split.without_test() if plan.by_time else split
     with run.stage(StageName.SIMILARITY, key, budget.SIMILARITY_SHARE) as stage:
         similarity = ExportedSimilarity.train(
-            split, dataset.stats, catalogue, settings.similarity, settings.seed, stage
+            students, dataset.stats, catalogue, settings.similarity, settings.seed, stage
         )
     if until is StageName.SIMILARITY:
         return None
 
     # These come before the network, so that the time needed at the end is easy to predict.
     comparisons = None
-    if settings.report and until is None:
+    if settings.report and until is None and not parent:
         with run.bar("baselines"):
             comparisons = Comparisons.fit(split, dataset, test_catalogue, similarity)
 
-    held_out = split.validation.answers + split.test.answers
-    if cutoff:  # each student's later answers are scored twice, in whole windows
+    held_out = 0 if plan.by_time else split.validation.answers + split.test.answers
+    if plan.later_from:  # each student's later answers are scored twice, in whole windows
         held_out += round(5 * settings.later_share * len(split.training.log))
-    enas = run_enas(dataset, settings, run, ranks, held_out=held_out, until=until)
+    members = inherited_weights(parent, dataset.vocabulary) if parent else []
+    task = settings, held_out, until, members
+    if ranks.count > 1:
+        ranks.broadcast(task)
+        share(dataset, folder, ranks)
+    enas = run_enas(dataset, settings, run, ranks, held_out=held_out, until=until, members=members)
     if enas is None:
         return None
 
     with run.bar("evaluate"):
-        if period:
+        if plan.period and settings.is_calibrated:
             window = settings.network.window
-            model = calibrate_temporally(enas.model, dataset, split, catalogue, window, period)
+            model = calibrate_temporally(
+                enas.model, dataset, students, catalogue, window, plan.period
+            )
             enas = replace(enas, model=model)
-        manifest, contents, report_data = package(
-            enas, similarity, dataset, split, settings, catalogue, test_catalogue, cutoff
+        manifest, contents, report_data, live = package(
+            enas, similarity, dataset, plan, settings, catalogue, test_catalogue, parent
         )
 
     with run.bar("report"):
@@ -90,21 +148,38 @@ def train(
             report_data = report_data.with_comparisons(comparisons)
         manifest.metrics |= report_data.metrics()
         contents[REPORT] = render(manifest, report_data, enas).encode()
-    return Bundle.of(manifest, contents)
+    return Trained(Bundle.of(manifest, contents), live.replay)
+
+
+def assist(folder: Path, ranks: Ranks) -> None:
+    """Is what the other ranks do: their share of each network's training, until `dismiss`."""
+    task: Any
+    while task := ranks.broadcast(None):
+        (settings, held_out, until, members), run = task, Run()
+        run.follow(settings.time_budget, settings.checkpoint_seconds)
+        data = share(None, folder, ranks)
+        with suppress(OverLimitError):  # the first rank knows what follows
+            run_enas(data, settings, run, ranks, held_out=held_out, until=until, members=members)
+
+
+def dismiss(ranks: Ranks) -> None:
+    ranks.broadcast(None)
 
 
 def run_enas(
-    dataset: Dataset,
+    dataset: TokenisedData,
     settings: TrainSettings,
     run: Run,
     ranks: Ranks = ALONE,
     *,
     held_out: int = 0,
     until: StageName | None = None,
+    members: Sequence[Weights] = (),
 ) -> EnasResult | None:
     """Trains the supernet, searches it, and trains the winner or the architecture that was given.
 
     It leaves enough of the time budget to score `held_out` answers and to write the report.
+    With `members`, it goes on from those weights of the given architecture.
     """
     components, supernet, search = assemble(dataset, settings, ranks), None, None
     key = _checkpoint_key(dataset, settings, "inputs", "network", "supernet_width", "architecture")
@@ -112,8 +187,12 @@ def run_enas(
         architecture = adapted(
             settings.architecture, dataset.inputs, components.space.corrects_live
         )
+        if members:  # more items make it no slower, and a timing on a busy night must not count
+            components = replace(components, max_latency_ms=None)
+        while len(members) > 1 and not components.within_limits(architecture, len(members)):
+            members = members[:-1]
         if not components.within_limits(architecture):
-            raise TutorTraceError("The architecture is over the limit on parameters or latency.")
+            raise OverLimitError("The architecture is over the limit on parameters or latency.")
     else:
         architecture = components.space.seeds()[0]  # stands for the winner in planning the time
     budget.require_enough(run, components, architecture, settings, held_out)
@@ -135,19 +214,22 @@ def run_enas(
         return None
 
     key += [settings.finetune.model_dump(), architecture.model_dump()]
+    key += [settings.refresh.model_dump(), _digest(members)] if members else []
     with run.stage(StageName.FINETUNE, key, reserve=reserve, ranks=ranks) as stage:
-        inherited = supernet.weights if supernet else None
-        model, runs = fine_tune(components, architecture, inherited, settings.finetune, stage)
+        if members:
+            configs = settings.finetune, settings.refresh
+            model, runs = refresh(components, architecture, members, *configs, stage)
+        else:
+            inherited = supernet.weights if supernet else None
+            model, runs = fine_tune(components, architecture, inherited, settings.finetune, stage)
     return None if until is StageName.FINETUNE else EnasResult(supernet, search, runs, model)
 
 
-def _require_same_data(dataset: Dataset, ranks: Ranks) -> None:
-    if len(set(ranks.gather(dataset.fingerprint))) > 1:
-        raise TutorTraceError(
-            "The ranks read different answers. Give each the same file, not a live store."
-        )
+def _digest(members: Sequence[Weights]) -> str:
+    arrays = (weight.numpy().tobytes() for weights in members for weight in weights.values())
+    return hashlib.sha256(b"".join(arrays)).hexdigest()
 
 
-def _checkpoint_key(dataset: Dataset, settings: TrainSettings, *names: str) -> list[Any]:
+def _checkpoint_key(dataset: TokenisedData, settings: TrainSettings, *names: str) -> list[Any]:
     included = settings.model_dump(mode="json", include={"seed", "time_budget", *names})
     return [__version__, dataset.fingerprint, included]

@@ -16,12 +16,8 @@ from tutortrace.serving.model.features.items import MISSING
 from tutortrace.serving.model.inference.network import Catalogue
 from tutortrace.training.components import trained_network
 from tutortrace.training.data.dataset import Dataset
-from tutortrace.training.data.split import (
-    MAX_LATER_ANSWERS,
-    MIN_LATER_ANSWERS,
-    Split,
-    moment_before_latest,
-)
+from tutortrace.training.data.periods import period_before
+from tutortrace.training.data.split import Split
 from tutortrace.training.enas.calibration import (
     Calibration,
     correction_share_interval,
@@ -34,16 +30,8 @@ from tutortrace.training.settings import TrainSettings
 def calibration_period(
     split: Split, settings: TrainSettings, end: int | None
 ) -> tuple[int, int] | None:
-    """Returns the start and the end of a period half as long as the later one, if one is wanted."""
-    if end is None or not (
-        settings.later_share and settings.calibrate and settings.inputs == "all"
-    ):
-        return None
-    earlier = replace(split, training=replace(split.training, before=end + 1))
-    timed = len(earlier.training.timestamps())
-    count = min(max(round(settings.later_share / 2 * timed), MIN_LATER_ANSWERS), MAX_LATER_ANSWERS)
-    start = moment_before_latest(count, earlier) if 2 * count < timed else None
-    return None if start is None else (start, end)
+    """Returns the start and the end of the period before the later one, if one is wanted."""
+    return period_before(split, settings.later_share, end) if settings.is_calibrated else None
 
 
 def calibrate_temporally(
@@ -62,7 +50,7 @@ def calibrate_temporally(
     start, end = period
     network = trained_network(ensemble.export(), ensemble.architecture, window, dataset)
     table, pieces = network.table(split.training.log.item_ids, catalogue), []
-    earlier = replace(split.learners, before=end + 1)
+    earlier = replace(split.learners.active_after(start), before=end + 1)
     for history in map(dataset.live.replay.estimated, earlier.histories()):
         wanted = history.timestamp > start
         columns = history.item, history.credit, history.estimates

@@ -1,9 +1,12 @@
-"""Predictions from a bundle in your own process, with no server and no database."""
+"""Training and predictions in your own process, with no server and no database."""
 
+import logging
+import tempfile
 from collections.abc import Iterable
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,16 +26,23 @@ from tutortrace.serving.model.live.model import LiveModel
 from tutortrace.serving.model.live.replay import LearningReplay
 from tutortrace.serving.model.students.state import BELIEFS_ONLY, StudentState, advance, estimate
 
-__all__ = ["Interaction", "Item", "LocalModel", "TutorTraceError"]
+__all__ = ["Interaction", "Item", "LocalModel", "TutorTraceError", "train"]
+
+log = logging.getLogger("tutortrace")
 
 
 class LocalModel:
-    def __init__(self, folder: str | PathLike[str], *, items: Iterable[Item] = ()) -> None:
+    def __init__(self, folder: str | PathLike[str] | Bundle, *, items: Iterable[Item] = ()) -> None:
         """`items` add to those of the bundle, or update them."""
-        bundle = Bundle.read(Path(folder))
+        self._bundle = bundle = folder if isinstance(folder, Bundle) else Bundle.read(Path(folder))
+        self.manifest = bundle.manifest
         self._model = LoadedBundle.load("", bundle)
         self._items = merge_items(bundle.items(), list(items))
         self._live = LiveModel(bundle.live_prior, list(self._items.values()))
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Writes the bundle, which `tutortrace models add` registers."""
+        self._bundle.write(Path(folder))
 
     def predict(
         self,
@@ -92,6 +102,43 @@ class LocalModel:
     @cached_property
     def _index(self) -> SimilarityIndex:
         return self._model.empty_index().updated(Catalogue().with_items(self._items.values()))
+
+
+def train(answers: Any, items: Any = None, **settings: Any) -> LocalModel:
+    """Does as `tutortrace train`. Each table is a path, or a pandas, Polars or Arrow data frame.
+
+    The settings are those of `--config`, such as `preset="quick"` or `time_budget="5m"`.
+    """
+    from tutortrace.serving.files.options import ReadOptions
+    from tutortrace.training import pipeline
+    from tutortrace.training.data.sources import Sources
+    from tutortrace.training.runtime.run import Run
+    from tutortrace.training.settings import TrainSettings, normalised
+
+    chosen, run = normalised(settings), Run()
+    TrainSettings.resolve(chosen, answers=1)  # a mistake is told before long work
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        item_file = None if items is None else _as_file(items, folder / "items.parquet")
+        sources = Sources(_as_file(answers, folder / "answers.parquet"), ReadOptions(), item_file)
+        logs = sources.read(None, folder, chosen, log.warning)
+        trained = pipeline.train_on(logs, chosen, folder, run, say=log.warning)
+    assert trained
+    return LocalModel(trained.bundle)
+
+
+def _as_file(table: Any, file: Path) -> Path:
+    if isinstance(table, str | PathLike):
+        return Path(table)
+    import duckdb
+
+    try:
+        with duckdb.connect() as db:
+            db.register("frame", table).table("frame").write_parquet(str(file))
+    except duckdb.Error as error:
+        reason = str(error).partition("\n")[0]
+        raise TutorTraceError(f"Give the {file.stem} as a path or a data frame: {reason}") from None
+    return file
 
 
 def _learn(model: LiveModel, answers: list[StoredAnswer]) -> list[StoredAnswer]:

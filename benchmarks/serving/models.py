@@ -18,6 +18,7 @@ from tutortrace.training.data.split import split_students
 from tutortrace.training.enas.export import export
 from tutortrace.training.enas.model import Network, count_parameters
 from tutortrace.training.enas.space import Space
+from tutortrace.training.plan import Plan
 from tutortrace.training.runtime.run import Run
 from tutortrace.training.settings import TrainSettings
 
@@ -43,9 +44,9 @@ def _trained() -> Bundle:
         answers, items = folder / simulation.ANSWERS_FILE, folder / simulation.ITEMS_FILE
         split = split_students(Log(answers, folder / "log", ReadOptions(), items))
         settings = TrainSettings.resolve(brief, split.training.answers)
-        bundle = pipeline.train(split, settings, folder / "prepared", Run())
-    assert bundle
-    return bundle
+        trained = pipeline.train(Plan.of(split, settings), settings, folder / "prepared", Run())
+    assert trained
+    return trained.bundle
 
 
 @cache

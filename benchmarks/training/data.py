@@ -9,9 +9,9 @@ import numpy as np
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.model.inference.metrics import MetricsCalculator
+from tutortrace.serving.service.evaluation.scoring import Scored
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split, split_students
-from tutortrace.training.evaluation.scoring import Scored
 from tutortrace.training.settings import TrainSettings
 
 SETS = ("assist09", "statics", "ednet", "dbe_kt22")

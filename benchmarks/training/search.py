@@ -18,12 +18,13 @@ from benchmarks.harness import report
 from benchmarks.training.accuracy import MINUTES, training_on_cpu_time
 from benchmarks.training.data import development, resampled_aucs, with_test_file
 from tutortrace.schemas.architecture import Architecture
+from tutortrace.serving.service.evaluation.scoring import Scored, replay, score
 from tutortrace.training import pipeline
 from tutortrace.training.components import assemble, trained_network
 from tutortrace.training.enas.ensemble import Ensemble
 from tutortrace.training.enas.finetune import fine_tune
-from tutortrace.training.evaluation.scoring import Scored, replay, score
 from tutortrace.training.packaging import package
+from tutortrace.training.plan import Plan
 from tutortrace.training.runtime.run import Run
 from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.settings import TrainSettings
@@ -39,11 +40,11 @@ def _measure(
     chosen = {"seed": seed, "time_budget": 60 * minutes}
     settings = TrainSettings.resolve(chosen, split.training.answers)
     with training_on_cpu_time(), mock.patch.object(pipeline, "package", wraps=package) as packaged:
-        bundle = pipeline.train(split, settings, folder / "prepared", run)
+        trained = pipeline.train(Plan.of(split, settings), settings, folder / "prepared", run)
         seconds = run.elapsed
-    assert bundle
+    assert trained
     enas, _, dataset, _, _, _, catalogue, _ = packaged.call_args.args
-    for key, metrics in bundle.manifest.metrics.items():
+    for key, metrics in trained.bundle.manifest.metrics.items():
         report(f"{name}: {key}", metrics.auc or 0, f"ECE {metrics.ece:.4f}")
     winner = enas.search.winner
     detail = f"{len(enas.model.members)} of {winner.summary}; {enas.search.summary}"

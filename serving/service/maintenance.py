@@ -3,9 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from tutortrace.serving.engine import relearning
 from tutortrace.serving.engine.audit import audit
@@ -15,7 +14,6 @@ from tutortrace.serving.scratch import scratch
 from tutortrace.serving.service.part import OperatorPart
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.store import status
-from tutortrace.serving.store.answers import histories
 from tutortrace.serving.store.backends import backups
 from tutortrace.serving.store.backends.sqlite import Sqlite
 from tutortrace.serving.store.database import Database, backend_of, url_of
@@ -37,11 +35,6 @@ class MaintenanceService(OperatorPart):
 
     def backup(self, target: Path) -> None:
         backups.backup(self.database.backend, target)
-
-    def all_answers(self) -> Iterator[Sequence[Any]]:
-        """Yields each answer's place in the order of arrival, its student's id and its fields."""
-        with self.database.read() as connection:
-            yield from histories.everything(connection, None, numbered=True)
 
     def relearn(self, show: Callable[[float, str], None] = lambda done, note: None) -> int:
         """Makes the live model exactly that of a replay. Returns the number of answers."""

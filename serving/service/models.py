@@ -1,21 +1,29 @@
 """The model registry. A bundle is loaded and run before it is registered or allowed to serve."""
 
+import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from tutortrace.schemas import api
-from tutortrace.schemas.errors import BusyError, TutorTraceError
+from tutortrace.schemas import api, clock
+from tutortrace.schemas.comparison import Comparison
+from tutortrace.schemas.errors import BusyError, ConflictError, TutorTraceError
 from tutortrace.serving.engine import relearning
 from tutortrace.serving.model.inference.bundle import REPORT, Bundle
 from tutortrace.serving.model.inference.loading import LoadedBundle
+from tutortrace.serving.service import processes
 from tutortrace.serving.service.part import OperatorPart
+from tutortrace.serving.settings import Settings
 from tutortrace.serving.store import registry, trainings
 from tutortrace.serving.store.answers import recent
 from tutortrace.serving.store.derived import backlog
 from tutortrace.serving.tutoring.quality import current_alerts
+
+STORE_ERRORS = sa.exc.SQLAlchemyError, OSError, BusyError
+_COMPARING = threading.Lock()
 
 
 class HealthMetrics(NamedTuple):
@@ -72,22 +80,43 @@ class ModelService(OperatorPart):
     def recorded_training(self) -> Iterator[Callable[..., None]]:
         """Yields the function that records the run's outcome, version and detail.
 
-        An error is recorded as a failure. A run that is killed stays `started`.
+        An error is recorded as a failure, and so is a silence.
         """
         with self.database.write() as connection:
-            number = trainings.begin(connection)
+            number, has_ended = trainings.begin(connection), threading.Event()
 
         def end(outcome: str, version: str | None = None, detail: str | None = None) -> None:
             with self.database.write() as connection:
                 trainings.end(connection, number, outcome, version, detail)
 
+        def beat() -> None:
+            while not has_ended.wait(trainings.HEARTBEAT_SECONDS):
+                with suppress(*STORE_ERRORS), self.database.write() as connection:
+                    trainings.keep_alive(connection, number)
+
+        threading.Thread(target=beat, daemon=True).start()
         try:
             yield end
         except BaseException as error:
-            with suppress(sa.exc.SQLAlchemyError, OSError):  # the first error is the one to tell
-                is_told = isinstance(error, TutorTraceError)
-                end("failed", detail=str(error) if is_told else type(error).__name__)
+            with suppress(*STORE_ERRORS):  # the first error is the one to tell
+                end("failed", detail=_cause(error))
             raise
+        finally:
+            has_ended.set()
+
+    def compare(self, version: str, against: str | None = None) -> Comparison:
+        """Replays the store in a process of its own, since that takes memory and time."""
+        if not _COMPARING.acquire(blocking=False):
+            raise BusyError("Another comparison is running.", code="busy")
+        try:
+            with ProcessPoolExecutor(1, processes.context(), processes.end_with_worker) as process:
+                against = against or self.promoted()
+                return process.submit(_compare, self.settings, version, against).result()
+        except BrokenExecutor:
+            message = "The comparison took too much memory. Use `tutortrace models compare`."
+            raise ConflictError(message, code="store_too_large") from None
+        finally:
+            _COMPARING.release()
 
     def health_metrics(self) -> HealthMetrics:
         predictor = self.worker.view().predictor
@@ -102,8 +131,23 @@ class ModelService(OperatorPart):
     def unpin(self) -> None:
         registry.unpin(self.database)
 
-    def prune(self, keep: int) -> list[str]:
-        return registry.prune(self.database, keep)
+    def prune(self, keep: int, days: int) -> list[str]:
+        return registry.prune(self.database, keep, clock.now() - days * clock.DAY_MS)
 
     def _verify(self, version: str) -> None:
         LoadedBundle.load(version, self.bundle(version))
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, KeyboardInterrupt | SystemExit):
+        return trainings.CUT_OFF
+    if isinstance(error, sa.exc.SQLAlchemyError):  # whose text may quote students' rows
+        return type(error).__name__
+    text = str(error).partition("\n")[0]
+    return text if isinstance(error, TutorTraceError) else f"{type(error).__name__}: {text[:300]}"
+
+
+def _compare(settings: Settings, version: str, against: str) -> Comparison:
+    from tutortrace.serving.service.evaluation import gate  # and so DuckDB, which a worker lacks
+
+    return gate.compare(settings, version, against)

@@ -9,6 +9,7 @@ from tutortrace.schemas.tutoring import StudentPage
 from tutortrace.serving.engine import merging
 from tutortrace.serving.engine.checkpointing import renew_checkpoints
 from tutortrace.serving.engine.unit_of_work import UnitOfWork, unit_of_work
+from tutortrace.serving.scratch import remove_answer_copies
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.store import status
 from tutortrace.serving.store.sql import in_chunks
@@ -132,6 +133,7 @@ class StudentService(ScopedPart):
     def clear_traces(self) -> bool:
         """Returns False if a long read keeps erased rows in SQLite's files for now."""
         self.scope.forget_erased()
+        remove_answer_copies(self.settings.home)
         return self.database.empty_log()
 
     def _preview(self, stored_ids: Sequence[str]) -> api.Erased:

@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 
 import sqlalchemy as sa
 
@@ -159,11 +160,13 @@ def unpin(database: Database) -> None:
         connection.execute(state.update().values(pinned=False))
 
 
-def prune(database: Database, keep: int) -> list[str]:
-    """Removes all but the newest `keep`, the one that serves, and the one a rollback would."""
+def prune(database: Database, keep: int, served_since: int) -> list[str]:
+    """Spares the newest `keep`, those that have served since then, and what a rollback would."""
     with database.write() as connection:
         connection.execute(sa.select(state.c.id).with_for_update())
-        spared = {row.version for row in connection.execute(_STACK.limit(2))}
+        stack = connection.execute(_STACK).all()
+        spared = {row.version for row in stack[:2]}
+        spared |= {old.version for new, old in pairwise(stack) if new.promoted_at > served_since}
         newest_first = sa.select(models.c.version).order_by(models.c.version.desc())
         complete = list(connection.scalars(newest_first.where(models.c.complete)))
         abandoned = ~models.c.complete & (models.c.added_at < clock.now() - clock.DAY_MS)

@@ -10,11 +10,12 @@ from tutortrace.schemas.clock import DAY_MS
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.model.features.items import MISSING
+from tutortrace.serving.service.evaluation.scoring import score
 from tutortrace.training.components import assemble, trained_network
 from tutortrace.training.data.dataset import Dataset
-from tutortrace.training.data.split import later_period, split_students
+from tutortrace.training.data.periods import later_period
+from tutortrace.training.data.split import split_students
 from tutortrace.training.enas.ensemble import Ensemble
-from tutortrace.training.evaluation.scoring import score
 from tutortrace.training.settings import TrainSettings
 from tutortrace.training.temporal_calibration import calibrate_temporally, calibration_period
 

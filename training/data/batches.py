@@ -1,7 +1,7 @@
 """Feeds a tokenised log to a torch network."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -81,10 +81,19 @@ class ValidationSet:
     """Windows as they are served. A large log is sampled, or else read one batch at a time."""
 
     def __init__(
-        self, log: TokenisedLog, window: int, device: torch.device, limit: int | None = None
+        self,
+        log: TokenisedLog,
+        window: int,
+        device: torch.device,
+        limit: int | None = None,
+        scored: np.ndarray | None = None,
     ) -> None:
+        """`scored` may mark the last answers of each student. The others are only history."""
         windows = log.served_windows(window)
-        if limit is not None and limit < len(log):
+        if scored is not None:
+            counts = np.add.reduceat(scored.astype(np.int64), windows.first)
+            windows = replace(windows, first=windows.end - counts)[counts > 0]
+        if limit is not None and limit < windows.answers.sum():
             windows = windows.shuffled(np.random.default_rng(0))
             windows = windows[: 1 + (np.cumsum(windows.answers) < limit).sum()]
         self._loader = BatchLoader(log, device)

@@ -1,20 +1,22 @@
-"""Tokens of the training and validation students, written once and then memory-mapped."""
+"""Prepares a run's answers: their statistics, the live model's estimates, and tokens."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
 
 from tutortrace.schemas.inputs import PAPER_LAGS, Input
 from tutortrace.schemas.records import Item
+from tutortrace.serving.files.logs.cohort import Cohort
 from tutortrace.serving.model.features.history import History
 from tutortrace.serving.model.features.items import MISSING, PAD, Statistics, trim
 from tutortrace.serving.model.features.windows import TokenisedLog
-from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.live_fit import LiveFit
 from tutortrace.training.data.stats import FOLDS, TrainingStats, require_both_outcomes
+from tutortrace.training.data.tokenised import TokenisedData, write_tokens
 
 VALIDATION_FOLD = FOLDS
 UNKNOWN_SHARE = 0.01  # of the training answers, whose item is presented as uncatalogued
@@ -24,17 +26,10 @@ MIN_ANSWERS_FOR_ID = 50  # where the network reads the live model
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dataset:
+class Dataset(TokenisedData):
     stats: TrainingStats
     statistics: Statistics  # as the network is to read them
     live: LiveFit
-    training: TokenisedLog
-    validation: TokenisedLog
-    fingerprint: str
-
-    @property
-    def inputs(self) -> tuple[Input, ...]:
-        return tuple(self.training.tokens)
 
     @classmethod
     def prepare(
@@ -46,16 +41,20 @@ class Dataset:
         until: int | None = None,
         *,
         for_live: bool = True,
+        by_time: bool = False,
+        later_from: int | None = None,
     ) -> "Dataset":
         """Answers later than `until` teach the live model, and are kept from the network.
 
-        Without `for_live`, the tokens are the paper's: every item has its id.
+        Without `for_live`, the tokens are the paper's: every item has its id. With `by_time`, the
+        `validation` cohort is of the same students, and its answers after `until` are scored.
         """
         stats = TrainingStats.of(training, catalogue)
         fold = stats.fold.copy()
-        fold[validation.students] = VALIDATION_FOLD
+        if not by_time:
+            fold[validation.students] = VALIDATION_FOLD
         both = replace(training, students=np.union1d(training.students, validation.students))
-        live = LiveFit.of(both, catalogue, fold)
+        live = LiveFit.of(both, catalogue, fold, later_from=later_from)
         new_share = float(np.clip(share_on_new_items(training), *NEW_ITEM_SHARE_RANGE))
         least = MIN_ANSWERS_FOR_ID + _held_out_counts(training, stats, until) if for_live else 1
         statistics = replace(stats.statistics(), least_answers=least)
@@ -66,34 +65,39 @@ class Dataset:
         for item in stats.items:
             digest.update(item.model_dump_json(exclude={"active"}).encode())
 
-        def stored(name: str, cohort: Cohort) -> TokenisedLog:
+        def masked(cohort: Cohort) -> Iterable[tuple[History, np.ndarray]]:
             cohort = cohort if until is None else replace(cohort, before=until + 1)
-            pieces: Iterable[tuple[History, np.ndarray]] = (
-                _with_cold_start_items(cohort, fold, table, live, new_share)
-                if for_live
-                else ((history, table) for history in cohort.histories())
-            )
-            logs = (
-                TokenisedLog.of(
-                    history.by_course(items["course"][history.item])[0],
-                    items,
-                    inputs,
-                    coarse_lag=stats.coarse_lag,
-                )
-                for history, items in pieces
-            )
-            return _store(logs, folder / name, trim(stats.table["skills"]).shape[1], digest)
+            if for_live:
+                return _with_cold_start_items(cohort, fold, table, live, new_share)
+            return ((history, table) for history in cohort.histories())
 
-        validating = stored("validation", validation)
-        require_both_outcomes(validating.correct.sum(), len(validating), "validation")
-        return cls(
+        def tokenised(history: History, items: np.ndarray) -> TokenisedLog:
+            history = history.by_course(items["course"][history.item])[0]
+            return TokenisedLog.of(history, items, inputs, coarse_lag=stats.coarse_lag)
+
+        def as_served(cohort: Cohort) -> Iterator[tuple[History, np.ndarray]]:
+            for history in map(live.replay.estimated, cohort.histories()):
+                by_course = history.by_course(table["course"][history.item])[0]
+                is_later.append(by_course.timestamp > until)
+                yield history, table
+
+        is_later: list[np.ndarray] = []
+        skills = trim(stats.table["skills"]).shape[1]
+        validating = as_served(validation) if by_time else masked(validation)
+        for name, pieces in ("validation", validating), ("training", masked(training)):
+            write_tokens(starmap(tokenised, pieces), folder / name, skills, digest)
+        dataset = cls(
+            folder=folder,
+            vocabulary=stats.vocabulary,
+            fingerprint=digest.hexdigest(),
+            validated=np.concatenate(is_later) if by_time else None,
             stats=stats,
             statistics=statistics,
             live=live,
-            validation=validating,
-            training=stored("training", training),
-            fingerprint=digest.hexdigest(),
         )
+        correct = dataset.validation.correct
+        require_both_outcomes(correct.sum(), len(correct), "validation")
+        return dataset
 
 
 def _held_out_counts(training: Cohort, stats: TrainingStats, until: int | None) -> np.ndarray:
@@ -101,8 +105,8 @@ def _held_out_counts(training: Cohort, stats: TrainingStats, until: int | None) 
     counts = np.zeros(stats.vocabulary.size(Input.ITEM), np.int64)
     if until is None:
         return counts
-    for history in training.histories():
-        np.add.at(counts, stats.table["item"][history.item[history.timestamp > until]], 1)
+    item, is_held_out = training.columns("item", f"(timestamp > {until}) IS TRUE")
+    np.add.at(counts, stats.table["item"][item[is_held_out]], 1)
     return counts
 
 
@@ -111,12 +115,9 @@ def share_on_new_items(cohort: Cohort) -> float:
     times = cohort.timestamps()
     if not len(times):
         return 0.0
-    middle = np.median(times)
-    earlier, later = np.zeros((2, len(cohort.log.item_ids)))
-    for history in cohort.histories():
-        late = history.timestamp > middle
-        earlier += np.bincount(history.item[~late], minlength=len(earlier))
-        later += np.bincount(history.item[late], minlength=len(later))
+    item, is_late = cohort.columns("item", f"(timestamp > {np.median(times)}) IS TRUE")
+    size = len(cohort.log.item_ids)
+    earlier, later = (np.bincount(item[rows], minlength=size) for rows in (~is_late, is_late))
     return float(later[earlier == 0].sum() / max(later.sum(), 1))
 
 
@@ -153,37 +154,3 @@ def _cold_start_variants(table: np.ndarray) -> np.ndarray:
     unknown["topic"] = unknown["skill_set"] = unknown["skills"][:, 0] = MISSING
     unknown["skills"][:, 1:] = PAD
     return np.concatenate([table, new, unknown])
-
-
-def _store(
-    logs: Iterable[TokenisedLog], folder: Path, skills: int, digest: "hashlib._Hash"
-) -> TokenisedLog:
-    """Appends each log's arrays to a file apiece, and maps the files as one log."""
-    folder.mkdir(parents=True)
-    layouts: dict[str, np.ndarray] = {}
-    answers = tokens = 0
-    for log in logs:
-        arrays: dict[str, np.ndarray] = {
-            **{str(name): values for name, values in log.tokens.items()},
-            "history_token": log.history_token + tokens,
-            "candidate_token": log.candidate_token + tokens,
-            "cut": log.cut + answers,
-            "student_start": log.student_start + answers,
-            "correct": log.correct,
-            "own_credit": log.credit,  # the input `credit` is the previous answer's
-        }
-        for name, values in arrays.items():
-            digest.update(values.tobytes())
-            if name == Input.SKILLS:
-                values = np.pad(values, [(0, 0), (0, skills - values.shape[1])])
-            with (folder / name).open("ab") as file:
-                values.tofile(file)
-            layouts[name] = values[:0].copy()
-        answers += len(log)
-        tokens += len(log.tokens[Input.ITEM])
-    mapped = {
-        name: np.asarray(np.memmap(folder / name, like.dtype, "r")).reshape(-1, *like.shape[1:])
-        for name, like in layouts.items()
-    }
-    inputs = {name: mapped.pop(name) for name in Input if name in mapped}
-    return TokenisedLog(tokens=inputs, credit=mapped.pop("own_credit"), **mapped)

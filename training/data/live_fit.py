@@ -8,6 +8,7 @@ from scipy import sparse
 
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.tables import UNTIMED
+from tutortrace.serving.files.logs.cohort import Cohort
 from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.content import words
 from tutortrace.serving.model.live.evidence import Evidence
@@ -15,7 +16,6 @@ from tutortrace.serving.model.live.kernels.items import estimate_items
 from tutortrace.serving.model.live.model import LiveModel
 from tutortrace.serving.model.live.prior import LivePrior, TextModel
 from tutortrace.serving.model.live.replay import FrozenReplay, LearningReplay
-from tutortrace.training.data.cohort import Cohort
 
 MIN_TEXTS, MAX_TEXTS = 30, 3000  # of the items that the text model is fitted on
 PENALTIES = (0.3, 1.0, 3.0, 10.0, 30.0)
@@ -28,6 +28,8 @@ class LiveFit:
     by_fold: list[Evidence]
     total: Evidence
     until: int
+    later_from: int | None
+    later: Evidence  # of the answers after that moment
     text: TextModel
 
     @classmethod
@@ -37,6 +39,7 @@ class LiveFit:
         catalogue: dict[str, Item],
         fold: np.ndarray | None = None,
         text: TextModel | None = None,
+        later_from: int | None = None,
     ) -> "LiveFit":
         """`fold` is a number for each student of the log. A `text` model is fitted if need be."""
         item_ids = cohort.log.item_ids
@@ -45,7 +48,9 @@ class LiveFit:
         with cohort.log.little_memory():
             replay = LearningReplay.of(LiveModel(items=items), item_ids, cohort.histories())
         by_fold, until = [Evidence.none(len(items))] * (fold.max() + 1), UNTIMED
+        later = Evidence.none(len(items))
         for history in map(replay.estimated, cohort.histories()):
+            later += replay.evidence(history[history.timestamp > (later_from or np.inf)])
             until = max(until, int(np.nan_to_num(history.timestamp, nan=UNTIMED).max()))
             for number in np.unique(fold[history.student]):
                 by_fold[number] += replay.evidence(history[fold[history.student] == number])
@@ -54,15 +59,31 @@ class LiveFit:
             shared = estimate_items(replay.model.items.tables, replay.item_rows)
             easiness = shared[:, estimates.RELATIVE_EASINESS] / estimates.SCALE
             text = fit_text(items, easiness, total.items["answers"])
-        return cls(items=items, replay=replay, by_fold=by_fold, total=total, until=until, text=text)
+        return cls(
+            items=items,
+            replay=replay,
+            by_fold=by_fold,
+            total=total,
+            until=until,
+            later_from=later_from,
+            later=later,
+            text=text,
+        )
 
     def prior(self, without_fold: int | None = None) -> LivePrior:
         evidence = self.total if without_fold is None else self.total - self.by_fold[without_fold]
+        return self._prior(evidence, self.until)
+
+    def earlier_prior(self) -> LivePrior:
+        """Returns the prior as it was at `later_from`."""
+        return self._prior(self.total - self.later, self.later_from or self.until)
+
+    def _prior(self, evidence: Evidence, until: int) -> LivePrior:
         answered = np.flatnonzero(evidence.items["answers"])
         return LivePrior(
             item_ids=[self.items[row].item_id for row in answered],
             evidence=Evidence(evidence.items[answered], evidence.weights),
-            until=self.until,
+            until=until,
             text=self.text,
         )
 

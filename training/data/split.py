@@ -7,11 +7,10 @@ import numpy as np
 
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.logs.answer_table import AnswerTable
-from tutortrace.training.data.cohort import Cohort
+from tutortrace.serving.files.logs.cohort import Cohort
 
 VALIDATION_SHARE = 0.1
 TEST_SHARE = 0.2
-MIN_LATER_ANSWERS, MAX_LATER_ANSWERS = 200, 50_000  # training students' answers in the later period
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,11 @@ class Split:
         """All students of the training log, but for any who are in a test file of its own."""
         parts = [c.students for c in vars(self).values() if c.log is self.training.log]
         return Cohort(self.training.log, np.unique(np.concatenate(parts)))
+
+    def without_test(self) -> "Split":
+        """Returns the split in which the training log's test students train too."""
+        students = np.setdiff1d(self.whole.students, self.validation.students)
+        return replace(self, training=replace(self.training, students=students))
 
 
 def hashes(student_ids: list[str], purpose: str) -> np.ndarray:
@@ -58,28 +62,3 @@ def split_students(log: AnswerTable, test_log: AnswerTable | None = None) -> Spl
     parts = np.split(ordered, [validation, len(students) - test])
     validating, training, testing = (Cohort(log, np.sort(part)) for part in parts)
     return Split(training, validating, Cohort.everyone(test_log) if test_log else testing)
-
-
-def later_period(split: Split, share: float) -> int | None:
-    """Returns the moment after which answers are kept from training, to judge the model on.
-
-    None if the log has too few timestamps, or if a side would be left with too few answers.
-    """
-    timed = len(split.training.timestamps())
-    later = min(round(share * timed), MAX_LATER_ANSWERS)
-    if later < MIN_LATER_ANSWERS or timed < split.training.answers / 2:
-        return None
-    return moment_before_latest(later, split)
-
-
-def moment_before_latest(count: int, split: Split) -> int | None:
-    """Returns the moment that `count` training answers follow, if it leaves enough on each side."""
-    training, validation = split.training.timestamps(), split.validation.timestamps()
-    moment = np.partition(training, -count - 1)[-count - 1]
-    if (training > moment).sum() < count / 2:  # many share it, as when a log has only dates
-        if (training < moment).sum() < len(training) / 2:
-            return None
-        moment = training[training < moment].max()
-    total = sum(map(len, split.validation.histories()))
-    earlier = total - (validation > moment).sum()
-    return int(moment) if earlier >= total / 4 else None

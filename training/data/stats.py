@@ -7,9 +7,9 @@ import numpy as np
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.inputs import DataProfile, Input, available_inputs
 from tutortrace.schemas.records import Item
+from tutortrace.serving.files.logs.cohort import Cohort
 from tutortrace.serving.model.features.history import History
 from tutortrace.serving.model.features.items import FIRST, Statistics, Vocabulary, trim
-from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.split import hashes
 
 FOLDS = 10

@@ -9,14 +9,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from tutortrace.schemas.inputs import Input
+from tutortrace.serving.files.logs.cohort import Cohort
 from tutortrace.serving.model.features.history import History
 from tutortrace.serving.model.features.items import PAD, Vocabulary
 from tutortrace.serving.model.features.summaries import LOG_TRIES_AND_WINS, SCOPES
 from tutortrace.serving.model.features.windows import TokenisedLog
 from tutortrace.serving.model.inference.network import Catalogue
-from tutortrace.training.data.cohort import Cohort
+from tutortrace.serving.service.evaluation.scoring import Scored
 from tutortrace.training.data.stats import TrainingStats
-from tutortrace.training.evaluation.scoring import Scored
 
 ITEM_MEAN, BEST_LR = "Item mean", "Best-LR"
 MAX_ANSWERS = 1_000_000  # that the regression is fitted on

@@ -6,13 +6,13 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from tutortrace.schemas.inputs import Input
+from tutortrace.serving.files.logs.cohort import Cohort
 from tutortrace.serving.model.features.history import History
 from tutortrace.serving.model.features.windows import TokenisedLog
 from tutortrace.serving.model.inference.network import Catalogue
-from tutortrace.training.data.cohort import Cohort
+from tutortrace.serving.service.evaluation.scoring import Scored
 from tutortrace.training.data.stats import FOLDS, TrainingStats
 from tutortrace.training.evaluation.baselines import as_outcomes
-from tutortrace.training.evaluation.scoring import Scored
 
 MAX_ANSWERS = 300_000  # that the trees are fitted on
 CATEGORIES = 255  # the most that scikit-learn takes

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tutortrace.schemas.manifest import Metrics
+from tutortrace.serving.files.logs.cohort import Cohort
 from tutortrace.serving.model.inference.network import Catalogue, OnnxNetwork
 from tutortrace.serving.model.live.replay import Replay
-from tutortrace.training.data.cohort import Cohort
-from tutortrace.training.evaluation.scoring import Scored, score
+from tutortrace.serving.service.evaluation.scoring import Scored, score
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from tutortrace.schemas.manifest import MAX_JUMP, Jump
+from tutortrace.serving.files.logs.cohort import Cohort
 from tutortrace.serving.model.features.history import History
 from tutortrace.serving.model.inference.network import Catalogue, OnnxNetwork
 from tutortrace.serving.model.live.prior import LivePrior
-from tutortrace.training.data.cohort import Cohort
-from tutortrace.training.evaluation.scoring import replay
+from tutortrace.serving.service.evaluation.scoring import replay
 
 STUDENTS, ITEMS = 16, 10
 # In seconds. They include both sides of a minute, half an hour and a day, where jumps are likely.

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +27,14 @@ def no_bar(name: str) -> AbstractContextManager[Show]:
 class Run:
     checkpoints: Path | None = None
     bar: Bar = no_bar
+    events: Callable[..., None] = lambda event, **values: None
     began: float = field(default_factory=time.monotonic)
     budget: float = math.inf
     checkpoint_seconds: float = 30.0
     _used: list[Path] = field(default_factory=list)
+
+    def follow(self, time_budget: float | None, checkpoint_seconds: float) -> None:
+        self.budget, self.checkpoint_seconds = time_budget or math.inf, checkpoint_seconds
 
     @property
     def elapsed(self) -> float:
@@ -62,6 +67,7 @@ class Run:
                 checkpoint=path,
                 checkpoint_seconds=self.checkpoint_seconds,
                 show=show,
+                record=partial(self.events, "check", stage=name),
                 ranks=ranks,
             )
             yield stage

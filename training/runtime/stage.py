@@ -21,6 +21,8 @@ class Stage:
     checkpoint_seconds: float = 30.0
     show: Callable[[float, str], None] = lambda done, note: None
     """Is told the share done, and a short note."""
+    record: Callable[..., None] = lambda **point: None
+    """Is told each point of a learning curve."""
     ranks: Ranks = ALONE
 
     def __post_init__(self) -> None:

@@ -134,7 +134,7 @@ class Trainer:
             self._update(windows)
             last = result.steps >= self.last_step or stage.out_of_time
             if last or result.steps % self.check_steps == 0:
-                self._check()
+                stage.record(run=self.run, **self.check())
                 if last or self._stalled():
                     break
             note = f"validation AUC {result.curve[-1]['auc']:.4f}" if result.curve else ""
@@ -202,9 +202,11 @@ class Trainer:
             with torch.no_grad():
                 torch._foreach_lerp_(self.averages, self.weights, 1 / span)
 
-    def _check(self) -> None:
+    def check(self) -> dict[str, float]:
+        """Validates, and keeps the weights if they are the best yet. Returns the curve's point."""
         result, answers = self.result, self.validation
-        training_loss = float(np.mean(self.setup.ranks.gather(np.mean([*map(float, self.losses)]))))
+        own_loss = np.mean([*map(float, self.losses)] or [0.0])
+        training_loss = float(np.mean(self.setup.ranks.gather(own_loss)))
         if not math.isfinite(training_loss):
             raise TutorTraceError("Training diverged. Lower the learning_rate setting.")
         predictions = [
@@ -215,7 +217,7 @@ class Trainer:
         result.curve.append(
             {
                 "step": result.steps,
-                "training_loss": training_loss,
+                "training_loss": training_loss if self.losses else loss,  # none before a step
                 "validation_loss": loss,
                 "auc": float(np.mean([0.5 if m.auc is None else m.auc for m in measured])),
             }
@@ -224,6 +226,7 @@ class Trainer:
         if loss < result.loss:
             result.loss = loss
             result.weights = {k: v.cpu().clone() for k, v in self.averaged.state_dict().items()}
+        return result.curve[-1]
 
     def _stalled(self) -> bool:
         losses = [check["validation_loss"] for check in self.result.curve]

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tutortrace.training.data.cohort import Cohort
+from tutortrace.serving.files.logs.cohort import Cohort
 from tutortrace.training.data.stats import first_attempts
 
 

@@ -8,12 +8,12 @@ import torch
 from torch.nn import functional
 
 from tutortrace.schemas.manifest import Metrics
+from tutortrace.serving.files.logs.cohort import Cohort
 from tutortrace.serving.model.features.items import FIRST_ATTEMPT_LOGIT
 from tutortrace.serving.model.inference.metrics import measure
 from tutortrace.serving.model.inference.network import Catalogue
 from tutortrace.serving.model.inference.session import OnnxSession
 from tutortrace.serving.model.inference.similarity import ItemEmbedder
-from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.data.split import Split
 from tutortrace.training.data.stats import FOLDS, TrainingStats
 from tutortrace.training.runtime.stage import Stage

@@ -33,14 +33,14 @@ def evaluate(
     """Replay a log into an empty store, and score what the API would have predicted."""
     from tutortrace.schemas.api import BASELINE
     from tutortrace.schemas.errors import TutorTraceError
+    from tutortrace.serving.files.logs.cohort import Cohort
     from tutortrace.serving.files.logs.log import Log
     from tutortrace.serving.files.writing.outputs import require_safe
     from tutortrace.serving.model.inference.loading import LoadedBundle
     from tutortrace.serving.model.live.prior import NO_PRIOR
     from tutortrace.serving.scratch import scratch
-    from tutortrace.training.data.cohort import Cohort
-    from tutortrace.training.evaluation import scoring
-    from tutortrace.training.evaluation.learned import learned_answers
+    from tutortrace.serving.service.evaluation import scoring
+    from tutortrace.serving.service.evaluation.learned import learned_answers
 
     require_safe([options.bad_rows, predictions], [path, items, Path(model)])
     moment = None if after is None else shared.moment(after, "--after")

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -162,15 +161,6 @@ def reads_files(command: Callable[..., None]) -> Callable[..., None]:
     wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapped
-
-
-def seconds(text: str) -> float:
-    """Parses a duration such as 90s, 10m or 1h30m."""
-    units = {"h": 3600, "m": 60, "s": 1}
-    part = r"(\d+(?:\.\d+)?) ?(h|m|s)(?:in|ec)? ?"
-    if not re.fullmatch(f"(?:{part})+", text.lower()):
-        raise typer.BadParameter("write it like 90s, 10m or 1h30m.", param_hint="--time-budget")
-    return sum(float(number) * units[unit] for number, unit in re.findall(part, text.lower()))
 
 
 def home() -> Path:

@@ -1,30 +1,37 @@
 """The command that trains a model."""
 
+import os
+import signal
+import sys
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from tutortrace.cli import options as shared
+from tutortrace.cli.models import metrics_table, report_registration
 from tutortrace.cli.options import MODEL, ItemFile
-from tutortrace.cli.output import Json, bar, result, say, table
+from tutortrace.cli.output import Json, bar, result, say
 from tutortrace.schemas.device import Device
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.training.presets import Preset, StageName
 
 if TYPE_CHECKING:
     from tutortrace.schemas.manifest import Manifest, Metrics
-
-NOT_PROMOTED = 3  # exit code
+    from tutortrace.serving.model.inference.bundle import Bundle
+    from tutortrace.serving.service import Service
 
 PresetOption = Annotated[
     Preset | None,
     typer.Option(metavar="P", help=f"One of {', '.join(Preset)}.", show_default="standard"),
 ]
 Seed = Annotated[int | None, typer.Option(help="Of every random choice.", show_default="0")]
-Config = Annotated[Path | None, typer.Option("--config", help="Settings in TOML. Flags win.")]
+Config = Annotated[
+    Path | None, typer.Option("--config", help="Settings in TOML, or a manifest.json. Flags win.")
+]
 DeviceOption = Annotated[
     Device | None,
     typer.Option(
@@ -34,13 +41,14 @@ DeviceOption = Annotated[
 
 
 def chosen_settings(config: Path | None, **flags: Any) -> dict[str, Any]:
-    from tutortrace.training.settings import deep_merge, read_config
+    from tutortrace.serving.settings import Settings
+    from tutortrace.training.settings import deep_merge, normalised, read_config
 
     overrides = {name: value for name, value in flags.items() if value is not None}
     chosen = deep_merge(read_config(config) if config else {}, overrides)
-    if isinstance(chosen.get("time_budget"), str):
-        chosen["time_budget"] = shared.seconds(chosen["time_budget"])
-    return chosen
+    if "device" not in chosen and (device := Settings().device) is not Device.AUTO:
+        chosen["device"] = device
+    return normalised(chosen)
 
 
 def train(
@@ -50,12 +58,21 @@ def train(
     ] = None,
     items: ItemFile = None,
     test: Annotated[Path | None, typer.Option(help="Other students' answers, to test on.")] = None,
+    parent: Annotated[
+        str | None,
+        typer.Option("--from", metavar="M", help=f"Go on from its weights and settings. {MODEL}"),
+    ] = None,
+    architecture: Annotated[
+        str | None,
+        typer.Option(metavar="M", help=f"Reuse its architecture and settings. {MODEL}"),
+    ] = None,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Read the answers as they stood then.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="Read no earlier ones.")] = None,
     preset: PresetOption = None,
     time_budget: Annotated[
         str | None, typer.Option(help="End to end, such as 10m.", show_default="no limit")
-    ] = None,
-    architecture: Annotated[
-        str | None, typer.Option(metavar="M", help=f"Reuse its architecture. {MODEL}")
     ] = None,
     seed: Seed = None,
     config: Config = None,
@@ -66,9 +83,15 @@ def train(
         StageName | None,
         typer.Option(metavar="S", help=f"Stop after one of {', '.join(StageName)}."),
     ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Take up the last run that was cut off, on its data.")
+    ] = False,
     no_report: Annotated[
         bool, typer.Option("--no-report", help="Skip the other methods and the report's plots.")
     ] = False,
+    events: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Append progress and curves as JSON Lines.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the bundle here too.")
     ] = None,
@@ -80,84 +103,109 @@ def train(
     """Search for a model, train it and register it. Run again after a kill, and it resumes."""
     began = time.monotonic()
     from tutortrace.serving.files.writing.outputs import require_safe
-    from tutortrace.serving.model.inference.bundle import FILES, require_writable
+    from tutortrace.serving.model.inference.bundle import FILES
     from tutortrace.serving.scratch import scratch
-    from tutortrace.training import pipeline
-    from tutortrace.training.data.sources import gate_log, training_split
-    from tutortrace.training.evaluation.gate import Verdict, promote_if_no_worse
-    from tutortrace.training.runtime.ranks import process_group
-    from tutortrace.training.runtime.run import Run
-    from tutortrace.training.settings import TrainSettings, reusing
 
-    limits = {"max_parameters": max_parameters, "max_latency_ms": max_latency_ms}
-    search = {name: value for name, value in limits.items() if value is not None} or None
-    chosen = chosen_settings(
-        config, preset=preset, time_budget=time_budget, seed=seed, device=device, search=search
-    )
-    chosen |= {"report": False} if no_report else {}
-    if architecture:
-        chosen = reusing(shared.open_bundle(architecture).manifest, chosen)
-    where = TrainSettings.resolve(chosen, answers=1).device  # a mistake is told before long work
-    if out:
-        require_safe([out / name for name in FILES], [path, items, test, config])
-        require_writable(out)
-    service = shared.open_service()
-    with process_group(where) as ranks, scratch(shared.home()) as folder, ExitStack() as stack:
-        run = Run(began=began)
-        if ranks.is_main and stage is None:
+    require_safe([events, *(out / name for name in FILES if out)], [path, items, test, config])
+    service = shared.open_service() if os.environ.get("RANK", "0") == "0" else None
+    with ExitStack() as stack:
+        stack.enter_context(_ending_on_sigterm())
+        if service and stage is None:
             record = stack.enter_context(service.models.recorded_training())
-        if ranks.is_main:
-            run.checkpoints, run.bar = shared.home() / "checkpoints", bar
-        with run.bar("read"):
-            split = training_split(path or service, folder, options, items, test, say)
-        settings = TrainSettings.resolve(chosen, split.training.answers)
-        bundle = pipeline.train(split, settings, folder / "prepared", run, until=stage, ranks=ranks)
-        if not ranks.is_main:
-            return
-        if bundle is None:
-            return result(as_json, {"stage": stage}, f"Stopped after the {stage} stage.")
-        if out:
-            bundle.write(out)
-        version = service.models.add(bundle)
-        run.clean_up()
-        verdict = Verdict(None)
-        if promote:
-            with run.bar("gate"):
-                answers = gate_log(service, split.training.log, folder)
-                verdict = promote_if_no_worse(service, version, answers)
-        outcome = "not_promoted" if verdict.refusal else "promoted" if promote else "registered"
-        record(outcome, version, verdict.refusal)
+        from tutortrace.training import job, pipeline
+        from tutortrace.training.data.sources import Sources
+        from tutortrace.training.runtime.events import Events
+        from tutortrace.training.runtime.ranks import process_group
+        from tutortrace.training.runtime.run import Run
+        from tutortrace.training.settings import TrainSettings
 
-    refusal = verdict.refusal
-    promoted = promote and refusal is None
-    metrics = {name: m.model_dump() for name, m in bundle.manifest.metrics.items()}
-    fields: dict[str, Any] = {
-        "version": version,
-        "promoted": promoted,
-        "reason": refusal,
-        "metrics": metrics,
-    }
-    fields["gate"] = {name: m.model_dump() for name, m in verdict.figures.items()}
-    fields["search"] = bundle.manifest.search and bundle.manifest.search.model_dump()
-    report = (
-        f"is {out / 'report.html'}"
-        if out
-        else f"comes with `tutortrace models export {version} DIR`"
+        emit = stack.enter_context(Events(events if service else None))
+        limits = {"max_parameters": max_parameters, "max_latency_ms": max_latency_ms}
+        chosen = chosen_settings(
+            config,
+            preset=preset,
+            time_budget=time_budget,
+            seed=seed,
+            device=device,
+            search={name: value for name, value in limits.items() if value is not None} or None,
+            as_of=as_of,
+            since=since,
+            report=False if no_report else None,
+        )
+        where = TrainSettings.resolve(
+            chosen, answers=1
+        ).device  # a mistake is told before long work
+        ranks = stack.enter_context(process_group(where))
+        folder = stack.enter_context(scratch(shared.home()))
+        if service is None:
+            return pipeline.assist(folder, ranks)
+        chosen, weights = _with_model(service, chosen, parent, architecture)
+        request = job.Request(
+            sources=Sources(path, options, items, test),
+            chosen=chosen,
+            parent=weights,
+            until=stage,
+            out=out,
+            promote=promote,
+            resume=resume,
+        )
+        checkpoints = shared.home() / "checkpoints"
+        run = Run(began=began, checkpoints=checkpoints, bar=emit.following(bar), events=emit)
+        outcome = job.run_job(request, service, folder, run, ranks, say)
+        if outcome is None:
+            return result(as_json, {"stage": stage}, f"Stopped after the {stage} stage.")
+        record(outcome.name, outcome.version, outcome.verdict.refusal)
+        emit("ended", outcome=outcome.name, version=outcome.version, detail=outcome.verdict.refusal)
+
+    manifest, version = outcome.bundle.manifest, outcome.version
+    fields = manifest.model_dump(include={"metrics"})
+    fields["search"] = manifest.search and manifest.search.model_dump()
+    report = f"comes with `tutortrace models export {version} DIR`"
+    report = f"is {(out or outcome.out) / 'report.html'}" if outcome.out else report
+    paragraphs = [_search_line(manifest), *_figures(manifest)]
+    closing = f" Its report {report}."
+    report_registration(
+        as_json, version, outcome.promote, outcome.verdict, fields, paragraphs, closing
     )
-    text = (
-        f"Registered{' and promoted' if promoted else ''} version {version}. Its report {report}."
-    )
-    tables = [*_figures(bundle.manifest), _table(f"Gate, on {verdict.basis}", verdict.figures)]
-    result(
-        as_json, fields, "\n\n".join([_search_line(bundle.manifest), *filter(None, tables), text])
-    )
-    if refusal:
-        say(f"Not promoted. {refusal}")
-        raise typer.Exit(NOT_PROMOTED)
+
+
+@contextmanager
+def _ending_on_sigterm() -> Iterator[None]:
+    """A scheduler's deadline then leaves a record, as Ctrl-C does."""
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
+def _with_model(
+    service: "Service", chosen: dict[str, Any], parent: str | None, architecture: str | None
+) -> tuple[dict[str, Any], "Bundle | None"]:
+    """Returns the settings over an earlier model's, and that model if it lends its weights."""
+    from tutortrace.schemas.api import BASELINE
+    from tutortrace.serving.model.inference.bundle import WEIGHTS
+    from tutortrace.training.settings import continuing, reusing
+
+    if parent and architecture:
+        raise typer.BadParameter("it does not go with --architecture.", param_hint="--from")
+    if parent == shared.PROMOTED and service.models.promoted() == BASELINE:
+        say("No model is promoted yet, so this run trains one in full.")
+        return chosen, None
+    if not (model := parent or architecture):
+        return chosen, None
+    bundle = shared.open_bundle(model)
+    if parent and WEIGHTS in bundle.contents:
+        return continuing(bundle.manifest, chosen), bundle
+    if parent:
+        say("That model's format keeps no weights, so this run trains its architecture anew.")
+    return reusing(bundle.manifest, chosen), None
 
 
 def _search_line(manifest: "Manifest") -> str:
     search, summary = manifest.search, manifest.architecture.summary
+    if manifest.parent:
+        return f"It went on from an earlier model's weights: {summary}."
     if search is None:
         return f"The architecture was given, so there was no search: {summary}."
     if search.winner_is_seed:
@@ -180,14 +228,10 @@ def _figures(manifest: "Manifest") -> list[str]:
         test_best_lr="Best-LR",
         test_item_mean="item mean",
     )
+    tested = {} if tested["this model"] == later.get("this model") else tested  # as in a refresh
     for name, rival in list(tested.items())[1:]:
         if rival.auc and (manifest.metrics["test"].auc or 0) <= rival.auc:
             say(f"Warning: on test students, the model does not beat {name}.")
     if manifest.largest_jump and manifest.largest_jump.warning:
         say(f"Warning: {manifest.largest_jump.warning}")
-    return [_table("On later answers", later), _table("On test students", tested)]
-
-
-def _table(title: str, measured: dict[str, "Metrics"]) -> str:
-    rows = [[name, m.auc, m.accuracy, m.log_loss, m.ece] for name, m in measured.items()]
-    return table([title, "AUC", "accuracy", "log loss", "ECE"], rows) if rows else ""
+    return [metrics_table("On later answers", later), metrics_table("On test students", tested)]

@@ -1,11 +1,9 @@
 """Many students' answers, sorted on the disk and read in pieces."""
 
-import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -111,25 +109,3 @@ class AnswerTable:
         arrays = {name: np.asarray(column) for name, column in columns.items()}
         arrays["credit"] = credits_of(arrays["correct"], arrays.pop("score"), arrays.pop("hints"))
         return History(**arrays, estimates=np.zeros((len(arrays["item"]), 0), np.int16))
-
-
-class StoredAnswers(AnswerTable):
-    """The answers and items of a store."""
-
-    def __init__(self, rows: Iterable[Sequence[Any]], items: Iterable[Item], folder: Path) -> None:
-        """Each row is a position, a student id, then an answer's fields."""
-        super().__init__(folder)
-        types = {name: SQL_TYPES.get(name, "VARCHAR") for name in ("student_id", *Answer._fields)}
-        columns = ", ".join(f"{name} {kind}" for name, kind in types.items())
-        self.db.execute(f"CREATE TABLE parsed (position BIGINT, sequence BIGINT, {columns})")
-        values = ", ".join(f"row[{i}]::{kind}" for i, kind in enumerate(types.values(), 2))
-        remaining = map(tuple, rows)
-        while piece := list(islice(remaining, PIECE)):
-            # One JSON parameter binds many times faster than rows of Python values.
-            self.db.execute(
-                f"""INSERT INTO parsed SELECT row[1]::BIGINT, 0, {values}
-                FROM (SELECT unnest(from_json(?, '[["VARCHAR"]]')) AS row)""",
-                [json.dumps(piece)],
-            )
-        self._index()
-        self.item_updates = [*(Item(item_id=item_id) for item_id in self.item_ids), *items]

@@ -26,11 +26,13 @@ NETWORK, SIMILARITY = "tracer.onnx", "similarity.onnx"
 VOCABULARY, LEXICON = "vocabulary.json", "lexicon.json"
 STATISTICS, ITEMS = "statistics.npz", "items.jsonl"
 LIVE = "live.npz"
+HELD_OUT = "held_out.npz"  # the live prior without the answers that were held out for the gate
+WEIGHTS = "weights.npz"  # the network's, which a refresh goes on from
 LEARNED = "learned.npz"  # digests by which its training answers are recognised
 EXAMPLE = "example.json"  # inputs of the network's graph, and its output for them
 SEARCH = "search.jsonl"  # every architecture that the search scored
 REQUIRED = (NETWORK, SIMILARITY, VOCABULARY, LEXICON, STATISTICS, ITEMS, REPORT)
-FILES = (MANIFEST, *REQUIRED, LIVE, LEARNED, EXAMPLE, SEARCH)
+FILES = (MANIFEST, *REQUIRED, LIVE, HELD_OUT, WEIGHTS, LEARNED, EXAMPLE, SEARCH)
 FILE_NAME = re.compile(r"\w+\.\w+")
 
 
@@ -88,6 +90,10 @@ class Bundle:
     @cached_property
     def live_prior(self) -> LivePrior:
         return LivePrior.from_bytes(self.contents[LIVE]) if LIVE in self.contents else NO_PRIOR
+
+    @cached_property
+    def held_out_prior(self) -> LivePrior:
+        return LivePrior.from_bytes(self.contents[HELD_OUT])
 
     @cached_property
     def statistics(self) -> Statistics:

@@ -115,16 +115,14 @@ def everything(
     connection: sa.Connection,
     student_ids: Collection[str] | None,
     *,
-    numbered: bool = False,
     voided: bool = False,
 ) -> Iterator[Sequence[Any]]:
     """Yields a student id and an answer's fields, student by student, in history order.
 
-    If `numbered`, each row begins with the answer's place in the order of arrival. If `voided`,
-    void answers are included, and each row ends with whether it is one.
+    If `voided`, void answers are included, and each row ends with whether it is one.
     """
     query = (
-        sa.select(*([answers.c.id] if numbered else []), students.c.student_id, *ANSWER_COLUMNS)
+        sa.select(students.c.student_id, *ANSWER_COLUMNS)
         .join_from(answers, students)
         .order_by(answers.c.student, *HISTORY_ORDER)
     )

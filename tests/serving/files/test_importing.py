@@ -9,13 +9,12 @@ from tests.support.api import T0, Api, answer
 from tests.support.commands import Site
 from tests.support.postgres import on_both_databases
 from tutortrace.serving.engine import relearning
-from tutortrace.serving.files.options import ReadOptions
+from tutortrace.serving.files.logs.snapshot import Snapshot
 from tutortrace.serving.service import Service, import_portions
 from tutortrace.serving.service import import_log as importing
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.store import sql
 from tutortrace.serving.store.answers import histories, recording
-from tutortrace.training.data.sources import training_log
 
 
 def log(*rows, header="student_id,item_id,correct,timestamp"):
@@ -157,7 +156,7 @@ def test_groups_that_a_void_joined_do_not_stop_training(store, tmp_path):
         )
         api.submit("interactions/amend", student_id="ada", event_id="e", void=True)
     assert (
-        len(training_log(Service(Settings(home=store.home)), tmp_path, ReadOptions(), None)) == 300
+        len(Snapshot.of_store(Service(Settings(home=store.home)).models.database, tmp_path)) == 300
     )
 
 

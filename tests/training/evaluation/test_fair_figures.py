@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tutortrace.serving.files.logs.cohort import Cohort
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.model.inference.bundle import LEARNED, Bundle
-from tutortrace.training.data.cohort import Cohort
-from tutortrace.training.evaluation.learned import learned_answers, pack_digests
+from tutortrace.serving.service.evaluation.learned import learned_answers, pack_digests
 
 
 def saved(name, rows, header="student_id,item_id,correct,timestamp"):

@@ -8,13 +8,13 @@ from tests.support.networks import ITEMS, SPACE, onnx_network_of, random_network
 from tutortrace.schemas.inputs import PAPER_LAGS, Input
 from tutortrace.schemas.records import Answer
 from tutortrace.schemas.stored import StoredAnswer
+from tutortrace.serving.files.logs.cohort import Cohort
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.model.features.estimates import unpack
 from tutortrace.serving.model.features.recent import Window, to_records
 from tutortrace.serving.model.inference.network import NetworkRequest
 from tutortrace.serving.model.live.prior import NO_PRIOR
-from tutortrace.training.data.cohort import Cohort
 from tutortrace.training.enas.space import adapted
 from tutortrace.training.evaluation.smoothness import largest_jump
 

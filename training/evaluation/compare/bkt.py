@@ -7,11 +7,11 @@ import numpy as np
 from numba import njit
 
 from tutortrace.schemas.inputs import Input
+from tutortrace.serving.files.logs.cohort import Cohort
 from tutortrace.serving.model.features.history import History
 from tutortrace.serving.model.inference.network import Catalogue
-from tutortrace.training.data.cohort import Cohort
+from tutortrace.serving.service.evaluation.scoring import Scored
 from tutortrace.training.data.stats import TrainingStats
-from tutortrace.training.evaluation.scoring import Scored
 
 MAX_ANSWERS = 300_000
 # The chances of knowing at first, of learning from an answer, of a lucky guess and of a slip.

@@ -13,6 +13,7 @@ from tutortrace.schemas.records import Item
 from tutortrace.serving.model.inference.network import OnnxNetwork
 from tutortrace.serving.model.live.prior import NO_PRIOR
 from tutortrace.serving.model.live.replay import Replay
+from tutortrace.serving.service.evaluation.scoring import Scored, replay, score
 from tutortrace.training.components import assemble, trained_network
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split
@@ -28,7 +29,6 @@ from tutortrace.training.evaluation.compare.attentive import Akt, Sakt, TorchSes
 from tutortrace.training.evaluation.compare.bkt import Bkt
 from tutortrace.training.evaluation.compare.dkt import Dkt
 from tutortrace.training.evaluation.compare.names import Contestant
-from tutortrace.training.evaluation.scoring import Scored, replay, score
 from tutortrace.training.runtime.run import Run
 from tutortrace.training.runtime.trainer import FitResult
 from tutortrace.training.settings import TrainSettings

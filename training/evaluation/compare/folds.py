@@ -6,7 +6,7 @@ import numpy as np
 
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.files.logs.answer_table import AnswerTable
-from tutortrace.training.data.cohort import Cohort
+from tutortrace.serving.files.logs.cohort import Cohort
 from tutortrace.training.data.split import Split, hashes
 
 VALIDATION_PARTS = 8  # with five folds, the paper's 70/10/20

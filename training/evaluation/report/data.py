@@ -8,15 +8,16 @@ from sklearn.manifold import TSNE
 from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.manifest import Metrics
 from tutortrace.schemas.records import Item
+from tutortrace.serving.files.logs.cohort import Cohort
 from tutortrace.serving.model.features.items import tags
 from tutortrace.serving.model.inference.metrics import MetricsCalculator, measure
 from tutortrace.serving.model.inference.network import Catalogue
+from tutortrace.serving.service.evaluation.scoring import Scored
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split
 from tutortrace.training.evaluation.baselines import BEST_LR, ITEM_MEAN, Baselines
 from tutortrace.training.evaluation.boosting import Boosting
 from tutortrace.training.evaluation.later import LaterPeriod
-from tutortrace.training.evaluation.scoring import Scored
 from tutortrace.training.similarity.stage import ExportedSimilarity
 
 MODEL, LIVE, BOOSTING = "This model", "Baseline", "Boosting"
@@ -73,7 +74,9 @@ class Comparisons:
 
 @dataclass(frozen=True)
 class ReportData:
-    split: Split
+    training: Cohort
+    validation: Cohort
+    test: Cohort | None  # None where the later period is the test
     items: list[Item]  # of the test log
     trained: np.ndarray  # whether each was answered in training
     scored: dict[str, Scored]

@@ -31,10 +31,13 @@ def render(manifest: Manifest, report_data: ReportData, enas: EnasResult) -> str
     )
     resampled = report_data.resampled()
     metrics = {name: manifest.metrics[METRIC_KEYS[name]] for name in report_data.scored}
+    verdicts = _later_verdicts(report_data.later)
+    if report_data.test:
+        verdicts += _verdicts({name: m.auc for name, m in metrics.items()}, resampled, report_data)
     return environment.get_template("report.html").render(
         manifest=manifest,
         settings=json.dumps(manifest.settings, indent=2),
-        split=report_data.split,
+        data=report_data,
         members=len(enas.model.members),
         calibration=enas.model.calibration,
         measures=MEASURES,
@@ -42,8 +45,7 @@ def render(manifest: Manifest, report_data: ReportData, enas: EnasResult) -> str
         intervals={n: {k: interval(v) for k, v in draws.items()} for n, draws in resampled.items()},
         later=report_data.later and report_data.later.by_part(),
         later_from=report_data.later and clock.to_iso(report_data.later.after),
-        verdicts=_later_verdicts(report_data.later)
-        + _verdicts({name: m.auc for name, m in metrics.items()}, resampled, report_data),
+        verdicts=verdicts,
         slices=report_data.slices(),
         comparisons=report_data.comparisons,
         images=_images(report_data, enas),

@@ -14,8 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tutortrace.serving.model.inference.metrics import MetricsCalculator
+from tutortrace.serving.service.evaluation.scoring import Scored
 from tutortrace.training.enas.search import SearchResult
-from tutortrace.training.evaluation.scoring import Scored
 from tutortrace.training.runtime.trainer import FitResult
 
 STYLE: Any = {

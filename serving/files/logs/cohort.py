@@ -1,5 +1,6 @@
 """Some of a log's students, read a piece at a time."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -30,10 +31,27 @@ class Cohort:
         count = 1 + (np.cumsum(self.log.sizes[shuffled]) < answers).sum()
         return replace(self, students=np.sort(shuffled[:count]))
 
+    def active_after(self, moment: float) -> "Cohort":
+        """Returns the students who have a later answer, or one student if none has."""
+        query = "SELECT DISTINCT student FROM answers WHERE timestamp > ?"
+        active = self.log.db.execute(query, [moment]).fetchnumpy()["student"]
+        students = np.intersect1d(self.students, active)
+        return replace(self, students=students if len(students) else self.students[:1])
+
     def timestamps(self) -> np.ndarray:
         """Returns those of the answers that have one."""
-        pieces = (h.timestamp[~np.isnan(h.timestamp)] for h in self.histories())
-        return np.concatenate([np.zeros(0), *pieces])
+        (moments,) = self.columns("coalesce(timestamp::DOUBLE, 'nan')")
+        return moments[~np.isnan(moments)]
+
+    def columns(self, *expressions: str) -> list[np.ndarray]:
+        """Returns SQL expressions' values for each answer, in the order of `histories`."""
+        columns = self.log.db.execute(
+            f"""SELECT {", ".join(expressions)} FROM answers
+            WHERE student IN (SELECT unnest(from_json(?, '["BIGINT"]')))
+                AND (timestamp >= ?) IS NOT TRUE ORDER BY rowid""",
+            [json.dumps(self.students.tolist()), self.before],
+        ).fetchnumpy()
+        return [np.asarray(column) for column in columns.values()]
 
     def histories(self) -> Iterator[History]:
         for students in self.log.pieces(self.students):

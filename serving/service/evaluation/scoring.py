@@ -1,4 +1,4 @@
-"""The one replay behind `evaluate`, the report and the gate. It needs no training library."""
+"""The one replay behind `evaluate`, the report and the gate."""
 
 import csv
 from collections.abc import Callable
@@ -9,6 +9,7 @@ import numpy as np
 
 from tutortrace.schemas.manifest import Metrics
 from tutortrace.serving.files.logs.answer_table import AnswerTable
+from tutortrace.serving.files.logs.cohort import Cohort
 from tutortrace.serving.files.values.cells import guarded
 from tutortrace.serving.files.writing.outputs import replacing
 from tutortrace.serving.model.features import estimates
@@ -18,7 +19,6 @@ from tutortrace.serving.model.inference.network import Catalogue, OnnxNetwork
 from tutortrace.serving.model.live.model import LiveModel
 from tutortrace.serving.model.live.prior import LivePrior
 from tutortrace.serving.model.live.replay import FrozenReplay, LearningReplay, Replay
-from tutortrace.training.data.cohort import Cohort
 
 Predict = Callable[[History, np.ndarray], np.ndarray]  # may skip the rows that are not wanted
 
@@ -35,11 +35,19 @@ class Scored:
     probability: np.ndarray
 
     @classmethod
-    def of(cls, cohort: Cohort, predict: Predict, after: float | None = None) -> "Scored":
-        """Scores every answer, or those with a timestamp later than `after`."""
+    def of(
+        cls,
+        cohort: Cohort,
+        predict: Predict,
+        after: float | None = None,
+        only: np.ndarray | None = None,
+    ) -> "Scored":
+        """Scores every answer, those with a timestamp after `after`, or `only` those marked."""
         pieces = []
-        for h in cohort.histories():
+        for h in (cohort if after is None else cohort.active_after(after)).histories():
             wanted = np.ones(len(h), bool) if after is None else h.timestamp > after
+            if only is not None:
+                wanted, only = only[: len(h)], only[len(h) :]
             numbers = (
                 c.astype(np.int32) for c in (h.student, h.item, h.cuts() - h.student_starts())
             )
@@ -75,6 +83,7 @@ def score(
     cohort: Cohort,
     catalogue: Catalogue,
     after: float | None = None,
+    only: np.ndarray | None = None,
 ) -> Scored:
     """Without a network, scores the live model alone. A network may not need the live model."""
     table = network.table(cohort.log.item_ids, catalogue) if network else np.zeros(0)
@@ -85,7 +94,7 @@ def score(
             return network.score(history, table, wanted)
         return estimates.probability(history.estimates)
 
-    return Scored.of(cohort, predict, after)
+    return Scored.of(cohort, predict, after, only)
 
 
 def evaluate(

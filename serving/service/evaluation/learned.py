@@ -8,41 +8,74 @@ holds any of a sample of single timed answers, whose digests say nothing of thei
 import hashlib
 import io
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
+from tutortrace.serving.files.logs.cohort import Cohort
 from tutortrace.serving.model.features.arrays import read_arrays
 from tutortrace.serving.model.features.history import History, run_starts
-from tutortrace.serving.model.inference.bundle import LEARNED, Bundle
+from tutortrace.serving.model.inference.bundle import HELD_OUT, LEARNED, Bundle
 from tutortrace.serving.model.live.kernels.memory import DAY_MS
-from tutortrace.training.data.cohort import Cohort
 
 RUN = 32  # untimed answers in a block
 SINGLES = 200_000  # about this many timed answers have a digest of their own
 
 
-def pack_digests(cohort: Cohort) -> bytes:
-    digests, answers = [], len(cohort.log)
-    for history, starts, sums, hashes in _blocks(cohort):
-        is_sampled = ~np.isnan(history.timestamp) & (hashes % np.uint64(answers) < SINGLES)
-        digests += [sums[np.r_[starts[1:] != starts[:-1], True]], hashes[is_sampled]]
+def pack_digests(
+    cohort: Cohort, fitted: Cohort | None = None, parent: Bundle | None = None
+) -> bytes:
+    """`fitted` are the students whom the network has learned, if others were held out of it.
+
+    A model has also learned whatever the network that it goes on from had.
+    """
+    inherited = _digests_in(parent, by_network=True) if parent else np.zeros(0, np.uint64)
+    cohorts = {"digests": cohort} | ({"fitted": fitted} if fitted else {})
+    arrays: dict[str, Any] = {n: np.union1d(_digests(c), inherited) for n, c in cohorts.items()}
     file = io.BytesIO()
-    np.savez(file, digests=np.unique(np.concatenate(digests)))
+    np.savez(file, **arrays)
     return file.getvalue()
 
 
-def learned_answers(bundle: Bundle, cohort: Cohort, after: float | None = None) -> np.ndarray:
-    """For each answer that a replay scores, in its order, whether the bundle has learned it."""
-    until = max(bundle.live_prior.until, bundle.manifest.trained_until or 0)
-    has_digests = LEARNED in bundle.contents
-    digests = read_arrays(bundle.contents[LEARNED])["digests"] if has_digests else np.zeros(0, "u8")
+def _digests(cohort: Cohort) -> np.ndarray:
+    # A larger log's sample lies within a smaller one's, so that refreshes do not pile them up.
+    digests, highest = [], (2**64 - 1) * min(SINGLES, len(cohort.log)) // len(cohort.log)
+    for history, starts, sums, hashes in _blocks(cohort):
+        is_sampled = ~np.isnan(history.timestamp) & (hashes <= np.uint64(highest))
+        digests += [sums[np.r_[starts[1:] != starts[:-1], True]], hashes[is_sampled]]
+    return np.concatenate(digests)
+
+
+def _digests_in(bundle: Bundle, by_network: bool) -> np.ndarray:
+    """Returns them in ascending order."""
+    if LEARNED not in bundle.contents:
+        return np.zeros(0, np.uint64)
+    arrays = read_arrays(bundle.contents[LEARNED])
+    return arrays["fitted" if by_network and "fitted" in arrays else "digests"]
+
+
+def _is_among(values: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    return ascending.searchsorted(values, "right") > ascending.searchsorted(values)
+
+
+def learned_answers(
+    bundle: Bundle, cohort: Cohort, after: float | None = None, *, by_network: bool = False
+) -> np.ndarray:
+    """For each answer that a replay scores, in its order, whether the bundle has learned it.
+
+    `by_network` leaves out the answers that were held out of training, and of `held_out_prior`.
+    """
+    by_network = by_network and HELD_OUT in bundle.contents
+    prior = bundle.held_out_prior if by_network else bundle.live_prior
+    until = max(prior.until, bundle.manifest.trained_until or 0)
+    has_digests, digests = LEARNED in bundle.contents, _digests_in(bundle, by_network)
     is_training_log = not has_digests and _has_same_counts(bundle, cohort, until)
     pieces = []
     for history, _, sums, hashes in _blocks(cohort):
         first = history.student_starts()
         place = np.arange(len(history)) - first
         last = np.full(len(history), -1)
-        is_known = np.isin(sums, digests) | np.isin(hashes, digests) | is_training_log
+        is_known = _is_among(sums, digests) | _is_among(hashes, digests) | is_training_log
         np.maximum.at(last, first, np.where(is_known, place, -1))
         # The log may end within the run that follows a whole one.
         last[(last > 0) & (last % RUN == RUN - 1)] += RUN - 1
