@@ -142,8 +142,8 @@ def _may_resume(
     run, database = f"the run of {clock.to_iso(record.began)}", service.models.database
     if saved.has_lost_its_answers(record, database):
         cause = f"Students have been erased since {run} was cut off, and its answers with them."
-        if request.resume and not request.names_a_run:
-            raise TutorTraceError(f"{cause} Train anew.")
+        if request.resume:
+            raise TutorTraceError(f"{cause} Train without --resume.")
         say(f"{cause} Starting anew.")
         return False
     if not request.resume and saved.is_outdated(record, request.sources, database):

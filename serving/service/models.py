@@ -106,11 +106,14 @@ class ModelService(OperatorPart):
 
     def compare(self, version: str, against: str | None = None) -> Comparison:
         """Replays the store in a process of its own, since that takes memory and time."""
+        against = against or self.promoted()
+        with self.database.read() as connection:  # a mistake needs no process
+            for each in {version, against} - {api.BASELINE}:
+                registry.stored_manifest(connection, each)
         if not _COMPARING.acquire(blocking=False):
             raise BusyError("Another comparison is running.", code="busy")
         try:
             with ProcessPoolExecutor(1, processes.context(), processes.end_with_worker) as process:
-                against = against or self.promoted()
                 return process.submit(_compare, self.settings, version, against).result()
         except BrokenExecutor:
             message = "The comparison took too much memory. Use `tutortrace models compare`."

@@ -50,19 +50,19 @@ def add(database: Database, files: Mapping[str, bytes], items: Sequence[Item]) -
 
 def files(database: Database, version: str) -> dict[str, bytes]:
     with database.read() as connection:
-        manifest = _manifest(connection, version)
+        text = stored_manifest(connection, version)
         chunks = model_chunks.select().filter_by(version=int(version)).order_by("file", "number")
         parts = defaultdict(list)
         for chunk in connection.execute(chunks):
             parts[chunk.file].append(chunk.data)
-    return {name: b"".join(data) for name, data in parts.items()} | {MANIFEST: manifest.encode()}
+    return {name: b"".join(data) for name, data in parts.items()} | {MANIFEST: text.encode()}
 
 
-def _manifest(connection: sa.Connection, version: str) -> str:
+def stored_manifest(connection: sa.Connection, version: str) -> str:
     number = int(version) if version.isdecimal() and len(version) < 10 else 0
     query = sa.select(models.c.manifest).filter_by(version=number, complete=True)
-    if manifest := connection.scalar(query):
-        return str(manifest)
+    if text := connection.scalar(query):
+        return str(text)
     raise NotFoundError(f"There is no model of version {version!r}.", code="unknown_model")
 
 
@@ -121,7 +121,7 @@ def promote(
             )
         if replacing and serving != replacing:
             raise ConflictError(f"Version {serving} was promoted meanwhile.", code="superseded")
-        _manifest(connection, version)  # it may have been pruned since it was loaded
+        stored_manifest(connection, version)  # it may have been pruned since it was loaded
         if serving != str(int(version)):
             promotion = {"version": int(version), "promoted_at": clock.now()}
             connection.execute(promotions.insert().values(promotion))

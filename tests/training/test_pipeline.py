@@ -17,7 +17,14 @@ from tests.support.programs import ROOT, eventually
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
-from tutortrace.serving.model.inference.bundle import EXAMPLE, LIVE, REPORT, SEARCH, Bundle
+from tutortrace.serving.model.inference.bundle import (
+    EXAMPLE,
+    HELD_OUT,
+    LIVE,
+    REPORT,
+    SEARCH,
+    Bundle,
+)
 from tutortrace.serving.model.live.prior import NO_PRIOR
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import TEST_SHARE, hashes, split_students
@@ -96,7 +103,8 @@ def test_test_students_labels_steer_no_choice(site, course, bundle):
     items = "--items", course / "items.csv"
     site.run("train", "flipped.csv", *items, "--config", TINY, "--out", "flipped")
     flipped = Bundle.read(Path("flipped"))
-    assert trained(flipped, (REPORT, LIVE, EXAMPLE)) == trained(bundle, (REPORT, LIVE, EXAMPLE))
+    shipped = REPORT, LIVE, HELD_OUT, EXAMPLE
+    assert trained(flipped, shipped) == trained(bundle, shipped)
     assert flipped.manifest.metrics["test"] != bundle.manifest.metrics["test"]
 
 
@@ -127,7 +135,9 @@ def test_a_killed_run_resumes_to_the_same_model_under_any_hash_seed(site, files,
     with start("3") as process:
         assert "finetune (resumed)" in process.stderr.read()
     assert trained(Bundle.read(Path("model"))) == trained(bundle)
-    assert not list(site.home.glob("checkpoints/*")) and not list(site.home.glob("scratch/*/"))
+    assert not [
+        path for name in ("checkpoints/*", "runs/*", "scratch/*/") for path in site.home.glob(name)
+    ]
 
 
 @pytest.fixture
@@ -149,7 +159,7 @@ def test_a_time_budget_becomes_steps_that_reproduce_the_model(site, files, clock
     recorded = timed.manifest.settings
     assert recorded["time_budget"] is None and recorded["search"]["evaluations"] > 1
     assert recorded["finetune"]["steps"] > recorded["supernet"]["steps"] > 1
-    site.run("train", *files, "--config", as_toml(recorded), "--out", "b")
+    site.run("train", *files, "--config", "a/manifest.json", "--out", "b")
     assert trained(Bundle.read(Path("b"))) == trained(timed)
 
 

@@ -75,7 +75,7 @@ function lead(model, baseline, which) {
 }
 
 const OUTCOMES = {
-  started: ["Running, or killed", "warn"],
+  started: ["Running", ""],
   promoted: ["Promoted", "good"],
   not_promoted: ["Not promoted", "warn"],
   registered: ["Registered", ""],
@@ -112,7 +112,7 @@ export async function models() {
         metrics.later_live,
         model.trained_until && ` after ${time(model.trained_until)}`,
       ),
-      lead(metrics.test, metrics.test_live),
+      metrics.test?.auc === metrics.later?.auc ? "–" : lead(metrics.test, metrics.test_live),
       figure(metrics.test?.ece),
       count(model.parameters),
       box(
