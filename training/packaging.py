@@ -27,7 +27,7 @@ from tutortrace.training.similarity.stage import ExportedSimilarity
 
 def package(
     enas: EnasResult,
-    similarity: ExportedSimilarity,
+    similarity: ExportedSimilarity | None,
     dataset: Dataset,
     plan: Plan,
     settings: TrainSettings,
@@ -35,7 +35,7 @@ def package(
     test_catalogue: dict[str, Item],
     parent: Bundle | None,
 ) -> tuple[Manifest, dict[str, bytes], ReportData, LiveFit]:
-    """Also returns the live model that the bundle has."""
+    """Also returns the live model that the bundle has. Without `similarity`, it is the parent's."""
     ensemble, window, split, until = (
         enas.model,
         settings.network.window,
@@ -65,7 +65,15 @@ def package(
         until = prior.until
     if parent and (parent.manifest.trained_until or 0) > (until or 0) and not plan.by_time:
         until = parent.manifest.trained_until
-    steps = enas.steps() | {"similarity": {"steps": similarity.model.steps}}
+    steps = enas.steps()
+    if similarity:
+        encoder, lexicon = similarity.graph, similarity.model.lexicon
+        text_share = similarity.model.text_share
+        steps |= {"similarity": {"steps": similarity.model.steps}}
+    else:
+        assert parent
+        encoder, lexicon = parent.contents[bundle.SIMILARITY], parent.lexicon
+        text_share = parent.manifest.text_share
     manifest = Manifest(
         created_at=clock.to_iso(clock.now()),
         architecture=ensemble.architecture,
@@ -73,7 +81,7 @@ def package(
         window=window,
         coarse_lag=network.coarse_lag,
         trained_until=until,
-        text_share=similarity.model.text_share,
+        text_share=text_share,
         parameters=ensemble.parameters,
         fingerprint=dataset.fingerprint,
         settings=deep_merge(settings.model_dump(mode="json"), steps),
@@ -84,9 +92,8 @@ def package(
         metrics={"validation": validation.metrics()},
         search=enas.search.summary if enas.search else None,
     )
-    lexicon = similarity.model.lexicon
     contents = bundle.pack_tables(network.vocabulary, network.statistics, lexicon, catalogue)
-    contents[bundle.NETWORK], contents[bundle.SIMILARITY] = graph, similarity.graph
+    contents[bundle.NETWORK], contents[bundle.SIMILARITY] = graph, encoder
     contents[bundle.LIVE] = shipped.prior().to_bytes()
     contents[bundle.WEIGHTS] = pack_weights(ensemble)
     fitted = split.learners if plan.is_tested_by_student else None

@@ -105,18 +105,19 @@ def train(
             later_from=plan.later_from,
         )
 
-    key = _checkpoint_key(dataset, settings, "similarity")
-    students = split.without_test() if plan.by_time else split
-    with run.stage(StageName.SIMILARITY, key, budget.SIMILARITY_SHARE) as stage:
-        similarity = ExportedSimilarity.train(
-            students, dataset.stats, catalogue, settings.similarity, settings.seed, stage
-        )
+    similarity = None  # a refresh keeps its parent's, which costs as much as all the rest of it
+    if parent is None:
+        key = _checkpoint_key(dataset, settings, "similarity")
+        with run.stage(StageName.SIMILARITY, key, budget.SIMILARITY_SHARE) as stage:
+            similarity = ExportedSimilarity.train(
+                split, dataset.stats, catalogue, settings.similarity, settings.seed, stage
+            )
     if until is StageName.SIMILARITY:
         return None
 
     # These come before the network, so that the time needed at the end is easy to predict.
     comparisons = None
-    if settings.report and until is None and not parent:
+    if settings.report and until is None and similarity:
         with run.bar("baselines"):
             comparisons = Comparisons.fit(split, dataset, test_catalogue, similarity)
 
@@ -134,9 +135,9 @@ def train(
 
     with run.bar("evaluate"):
         if plan.period and settings.is_calibrated:
-            window = settings.network.window
+            window, learners = settings.network.window, replace(split, training=plan.training)
             model = calibrate_temporally(
-                enas.model, dataset, students, catalogue, window, plan.period
+                enas.model, dataset, learners, catalogue, window, plan.period
             )
             enas = replace(enas, model=model)
         manifest, contents, report_data, live = package(
@@ -214,10 +215,10 @@ def run_enas(
         return None
 
     key += [settings.finetune.model_dump(), architecture.model_dump()]
-    key += [settings.refresh.model_dump(), _digest(members)] if members else []
+    key += [settings.refresh_epochs, _digest(members)] if members else []
     with run.stage(StageName.FINETUNE, key, reserve=reserve, ranks=ranks) as stage:
         if members:
-            configs = settings.finetune, settings.refresh
+            configs = settings.finetune, settings.refresh_epochs
             model, runs = refresh(components, architecture, members, *configs, stage)
         else:
             inherited = supernet.weights if supernet else None

@@ -18,7 +18,6 @@ from tutortrace.serving.files.values.moments import parse_moment
 from tutortrace.training.enas.config import ModelConfig
 from tutortrace.training.enas.evolution import SearchSettings
 from tutortrace.training.enas.finetune import FineTuneConfig
-from tutortrace.training.enas.refresh import RefreshConfig
 from tutortrace.training.presets import Preset, preset_settings
 from tutortrace.training.runtime.trainer import TrainerConfig
 from tutortrace.training.similarity.fit import SimilaritySettings
@@ -49,7 +48,8 @@ class TrainSettings(Strict):
     supernet: TrainerConfig = TrainerConfig()
     search: SearchSettings = SearchSettings()
     finetune: FineTuneConfig = FineTuneConfig()
-    refresh: RefreshConfig = RefreshConfig()
+    refresh_epochs: PositiveInt = 2
+    """In place of `finetune.epochs`, when a run goes on from a model's weights."""
     calibrate: bool = True
     """Serve only as much of the correction to the live model as holds up on later answers."""
     later_share: float = Field(0.1, ge=0, le=0.5)

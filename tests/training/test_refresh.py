@@ -63,7 +63,7 @@ def test_a_refresh_goes_on_from_the_weights_with_all_students_and_new_items(site
 
 
 def test_a_refresh_that_can_only_do_harm_keeps_the_weights(site, course, bundle):
-    config = as_toml({"refresh": {"rate_share": 100.0}, "finetune": {"steps": 10}})
+    config = as_toml({"finetune": {"steps": 10, "learning_rate": 1.0}})
     site.run(
         "train",
         course / "answers.csv",

@@ -31,11 +31,6 @@ class Split:
         parts = [c.students for c in vars(self).values() if c.log is self.training.log]
         return Cohort(self.training.log, np.unique(np.concatenate(parts)))
 
-    def without_test(self) -> "Split":
-        """Returns the split in which the training log's test students train too."""
-        students = np.setdiff1d(self.whole.students, self.validation.students)
-        return replace(self, training=replace(self.training, students=students))
-
 
 def hashes(student_ids: list[str], purpose: str) -> np.ndarray:
     """A number from 0 to 1 for each student, the same in every run."""

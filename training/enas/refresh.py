@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from pydantic import PositiveFloat, PositiveInt
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.inputs import Input
-from tutortrace.schemas.records import Strict
 from tutortrace.serving.model.features.arrays import read_arrays
 from tutortrace.serving.model.features.items import FIRST, MISSING, Vocabulary
 from tutortrace.serving.model.inference.bundle import WEIGHTS, Bundle
@@ -23,14 +21,6 @@ from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.runtime.trainer import FitResult
 
 WARMUP_STEPS = 20
-
-
-class RefreshConfig(Strict):
-    """Where a refresh departs from `finetune`."""
-
-    epochs: PositiveInt = 2
-    rate_share: PositiveFloat = 0.3
-    """Of the learning rate."""
 
 
 def pack_weights(model: Ensemble) -> bytes:
@@ -69,22 +59,18 @@ def refresh(
     architecture: Architecture,
     members: Sequence[Weights],
     finetune: FineTuneConfig,
-    settings: RefreshConfig,
+    epochs: int,
     stage: Stage,
 ) -> tuple[Ensemble, list[FitResult]]:
     """A member keeps the weights that it came with, unless training does better on validation."""
-    changes = {
-        "epochs": settings.epochs,
-        "learning_rate": settings.rate_share * finetune.learning_rate,
-        "warmup": WARMUP_STEPS,
-        "steps": finetune.steps and math.ceil(finetune.steps / len(members)),
-    }
+    steps = finetune.steps and math.ceil(finetune.steps / len(members))
+    changes = {"epochs": epochs, "steps": steps, "warmup": WARMUP_STEPS}
     config, saved = finetune.model_copy(update=changes), stage.restore()
     runs = [FitResult(**run) for run in saved.get("runs", [])]
     for weights in members[len(runs) :]:
         network = components.networks.standalone(architecture, weights)
         trainer = components.trainer(network, architecture, config, len(runs))
-        trainer.check()
+        stage.record(run=trainer.run, **trainer.check())
         progress = {"runs": [vars(run) for run in runs]}
         runs.append(
             trainer.fit(stage, saved, progress, lambda done: (len(runs) + done) / len(members))
