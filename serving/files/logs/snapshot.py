@@ -22,7 +22,7 @@ class Snapshot(AnswerTable):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self.db.execute(f"CREATE TABLE parsed ({', '.join(map(' '.join, _TYPES.items()))})")
+        self.db.execute(f"CREATE TEMP TABLE parsed ({', '.join(map(' '.join, _TYPES.items()))})")
 
     @classmethod
     def of_store(
