@@ -37,7 +37,7 @@ ENTRYPOINT ["sh", "-c", "cp -r /opt/tutortrace/kernels /tmp; exec tutortrace \"$
 
 FROM runtime AS train
 COPY --from=train-packages /opt/tutortrace /opt/tutortrace
-CMD ["train", "--promote"]
+CMD ["train", "--from", "promoted", "--promote"]
 
 FROM runtime AS server
 EXPOSE 8000

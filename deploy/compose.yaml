@@ -34,15 +34,16 @@ services:
     restart: unless-stopped
 
   # docker compose -f deploy/compose.yaml run --rm train
+  # Exit code 3 is a model that was trained and rightly not promoted.
   train:
     <<: *store
     profiles: [train]
     build:
       context: ..
       target: train
-    command: [train, --promote, --time-budget, 30m]
+    command: [train, --from, promoted, --promote]
     volumes:
-      - checkpoints:/data
+      - checkpoints:/data  # from which a run that was killed resumes
 
 volumes:
   postgres:

@@ -70,6 +70,16 @@ spec:
   selector:
     matchLabels: {app: tutortrace}
 ---
+# The refresh's checkpoints and its copy of the answers, from which a run that was killed resumes.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: tutortrace-refresh
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: {storage: 20Gi}
+---
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -80,6 +90,7 @@ spec:
   jobTemplate:
     spec:
       backoffLimit: 2
+      activeDeadlineSeconds: 82800  # or a run that hangs would hold back every later one
       template:
         spec:
           restartPolicy: OnFailure
@@ -89,11 +100,14 @@ spec:
           containers:
             - name: train
               image: tutortrace:train
+              # This replaces the image's entrypoint, so it copies the compiled kernels as that does.
               # Exit code 3 is a model that was trained and rightly not promoted.
               command:
                 - sh
                 - -c
-                - tutortrace train --promote --time-budget 1h || [ $? = 3 ] && tutortrace models prune
+                - |
+                  cp -r /opt/tutortrace/kernels /tmp
+                  tutortrace train --from promoted --promote || [ $? = 3 ] && tutortrace models prune
               env:
                 - {name: OMP_NUM_THREADS, value: "2"}
               envFrom:
@@ -106,4 +120,5 @@ spec:
               volumeMounts:
                 - {name: data, mountPath: /data}
           volumes:
-            - {name: data, emptyDir: {}}
+            - name: data
+              persistentVolumeClaim: {claimName: tutortrace-refresh}

@@ -13,7 +13,7 @@ from tutortrace.schemas import clock
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.model.inference import session
-from tutortrace.serving.model.inference.doctor import TOLERANCE
+from tutortrace.serving.model.inference.session import TOLERANCE
 
 SECONDS = 5.0
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from tutortrace.schemas.api import BASELINE
+from tutortrace.schemas.device import Device
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.roles import OPERATOR, Key
 from tutortrace.serving import scratch
@@ -45,6 +46,12 @@ class Worker:
     def caches(self) -> WorkerCaches:
         """As they are, with no look at the store unless there are none yet."""
         return self._caches or self.view().caches
+
+    @property
+    def restart_reason(self) -> str | None:
+        """The error of a card that it must use. Only a new process could use that card again."""
+        caches, needs_card = self._caches, self.settings.device is Device.CUDA
+        return caches.predictor.card_failure if caches and needs_card else None
 
     def stored_ids(self, student_ids: Collection[str], key: Key) -> dict[str, str]:
         """Returns those of the students whom the key reaches. It loads no model."""

@@ -29,11 +29,16 @@ class _Application(FastAPI):
         return document_keys(super().openapi())
 
 
-def create_app(settings: Settings | None = None) -> FastAPI:
+def create_app(
+    settings: Settings | None = None, restart: Callable[[], None] | None = None
+) -> FastAPI:
+    """`restart` has this process replaced, where something supervises it."""
     settings = settings or Settings()
     service, monitor = Service(settings, finish_upgrade=False), Monitor()
 
     def follow_promotions() -> None:
+        if restart and service.worker.restart_reason:
+            restart()
         service.worker.refresh()
         predictor = service.worker.caches.predictor
         monitor.serves(predictor.version, predictor.device)

@@ -71,6 +71,9 @@ def torch_device(device: Device) -> torch.device:
         return torch.device("cpu")
     # cuDNN's attention plans again for each new shape, and packed batches have many.
     torch.backends.cuda.enable_cudnn_sdp(False)
+    # A program that imported torch first has missed the package's TORCH_DISABLE_NATIVE_JIT.
+    if native := getattr(torch.backends, "python_native", None):
+        native.triton.enabled = False
     return gpu
 
 

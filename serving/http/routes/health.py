@@ -24,16 +24,21 @@ def routes(service: Service, monitor: Monitor) -> APIRouter:
         except OUTAGES:
             return b""
 
-    @router.get("/healthz")
-    @router.head("/healthz", include_in_schema=False)
-    async def alive() -> api.Health:
-        return api.Health()
+    def lost_card() -> Response | None:
+        # Anyone may ask, so the cause is left to the log.
+        detail = "The GPU has failed, and this worker must be restarted. Its log has the cause."
+        return problem(503, "gpu_unusable", detail) if service.worker.restart_reason else None
+
+    @router.get("/healthz", response_model=api.Health, responses={503: DOCUMENTED[503]})
+    @router.head("/healthz", response_model=api.Health, include_in_schema=False)
+    async def alive() -> api.Health | Response:
+        return lost_card() or api.Health()
 
     @router.get("/readyz", response_model=api.Readiness, responses=DOCUMENTED)
     @router.head("/readyz", response_model=api.Readiness, include_in_schema=False)
     def ready() -> api.Readiness | Response:
         try:
-            return service.models.readiness()
+            return lost_card() or service.models.readiness()
         except TutorTraceError as error:
             return problem(503, error.code, f"The promoted model is not loaded. {error}")
 

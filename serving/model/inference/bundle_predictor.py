@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from tutortrace.schemas.device import Device
 from tutortrace.schemas.records import Item
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.model.catalogue import Catalogue, ItemRows, grown
@@ -25,7 +26,7 @@ class BundlePredictor(Predictor):
     def __init__(self, rows: ItemRows, settings: StateSettings, model: LoadedBundle) -> None:
         super().__init__(rows, settings, model.live_prior)
         self.network = network = model.onnx_network
-        self.version, self.device = model.version, network.session.device
+        self.version = model.version
         self.trained_at, self.training_answers = model.trained_at, model.training_answers
         self.expected_auc = model.expected_auc
         rows.add(list(self.training_answers))
@@ -38,6 +39,14 @@ class BundlePredictor(Predictor):
         # The network's columns of the table of items. A row is encoded when it is first needed.
         self._inputs, self._encoded = np.zeros(0, ITEM_ROW), np.zeros(0, bool)
         self._encoding = threading.Lock()
+
+    @property
+    def device(self) -> Device:
+        return self.network.session.device
+
+    @property
+    def card_failure(self) -> str | None:
+        return self.network.session.failure
 
     def follow(self, catalogue: Catalogue) -> None:
         changed, _ = catalogue.changed_since(self.catalogue.revision)

@@ -13,11 +13,10 @@ from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.model.inference.bundle import NETWORK, Bundle
 from tutortrace.serving.model.inference.loading import LoadedBundle
 from tutortrace.serving.model.inference.network import OnnxNetwork
-from tutortrace.serving.model.inference.session import nodes_on_cpu
+from tutortrace.serving.model.inference.parity import MOMENT, largest_difference, some_items
+from tutortrace.serving.model.inference.session import TOLERANCE, nodes_on_cpu
 
-TOLERANCE = 1e-4
 CANDIDATES, CALLS = (1, 50, 500), 15
-MOMENT = 1_700_000_000_000
 
 
 @dataclass(frozen=True)
@@ -34,8 +33,9 @@ class Checkup:
 
 
 def examine(bundle: Bundle, device: Device, threads: int, batching: bool | None) -> Checkup:
-    onnx_network = LoadedBundle.load("", bundle, device, threads, batching).onnx_network
-    plain = OnnxNetwork.of(bundle)
+    # A guard would hide the faults that this is to show.
+    loaded = LoadedBundle.load("", bundle, device, threads, batching, guarded=False)
+    onnx_network, plain = loaded.onnx_network, OnnxNetwork.of(bundle)
     random, items = np.random.default_rng(0), bundle.items()
     item_ids = random.choice(bundle.vocabulary.values[Input.ITEM], max(CANDIDATES)).tolist()
     answers = [
@@ -52,8 +52,9 @@ def examine(bundle: Bundle, device: Device, threads: int, batching: bool | None)
 
     # The sizes take turns, as in traffic, so that the cost of a change of shape is counted.
     latencies = np.median([[*map(milliseconds, CANDIDATES)] for _ in range(CALLS)], axis=0)
-    # NumPy's max keeps a NaN, which Python's would drop.
-    difference = float(np.max([abs(predict(n) - predict(n, plain)).max() for n in CANDIDATES]))
+    differences = [abs(predict(n) - predict(n, plain)).max() for n in CANDIDATES]
+    differences.append(largest_difference(onnx_network, plain, some_items(bundle)))
+    difference = float(np.max(differences))  # NumPy's max keeps a NaN, which Python's would drop
     on_gpu = onnx_network.session.device is Device.CUDA
     return Checkup(
         onnxruntime=onnxruntime.__version__,

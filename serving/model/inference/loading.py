@@ -1,6 +1,6 @@
 """A bundle, loaded and warmed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,9 +12,14 @@ from tutortrace.schemas.inputs import Input
 from tutortrace.schemas.manifest import damaged
 from tutortrace.schemas.records import Answer, Item
 from tutortrace.schemas.stored import StoredAnswer
-from tutortrace.serving.model.inference.bundle import SIMILARITY, Bundle
-from tutortrace.serving.model.inference.network import OnnxNetwork
-from tutortrace.serving.model.inference.session import OnnxSession, on_working_device
+from tutortrace.serving.model.inference import parity
+from tutortrace.serving.model.inference.bundle import NETWORK, SIMILARITY, Bundle
+from tutortrace.serving.model.inference.network import NetworkRequest, OnnxNetwork
+from tutortrace.serving.model.inference.session import (
+    FailoverSession,
+    OnnxSession,
+    on_working_device,
+)
 from tutortrace.serving.model.inference.similarity import ItemEmbedder, SimilarityIndex, VectorIndex
 from tutortrace.serving.model.live.prior import LivePrior
 
@@ -37,11 +42,21 @@ class LoadedBundle:
         device: Device = Device.CPU,
         threads: int = 1,
         batching: bool | None = None,
+        *,
+        guarded: bool = True,
     ) -> "LoadedBundle":
-        """Fails unless both graphs run, on a full window. `batching` is by default on for a GPU."""
-        return on_working_device(
-            device, lambda chosen: cls._load_on(chosen, version, bundle, threads, batching)
-        )
+        """Fails unless both graphs run, on a full window. `batching` is by default on for a GPU.
+
+        A GPU that is `guarded` must agree with the CPU, which then takes over if the GPU fails.
+        """
+
+        def load_on(chosen: Device) -> "LoadedBundle":
+            loaded = cls._load_on(chosen, version, bundle, threads, batching)
+            if guarded and loaded.onnx_network.session.device is Device.CUDA:
+                _guard(loaded.onnx_network, bundle, threads)
+            return loaded
+
+        return on_working_device(device, load_on)
 
     @classmethod
     def _load_on(
@@ -78,3 +93,11 @@ class LoadedBundle:
         codes = self.onnx_network.vocabulary.codes[Input.ITEM]
         sums = self.onnx_network.statistics.items
         return {item_id: int(sums[code, 0]) for item_id, code in codes.items()}
+
+
+def _guard(on_card: OnnxNetwork, bundle: Bundle, threads: int) -> None:
+    cpu, items = OnnxSession(bundle.contents[NETWORK], threads=threads), parity.some_items(bundle)
+    on_cpu = replace(on_card, session=cpu, has_fixed_shapes=False)
+    parity.require_parity(parity.largest_difference(on_card, on_cpu, items))
+    inputs = on_card.graph_inputs([NetworkRequest.blank(1)], on_card.encode(items).take)
+    on_card.session = FailoverSession(on_card.session, cpu, inputs)

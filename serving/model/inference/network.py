@@ -39,6 +39,11 @@ class NetworkRequest(NamedTuple):
     at: int
     live: np.ndarray  # the live model's estimates for the items
 
+    @classmethod
+    def blank(cls, candidates: int) -> "NetworkRequest":
+        """Shows the first item of a table to a student without answers."""
+        return cls(Window(), np.zeros(candidates, int), 0, estimates.unpack([None] * candidates))
+
     def pieces(self, size: int) -> Iterator["NetworkRequest"]:
         for start in range(0, len(self.rows), size):
             part = slice(start, start + size)
@@ -108,6 +113,8 @@ class OnnxNetwork:
 
     def run(self, requests: Sequence[NetworkRequest], item_table: ItemTable) -> np.ndarray:
         """Returns the probabilities of all the requests' items, end to end."""
+        if self.has_fixed_shapes and self.session.failure:  # padding only slows the CPU
+            self.has_fixed_shapes = False
         run = self.session.run_bound if self.has_fixed_shapes else self.session.run
         probabilities = []
         for call in self._calls(requests):
@@ -119,9 +126,7 @@ class OnnxNetwork:
         """Pads every later call to one of a few shapes, and runs each of those once."""
         self.has_fixed_shapes, table = True, self.table([item_id], {})
         for windows, candidates in product(FIXED_WINDOWS, FIXED_CANDIDATES):
-            live = estimates.unpack([None] * candidates)
-            request = NetworkRequest(Window(), np.zeros(candidates, int), 0, live)
-            self.run([request] * windows, table.take)
+            self.run([NetworkRequest.blank(candidates)] * windows, table.take)
 
     def _calls(self, requests: Sequence[NetworkRequest]) -> Iterator[list[NetworkRequest]]:
         """Cuts up long requests and joins short ones, since a call has a cost of its own."""

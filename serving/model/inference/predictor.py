@@ -31,7 +31,6 @@ class Predictor:
 
     version = BASELINE
     is_trained = False
-    device = Device.CPU
     trained_at = 0
     expected_auc: float | None = None  # of the live model, as training measured it
     reach: int | None = 0
@@ -45,6 +44,15 @@ class Predictor:
         self.live, self.catalogue = LiveModel(prior, rows=rows), Catalogue(rows)
         self.training_answers: dict[str, int] = {}  # by item
         self._index, self._indexer = SimilarityIndex(), ThreadPoolExecutor(1, "tutortrace indexer")
+
+    @property
+    def device(self) -> Device:
+        return Device.CPU
+
+    @property
+    def card_failure(self) -> str | None:
+        """Why it has left the GPU for the CPU, if it has."""
+        return None
 
     def follow(self, catalogue: Catalogue) -> None:
         """Takes in a later revision. Only one thread at a time may call it."""

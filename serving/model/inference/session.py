@@ -1,6 +1,5 @@
 """An onnxruntime session, on the device that it really got."""
 
-import ctypes
 import logging
 import os
 import sys
@@ -15,10 +14,12 @@ import onnxruntime
 
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.serving.model.inference import cards
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # cuDNN's default search re-tunes on every new shape, and TF32 would move probabilities by 1e-3.
 CUDA_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
+TOLERANCE = 1e-4  # by which a probability may differ between two devices
 # More calls at once than there are cores would end no sooner, and each holds megabytes.
 CALLS = max(2, os.cpu_count() or 1)
 _CALLING = threading.Semaphore(CALLS)
@@ -49,6 +50,8 @@ def _session(
 
 
 class OnnxSession:
+    failure: str | None = None  # why it has left its card
+
     def __init__(self, model: bytes, device: Device = Device.CPU, threads: int = 1) -> None:
         self._session = _session(model, device, threads)
         # Asked for CUDA and unable to use it, onnxruntime carries on with the CPU.
@@ -88,6 +91,54 @@ class OnnxSession:
         return binding.copy_outputs_to_cpu()[0].copy()  # on the CPU, it is the buffer itself
 
 
+class FailoverSession(OnnxSession):
+    """A card's session, with the CPU's standing by for any call that the card fails.
+
+    After some of CUDA's errors every later call fails, until the process ends. Others pass, such as
+    a lack of memory. A call that is known to work tells them apart.
+    """
+
+    def __init__(self, card: OnnxSession, cpu: OnnxSession, inputs: dict[str, np.ndarray]) -> None:
+        self._card, self._cpu = card, cpu
+        self._known = inputs, card.run(inputs)
+        self.provider, self.device = card.provider, card.device
+        self._logged: str | None = None
+
+    def run(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        return self._run(self._card.run, inputs)
+
+    def run_bound(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        return self._run(self._card.run_bound, inputs)
+
+    def _run(self, on_card: Callable[..., np.ndarray], inputs: dict[str, np.ndarray]) -> np.ndarray:
+        if self.failure:
+            return self._cpu.run(inputs)
+        try:
+            if np.isfinite(output := on_card(inputs)).all():
+                return output
+            cause = "it gives values that are not numbers"
+        except Exception as error:  # onnxruntime's errors share no narrower base class
+            cause = one_line(error)
+        if not self._card_works():
+            self.failure, self.provider, self.device = cause, CPU, Device.CPU
+            log.error("Using the CPU from now on, because the GPU has failed: %s", cause)
+        elif cause != self._logged:
+            self._logged = cause
+            log.warning("Repeating a call on the CPU, because it failed on the GPU: %s", cause)
+        return self._cpu.run(inputs)
+
+    def _card_works(self) -> bool:
+        inputs, expected = self._known
+        try:
+            return np.allclose(self._card.run(inputs), expected, rtol=0, atol=TOLERANCE)
+        except Exception:
+            return False
+
+
+def one_line(error: BaseException) -> str:
+    return " ".join(str(error).split())[:500]
+
+
 def on_working_device(device: Device, load: Callable[[Device], T]) -> T:
     """Calls `load`, which must open its sessions on the device given and run them.
 
@@ -99,7 +150,7 @@ def on_working_device(device: Device, load: Callable[[Device], T]) -> T:
     try:
         return load(Device.CUDA)
     except Exception as error:  # onnxruntime's errors share no narrower base class
-        cause = " ".join(str(error.__cause__ or error).split())[:500]
+        cause = one_line(error.__cause__ or error)
         cause = cause.replace("The bundle is damaged: ", "")  # which the CPU will tell
     loaded = load(Device.CPU)
     if device is Device.CUDA:
@@ -129,15 +180,11 @@ def may_use_gpu(device: Device) -> bool:
 
 def no_cuda() -> TutorTraceError:
     return TutorTraceError(
-        "onnxruntime cannot use a GPU here. For the device `cuda` it needs an NVIDIA driver, "
-        "CUDA 13 and cuDNN 9; the `cuda` extra installs the last two."
+        "onnxruntime cannot use a GPU here. For the device `cuda` it needs an NVIDIA driver of "
+        "580 or later, CUDA 13 and cuDNN 9; the `cuda` extra installs the last two.",
+        code="gpu_unusable",
     )
 
 
 def _gpu_present() -> bool:
-    if CUDA not in onnxruntime.get_available_providers():
-        return False
-    try:
-        return bool(ctypes.CDLL("libcuda.so.1").cuInit(0) == 0)
-    except OSError:
-        return False
+    return CUDA in onnxruntime.get_available_providers() and cards.present()
