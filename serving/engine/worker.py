@@ -1,6 +1,7 @@
 """One process's model and caches. All of it can be rebuilt from the database."""
 
 import threading
+import time
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
@@ -27,6 +28,7 @@ from tutortrace.serving.store.status import StoreStatus
 from tutortrace.serving.store.students import rows
 
 READY_SECONDS = 0.1  # that a probe waits for a model that has just been promoted
+CARD_RETRY_SECONDS = 30  # a try on a GPU takes seconds, which the model that serves needs
 
 
 class Worker:
@@ -39,6 +41,7 @@ class Worker:
         self._erasures = self._schema_version = 0
         self._loading = threading.RLock()
         self._unloadable: tuple[str, TutorTraceError] | None = None
+        self._retry_at = 0.0
         self._loader = ThreadPoolExecutor(1)
         self._refreshing: Future[None] | None = None
 
@@ -91,10 +94,15 @@ class Worker:
                 self._erasures = now.erasures
             caches = self.caches
             if (version := self._promoted()) != caches.predictor.version:
+                failure = self._unloadable
+                if failure and failure[0] == version and time.monotonic() < self._retry_at:
+                    raise failure[1].with_traceback(None)
                 try:
                     caches, self._unloadable = self._load(version, now, caches.catalogue), None
                 except TutorTraceError as error:
                     self._unloadable = version, error
+                    pause = CARD_RETRY_SECONDS if error.code == "gpu_unusable" else 0
+                    self._retry_at = time.monotonic() + pause
                     raise
             caches.predictor.similarity(renew=True)
             self._caches = caches

@@ -1,4 +1,4 @@
-"""A mocked card. Its sessions run on the CPU, claim the CUDA provider, and fail as they are told."""
+"""A mocked card. Its sessions run on the CPU, claim the CUDA provider, and fail on demand."""
 
 import os
 

@@ -62,8 +62,8 @@ ATTENTION, RECURRENT = SPACE.uniform(EVERY_PATH), SPACE.plain_recurrent()
 BOTH_PATHS = ATTENTION.model_copy(update={"recurrent": True})
 NARROWED = BOTH_PATHS.model_copy(update={"width": CONFIG.widths[0]})
 
-# The sizes of a student's groups. A lone pair makes matrix products of inner size 1, for which torch
-# has a kernel of its own.
+# The sizes of a student's groups. A lone pair makes matrix products of inner size 1, for which
+# torch has a kernel of its own.
 SINGLE, GROUPED, LONE_PAIR = (1,) * 100, (1, 3, 1, 2, 5) * 9, (1, 1, 2, 1, 1, 1)
 
 
@@ -97,7 +97,7 @@ def compare_optimisers(device: torch.device) -> str:
 
 
 def compare_export(device: torch.device) -> str:
-    """Exports a network from the device. Its graph, on the CPU, must predict as the network does."""
+    """A graph that is exported from the device must predict on the CPU as its network does."""
     network, history = _network(device), invented_answers(ITEMS, GROUPED)[1]
     graph = exported(Device.CPU, network)
     answers = ValidationSet(_log(GROUPED), CONFIG.window, device)
@@ -131,7 +131,7 @@ def _supernet() -> Supernet:
     network = Supernet(SPACE, CONFIG, VOCABULARY)
     with torch.no_grad():  # a new network's output is near zero, which would hide its errors
         for parameter in network.parameters():
-            parameter += 0.05 * torch.randn_like(parameter)
+            parameter.add_(0.05 * torch.randn_like(parameter))
     return network
 
 

@@ -22,6 +22,7 @@ COURSE = "--students", 150, "--answers", 60, "--items", 60
 SHORT_RUN = """
 preset = "quick"
 report = false
+calibrate = false  # which would scale a broken network down to nothing
 supernet = { steps = 12 }
 search = { population = 4, generations = 1, sample = 500, finalists = 2 }
 finetune = { steps = 60, warmup = 15 }

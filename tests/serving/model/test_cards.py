@@ -76,6 +76,18 @@ def test_the_cpu_takes_over_from_a_card_that_dies(with_model, card, fault, devic
     assert caplog.text.count("the GPU has failed") == 1
 
 
+def test_a_promoted_model_that_the_card_gets_wrong_is_refused(store, stored_model, card):
+    card.fault = NONSENSE["slightly"]
+    with Api(store, device="cuda") as api:
+        store.run("models", "add", stored_model, "--promote")
+        for _ in range(2):
+            with pytest.raises(TutorTraceError, match="differ from the CPU's"):
+                api.refresh()
+        assert len(card.opened) == 1, "it was tried again at once"
+        assert api.get("/readyz").status_code == 503
+        assert api.submit("predict", **ASKED)["model_version"] == "baseline"
+
+
 def test_an_error_that_passes_costs_one_call_on_the_cpu(with_model, card):
     def once(output):
         card.fault = lambda output: output
@@ -89,7 +101,7 @@ def test_an_error_that_passes_costs_one_call_on_the_cpu(with_model, card):
 
 @pytest.fixture
 def supervise(with_model, card, monkeypatch):
-    """Runs `serve --workers 3` in this process, with a function in place of uvicorn's supervisor."""
+    """Runs `serve --workers 3` in this process, with a function as the supervisor."""
     monkeypatch.setattr(os, "environ", os.environ | {cards.VISIBLE: "GPU-a,GPU-b"})
     monkeypatch.setattr(server, "_tuned", lambda app: app)
     monkeypatch.setattr(server, "_share_one_heap", lambda: None)
