@@ -1,6 +1,6 @@
 """What a refresh spends on reading the store, preparing and the gate, at 1 and 10 million answers.
 
-`python -m benchmarks.training.nightly HOME` measures an SQLite store that exists, and only reads it.
+`python -m benchmarks.training.nightly HOME` measures an SQLite store that exists.
 """
 
 import os
@@ -58,7 +58,9 @@ def measure(home: Path, model: Bundle, folder: Path) -> dict[str, float]:
         plan = Plan.of(split_students(log), TrainSettings.resolve({}, len(log)), model)
         cohorts, catalogue = (plan.training, plan.validation), log.catalogue({})
         options = {"by_time": plan.by_time, "later_from": plan.later_from}
-        dataset = Dataset.prepare(*cohorts, catalogue, folder / "tokens", plan.fitted_until, **options)
+        dataset = Dataset.prepare(
+            *cohorts, catalogue, folder / "tokens", plan.fitted_until, **options
+        )
     with timed("gate"):
         models = {"new": model, "serving": model, "baseline": None}
         trial = run_trial(models, log, catalogue, baseline_replay=dataset.live.replay)
@@ -75,7 +77,9 @@ def run(folder: Path) -> None:
         Site(course / "home").run("import", *files)
         costs.append(measure(course / "home", model, course))
     for step, small in costs[0].items():
-        report(f"{step}: an answer's cost at 10 million over that at 1", costs[1][step] / small, most=1)
+        report(
+            f"{step}: an answer's cost at 10 million over that at 1", costs[1][step] / small, most=1
+        )
 
 
 if __name__ == "__main__":

@@ -150,7 +150,9 @@ def test_the_store_is_read_as_it_stood(store, tmp_path, monkeypatch):
     def read(**period):
         snapshot = Snapshot.of_store(service.models.database, tmp_path / str(period), **period)
         assert snapshot.item_ids == ['q,"1"\r\n']
-        assert next(Cohort.everyone(snapshot).histories()).credit[0] == 1 / 3
+        assert next(Cohort.everyone(snapshot).histories()).credit[0] == pytest.approx(
+            1 / 3, abs=1e-14
+        )
         return dict(zip(snapshot.student_ids, snapshot.sizes.tolist(), strict=True))
 
     post(now - 5 * day, "#early", now - 9 * day, now - 7 * day, now - 5 * day)

@@ -1,6 +1,5 @@
 """Tables of answers that need no checking: the store's, and copies of other tables."""
 
-import csv
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
@@ -28,18 +27,12 @@ class Snapshot(AnswerTable):
     def of_store(
         cls, database: Database, folder: Path, since: int | None = None, as_of: int | None = None
     ) -> Self:
-        snapshot, piece = cls(folder), folder / "piece.csv"
-        types = {name: _TYPES[name] for name in snapshots.COLUMNS}
+        snapshot = cls(folder)
+        columns = (f"unnest(from_json(?, '[\"{_TYPES[n]}\"]')) AS {n}" for n in snapshots.COLUMNS)
+        insert = f"INSERT INTO parsed BY NAME SELECT {', '.join(columns)}"
         with database.read() as connection:
-            for rows in snapshots.pieces(connection, since, as_of):
-                # DuckDB reads a file many times faster than it binds Python's values.
-                with piece.open("w", newline="", encoding="utf-8") as file:
-                    csv.writer(file).writerows(rows)
-                snapshot.db.execute(
-                    rf"""INSERT INTO parsed BY NAME FROM read_csv(?, columns = {types},
-                        auto_detect = false, header = false, new_line = '\r\n', escape = '"')""",
-                    [str(piece)],
-                )
+            for piece in snapshots.pieces(connection, since, as_of):
+                snapshot.db.execute(insert, piece)
             return snapshot._finished(catalogue.everything(connection).values())
 
     @classmethod
@@ -63,7 +56,7 @@ class Snapshot(AnswerTable):
 
 def save_copy(log: AnswerTable, copy: Path) -> None:
     copy.mkdir(parents=True, exist_ok=True)
-    columns = ", ".join(["answers.rowid AS sequence", *snapshots.COLUMNS[1:]])
+    columns = ", ".join(["answers.rowid AS sequence", *list(snapshots.COLUMNS)[1:]])
     answers = log.db.sql(f"SELECT {columns} FROM answers JOIN students USING (student)")
     answers.write_parquet(str(copy / ANSWERS_FILE))
     items = log.catalogue({}).values()

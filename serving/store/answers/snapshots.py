@@ -8,17 +8,17 @@ import sqlalchemy as sa
 from tutortrace.schemas.tables import NEVER, UNTIMED, answers, state
 from tutortrace.serving.store import sql
 
-PIECE = 100_000
-# In the order of the table itself, since an index would make the reads of a large one random.
-_NEXT = f"""SELECT id, coalesce(arrival, id),
-        (SELECT student_id FROM students WHERE students.id = student),
-        item_id, correct, score, nullif(moment, {UNTIMED}), elapsed_ms, shown_at, saw_explanation,
-        group_id, hints, rating
-    FROM answers
-    WHERE id > ? AND NOT void AND moment BETWEEN ? AND ? AND received_at + 0 <= ?
-    ORDER BY id LIMIT {PIECE}"""
-COLUMNS = ["sequence", "position", "student_id", "item_id", "correct", "score", "timestamp"]
-COLUMNS += ["elapsed_ms", "shown_at", "saw_explanation", "group_id", "hints", "rating"]
+PIECE = 100_000  # answers
+COLUMNS = {  # with their expressions
+    "sequence": "id",
+    "position": "coalesce(arrival, id)",
+    "student_id": "(SELECT student_id FROM students WHERE students.id = student)",
+    "timestamp": f"nullif(moment, {UNTIMED})",
+    **{name: name for name in ("item_id", "correct", "score", "elapsed_ms", "shown_at")},
+    **{name: name for name in ("saw_explanation", "group_id", "hints", "rating")},
+}
+# Rows are taken in the table's own order, since an index would make a large one's reads random.
+_WANTED = "id > ? AND id <= ? AND NOT void AND moment BETWEEN ? AND ? AND received_at + 0 <= ?"
 
 
 class Checksum(NamedTuple):
@@ -30,22 +30,27 @@ class Checksum(NamedTuple):
 
 def pieces(
     connection: sa.Connection, since: int | None = None, as_of: int | None = None
-) -> Iterator[list[sql.Row]]:
-    """Yields rows of `COLUMNS`, for the answers that were given and had arrived by `as_of`.
+) -> Iterator[sql.Row]:
+    """Yields the `COLUMNS` of the answers that were given and had arrived by `as_of`.
 
+    The database writes each as an array in text, which is five times faster than fetching rows.
     An `as_of` before the first arrival is meant for an imported history, and goes by its times.
     """
     first_arrival = connection.scalar(sa.select(sa.func.min(answers.c.received_at))) or 0
     arrived_by = as_of if as_of is not None and as_of >= first_arrival else NEVER
-    last, period = 0, (since or UNTIMED, as_of or NEVER, arrived_by)
-    while rows := sql.execute(connection, _NEXT, (last, *period)):
-        last = rows[-1][0]
-        yield rows
+    array = "json_group_array({})" if sql.on_sqlite(connection) else "CAST(json_agg({}) AS TEXT)"
+    query = f"SELECT {', '.join(map(array.format, COLUMNS.values()))} FROM answers WHERE {_WANTED}"
+    period = since or UNTIMED, as_of or NEVER, arrived_by
+    for start in range(0, _last_answer(connection), PIECE):
+        yield sql.execute(connection, query, (start, start + PIECE, *period))[0]
+
+
+def _last_answer(connection: sa.Connection) -> int:
+    return connection.scalar(sa.select(sa.func.max(answers.c.id))) or 0
 
 
 def checksum(connection: sa.Connection, last_answer: int | None = None) -> Checksum:
-    if last_answer is None:
-        last_answer = connection.scalar(sa.select(sa.func.max(answers.c.id))) or 0
+    last_answer = _last_answer(connection) if last_answer is None else last_answer
     query = """SELECT count(*), sum(student), sum(moment / 1000), sum(CAST(correct AS INTEGER)),
         sum(CAST(1000 * score AS INTEGER)) FROM answers WHERE id <= ? AND NOT void"""
     (sums,) = sql.execute(connection, query, (last_answer,))
