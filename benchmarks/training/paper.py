@@ -8,7 +8,6 @@ the rest.
 
 import argparse
 import tempfile
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -42,11 +41,13 @@ def _measure(
     contest = Contest(dataset, settings, split, catalogue, Run(), folder, name, None, None)
     results: list[tuple[float, np.ndarray]] = []
     for contestant in map(Contestant, contestants):
-        began, scored = time.process_time(), contest.score(contestant)
+        scored, cost = contest.score(contestant), contest.cost(contestant)
         auc, draws = scored.metrics().auc or 0, resampled_aucs(scored)
         results.append((auc, draws))
         lead, error = results[0][0] - auc, np.nanstd(results[0][1] - draws)
-        detail = f"standard error {np.nanstd(draws):.4f}; {time.process_time() - began:.0f} s; "
+        detail = f"standard error {np.nanstd(draws):.4f}; "
+        if cost.parameters and cost.training_seconds:
+            detail += f"{cost.parameters:,} parameters; {cost.training_seconds:.0f} s of CPU; "
         if contestant is Contestant.ENAS_KT:
             detail += contest.search_result.winner.summary
         else:

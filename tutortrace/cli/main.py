@@ -16,6 +16,7 @@ from tutortrace.cli import (
     models,
     operate,
     people,
+    predict,
     quality,
     train,
 )
@@ -37,6 +38,7 @@ app.command()(data.export)
 app.command()(reads_files(train.train))
 app.command()(reads_files(evaluate.evaluate))
 app.command()(reads_files(compare.compare))
+app.command()(predict.predict)
 app.command()(operate.serve)
 app.command()(quality.quality)
 app.command()(doctor.doctor)

@@ -7,6 +7,7 @@ from tests.conftest import TINY
 from tutortrace.schemas.manifest import Metrics
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
+from tutortrace.training.evaluation.compare.entries import Cost, Entry
 from tutortrace.training.evaluation.compare.folds import by_student, by_time
 from tutortrace.training.evaluation.compare.names import Contestant
 from tutortrace.training.evaluation.compare.results import summarise
@@ -34,6 +35,11 @@ def test_every_contestant_runs_and_the_ranking_shows_who_reads_the_history(site)
     # Knowing each student's kind gives 0.85, so a higher AUC would be a leak.
     assert all(0.72 < auc < 0.86 for auc in aucs.values()), aucs
     assert aucs["enas-kt"] > aucs["live"] - 0.01
+    sizes = {result["contestant"]: result["parameters"] for result in results}
+    assert {name for name, size in sizes.items() if not size} == {"live", "boosting"}
+    assert sizes["item-mean"] == 20 and sizes["dkt"] > 8 * 100 * 100  # the LSTM's four gates
+    untimed = {result["contestant"] for result in results if not result["training_seconds"]}
+    assert untimed == {"live", "item-mean"}
     for result in results[1:]:
         assert result["auc"] == pytest.approx(np.mean(result["fold_aucs"]))
         ahead = np.greater(result["fold_aucs"], results[0]["fold_aucs"]).sum()
@@ -65,7 +71,8 @@ def test_folds_by_time_learn_only_from_the_past(log):
 
 def test_the_rank_sum_test():
     def folds(*aucs):
-        return [Metrics(count=1, auc=a, accuracy=0, rmse=0, log_loss=0, ece=0) for a in aucs]
+        metrics = (Metrics(count=1, auc=a, accuracy=0, rmse=0, log_loss=0, ece=0) for a in aucs)
+        return [Entry(m, Cost(None, None)) for m in metrics]
 
     first = folds(0.80, 0.81, 0.82, 0.83, 0.84)
     _, worse, same = summarise({"a": first, "b": folds(0.7, 0.71, 0.72, 0.73, 0.74), "c": first})

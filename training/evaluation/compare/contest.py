@@ -1,6 +1,10 @@
 """Trains every contestant on one fold, under the same settings."""
 
-from dataclasses import dataclass, replace
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,7 +21,7 @@ from tutortrace.training.components import assemble, trained_network
 from tutortrace.training.data.dataset import Dataset
 from tutortrace.training.data.split import Split
 from tutortrace.training.enas.finetune import fine_tune
-from tutortrace.training.enas.model import ALL_GLOBAL
+from tutortrace.training.enas.model import ALL_GLOBAL, count_parameters
 from tutortrace.training.enas.networks import Components
 from tutortrace.training.enas.sandwich import train_supernet
 from tutortrace.training.enas.search import SearchResult, search_supernet
@@ -27,9 +31,11 @@ from tutortrace.training.evaluation.boosting import Boosting
 from tutortrace.training.evaluation.compare.attentive import Akt, Sakt, TorchSession
 from tutortrace.training.evaluation.compare.bkt import Bkt
 from tutortrace.training.evaluation.compare.dkt import Dkt
+from tutortrace.training.evaluation.compare.entries import Cost
 from tutortrace.training.evaluation.compare.names import Contestant
 from tutortrace.training.evaluation.scoring import Scored, replay, score
 from tutortrace.training.runtime.run import Run
+from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.runtime.trainer import FitResult
 from tutortrace.training.settings import TrainSettings
 from tutortrace.training.temporal_calibration import calibrate_temporally
@@ -39,6 +45,9 @@ BASELINES = {Contestant.BEST_LR: BEST_LR, Contestant.ITEM_MEAN: ITEM_MEAN}
 SEARCHES: dict[Contestant, dict[str, Any]] = {
     Contestant.NO_REDUCTION: {"reduce": False},
     Contestant.RANDOM_SEARCH: {"strategy": "random"},
+}
+FROM_THE_SEARCH = {Contestant.ENAS_KT} | {
+    name for name in Contestant if name.startswith(("selected-", "searched-"))
 }
 
 
@@ -53,6 +62,8 @@ class Contest:
     label: str
     after: float | None  # test answers up to this moment are history, and are not scored
     period: tuple[int, int] | None  # in which our models are calibrated, and not trained
+    parameters: dict[str, int] = field(default_factory=dict)  # of each contestant
+    seconds: dict[str, float] = field(default_factory=dict)  # of CPU, for each stage
 
     def score(self, contestant: Contestant) -> Scored:
         """Scores the fold's test answers. Our networks are scored through their exported graphs."""
@@ -61,10 +72,14 @@ class Contest:
             case Contestant.BEST_LR | Contestant.ITEM_MEAN:
                 return self._baselines[BASELINES[contestant]]
             case Contestant.BOOSTING:
-                boosting = Boosting.fit(split.training, split.validation, stats)
+                with self._timed(contestant):
+                    boosting = Boosting.fit(split.training, split.validation, stats)
                 return boosting.score(split.test, catalogue, self.after)
             case Contestant.BKT:
-                return Bkt.fit(split.training, stats).score(split.test, catalogue, self.after)
+                with self._timed(contestant):
+                    bkt = Bkt.fit(split.training, stats)
+                self.parameters[contestant] = bkt.parameters.size
+                return bkt.score(split.test, catalogue, self.after)
             case Contestant.LIVE:
                 network = None
             case Contestant.DKT | Contestant.SAKT | Contestant.AKT:
@@ -74,6 +89,16 @@ class Contest:
             case _:
                 network = self._network(contestant)
         return score(network, self._live, split.test, catalogue, self.after)
+
+    def cost(self, contestant: Contestant) -> Cost:
+        """Once it is scored. A stage that contestants share counts in full for each of them."""
+        stages: list[str] = [contestant]
+        if contestant in SEARCHES:
+            stages += ["supernet", f"{contestant} search"]
+        elif contestant in FROM_THE_SEARCH:
+            stages += ["supernet", "search"]
+        seconds = sum(self.seconds.get(stage, math.nan) for stage in stages)
+        return Cost(self.parameters.get(contestant), None if math.isnan(seconds) else seconds)
 
     @cached_property
     def _id_only_contest(self) -> "Contest":
@@ -96,12 +121,25 @@ class Contest:
 
     @cached_property
     def _baselines(self) -> dict[str, Scored]:
-        fitted = Baselines.fit(self.split.training, self.dataset.stats)
+        with self._timed(Contestant.BEST_LR):
+            fitted = Baselines.fit(self.split.training, self.dataset.stats)
+        self.parameters[Contestant.BEST_LR] = fitted.regression.coef_.size + 1
+        self.parameters[Contestant.ITEM_MEAN] = len(self.dataset.stats.items)
         return fitted.score(self.split.test, self.catalogue, self.after)
 
-    def _stage(self, name: str) -> Any:
+    @contextmanager
+    def _timed(self, name: str) -> Iterator[None]:
+        began = time.process_time()
+        yield
+        self.seconds[name] = self.seconds.get(name, 0.0) + time.process_time() - began
+
+    @contextmanager
+    def _stage(self, name: str) -> Iterator[Stage]:
         checkpoint_key = [self.dataset.fingerprint, self.settings.model_dump(mode="json")]
-        return self.run.stage(f"{self.label} {name}", checkpoint_key)
+        with self.run.stage(f"{self.label} {name}", checkpoint_key) as stage, self._timed(name):
+            if stage.checkpoint and stage.checkpoint.exists():
+                self.seconds[name] = math.nan  # an earlier process did some of the work
+            yield stage
 
     @cached_property
     def _components(self) -> Components:
@@ -132,9 +170,11 @@ class Contest:
         with self._stage(contestant) as stage:
             ensemble, _ = fine_tune(self._components, design, inherited, config, stage)
         if self.period:
-            ensemble = calibrate_temporally(
-                ensemble, self.dataset, self.split, self.catalogue, window, self.period
-            )
+            with self._timed(contestant):
+                ensemble = calibrate_temporally(
+                    ensemble, self.dataset, self.split, self.catalogue, window, self.period
+                )
+        self.parameters[contestant] = ensemble.parameters
         return self._exported(ensemble.export(), ensemble.architecture)
 
     def _searched(self, contestant: Contestant) -> Architecture | None:
@@ -215,4 +255,5 @@ class Contest:
         trainer = components.trainer(network, reads, self.settings.finetune)
         with self._stage(contestant) as stage:
             network.load_state_dict(trainer.fit(stage, stage.restore()).weights)
+        self.parameters[contestant] = count_parameters(network)
         return self._exported(TorchSession(network, reads), reads)

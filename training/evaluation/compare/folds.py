@@ -1,6 +1,6 @@
 """Folds by student, and by time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,16 @@ VALIDATION_PARTS = 8  # with five folds, the paper's 70/10/20
 class Fold:
     split: Split
     since: float | None = None  # test answers before this moment are history, and not scored
+
+    @property
+    def after(self) -> int | None:
+        """The same bound as `scoring` takes it."""
+        return None if self.since is None else int(self.since) - 1
+
+    @property
+    def everyone(self) -> Cohort:
+        """All the answers that the fold trains, validates or tests on."""
+        return replace(self.split.test, students=np.arange(len(self.split.test.log.student_ids)))
 
 
 def _shuffled(log: AnswerTable, least: int) -> np.ndarray:
