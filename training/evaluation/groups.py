@@ -9,7 +9,7 @@ from tutortrace.serving.model.inference.metrics import CALIBRATION_BINS, Metrics
 from tutortrace.training.evaluation.scoring import Scored
 
 RESAMPLES, RESAMPLED_ANSWERS = 400, 40_000_000  # fewer resamples of a very large group
-MIN_STUDENTS = 4.0  # effective ones, for an interval
+FEW_STUDENTS = 4.0  # effective ones; an interval needs more
 Z_95 = 1.96
 
 Interval = tuple[float, float]
@@ -55,7 +55,7 @@ def group_figures(group: str | None, scored: Scored) -> GroupFigures:
     figures = GroupFigures(group, len(sizes), len(scored), metrics.auc, bias, metrics.ece)
     # Kish's effective number: a few students who gave most of the answers count as only a few.
     effective = 1 / np.square(sizes / len(scored)).sum()
-    if effective < MIN_STUDENTS:
+    if effective <= FEW_STUDENTS:
         return figures
 
     def by_bin(weights: np.ndarray) -> np.ndarray:

@@ -112,7 +112,7 @@ def _group_table(groups: list["GroupFigures"]) -> str:
 
     rows = [
         [
-            "(no group)" if g.group is None else " ".join(g.group.split()),
+            g.group or "(no group)",
             *(g.students, g.count, cell(g.auc, g.auc_interval)),
             *(cell(g.bias, g.bias_interval, "+.3f"), cell(g.ece, g.ece_interval)),
         ]

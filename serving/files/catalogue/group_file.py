@@ -65,8 +65,8 @@ def read_group_file(
     sql = {field: f"cell_text(c{column})" for field, column in cells.items()}
     members: dict[str, set[str]] = {}
     for student_id, group in read_listing(db, sheet, sql, _membership, noun="student"):
-        if group is not None:
-            members.setdefault(group, set()).add(student_id)
+        if group and group.strip():
+            members.setdefault(" ".join(group.split()), set()).add(student_id)
     if not members:
         raise TutorTraceError(f"{path}: the column {sheet.header[cells['group']]!r} is empty.")
     return GroupFile(path, members)

@@ -82,11 +82,12 @@ def _check_rows(
         "coalesce(number(probability) NOT BETWEEN 0 AND 1, true)": (
             "probability must be a number from 0 to 1, not {probability!r}."
         ),
-    } | {
-        f"{field} IS NOT NULL AND coalesce({number}({field}) < 0, true)": (
-            f"{field} must be a number of at least 0, not {{{field}!r}}."
-        )
-        for field, number in zip(Cost._fields, ("quantity", "number"), strict=True)
+        r"NOT regexp_full_match(parameters, '\d{1,15}(\.0)?')": (
+            "parameters must be a whole number in plain digits, not {parameters!r}."
+        ),
+        "training_seconds IS NOT NULL AND coalesce(number(training_seconds) < 0, true)": (
+            "training_seconds must be a number, not {training_seconds!r}."
+        ),
     }
     for condition, problem in problems.items():
         query = f"SELECT position, {', '.join(COLUMNS)}, {condition} AS is_bad FROM predicted"
@@ -114,8 +115,7 @@ def _check_complete(
 def _entry(db: duckdb.DuckDBPyConnection, number: int, answers: Scored) -> Entry:
     query = "SELECT number(probability) AS p FROM predicted WHERE fold = ? ORDER BY place"
     probability = np.asarray(db.execute(query, [number]).fetchnumpy()["p"])
-    query = """SELECT max(quantity(parameters)), max(number(training_seconds))
+    query = """SELECT max(number(parameters))::BIGINT, max(number(training_seconds))
         FROM predicted WHERE fold = ?"""
     ((parameters, seconds),) = db.execute(query, [number]).fetchall()
-    cost = Cost(None if parameters is None else round(parameters), seconds)
-    return Entry(replace(answers, probability=probability).metrics(), cost)
+    return Entry(replace(answers, probability=probability).metrics(), Cost(parameters, seconds))
