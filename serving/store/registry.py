@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 
 import sqlalchemy as sa
 
@@ -49,19 +50,19 @@ def add(database: Database, files: Mapping[str, bytes], items: Sequence[Item]) -
 
 def files(database: Database, version: str) -> dict[str, bytes]:
     with database.read() as connection:
-        manifest = _manifest(connection, version)
+        text = stored_manifest(connection, version)
         chunks = model_chunks.select().filter_by(version=int(version)).order_by("file", "number")
         parts = defaultdict(list)
         for chunk in connection.execute(chunks):
             parts[chunk.file].append(chunk.data)
-    return {name: b"".join(data) for name, data in parts.items()} | {MANIFEST: manifest.encode()}
+    return {name: b"".join(data) for name, data in parts.items()} | {MANIFEST: text.encode()}
 
 
-def _manifest(connection: sa.Connection, version: str) -> str:
+def stored_manifest(connection: sa.Connection, version: str) -> str:
     number = int(version) if version.isdecimal() and len(version) < 10 else 0
     query = sa.select(models.c.manifest).filter_by(version=number, complete=True)
-    if manifest := connection.scalar(query):
-        return str(manifest)
+    if text := connection.scalar(query):
+        return str(text)
     raise NotFoundError(f"There is no model of version {version!r}.", code="unknown_model")
 
 
@@ -120,7 +121,7 @@ def promote(
             )
         if replacing and serving != replacing:
             raise ConflictError(f"Version {serving} was promoted meanwhile.", code="superseded")
-        _manifest(connection, version)  # it may have been pruned since it was loaded
+        stored_manifest(connection, version)  # it may have been pruned since it was loaded
         if serving != str(int(version)):
             promotion = {"version": int(version), "promoted_at": clock.now()}
             connection.execute(promotions.insert().values(promotion))
@@ -159,11 +160,13 @@ def unpin(database: Database) -> None:
         connection.execute(state.update().values(pinned=False))
 
 
-def prune(database: Database, keep: int) -> list[str]:
-    """Removes all but the newest `keep`, the one that serves, and the one a rollback would."""
+def prune(database: Database, keep: int, served_since: int) -> list[str]:
+    """Spares the newest `keep`, those that have served since then, and what a rollback would."""
     with database.write() as connection:
         connection.execute(sa.select(state.c.id).with_for_update())
-        spared = {row.version for row in connection.execute(_STACK.limit(2))}
+        stack = connection.execute(_STACK).all()
+        spared = {row.version for row in stack[:2]}
+        spared |= {old.version for new, old in pairwise(stack) if new.promoted_at > served_since}
         newest_first = sa.select(models.c.version).order_by(models.c.version.desc())
         complete = list(connection.scalars(newest_first.where(models.c.complete)))
         abandoned = ~models.c.complete & (models.c.added_at < clock.now() - clock.DAY_MS)

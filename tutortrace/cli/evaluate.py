@@ -12,7 +12,7 @@ from tutortrace.cli.output import Json, result, say, table
 from tutortrace.serving.files.options import ReadOptions
 
 if TYPE_CHECKING:
-    from tutortrace.training.evaluation.groups import GroupFigures, Interval
+    from tutortrace.serving.service.evaluation.groups import GroupFigures, Interval
 
 
 def evaluate(
@@ -45,15 +45,15 @@ def evaluate(
     from tutortrace.schemas.api import BASELINE
     from tutortrace.schemas.errors import TutorTraceError
     from tutortrace.serving.files.catalogue.group_file import read_group_file
+    from tutortrace.serving.files.logs.cohort import Cohort
     from tutortrace.serving.files.logs.log import Log
     from tutortrace.serving.files.writing.outputs import require_safe
     from tutortrace.serving.model.inference.loading import LoadedBundle
     from tutortrace.serving.model.live.prior import NO_PRIOR
     from tutortrace.serving.scratch import scratch
-    from tutortrace.training.data.cohort import Cohort
-    from tutortrace.training.evaluation import scoring
-    from tutortrace.training.evaluation.groups import by_group
-    from tutortrace.training.evaluation.learned import learned_answers
+    from tutortrace.serving.service.evaluation import scoring
+    from tutortrace.serving.service.evaluation.groups import by_group
+    from tutortrace.serving.service.evaluation.learned import learned_answers
 
     if group_by and not groups:
         raise typer.BadParameter("it needs --groups FILE.", param_hint="--group-by")

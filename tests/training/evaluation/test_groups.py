@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from tutortrace.training.evaluation.groups import group_figures
-from tutortrace.training.evaluation.scoring import Scored
+from tutortrace.serving.service.evaluation.groups import group_figures
+from tutortrace.serving.service.evaluation.scoring import Scored
 
 EVALUATE = "evaluate", "log.csv", "--model", "baseline", "--groups", "groups.csv"
 
@@ -64,7 +64,7 @@ def test_files_that_do_not_fit_the_log(site):
 
 def test_intervals_allow_for_what_a_students_answers_have_in_common(monkeypatch):
     """The model is calibrated over all students, and errs for each. Each interval must hold 0."""
-    monkeypatch.setattr("tutortrace.training.evaluation.groups.RESAMPLES", 60)
+    monkeypatch.setattr("tutortrace.serving.service.evaluation.groups.RESAMPLES", 60)
     random, student, held = np.random.default_rng(0), np.repeat(np.arange(8), 100), []
     for _ in range(80):
         chance = random.uniform(0.3, 0.7, len(student))

@@ -13,10 +13,10 @@ from tutortrace.serving.files.opening import open_sheet
 from tutortrace.serving.files.tables.columns import normalized, quoted_list
 from tutortrace.serving.files.tables.sheet import Sheet
 from tutortrace.serving.files.values import cells
+from tutortrace.serving.service.evaluation.scoring import Scored
 from tutortrace.training.evaluation.compare.entries import Cost, Entry
 from tutortrace.training.evaluation.compare.fold_files import id_prefix
 from tutortrace.training.evaluation.compare.folds import Fold
-from tutortrace.training.evaluation.scoring import Scored
 
 REQUIRED = "answer_id", "probability"
 COLUMNS = {field: [normalized(field)] for field in (*REQUIRED, *Cost._fields)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tutortrace.serving.model.inference.metrics import CALIBRATION_BINS, MetricsCalculator
-from tutortrace.training.evaluation.scoring import Scored
+from tutortrace.serving.service.evaluation.scoring import Scored
 
 RESAMPLES, RESAMPLED_ANSWERS = 400, 40_000_000  # fewer resamples of a very large group
 FEW_STUDENTS = 4.0  # effective ones; an interval needs more
