@@ -17,12 +17,12 @@ from tutortrace.schemas.stored import Batches
 from tutortrace.serving.engine.checkpointing import renew_long_histories
 from tutortrace.serving.engine.recording import record
 from tutortrace.serving.engine.undoing import undo_import
-from tutortrace.serving.engine.unit_of_work import unit_of_work
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.model.live.prior import LivePrior
 from tutortrace.serving.service.alignment import Alignment
 from tutortrace.serving.service.import_portions import Portion, portions
 from tutortrace.serving.service.import_replay import ImportReplay
+from tutortrace.serving.service.import_transactions import ImportTransactions
 from tutortrace.serving.store import status
 from tutortrace.serving.store.answers import imports
 from tutortrace.serving.store.answers.deduplication import Sender, deduplicate
@@ -36,7 +36,6 @@ from tutortrace.serving.store.students.tombstones import ERASED
 
 TRANSACTION = 5000  # answers; few enough that a live service's writes hardly wait
 EMPTY_STORE_FACTOR = 10  # times as many into a store without students, where nobody is practising
-SQLITE_CACHE_KB = 2**17  # the index of answers by item is written all over
 
 
 class ImportClass(NamedTuple):
@@ -159,21 +158,22 @@ class LogImport:
         counts, touched, done = Counter[str](), set[int](), 0
         unanswered = set(log.item_ids) - {i.item_id for file in log.item_files for i in file.items}
         try:
-            for portion in self._portions(
-                TRANSACTION * (1 if self._is_occupied else EMPTY_STORE_FACTOR)
-            ):
-                importing = Importing(import_id, learned.arrivals(portion.batches, last_number))
-                pending = self._store_portion(portion, learned, importing)
-                counts += _counts(pending)
-                touched |= {p.student.id for p in pending.values() if p.new or p.changed}
-                unanswered -= _taken_items(portion.batches, pending)
-                log.refuse(
-                    {n: why for n, why in _problems(pending).items() if n not in self._refused}
-                )
-                done += sum(map(len, portion.batches.values()))
-                del portion, importing, pending
-                gc.collect(0)  # the libraries' few cycles
-                show(done / len(log), f"{counts['stored']:,} stored")
+            with ImportTransactions(database, last_number) as transactions:
+                for portion in self._portions(
+                    TRANSACTION * (1 if self._is_occupied else EMPTY_STORE_FACTOR)
+                ):
+                    importing = Importing(import_id, learned.arrivals(portion.batches, last_number))
+                    pending = self._store_portion(transactions, portion, learned, importing)
+                    counts += _counts(pending)
+                    touched |= {p.student.id for p in pending.values() if p.new or p.changed}
+                    unanswered -= _taken_items(portion.batches, pending)
+                    log.refuse(
+                        {n: why for n, why in _problems(pending).items() if n not in self._refused}
+                    )
+                    done += sum(map(len, portion.batches.values()))
+                    del portion, importing, pending
+                    gc.collect(0)  # the libraries' few cycles
+                    show(done / len(log), f"{counts['stored']:,} stored")
             store_items(unanswered)
         except BaseException:
             undo_import(database, import_id)
@@ -190,12 +190,14 @@ class LogImport:
         return self._report(counts) | {"import_id": import_id}
 
     def _store_portion(
-        self, portion: Portion, learned: ImportReplay, importing: Importing
+        self,
+        transactions: ImportTransactions,
+        portion: Portion,
+        learned: ImportReplay,
+        importing: Importing,
     ) -> dict[str, PendingAnswers]:
         batches, estimates = portion.batches, learned.estimates(portion.students, portion.batches)
-        with unit_of_work(self._database, batches) as work:
-            if self._database.file:
-                work.connection.exec_driver_sql(f"PRAGMA cache_size = -{SQLITE_CACHE_KB}")
+        with transactions.portion(list(batches), sum(map(len, batches.values()))) as work:
             sender, catalogue = self._sender(portion), learned.catalogue
             pending = record(
                 work, batches, sender, estimates, catalogue, learned.late_before, importing

@@ -82,6 +82,12 @@ class Sqlite:
         except Timeout:
             raise sa.exc.TimeoutError(pool.BUSY) from None
 
+    def is_awaited(self) -> bool:
+        """Whether a writer of another process may be waiting for the one that asks."""
+        if (descriptor := _lock_if_free(self.next_writer.lock_file)) is not None:
+            os.close(descriptor)
+        return descriptor is None
+
     @contextmanager
     def migrating(self) -> Iterator[sa.Connection]:
         """Other openers wait at `opening`, however long this takes."""

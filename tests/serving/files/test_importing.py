@@ -12,9 +12,11 @@ from tutortrace.serving.engine import relearning
 from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.service import Service, import_portions
 from tutortrace.serving.service import import_log as importing
+from tutortrace.serving.service.import_transactions import ImportTransactions
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.store import sql
 from tutortrace.serving.store.answers import histories, recording
+from tutortrace.serving.store.database import Database
 from tutortrace.training.data.sources import training_log
 
 
@@ -71,6 +73,22 @@ def test_a_failure_half_way_leaves_nothing(store, simulated, monkeypatch):
     monkeypatch.setattr(recording, "insert", failing)
     assert "No space" in store.refusal("import", simulated / "answers.csv")
     assert stored(store) == 0 and store.json("imports", "list") == {"imports": []}
+
+
+def test_portions_share_a_commit_until_another_writer_waits(site):
+    database = Database.open(Settings(home=site.home))
+
+    def store_portion(name):
+        with transactions.portion([name], answers=10) as work:
+            work.connection.exec_driver_sql("UPDATE state SET erasures = erasures + 1")
+        with database.read() as connection:
+            return connection.exec_driver_sql("SELECT erasures FROM state").scalar()
+
+    with ImportTransactions(database, stored=250) as transactions:
+        assert [*map(store_portion, "abcd")] == [0, 0, 3, 3]
+        with database.backend.first_in_line():
+            assert store_portion("e") == 5
+        assert store_portion("f") == 6
 
 
 @on_both_databases
