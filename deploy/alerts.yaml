@@ -6,6 +6,14 @@ groups:
         expr: up{job="tutortrace"} == 0
         for: 5m
         annotations: {summary: "A replica does not answer."}
+      - alert: TutorTraceAbsent # with no pod left there is no target, and so no `up`
+        expr: absent(up{job="tutortrace"})
+        for: 5m
+        annotations: {summary: "There is no replica to scrape."}
+      - alert: TutorTraceStoreUnreadable # the rules on the store's gauges are then silent
+        expr: max(up{job="tutortrace"}) == 1 unless on () tutortrace_quality_alerts
+        for: 5m
+        annotations: {summary: "No replica can read the database."}
       - alert: TutorTraceErrors
         expr: >
           sum(rate(tutortrace_requests_total{status=~"5.."}[5m]))
@@ -15,19 +23,20 @@ groups:
       - alert: TutorTraceQuality
         expr: max(tutortrace_quality_alerts) > 0
         for: 15m
-        annotations: {summary: "The latest answers look wrong. The console's overview says how."}
+        annotations: {summary: "Answers look wrong. `tutortrace alerts list` says what to look at."}
       - alert: TutorTraceNoAnswers
         expr: time() - max(tutortrace_last_answer_timestamp_seconds > 0) > 4 * 86400
         annotations: {summary: "No answer has arrived for four days."}
       - alert: TutorTraceRefreshMissed
         expr: >
           time() - (
-            max(tutortrace_training_timestamp_seconds{outcome=~"promoted|not_promoted"})
+            max(tutortrace_training_timestamp_seconds{outcome=~"promoted|not_promoted|registered"})
             or max(tutortrace_model_trained_timestamp_seconds > 0)
+            or min(tutortrace_training_timestamp_seconds)
           ) > 2 * 86400
         annotations: {summary: "No refresh has finished for two days."}
-      - alert: TutorTraceRefreshFailed
+      - alert: TutorTraceRefreshFailed # it goes on while the next run is under way
         expr: >
           max(tutortrace_training_timestamp_seconds{outcome="failed"})
-          == max(tutortrace_training_timestamp_seconds)
-        annotations: {summary: "The last training run failed."}
+          == max(tutortrace_training_timestamp_seconds{outcome!="started"})
+        annotations: {summary: "The last training run failed, or was cut off."}
