@@ -1,8 +1,10 @@
-"""The reply of `GET /v1/quality`."""
+"""The models of `/v1/quality` and `/v1/alerts`."""
 
 from pydantic import BaseModel, Field
 
+from tutortrace.schemas import limits
 from tutortrace.schemas.manifest import Metrics
+from tutortrace.schemas.records import Strict
 
 BASELINE_FIGURES = "Of the baseline, on the same answers."
 
@@ -23,6 +25,23 @@ class CalibrationBin(BaseModel):
 class Alert(BaseModel):
     code: str = Field(description="accuracy, calibration, share_correct or unknown_items.")
     detail: str
+    id: int
+    advice: str = Field(description="What to look at.")
+    since: str = Field(description="When the answers that raised it began to arrive.")
+    class_id: str | None = Field(None, description="If it is about one class's answers.")
+    key_id: str | None = Field(None, description="If it is about what one key has posted.")
+
+
+class AlertList(BaseModel):
+    alerts: list[Alert]
+
+
+class Acknowledgement(Strict):
+    alert_ids: list[int] = Field(max_length=limits.BATCH)
+
+
+class Acknowledged(BaseModel):
+    alert_ids: list[int] = Field(description="Those of them that were still held.")
 
 
 class Quality(BaseModel):
@@ -35,6 +54,4 @@ class Quality(BaseModel):
     retrain: bool = Field(False, description="Whether it is time to train a model.")
     advice: str = Field("", description="Why or why not, for people.")
     last_answer: str | None = Field(None, description="When the latest answer arrived.")
-    alerts: list[Alert] = Field(
-        [], description="From the latest answers of the store or the class."
-    )
+    alerts: list[Alert] = Field([], description="All that are held, or those of the class.")

@@ -28,6 +28,7 @@ ARGUMENTS = {
     "interactions": [Interaction(student_id="s", item_id="q", correct=True)],
     "requests": [PredictRequest(student_id="s", item_ids=["q"])],
     "items": [Item(item_id="q")],
+    "alert_ids": [3],
     "pairs": [("a", "b")],
     **dict.fromkeys(["item_ids", "skills", "topics", "exclude", "student_ids", "keys"], ("x",)),
     **dict.fromkeys(["k", "recent", "days", "page_size", "limit", "expected", "import_id"], 3),

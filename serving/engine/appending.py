@@ -71,7 +71,8 @@ def append(posts: Sequence[Post]) -> list[InteractionReceipt]:
             counted = _count(connection, view, pending)
             owners = answer_owners(connection, pending, caches.catalogue, sender_classes)
             packed = (estimates[name, s.place] for name, p in pending.items() for s in p.new)
-            outcomes, _ = recording.insert(connection, pending.values(), packed, owners)
+            key_ids = {pending[n].student.id: p.view.key.id for p in posts for n in p.batches}
+            outcomes, _ = recording.insert(connection, pending.values(), packed, owners, key_ids)
             if not caches.lock.acquire(timeout=LOCK_SECONDS):
                 raise NotAppendedError
             until_learned.callback(caches.lock.release)

@@ -6,7 +6,7 @@ Every writer adds differences, so one that is found in a snapshot is still right
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import sqlalchemy as sa
@@ -20,7 +20,7 @@ from tutortrace.serving.model.live.evidence import WeightEvidence
 from tutortrace.serving.store import sql, status
 from tutortrace.serving.store.answers.recording import OUTCOME_COLUMNS
 from tutortrace.serving.store.database import Database
-from tutortrace.serving.store.derived import evidence, unfolded
+from tutortrace.serving.store.derived import counts, evidence, unfolded
 
 AT_ONCE = 20_000  # answers
 ITEM_SUMS = "answers", "right_answers", "precision", "shift", "voided"
@@ -40,15 +40,17 @@ class Shortfall:
     items: dict[str, np.ndarray] = field(default_factory=dict)  # of the `ITEM_SUMS`
     weights: WeightEvidence = field(default_factory=WeightEvidence)
     students: list[tuple[float, ...]] = field(default_factory=list)  # for `_ADD_TO_STUDENT`
+    hours: Counter[counts.Hours] = field(default_factory=Counter)
 
     @property
     def problems(self) -> list[str]:
-        counts = {
+        found = {
             "Answers without an estimate": self.unestimated,
             "Items whose sums are wrong": len(self.items),
             "Students whose counts are wrong": len(self.students),
+            "Hours whose counts are wrong": sum(map(bool, self.hours.values())),
         }
-        lines = [f"{name}: {count:,}." for name, count in counts.items() if count]
+        lines = [f"{name}: {count:,}." for name, count in found.items() if count]
         return lines + ["The sums behind the shared weights are wrong."] * self.has_wrong_weights
 
     @property
@@ -62,6 +64,7 @@ def audit(database: Database) -> Shortfall:
         shortfall = Shortfall(status.read(connection).catalogue_revision)
         stored = connection.execute(sa.select(*item_evidence.c["item_id", *ITEM_SUMS]))
         items = {item_id: -np.array(sums, np.int64) for item_id, *sums in stored}
+        shortfall.hours.subtract(counts.folded(connection))
         is_folded = answers.c.moment < sa.func.coalesce(students.c.unfolded_from, NEVER)
         shortfall.answers = len(latest := unfolded.everyone(connection))
         credit = defaultdict[int, float](float)  # by student
@@ -76,6 +79,7 @@ def audit(database: Database) -> Shortfall:
             sums, rights = evidence_of(counted, numbers), right_answers(counted, numbers)
             for outcome in counted:
                 credit[outcome.student] += summable_credit(outcome)
+            shortfall.hours.update(counts.of(counted))
             voided = Counter(row.item_id for row in rows if row.void)
             for item_id, right, (count, precision, shift, _) in zip(
                 numbers, rights, sums.items.tolist(), strict=True
@@ -111,7 +115,7 @@ def _miscounted_students(
 
 def repair(database: Database) -> None:
     """Makes the sums and counts those of the answers, with the estimates that these have."""
-    while (lacking := audit(database)).items or lacking.students or lacking.has_wrong_weights:
+    while replace(lacking := audit(database), unestimated=0).problems:
         with suppress(_OutdatedError), unit_of_work(database) as work:
             connection, unchanged = work.connection, state.c.last_revision == lacking.revision
             sql.execute_many(connection, _ADD_TO_STUDENT, lacking.students)
@@ -126,6 +130,7 @@ def repair(database: Database) -> None:
                 for count, rights, precision, shift, voided in [sums.tolist()]
             ]
             evidence.save(connection, shard._replace(weights=total.to_bytes()), changes)
+            counts.add(connection, shard.id, lacking.hours)
             return
 
 

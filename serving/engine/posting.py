@@ -95,7 +95,12 @@ def store(post: Post, corrects: bool = False) -> InteractionReceipt:
     with unit_of_work(caches.database, post.batches) as work:
         if work.status.generation != caches.generation:
             raise StaleViewError
-        sender = Sender(post.sender_classes, corrects=corrects, corrects_untimed=corrects)
+        sender = Sender(
+            post.sender_classes,
+            corrects=corrects,
+            corrects_untimed=corrects,
+            key_id=post.view.key.id,
+        )
         pending = record(work, post.batches, sender, estimates, caches.catalogue, late_before)
     renew_checkpoints(
         caches,

@@ -32,7 +32,8 @@ def record(
     # An answer lacks an estimate only if its stored twin has been removed in the meantime.
     packed = (by_place.get(place, estimates.UNLEARNED) for place in places)
     owners = answer_owners(connection, by_student, catalogue, sender.classes)
-    inserted, event_ids = recording.insert(connection, pending, packed, owners, importing)
+    key_ids = {answers.student.id: sender.key_id for answers in pending}
+    inserted, event_ids = recording.insert(connection, pending, packed, owners, key_ids, importing)
     work.add(pending, inserted, late_before)
 
     ruled = {rule.item_id for rule in rules.of_items(connection, {o.item_id for o in inserted})}

@@ -10,7 +10,7 @@ from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.history import numbered
 from tutortrace.serving.model.live.evidence import Evidence, WeightEvidence
 from tutortrace.serving.store.database import Database
-from tutortrace.serving.store.derived import evidence, unfolded
+from tutortrace.serving.store.derived import counts, evidence, unfolded
 
 FOLDED_STUDENTS = 500  # in one transaction
 FOLD_LOCK_SECONDS = 0.2  # a fold that waits for an item's row holds up its students' posts
@@ -54,6 +54,9 @@ def update_sums(
         for item_id, right, (count, precision, shift, first) in by_item
     ]
     evidence.save(connection, shard, changes)
+    by_hour = counts.of(added)
+    by_hour.subtract(counts.of(removed))
+    counts.add(connection, shard.id, by_hour)
 
 
 def fold(database: Database) -> None:

@@ -106,7 +106,7 @@ def store_metrics(stats: HealthMetrics) -> bytes:
     gauges = {
         "last_answer_timestamp_seconds": ("When an answer last arrived.", stats.last_answer / 1000),
         "model_trained_timestamp_seconds": ("Of the serving model.", stats.model_trained / 1000),
-        "quality_alerts": ("That /v1/quality lists.", stats.alerts),
+        "quality_alerts": ("That /v1/alerts lists.", stats.alerts),
     }
     families = [GaugeMetricFamily(f"tutortrace_{name}", *gauge) for name, gauge in gauges.items()]
     return generate_latest(SimpleNamespace(collect=lambda: [runs, *families]))

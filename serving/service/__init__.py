@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from tutortrace.schemas.roles import OPERATOR, Key
 from tutortrace.serving.engine.steps import Engine
 from tutortrace.serving.engine.worker import Worker
+from tutortrace.serving.service.alerts import AlertService
 from tutortrace.serving.service.answers import AnswerService
 from tutortrace.serving.service.bank import BankService
 from tutortrace.serving.service.classes import ClassService
@@ -20,6 +21,7 @@ from tutortrace.serving.service.settler import Settler
 from tutortrace.serving.service.skills import SkillService
 from tutortrace.serving.service.students import StudentService
 from tutortrace.serving.service.tutoring import TutoringService
+from tutortrace.serving.service.watcher import Watcher
 from tutortrace.serving.service.xapi import StatementService
 from tutortrace.serving.settings import Settings
 from tutortrace.serving.store.database import Database
@@ -38,6 +40,7 @@ class Service:
         self.keys = KeyService(self.worker)
         self.maintenance = MaintenanceService(self.worker)
         self.settler = Settler(self.worker)
+        self.watcher = Watcher(self.worker)
         self.engine = Engine(self.worker)
         self._act_for(OPERATOR)
         if finish_upgrade:
@@ -65,7 +68,8 @@ class Service:
         self.items = ItemService(scope)
         self.skills = SkillService(scope)
         self.bank = BankService(scope)
-        self.predictions = PredictionService(scope)
+        self.alerts = AlertService(scope, self.watcher)
+        self.predictions = PredictionService(scope, self.alerts)
         self.tutoring = TutoringService(scope)
 
     @property

@@ -12,9 +12,10 @@ from tutortrace.schemas.quality import Quality
 from tutortrace.serving.engine.steps import Read
 from tutortrace.serving.engine.view import View
 from tutortrace.serving.model.inference.predictor import Query
+from tutortrace.serving.service.alerts import AlertService
 from tutortrace.serving.service.part import ScopedPart
+from tutortrace.serving.service.scope import Scope
 from tutortrace.serving.store.sql import in_chunks
-from tutortrace.serving.store.students import classes
 from tutortrace.serving.tutoring.quality import live_quality
 
 BULK_ITEMS = 500  # in a request that gets a thread of its own
@@ -22,6 +23,10 @@ STUDENTS_AT_ONCE = 32  # whose states are held, so that they can share calls to 
 
 
 class PredictionService(ScopedPart):
+    def __init__(self, scope: Scope, alerts: AlertService) -> None:
+        super().__init__(scope)
+        self._alerts = alerts
+
     def predict(self, requests: Sequence[api.PredictRequest]) -> list[api.Predictions]:
         view = self.scope.view([request.student_id for request in requests])
         chunks = in_chunks([(view, request) for request in requests], STUDENTS_AT_ONCE)
@@ -70,9 +75,10 @@ class PredictionService(ScopedPart):
     def quality(self, days: int, class_id: str | None = None) -> Quality:
         predictor = self.scope.view().predictor
         with self.database.read() as connection:
-            number = class_id and self.scope.class_number(connection, class_id)
-            of_class = classes.by_number(connection, number) if number else None
-            return live_quality(connection, predictor, days, of_class)
+            number = self.scope.class_number(connection, class_id) if class_id else None
+            report = live_quality(connection, predictor, days, number)
+        report.alerts = self._alerts.listed(class_id)
+        return report
 
 
 def _predict_all(requests: Sequence[tuple[View, api.PredictRequest]]) -> list[api.Predictions]:

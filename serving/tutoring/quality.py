@@ -1,8 +1,9 @@
 """How the serving model and the baseline do on the answers that came after training."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
+from zlib import crc32
 
 import numpy as np
 import sqlalchemy as sa
@@ -10,7 +11,7 @@ import sqlalchemy as sa
 from tutortrace.schemas import clock
 from tutortrace.schemas.api import BASELINE
 from tutortrace.schemas.manifest import Metrics
-from tutortrace.schemas.quality import Alert, CalibrationBin, Quality, QualityDay
+from tutortrace.schemas.quality import CalibrationBin, Quality, QualityDay
 from tutortrace.schemas.stored import StoredAnswer, credit_of
 from tutortrace.schemas.tables import UNTIMED
 from tutortrace.serving.model.features import estimates
@@ -18,10 +19,11 @@ from tutortrace.serving.model.inference.comparison import is_worse
 from tutortrace.serving.model.inference.metrics import MetricsCalculator, measure
 from tutortrace.serving.model.inference.predictor import Predictor
 from tutortrace.serving.store.answers import recent
-from tutortrace.serving.tutoring import alerts
+from tutortrace.serving.store.sql import in_chunks
 
-MAX_SCORED = 12_000  # answers read at most; past that, a sample of the students is scored
-DRAWN_FROM = 50_000  # in a long period, students are drawn from about this many answers
+MAX_SCORED = 12_000  # answers read of the finished days, and of today; past that, a sample
+LEAST_TODAY = 3000
+STUDENTS_AT_ONCE = 50
 MAX_PER_STUDENT = 1000  # latest answers, so that a few students cannot fill the sample
 LEAST_COST = 8  # a short history costs as much as one of this many answers
 ENOUGH_TO_JUDGE, ENOUGH_TO_TRAIN = 500, 10_000
@@ -46,25 +48,20 @@ class RecentAnswers(NamedTuple):
 
 
 def live_quality(
-    connection: sa.Connection, predictor: Predictor, days: int, of_class: Any = None
+    connection: sa.Connection, predictor: Predictor, days: int, class_number: int | None = None
 ) -> Quality:
     trained, until = predictor.trained_at, predictor.live.prior.until
     until = min(trained, until) if until > UNTIMED else trained
-    period = recent.Period(trained, until, days, of_class)
+    period = recent.Period(connection, trained, until, days, class_number)
     counts = recent.answers_by_day(connection, period)
-    sample = _score(predictor, [*_sample_students(connection, predictor, period, counts)])
+    sample = _sample(connection, predictor, period, counts)
 
     def metrics_of(rows: np.ndarray, probability: np.ndarray) -> Metrics | None:
         if not rows.any():
             return None
         return measure(sample.correct[rows], probability[rows], sample.credit[rows])
 
-    if of_class:
-        latest = recent.class_arrivals(connection, period, alerts.READ)
-        arrived = latest[0].received_at if latest else None
-        raised = _alerts([row[:-1] for row in latest], predictor)
-    else:
-        arrived, raised = recent.last_arrival(connection), current_alerts(connection, predictor)
+    arrived = recent.last_arrival(connection, period)
     everything = np.ones(len(sample.day), bool)
     retrain, advice = _advice(predictor, sample, recent.stored_answers(connection))
     report = Quality(
@@ -83,7 +80,6 @@ def live_quality(
         sampled=len(sample.day) < sum(counts.values()),
         retrain=retrain,
         advice=advice,
-        alerts=raised,
         last_answer=clock.to_iso(arrived) if arrived else None,
     )
     if len(sample.day):
@@ -95,35 +91,54 @@ def live_quality(
     return report
 
 
-def current_alerts(connection: sa.Connection, predictor: Predictor) -> list[Alert]:
-    return _alerts(recent.arrivals(connection, alerts.READ), predictor)
-
-
-def _alerts(rows: Sequence[Any], predictor: Predictor) -> list[Alert]:
-    return alerts.alerts(alerts.Arrivals.of(rows, predictor.catalogue), predictor.expected_auc)
+def _sample(
+    connection: sa.Connection, predictor: Predictor, period: recent.Period, counts: dict[int, int]
+) -> Sample:
+    """Samples finished days by themselves, so that today's answers do not move their figures."""
+    finished = sum(count for day, count in counts.items() if day < period.today)
+    today = sum(counts.values()) - finished
+    # Today is sampled about as thinly as the other days, or it would outweigh them.
+    todays_limit = max(LEAST_TODAY, MAX_SCORED * min(1, today / max(finished, 1)))
+    spans = [
+        (range(period.first // clock.DAY_MS, period.today), MAX_SCORED if finished else 0),
+        (range(period.today, max([period.today, *counts]) + 1), todays_limit if today else 0),
+    ]
+    parts = [
+        _score(
+            predictor, [*_sample_students(connection, predictor, period, *span)] if span[1] else []
+        )
+        for span in spans
+    ]
+    return Sample(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _sample_students(
-    connection: sa.Connection, predictor: Predictor, period: recent.Period, counts: dict[int, int]
+    connection: sa.Connection,
+    predictor: Predictor,
+    period: recent.Period,
+    days: range,
+    limit: float,
 ) -> Iterator[RecentAnswers]:
-    """Yields students' latest answers in the period, in a random order, up to `MAX_SCORED`."""
-    one_in, read = sum(counts.values()) // DRAWN_FROM, 0
-    students = recent.some_active_students(connection, period, one_in) if one_in > 1 else ()
-    if sum(min(in_period, MAX_PER_STUDENT) for _, _, in_period in students) < MAX_SCORED:
-        students = recent.active_students(connection, period)
-    for row in np.random.default_rng(0).permutation(len(students)).tolist():
-        student, total, in_period = students[row]
-        skipped = 0
-        if predictor.reach is not None:
-            skipped = max(0, total - min(in_period, MAX_PER_STUDENT) - predictor.reach)
-            skipped -= skipped % (predictor.reach or 1)
-        days, answers = recent.latest_with_days(connection, period, student, total - skipped)
-        wanted = np.array(days) != recent.OUTSIDE
-        wanted[: predictor.reach if skipped else 0] = False
-        yield RecentAnswers(answers, np.array(days), wanted)
-        read += max(len(answers), LEAST_COST)
-        if read >= MAX_SCORED:
-            return
+    """Yields students' latest answers on these days, until so many have been read.
+
+    The order is as good as random, and a new student leaves that of the others as it is.
+    """
+    students = sorted(recent.candidates(connection, period, days), key=lambda n: crc32(b"%d" % n))
+    query, read = recent.latest_query(period, days), 0
+    for chunk in in_chunks(students, STUDENTS_AT_ONCE):
+        sizes = recent.sizes(connection, period, days, chunk)
+        for student in filter(sizes.__contains__, chunk):
+            (total, within), skipped = sizes[student], 0
+            if predictor.reach is not None:
+                skipped = max(0, total - min(within, MAX_PER_STUDENT) - predictor.reach)
+                skipped -= skipped % (predictor.reach or 1)
+            day, answers = recent.latest_with_days(connection, query, student, total - skipped)
+            wanted = np.array(day) >= days.start
+            wanted[: predictor.reach if skipped else 0] = False
+            yield RecentAnswers(answers, np.array(day), wanted)
+            read += max(len(answers), LEAST_COST)
+            if read >= limit:
+                return
 
 
 def _score(predictor: Predictor, students: list[RecentAnswers]) -> Sample:

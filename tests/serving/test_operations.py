@@ -29,11 +29,14 @@ DAMAGE = [
 ]
 
 
-def lessons(random, students, each, inverted=False, item="q"):
+def lessons(random, students, each, inverted=False, item="q", **fields):
     ability = random.normal(0.5, 1.5, students)
     return [
         answer(
-            f"s{s}", f"{item}{q}", bool(random.logistic() < ability[s] + q % 10 / 3 - 1) != inverted
+            f"s{s}",
+            f"{item}{q}",
+            bool(random.logistic() < ability[s] + q % 10 / 3 - 1) != inverted,
+            **fields,
         )
         for _ in range(each)
         for s, q in enumerate(random.integers(20, size=students).tolist())
@@ -101,7 +104,8 @@ def gauges(api):
     ("fault", "codes"),
     [
         ({}, set()),
-        ({"inverted": True}, {"accuracy", "calibration", "share_correct"}),
+        ({"inverted": True}, {"accuracy", "share_correct"}),
+        ({"score": 0.2}, {"calibration"}),
         ({"item": "new"}, {"unknown_items"}),
     ],
 )
@@ -109,7 +113,7 @@ def test_a_fault_of_the_sender_raises_its_alerts(store, fault, codes):
     with Api(store, poll_seconds=0.001) as api:
         api.catalogue(*({"item_id": f"q{n}"} for n in range(20)))
         api.record(*lessons(np.random.default_rng(0), 100, 20))
-        api.record(*lessons(np.random.default_rng(0), 100, 2, **fault))
+        api.record(*lessons(np.random.default_rng(0), 100, 20, **fault))
         raised = {alert["code"] for alert in api.read("quality")["alerts"]}
         assert raised == codes
         assert gauges(api)["tutortrace_quality_alerts",] == len(codes)

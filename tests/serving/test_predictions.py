@@ -1,5 +1,9 @@
+from collections import Counter
+from itertools import product
+
 import numpy as np
 import pytest
+import sqlalchemy as sa
 
 from tests.support.api import T0, Api, answer
 from tests.support.ledger import fold_all
@@ -143,14 +147,41 @@ def test_live_quality_leaves_out_a_backlog_that_was_posted_before_training(store
 
 
 @on_both_databases
-def test_live_quality_counts_a_busy_period_from_a_bounded_sample(api, monkeypatch):
-    now = clock.now()
-    api.record(
-        *(
-            answer(f"s{n % 9}", f"q{n}", timestamp=now - (n >= 700) * clock.DAY_MS)
-            for n in range(1000)
+def test_live_quality_counts_exactly_and_new_answers_leave_finished_days_alone(api, monkeypatch):
+    monkeypatch.setattr("tutortrace.serving.tutoring.quality.MAX_SCORED", 100)
+    now = clock.now() // clock.DAY_MS * clock.DAY_MS
+
+    def post(numbers, days_ago):
+        start = now - days_ago * clock.DAY_MS
+        api.record(
+            *(answer(f"s{n % 61}", f"q{n}", n % 3 > 0, timestamp=start + n) for n in numbers)
         )
-    )
-    assert [day["answers"] for day in api.read("quality")["days"]] == [300, 700]
-    monkeypatch.setattr(recent, "COUNTED", 90)
-    assert [day["answers"] for day in api.read("quality")["days"]] == [300, 708]
+
+    post(range(200), 2), post(range(300), 1), post(range(40), 0)
+    before = api.read("quality")
+    assert [day["answers"] for day in before["days"]] == [200, 300, 40] and before["sampled"]
+    post(range(40, 700), 0)
+    api.record(answer("newcomer"), answer("s1", timestamp=None))
+    *finished, today = api.read("quality")["days"]
+    assert finished == before["days"][:2] and today["answers"] == 702
+    api.submit("items/void", item_id="q250")
+    api.submit("classes", classes=[{"class_id": "7b", "add": ["s1"]}])
+    assert [day["answers"] for day in api.read("quality")["days"]] == [200, 299, 701]
+    assert [day["answers"] for day in api.read("quality", class_id="7b")["days"]] == [4, 5, 13]
+
+
+@on_both_databases
+def test_the_counts_of_any_period_are_those_of_its_answers(api, monkeypatch):
+    random, end = np.random.default_rng(0), clock.now()
+    moments = end - np.sort(random.integers(3 * clock.DAY_MS, size=40))[::-1]
+    for now in moments.tolist():
+        monkeypatch.setattr(clock, "now", lambda now=now: now)
+        delays = random.exponential(clock.DAY_MS / 20, 6).astype(int).tolist()
+        sent = [answer(f"s{n}", f"q{now}", timestamp=now - delay) for n, delay in enumerate(delays)]
+        api.record(*sent, answer("untimed", timestamp=None))
+    with api.service.worker.database.read() as connection:
+        for trained in moments[::7].tolist():
+            for until, days in product((trained, trained - 10**6, trained - 10**8), (1, 2, 30)):
+                period = recent.Period(connection, trained - 1, until - 1, days)
+                each = connection.scalars(sa.select(period.day).where(period.holds))
+                assert recent.answers_by_day(connection, period) == Counter(each)

@@ -11,7 +11,7 @@ from tutortrace.schemas.tables import answers
 from tutortrace.serving.engine.sums import fold
 from tutortrace.serving.model.features.estimates import unpack
 from tutortrace.serving.model.live.evidence import Evidence, WeightEvidence
-from tutortrace.serving.store.derived import evidence, unfolded
+from tutortrace.serving.store.derived import counts, evidence, unfolded
 
 
 def fold_all(service):
@@ -32,6 +32,7 @@ def assert_consistent(service):
         rows = connection.execute(answers.select().where(~answers.c.void)).all()
         voided = connection.scalars(sa.select(answers.c.item_id).where(answers.c.void)).all()
         items, shards = evidence.on_items(connection), evidence.newer_shards(connection, {})
+        assert counts.folded(connection) == counts.of(rows)
     assert all(row.estimate for row in rows)
     numbers = {item[0]: number for number, item in enumerate(items)}
     expected = Evidence.of(

@@ -80,6 +80,7 @@ const training = ({ retrain, advice }) => ({
 });
 
 function lastAnswer({ last_answer: last }) {
+  if (!last) return { value: "None yet" };
   const quiet = Date.now() - Date.parse(last) > QUIET_DAYS * DAY_MS;
   return {
     value: relativeTime(last),
@@ -110,7 +111,8 @@ function answerKeys({ rows: { length: number }, more }) {
 
 const alerts = ({ alerts: active }) => ({
   value: active.length ? plural(active.length, "alert") : "None",
-  remark: active.map((alert) => `${alert.detail} `),
+  remark: active.length > 0 && `${active[0].detail} ${active[0].advice}`,
+  more: active.length > 0 && link("quality", {}, "See the alerts"),
   problem: active.length > 0,
 });
 
@@ -170,7 +172,7 @@ async function summary() {
   );
   const quality = await scoring.catch(() => null);
   const problems = all.filter((check) => check.problem);
-  if (quality?.last_answer === null) return gettingStarted();
+  const isEmpty = quality?.last_answer === null;
   const verdict = problems.length
     ? `! Needs a look: ${problems.map((check) => check.name.toLowerCase()).join(", ")}`
     : "✓ All is well";
@@ -182,8 +184,14 @@ async function summary() {
       small(remark),
       more,
     );
+  const headline = h("h2", { className: `verdict ${problems.length ? "warn" : "good"}` }, verdict);
+  if (isEmpty)
+    return [
+      problems.length > 0 && [headline, box("tiles checks", problems.map(tile))],
+      gettingStarted(),
+    ];
   return [
-    h("h2", { className: `verdict ${problems.length ? "warn" : "good"}` }, verdict),
+    headline,
     box("tiles checks", all.map(tile)),
     quality?.days?.length > 0 &&
       box(

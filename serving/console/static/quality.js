@@ -1,6 +1,7 @@
 // How the serving model does on the answers that came after it was trained.
 
 import { remember } from "./address.js";
+import { alertsCard } from "./alerts.js";
 import { get } from "./api.js";
 import * as charts from "./charts.js";
 import { count, figure, plural, time, codeToWords } from "./format.js";
@@ -11,7 +12,6 @@ import {
   card,
   command,
   empty,
-  failure,
   h,
   heading,
   note,
@@ -76,7 +76,6 @@ function findings(report, period) {
       ...[metrics?.auc, dayBaseline?.auc, metrics?.log_loss, metrics?.ece].map((n) => figure(n)),
     ]);
   return [
-    report.alerts.map((alert) => failure(alert.detail)),
     report.retrain ? notice(`Time to train. ${report.advice}`) : h("p", {}, report.advice),
     tiles(
       ["Serving", codeToWords(modelName(version))],
@@ -102,7 +101,10 @@ function findings(report, period) {
 }
 
 export function quality({ days = "30", class_id }) {
-  const body = panel(async () => findings(await get("quality", { days, class_id }), days), SCORING);
+  const body = panel(async () => {
+    const report = await get("quality", { days, class_id });
+    return [alertsCard(report.alerts), findings(report, days)];
+  }, SCORING);
   const options = [...new Set([...PERIODS, days])].map((period) => [period, `Last ${period} days`]);
   const period = select("Period", options, days, (chosen) => {
     days = chosen;

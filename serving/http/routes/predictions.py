@@ -1,4 +1,4 @@
-"""Routes of predictions, similarity and quality."""
+"""Routes of predictions, similarity, quality and alerts."""
 
 from typing import Annotated
 
@@ -6,12 +6,13 @@ from fastapi import APIRouter, Query
 from fastapi.concurrency import run_in_threadpool
 
 from tutortrace.schemas import api, limits
-from tutortrace.schemas.quality import Quality
+from tutortrace.schemas.quality import Acknowledged, Acknowledgement, AlertList, Quality
 from tutortrace.schemas.records import Id
 from tutortrace.serving.http.monitoring import Monitor
 from tutortrace.serving.http.routes.common import (
     ADMIN,
     READER,
+    TEACHER,
     ClassId,
     Course,
     Scoped,
@@ -53,5 +54,13 @@ def routes(monitor: Monitor) -> APIRouter:
         class_id: ClassId = None,
     ) -> Quality:
         return service.predictions.quality(days, class_id)
+
+    @router.get("/alerts", **TEACHER)
+    def list_alerts(service: Scoped, class_id: ClassId = None) -> AlertList:
+        return AlertList(alerts=service.alerts.listed(class_id))
+
+    @router.post("/alerts/acknowledge", **TEACHER)
+    def acknowledge_alerts(service: Scoped, body: Acknowledgement) -> Acknowledged:
+        return service.alerts.acknowledge(body.alert_ids)
 
     return router

@@ -37,6 +37,7 @@ class Sender(NamedTuple):
     corrects: bool = False  # other marks for a stored answer replace its own, and are no conflict
     corrects_untimed: bool = False
     zones: Zones = Zones()
+    key_id: str | None = None  # of a post
 
 
 def deduplicate(

@@ -1,142 +1,151 @@
 """Queries over the answers that came after a model was trained."""
 
-from collections.abc import Sequence
-from operator import itemgetter
+from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
 
-from tutortrace.schemas import clock, limits
+from tutortrace.schemas import clock
 from tutortrace.schemas.class_tables import members
 from tutortrace.schemas.stored import StoredAnswer
-from tutortrace.schemas.tables import answers, item_evidence, students
+from tutortrace.schemas.tables import UNTIMED, answers, item_evidence, students
 from tutortrace.serving.store.answers.histories import LATEST_FIRST, STORED_COLUMNS
-from tutortrace.serving.store.derived import unfolded
+from tutortrace.serving.store.derived import counts, unfolded
+from tutortrace.serving.store.derived.counts import HOUR_MS
 
-COUNTED = 50_000  # arrivals of a period that are read; of more, only every so many are
-ARRIVAL = "student", "item_id", "correct", "score", "hints", "estimate"
+BACKLOG_READ = 50_000  # arrivals in which the students of a backlog are looked for
 OUTSIDE = -1  # the day of an answer that is not in the period
 
 
 class Period:
     """The last so many days, less what a model may have been trained on.
 
-    The model was `trained` at one moment, on answers whose timestamps end at `until`.
-    `of_class` is the row of a class, whose students' answers alone count.
+    The model was `trained` at one moment, on answers whose timestamps end at `until`. An older
+    answer that was posted since is backlog, and counts on the day that it arrived. An imported one
+    does not count: it may be from the very file that the model was trained on.
+    `class_number` is of a class whose students' answers alone count.
     """
 
-    def __init__(self, trained: int, until: int, days: int, of_class: Any = None) -> None:
-        first = (clock.now() // clock.DAY_MS - days + 1) * clock.DAY_MS
-        self.after = max(until, first - 1)  # a timestamp later than this is in the period
-        later = answers.c.moment > until
-        moment = sa.case((later, answers.c.moment), else_=answers.c.received_at)
+    def __init__(
+        self,
+        connection: sa.Connection,
+        trained: int,
+        until: int,
+        days: int,
+        class_number: int | None = None,
+    ) -> None:
+        self.today = clock.now() // clock.DAY_MS
+        self.first = first = (self.today - days + 1) * clock.DAY_MS
+        self.trained, self.until, self.class_number = trained, until, class_number
+        # The backlog ends at a full hour, since the store counts by the hour.
+        self.dated_from = (until // HOUR_MS + (until < first)) * HOUR_MS
+        is_dated = answers.c.moment >= self.dated_from
+        moment = sa.case((is_dated, answers.c.moment), else_=answers.c.received_at)
         self.day = moment // clock.DAY_MS
-        self.arrived = answers.c.received_at > max(until, first - clock.DAY_MS)
-        self.students, in_class = sa.select(students.c.id), []
-        self.is_small_class = bool(of_class and of_class.students <= limits.CLASS)
-        if of_class:
+        is_posted = answers.c.key_id.is_not(None) & (answers.c.received_at > trained)
+        is_new = (is_dated & (answers.c.moment > until)) | is_posted
+        self.holds = sa.and_(is_new, moment >= first, ~answers.c.void)
+        self.backlog = self._backlog(connection)
+        # This spares a query the rest of a student's history.
+        self.in_reach = answers.c.moment >= (
+            UNTIMED if self.backlog else max(first, self.dated_from)
+        )
+        self.students = sa.select(students.c.id)
+        if class_number:
             joined = members.c.student_id == students.c.student_id
-            self.students = self.students.where(joined, members.c.class_number == of_class.id)
-            in_class.append(answers.c.student.in_(self.students))
-        self.of_class = of_class
-        self.holds = sa.and_(
-            self.arrived,
-            # An import of older answers may be the very file that the model was trained on.
-            later | (answers.c.import_id.is_(None) & (answers.c.received_at > trained)),
-            moment >= first,
-            ~answers.c.void,
-        )
-        self.counts = sa.and_(self.holds, *in_class)
-        self.latest = (
-            sa.select(sa.case((self.holds, self.day), else_=OUTSIDE), *STORED_COLUMNS)
-            .where(answers.c.student == sa.bindparam("student"), ~answers.c.void)
-            .order_by(*LATEST_FIRST)
-            .limit(sa.bindparam("count"))
-        )
+            self.students = self.students.where(joined, members.c.class_number == class_number)
 
-
-def _counted(connection: sa.Connection, period: Period) -> tuple[sa.Subquery, int]:
-    """Returns the student and day of a bounded sample, and how many answers each stands for."""
-    arrivals = sa.select(answers.c.id).where(period.arrived).order_by(answers.c.received_at)
-    last = connection.scalar(sa.select(sa.func.max(answers.c.id))) or 0
-    first = connection.scalar(arrivals.limit(1)) or last
-    # Adding 0 keeps SQLite from walking every student's answers in place of the latest arrivals.
-    student = (answers.c.student + sa.literal_column("0")).label("student")
-    rows, step = sa.select(student, period.day.label("day")), 1 + (last - first) // COUNTED
-    if step == 1 or period.is_small_class:
-        return rows.where(period.counts).subquery(), 1
-    numbers = sa.select(sa.cast(first, sa.BigInteger).label("id")).cte(recursive=True)
-    numbers = numbers.union_all(sa.select(numbers.c.id + step).where(numbers.c.id + step <= last))
-    # As a filter of its own, the period would lead the database to its index, and so to every row.
-    chosen = answers.c.id.in_(sa.select(numbers)), sa.case((period.counts, 1), else_=0) == 1
-    return rows.where(*chosen).subquery(), step
+    def _backlog(self, connection: sa.Connection) -> Counter[int]:
+        """Counts the whole store's, by the hour of posting."""
+        hour = self.trained // HOUR_MS
+        whole_from = max(hour + 1, self.first // HOUR_MS)
+        by_hour = counts.by_posting(connection, whole_from, self.dated_from // HOUR_MS)
+        if self.trained >= self.first:
+            rest = answers.c.received_at.between(self.trained + 1, whole_from * HOUR_MS - 1)
+            older = sa.func.count().filter(self.holds, answers.c.moment < self.dated_from)
+            by_hour[hour] = connection.scalar(sa.select(older).where(rest)) or 0
+        return +by_hour
 
 
 def answers_by_day(connection: sa.Connection, period: Period) -> dict[int, int]:
-    rows, step = _counted(connection, period)
-    query = sa.select(rows.c.day, sa.func.count()).group_by("day").order_by("day")
-    return {int(day): step * count for day, count in connection.execute(query)}
+    """Counts exactly. Only a class's answers are read one by one, and those of two edge hours."""
+    if period.class_number:
+        query = sa.select(period.day.label("day"), sa.func.count()).group_by("day").order_by("day")
+        in_class = answers.c.student.in_(period.students), period.in_reach, period.holds
+        return {int(day): count for day, count in connection.execute(query.where(*in_class))}
+    hour = period.until // HOUR_MS
+    by_hour = period.backlog + counts.by_hour(connection, max(hour + 1, period.first // HOUR_MS))
+    if period.until >= period.first:
+        edge = answers.c.moment.between(period.dated_from, period.dated_from + HOUR_MS - 1)
+        each = sa.select(sa.func.count()).where(answers.c.student == students.c.id, edge)
+        total = sa.select(sa.func.sum(each.where(period.holds).scalar_subquery()))
+        active = students.c.last_moment >= period.dated_from
+        by_hour[hour] += int(connection.scalar(total.where(active)) or 0)
+    by_day = Counter[int]()
+    for hour, count in sorted(by_hour.items()):
+        by_day[hour // 24] += count
+    return +by_day
 
 
-def active_students(connection: sa.Connection, period: Period) -> Sequence[Any]:
-    """Returns each one's row number, all their answers, and their answers in the period."""
-    rows, step = _counted(connection, period)
-    counted = sa.select(rows.c.student, (step * sa.func.count()).label("count"))
-    active = counted.group_by(rows.c.student).subquery()
-    query = sa.select(students.c.id, students.c.answers, active.c["count"])
-    return connection.execute(
-        query.join(active, active.c.student == students.c.id).order_by("id")
-    ).all()
+def candidates(connection: sa.Connection, period: Period, days: range) -> set[int]:
+    """Returns students who may have answers on these days."""
+    if period.class_number:
+        return set(connection.scalars(period.students))
+    since = max(days.start * clock.DAY_MS, period.dated_from)
+    found = set(connection.scalars(period.students.where(students.c.last_moment >= since)))
+    if hours := [hour for hour in period.backlog if hour // 24 in days]:
+        span = answers.c.received_at.between(min(hours) * HOUR_MS, (max(hours) + 1) * HOUR_MS - 1)
+        latest = sa.select(answers.c.student).where(span).order_by(answers.c.received_at.desc())
+        found.update(connection.scalars(latest.limit(BACKLOG_READ)))
+    return found
 
 
-def some_active_students(connection: sa.Connection, period: Period, one_in: int) -> Sequence[Any]:
-    """Returns rows like those of `active_students`, whose sample favours the busiest students.
-
-    It takes one in so many of the students who have a timestamp in the period.
-    """
-    timed = answers.c.student == students.c.id, answers.c.moment > period.after
-    query = sa.select(
-        students.c.id,
-        students.c.answers,
-        sa.select(sa.func.count()).where(*timed).scalar_subquery(),
+def sizes(
+    connection: sa.Connection, period: Period, days: range, student_numbers: Collection[int]
+) -> dict[int, tuple[int, int]]:
+    """Returns each one's answers up to the end of these days, and their answers on them."""
+    later = sa.func.count().filter(period.day >= days.stop)
+    within = sa.func.count().filter(period.day.between(days.start, days.stop - 1))
+    query = (
+        sa.select(students.c.id, students.c.answers - later, within)
+        .join_from(answers, students)
+        .where(answers.c.student.in_(student_numbers), period.in_reach, period.holds)
+        .group_by(students.c.id)
     )
-    chosen = students.c.last_moment > period.after, students.c.id % one_in == 0
-    if period.of_class:
-        query = query.where(students.c.id.in_(period.students.correlate(None)))
-    return connection.execute(query.where(*chosen, students.c.answers > 0).order_by("id")).all()
+    return {number: (total, count) for number, total, count in connection.execute(query) if count}
+
+
+def latest_query(period: Period, days: range) -> sa.Select[Any]:
+    """Returns the query that `latest_with_days` runs for each student."""
+    day = sa.case((period.holds, period.day), else_=OUTSIDE)
+    return (
+        sa.select(day, *STORED_COLUMNS)
+        .where(answers.c.student == sa.bindparam("student"), ~answers.c.void, day < days.stop)
+        .order_by(*LATEST_FIRST)
+        .limit(sa.bindparam("count"))
+    )
 
 
 def latest_with_days(
-    connection: sa.Connection, period: Period, student: int, count: int
+    connection: sa.Connection, query: sa.Select[Any], student: int, count: int
 ) -> tuple[list[int], list[StoredAnswer]]:
-    """Returns a student's last answers, oldest first, and the day of each."""
-    rows = connection.execute(period.latest, {"student": student, "count": count}).all()[::-1]
+    """Returns a student's last answers up to the end of some days, oldest first, and their days."""
+    rows = connection.execute(query, {"student": student, "count": count}).all()[::-1]
     return [int(row[0]) for row in rows], [StoredAnswer._make(row[1:]) for row in rows]
 
 
-def last_arrival(connection: sa.Connection) -> int | None:
-    return connection.scalar(sa.select(sa.func.max(answers.c.received_at)))
+def last_arrival(connection: sa.Connection, period: Period | None = None) -> int | None:
+    """Of the store, or of the period's class."""
+    if not (period and period.class_number):
+        return connection.scalar(sa.select(sa.func.max(answers.c.received_at)))
+    last = sa.select(sa.func.max(answers.c.id)).where(answers.c.student == students.c.id)
+    number = connection.scalar(
+        period.students.with_only_columns(sa.func.max(last.scalar_subquery()))
+    )
+    return connection.scalar(sa.select(answers.c.received_at).filter_by(id=number))
 
 
 def stored_answers(connection: sa.Connection) -> int:
     folded = connection.scalar(sa.select(sa.func.sum(item_evidence.c.answers))) or 0
     return int(folded) + len(unfolded.everyone(connection))
-
-
-def arrivals(connection: sa.Connection, count: int) -> Sequence[Any]:
-    """Returns the `ARRIVAL` columns of the latest to arrive, newest first.
-
-    Answers that arrived together are stored student by student, so their own times order them.
-    """
-    columns = *ARRIVAL, "void", "received_at", "moment"
-    query = sa.select(*answers.c[columns]).order_by(answers.c.id.desc()).limit(count)
-    rows = connection.execute(query).all()
-    return [row[:-3] for row in sorted(rows, key=itemgetter(-2, -1), reverse=True) if not row[-3]]
-
-
-def class_arrivals(connection: sa.Connection, period: Period, count: int) -> Sequence[Any]:
-    """Returns rows like those of `arrivals` for the period's class, and when each arrived."""
-    columns = *ARRIVAL, "received_at"
-    query = sa.select(*answers.c[columns]).where(answers.c.student.in_(period.students))
-    order = answers.c.received_at.desc(), *LATEST_FIRST
-    return connection.execute(query.where(~answers.c.void).order_by(*order).limit(count)).all()

@@ -24,7 +24,7 @@ OUTCOME_COLUMNS, _OUTCOME = answers.c[Outcome._fields], attrgetter(*Outcome._fie
 _INSERTED = (
     "student, item_id, correct, score, moment, elapsed_ms, shown_at, saw_explanation, group_id, "
     "event_id, response, hints, rating, stamped, void, received_at, import_id, arrival, owner, "
-    "sent_moment, estimate"
+    "sent_moment, estimate, key_id"
 )
 _INSERTED_OUTCOME = itemgetter(*map(_INSERTED.split(", ").index, Outcome._fields))
 
@@ -47,12 +47,13 @@ def insert(
     pending: Iterable[PendingAnswers],
     estimates: Iterable[bytes],
     owners: Mapping[tuple[int, str], int],
+    key_ids: Mapping[int, str | None],
     importing: Importing | None = None,
 ) -> tuple[list[Outcome], list[str]]:
     """Returns the new answers, and their event_ids.
 
     `estimates` has one entry for each, student by student. `owners` has the classes of private
-    answers, by student number and item id.
+    answers, by student number and item id, and `key_ids` the senders, by student number.
     """
     now, prefix, remaining = clock.now(), event_ids.new_prefix(), iter(estimates)
     rows: list[tuple[Any, ...]] = []
@@ -66,7 +67,7 @@ def insert(
             origin = (importing[0], importing[1].get(place)) if importing else (None, None)
             owner = owners.get((student, a.item_id)) if owners else None
             order = moment, sent_moment or moment, place
-            rest = stamped, False, now, *origin, owner, sent_moment, estimate
+            rest = stamped, False, now, *origin, owner, sent_moment, estimate, key_ids[student]
             rows.append((student, *fields, *rest, order))
     if not importing:  # a replay takes the answers of one moment in the order of their numbers
         rows.sort(key=itemgetter(-1))

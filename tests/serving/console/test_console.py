@@ -5,10 +5,12 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.serving.test_alerts import School
 from tests.support.api import Api, answer
 from tests.support.commands import Server, Site
 from tests.support.console import PHONE, console_at
 from tests.support.programs import eventually
+from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.serving.model.inference.bundle import REPORT, Bundle
 
 WARNING = "The model does not beat the baseline."
@@ -163,6 +165,33 @@ def test_the_overview_and_quality_say_what_was_scored(console, server):
     call.fulfill(json=quality | trouble | {"overall": quality["overall"] | {"count": 20}})
     expect(console.main).to_contain_text("Needs a look: training, last answer")
     expect(console.main).to_contain_text("A sample was scored: 20 of 60 answers")
+
+
+def test_an_empty_store_still_shows_alerts_and_a_failed_run(browser, site):
+    with Api(site) as api:
+        school = School(api, 1)
+        school.post([0], 24)
+        school.post([0], 8, inverted=True)
+        assert len(api.read("alerts")["alerts"]) > 1
+        for student_id in api.members():
+            api.service.students.erase(student_id)
+        with pytest.raises(TutorTraceError), api.service.models.recorded_training():
+            raise TutorTraceError("There are too few answers.")
+    with Server(site, "--no-auth") as server, console_at(browser, server.url) as console:
+        console.open("overview")
+        for words in (
+            "Needs a look: alerts, last run",
+            "too few answers",
+            "tutortrace import FILE",
+        ):
+            expect(console.main).to_contain_text(words)
+        console.page.get_by_role("link", name="See the alerts").click()
+        for words in ("In answers of the class c0", "No answers have arrived"):
+            expect(console.main).to_contain_text(words)
+        console.button("Acknowledge all").click()
+        console.confirm()
+        expect(console.main).not_to_contain_text("In answers of")
+        assert server.http.get("/v1/alerts").json() == {"alerts": []}
 
 
 @pytest.mark.new_page
