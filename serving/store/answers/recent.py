@@ -143,7 +143,7 @@ def last_arrival(connection: sa.Connection, period: Period | None = None) -> int
     number = connection.scalar(
         period.students.with_only_columns(sa.func.max(last.scalar_subquery()))
     )
-    return connection.scalar(sa.select(answers.c.received_at).filter_by(id=number))
+    return connection.scalar(sa.select(answers.c.received_at).filter_by(id=number or 0))
 
 
 def stored_answers(connection: sa.Connection) -> int:
