@@ -80,6 +80,7 @@ answers = Table(
     Column("owner", BigInteger),  # the class that it is private to, unless its item is shared
     Column("arrival", BigInteger),  # the `id` that it would have, had its import kept file order
     Column("sent_moment", BigInteger),  # if a wrong clock or an amendment has moved it from there
+    Column("key_id", Text),  # that posted it; empty for a post without a key, null for an import
     Index(
         "answers_as_sent",
         *("student", "sent_moment"),

@@ -26,7 +26,7 @@ from tutortrace.schemas.classes import (
     Merged,
 )
 from tutortrace.schemas.imports import ImportPage, ImportReport, ImportUndone, StoredImport
-from tutortrace.schemas.quality import Quality
+from tutortrace.schemas.quality import Acknowledged, Acknowledgement, Alert, AlertList, Quality
 from tutortrace.schemas.records import Interaction, Item
 from tutortrace.schemas.turns import InteractionBatch, InteractionReceipt
 from tutortrace.schemas.tutoring import Mastery, Recommendations, RecommendRequest, Skill
@@ -473,6 +473,14 @@ class Client:
 
     def quality(self, days: int = 30, *, class_id: str | None = None) -> Quality:
         return self._call(Quality, "GET", "quality", days=days, class_id=class_id)
+
+    def alerts(self, *, class_id: str | None = None) -> list[Alert]:
+        return self._call(AlertList, "GET", "alerts", class_id=class_id).alerts
+
+    def acknowledge(self, alert_ids: Iterable[int]) -> list[int]:
+        """Returns those of the alerts that were still held."""
+        body = Acknowledgement(alert_ids=list(alert_ids))
+        return self._call(Acknowledged, "POST", "alerts/acknowledge", body).alert_ids
 
     def _pages(self, page_type: type[Any], route: str, **query: Any) -> Iterator[Any]:
         page = self._call(page_type, "GET", route, **query)

@@ -56,6 +56,7 @@ def create_app(
             service.engine.do_chores: "Other workers have not learned from the latest answers",
             service.maintenance.finish_erasures: "Erased rows are still in the database's files",
             service.settler.poll: "The store has not been relearned after a change",
+            service.watcher.poll: "The latest answers have not been checked for alerts",
         }
         tasks = [asyncio.create_task(_repeat(*c, settings.poll_seconds)) for c in chores.items()]
         yield

@@ -17,10 +17,9 @@ from tutortrace.serving.model.inference.loading import LoadedBundle
 from tutortrace.serving.service import processes
 from tutortrace.serving.service.part import OperatorPart
 from tutortrace.serving.settings import Settings
-from tutortrace.serving.store import registry, trainings
+from tutortrace.serving.store import registry, trainings, watches
 from tutortrace.serving.store.answers import recent
 from tutortrace.serving.store.derived import backlog
-from tutortrace.serving.tutoring.quality import current_alerts
 
 STORE_ERRORS = sa.exc.SQLAlchemyError, OSError, BusyError
 _COMPARING = threading.Lock()
@@ -128,7 +127,7 @@ class ModelService(OperatorPart):
                 last_answer=recent.last_arrival(connection) or 0,
                 model_trained=predictor.trained_at,
                 trainings=trainings.last_moments(connection),
-                alerts=len(current_alerts(connection, predictor)),
+                alerts=len(watches.held(connection)),
             )
 
     def unpin(self) -> None:

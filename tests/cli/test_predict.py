@@ -4,6 +4,7 @@ import csv
 import json
 from pathlib import Path
 
+import duckdb
 import pytest
 
 from tests.support.api import answer
@@ -72,6 +73,9 @@ def test_a_class_comes_with_its_names_and_text_stays_text(store, api):
         ("'=1+1", "'+Eve", "'-skill 0", "3"),
         ("new", "Noa", "'-skill 0", "0"),
     ]
+    store.run("predict", "out.parquet", "--class", "7b")
+    query = "SELECT sum(attempts), max(mastery) < 1, count(last_practice) FROM 'out.parquet'"
+    assert duckdb.connect().execute(query).fetchall() == [(6, True, 2)]
 
 
 def test_a_mistake_leaves_every_file_as_it_was(store, api):

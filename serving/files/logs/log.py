@@ -99,7 +99,10 @@ class Log(AnswerTable):
         answered = with_course(self._answered_items(), options.course)
         if self.format is Format.TUTORTRACE:
             refuse_joined_skills(answered, str(path), options.keep)
-        self.item_updates = merge_unicode_variants(answered + listed)
+        # Skills take their order from their items, so the item file's order comes first.
+        places = {item.item_id: place for place, item in enumerate(listed)}
+        updates = sorted(answered + listed, key=lambda item: places.get(item.item_id, len(listed)))
+        self.item_updates = merge_unicode_variants(updates)
         if options.group_ties:
             self.db.execute(
                 """UPDATE parsed SET group_id = 'at-' || timestamp WHERE rowid IN (
@@ -220,9 +223,10 @@ class Log(AnswerTable):
         """Every item answered, with all the skills of its rows, and the last of its other tags."""
         tags = ", ".join(f"arg_max(nullif({tag}, ''), position) AS {tag}" for tag in ITEM_TAGS[1:])
         query = f"""SELECT max(position), list(skills ORDER BY position), item_id, {tags} FROM (
-                SELECT max(position) AS position, item_id, {", ".join(ITEM_TAGS)} FROM parsed
+                SELECT max(position) AS position, min(position) AS earliest, item_id,
+                    {", ".join(ITEM_TAGS)} FROM parsed
                 GROUP BY ALL)
-            GROUP BY item_id ORDER BY item_id"""
+            GROUP BY item_id ORDER BY min(earliest), item_id"""
         items = []
         for position, skill_cells, *values in self.db.execute(query).fetchall():
             skills = [skill for cell in skill_cells if cell for skill in skills_in(cell)]

@@ -27,10 +27,10 @@ Rows = Iterable[Sequence[Any]]
 WORKBOOK_ROWS = 2**20 - 1  # below the header
 NOT_WRITTEN = (".xls", ".xlsm", ".ods", ".pq", ".zip")  # which `import` would not read as CSV
 PARQUET_TYPES = {  # the rest are text
-    **dict.fromkeys(["correct", "saw_explanation", "active", "void"], "BOOLEAN"),
-    **dict.fromkeys(["timestamp", "shown_at"], "TIMESTAMPTZ"),
-    "score": "DOUBLE",
-    **dict.fromkeys(["elapsed_ms", "hints", "rating"], "BIGINT"),
+    **dict.fromkeys(["correct", "saw_explanation", "active", "void", "presumed"], "BOOLEAN"),
+    **dict.fromkeys(["timestamp", "shown_at", "last_practice", "review_at"], "TIMESTAMPTZ"),
+    **dict.fromkeys(["score", "level", "mastery", "low", "high", "probability"], "DOUBLE"),
+    **dict.fromkeys(["elapsed_ms", "hints", "rating", "attempts", "items_answered"], "BIGINT"),
 }
 
 
@@ -58,7 +58,7 @@ def export_answers(
         answers = histories.everything(connection, student_ids, voided=voided)
         header = [*Interaction.model_fields, *["void"] * voided]
         header += ["name", "classes"] if personal else []
-        return _write(path, header, (row(*fields) for fields in answers))
+        return write_table(path, header, (row(*fields) for fields in answers))
 
 
 def export_items(database: Database, path: Path) -> int:
@@ -70,10 +70,10 @@ def export_items(database: Database, path: Path) -> int:
     with database.read() as connection:
         items = catalogue.everything(connection)
     rows = ([cell(*field) for field in items[item_id]] for item_id in sorted(items))
-    return _write(path, list(Item.model_fields), rows)
+    return write_table(path, list(Item.model_fields), rows)
 
 
-def _write(path: Path, header: list[str], rows: Rows) -> int:
+def write_table(path: Path, header: list[str], rows: Rows) -> int:
     """The file appears only once it is whole."""
     count = 0
 

@@ -128,7 +128,9 @@ def pack_tables(
     """The files that `Bundle`'s properties read."""
     arrays = io.BytesIO()
     np.savez_compressed(arrays, **asdict(statistics))
-    lines = [items[item_id].model_dump_json(exclude_none=True) for item_id in sorted(items)]
+    lines = [
+        item.model_dump_json(exclude_none=True) for item in items.values()
+    ]  # the course's order
     return {
         VOCABULARY: json.dumps(vocabulary.values).encode(),
         STATISTICS: arrays.getvalue(),

@@ -47,6 +47,8 @@ def calls(student, item, class_id):
         **{f"GET /v1/items/{name}": [{}, {"course": course}] for name in BANK_LISTS},
         "GET /v1/students": [{}, {"search": student}, {"class_id": class_id}],
         "GET /v1/classes": [{}],
+        "GET /v1/alerts": [{}, {"class_id": class_id}],
+        "POST /v1/alerts/acknowledge": [{"alert_ids": [1]}],
         "GET /v1/imports": [{}, {"class_id": class_id}],
         "POST /v1/imports": [{"name": "quiz.csv", "class_id": class_id}],
         "DELETE /v1/imports": [{"import_id": 1}],
