@@ -1,6 +1,6 @@
 """Bodies of the route that takes answers, and may give the next items in the same call."""
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from tutortrace.schemas import limits
 from tutortrace.schemas.api import Rejected, example, optional
@@ -21,6 +21,13 @@ class InteractionBatch(Strict):
     recommend: RecommendRequest | None = Field(
         None, description="Asks for recommendations that know these answers."
     )
+
+    @field_validator("recommend")
+    @classmethod
+    def _for_one_student(cls, request: RecommendRequest | None) -> RecommendRequest | None:
+        if request and request.class_id:
+            raise ValueError("a class's recommendations are asked for at /v1/recommend")
+        return request
 
 
 class InteractionReceipt(BaseModel):

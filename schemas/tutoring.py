@@ -90,10 +90,63 @@ class MasteryHistory(BaseModel):
     )
 
 
+class ForecastRequest(Strict):
+    model_config = example(student_id="ada", item_ids=["sim-item-1", "sim-item-2"], pass_mark=0.5)
+
+    student_id: Id | None = None
+    class_id: Id | None = Field(None, description="Its students by id, in place of `student_id`.")
+    item_ids: list[Id] = Field(
+        min_length=1,
+        max_length=limits.GROUP,
+        description="In the order asked. Each weighs the same.",
+    )
+    at: Ahead | None = Field(None, description="When they will be asked; now by default.")
+    pass_mark: Score = Field(0.6, description="The least share of full marks that passes.")
+    cursor: Id | None = None
+
+    @model_validator(mode="after")
+    def _names_students_once(self) -> Self:
+        if (self.student_id is None) == (self.class_id is None):
+            raise ValueError("give either student_id or class_id")
+        if self.cursor and not self.class_id:
+            raise ValueError("cursor needs a class_id")
+        return self
+
+
+class Practice(BaseModel):
+    skill: str
+    course: str | None
+    gain: float = Field(
+        description="What five right answers in it would add to `expected`, by the model."
+    )
+
+
+class StudentForecast(BaseModel):
+    student_id: str
+    name: str | None = optional(None, NAME)
+    expected: float = Field(description="The score, as a share of full marks.")
+    low: float = Field(description="With `high`, a 90% interval for the score.")
+    high: float
+    p_pass: float = Field(description="The chance of reaching `pass_mark`.")
+    practise: list[Practice] = Field(description="Up to five skills, the largest gain first.")
+
+
+class Forecasts(BaseModel):
+    model_version: str
+    students: list[StudentForecast]
+    unknown_items: list[str] = Field(
+        description="Those that are not in the catalogue, and so have no skills."
+    )
+    next_cursor: str | None = Field(description="Of a class that is too large for one reply.")
+
+
 class RecommendRequest(Strict):
     model_config = example(student_id="ada", k=3, target=0.7)
 
-    student_id: Id
+    student_id: Id | None = None
+    class_id: Id | None = Field(
+        None, description="In place of `student_id`, for `target`: one set for all its students."
+    )
     k: int = Field(5, ge=1, le=limits.RECOMMENDATIONS, strict=True)
     strategy: Strategy = Field(
         "target",
@@ -107,6 +160,19 @@ class RecommendRequest(Strict):
     item_ids: Ids | None = Field(None, description="Only these items of the catalogue.")
     exclude: Ids | None = Field(None, description="Never these items.")
     similar_to: Id | None = Field(None, description="Only items like this one.")
+    easier: Truth = Field(
+        False,
+        description="Only items that are easier than `similar_to`, and closely related to it.",
+    )
+    goal: Annotated[list[Id], Field(min_length=1, max_length=limits.PREREQUISITES)] | None = Field(
+        None, description="Only items of these skills, and of all their prerequisites."
+    )
+    max_per_skill: Annotated[int, Field(ge=1, le=limits.RECOMMENDATIONS, strict=True)] | None = (
+        Field(
+            None,
+            description="The most items of one skill. `learn` then goes on to the next skills.",
+        )
+    )
     recent: int = Field(
         50,
         ge=0,
@@ -116,6 +182,16 @@ class RecommendRequest(Strict):
         "back to them once a skill has no other item.",
     )
     at: Ahead | None = Field(None, description="When the items would be shown; now by default.")
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if (self.student_id is None) == (self.class_id is None):
+            raise ValueError("give either student_id or class_id")
+        if self.class_id and self.strategy != "target":
+            raise ValueError("class_id goes only with the strategy target")
+        if self.easier and not self.similar_to:
+            raise ValueError("easier needs similar_to")
+        return self
 
 
 class Recommendation(BaseModel):
@@ -128,6 +204,12 @@ class Recommendation(BaseModel):
     )
     skill: str | None = Field(description="The skill that it is for. Null if the item has none.")
     course: str | None
+    similarity: float | None = Field(None, description="To `similar_to`. Null without that.")
+    for_skill: str | None = Field(
+        None,
+        description="The skill of `goal` that it leads to. Without a goal, the skill in progress "
+        "that needs this prerequisite, or else null.",
+    )
 
 
 class Recommendations(BaseModel):
@@ -165,6 +247,12 @@ class Skill(Strict):
         None, description="Skills to master first. A list replaces the earlier one."
     )
     course: Id | None = Field(None, description="Of the skill and of its prerequisites.")
+    order: Annotated[float, Field(ge=-1e12, le=1e12, strict=True, allow_inf_nan=False)] | None = (
+        Field(
+            None,
+            description="Its place in its course. Skills are numbered from 1 as they first come.",
+        )
+    )
     items: int | None = Field(None, description="Its active ones. An update ignores this.")
 
     @property
@@ -182,6 +270,18 @@ class SkillBatch(Strict):
 class SkillReceipt(BaseModel):
     stored: int
     warnings: list[str] = Field([], exclude_if=lambda warnings: not warnings)
+
+
+class SkillRename(Strict):
+    model_config = example(skill="addition", to="addition")
+
+    skill: Id
+    to: Id = Field(description="If there is a skill of this name, the two become one.")
+    course: Id | None = Field(None, description="Needed if several have a skill of this name.")
+
+
+class SkillRenamed(BaseModel):
+    items: int = Field(description="That had the skill, retired ones too.")
 
 
 class SkillRemoved(BaseModel):

@@ -27,6 +27,18 @@ skills = Table(
     Column("revision", BigInteger, nullable=False, index=True),
 )
 
+# Every skill that is declared or that an item has.
+skill_order = Table(
+    "skill_order",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),  # as in `skills`
+    Column("course", Text, nullable=False),
+    Column("skill", Text, nullable=False),
+    Column("arrival", BigInteger, nullable=False),  # the next number in its course, when it came
+    Column("given", Double),  # the `order` that was posted
+    Column("items", BigInteger, nullable=False),  # retired ones too
+)
+
 # The answers that were voided with their item. Undoing that leaves those voided one by one.
 item_voids = Table(
     "item_voids",

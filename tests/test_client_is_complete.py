@@ -29,12 +29,16 @@ ARGUMENTS = {
     "requests": [PredictRequest(student_id="s", item_ids=["q"])],
     "items": [Item(item_id="q")],
     "pairs": [("a", "b")],
-    **dict.fromkeys(["item_ids", "skills", "topics", "exclude", "student_ids", "keys"], ("x",)),
-    **dict.fromkeys(["k", "recent", "days", "page_size", "limit", "expected", "import_id"], 3),
+    **dict.fromkeys(
+        ["item_ids", "skills", "topics", "exclude", "student_ids", "keys", "goal"], ("x",)
+    ),
+    **dict.fromkeys(
+        ["k", "recent", "days", "page_size", "limit", "expected", "import_id", "max_per_skill"], 3
+    ),
     **dict.fromkeys(["correct", "void", "newest_first", "practised", "voided"], True),
-    **dict.fromkeys(["shared", "exact"], True),
+    **dict.fromkeys(["shared", "exact", "easier"], True),
     "undo": False,
-    **dict.fromkeys(["score", "target"], 0.5),
+    **dict.fromkeys(["score", "target", "pass_mark"], 0.5),
     "clear_score": False,
     **dict.fromkeys(["at", "before", "sent_at", "timestamp"], T0),
     "amendments": [Amendment(student_id="s", event_id="e", void=True)],
@@ -44,7 +48,7 @@ ARGUMENTS = {
     "recommend": RecommendRequest(student_id="s"),
 }
 LISTS = ["interactions", "items", "skills", "students", "reviews", "classes", "imports", "groups"]
-OWN_ARGUMENTS = {"update_skills": {"skills": [Skill(skill="x")]}}
+OWN_ARGUMENTS = {"update_skills": {"skills": [Skill(skill="x")]}, "recommend": {"class_id": None}}
 
 
 def sent_by_the_client():
@@ -76,6 +80,8 @@ def sent_by_the_client():
                     list(reply)
     with suppress(ApiError):
         client.regrade("x", undo=True)  # which does not go with keys
+    with suppress(ApiError):
+        client.recommend(class_id="x")  # nor this with a student
     return sent
 
 

@@ -237,9 +237,41 @@ class Client:
         for page in self._pages(tutoring.ReviewPage, "reviews", **query):
             yield from page.reviews
 
-    def recommend(
+    def forecast(
         self,
         student_id: str,
+        item_ids: list[str],
+        *,
+        at: int | str | None = None,
+        pass_mark: float | None = None,
+    ) -> tutoring.StudentForecast:
+        options = _without_none(at=at, pass_mark=pass_mark)
+        body = tutoring.ForecastRequest(student_id=student_id, item_ids=item_ids, **options)
+        return self._call(tutoring.Forecasts, "POST", "forecast", body).students[0]
+
+    def class_forecast(
+        self,
+        class_id: str,
+        item_ids: list[str],
+        *,
+        at: int | str | None = None,
+        pass_mark: float | None = None,
+    ) -> Iterator[tutoring.StudentForecast]:
+        """Yields each member's forecast, ordered by id."""
+        options = _without_none(at=at, pass_mark=pass_mark)
+        body = tutoring.ForecastRequest(
+            class_id=class_id, item_ids=item_ids, cursor=None, **options
+        )
+        while True:
+            page = self._call(tutoring.Forecasts, "POST", "forecast", body)
+            yield from page.students
+            if (cursor := page.next_cursor) is None:
+                return
+            body.cursor = cursor
+
+    def recommend(
+        self,
+        student_id: str | None = None,
         k: int = 5,
         *,
         target: float | None = None,
@@ -252,7 +284,12 @@ class Client:
         at: int | str | None = None,
         strategy: tutoring.Strategy | None = None,
         course: str | None = None,
+        goal: list[str] | None = None,
+        max_per_skill: int | None = None,
+        easier: bool | None = None,
+        class_id: str | None = None,
     ) -> Recommendations:
+        """Takes either a student or a `class_id`."""
         filters = _without_none(skills=skills, topics=topics, item_ids=item_ids, exclude=exclude)
         options = _without_none(
             target=target,
@@ -261,8 +298,12 @@ class Client:
             at=at,
             strategy=strategy,
             course=course,
+            goal=goal,
+            max_per_skill=max_per_skill,
+            easier=easier,
         )
-        body = RecommendRequest(student_id=student_id, k=k, **filters, **options)
+        whom = _without_none(student_id=student_id, class_id=class_id)
+        body = RecommendRequest(k=k, **whom, **filters, **options)
         return self._call(Recommendations, "POST", "recommend", body)
 
     def similar(
@@ -448,6 +489,16 @@ class Client:
     ) -> Iterator[bank.ItemGroup]:
         for page in self._pages(bank.GroupPage, "items/duplicates", course=course, limit=page_size):
             yield from page.groups
+
+    def rename_skill(self, skill: str, to: str, *, course: str | None = None) -> int:
+        """Returns the number of items. Never retried: a second one would not find the skill."""
+        body = tutoring.SkillRename(skill=skill, to=to, **_without_none(course=course))
+        response = self._http.post(
+            "/v1/skills/rename",
+            json=body.model_dump(exclude_unset=True),
+            timeout=httpx.Timeout(self._http.timeout.connect, read=None),
+        )
+        return _parsed(tutoring.SkillRenamed, response).items
 
     def remove_skill(self, skill: str, *, course: str | None = None) -> None:
         self._call(tutoring.SkillRemoved, "DELETE", "skills", skill=skill, course=course)

@@ -17,6 +17,9 @@ from tutortrace.schemas.tutoring import RecommendRequest, Skill
 from tutortrace.serving.model.catalogue import Catalogue
 from tutortrace.serving.model.features import estimates
 from tutortrace.serving.model.features.history import History, numbered
+from tutortrace.serving.model.inference.bundle import Bundle
+from tutortrace.serving.model.inference.bundle_predictor import BundlePredictor
+from tutortrace.serving.model.inference.loading import LoadedBundle
 from tutortrace.serving.model.inference.predictor import Predictor
 from tutortrace.serving.model.live.replay import FrozenReplay, LearningReplay
 from tutortrace.serving.model.students.state import (
@@ -42,7 +45,11 @@ def real_students(name: str) -> tuple[list[Item], Students, Students]:
     folder = real(f"by_time/{name}" if name in BY_TIME else name)
     with (folder / "items.csv").open(encoding="utf-8") as file:
         items = [
-            Item(item_id=row["item_id"], skills=[*filter(None, row["skills"].split(";"))])
+            Item(
+                item_id=row["item_id"],
+                skills=[*filter(None, row["skills"].split(";"))],
+                topic=row.get("topic") or None,
+            )
             for row in csv.DictReader(file)
         ]
 
@@ -51,9 +58,7 @@ def real_students(name: str) -> tuple[list[Item], Students, Students]:
         for part in names:
             with gzip.open(folder / f"{part}.csv.gz", "rt") as file:
                 for row in csv.DictReader(file):
-                    moment = clock.from_iso(row["timestamp"]) if "timestamp" in row else None
-                    answer = Answer(row["item_id"], row["correct"] == "1", None, moment)
-                    students[row["student_id"]].append(answer)
+                    students[row["student_id"]].append(_answer(row))
         return [students[student_id] for student_id in sorted(students)]
 
     if name not in BY_TIME:
@@ -62,20 +67,44 @@ def real_students(name: str) -> tuple[list[Item], Students, Students]:
     return items, [s for n, s in enumerate(everyone) if n % 5], everyone[::5]
 
 
+def _answer(row: dict[str, str]) -> Answer:
+    time, elapsed = row.get("timestamp"), row.get("elapsed_ms")
+    return Answer(
+        row["item_id"],
+        row["correct"] == "1",
+        timestamp=(int(time) if time.isdecimal() else clock.from_iso(time)) if time else None,
+        elapsed_ms=int(elapsed) if elapsed else None,
+        group_id=row.get("group_id") or None,
+    )
+
+
 class Classroom:
-    """The live model learns from the earlier students, and nothing from later ones."""
+    """The model learns from the earlier students, or is their bundle. It learns from no others."""
 
     def __init__(
-        self, items: Sequence[Item], earlier: Students, prerequisites: Mapping[str, list[str]] = {}
+        self,
+        items: Sequence[Item],
+        earlier: Students | Bundle,
+        prerequisites: Mapping[str, list[str]] = {},
     ) -> None:
         skills = [Skill(skill=name, prerequisites=needs) for name, needs in prerequisites.items()]
+        items = [*earlier.items().values()] if isinstance(earlier, Bundle) else items
+        arrived = dict.fromkeys(skill for item in items for skill in item.skill_ids)
+        catalogue = Catalogue(skill_order={skill: n for n, skill in enumerate(arrived)})
         self.catalogue, self.settings = (
-            Catalogue().with_items(items).updated(2, [], skills),
+            catalogue.with_items(items).updated(2, [], skills),
             Settings(),
         )
-        self.predictor = Predictor(self.catalogue.rows, StateSettings.of(self.settings))
+        shared = self.catalogue.rows, StateSettings.of(self.settings)
+        self.predictor = (
+            BundlePredictor(*shared, LoadedBundle.load("1", earlier))
+            if isinstance(earlier, Bundle)
+            else Predictor(*shared)
+        )
         self.predictor.follow(self.catalogue)
         self.model, self._enrolled = self.predictor.live, 0
+        if isinstance(earlier, Bundle):
+            return
         item_ids, history = _history(earlier)
         replay = LearningReplay.of(self.model, item_ids, [history])
         history = replay.estimated(history)

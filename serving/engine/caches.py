@@ -21,7 +21,7 @@ from tutortrace.serving.store import status
 from tutortrace.serving.store.answers import rules, samples
 from tutortrace.serving.store.database import Database
 from tutortrace.serving.store.derived import evidence, unfolded
-from tutortrace.serving.store.items import catalogue, skills
+from tutortrace.serving.store.items import catalogue, skill_order, skills
 from tutortrace.serving.store.status import StoreStatus
 from tutortrace.serving.store.students import classes, rows
 from tutortrace.serving.tutoring.placement import Discriminations
@@ -102,6 +102,7 @@ class WorkerCaches:
             item_rules = rules.of_items(connection)
             known = replace(
                 known,
+                skill_order=skill_order.read(connection),
                 ruled=frozenset(rule.item_id for rule in item_rules),
                 voided_for=rules.voided_from_now_on(item_rules),
             )

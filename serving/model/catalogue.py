@@ -111,6 +111,7 @@ class Catalogue(Mapping[str, Item]):
     courses: dict[str, np.ndarray] = field(default_factory=dict)  # active rows, by course
     topics: dict[str, np.ndarray] = field(default_factory=dict)
     declared_skills: dict[SkillId, Skill] = field(default_factory=dict)
+    skill_order: Mapping[SkillId, float] = field(default_factory=dict)  # numbers in their course
     course_owners: Mapping[str, int] = field(default_factory=dict)  # each course's class number
     owners: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # class or `SHARED`
     ruled: frozenset[str] = frozenset()  # the items that have a void or a regrade
@@ -310,6 +311,27 @@ class Catalogue(Mapping[str, Item]):
                 graph[skill] = [SkillId(skill.course, name) for name in declared.prerequisites]
                 waiting += graph[skill]
         return {skill: graph.get(skill, []) for skill in TopologicalSorter(graph).static_order()}
+
+    def in_order(self, skills: Iterable[SkillId]) -> list[SkillId]:
+        return sorted(skills, key=lambda skill: (self.skill_order.get(skill, 0), skill))
+
+    def with_prerequisites(self, skill: SkillId) -> set[SkillId]:
+        """Returns the skill, its prerequisites, theirs, and so on."""
+        needed, waiting = {skill}, [skill]
+        for later in waiting:
+            names = (declared := self.declared(later)) and declared.prerequisites
+            waiting += (earlier := {SkillId(skill.course, name) for name in names or ()} - needed)
+            needed |= earlier
+        return needed
+
+    def known_skills(
+        self, names: Collection[str] | None = None, course: str | None = None
+    ) -> set[SkillId]:
+        """Returns the skills that were declared or that an item has, narrowed by what is given."""
+        known = {*self.declared_skills, *self.skills, *self.retired_skills}
+        return {
+            s for s in known if (names is None or s.name in names) and course in (None, s.course)
+        }
 
     def named_skills(
         self, names: Iterable[str] | None, course: str | None, retired: bool = False

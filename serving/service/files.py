@@ -1,7 +1,8 @@
-"""Writing the store's answers and items to files."""
+"""Writing the store's answers, items and skills to files."""
 
 from pathlib import Path
 
+from tutortrace.schemas.tutoring import Skill
 from tutortrace.serving.files.writing import exporting
 from tutortrace.serving.service.part import ScopedPart
 
@@ -12,3 +13,6 @@ class FileService(ScopedPart):
 
     def export_items(self, path: Path) -> int:
         return exporting.export_items(self.database, path)
+
+    def export_skills(self, skills: list[Skill], path: Path) -> int:
+        return exporting.export_skills(skills, path)

@@ -88,6 +88,16 @@ class Scope:
         """Returns the class that is named, or else the key's own. None stands for everyone."""
         return [self.class_number(connection, class_id)] if class_id else self.key.classes
 
+    def members(
+        self, class_id: str, count: int, cursor: str | None = None
+    ) -> tuple[int, list[str], bool]:
+        """Returns the class's number, a page of its shown student ids, and whether more follow."""
+        after = self.stored_cursor(cursor)
+        with self.database.read() as connection:
+            number = self.class_number(connection, class_id)
+            stored_ids = classes.member_ids(connection, number, count + 1, after)
+        return number, [*self.shown_ids(stored_ids[:count]).values()], len(stored_ids) > count
+
     def names(self, stored_ids: list[str], class_numbers: Collection[int]) -> dict[str, str]:
         if self.key.role not in (Role.TEACHER, Role.ADMIN):
             return {}

@@ -1,6 +1,7 @@
-"""Mastery, recommendations and reviews."""
+"""Mastery, recommendations, forecasts and reviews."""
 
 import re
+from collections.abc import Collection
 from concurrent.futures import Future
 from itertools import chain, islice
 from typing import Any
@@ -12,9 +13,9 @@ from tutortrace.schemas.records import SkillId
 from tutortrace.serving.engine.view import View
 from tutortrace.serving.model.live.items import skill_key
 from tutortrace.serving.model.live.kernels.levels import Level
+from tutortrace.serving.service.forecasting import forecast
 from tutortrace.serving.service.part import ScopedPart
-from tutortrace.serving.service.recommending import as_read, recommend_all
-from tutortrace.serving.store.students import classes
+from tutortrace.serving.service.recommending import as_read, recommend_all, recommend_to_class
 from tutortrace.serving.tutoring import reviews
 from tutortrace.serving.tutoring.mastery import MasteryScorer
 from tutortrace.serving.tutoring.status import StatusPolicy, levels_in
@@ -40,14 +41,12 @@ class TutoringService(ScopedPart):
 
     def class_mastery(self, request: api.MasteryBatch) -> api.ClassMastery:
         student_ids, following = request.student_ids or [], None
-        after = self.scope.stored_cursor(request.cursor)
-        with self.database.read() as connection:
-            numbers = self.scope.class_numbers(connection, request.class_id) or ()
-            if request.class_id:
-                (number,) = numbers
-                members = classes.member_ids(connection, number, request.limit + 1, after)
+        numbers: Collection[int] = self.scope.key.classes or ()
         if request.class_id:
-            student_ids = [*self.scope.shown_ids(members[: request.limit]).values()]
+            number, student_ids, has_more = self.scope.members(
+                request.class_id, request.limit, request.cursor
+            )
+            numbers = [number]
         view = self.scope.view(student_ids)
         skills = view.catalogue.named_skills(request.skills, request.course)
         skills = _practised(view, student_ids, skills) if request.practised else skills
@@ -55,8 +54,8 @@ class TutoringService(ScopedPart):
         skills += _practised(view, student_ids, retired)
         most = max(1, limits.CLASS_CELLS // max(1, len(skills)))
         if request.class_id:
-            student_ids = student_ids[:most]
-            following = student_ids[-1] if len(members) > len(student_ids) else None
+            student_ids, has_more = student_ids[:most], has_more or len(student_ids) > most
+            following = student_ids[-1] if has_more else None
         elif len(student_ids) > most:
             raise TutorTraceError(
                 f"{len(student_ids):,} students by {len(skills):,} skills is more than "
@@ -110,11 +109,20 @@ class TutoringService(ScopedPart):
         return api.MasteryHistory(model_version=view.predictor.version, points=points)
 
     def recommend(self, request: api.RecommendRequest) -> api.Recommendations:
-        return recommend_all([(self.scope.view([request.student_id]), request)])[0]
+        if request.student_id:
+            return recommend_all([(self.scope.view([request.student_id]), request)])[0]
+        number, student_ids, has_more = self.scope.members(str(request.class_id), limits.CLASS)
+        if has_more:
+            message = f"class_id: the class has over {limits.CLASS:,} students."
+            raise TutorTraceError(message, code="too_many")
+        return recommend_to_class(self.scope.view(student_ids), request, number, student_ids)
 
     def submit(self, request: api.RecommendRequest) -> Future[api.Recommendations]:
-        """Does the same in the engine, together with other requests."""
+        """Does the same for a student in the engine, together with other requests."""
         return self.scope.submit(read=as_read(request))
+
+    def forecast(self, request: api.ForecastRequest) -> api.Forecasts:
+        return forecast(self.scope, request)
 
     def reviews(
         self,

@@ -1,6 +1,6 @@
 """Which skill to work on next. It follows from the student's answers, with no session to keep."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from tutortrace.schemas.records import SkillId
 from tutortrace.serving.model.live.kernels.levels import BREAK_ANSWERS, Level
 from tutortrace.serving.model.live.kernels.memory import SPACED_DAYS
 from tutortrace.serving.model.students.state import StudentState
+from tutortrace.serving.tutoring.course_order import PROBES, passed_over
 from tutortrace.serving.tutoring.knowledge import Knowledge
 from tutortrace.serving.tutoring.status import StatusPolicy, levels_in
 
@@ -20,19 +21,14 @@ SHAKY_CHANCE = 0.8  # a skill with a lower chance of success is practised again 
 class Step(NamedTuple):
     skill: SkillId
     reason: str
+    needed_by: SkillId | None = None  # the skill in progress, of which this is a prerequisite
 
 
 class LearningPath:
-    def __init__(
-        self,
-        skills: set[SkillId],
-        state: StudentState,
-        policy: StatusPolicy,
-        easiest_first: Callable[[Sequence[SkillId]], list[SkillId]],
-    ) -> None:
+    def __init__(self, skills: set[SkillId], state: StudentState, policy: StatusPolicy) -> None:
         """`skills` are those that have an item to give."""
         self.skills, self._state, self._policy = skills, state, policy
-        self._levels, self._easiest_first = levels_in(state, skills), easiest_first
+        self._levels = levels_in(state, skills)
         self._statuses = policy.statuses(self._levels)
         self._struggling = {
             s for s, status in self._statuses.items() if status.status == "struggling"
@@ -65,7 +61,7 @@ class LearningPath:
     def lessons(self) -> Iterator[Step]:
         """Yields the skills to learn, the most pressing first. A skill may come twice."""
         begun = sorted(
-            self._to_learn & self._levels.keys(), key=lambda s: (self._answers_since(s), s)
+            filter(self._is_begun, self._to_learn), key=lambda s: (self._answers_since(s), s)
         )
         active = [skill for skill in begun if not self._resting(skill)]
         # A skill with only right answers, as placement leaves many, only needs confirming.
@@ -76,9 +72,8 @@ class LearningPath:
         for skill in current[:1]:
             yield from self._prerequisite_steps(skill)
         yield from (Step(skill, "current_skill") for skill in current if not self._missing(skill))
-        unseen = sorted(self._to_learn - self._levels.keys())
-        ready = self._easiest_first([skill for skill in unseen if not self._missing(skill)])
-        yield from (Step(skill, "new_skill") for skill in ready)
+        unseen = self._in_turn(self._to_learn.difference(begun))
+        yield from (self._step(skill) for skill in unseen if not self._missing(skill))
         yield from (Step(skill, "current_skill") for skill in active if not self._missing(skill))
         # Every remaining skill is resting, or has a prerequisite that is resting.
         for skill in [*active, *unseen]:
@@ -91,6 +86,14 @@ class LearningPath:
         if self._waiting:  # fill the wait by confirming the waiting and the presumed skills
             unconfirmed = self._longest_ago(self._waiting | self._presumed)
             yield from (Step(skill, "change_of_skill") for skill in unconfirmed)
+
+    def ahead(self) -> Iterator[Step]:
+        """Yields the skills to learn with each after its prerequisites, for a set of several."""
+        waiting = [s for s in self._in_turn(self._to_learn) if not self._is_blocked(s)]
+        while waiting:
+            left = set(waiting)
+            waiting.remove(skill := next(s for s in waiting if left.isdisjoint(self._missing(s))))
+            yield self._step(skill)
 
     def shaky(self) -> list[Step]:
         """Returns the weakest skill of an earlier day, since spaced practice lasts longer."""
@@ -113,17 +116,34 @@ class LearningPath:
         """Yields the skills that need no teaching, for a change."""
         return (Step(s, "change_of_skill") for s in self._longest_ago(self.skills - self._to_learn))
 
+    def _step(self, skill: SkillId) -> Step:
+        return Step(skill, "current_skill" if skill in self._levels else "new_skill")
+
+    def _is_begun(self, skill: SkillId) -> bool:
+        """A skill that placement has only probed waits for its turn in the course's order."""
+        probes = 0 if skill in self._policy.catalogue.prerequisites else PROBES
+        return skill in self._levels and self._levels[skill].attempts > probes
+
+    def _in_turn(self, skills: Iterable[SkillId]) -> list[SkillId]:
+        """Returns them in order from the student's place on, and then back from there."""
+        catalogue, done = self._policy.catalogue, self.skills - self._to_learn
+        passed, ordered = (
+            passed_over(catalogue, self.skills, self._levels, done),
+            catalogue.in_order(skills),
+        )
+        return [s for s in ordered if s not in passed] + [s for s in ordered[::-1] if s in passed]
+
     def _prerequisite_steps(self, skill: SkillId) -> Iterator[Step]:
         """Yields any prerequisite that holds up the skill in progress."""
         struggling = skill in self._struggling
         reason = "weak_prerequisite" if struggling else "prerequisite"
         for earlier in self._all_missing(skill):
             if not self._missing(earlier) and not self._resting(earlier):
-                yield Step(earlier, reason)
+                yield Step(earlier, reason, skill)
         if struggling and not self._missing(skill):
             weakest = min(self._prerequisites(skill), key=self._level, default=None)
             if weakest and self._level(weakest) < SECURE_LEVEL and self._is_due_a_check(weakest):
-                yield Step(weakest, reason)
+                yield Step(weakest, reason, skill)
 
     def _prerequisites(self, skill: SkillId) -> list[SkillId]:
         """Returns the skill's prerequisites. One with no item to give is replaced by its own."""

@@ -1,6 +1,6 @@
 """The strategies `learn` and `review`: items for the path's skills, and the cards that are due."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 import numpy as np
@@ -10,14 +10,12 @@ from tutortrace.schemas.tutoring import Recommendation
 from tutortrace.serving.model.catalogue import stable_hashes
 from tutortrace.serving.tutoring.candidates import Candidates
 from tutortrace.serving.tutoring.learning_path import LearningPath, Step
-from tutortrace.serving.tutoring.mastery import representatives
 from tutortrace.serving.tutoring.population import answer_counts, item_estimates
 from tutortrace.serving.tutoring.recommender import nearest_target
 from tutortrace.serving.tutoring.reviews import due_cards
 from tutortrace.serving.tutoring.status import EASIEST_MARGIN, StatusPolicy
 
 SHORTLIST = 50  # items of one skill that are scored, beyond the number asked for
-MAX_COMPARED = 100  # new skills, of which the easiest comes first
 REVIEW_EVERY = 3  # every third item of `learn` is a review, while any is due
 MULTI_SKILL_PENALTY = 0.3  # added to an item's distance from the target, for an unmastered skill
 EASIER_QUANTILE = 0.75  # of a skill's chances of success, for a student who is helped to finish
@@ -32,7 +30,7 @@ class Lessons:
         self._usable = candidates.fresh if strict else candidates.allowed
         self._passed_over = set(candidates.recent.tolist() if strict else ())
         # The path ignores `recent`, so that a prerequisite with no item for now still comes first.
-        self.path = LearningPath(candidates.skills(), self._state, policy, self._easiest_first)
+        self.path = LearningPath(candidates.skills(), self._state, policy)
 
     def learn(self) -> list[Recommendation]:
         lessons = self._lessons() if self.path.skills else self._new_cards()
@@ -73,7 +71,8 @@ class Lessons:
         """
         latest = self._candidates.catalogue.ids(self._state.latest_items(JUST_ANSWERED))
         put_off = []
-        for item in self._items(self.path.lessons()):
+        ahead = self.path.ahead() if self._candidates.request.max_per_skill else ()
+        for item in self._items(chain(self.path.lessons(), ahead)):
             if item.item_id in latest:
                 put_off.append(item)
             else:
@@ -144,7 +143,9 @@ class Lessons:
         new = None if needs_easiest else self._new_item(fresh, step.skill)
         for place in order if new is None else [new, *order]:
             reason = "new_item" if place == new else step.reason
-            yield candidates.recommendation(rows[place], probabilities[place], reason, step.skill)
+            yield candidates.recommendation(
+                rows[place], probabilities[place], reason, step.skill, step.needed_by
+            )
 
     def _needs_other_skills(self, rows: np.ndarray, skill: SkillId) -> np.ndarray:
         """Marks the items that have another skill, unless that is mastered and so just reviewed."""
@@ -183,15 +184,3 @@ class Lessons:
             return None
         answers = answer_counts(self._candidates.predictor.live, rows)
         return int(answers.argmin()) if answers.min() < NEW_ITEM_ANSWERS else None
-
-    def _easiest_first(self, skills: Sequence[SkillId]) -> list[SkillId]:
-        """Before any answers tell skills apart, their order is arbitrary but fixed."""
-        catalogue = self._candidates.catalogue
-        draws = catalogue.hashes[[catalogue.skills[skill][0] for skill in skills]]
-        drawn = [skills[number] for number in np.argsort(draws, kind="stable").tolist()]
-        layout = representatives(catalogue, drawn[:MAX_COMPARED])
-        easiness = layout.means(
-            item_estimates(self._candidates.predictor.live, layout.rows).easiness
-        )
-        ranked = [drawn[number] for number in np.argsort(-easiness, kind="stable")]
-        return ranked + drawn[MAX_COMPARED:]

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tutortrace.schemas.records import SkillId
 from tutortrace.schemas.tutoring import Recommendation
 from tutortrace.serving.tutoring.candidates import Candidates
+from tutortrace.serving.tutoring.course_order import PROBES, known_chances
 from tutortrace.serving.tutoring.item_statistics import SLOPE, ItemSample
 from tutortrace.serving.tutoring.knowledge import Knowledge
 from tutortrace.serving.tutoring.population import answer_counts, item_estimates
@@ -21,6 +23,7 @@ REPEAT_PENALTY = 0.5  # an item is worth 1 / (1 + this * the answers in its skil
 MAX_PEAK_CHANCE = 0.75  # the chance of success that the most informative item may have
 MAX_CACHED = 20_000  # items
 UNCERTAINTY_POWER = 8  # so that a skill's uncertainty outweighs differences between items
+LEAST_UNCERTAINTY = 0.01  # so that, once the search is over, the most informative items are asked
 SETTLED_MARGIN = 0.02  # a skill is settled once its chance of being known is this near 0 or 1
 ANSWERS_PER_SKILL, FEWEST_ANSWERS, MOST_ANSWERS = 2, 10, 40  # after which placement ends anyway
 
@@ -52,10 +55,19 @@ def is_placed(candidates: Candidates, knowledge: Knowledge) -> bool:
     enough = min(max(ANSWERS_PER_SKILL * len(skills), FEWEST_ANSWERS), MOST_ANSWERS)
     if answers >= enough or not candidates.fresh.any():
         return True
-    chances = [knowledge.chances.get(skill, 0.5) for skill in skills]
-    return bool(skills) and not any(
-        SETTLED_MARGIN < chance < 1 - SETTLED_MARGIN for chance in chances
-    )
+    if len(skills) < 2 and skills.isdisjoint(knowledge.chances):  # there is nothing to search
+        return False
+    chances = _open_chances(candidates, knowledge).values()
+    return not any(SETTLED_MARGIN < chance < 1 - SETTLED_MARGIN for chance in chances)
+
+
+def _open_chances(candidates: Candidates, knowledge: Knowledge) -> dict[SkillId, float]:
+    """Returns the chance of being known, for each skill that is still worth asking about."""
+    levels = levels_in(candidates.student.state, skills := candidates.skills())
+    by_order = known_chances(candidates.catalogue, skills, levels)
+    probed = {skill for skill, level in levels.items() if level.attempts >= PROBES}
+    linked = {skill: knowledge.chances[skill] for skill in skills.difference(by_order)}
+    return linked | {skill: chance for skill, chance in by_order.items() if skill not in probed}
 
 
 def placement(
@@ -71,15 +83,18 @@ def placement(
     skills = [candidates.skills_of(item_id) for item_id in item_ids]
     all_skills = {skill for item_skills in skills for skill in item_skills}
     levels = levels_in(candidates.student.state, all_skills)
-    # Asking about the most uncertain skill is a binary search along the prerequisites.
-    chances = knowledge.chances
-    uncertainty = {skill: 4 * chance * (1 - chance) for skill, chance in chances.items()}
-    highest = max((uncertainty.get(skill, 0.0) for skill in all_skills), default=0.0) or 1.0
+    # Asking about the most uncertain skill is a binary search along prerequisites or the order.
+    chances = _open_chances(candidates, knowledge)
+    uncertainty = {
+        s: max(4 * chance * (1 - chance), LEAST_UNCERTAINTY) for s, chance in chances.items()
+    }
+    highest = (
+        max((uncertainty.get(skill, 0.0) for skill in all_skills), default=0.0) or LEAST_UNCERTAINTY
+    )
     for place, item_skills in enumerate(skills):
-        information[place] *= (
-            min((uncertainty.get(s, highest) for s in item_skills), default=highest) / highest
-        ) ** UNCERTAINTY_POWER
-    asked = Counter({s: level.attempts for s, level in levels.items() if s not in chances})
+        least = min((uncertainty.get(s, LEAST_UNCERTAINTY) for s in item_skills), default=highest)
+        information[place] *= (least / highest) ** UNCERTAINTY_POWER
+    asked = Counter({s: v.attempts for s, v in levels.items() if s not in knowledge.chances})
 
     def worth(place: int) -> float:
         repeats = sum(asked[skill] for skill in skills[place]) / max(len(skills[place]), 1)

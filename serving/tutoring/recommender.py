@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tutortrace.schemas import limits
 from tutortrace.schemas.tutoring import Recommendation
 from tutortrace.serving.tutoring.candidates import Candidates
 
@@ -27,6 +28,11 @@ def nearest_targets(requests: Sequence[Candidates]) -> list[list[Recommendation]
     return _choose_all([_Pool(candidates, candidates.fresh) for candidates in requests])
 
 
+def nearest_target_for_class(candidates: Candidates) -> list[Recommendation]:
+    pool = _Pool(candidates, candidates.fresh)
+    return pool.choose(pool.rows, candidates.predict(pool.rows))
+
+
 class _Pool:
     def __init__(self, candidates: Candidates, among: np.ndarray) -> None:
         self.candidates, self._request = candidates, candidates.request
@@ -36,8 +42,9 @@ class _Pool:
             item_ids = list(similarity)
         else:
             (rows,) = among.nonzero()
-            is_listed = self._request.item_ids is not None
-            item_ids = catalogue.ids(rows if is_listed else candidates.sample(rows, POOL))
+            size = POOL if self._request.item_ids is None else len(rows)
+            size = min(size, limits.CLASS_CELLS // len(candidates.members))
+            item_ids = catalogue.ids(candidates.sample(rows, size))
         item_ids.sort()  # so that every worker breaks ties alike
         self.rows = catalogue.rows.find(item_ids)
         self._dissimilarity = 1 - np.array([similarity[i] for i in item_ids]) if similarity else 0.0

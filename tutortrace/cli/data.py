@@ -51,7 +51,8 @@ def import_(
     path: Annotated[Path | None, typer.Argument(metavar="[LOG]", help="A file of answers.")] = None,
     items: ItemFile = None,
     skills: Annotated[
-        Path | None, typer.Option("--skills", help="A file of skills' names and prerequisites.")
+        Path | None,
+        typer.Option("--skills", help="A file of skills' names, order and prerequisites."),
     ] = None,
     append: Annotated[
         bool, typer.Option("--append", help="A file without timestamps holds only new answers.")
@@ -144,18 +145,26 @@ def export(
         bool, typer.Option("--voided", help="Voided ones too, and a --student's name and classes.")
     ] = False,
     exact: Exact = False,
+    skills: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the skills too.")
+    ] = None,
 ) -> None:
     """Write the stored answers."""
     from tutortrace.serving.files.writing.outputs import require_safe
 
     if items and items.resolve() == path.resolve():
         raise typer.BadParameter("it must not be the file of answers.", param_hint="--items")
-    require_safe([path, items])
+    if skills and skills.resolve() in (path.resolve(), items and items.resolve()):
+        raise typer.BadParameter("it needs a file of its own.", param_hint="--skills")
+    require_safe([path, items, skills])
     service = open_service()
     accounts = None if student is None else service.students.require_accounts(student, exact)
     count = service.files.export_answers(path, accounts, voided)
     if items:
         say(f"Wrote {service.files.export_items(items):,} items to {items}.")
+    if skills:
+        written = service.files.export_skills(service.skills.in_order(), skills)
+        say(f"Wrote {written:,} skills to {skills}.")
     fields = {"count": count} | ({"accounts": accounts} if accounts else {})
     result(as_json, fields, f"Wrote {count:,} answers to {path}.{listed_accounts(accounts)}")
 

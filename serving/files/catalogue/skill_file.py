@@ -1,4 +1,4 @@
-"""Reads a file of skills, with their names and prerequisites."""
+"""Reads a file of skills, with their names, order and prerequisites."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +22,7 @@ COLUMNS = {
     "name": ["name", "skillname"],
     "prerequisites": ["prerequisites", "prerequisite"],
     "course": ["course"],
+    "order": ["order"],
 }
 
 
@@ -51,5 +52,12 @@ def _skill(course: str | None, _position: int, fields: dict[str, Any]) -> tuple[
     fields["skill"] = shortened(fields["skill"])
     if fields.get("prerequisites"):
         fields["prerequisites"] = skills_in(fields["prerequisites"]) or None
+    if order := fields.get("order"):
+        try:
+            fields["order"] = float(order)
+        except ValueError:
+            raise TutorTraceError(
+                f"order {order[:40]!r} is not a number such as 3 or 3.5"
+            ) from None
     skill = Skill.model_validate(fields | {"course": fields.get("course") or course})
     return " / ".join(filter(None, skill.id)), skill

@@ -1,4 +1,4 @@
-"""Writes the stored answers and items in our own columns, in the kind of file that is named."""
+"""Writes the stored answers, items and skills in our own columns, in a file of the named kind."""
 
 import csv
 import gzip
@@ -13,6 +13,7 @@ import xlsxwriter
 from tutortrace.schemas import clock
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.records import Answer, Interaction, Item
+from tutortrace.schemas.tutoring import Skill
 from tutortrace.serving.files.tables import containers
 from tutortrace.serving.files.values.cells import guarded
 from tutortrace.serving.files.values.skill_lists import skills_in
@@ -29,7 +30,7 @@ NOT_WRITTEN = (".xls", ".xlsm", ".ods", ".pq", ".zip")  # which `import` would n
 PARQUET_TYPES = {  # the rest are text
     **dict.fromkeys(["correct", "saw_explanation", "active", "void"], "BOOLEAN"),
     **dict.fromkeys(["timestamp", "shown_at"], "TIMESTAMPTZ"),
-    "score": "DOUBLE",
+    **dict.fromkeys(["score", "order"], "DOUBLE"),
     **dict.fromkeys(["elapsed_ms", "hints", "rating"], "BIGINT"),
 }
 
@@ -62,15 +63,25 @@ def export_answers(
 
 
 def export_items(database: Database, path: Path) -> int:
-    def cell(name: str, value: Any) -> Any:
-        if name == "skills" and value and skills_in(";".join(value)) == value:
-            return ";".join(value)
-        return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
-
     with database.read() as connection:
         items = catalogue.everything(connection)
-    rows = ([cell(*field) for field in items[item_id]] for item_id in sorted(items))
+    rows = ([_cell(*field) for field in item] for item in items.values())
     return _write(path, list(Item.model_fields), rows)
+
+
+def export_skills(skills: Iterable[Skill], path: Path) -> int:
+    header = ["skill", "name", "prerequisites", "course", "order"]
+    rows = (
+        [s.skill, s.name, _cell("skills", s.prerequisites or None), s.course, s.order]
+        for s in skills
+    )
+    return _write(path, header, rows)
+
+
+def _cell(name: str, value: Any) -> Any:
+    if name == "skills" and value and skills_in(";".join(value)) == value:
+        return ";".join(value)
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
 
 
 def _write(path: Path, header: list[str], rows: Rows) -> int:

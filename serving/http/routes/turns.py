@@ -3,6 +3,7 @@
 from asyncio import wrap_future
 
 from fastapi import APIRouter, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
 
 from tutortrace.schemas import api
 from tutortrace.schemas.roles import Role
@@ -26,7 +27,10 @@ def routes(monitor: Monitor) -> APIRouter:
 
     @router.post("/recommend", **READER)
     async def recommend(body: RecommendRequest, request: Request) -> Recommendations:
-        return await wrap_future(request.scope["service"].tutoring.submit(body))
+        service: Service = request.scope["service"]
+        if body.class_id:
+            return await run_in_threadpool(service.tutoring.recommend, body)
+        return await wrap_future(service.tutoring.submit(body))
 
     @router.post("/predict", **READER)
     async def predict(body: api.PredictRequest, request: Request) -> api.Predictions:

@@ -1,4 +1,4 @@
-"""Routes of mastery, reviews and skills."""
+"""Routes of mastery, forecasts, reviews and skills."""
 
 from typing import Annotated
 
@@ -11,10 +11,12 @@ from tutortrace.schemas.records import Id
 from tutortrace.serving.http.routes.common import (
     ADMIN,
     READER,
+    TEACHER,
     Course,
     Limit,
     Scoped,
     StudentId,
+    destructive,
     v1_router,
 )
 
@@ -46,6 +48,10 @@ def routes() -> APIRouter:
     ) -> api.MasteryHistory:
         return service.tutoring.history(student_id, skill, limit, course)
 
+    @router.post("/forecast", **READER)
+    def forecast(service: Scoped, body: api.ForecastRequest) -> api.Forecasts:
+        return service.tutoring.forecast(body)
+
     @router.get("/reviews", **READER)
     def list_reviews(
         service: Scoped,
@@ -66,6 +72,10 @@ def routes() -> APIRouter:
     @router.post("/skills", **ADMIN)
     def update_skills(service: Scoped, body: api.SkillBatch) -> api.SkillReceipt:
         return service.skills.update(body.skills)
+
+    @router.post("/skills/rename", **destructive(TEACHER))
+    def rename_skill(service: Scoped, body: api.SkillRename) -> api.SkillRenamed:
+        return service.skills.rename(body)
 
     @router.delete("/skills", **ADMIN)
     def remove_skill(

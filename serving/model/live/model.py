@@ -15,6 +15,8 @@ from tutortrace.serving.model.live.evidence import Evidence, WeightEvidence
 from tutortrace.serving.model.live.items import LiveItems
 from tutortrace.serving.model.live.kernels.items import ItemTables, add_evidence
 from tutortrace.serving.model.live.kernels.replay import predict
+from tutortrace.serving.model.live.kernels.simulation import simulate
+from tutortrace.serving.model.live.kernels.students import scope_keys
 from tutortrace.serving.model.live.prior import NO_PRIOR, LivePrior
 
 
@@ -97,6 +99,20 @@ class LiveModel:
         with self._lock:
             private.items, private._lock = self.items.subset(item_ids), threading.Lock()
         return private
+
+    def simulate(
+        self,
+        beliefs: SortedRecords,
+        rows: np.ndarray,
+        at: int,
+        draws: np.ndarray,
+        partial_share: float,
+    ) -> np.ndarray:
+        """Runs the kernel `simulate`. It holds the lock for long, so call it on a private copy."""
+        with self.tables() as tables:
+            keys = np.unique(scope_keys(tables, rows))
+            student, draws = joined([SortedRecords(keys, beliefs.of(keys))]), draws.copy("C")
+            return simulate(tables, student, rows, float(at), self.weights, draws, partial_share)
 
     def predict(
         self, beliefs: SortedRecords, rows: np.ndarray, at: float, hidden: np.ndarray | None = None

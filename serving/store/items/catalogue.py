@@ -13,7 +13,7 @@ from tutortrace.schemas.tables import items, state
 from tutortrace.serving.store import sql, status
 from tutortrace.serving.store.answers import ownership
 from tutortrace.serving.store.derived import backlog
-from tutortrace.serving.store.items import features
+from tutortrace.serving.store.items import features, retagging, skill_order
 from tutortrace.serving.store.students import classes
 
 _ITEMS = sa.select(
@@ -29,9 +29,11 @@ def changed_since(connection: sa.Connection, revision: int) -> list[StoredItem]:
 
 
 def everything(connection: sa.Connection, owner: int | None = None) -> dict[str, Item]:
-    """Returns all items, or one owner's."""
-    stored = changed_since(connection, 0)
-    return {entry.item.item_id: entry.item for entry in stored if owner in (None, entry.owner)}
+    """Returns all items, or one owner's, in the order of their skills and then of their ids."""
+    chosen = [entry.item for entry in changed_since(connection, 0) if owner in (None, entry.owner)]
+    chosen.sort(key=lambda item: item.item_id)
+    ordered = skill_order.in_course_order(chosen, skill_order.read(connection))
+    return {item.item_id: item for item in ordered}
 
 
 def update(
@@ -52,6 +54,7 @@ def update(
     if source is None:  # whoever describes a log's item wants it, but a quiz's are only tagged
         merged = [e._replace(source=None) if e.source == "log" else e for e in merged]
     features.require_within_limits(connection, _save(connection, revision, stored, merged, source))
+    retagging.follow(connection, _changes(stored, merged), writer)
     return all(item.item_id in owners for item in updates)
 
 
@@ -83,6 +86,7 @@ def fill(
             del owners[item_id]
     merged = _merged(defaults, stored | _new(connection, stored, owners, source), owners, filled)
     _save(connection, revision, stored, merged, source)
+    retagging.follow(connection, _changes(stored, merged), writer)
 
 
 def share(connection: sa.Connection, item_ids: Collection[str]) -> int:
@@ -112,6 +116,7 @@ def withdraw(connection: sa.Connection, item_ids: Collection[str]) -> None:
     sql.where_in(connection, items.delete(), items.c.item_id, unwanted)
     entries = [stored[item_id] for item_id in unwanted]
     features.recount(connection, entries, [])
+    retagging.follow(connection, [(e.item.skill_ids, []) for e in entries], SHARED)
     tagged = [(e.item.item_id, _json(e.item), e.owner) for e in entries if e.item.skills]
     sql.execute_for(connection, "INSERT INTO withdrawn_items VALUES {rows}", tagged)
     connection.execute(state.update().values(item_removals=state.c.item_removals + 1))
@@ -182,6 +187,11 @@ def _merged(
         except ValidationError as error:
             raise TutorTraceError(f"Item {item_id!r}, once merged: {explain(error)}.") from None
     return list(merged.values())
+
+
+def _changes(stored: dict[str, StoredItem], new: list[StoredItem]) -> list[retagging.Change]:
+    before = {item_id: entry.item.skill_ids for item_id, entry in stored.items()}
+    return [(before.get(entry.item.item_id, []), entry.item.skill_ids) for entry in new]
 
 
 def _save(

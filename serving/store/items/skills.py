@@ -1,4 +1,4 @@
-"""Skills' names and prerequisites."""
+"""The skills that were declared, with their names and prerequisites."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,6 +11,7 @@ from tutortrace.schemas.records import SkillId
 from tutortrace.schemas.tutoring import Skill
 from tutortrace.schemas.tutoring_tables import skills
 from tutortrace.serving.store import sql, status
+from tutortrace.serving.store.items import skill_order
 
 NAMED = 20  # skills of a cycle, in a message
 
@@ -25,6 +26,10 @@ def changed_since(connection: sa.Connection, revision: int) -> list[Skill]:
         )
         for row in connection.execute(skills.select().where(skills.c.revision > revision))
     ]
+
+
+def declared(connection: sa.Connection) -> dict[SkillId, Skill]:
+    return {skill.id: skill for skill in changed_since(connection, 0)}
 
 
 def merged(stored: Mapping[SkillId, Skill], updates: Sequence[Skill]) -> dict[SkillId, Skill]:
@@ -46,7 +51,7 @@ def merged(stored: Mapping[SkillId, Skill], updates: Sequence[Skill]) -> dict[Sk
 
 def update(connection: sa.Connection, updates: Sequence[Skill]) -> None:
     revision = status.raise_catalogue_revision(connection)  # or two could each add half a cycle
-    graph = merged({skill.id: skill for skill in changed_since(connection, 0)}, updates)
+    graph = merged(declared(connection), updates)
     rows = [
         {
             "digest": sql.digest(*skill.id),
@@ -64,6 +69,8 @@ def update(connection: sa.Connection, updates: Sequence[Skill]) -> None:
         connection.execute(
             insert.on_conflict_do_update(index_elements=["digest"], set_=values), rows
         )
+    skill_order.count_items(connection, {change.id: 0 for change in updates})
+    skill_order.give(connection, {c.id: c.order for c in updates if "order" in c.model_fields_set})
 
 
 def remove(connection: sa.Connection, skill: SkillId) -> None:
@@ -71,6 +78,11 @@ def remove(connection: sa.Connection, skill: SkillId) -> None:
     for other in changed_since(connection, 0):
         if other.id.course == skill.course and skill.name in (other.prerequisites or ()):
             raise ConflictError(f"The skill {other.skill!r} needs it.", code="skill_in_use")
+    delete(connection, skill)
+    skill_order.forget_unused(connection)
+
+
+def delete(connection: sa.Connection, skill: SkillId) -> None:
     connection.execute(skills.delete().filter_by(digest=sql.digest(*skill)))
 
 

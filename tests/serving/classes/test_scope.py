@@ -30,7 +30,12 @@ def calls(student, item, class_id):
             *({"student_id": student, "strategy": s, "k": 100, "recent": 0} for s in STRATEGIES),
             {"student_id": student, "item_ids": [item], "recent": 0},
             {"student_id": student, "similar_to": item, "recent": 0},
+            {"student_id": student, "similar_to": item, "easier": True},
+            {"student_id": student, "goal": [skill], "strategy": "learn"},
+            {"class_id": class_id, "k": 100, "recent": 0},
         ],
+        "POST /v1/forecast": [prediction, {"class_id": class_id, "item_ids": [item, "shared1"]}],
+        "POST /v1/skills/rename": [{"skill": skill, "to": skill, "course": course}],
         "GET /v1/mastery": [{"student_id": student}, {"student_id": student, "course": course}],
         "POST /v1/mastery/batch": [{"student_ids": ["ada", student]}, {"class_id": class_id}],
         "GET /v1/mastery/history": [{"student_id": student, "skill": skill}],
@@ -76,7 +81,7 @@ def replies(api, *about):
             given = {name: value for name, value in given.items() if value is not None}
             place = "json" if method == "POST" and path != "/v1/imports" else "params"
             while True:
-                paged = method == "GET" or (place == "json" and "class_id" in given)
+                paged = method == "GET" or (path == "/v1/mastery/batch" and "class_id" in given)
                 response = api.request(
                     method, path, **{place: given | ({"limit": 1} if paged else {})}
                 )

@@ -35,7 +35,7 @@ def _set_logit(estimate: np.ndarray, weights: np.ndarray, x: np.ndarray) -> None
 
 
 @compiled
-def _complete_estimate(
+def complete_estimate(
     tables: ItemTables,
     students: Students,
     student: Any,
@@ -63,10 +63,10 @@ def predict(
     """Returns the estimate of one student for each item."""
     estimates = np.zeros((len(items), column.WIDTH), np.int16)
     scratch = np.empty(column.WIDTH)
-    first = np.int32(0)  # a replay's type, or `_complete_estimate` would be compiled twice
+    first = np.int32(0)  # a replay's type, or `complete_estimate` would be compiled twice
     for number, row in enumerate(items):
         estimate_item(tables, row, estimates[number])
-        _complete_estimate(tables, student, first, row, shown, weights, scratch, estimates[number])
+        complete_estimate(tables, student, first, row, shown, weights, scratch, estimates[number])
     return estimates
 
 
@@ -98,7 +98,7 @@ def _replay(
                 for place in range(column.SHARED_WIDTH):
                     estimate[place] = estimates[row, place]
             student, shown = rows.student[row], rows.shown[row]
-            _complete_estimate(tables, students, student, item, shown, weights, scratch, estimate)
+            complete_estimate(tables, students, student, item, shown, weights, scratch, estimate)
             moment = -1 if math.isnan(rows.timestamp[row]) else rows.timestamp[row]
             estimate[column.BEFORE_PRIOR] = moment <= tables.prior_until
         learn_group(tables, students, rows, start, group[: group_ends[number] - start])

@@ -1,0 +1,114 @@
+"""The order of each course's skills: the numbers that were given, and else the order of arrival."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+import sqlalchemy as sa
+
+from tutortrace.schemas.records import Item, SkillId
+from tutortrace.schemas.tutoring_tables import skill_order, skills
+from tutortrace.serving.store import sql
+
+_IS_DECLARED = sa.exists().where(skills.c.digest == skill_order.c.digest)
+_ADD = (
+    "INSERT INTO skill_order AS old (digest, course, skill, arrival, items) VALUES {rows} "
+    "ON CONFLICT (digest) DO UPDATE SET items = old.items + excluded.items"
+)
+
+
+def read(connection: sa.Connection) -> dict[SkillId, float]:
+    """Returns each skill's number. One that was given none passes over the numbers of the others.
+
+    A course that declares no skill takes the numbers of those that were declared without one.
+    """
+    rows = connection.execute(sa.select(skill_order, _IS_DECLARED.label("is_declared"))).all()
+    declaring = {row.course for row in rows if row.is_declared}
+    inherited = {row.skill: row for row in rows if row.is_declared and not row.course}
+    numbers: dict[SkillId, float] = {}
+    taken, unnumbered = set[tuple[str, float]](), []
+    for row in rows:
+        source = row if row.course in declaring else inherited.get(row.skill, row)
+        if source.given is None:
+            unnumbered.append((source.arrival, SkillId(row.course, row.skill)))
+        else:
+            numbers[SkillId(row.course, row.skill)] = source.given
+            taken.add((row.course, source.given))
+    last = defaultdict[str, float](float)
+    for arrival, skill in sorted(unnumbered):
+        number = max(arrival, last[skill.course] + 1)
+        while (skill.course, number) in taken:
+            number += 1
+        numbers[skill] = last[skill.course] = number
+    return numbers
+
+
+def named(connection: sa.Connection, name: str) -> list[SkillId]:
+    courses = connection.scalars(sa.select(skill_order.c.course).filter_by(skill=name))
+    return [SkillId(course, name) for course in courses]
+
+
+def count_items(connection: sa.Connection, changes: Mapping[SkillId, int]) -> dict[SkillId, int]:
+    """Adds to skills' counts of items, and returns the earlier counts of those that were known.
+
+    New skills go to the end of their course, in this order.
+    """
+    query = sa.select(*skill_order.c["course", "skill", "items"])
+    stored = sql.where_in(
+        connection, query, skill_order.c.digest, [sql.digest(*s) for s in changes]
+    )
+    earlier, rows = {SkillId(course, name): count for course, name, count in stored}, []
+    last = Counter[str]()
+    for skill, number in read(connection).items() if len(earlier) < len(changes) else ():
+        last[skill.course] = max(last[skill.course], int(number))
+    for skill, change in changes.items():
+        last[skill.course] += skill not in earlier
+        rows.append((sql.digest(*skill), *skill, last[skill.course], change))
+    sql.execute_for(connection, _ADD, rows)
+    return earlier
+
+
+def give(connection: sa.Connection, numbers: Mapping[SkillId, float | None]) -> None:
+    """None puts a skill back where it arrived."""
+    rows = [(number, sql.digest(*skill)) for skill, number in numbers.items()]
+    sql.execute_many(connection, "UPDATE skill_order SET given = ? WHERE digest = ?", rows)
+
+
+def take_place(connection: sa.Connection, skill: SkillId, of: SkillId) -> None:
+    place = sa.select(*skill_order.c["arrival", "given"]).filter_by(digest=sql.digest(*of))
+    values = connection.execute(place).one()._asdict()
+    connection.execute(skill_order.update().filter_by(digest=sql.digest(*skill)).values(values))
+
+
+def forget_unused(connection: sa.Connection) -> None:
+    """A skill that has no item and is not declared has no place, and is new if it comes again."""
+    connection.execute(skill_order.delete().where(skill_order.c["items"] <= 0, ~_IS_DECLARED))
+
+
+def in_course_order(items: Sequence[Item], numbers: Mapping[SkillId, float]) -> list[Item]:
+    """Sorts items so that a store which is given them finds their skills in the same order.
+
+    Each skill is opened by an item that, if possible, brings in no other skill out of turn.
+    """
+    by_skill = defaultdict(list)
+    for item in items:
+        for skill in item.skill_ids:
+            by_skill[skill].append(item)
+    ordered = sorted(by_skill, key=lambda skill: (skill.course, numbers[skill], skill.name))
+    ranks, opened_at = {skill: rank for rank, skill in enumerate(ordered)}, dict[SkillId, int]()
+
+    def disorder(item: Item) -> int:
+        new = [ranks[skill] for skill in item.skill_ids if skill not in opened_at]
+        return sum(abs(rank - due) for due, rank in enumerate(new, min(new)))
+
+    openers = set()
+    for skill in ordered:
+        if skill not in opened_at:
+            opener = min(by_skill[skill], key=disorder)
+            openers.add(opener.item_id)
+            opened_at |= {s: ranks[skill] for s in opener.skill_ids if s not in opened_at}
+
+    def place(item: Item) -> tuple[int, bool]:
+        opened = max(map(opened_at.__getitem__, item.skill_ids), default=len(ordered))
+        return opened, item.item_id not in openers
+
+    return sorted(items, key=place)
