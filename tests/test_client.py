@@ -1,4 +1,5 @@
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -87,6 +88,18 @@ def test_the_example_plays_a_session(site, stored_model):
     stages = run.stdout.split("days pass")
     assert "placement" in stages[0] and "mastered" in stages[0] and "Review" in stages[1]
     assert "Not stored" not in run.stdout
+
+
+def test_the_example_plans_homework(site, stored_model, capsys):
+    site.run("models", "add", stored_model, "--promote")
+    with Api(site) as api:
+        api.submit("skills", skills=[{"skill": "fractions", "prerequisites": ["division"]}])
+        runpy.run_path(str(ROOT / "examples" / "homework.py"))["plan"](
+            api.typed, "ada", "fractions"
+        )
+    printed = capsys.readouterr().out
+    assert re.search(r"chance to pass is \d+%", printed) and "but easier" in printed
+    assert 1 <= printed.count("division, for ") <= 2
 
 
 def test_the_flashcard_app_gives_what_is_due_and_then_what_is_new(site):

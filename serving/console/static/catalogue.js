@@ -97,7 +97,8 @@ export function skillField(label, value, properties) {
 
 export const cachedItem = (id) => items.get(id) ?? { item_id: id };
 export const byName = (a, b) => naturalOrder(skillName(a), skillName(b));
-export const inCourseOrder = (a, b) => depth(a) - depth(b) || byName(a, b);
+export const inCourseOrder = (a, b) =>
+  depth(a) - depth(b) || skills.get(a)?.order - skills.get(b)?.order || byName(a, b);
 export const skillMatches = (text) => (id) => matcher(text)(`${id} ${skillName(id)}`);
 export const isRetired = (item) => item.active === false;
 export const skillTags = (ids, student) =>

@@ -16,6 +16,7 @@ import { bank } from "./bank.js";
 import { forgetCatalogue } from "./catalogue.js";
 import { classView } from "./class.js";
 import { classes } from "./classes.js";
+import { forecast } from "./forecast.js";
 import { health } from "./health.js";
 import { item } from "./item.js";
 import { items } from "./items.js";
@@ -47,6 +48,7 @@ import { upload } from "./upload.js";
 // page.
 const TEACHERS_VIEWS = {
   class: classView,
+  forecast,
   upload,
   tagging,
   students,

@@ -1,5 +1,7 @@
 """What a key that is bound to classes can reach, on every route."""
 
+import re
+
 import pytest
 
 from tests.serving.classes.conftest import OURS, SECRET, THEIRS, School, statement
@@ -130,7 +132,8 @@ def test_a_bound_key_learns_nothing_of_another_class(school, role):
     reads = [[r for r in rows if r[0] != "POST /v1/interactions"] for rows in (hidden, absent)]
     if role == "teacher":  # another key's answer to an unknown item is stored, and so differs
         assert without_figures(reads[0], THEIRS) == without_figures(reads[1], "class none")
-    assert [row for row in hidden if SECRET in row[2].replace(f"{THEIRS}/q0", "").lower()] == []
+    echoes = re.compile(f"{THEIRS}/q(0| skill)")  # of the ids that the requests gave
+    assert [row for row in hidden if SECRET in echoes.sub("", row[2]).lower()] == []
 
     assert len(api.use(school.admin).history("secret-eve")) == 8 and api.history("nobody") == []
 
@@ -269,3 +272,16 @@ def test_keys_need_the_right_classes(store):
         api.record(answer("ada", timestamp=T0))
         assert api.use(store.key("app")).members() == ["ada"]
         assert api.use(store.key("teacher", "7b")).members() == []
+
+
+def test_a_teacher_renames_only_their_own_skills(school):
+    def rename(skill):
+        return api.post("/v1/skills/rename", json={"skill": skill, "to": "ratios"}).status_code
+
+    later = {"skill": "later", "course": OURS, "prerequisites": [f"{OURS}/q skill"]}
+    school.api.submit("skills", skills=[later, {"skill": "planned"}])
+    api = school.acting_as("teacher", "7b")
+    names = "shared skill", "planned", f"{THEIRS}/q skill", f"{OURS}/q skill"
+    assert [*map(rename, names)] == [403, 403, 404, 200]
+    skills = api.read("skills", course=OURS)["skills"]
+    assert {s["skill"]: s["prerequisites"] for s in skills} == {"later": ["ratios"], "ratios": []}

@@ -1,0 +1,192 @@
+// How a class would do on a quiz, and what each student should practise for it.
+
+import { go } from "./address.js";
+import { postQuery } from "./api.js";
+import { isRetired, itemPages, loadSkills, skillId, skillName, skillsOf } from "./catalogue.js";
+import { className, classPicker, loadClasses } from "./classes.js";
+import { count, naturalOrder, percent, plural } from "./format.js";
+import { arrayPages, pagedTable, panel } from "./loading.js";
+import {
+  box,
+  card,
+  empty,
+  field,
+  form,
+  h,
+  heading,
+  labelled,
+  link,
+  meter,
+  note,
+  notice,
+  select,
+  small,
+  tiles,
+} from "./parts.js";
+
+const MAX_ITEMS = 10_000;
+const MAX_QUESTIONS = 200;
+const PASS_MARK = 60; // per cent
+const SKILLS_SHOWN = 2;
+const NEARLY_SURE = 0.99;
+
+// Returns each choice's label and questions. An upload makes its quiz the topic of its questions.
+function quizzesOf(items) {
+  const [topics, skills] = [new Map(), new Map()];
+  const add = (quizzes, key, label, item) =>
+    (quizzes.get(key) ?? quizzes.set(key, { label, ids: [] }).get(key)).ids.push(item.item_id);
+  for (const item of items.sort((a, b) => naturalOrder(a.item_id, b.item_id))) {
+    if (item.topic) {
+      const id = skillId(item.topic, item.course);
+      add(topics, `topic:${id}`, skillName(id), item);
+    }
+    for (const id of skillsOf(item) ?? [])
+      add(skills, `skill:${id}`, `Skill: ${skillName(id)}`, item);
+  }
+  const sorted = (quizzes) => [...quizzes].sort(([, a], [, b]) => naturalOrder(a.label, b.label));
+  return new Map([...sorted(topics), ...sorted(skills)]);
+}
+
+async function wholeClass(request) {
+  const students = [];
+  let page = {};
+  do {
+    page = await postQuery("forecast", { ...request, cursor: page.next_cursor });
+    students.push(...page.students);
+  } while (page.next_cursor);
+  return { students, unknown: page.unknown_items };
+}
+
+const chance = (share) =>
+  share > NEARLY_SURE ? "over 99%" : share < 1 - NEARLY_SURE ? "under 1%" : percent(share);
+
+function cellsOf({ student_id: id, name, expected, low, high, p_pass, practise }) {
+  const skills = practise.slice(0, SKILLS_SHOWN).map(({ skill, course, gain }) => {
+    const shown = skillId(skill, course);
+    const text = `${skillName(shown)} +${Math.max(1, Math.round(100 * gain))}`;
+    return Object.assign(link("skills", { id: shown, student: id }, text), { className: "badge" });
+  });
+  return [
+    link("student", { id }, name ?? id),
+    chance(p_pass),
+    [meter(expected, low, high), " ", small(`${percent(low)} to ${percent(high)}`)],
+    box("tags", skills),
+  ];
+}
+
+async function results(request) {
+  const { students, unknown } = await wholeClass(request);
+  if (!students.length) return card(null, empty("This class has no students yet."));
+  const sum = (name) => students.reduce((total, student) => total + student[name], 0);
+  students.sort((a, b) => a.p_pass - b.p_pass || a.expected - b.expected);
+  return [
+    unknown.length > 0 &&
+      notice(`These ids are not in the catalogue, and so have no skills: ${unknown.join(", ")}.`),
+    tiles(
+      [
+        "Expected mean",
+        percent(sum("expected") / students.length),
+        plural(request.item_ids.length, "question"),
+      ],
+      ["Expected to pass", `${count(Math.round(sum("p_pass")))} of ${count(students.length)}`],
+      ["More likely to fail", count(students.filter((student) => student.p_pass < 0.5).length)],
+    ),
+    card(
+      null,
+      await pagedTable(
+        ["Student", "Chance to pass", "Expected score", "Practise"],
+        arrayPages(students),
+        (rows) => rows.map(cellsOf),
+      ),
+      note(
+        "Nine scores in ten fall in the range. Beside a skill are the points, out of 100, that five " +
+          "right answers in it would add. That is the model's estimate: no classroom has tested it.",
+      ),
+    ),
+  ];
+}
+
+export async function forecast({ class_id, quiz = "", ids, day, pass = PASS_MARK }) {
+  const [classes, { rows }] = await Promise.all([
+    loadClasses(),
+    itemPages({})(MAX_ITEMS),
+    loadSkills(),
+  ]);
+  const row = classes.find((each) => each.class_id === class_id) ?? (!class_id && classes[0]);
+  if (!row)
+    return [
+      heading("Forecast"),
+      card(
+        null,
+        empty(
+          class_id ? "There is no such class." : "A forecast needs a class, and there is none yet.",
+        ),
+      ),
+    ];
+  const quizzes = quizzesOf(rows.filter((item) => !isRetired(item)));
+  const item_ids = ids?.split(/\r?\n/).filter(Boolean) ?? quizzes.get(quiz)?.ids ?? [];
+  const show = (changes) =>
+    go("forecast", { class_id: row.class_id, quiz, ids, day, pass, ...changes });
+  const options = [...quizzes].map(([key, each]) => [
+    key,
+    `${each.label} (${count(each.ids.length)})`,
+  ]);
+  const picker = select(
+    "Quiz",
+    [["", ids ? "The questions below" : "Choose…"], ...options],
+    quiz,
+    () => {},
+  );
+  const list = h("textarea", {
+    name: "ids",
+    value: item_ids.join("\n"),
+    rows: 5,
+    ariaLabel: "Question ids",
+    placeholder: "Question ids, one a line",
+    required: true,
+  });
+  const morning = new Date(`${day}T09:00`);
+  const request = {
+    class_id: row.class_id,
+    item_ids,
+    pass_mark: pass / 100,
+    at: morning > Date.now() ? morning.getTime() : undefined,
+  };
+  return [
+    heading(
+      "Forecast",
+      `How ${className(row)} would do on a quiz.`,
+      classPicker(classes, row.class_id, (chosen) => show({ class_id: chosen })),
+    ),
+    Object.assign(
+      form(
+        "Forecast",
+        (values) => show({ ...values, ids: values.quiz ? null : ids }),
+        labelled("Quiz", Object.assign(picker, { name: "quiz" })),
+        labelled("Day", field("Day", "day", day, { type: "date" })),
+        labelled(
+          "Pass mark, %",
+          field("Pass mark, %", "pass", pass, {
+            type: "number",
+            min: 0,
+            max: 100,
+            step: "any",
+            required: true,
+          }),
+        ),
+      ),
+      { className: "labels" },
+    ),
+    h(
+      "details",
+      { open: Boolean(ids) },
+      h("summary", {}, "Or list the questions"),
+      form("Forecast these", (values) => show({ ...values, quiz: null }), list),
+    ),
+    item_ids.length > MAX_QUESTIONS
+      ? notice(
+          `A quiz may have ${MAX_QUESTIONS} questions, and this has ${count(item_ids.length)}. Shorten the list.`,
+        )
+      : item_ids.length > 0 && panel(() => results(request), "Working out the forecast…"),
+  ];
+}

@@ -1,0 +1,46 @@
+"""A class's forecast, in a browser."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.api import T0, answer
+from tests.support.commands import Server, Site
+from tests.support.console import HOSTILE, PHONE
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(Site(tmp_path_factory.mktemp("school")), "--no-auth") as server:
+        yield server
+
+
+def test_a_quizs_forecast_puts_the_weakest_first(console, server):
+    items = [
+        {"item_id": f"q{n}", "skills": [("sums", HOSTILE)[n % 2]], "topic": f"Week {n // 10}"}
+        for n in range(20)
+    ]
+    answers = [
+        answer(name, f"q{n}", n % 2 < known, timestamp=T0, group_id="quiz")
+        for name, known in {"ada": 2, "ben": 1}.items()
+        for n in range(10)
+    ]
+    roster = {"class_id": "7b", "names": {"ada": "Ada", "ben": HOSTILE}}
+    for route, rows in {"items": items, "interactions": answers, "classes": [roster]}.items():
+        server.http.post(f"/v1/{route}", json={route: rows}).raise_for_status()
+
+    console.open("forecast")
+    console.page.get_by_label("Quiz", exact=True).select_option(label="Week 1 (10)")
+    console.submit("Pass mark, %", "70")
+    rows = console.main.locator("tbody tr")
+    expect(rows.locator("td:first-child")).to_have_text([HOSTILE, "Ada"])
+    expect(rows.first.locator(".badge").first).to_contain_text(HOSTILE)
+    request = {"student_id": "ada", "item_ids": [f"q{n}" for n in range(10, 20)], "pass_mark": 0.7}
+    (ada,) = server.http.post("/v1/forecast", json=request).json()["students"]
+    expect(rows.last.locator("td").nth(1)).to_have_text(f"{ada['p_pass']:.0%}")
+
+    console.main.get_by_text("Or list the questions").click()
+    console.page.get_by_label("Question ids").fill("q1\nmistyped")
+    console.button("Forecast these").click()
+    expect(console.main.locator(".notice")).to_contain_text("mistyped")
+    console.page.set_viewport_size(PHONE)
+    assert console.off_screen() == []
