@@ -25,6 +25,7 @@ from tutortrace.schemas.classes import (
     Merge,
     Merged,
 )
+from tutortrace.schemas.comparison import Comparison
 from tutortrace.schemas.imports import ImportPage, ImportReport, ImportUndone, StoredImport
 from tutortrace.schemas.quality import Acknowledged, Acknowledgement, Alert, AlertList, Quality
 from tutortrace.schemas.records import Interaction, Item
@@ -509,6 +510,15 @@ class Client:
     def report(self, version: str) -> str:
         """Returns a model's report, as HTML."""
         return _checked(self._send("GET", f"models/{quote(version, safe='')}/report")).text
+
+    def compare(self, version: str, against: str | None = None) -> Comparison:
+        """Waits for as long as the store takes to replay."""
+        response = self._http.get(
+            f"/v1/models/{quote(version, safe='')}/comparison",
+            params=_without_none(against=against),
+            timeout=httpx.Timeout(self._http.timeout.connect, read=None),
+        )
+        return _parsed(Comparison, response)
 
     def promote(self, version: str, *, serving: str | None = None) -> api.ModelList:
         """With `serving`, here and in a rollback, only if that version serves now."""

@@ -11,18 +11,13 @@ import numpy as np
 from benchmarks.harness import report
 from benchmarks.training.data import real
 from benchmarks.tutoring.classroom import BY_TIME, Classroom, Students, real_students
+from tutortrace import local
 from tutortrace.schemas.stored import StoredAnswer
-from tutortrace.serving.files.logs.log import Log
-from tutortrace.serving.files.options import ReadOptions
 from tutortrace.serving.model.features.recent import shown_moments
 from tutortrace.serving.model.inference.bundle import Bundle
 from tutortrace.serving.model.inference.metrics import measure
 from tutortrace.serving.model.students.state import StudentState, advance
 from tutortrace.serving.tutoring.forecast import Forecaster
-from tutortrace.training import pipeline
-from tutortrace.training.data.split import split_students
-from tutortrace.training.runtime.run import Run
-from tutortrace.training.settings import TrainSettings
 
 SETS = ("assist09", "statics", "ednet", "assist17_all", "dbe_kt22", *BY_TIME)
 NEXT, PASS_MARK = 20, 0.6
@@ -56,11 +51,8 @@ def trained(name: str, students: Students, folder: Path) -> Bundle:
         for number, answers in enumerate(students):
             writer.writerows([number, *(getattr(a, name) for name in names)] for a in answers)
     items = real(f"by_time/{name}" if name in BY_TIME else name) / "items.csv"
-    split = split_students(Log(folder / "answers.csv", folder / "log", ReadOptions(), items))
-    settings = TrainSettings.resolve(TRAINING, split.training.answers)
-    bundle = pipeline.train(split, settings, folder / "prepared", Run())
-    assert bundle
-    return bundle
+    local.train(folder / "answers.csv", items, **TRAINING).save(folder / "model")
+    return Bundle.read(folder / "model")
 
 
 def score(name: str, room: Classroom, students: Students) -> None:

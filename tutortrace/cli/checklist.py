@@ -216,9 +216,7 @@ class Checklist:
         if not (model := self.model or self.trained):
             raise NotRunError("no model was trained, so name one with --model")
         place = Device.CUDA if self.serves_on_card else Device.CPU
-        env = os.environ | {
-            "TUTORTRACE_BATCHING": "true"
-        }  # on the CPU too, as a card would have it
+        env = os.environ | {"TUTORTRACE_BATCHING": "true"}  # as on a card, also on the CPU
         report = command("doctor", "--model", model, "--device", place, env=env)
         difference, latency = report["difference_from_cpu"], report["latency_ms"]["50"]
         return f"on {place}: probabilities within {difference:.1e}, 50 of them in {latency:.1f} ms"

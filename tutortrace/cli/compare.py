@@ -91,9 +91,8 @@ def compare(
                 return result(as_json, fields | {"files": list(map(str, outputs))}, written)
             say(written)
         settings = TrainSettings.resolve(chosen, splits[0].split.training.answers)
-        others = score_predictions(
-            files, splits, folder / "predictions"
-        )  # before hours of training
+        # A mistake in these is told before hours of training.
+        others = score_predictions(files, splits, folder / "predictions")
         summaries = results.compare(splits, contestants, settings, folder, run, others)
     run.clean_up()
     text = f"{folds} folds by {split}, scored {scoring}.\n{_table(summaries)}"

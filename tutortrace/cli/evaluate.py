@@ -47,6 +47,7 @@ def evaluate(
     from tutortrace.serving.files.catalogue.group_file import read_group_file
     from tutortrace.serving.files.logs.cohort import Cohort
     from tutortrace.serving.files.logs.log import Log
+    from tutortrace.serving.files.values.moments import parse_moment
     from tutortrace.serving.files.writing.outputs import require_safe
     from tutortrace.serving.model.inference.loading import LoadedBundle
     from tutortrace.serving.model.live.prior import NO_PRIOR
@@ -58,7 +59,7 @@ def evaluate(
     if group_by and not groups:
         raise typer.BadParameter("it needs --groups FILE.", param_hint="--group-by")
     require_safe([options.bad_rows, predictions], [path, items, Path(model), groups])
-    moment = None if after is None else shared.moment(after, "--after")
+    moment = None if after is None else parse_moment(after, "--after")
     network, prior, catalogue = None, NO_PRIOR, {}
     if model != BASELINE or Path(model, "manifest.json").exists():
         bundle = shared.open_bundle(model)

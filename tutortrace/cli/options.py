@@ -221,19 +221,3 @@ def open_bundle(model: str) -> "Bundle":
             "The store answers, but no model is promoted. Name a bundle folder or a version."
         )
     return models.bundle(version)
-
-
-def moment(text: str, flag: str) -> int:
-    from pydantic import TypeAdapter, ValidationError
-
-    from tutortrace.schemas import clock
-    from tutortrace.schemas.records import Moment
-
-    try:
-        parsed: int = TypeAdapter(Moment).validate_python(text.strip())
-    except ValidationError:
-        hint = "write it like 2025-03-01 or 2025-03-01T09:00Z, or in epoch milliseconds."
-        raise typer.BadParameter(hint, param_hint=flag) from None
-    if reason := clock.implausibility(parsed):
-        raise typer.BadParameter(f"it {reason}.", param_hint=flag)
-    return parsed

@@ -128,9 +128,8 @@ def pack_tables(
     """The files that `Bundle`'s properties read."""
     arrays = io.BytesIO()
     np.savez_compressed(arrays, **asdict(statistics))
-    lines = [
-        item.model_dump_json(exclude_none=True) for item in items.values()
-    ]  # the course's order
+    # The items stay in their order, which is that of the course's skills.
+    lines = [item.model_dump_json(exclude_none=True) for item in items.values()]
     return {
         VOCABULARY: json.dumps(vocabulary.values).encode(),
         STATISTICS: arrays.getvalue(),

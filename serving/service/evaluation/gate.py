@@ -84,6 +84,14 @@ def promote_trained(
             f"It has had no fair test, since there are {TOO_FEW}. Once more have come, "
             f"`tutortrace models compare {version}` judges it. {_override(version)}"
         )
+    # It has learned such answers and is judged on them, so its figures could not tell.
+    for alert in () if files else service.alerts.listed():
+        if alert.code == "accuracy":
+            refusal = (
+                f"It may have learned wrong answers. Alert {alert.id} is held: {alert.detail} "
+                f"Mend them, or run `tutortrace alerts acknowledge {alert.id}`, and train again."
+            )
+            return Verdict(refusal, verdict.basis, verdict.figures)
     try:
         if not verdict.refusal:
             service.models.promote(version, replacing=serving)

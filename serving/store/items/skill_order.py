@@ -68,7 +68,9 @@ def count_items(connection: sa.Connection, changes: Mapping[SkillId, int]) -> di
 def _last_numbers(connection: sa.Connection) -> defaultdict[str, int]:
     """Returns each course's highest number. One that declares no skill may yet inherit some."""
     numbers = read(connection)
-    declared = [SkillId(*row) for row in connection.execute(sa.select(*skills.c["course", "skill"]))]
+    declared = [
+        SkillId(*row) for row in connection.execute(sa.select(*skills.c["course", "skill"]))
+    ]
     inherited = max([0, *(numbers.get(skill, 0) for skill in declared if not skill.course)])
     last = defaultdict(lambda: int(inherited), {skill.course: 0 for skill in declared})
     for skill, number in numbers.items():

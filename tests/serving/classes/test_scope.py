@@ -72,6 +72,7 @@ ADMINS = {
         "GET /v1/models",
         "POST /v1/models/rollback",
     ),
+    "GET /v1/models/{version}/comparison",
     *("GET /v1/models/{version}/report", "POST /v1/models/{version}/promote"),
 }
 

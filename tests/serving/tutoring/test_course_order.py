@@ -10,6 +10,8 @@ from tests.support.api import Api
 from tests.support.commands import Site
 from tests.support.postgres import on_both_databases
 from tutortrace.schemas.records import Item, SkillId
+from tutortrace.serving.files.logs.snapshot import Snapshot
+from tutortrace.serving.model.inference.bundle import Bundle, pack_tables
 from tutortrace.serving.store.items.skill_order import in_course_order
 
 
@@ -93,6 +95,21 @@ def test_the_order_survives_import_and_export(site, with_skills):
         assert (order(api), needs(api)) == ("kzma", {"a": "m"} if with_skills else {})
     Path("skills.csv").write_text("skill,order\nk,first\n")
     assert "not a number" in site.refusal("import", "--skills", "skills.csv")
+
+
+def test_a_log_and_a_bundle_keep_the_order(site, stored_bundle):
+    Path("items.csv").write_text("item_id,skills\n9,z\n8,m\n")
+    Path("log.csv").write_text("student_id,item_id,correct,skills\ns,8,1,m\ns,7,0,k\ns,1,1,a\n")
+    site.run("import", "log.csv", "--items", "items.csv")
+    with Api(site) as api:
+        assert order(api) == "zmka"
+        items = Snapshot.of_store(api.service.models.database, Path("copy")).catalogue({})
+    bundle = stored_bundle
+    tables = pack_tables(bundle.vocabulary, bundle.statistics, bundle.lexicon, items)
+    Bundle.of(bundle.manifest, bundle.contents | tables).write(Path("bundle"))
+    (replica := Site(Path("replica").resolve())).run("models", "add", "bundle")
+    with Api(replica) as api:
+        assert order(api) == "zmka"
 
 
 def test_sorted_items_bring_their_skills_in_the_same_order():

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.serving.test_alerts import School, about
 from tests.support.api import Api
 from tests.training.test_pipeline import as_toml
 from tests.training.test_refresh import BRIEF
@@ -87,6 +88,18 @@ def test_without_a_later_period_a_timed_log_gives_no_fair_test(site, course):
     verdict = site.json("train", "--config", config, "--promote", code=3)
     assert "no fair test" in verdict["reason"] and not verdict["gate"]
     assert "neither model has learned" in site.refusal("models", "compare", "1")
+
+
+def test_a_model_that_has_learned_a_faulty_senders_answers_waits_for_its_alert(site):
+    with Api(site) as api:
+        school = School(api, 4)
+        for turn in range(8):
+            school.post(range(4), 5, inverted=turn >= 3)
+        assert about(api)
+    command = "train", "--config", as_toml(BRIEF), "--promote"
+    assert "alerts acknowledge" in site.json(*command, code=3)["reason"]
+    site.run("alerts", "acknowledge", "--all")
+    assert "alert" not in (site.json(*command, code=None)["reason"] or "")
 
 
 def test_pruning_keeps_what_has_served_in_the_last_month(site, stored_bundle, monkeypatch):
