@@ -4,11 +4,11 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any
 
 from anyio.to_thread import current_default_thread_limiter
 from fastapi import FastAPI
 from fastapi.routing import APIRoute
+from fastapi_offline import FastAPIOffline
 
 from tutortrace import __version__
 from tutortrace.serving.console.routes import console_routes
@@ -22,11 +22,6 @@ from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
 
 log = logging.getLogger("tutortrace")
-
-
-class _Application(FastAPI):
-    def openapi(self) -> dict[str, Any]:
-        return document_keys(super().openapi())
 
 
 def create_app(
@@ -65,15 +60,17 @@ def create_app(
         monitor.write_log()
         service.close()
 
-    app = _Application(
+    app = FastAPIOffline(  # /docs needs no CDN, which a school's network may block
         title="TutorTrace",
         version=__version__,
         summary="Next-answer probabilities and item similarity from students' answers.",
         lifespan=lifespan,
         redoc_url=None,
+        static_url="/docs/static",
         # Spans and logs would carry query strings, and so student ids.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
+    app.openapi = lambda: document_keys(FastAPI.openapi(app))  # type: ignore[method-assign]
     app.state.uploads = UploadQueue()
     routers = routes.routers(service, monitor)
     for router in [*routers, console_routes()]:
