@@ -20,7 +20,7 @@ _ELEMENTS = (
     "p|pre|s|small|span|strong|sub|sup|table|tbody|td|th|thead|tr|tt|u|ul"
 )
 _ATTRIBUTE = r"""\s+[\w:-]+=(?:"[^"<]*"|'[^'<]*'|[^\s<>"']+)"""
-_TAG = re.compile(rf"</?({_ELEMENTS})((?:{_ATTRIBUTE})*)\s*/?>", re.I)
+TAG = re.compile(rf"</?({_ELEMENTS})((?:{_ATTRIBUTE})*)\s*/?>", re.I)
 _NO_CHARACTER = re.compile(r"&#\d{8,};?")  # `html.unescape` raises for a long enough number
 _SOURCE = re.compile(r"""\bsrc=["']?([^\s"']+)""", re.I)
 _MATHS = re.compile(r"\$\$|\\[()\[\]]")
@@ -43,7 +43,7 @@ def plain(text: str) -> str:
             return f" {source[1]} "
         return {"<sup>": "^", "<sub>": "_"}.get(tag[0].lower(), " ")
 
-    text = _MATHS.sub(" ", html.unescape(_NO_CHARACTER.sub(" ", _TAG.sub(meaning, text))))
+    text = _MATHS.sub(" ", html.unescape(_NO_CHARACTER.sub(" ", TAG.sub(meaning, text))))
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
