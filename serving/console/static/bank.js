@@ -11,6 +11,7 @@ import {
   skillName,
 } from "./catalogue.js";
 import { confirmChange } from "./dialog.js";
+import { drafted } from "./drafts.js";
 import { retireButton } from "./flags.js";
 import { count, percent } from "./format.js";
 import { pagedTable, panel, arrayPages } from "./loading.js";
@@ -60,19 +61,13 @@ function draftCard() {
     placeholder: "A draft's text, which is not stored",
     required: true,
   });
-  return card(
-    "Try a draft",
-    form(
-      "Find like items",
-      ({ text }) =>
-        fill(
-          result,
-          panel(() => similarItems(text)),
-        ),
-      draft,
-    ),
-    result,
-  );
+  const match = ({ text }) =>
+    fill(
+      result,
+      panel(() => similarItems(text)),
+    );
+  if (drafted("question", draft).value) match({ text: draft.value });
+  return card("Try a draft", form("Find like items", match, draft), result);
 }
 
 function duplicates() {

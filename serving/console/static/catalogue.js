@@ -1,12 +1,11 @@
 // Items and skills by id, so that views can show their text and names. They are kept for one view.
 
 import { callForEach, get, pages } from "./api.js";
-import { matcher, naturalOrder, shorten } from "./format.js";
-import { badge, box, field, h, link, small } from "./parts.js";
+import { matcher, naturalOrder } from "./format.js";
+import { excerpt } from "./itemtext.js";
+import { badge, box, h, link, small } from "./parts.js";
 
 const MAX_SKILLS = 20_000;
-const LABEL_LENGTH = 140;
-const OPENING_LENGTH = 40;
 let items = new Map();
 let skills = new Map();
 let depths = new Map();
@@ -17,24 +16,21 @@ export function forgetCatalogue() {
   skills = new Map();
 }
 
+export async function fetchItem(id) {
+  const {
+    items: [item],
+    html,
+  } = await get("items", { item_id: id, html: true });
+  return item && { ...item, html: item.text && html[id] };
+}
+
 export async function loadItems(ids) {
   const cache = items;
   const missing = [...new Set(ids)].filter((id) => !cache.has(id));
-  await callForEach(missing, async (id) =>
-    cache.set(id, (await get("items", { item_id: id })).items[0]),
-  );
+  await callForEach(missing, async (id) => cache.set(id, await fetchItem(id)));
 }
 
-// Returns the `pages` of the catalogue, and caches each item that it reads.
-export function itemPages(query) {
-  const cache = items;
-  const next = pages("items", "items", query);
-  return async (size) => {
-    const page = await next(size);
-    for (const item of page.rows) cache.set(item.item_id, item);
-    return page;
-  };
-}
+export const itemPages = (query) => pages("items", "items", query);
 
 // A name in two courses is two skills, so a skill's id here has its course in front, if it has one.
 const COURSE_END = "\u001f";
@@ -74,27 +70,7 @@ export function skillName(id) {
   return course && severalCourses ? `${name} (${course})` : name;
 }
 
-// Skills are typed with semicolons between them, since a name may hold a comma.
-export const parseSkills = (text) =>
-  text
-    .split(";")
-    .map((name) => name.trim())
-    .filter(Boolean);
-export const skillChoices = () =>
-  h(
-    "datalist",
-    { id: "skill-names" },
-    [...new Set([...skills.values()].map((row) => skillAndCourse(row.skill).skill))].map((value) =>
-      h("option", { value }),
-    ),
-  );
-
-export function skillField(label, value, properties) {
-  const input = field(label, "skills", value, properties);
-  input.setAttribute("list", "skill-names");
-  return input;
-}
-
+export const knownSkills = () => [...skills.values()];
 export const cachedItem = (id) => items.get(id) ?? { item_id: id };
 export const byName = (a, b) => naturalOrder(skillName(a), skillName(b));
 export const inCourseOrder = (a, b) =>
@@ -109,33 +85,16 @@ export const skillTags = (ids, student) =>
     ),
   );
 
-// Shortens a long text. If another item in the view starts the same, shows where the two differ.
-function excerpt(text) {
-  if (text.length <= LABEL_LENGTH) return text;
-  const opening = text.slice(0, LABEL_LENGTH - OPENING_LENGTH);
-  let commonLength = 0;
-  for (const other of items.values()) {
-    const otherText = other?.text?.trim();
-    if (otherText === text || !otherText?.startsWith(opening)) continue;
-    if (otherText.startsWith(text.slice(0, commonLength)))
-      while (text[commonLength] === otherText[commonLength]) commonLength++;
-  }
-  if (!commonLength) return shorten(text, LABEL_LENGTH);
-  const lead = [...text.slice(0, commonLength)]
-    .slice(-OPENING_LENGTH)
-    .join("")
-    .replace(/^\S*\s/, "");
-  const rest = shorten(lead + text.slice(commonLength), LABEL_LENGTH - OPENING_LENGTH);
-  return `${[...text].slice(0, OPENING_LENGTH).join("")} … ${rest}`;
-}
-
+// A list's long texts are shortened to where they differ from the others in the view.
 export function itemLabel(item) {
   const { item_id: id, text } = item;
+  const hasText = Boolean(text?.trim());
+  const others = [...items.values()].filter((other) => other?.text);
   const title = h(
     "span",
-    {},
-    link("item", { id }, excerpt(text?.trim() || id)),
+    { className: item.html?.includes("<math") ? "excerpt" : "" },
+    link("item", { id }, excerpt(hasText ? item : { item_id: id }, others)),
     isRetired(item) && [" ", badge("retired", "bad")],
   );
-  return box("label", title, text?.trim() && small(id));
+  return box("label", title, hasText && small(id));
 }

@@ -3,7 +3,8 @@
 import { change, get } from "./api.js";
 import { isRetired } from "./catalogue.js";
 import { confirmChange } from "./dialog.js";
-import { figure, percent, plural, shorten } from "./format.js";
+import { count, figure, percent, plural, shorten } from "./format.js";
+import { itemText } from "./itemtext.js";
 import { badge, box, button, h, note } from "./parts.js";
 
 const hasPartialCredit = (s) => Math.abs(s.mean_credit - s.share_correct) > 0.05;
@@ -13,8 +14,9 @@ const shareRightText = (s) =>
     ? `${percent(s.mean_credit)} of the marks are earned in its latest answers`
     : `${percent(s.share_correct)} of ${plural(s.answers, "answer")} are marked right`;
 
+const isMarkedRight = (option) => option.share_correct > 0.5;
 const likelyKeyIsMarkedWrong = (s) =>
-  s.responses.some((option) => option.response === s.likely_key && option.share_correct <= 0.5);
+  s.responses.some((option) => option.response === s.likely_key && !isMarkedRight(option));
 
 function suspectKey(s) {
   const symptom = likelyKeyIsMarkedWrong(s)
@@ -81,7 +83,7 @@ export const findings = (statistics) =>
 
 // `describe` gives the dialog's text when it opens.
 function confirmButton(item, action, describe, run, danger) {
-  const explain = async () => [h("blockquote", {}, item.text || item.item_id), await describe()];
+  const explain = async () => [itemText(item), await describe()];
   return button(action, () =>
     confirmChange({
       title: `${action}: item ${shorten(item.item_id, 60)}`,
@@ -136,35 +138,79 @@ function voidButton(item) {
   );
 }
 
-function regradeButton(item, { responses, likely_key: likely }) {
-  const ticks = responses.map(({ response }) =>
-    h("input", { type: "checkbox", value: response, checked: response === likely }),
-  );
-  const describe = () => [
-    h(
-      "p",
-      {},
-      "Answers with a ticked response will be right, and those with an unticked one wrong, " +
-        "also those still to come. Correct the key where the question is asked, too.",
-    ),
-    ticks.map((tick, place) =>
-      h(
-        "label",
-        { className: "tick" },
-        tick,
-        `${tick.value} (${plural(responses[place].answers, "answer")})`,
-      ),
-    ),
-  ];
-  async function run() {
-    const { changed } = await change("items/regrade", {
-      item_id: item.item_id,
-      keys: ticks.filter((tick) => tick.checked).map((tick) => tick.value),
-    });
-    return `Regraded ${plural(changed, "answer")} to ${item.item_id}.`;
-  }
-  return confirmButton(item, "Regrade", describe, run);
+export const keyBadges = (s, option) =>
+  [
+    isMarkedRight(option) && badge("marked right", "good"),
+    s.earlier_keys?.includes(option.response) && badge("key before the regrade", "warn"),
+    option.response === s.likely_key && badge("likely key"),
+  ].map((mark) => mark && [mark, " "]);
+
+export const unlistedResponses = (s) =>
+  s.other_responses > 0 &&
+  `These are the ${s.responses.length} most chosen of ` +
+    `${count(s.responses.length + s.other_responses)} responses.`;
+
+// Every present key stays ticked, unless the key is suspect and weaker students choose that one.
+function isProposedKey(s, option) {
+  if (!s.flags.includes("suspect_key") || !likelyKeyIsMarkedWrong(s)) return isMarkedRight(option);
+  return option.response === s.likely_key || (isMarkedRight(option) && option.ability > 0);
 }
+
+// The key is read afresh, since a colleague may have changed it since the page was drawn.
+function regradeButton(item) {
+  let ticks = [];
+  const keys = () => ticks.filter((tick) => tick.checked).map((tick) => tick.value);
+  const requireKey = () =>
+    ticks[0]?.setCustomValidity(keys().length ? "" : "Tick a right response.");
+  async function describe() {
+    const s = await statisticsOf(item.item_id);
+    ticks = s.responses.map((option) =>
+      h("input", {
+        type: "checkbox",
+        value: option.response,
+        checked: isProposedKey(s, option),
+        onchange: requireKey,
+      }),
+    );
+    requireKey();
+    return [
+      h(
+        "p",
+        {},
+        "Answers with a ticked response will be right, and those with an unticked one wrong, " +
+          "also those still to come. Correct the key where the question is asked, too.",
+      ),
+      s.other_responses > 0 && note(unlistedResponses(s), " The others keep their marks."),
+      s.responses.map((option, place) =>
+        h(
+          "label",
+          { className: "tick" },
+          ticks[place],
+          h(
+            "span",
+            {},
+            `${option.response} (${plural(option.answers, "answer")}) `,
+            keyBadges(s, option),
+          ),
+        ),
+      ),
+    ];
+  }
+  return confirmButton(item, "Regrade", describe, () => regrade(item, { keys: keys() }));
+}
+
+async function regrade({ item_id: id }, rule) {
+  const { changed } = await change("items/regrade", { item_id: id, ...rule });
+  return `Regraded ${plural(changed, "answer")} to ${id}.`;
+}
+
+export const undoRegradeButton = (item) =>
+  confirmButton(
+    item,
+    "Undo regrade",
+    paragraph("Its answers get back the marks that they had before any regrade."),
+    () => regrade(item, { undo: true }),
+  );
 
 export const retireButton = (item) =>
   confirmButton(
@@ -195,7 +241,7 @@ export function itemActions(item, statistics, ...others) {
           setActive(item, true),
         )
       : retireButton(item),
-    statistics.responses.length > 1 && regradeButton(item, statistics),
+    statistics.responses.length > 1 && regradeButton(item),
     statistics.answers > 0 && voidButton(item),
     others,
   );

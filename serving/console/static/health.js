@@ -2,30 +2,18 @@
 
 import { go, remember } from "./address.js";
 import { pages } from "./api.js";
-import { itemLabel, itemPages, cachedItem, loadItems } from "./catalogue.js";
+import { inBatches } from "./batches.js";
+import { itemLabel, cachedItem, loadItems } from "./catalogue.js";
 import { FLAGS, difficulty, findings, itemActions } from "./flags.js";
-import { count, figure, matcher, naturalOrder, percent, seconds } from "./format.js";
+import { count, figure, naturalOrder, percent, seconds } from "./format.js";
 import { addAnswers } from "./guidance.js";
-import { pagedTable, panel, loadPages, arrayPages } from "./loading.js";
-import {
-  badge,
-  box,
-  card,
-  field,
-  fill,
-  form,
-  heading,
-  link,
-  note,
-  notice,
-  select,
-} from "./parts.js";
+import { pagedTable, panel, arrayPages } from "./loading.js";
+import { badge, box, card, field, form, heading, link, note, notice, select } from "./parts.js";
 
 const PAGE = 25;
-const BATCH_ITEMS = 5000;
 const STATISTICS_PAGE = 500;
-export const statisticsPages = (flag) =>
-  pages("items/statistics", "items", { flag }, STATISTICS_PAGE);
+export const statisticsPages = (flag, search) =>
+  pages("items/statistics", "items", { flag, search }, STATISTICS_PAGE);
 
 // An item without the figure comes last in either direction.
 const by = (field, direction) => (a, b) =>
@@ -64,16 +52,10 @@ function flaggedTable(statistics, flag, more) {
   );
 }
 
-async function everyItemTable(statistics, { search, sort }) {
-  // The service searches the catalogue's text. An item outside the catalogue has only its id.
-  const { rows, more } = search ? await itemPages({ search })(Infinity) : { rows: [] };
-  const matchingIds = new Set(rows.map((item) => item.item_id));
-  const matches = matcher(search);
+function statisticsTable(statistics, { search, sort }, whenEmpty) {
   const [, order] = ORDERS.get(sort) ?? ORDERS.get("id");
-  const shown = statistics
-    .filter((s) => matchingIds.has(s.item_id) || matches(s.item_id))
-    .sort(order);
-  const list = await pagedTable(
+  const shown = statistics.toSorted(order);
+  return pagedTable(
     ["Item", "Answers", "Right", "Difficulty", "Discrimination", "Median time", "Flags"],
     arrayPages([
       ...shown.filter((s) => s.item_id === search),
@@ -91,14 +73,20 @@ async function everyItemTable(statistics, { search, sort }) {
         s.voided > 0 && badge(`${count(s.voided)} voided`),
       ],
     ]),
-    search ? "No item matches this search." : ["No item has been answered yet. ", addAnswers()],
+    whenEmpty,
     PAGE,
   );
-  return [
-    more &&
-      notice("The search did not reach the catalogue's end. The view Items can go on with it."),
-    list,
+}
+
+// The service searches, since not every item's statistics may have been read.
+function everyItemTable(statistics, choices) {
+  if (!choices.search)
+    return statisticsTable(statistics, choices, ["No item has been answered yet. ", addAnswers()]);
+  const draw = async (matches, more) => [
+    more && notice("The search has not reached the last item yet."),
+    await statisticsTable(matches, choices, more ? "None so far." : "No item matches this search."),
   ];
+  return inBatches("matches", statisticsPages(null, choices.search), "Search on", draw);
 }
 
 function everyItemCard(statistics, choices) {
@@ -130,38 +118,23 @@ function everyItemCard(statistics, choices) {
   );
 }
 
-// The service lists statistics by id only, so they are read once, and sorted and searched here.
-async function tables(flag, choices) {
-  const statistics = [];
-  const body = box("stack");
-  const readMore = await loadPages(
-    "statistics",
-    statisticsPages(flag),
-    BATCH_ITEMS,
-    "Check more items",
-    (rows, more) => {
-      statistics.push(...rows);
-      fill(
-        body,
-        more &&
-          notice(
-            "Not every item has been checked yet" +
-              (flag ? "" : `: the lists cover the first ${count(statistics.length)} by id`) +
-              ". Check more at the end of the page.",
-          ),
-        box(
-          "flagged",
-          card(
-            "Flagged",
-            panel(() => flaggedTable(statistics, flag, more)),
-          ),
-        ),
-        !flag && everyItemCard(statistics, choices),
-      );
-    },
-  );
-  return [body, readMore && box("more", readMore)];
-}
+const tables = (flag, choices) =>
+  inBatches("statistics", statisticsPages(flag), "Check more items", (statistics, more) => [
+    more &&
+      notice(
+        "Not every item has been checked yet" +
+          (flag ? "" : `: the lists cover the first ${count(statistics.length)} by id`) +
+          ". Check more at the end of the page.",
+      ),
+    box(
+      "flagged",
+      card(
+        "Flagged",
+        panel(() => flaggedTable(statistics, flag, more)),
+      ),
+    ),
+    !flag && everyItemCard(statistics, choices),
+  ]);
 
 export function health({ flag = "", search = "", sort }) {
   const options = [

@@ -6,19 +6,27 @@ import {
   isRetired,
   itemLabel,
   cachedItem,
+  fetchItem,
   loadItems,
   loadSkills,
-  skillChoices,
-  skillField,
   skillTags,
   skillsOf,
-  parseSkills,
 } from "./catalogue.js";
 import { confirmChange } from "./dialog.js";
-import { difficulty, findings, itemActions, restoreButton, statisticsOf } from "./flags.js";
+import {
+  difficulty,
+  findings,
+  itemActions,
+  keyBadges,
+  restoreButton,
+  statisticsOf,
+  undoRegradeButton,
+  unlistedResponses,
+} from "./flags.js";
 import { count, figure, percent, seconds } from "./format.js";
 import { addItems } from "./guidance.js";
 import { items } from "./items.js";
+import { itemText } from "./itemtext.js";
 import { panel } from "./loading.js";
 import { lookUp } from "./lookup.js";
 import {
@@ -38,6 +46,7 @@ import {
   note,
   table,
 } from "./parts.js";
+import { skillChoices, skillField, skillReader } from "./skillfield.js";
 
 function description(item) {
   const pairs = (features) =>
@@ -45,7 +54,7 @@ function description(item) {
       .map(([name, value]) => `${name}: ${value}`)
       .join(", ");
   return [
-    item.text && h("blockquote", {}, item.text),
+    item.text && itemText(item),
     facts([
       ["Status", isRetired(item) ? badge("retired", "bad") : badge("active", "good")],
       ["Course", item.course],
@@ -61,11 +70,15 @@ function description(item) {
 const fallbackIfUnknown = (value) => fallbackOn(["unknown_item", "forbidden"], value);
 
 function retagButton(item) {
-  const input = skillField("Skills", item.skills?.join("; "));
-  const run = () =>
-    change("items", { items: [{ item_id: item.item_id, skills: parseSkills(input.value) }] }).then(
-      () => "Saved.",
-    );
+  const { item_id: id, course } = item;
+  const input = skillField("Skills", item.skills?.join("; "), course);
+  async function run() {
+    await change("items", {
+      items: [{ item_id: id, skills: skillReader()(input.value, course) }],
+      expected_skills: { [id]: item.skills ?? [] },
+    });
+    return "Saved.";
+  }
   return button("Change skills", () =>
     confirmChange({
       title: "Change its skills",
@@ -76,22 +89,17 @@ function retagButton(item) {
   );
 }
 
-function responseTable({ responses, likely_key: likely }) {
-  const marks = (option) => [
-    option.share_correct > 0.5 && badge("marked right", "good"),
-    " ",
-    option.response === likely && badge("likely key"),
-  ];
-  const rows = responses.map((option) => [
+function responseTable(s) {
+  const rows = s.responses.map((option) => [
     option.response,
     count(option.answers),
     figure(option.ability, 2),
-    marks(option),
+    keyBadges(s, option),
   ]);
   return (
     rows.length > 0 && [
       table(["Response", "Chosen by", "Their ability", "Key"], rows),
-      note("Ability is in logits above all who took the item."),
+      note("Ability is in logits above all who took the item. ", unlistedResponses(s)),
     ]
   );
 }
@@ -117,7 +125,13 @@ async function healthSection(item) {
     voided,
     figures || empty("No answers count for this item."),
     responseTable(s),
-    itemActions(item, s, s.voided > 0 && restoreButton(item), retagButton(item)),
+    itemActions(
+      item,
+      s,
+      s.voided > 0 && restoreButton(item),
+      s.earlier_keys && undoRegradeButton(item),
+      retagButton(item),
+    ),
   ];
 }
 
@@ -143,7 +157,7 @@ export async function item({ id: typed }) {
   // An item outside the catalogue has statistics if it was ever answered, even if its answers are
   // voided.
   const find = async (id) =>
-    (await get("items", { item_id: id })).items[0] ??
+    (await fetchItem(id)) ??
     statisticsOf(id).then(() => ({ item_id: id, uncatalogued: true }), fallbackIfUnknown(null));
   const [[id, record, remark]] = await Promise.all([lookUp(typed, find, Boolean), loadSkills()]);
   const top = [

@@ -3,8 +3,10 @@
 import { go } from "./address.js";
 import {
   byName,
+  cachedItem,
   itemLabel,
   itemPages,
+  loadItems,
   loadSkills,
   skillAndCourse,
   skillName,
@@ -16,8 +18,14 @@ import { pagedTable } from "./loading.js";
 import { card, field, form, heading, select } from "./parts.js";
 
 export function itemList({ search, skill, student }, whenEmpty) {
-  const cells = (rows) =>
-    rows.map((item) => [itemLabel(item), skillTags(skillsOf(item), student), item.topic]);
+  async function cells(rows) {
+    await loadItems(rows.map((item) => item.item_id));
+    return rows.map((item) => [
+      itemLabel(cachedItem(item.item_id)),
+      skillTags(skillsOf(item), student),
+      item.topic,
+    ]);
+  }
   return pagedTable(
     ["Item", "Skills", "Topic"],
     itemPages({ search: search?.trim(), ...skillAndCourse(skill) }),

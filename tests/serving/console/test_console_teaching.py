@@ -311,6 +311,8 @@ def test_statistics_that_take_long_are_shown_in_part(console, server):
     console.page.route(re.compile("/v1/items/statistics"), slowly)
     console.open("health")
     expect(console.main).to_contain_text("the lists cover the first 60 by id")
+    console.submit("Text or id", "2 + 2")  # of an item that is not among those
+    expect(console.rows("Every item")).to_have_text([re.compile("wrong-key")])
     console.button("Check more items").click()
     expect(console.card("Flagged")).to_contain_text("wrong-key")
     expect(console.main).not_to_contain_text("Not every item")
