@@ -124,7 +124,8 @@ def _advance(
     changes: Changes,
 ) -> None:
     """Judges each window that the new answers complete, and adds the outcome to `changes`."""
-    saved = row._asdict() if row else {"pending": b"", "figures": b"", "last_window": 0}
+    blank: dict[str, Any] = {"pending": b"", "figures": b"", "last_window": 0}
+    saved = row._asdict() if row else blank
     pending = np.frombuffer(saved["pending"], "<i8").tolist()
     if len(pending) + len(new) < alerts.WINDOW:
         pending += [answer.id for answer in new]
