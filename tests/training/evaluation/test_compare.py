@@ -7,6 +7,7 @@ from tests.conftest import TINY
 from tutortrace.schemas.manifest import Metrics
 from tutortrace.serving.files.logs.log import Log
 from tutortrace.serving.files.options import ReadOptions
+from tutortrace.training.evaluation.compare.contest import Contest
 from tutortrace.training.evaluation.compare.entries import Cost, Entry
 from tutortrace.training.evaluation.compare.folds import by_student, by_time
 from tutortrace.training.evaluation.compare.names import Contestant
@@ -78,3 +79,11 @@ def test_the_rank_sum_test():
     _, worse, same = summarise({"a": first, "b": folds(0.7, 0.71, 0.72, 0.73, 0.74), "c": first})
     assert (worse.verdict, same.verdict) == ("worse", "similar")
     assert worse.p_value == pytest.approx(0.009, abs=1e-3)  # z = 12.5 / sqrt(25 * 11 / 12)
+
+
+def test_a_contestant_pays_for_the_shared_stages_that_it_needs():
+    seconds = {"supernet": 100, "search": 10, "random-search search": 20, "fixed": np.nan}
+    seconds |= dict.fromkeys(["enas-kt", "random-search", "selected-concat", "all-concat"], 1)
+    contest = Contest(*[None] * 9, seconds=seconds)
+    paid = [contest.cost(Contestant(name)).training_seconds for name in list(seconds)[3:]]
+    assert paid == [None, 111, 121, 111, 1]  # `fixed` was resumed
