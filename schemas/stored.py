@@ -95,6 +95,8 @@ class Outcome(NamedTuple):
     score: float | None
     hints: int | None
     estimate: bytes | None
+    received_at: int
+    key_id: str | None
 
 
 class ItemSource(NamedTuple):

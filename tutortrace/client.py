@@ -25,8 +25,9 @@ from tutortrace.schemas.classes import (
     Merge,
     Merged,
 )
+from tutortrace.schemas.comparison import Comparison
 from tutortrace.schemas.imports import ImportPage, ImportReport, ImportUndone, StoredImport
-from tutortrace.schemas.quality import Quality
+from tutortrace.schemas.quality import Acknowledged, Acknowledgement, Alert, AlertList, Quality
 from tutortrace.schemas.records import Interaction, Item
 from tutortrace.schemas.turns import InteractionBatch, InteractionReceipt
 from tutortrace.schemas.tutoring import Mastery, Recommendations, RecommendRequest, Skill
@@ -237,9 +238,41 @@ class Client:
         for page in self._pages(tutoring.ReviewPage, "reviews", **query):
             yield from page.reviews
 
-    def recommend(
+    def forecast(
         self,
         student_id: str,
+        item_ids: list[str],
+        *,
+        at: int | str | None = None,
+        pass_mark: float | None = None,
+    ) -> tutoring.StudentForecast:
+        options = _without_none(at=at, pass_mark=pass_mark)
+        body = tutoring.ForecastRequest(student_id=student_id, item_ids=item_ids, **options)
+        return self._call(tutoring.Forecasts, "POST", "forecast", body).students[0]
+
+    def class_forecast(
+        self,
+        class_id: str,
+        item_ids: list[str],
+        *,
+        at: int | str | None = None,
+        pass_mark: float | None = None,
+    ) -> Iterator[tutoring.StudentForecast]:
+        """Yields each member's forecast, ordered by id."""
+        options = _without_none(at=at, pass_mark=pass_mark)
+        body = tutoring.ForecastRequest(
+            class_id=class_id, item_ids=item_ids, cursor=None, **options
+        )
+        while True:
+            page = self._call(tutoring.Forecasts, "POST", "forecast", body)
+            yield from page.students
+            if (cursor := page.next_cursor) is None:
+                return
+            body.cursor = cursor
+
+    def recommend(
+        self,
+        student_id: str | None = None,
         k: int = 5,
         *,
         target: float | None = None,
@@ -252,7 +285,12 @@ class Client:
         at: int | str | None = None,
         strategy: tutoring.Strategy | None = None,
         course: str | None = None,
+        goal: list[str] | None = None,
+        max_per_skill: int | None = None,
+        easier: bool | None = None,
+        class_id: str | None = None,
     ) -> Recommendations:
+        """Takes either a student or a `class_id`."""
         filters = _without_none(skills=skills, topics=topics, item_ids=item_ids, exclude=exclude)
         options = _without_none(
             target=target,
@@ -261,8 +299,12 @@ class Client:
             at=at,
             strategy=strategy,
             course=course,
+            goal=goal,
+            max_per_skill=max_per_skill,
+            easier=easier,
         )
-        body = RecommendRequest(student_id=student_id, k=k, **filters, **options)
+        whom = _without_none(student_id=student_id, class_id=class_id)
+        body = RecommendRequest(k=k, **whom, **filters, **options)
         return self._call(Recommendations, "POST", "recommend", body)
 
     def similar(
@@ -449,6 +491,16 @@ class Client:
         for page in self._pages(bank.GroupPage, "items/duplicates", course=course, limit=page_size):
             yield from page.groups
 
+    def rename_skill(self, skill: str, to: str, *, course: str | None = None) -> int:
+        """Returns the number of items. Never retried: a second one would not find the skill."""
+        body = tutoring.SkillRename(skill=skill, to=to, **_without_none(course=course))
+        response = self._http.post(
+            "/v1/skills/rename",
+            json=body.model_dump(exclude_unset=True),
+            timeout=httpx.Timeout(self._http.timeout.connect, read=None),
+        )
+        return _parsed(tutoring.SkillRenamed, response).items
+
     def remove_skill(self, skill: str, *, course: str | None = None) -> None:
         self._call(tutoring.SkillRemoved, "DELETE", "skills", skill=skill, course=course)
 
@@ -458,6 +510,15 @@ class Client:
     def report(self, version: str) -> str:
         """Returns a model's report, as HTML."""
         return _checked(self._send("GET", f"models/{quote(version, safe='')}/report")).text
+
+    def compare(self, version: str, against: str | None = None) -> Comparison:
+        """Waits for as long as the store takes to replay."""
+        response = self._http.get(
+            f"/v1/models/{quote(version, safe='')}/comparison",
+            params=_without_none(against=against),
+            timeout=httpx.Timeout(self._http.timeout.connect, read=None),
+        )
+        return _parsed(Comparison, response)
 
     def promote(self, version: str, *, serving: str | None = None) -> api.ModelList:
         """With `serving`, here and in a rollback, only if that version serves now."""
@@ -473,6 +534,14 @@ class Client:
 
     def quality(self, days: int = 30, *, class_id: str | None = None) -> Quality:
         return self._call(Quality, "GET", "quality", days=days, class_id=class_id)
+
+    def alerts(self, *, class_id: str | None = None) -> list[Alert]:
+        return self._call(AlertList, "GET", "alerts", class_id=class_id).alerts
+
+    def acknowledge(self, alert_ids: Iterable[int]) -> list[int]:
+        """Returns those of the alerts that were still held."""
+        body = Acknowledgement(alert_ids=list(alert_ids))
+        return self._call(Acknowledged, "POST", "alerts/acknowledge", body).alert_ids
 
     def _pages(self, page_type: type[Any], route: str, **query: Any) -> Iterator[Any]:
         page = self._call(page_type, "GET", route, **query)

@@ -1,10 +1,12 @@
 """One process's model and caches. All of it can be rebuilt from the database."""
 
 import threading
+import time
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from tutortrace.schemas.api import BASELINE
+from tutortrace.schemas.device import Device
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.roles import OPERATOR, Key
 from tutortrace.serving import scratch
@@ -26,6 +28,7 @@ from tutortrace.serving.store.status import StoreStatus
 from tutortrace.serving.store.students import rows
 
 READY_SECONDS = 0.1  # that a probe waits for a model that has just been promoted
+CARD_RETRY_SECONDS = 30  # a try on a GPU takes seconds, which the model that serves needs
 
 
 class Worker:
@@ -38,6 +41,7 @@ class Worker:
         self._erasures = self._schema_version = 0
         self._loading = threading.RLock()
         self._unloadable: tuple[str, TutorTraceError] | None = None
+        self._retry_at = 0.0
         self._loader = ThreadPoolExecutor(1)
         self._refreshing: Future[None] | None = None
 
@@ -45,6 +49,12 @@ class Worker:
     def caches(self) -> WorkerCaches:
         """As they are, with no look at the store unless there are none yet."""
         return self._caches or self.view().caches
+
+    @property
+    def restart_reason(self) -> str | None:
+        """The error of a card that it must use. Only a new process could use that card again."""
+        caches, needs_card = self._caches, self.settings.device is Device.CUDA
+        return caches.predictor.card_failure if caches and needs_card else None
 
     def stored_ids(self, student_ids: Collection[str], key: Key) -> dict[str, str]:
         """Returns those of the students whom the key reaches. It loads no model."""
@@ -84,10 +94,15 @@ class Worker:
                 self._erasures = now.erasures
             caches = self.caches
             if (version := self._promoted()) != caches.predictor.version:
+                failure = self._unloadable
+                if failure and failure[0] == version and time.monotonic() < self._retry_at:
+                    raise failure[1].with_traceback(None)
                 try:
                     caches, self._unloadable = self._load(version, now, caches.catalogue), None
                 except TutorTraceError as error:
                     self._unloadable = version, error
+                    pause = CARD_RETRY_SECONDS if error.code == "gpu_unusable" else 0
+                    self._retry_at = time.monotonic() + pause
                     raise
             caches.predictor.similarity(renew=True)
             self._caches = caches

@@ -29,11 +29,16 @@ class _Application(FastAPI):
         return document_keys(super().openapi())
 
 
-def create_app(settings: Settings | None = None) -> FastAPI:
+def create_app(
+    settings: Settings | None = None, restart: Callable[[], None] | None = None
+) -> FastAPI:
+    """`restart` has this process replaced, where something supervises it."""
     settings = settings or Settings()
     service, monitor = Service(settings, finish_upgrade=False), Monitor()
 
     def follow_promotions() -> None:
+        if restart and service.worker.restart_reason:
+            restart()
         service.worker.refresh()
         predictor = service.worker.caches.predictor
         monitor.serves(predictor.version, predictor.device)
@@ -51,6 +56,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
             service.engine.do_chores: "Other workers have not learned from the latest answers",
             service.maintenance.finish_erasures: "Erased rows are still in the database's files",
             service.settler.poll: "The store has not been relearned after a change",
+            service.watcher.poll: "The latest answers have not been checked for alerts",
         }
         tasks = [asyncio.create_task(_repeat(*c, settings.poll_seconds)) for c in chores.items()]
         yield

@@ -9,7 +9,7 @@ from tutortrace.schemas import limits
 from tutortrace.schemas.api import Prediction, PredictRequest
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.tutoring import SkillMastery, StudentSummary
-from tutortrace.serving.files.writing.exporting import _write
+from tutortrace.serving.files.writing.exporting import write_table
 from tutortrace.serving.service import Service
 from tutortrace.serving.store.sql import in_chunks
 
@@ -42,7 +42,7 @@ class PredictionExport:
             rounded = (round(v, DECIMALS) if isinstance(v, float) else v for v in values)
             return [*(getattr(student, name) for name in who), *rounded, version]
 
-        return _write(path, [*who, *fields, "model_version"], (row(*r) for r in records))
+        return write_table(path, [*who, *fields, "model_version"], (row(*r) for r in records))
 
     def _pages(self) -> Iterator[list[StudentSummary]]:
         page = self.service.students.page(PAGE, None, None, self.class_id)

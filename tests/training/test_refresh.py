@@ -63,7 +63,7 @@ def test_a_refresh_goes_on_from_the_weights_with_all_students_and_new_items(site
 
 
 def test_a_refresh_that_can_only_do_harm_keeps_the_weights(site, course, bundle):
-    config = as_toml({"refresh": {"rate_share": 100.0}, "finetune": {"steps": 10}})
+    config = as_toml({"finetune": {"steps": 10, "learning_rate": 1.0}})
     site.run(
         "train",
         course / "answers.csv",
@@ -150,7 +150,9 @@ def test_the_store_is_read_as_it_stood(store, tmp_path, monkeypatch):
     def read(**period):
         snapshot = Snapshot.of_store(service.models.database, tmp_path / str(period), **period)
         assert snapshot.item_ids == ['q,"1"\r\n']
-        assert next(Cohort.everyone(snapshot).histories()).credit[0] == 1 / 3
+        assert next(Cohort.everyone(snapshot).histories()).credit[0] == pytest.approx(
+            1 / 3, abs=1e-14
+        )
         return dict(zip(snapshot.student_ids, snapshot.sizes.tolist(), strict=True))
 
     post(now - 5 * day, "#early", now - 9 * day, now - 7 * day, now - 5 * day)

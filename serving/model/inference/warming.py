@@ -22,5 +22,6 @@ def warm_kernels() -> None:
     )
     state = advance(StudentState(), [StoredAnswer.of(answer)], model, BELIEFS_ONLY)
     estimate(state, model.rows.find(["q"]), model, 0, "g")
+    model.simulate(state.beliefs, model.rows.find(["q"]), 0, np.zeros((2, 1)), 0.0)
     estimate_items(model.items.tables, model.rows.find(["q"]))
     TextIndex().rough("q", np.zeros(0, np.intp))

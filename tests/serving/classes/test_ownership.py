@@ -227,7 +227,7 @@ def test_the_quality_of_a_class_has_its_own_alerts_and_last_answer(api):
     api.catalogue(*({"item_id": f"q{n}"} for n in range(20)))
     api.record(*(answer(s, f"q{n}", n % 2 == 0) for n in range(20) for s in calm + odd))
     first = api.read("quality")["last_answer"]
-    api.record(*(answer(s, f"q{n}", n % 2 == 1) for n in range(10) for s in odd))
+    api.record(*(answer(s, f"q{n}", n % 2 == 1) for n in range(20) for s in odd))
     whole, *each = (
         api.read("quality", **q) for q in ({}, *({"class_id": c} for c in ("odd", "calm", "idle")))
     )

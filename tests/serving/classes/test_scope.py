@@ -1,5 +1,7 @@
 """What a key that is bound to classes can reach, on every route."""
 
+import re
+
 import pytest
 
 from tests.serving.classes.conftest import OURS, SECRET, THEIRS, School, statement
@@ -30,7 +32,12 @@ def calls(student, item, class_id):
             *({"student_id": student, "strategy": s, "k": 100, "recent": 0} for s in STRATEGIES),
             {"student_id": student, "item_ids": [item], "recent": 0},
             {"student_id": student, "similar_to": item, "recent": 0},
+            {"student_id": student, "similar_to": item, "easier": True},
+            {"student_id": student, "goal": [skill], "strategy": "learn"},
+            {"class_id": class_id, "k": 100, "recent": 0},
         ],
+        "POST /v1/forecast": [prediction, {"class_id": class_id, "item_ids": [item, "shared1"]}],
+        "POST /v1/skills/rename": [{"skill": skill, "to": skill, "course": course}],
         "GET /v1/mastery": [{"student_id": student}, {"student_id": student, "course": course}],
         "POST /v1/mastery/batch": [{"student_ids": ["ada", student]}, {"class_id": class_id}],
         "GET /v1/mastery/history": [{"student_id": student, "skill": skill}],
@@ -47,6 +54,8 @@ def calls(student, item, class_id):
         **{f"GET /v1/items/{name}": [{}, {"course": course}] for name in BANK_LISTS},
         "GET /v1/students": [{}, {"search": student}, {"class_id": class_id}],
         "GET /v1/classes": [{}],
+        "GET /v1/alerts": [{}, {"class_id": class_id}],
+        "POST /v1/alerts/acknowledge": [{"alert_ids": [1]}],
         "GET /v1/imports": [{}, {"class_id": class_id}],
         "POST /v1/imports": [{"name": "quiz.csv", "class_id": class_id}],
         "DELETE /v1/imports": [{"import_id": 1}],
@@ -63,6 +72,7 @@ ADMINS = {
         "GET /v1/models",
         "POST /v1/models/rollback",
     ),
+    "GET /v1/models/{version}/comparison",
     *("GET /v1/models/{version}/report", "POST /v1/models/{version}/promote"),
 }
 
@@ -76,7 +86,7 @@ def replies(api, *about):
             given = {name: value for name, value in given.items() if value is not None}
             place = "json" if method == "POST" and path != "/v1/imports" else "params"
             while True:
-                paged = method == "GET" or (place == "json" and "class_id" in given)
+                paged = method == "GET" or (path == "/v1/mastery/batch" and "class_id" in given)
                 response = api.request(
                     method, path, **{place: given | ({"limit": 1} if paged else {})}
                 )
@@ -125,7 +135,8 @@ def test_a_bound_key_learns_nothing_of_another_class(school, role):
     reads = [[r for r in rows if r[0] != "POST /v1/interactions"] for rows in (hidden, absent)]
     if role == "teacher":  # another key's answer to an unknown item is stored, and so differs
         assert without_figures(reads[0], THEIRS) == without_figures(reads[1], "class none")
-    assert [row for row in hidden if SECRET in row[2].replace(f"{THEIRS}/q0", "").lower()] == []
+    echoes = re.compile(f"{THEIRS}/q(0| skill)")  # of the ids that the requests gave
+    assert [row for row in hidden if SECRET in echoes.sub("", row[2]).lower()] == []
 
     assert len(api.use(school.admin).history("secret-eve")) == 8 and api.history("nobody") == []
 
@@ -264,3 +275,16 @@ def test_keys_need_the_right_classes(store):
         api.record(answer("ada", timestamp=T0))
         assert api.use(store.key("app")).members() == ["ada"]
         assert api.use(store.key("teacher", "7b")).members() == []
+
+
+def test_a_teacher_renames_only_their_own_skills(school):
+    def rename(skill):
+        return api.post("/v1/skills/rename", json={"skill": skill, "to": "ratios"}).status_code
+
+    later = {"skill": "later", "course": OURS, "prerequisites": [f"{OURS}/q skill"]}
+    school.api.submit("skills", skills=[later, {"skill": "planned"}])
+    api = school.acting_as("teacher", "7b")
+    names = "shared skill", "planned", f"{THEIRS}/q skill", f"{OURS}/q skill"
+    assert [*map(rename, names)] == [403, 403, 404, 200]
+    skills = api.read("skills", course=OURS)["skills"]
+    assert {s["skill"]: s["prerequisites"] for s in skills} == {"later": ["ratios"], "ratios": []}

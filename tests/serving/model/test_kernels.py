@@ -27,6 +27,7 @@ with Api(Site(Path("home"))) as api:
     api.record(answer("s0", "q", group_id="g"))
     api.record(answer("s0", "q", timestamp=None))
     api.predict("s0", "q", group_id="g")
+    api.submit("forecast", student_id="s1", item_ids=["q"])
     api.read("mastery", student_id="s1")
     assert before and compiled() == before
 """
