@@ -1,6 +1,6 @@
 """Bodies of the HTTP API."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
@@ -159,12 +159,32 @@ class ItemPage(BaseModel):
 
 
 SUPPORT = "Answers to whichever of the two items has fewer."
+Signal = Literal["skills", "text", "behaviour", "embedding"]
+SIGNALS: tuple[Signal, ...] = get_args(Signal)
+
+
+class SimilarRequest(Strict):
+    model_config = example(item_ids=["sim-item-1", "sim-item-2"], k=3, diversity=0.5)
+    item_ids: list[Id] = Field(
+        min_length=1, max_length=limits.SIMILAR_TO, description="A score is the mean over these."
+    )
+    k: int = Field(10, ge=1, le=limits.NEIGHBOURS, strict=True)
+    exclude: Ids = Field([], description="Never these.")
+    min_score: Score = 0
+    diversity: Score = Field(0, description="How far to prefer items unlike those listed before.")
+    by: Signal | None = Field(None, description="Scores by this signal alone.")
+    skill: Ids | Id | None = Field(None, description="Only items with one of these.")
+    topic: Ids | Id | None = Field(None, description="Only items with one of these.")
+    course: Id | None = Field(None, description="Only items of this one.")
 
 
 class Neighbour(BaseModel):
     item_id: str
     score: float
     support: int = Field(description=SUPPORT)
+    signals: dict[str, float] = Field(
+        {}, description=f"The score by each of {', '.join(SIGNALS)} that is known of both items."
+    )
 
 
 class Neighbours(BaseModel):

@@ -1,7 +1,7 @@
 """What a bundle says about itself, in `manifest.json`."""
 
 import json
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -48,6 +48,14 @@ class SearchSummary(BaseModel):
     winner_is_seed: bool
 
 
+Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class SimilarityWeights(BaseModel):
+    signals: dict[str, Weight]
+    features: dict[str, Weight] = Field(description="Those that the answers showed to matter.")
+
+
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     created_at: str
@@ -74,12 +82,10 @@ class Manifest(BaseModel):
         description="The largest that training found. It needs timestamps.",
         exclude_if=lambda value: value is None,
     )
-    text_share: float = Field(
-        0.0,
-        ge=0,
-        le=1,
-        description="Of the similarity of untagged items. Without it, the encoder reads the text.",
-        exclude_if=lambda value: not value,
+    similarity: SimilarityWeights | None = Field(
+        None,
+        description="None where the encoder alone gives the scores, as it did before format 4.",
+        exclude_if=lambda value: value is None,
     )
     checksums: dict[str, str] = Field({}, description="SHA-256 of every other file.")
 

@@ -1,6 +1,8 @@
 """The two records: an interaction and an item. CSV columns and JSON fields share these names."""
 
 import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Annotated, Any, NamedTuple
 
@@ -19,6 +21,7 @@ from pydantic import (
 )
 
 from tutortrace.schemas import clock, limits
+from tutortrace.schemas.errors import TutorTraceError
 
 
 def _digits(value: Any) -> Any:
@@ -76,7 +79,9 @@ Response = Annotated[
     AfterValidator(_without_nul),
     BeforeValidator(_digits, json_schema_input_type=str | int),
 ]
-FeatureValue = Annotated[StrictFloat, Field(allow_inf_nan=False)] | Text | bool
+Number = Annotated[StrictFloat, Field(allow_inf_nan=False)]
+Embedding = Annotated[list[Number], Field(min_length=1, max_length=limits.EMBEDDING)]
+FeatureValue = Number | Text | bool
 Part = Annotated[dict[Id, FeatureValue], Field(max_length=limits.FEATURES)]
 
 
@@ -202,6 +207,9 @@ class Item(Strict):
     course: Id | None = Field(
         None, description="Answers in one course say nothing about the student in another."
     )
+    embedding: Embedding | None = Field(
+        None, description="From your own model, for similarity. A course's have one length."
+    )
 
     @property
     def skill_ids(self) -> list[SkillId]:
@@ -243,3 +251,24 @@ def merge_items(catalogue: dict[str, Item], updates: list[Item]) -> dict[str, It
         current = merged.get(update.item_id) or Item(item_id=update.item_id)
         merged[update.item_id] = current.updated(update)
     return merged
+
+
+def require_comparable_embeddings(stored: Iterable[Item], updates: Sequence[Item]) -> None:
+    """Raises if an update's embedding would differ in length from the others of its course."""
+    if not any(update.embedding for update in updates):
+        return
+    updated = {update.item_id for update in updates if update.embedding}
+    items = merge_items({item.item_id: item for item in stored}, list(updates)).values()
+    examples: dict[str | None, dict[int, str]] = defaultdict(dict)  # an id for each length
+    for item in sorted(items, key=lambda item: item.item_id in updated):
+        if not item.embedding:
+            continue
+        lengths = examples[item.course]
+        if item.item_id in updated and lengths and len(item.embedding) not in lengths:
+            length, other = next(iter(lengths.items()))
+            raise TutorTraceError(
+                f"embedding: {item.item_id!r} has {len(item.embedding):,} numbers, and {other!r} "
+                f"has {length:,}. To change a course's, send them all at once or clear them first.",
+                code="embedding_length",
+            )
+        lengths.setdefault(len(item.embedding), item.item_id)

@@ -9,6 +9,7 @@ import numpy as np
 from benchmarks.harness import report
 from benchmarks.training.data import real
 from tutortrace.schemas import limits
+from tutortrace.schemas.api import SimilarRequest
 from tutortrace.schemas.records import Item
 from tutortrace.serving.service import Service
 from tutortrace.serving.settings import Settings
@@ -37,7 +38,7 @@ def _quality(
     shared = [
         bool(truth[item_id] & truth[other.item_id])
         for item_id in truth
-        for other in service.predictions.similar(item_id, NEAREST).items
+        for other in service.similarity.similar(SimilarRequest(item_ids=[item_id], k=NEAREST)).items
     ]
     report(f"{name}: neighbours with a withheld skill in common", np.mean(shared), least=neighbours)
 

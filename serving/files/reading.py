@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from tutortrace.schemas.records import Item
+from tutortrace.schemas.records import Item, require_comparable_embeddings
 from tutortrace.schemas.tutoring import Skill
 from tutortrace.serving.files.catalogue.item_file import (
     ItemFile,
@@ -122,4 +122,6 @@ def read_files(
     summaries += [summarise_items(file, stored) for file in item_files]
     summaries += [summarise_log(log, stored) for log in logs]
     skills = [skill for file in skill_files for skill in file.skills]
-    return ReadFiles(logs, item_files, skills, summaries, stored, roster)
+    files = ReadFiles(logs, item_files, skills, summaries, stored, roster)
+    require_comparable_embeddings(stored.values(), files.items)
+    return files

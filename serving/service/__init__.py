@@ -17,6 +17,7 @@ from tutortrace.serving.service.models import ModelService
 from tutortrace.serving.service.predictions import PredictionService
 from tutortrace.serving.service.scope import Scope
 from tutortrace.serving.service.settler import Settler
+from tutortrace.serving.service.similarity import SimilarityService
 from tutortrace.serving.service.skills import SkillService
 from tutortrace.serving.service.students import StudentService
 from tutortrace.serving.service.tutoring import TutoringService
@@ -65,6 +66,7 @@ class Service:
         self.items = ItemService(scope)
         self.skills = SkillService(scope)
         self.bank = BankService(scope)
+        self.similarity = SimilarityService(scope)
         self.predictions = PredictionService(scope)
         self.tutoring = TutoringService(scope)
 

@@ -1,12 +1,13 @@
 """The item catalogue, and what the answers say of its items."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from tutortrace.schemas import api, limits
 from tutortrace.schemas.errors import ForbiddenError, NotFoundError
-from tutortrace.schemas.records import Item
+from tutortrace.schemas.records import Item, require_comparable_embeddings
+from tutortrace.schemas.stored import SHARED
 from tutortrace.schemas.tutoring import Flag, ItemStatisticsPage
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.service.scope import NOT_EDITABLE
@@ -43,6 +44,7 @@ class ItemService(ScopedPart):
                 raise ForbiddenError("course: only an admin may move an item to another.")
         for writer, updates in by_writer.items():
             features.check(updates, writer)
+            require_comparable_embeddings(self._peers(updates, writer), updates)
         with self.database.write() as connection:
             for writer, updates in by_writer.items():
                 if not self.scope.update_items(connection, updates, writer):
@@ -52,6 +54,15 @@ class ItemService(ScopedPart):
         known = self.scope.view().catalogue
         private = 0 if self.scope.key.is_bound else sum(map(bool, map(known.owner_of, writers)))
         return api.ItemReceipt(stored=len(items), private=private or None)
+
+    def _peers(self, updates: Sequence[Item], writer: int) -> Iterator[Item]:
+        """Yields the updated items as stored, and the shared and the writer's embedded ones."""
+        known, item_ids = self.scope.view().catalogue, {item.item_id for item in updates}
+        for item_id, item in known.items():
+            if item_id in item_ids or (
+                item.embedding and known.owner_of(item_id) in (SHARED, writer)
+            ):
+                yield item
 
     def share(self, item_ids: Sequence[str], class_id: str | None) -> int:
         """Shares these items and all of a class's. Returns how many were not shared before."""

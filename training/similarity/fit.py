@@ -1,4 +1,4 @@
-"""Trains the similarity network, choosing the width of its space on validation students."""
+"""Trains the similarity network, and has held-out answers weigh it against the other signals."""
 
 import copy
 import math
@@ -12,30 +12,34 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tutortrace.schemas.manifest import SimilarityWeights
 from tutortrace.schemas.records import Item, Strict
-from tutortrace.serving.model.catalogue import Catalogue
 from tutortrace.serving.model.features.content import Lexicon, part_terms, side_terms
 from tutortrace.serving.model.inference.metrics import measure
-from tutortrace.serving.model.inference.text_index import TextIndex
+from tutortrace.serving.model.inference.session import OnnxSession
+from tutortrace.serving.model.inference.similarity import ItemEmbedder
 from tutortrace.training.runtime.stage import Stage
 from tutortrace.training.similarity.attempts import Attempts, padded
+from tutortrace.training.similarity.features import feature_lifts, feature_weights
 from tutortrace.training.similarity.network import ItemEncoder, PaperVote, ResidualVote
-from tutortrace.training.similarity.priors import cooccurrence_vectors
-from tutortrace.training.similarity.shares import MAX_ITEMS, choose_shares
+from tutortrace.training.similarity.priors import cooccurrence_vectors, surprise_vectors
+from tutortrace.training.similarity.shares import SHARES, ShareChooser
+from tutortrace.training.similarity.surprises import Lift, Surprises
 
 MIN_ATTEMPTS = 5  # for an item to get a vector of its own
 CHECK_STEPS, PATIENCE = 25, 4
 STUDENTS, CONTEXT = 16, 160  # in a batch, and the attempts of each
+CHECKING_ATTEMPTS, JUDGING_ATTEMPTS = 30_000, 500_000  # at most, for the network and the shares
 WHOLE_CONTEXT = 2000  # when scoring; a longer history is scored in stretches of this
 
 
 class SimilaritySettings(Strict):
     form: Literal["residual", "paper"] = "residual"
-    widths: tuple[PositiveInt, ...] = Field((8, 32), min_length=1)
+    widths: tuple[PositiveInt, ...] = Field((32,), min_length=1)
     """Of the learned space. Validation chooses one."""
     steps: PositiveInt = 400
     """At most, for each width."""
-    learning_rate: PositiveFloat = 0.02
+    learning_rate: PositiveFloat = 0.01
 
 
 @dataclass
@@ -46,14 +50,14 @@ class Similarity:
     width: int
     loss: float = math.inf
     steps: int = 0
-    shares: dict[str, float] = field(
-        default_factory=dict
-    )  # of a score; `text` is not the encoder's
+    curve: list[dict[str, float]] = field(default_factory=list)  # epoch and AUCs, at each check
+    lifts: dict[str, Lift] = field(default_factory=dict)  # of the features
+    cooccurrence: np.ndarray | None = None  # by item code; the paper's form has none
+    learned_share: float = 1.0  # of behaviour, which co-occurrence has the rest of
+    weights: SimilarityWeights | None = None
 
-    @property
-    def text_share(self) -> float:
-        """Of what the tags leave."""
-        return self.shares.get("text", 0.0) / (1 - self.shares.get("tags", 0.0))
+    def export(self) -> bytes:
+        return self.encoder.export(self.cooccurrence, self.learned_share)
 
 
 def fit_similarity(
@@ -68,20 +72,59 @@ def fit_similarity(
     counts = np.bincount(np.concatenate([s.item for s in training]), minlength=len(items))
     met = [item for item, count in zip(items, counts, strict=True) if count]
     learned = [items[row] for row in np.flatnonzero(counts >= MIN_ATTEMPTS).tolist()]
+    checking = _sample(validation, CHECKING_ATTEMPTS)
     if settings.form == "paper":  # which knows items by their features; an id is the last resort
-        learned = [item for item in learned if not side_terms(item) + part_terms(item)]
-    lexicon = Lexicon.of(met, [item.item_id for item in learned])
-    arrays = lexicon.encode(items)
-    is_residual = settings.form == "residual"
-    cooccurrence = cooccurrence_vectors(training, arrays["item"]) if is_residual else None
-    inputs = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        bare = [item.item_id for item in learned if not side_terms(item) + part_terms(item)]
+        return _fit_network(items, Lexicon.of(met, bare), training, checking, settings, seed, stage)
 
+    surprises, has_code = Surprises.of(training), counts >= MIN_ATTEMPTS
+    lifts = feature_lifts(items, surprises)
+    features = feature_weights(lifts)
+    lexicon = Lexicon.of(met, [item.item_id for item in learned], features)
+    start = surprise_vectors(surprises, len(items), max(settings.widths))[has_code]
+    model = _fit_network(items, lexicon, training, checking, settings, seed, stage, start)
+
+    codes = np.cumsum(has_code) * has_code
+    model.lifts, model.cooccurrence = lifts, cooccurrence_vectors(training, codes)
+    judging = map(Surprises.of, (_sample(training, JUDGING_ATTEMPTS), validation))
+    chooser = ShareChooser(items, features, *judging)
+
+    def behaviour() -> np.ndarray:
+        return ItemEmbedder(OnnxSession(model.export()), lexicon)(chooser.items)
+
+    model.learned_share = 0.5  # for a start, so that each block has its vectors
+    model.learned_share = chooser.learned_share(*np.split(behaviour(), [model.width], axis=1))
+    signals = chooser.weights(behaviour(), is_fitted=model.learned_share > SHARES[0])
+    model.weights = SimilarityWeights(signals=signals, features=features)
+    return model
+
+
+def _sample(students: Sequence[Attempts], attempts: int) -> list[Attempts]:
+    """Returns the same few students every time, with about this many attempts."""
+    shuffled = [students[i] for i in np.random.default_rng(0).permutation(len(students))]
+    return shuffled[: 1 + (np.cumsum([len(s.item) for s in shuffled]) < attempts).sum()]
+
+
+def _fit_network(
+    items: Sequence[Item],
+    lexicon: Lexicon,
+    training: Sequence[Attempts],
+    validation: Sequence[Attempts],
+    settings: SimilaritySettings,
+    seed: int,
+    stage: Stage,
+    start: np.ndarray | None = None,
+) -> Similarity:
+    """`start` has the first offsets of the lexicon's items."""
+    inputs = {name: torch.from_numpy(array) for name, array in lexicon.encode(items).items()}
     saved, fitted = stage.restore(), []
     steps = saved.get("steps", settings.steps)
     for number, width in enumerate(settings.widths):
         torch.manual_seed(seed)
         vote = ResidualVote() if settings.form == "residual" else PaperVote()
-        model = Similarity(lexicon, ItemEncoder(lexicon, width, cooccurrence), vote, width)
+        model = Similarity(lexicon, ItemEncoder(lexicon, width), vote, width)
+        if start is not None:
+            model.encoder.offset.data[1:] += torch.from_numpy(start[:, :width])
         both = nn.ModuleList([model.encoder, vote])
         if str(width) not in saved:
             fitting = _SimilarityTrainer(
@@ -94,24 +137,13 @@ def fit_similarity(
                 if not fitting.step(step, last=step == steps):
                     break
                 stage.report((number + step / steps) / len(settings.widths))
-            saved |= {"steps": steps, str(width): fitting.best}
+            saved |= {"steps": steps, str(width): (*fitting.best, model.curve)}
             stage.save(saved)
-        model.loss, weights = saved[str(width)]
+        model.loss, weights, model.curve = saved[str(width)]
         both.load_state_dict(weights)
         model.steps = steps
         fitted.append(model)
-    best = min(fitted, key=lambda model: model.loss)
-    best.shares = best.encoder.shares
-    if is_residual:
-        busiest = np.argsort(-counts, kind="stable")[: min(MAX_ITEMS, len(met))]
-        with torch.no_grad():
-            parts = best.encoder.parts({name: x[busiest] for name, x in inputs.items()})
-        texts = TextIndex().updated(Catalogue().with_items(items))
-        rows = texts.catalogue.rows.find(items[place].item_id for place in busiest)
-        vectors = {name: x.numpy() for name, x in parts.items()}
-        best.shares = choose_shares(vectors | {"text": texts.unit_sketches(rows)})
-        best.encoder.shares = {name: best.shares[name] for name in parts}
-    return best
+    return min(fitted, key=lambda model: model.loss)
 
 
 class _SimilarityTrainer:
@@ -140,7 +172,8 @@ class _SimilarityTrainer:
         sizes = np.array([len(student.item) for student in training])
         self.chances = np.maximum(sizes, CONTEXT) / np.maximum(sizes, CONTEXT).sum()
         self.best: tuple[float, dict[str, Tensor]] = math.inf, {}
-        self.best_step = 0
+        self.best_step, self.epoch, self.attempts = 0, 0.0, int(sizes.sum())
+        self.batches: list[tuple[Tensor, Tensor]] = []  # outcomes and logits since the last check
 
     def step(self, number: int, *, last: bool) -> bool:
         """One update, and whether to go on."""
@@ -152,13 +185,25 @@ class _SimilarityTrainer:
         functional.binary_cross_entropy_with_logits(logits, correct, real).backward()
         self.optimiser.step()
         self.optimiser.zero_grad()
+        self.epoch += float(real.sum()) / self.attempts
+        self.batches.append((correct[real > 0], logits.detach()[real > 0]))
         if last or number % CHECK_STEPS == 0:
-            with torch.no_grad():
-                vectors = self.model.encoder(self.inputs)
-            loss = measure(*predict(self.model.vote, vectors, self.validation, CONTEXT)).log_loss
+            loss = self._check()
             if loss < self.best[0]:
                 self.best, self.best_step = (loss, copy.deepcopy(self.both.state_dict())), number
         return not last and number - self.best_step < PATIENCE * CHECK_STEPS
+
+    @torch.no_grad()
+    def _check(self) -> float:
+        """Adds a point to the curve, and returns the validation loss."""
+        vectors = self.model.encoder(self.inputs)
+        validation = measure(*predict(self.model.vote, vectors, self.validation, CONTEXT))
+        correct, logits = map(torch.cat, zip(*self.batches, strict=True))
+        training, self.batches = measure(correct.numpy(), logits.sigmoid().numpy()), []
+        aucs = {"training": training.auc, "validation": validation.auc}
+        point = {kind: math.nan if auc is None else float(auc) for kind, auc in aucs.items()}
+        self.model.curve.append({"epoch": self.epoch} | point)
+        return validation.log_loss
 
     def _stretch(self, student: Attempts) -> Attempts:
         start = int(self.random.integers(max(1, len(student.item) - CONTEXT + 1)))

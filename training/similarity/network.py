@@ -5,9 +5,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tutortrace.serving.model.features.content import SKETCH_WIDTH, Lexicon
+from tutortrace.serving.model.features.content import Lexicon
 from tutortrace.training.runtime.onnx_graph import Graph
-from tutortrace.training.similarity.shares import default_shares
 
 PART_WIDTH = 16
 EPSILON = 1e-6
@@ -18,17 +17,9 @@ def _unit(x: Tensor) -> Tensor:
 
 
 class ItemEncoder(nn.Module):
-    """The paper's network is the `learned` block. The full encoder has two more.
+    """The paper's network. It has no biases, so an item that nothing is known about is zero."""
 
-    It has no biases, so an item that nothing is known about is the zero vector.
-    """
-
-    def __init__(
-        self,
-        lexicon: Lexicon,
-        width: int,
-        cooccurrence: np.ndarray | None = None,
-    ) -> None:
+    def __init__(self, lexicon: Lexicon, width: int) -> None:
         super().__init__()
         terms, items = 1 + len(lexicon.terms), 1 + len(lexicon.items)
         # An embedding followed by a linear map (eq. 1, 2) is one table.
@@ -38,36 +29,26 @@ class ItemEncoder(nn.Module):
         self.offset = nn.Parameter(
             torch.where(torch.arange(items)[:, None] > 0, 0.03 * torch.randn(items, width), 0)
         )
-        self.cooccurrence = None if cooccurrence is None else torch.from_numpy(cooccurrence)
-        self.shares = default_shares(
-            ["learned"] + ([] if cooccurrence is None else ["cooccurrence", "tags"])
-        )
-        """Of a cosine, between items that have every part."""
 
     def forward(self, inputs: dict[str, Tensor]) -> Tensor:
-        weighed = [self.shares[name] ** 0.5 * _unit(x) for name, x in self.parts(inputs).items()]
-        return _unit(torch.cat(weighed, -1))
-
-    def parts(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         def bag(name: str, table: Tensor) -> Tensor:
             codes, weights = inputs[f"{name}_codes"], inputs[f"{name}_weights"]
             return functional.embedding_bag(codes, table, mode="sum", per_sample_weights=weights)
 
         parts = self.project(bag("part", self.part).tanh())
         offset = functional.embedding(inputs["item"], self.offset, padding_idx=0)
-        blocks = {"learned": (parts + bag("side", self.side) + offset).tanh()}
-        if self.cooccurrence is not None:
-            blocks["cooccurrence"] = self.cooccurrence[inputs["item"]]
-            blocks["tags"] = inputs["tags"]
-        return blocks
+        return _unit((parts + bag("side", self.side) + offset).tanh())
 
     @torch.no_grad()
-    def export(self) -> bytes:
-        """Output: `vector`, (items, width)."""
+    def export(self, cooccurrence: np.ndarray | None = None, share: float = 1.0) -> bytes:
+        """Output: `vector`, (items, width).
+
+        With `cooccurrence`, by item code, the network has `share` of a cosine and that has the
+        rest. An item without a code is then zero, and is left to be compared by its content.
+        """
         graph = Graph()
         op = graph.op
         item = graph.input("item", np.int64, "items")
-        tags = graph.input("tags", np.float32, "items", SKETCH_WIDTH)
         for name in ("side", "part"):
             graph.input(f"{name}_codes", np.int64, "items", name)
             graph.input(f"{name}_weights", np.float32, "items", name)
@@ -81,12 +62,13 @@ class ItemEncoder(nn.Module):
 
         parts = graph.affine(op("Tanh", bag("part", self.part)), self.project.weight)
         total = op("Sum", parts, bag("side", self.side), op("Gather", self.offset, item))
-        blocks = {"learned": op("Tanh", total)}
-        if self.cooccurrence is not None:
-            blocks["cooccurrence"] = op("Gather", self.cooccurrence, item)
-            blocks["tags"] = tags
-        weighed = [op("Mul", unit(x), self.shares[name] ** 0.5) for name, x in blocks.items()]
-        return graph.finish("vector", unit(op("Concat", *weighed, axis=1)), "items", "width")
+        vector = unit(op("Tanh", total))
+        if cooccurrence is not None:
+            scales = share**0.5 * (np.arange(len(cooccurrence))[:, None] > 0)
+            counted = op("Mul", unit(op("Gather", cooccurrence, item)), (1 - share) ** 0.5)
+            learned = op("Mul", vector, op("Gather", scales, item))
+            vector = unit(op("Concat", learned, counted, axis=1))
+        return graph.finish("vector", vector, "items", "width")
 
 
 def _others(vectors: Tensor, real: Tensor) -> Tensor:

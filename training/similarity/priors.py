@@ -1,4 +1,4 @@
-"""The part of an item's vector that is counted rather than learned by descent."""
+"""Items' vectors that are counted rather than learned by descent."""
 
 from collections.abc import Sequence
 
@@ -7,8 +7,10 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from tutortrace.training.similarity.attempts import Attempts
+from tutortrace.training.similarity.surprises import Surprises
 
 WIDTH = 128
+START_SCALE = 0.3  # of the network's first offsets, which tanh leaves nearly as they are
 WINDOW = 8  # first attempts at most this far apart count as occurring together, the nearer the more
 
 
@@ -31,6 +33,22 @@ def cooccurrence_vectors(students: Sequence[Attempts], code: np.ndarray) -> np.n
     scale = sparse.diags_array(totals.clip(1e-9) ** -0.5)
     profiles = (scale @ together @ scale + sparse.diags_array(1.0 * (totals > 0))).tocsr()
     return (profiles @ _directions(profiles, WIDTH)).astype(np.float32)
+
+
+def surprise_vectors(surprises: Surprises, items: int, width: int) -> np.ndarray:
+    """By item: the principal components of students' surprises, from which the network starts.
+
+    From a random start, it overfits before it finds them.
+    """
+    item_variance = 2 + np.bincount(surprises.item, surprises.variance)[surprises.item]
+    student_variance = 2 + np.bincount(surprises.student, surprises.variance)[surprises.student]
+    scaled = surprises.surprise / item_variance**0.5 / student_variance**0.25
+    table = surprises.by_student(scaled, items)
+    directions = _directions(table, width + 1)
+    variances = ((table @ directions) ** 2).sum(axis=0)
+    vectors = directions[:, :width] * np.sqrt((variances[:width] - variances[width]).clip(0))
+    spread = np.sqrt((vectors**2).sum() / max(np.count_nonzero(vectors), 1))
+    return (START_SCALE * vectors / (spread or 1)).astype(np.float32)
 
 
 def _directions(matrix: sparse.csr_array, width: int) -> np.ndarray:

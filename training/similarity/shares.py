@@ -1,75 +1,152 @@
-"""How much each part of an item's vector counts, decided by the data.
+"""How much each signal counts: as far as its neighbours' surprises predict an item's own.
 
-No log says which items are alike. But the parts come from different evidence, so one that knows
-something finds neighbours that another part also finds close, and one that knows nothing does not.
+It starts from the baseline's weights, and leaves them only where the answers are sure. Each signal
+is judged on answers that it was not fitted to.
 """
 
-from itertools import combinations
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import normalize
 
-from tutortrace.serving.model.inference.similarity import TAGS_SHARE
+from tutortrace.schemas.records import Item
+from tutortrace.serving.model.catalogue import Catalogue
+from tutortrace.serving.model.inference.signals import FeatureIndex, VectorIndex
+from tutortrace.serving.model.inference.similarity import (
+    BASELINE_WEIGHTS,
+    ROUNDING,
+    SimilarityIndex,
+)
+from tutortrace.training.similarity.surprises import PairEvidence, Surprises
 
-# What each part is worth if all are equally well confirmed. What an author wrote is more precise
-# than what students did, since items also come together for reasons other than their content.
-PRIOR_WEIGHTS = {"text": 4.0, "cooccurrence": 1.0, "learned": 0.05}
-MIN_SHARE = 1e-3  # an item that has only an unconfirmed part can still be compared by it
-NEAREST, MAX_ITEMS = 5, 1500
-STANDARD_ERRORS = 3.0
-
-
-def default_shares(names: list[str]) -> dict[str, float]:
-    return _normalised({name: PRIOR_WEIGHTS.get(name, 1.0) for name in names})
-
-
-def choose_shares(parts: dict[str, np.ndarray]) -> dict[str, float]:
-    """Each part is (items, width), with the most answered items first."""
-    confirmed = dict.fromkeys(parts, 0.0)
-    for a, b in combinations(parts, 2):
-        level = agreement(parts[a][:MAX_ITEMS], parts[b][:MAX_ITEMS])
-        for name, other in ((a, b), (b, a)):
-            if (name, other) != ("learned", "tags"):  # the tags are among its inputs
-                confirmed[name] = max(confirmed[name], level)
-    if not any(confirmed.values()):  # nothing speaks against what was given or counted
-        confirmed = {name: 0.0 if name == "learned" else 1.0 for name in parts}
-    if not np.any(parts.get("tags", 0)):  # items may be given skills later
-        confirmed["tags"] = 1.0
-    if "text" in parts and not parts["text"].any():  # and text
-        confirmed["text"] = max(confirmed.values())
-    return _normalised({name: PRIOR_WEIGHTS.get(name, 1.0) * confirmed[name] for name in parts})
+SHARES = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9, 0.97)  # that a signal is tried at
+MINOR_SHARE = 0.2  # which reorders the others' neighbours, and brings in few of its own
+LEAST_WEIGHT = 1e-3  # an item that has only an unconfirmed signal can still be compared by it
+NEAREST, MAX_ITEMS = 10, 1000
 
 
-def agreement(a: np.ndarray, b: np.ndarray) -> float:
-    """Returns how close each part finds the other's nearest neighbours, in standard deviations.
+class ShareChooser:
+    """Judges by the nearest neighbours of the most answered items, as serving would score them."""
 
-    It is 0 where chance could explain it.
-    """
-    both = a.any(axis=1) & b.any(axis=1)
-    if both.sum() <= 2 * NEAREST:
-        return 0.0
-    first, second = _standard_scores(a[both]), _standard_scores(b[both])
-    lift = (_at_neighbours(first, second) + _at_neighbours(second, first)) / 2
-    return max(0.0, float(lift.mean() - STANDARD_ERRORS * lift.std() / np.sqrt(len(lift))))
+    def __init__(
+        self,
+        items: Sequence[Item],
+        feature_weights: dict[str, float],
+        training: Surprises,
+        validation: Surprises,
+    ) -> None:
+        counts = np.bincount(training.item)
+        busiest = np.argsort(-counts, kind="stable")[: min(MAX_ITEMS, (counts > 0).sum())]
+        self.items = [items[place].model_copy(update={"active": None}) for place in busiest]
+        catalogue = Catalogue().with_items(self.items)
+        self.rows = catalogue.rows.find(item.item_id for item in self.items)
+        self.index = SimilarityIndex(features=FeatureIndex(feature_weights)).updated(catalogue)
+        self.cosines = {
+            name: self._cosines(name)
+            for name, signal in self.index.signals.items()
+            if signal.spaces[self.rows].any()
+        }
+        self.tested = [
+            name
+            for name in ("text", "embedding", "features")
+            if (self.index.signals[name].spaces[self.rows] > 0).mean() >= 0.5
+        ]
+        size = len(self.rows)
+        self.jitter = ROUNDING * np.random.default_rng(0).random((size, size), np.float32)
+
+        self.training = self.unadjusted = PairEvidence.of(training, busiest)
+        self.validation = PairEvidence.of(validation, busiest)
+        # A student's good and bad days also make the items that they meet together seem alike.
+        # So to displace what an author wrote, a signal must predict more than the order does.
+        if {"text", "embedding"} & {*self.tested}:
+            self.training = self.training.beyond_order(training, busiest)
+            self.validation = self.validation.beyond_order(validation, busiest)
+
+    def learned_share(self, learned: np.ndarray, cooccurrence: np.ndarray) -> float:
+        """Returns the network's share of behaviour. Each array has a vector for each of `items`."""
+        network, order = _gram(learned), _gram(cooccurrence)
+        default = SHARES[0] if self.unadjusted.lift(self._neighbours(order)).is_sure else 0.5
+        return self._choose(lambda s: s * network + (1 - s) * order, default, self.validation)
+
+    def weights(self, behaviour: np.ndarray, is_fitted: bool) -> dict[str, float]:
+        """Weighs one signal at a time against those before it.
+
+        `is_fitted` says that the behaviour's vectors owe much to the training students' outcomes.
+        """
+        known = np.zeros(len(self.index.catalogue.active), bool)
+        known[self.rows] = behaviour.any(axis=1)
+        self.index = replace(self.index, behaviour=VectorIndex(spaces=known))
+        self.cosines["behaviour"] = _gram(behaviour).clip(0)
+
+        weights: dict[str, float] = {}
+        for name in [*self.tested, "behaviour"]:
+            evidence = self.validation if name == "behaviour" and is_fitted else self.training
+            weights[name] = self._weight(name, weights, evidence) if weights else 1.0
+        # A text or an embedding that comes later counts as much as all that was tested.
+        later = dict.fromkeys(["text", "embedding"], sum(weights.values()))
+        return {name: round(w, 6) for name, w in (BASELINE_WEIGHTS | later | weights).items()}
+
+    def _weight(self, name: str, earlier: dict[str, float], evidence: PairEvidence) -> float:
+        others, default = sum(earlier.values()), BASELINE_WEIGHTS.get(name, LEAST_WEIGHT)
+
+        def weight(share: float) -> float:
+            return others * share / (1 - share)
+
+        def scores(share: float) -> np.ndarray:
+            weights = earlier | {"skills": BASELINE_WEIGHTS["skills"], name: weight(share)}
+            cosines = {signal: x for signal, x in self.cosines.items() if signal in weights}
+            return replace(self.index, weights=weights).blend(
+                self.rows[:, None], self.rows, cosines
+            )
+
+        return weight(self._choose(scores, default / (default + others), evidence))
+
+    def _choose(
+        self, scores: Callable[[float], np.ndarray], default: float, evidence: PairEvidence
+    ) -> float:
+        """Returns a signal's share: the default, unless another's neighbours surely predict better.
+
+        Of the shares that are as good as the best, it takes the nearest to the default, or the
+        highest if the other signals predict nothing.
+        """
+        neighbours = {s: self._neighbours(scores(s)) for s in sorted({0, default, *SHARES})}
+        without = neighbours.pop(0)
+        best = max(neighbours, key=lambda share: evidence.lift(neighbours[share]).value)
+        gaps = {s: evidence.lift(neighbours[best], over=pairs) for s, pairs in neighbours.items()}
+        is_needed = evidence.lift(neighbours[best], over=without).is_sure
+        if is_needed and not self.unadjusted.lift(without).is_sure:
+            share = max(s for s, gap in gaps.items() if gap.value <= gap.error)
+        elif gaps[default].is_sure:
+            as_good = [s for s, gap in gaps.items() if gap.value <= 2 * gap.error]
+            share = min(as_good, key=lambda s: abs(s - default))
+        else:
+            return default
+        # Answers also go together for reasons other than content. So the other signals keep twice
+        # the part of the best lift that they reach alone.
+        reached = self.training.lift(without).value / max(
+            evidence.lift(neighbours[best]).value, 1e-9
+        )
+        return min(share, max(round(1 - 2 * reached, 2), MINOR_SHARE, default))
+
+    def _neighbours(self, scores: np.ndarray) -> sparse.csr_array:
+        """Marks each item's nearest. The jitter keeps the items' order from breaking ties."""
+        distances, count = -scores - self.jitter, min(NEAREST, len(scores) - 1)
+        np.fill_diagonal(distances, np.inf)
+        items = np.arange(len(scores)).repeat(count)
+        nearest = np.argpartition(distances, count)[:, :count].ravel()
+        return sparse.csr_array(
+            (1.0 * (scores[items, nearest] > 0), (items, nearest)), scores.shape
+        )
+
+    def _cosines(self, name: str) -> np.ndarray:
+        if name == "text":
+            return _gram(self.index.texts.unit_sketches(self.rows)).clip(0)
+        compare = self.index.signals[name].comparer(self.rows, exact=False)
+        return np.array([*map(compare, self.rows.tolist())], np.float32)
 
 
-def _standard_scores(vectors: np.ndarray) -> np.ndarray:
-    """(items, items - 1): each item's cosines with the others, at mean 0 and deviation 1."""
-    unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    cosines = (unit @ unit.T)[~np.eye(len(unit), dtype=bool)].reshape(len(unit), -1)
-    centred = cosines - cosines.mean(axis=1, keepdims=True)
-    return centred / (centred.std(axis=1, keepdims=True) + 1e-3)
-
-
-def _at_neighbours(choosing: np.ndarray, judging: np.ndarray) -> np.ndarray:
-    noise = np.random.default_rng(0).normal(0, 1e-2, choosing.shape)  # so that order breaks no tie
-    nearest = np.argpartition(-choosing - noise, NEAREST)[:, :NEAREST]
-    return np.take_along_axis(judging, nearest, axis=1).mean(axis=1)
-
-
-def _normalised(weights: dict[str, float]) -> dict[str, float]:
-    tags = TAGS_SHARE if weights.get("tags") else 0.0
-    rest = sum(weight for name, weight in weights.items() if name != "tags") or 1.0
-    return {
-        name: max(tags if name == "tags" else (1 - tags) * weight / rest, MIN_SHARE)
-        for name, weight in weights.items()
-    }
+def _gram(vectors: np.ndarray) -> np.ndarray:
+    unit = normalize(vectors).astype(np.float32)
+    return unit @ unit.T

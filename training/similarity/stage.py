@@ -25,7 +25,7 @@ from tutortrace.training.similarity.fit import (
     predict,
 )
 
-TRAINING_ANSWERS, VALIDATION_ANSWERS, TEST_ANSWERS = 2_000_000, 30_000, 200_000  # at most
+TRAINING_ANSWERS, VALIDATION_ANSWERS, TEST_ANSWERS = 2_000_000, 300_000, 200_000  # at most
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class ExportedSimilarity:
         validation = collect(validating, _easiness(stats, stats.table))
         items = [catalogue[item_id] for item_id in split.training.log.item_ids]
         model = fit_similarity(items, training, validation, settings, seed, stage)
-        return cls(model, model.encoder.export())
+        return cls(model, model.export())
 
     @property
     def encoder(self) -> ItemEmbedder:

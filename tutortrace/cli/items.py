@@ -1,5 +1,6 @@
 """Commands for the author of an item bank."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -41,9 +42,27 @@ def similar(
     item: Annotated[str, id_argument()], k: Count = 10, course: Course = None, as_json: Json = False
 ) -> None:
     """Show the items most like one."""
-    neighbours = open_service().predictions.similar(item, k, course=course)
+    from tutortrace.schemas.api import SimilarRequest
+
+    request = _request(SimilarRequest, item_ids=[item], k=k, course=course)
+    neighbours = open_service().similarity.similar(request, "item_id")
     rows = [[other.item_id, other.score] for other in neighbours.items]
     result(as_json, neighbours.model_dump(), table(["item", "score"], rows))
+
+
+@app.command()
+def vectors(
+    path: Annotated[
+        Path, typer.Argument(metavar="FILE", help=".csv, .tsv, .jsonl, .parquet or .xlsx")
+    ],
+    as_json: Json = False,
+) -> None:
+    """Write the vectors that the promoted model learned from the answers, a row for each item."""
+    from tutortrace.serving.files.writing.outputs import require_safe
+
+    require_safe([path])
+    count = open_service().files.export_vectors(path)
+    result(as_json, {"count": count}, f"Wrote the vectors of {count:,} items to {path}.")
 
 
 @app.command()

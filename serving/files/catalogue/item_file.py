@@ -191,7 +191,7 @@ def item_from_cells(fields: dict[str, Any]) -> Item:
         raise TutorTraceError("item_id is empty")
     if isinstance(skills := fields.get("skills"), str):
         fields["skills"] = skills_in(skills) or None
-    for name in ("parts", "features"):
+    for name in ("parts", "features", "embedding"):
         if isinstance(text := fields.get(name), str):
             fields[name] = json_or_none(text)
             if fields[name] is None:

@@ -24,6 +24,11 @@ from tutortrace.serving.http.routes.common import (
     v1_router,
 )
 
+Filter = Annotated[
+    list[Id] | None,
+    Query(max_length=limits.CANDIDATES, description="Only items with one of these."),
+]
+
 
 def routes() -> APIRouter:
     router = v1_router()
@@ -61,6 +66,34 @@ def routes() -> APIRouter:
     @router.post("/items/regrade", **destructive(TEACHER))
     def regrade_item(service: Scoped, body: Regrade) -> VoidReceipt:
         return service.answers.regrade(body)
+
+    @router.get("/items/similar", **READER)
+    def similar_items(
+        service: Scoped,
+        item_id: Annotated[Id, Query(openapi_examples={"item": {"value": "sim-item-1"}})],
+        k: Annotated[int, Query(ge=1, le=limits.NEIGHBOURS)] = 10,
+        skill: Filter = None,
+        topic: Filter = None,
+        course: Course = None,
+        exclude: Annotated[
+            list[Id] | None, Query(max_length=limits.CANDIDATES, description="Never these.")
+        ] = None,
+        min_score: Annotated[float, Query(ge=0, le=1, allow_inf_nan=False)] = 0,
+    ) -> api.Neighbours:
+        request = api.SimilarRequest(
+            item_ids=[item_id],
+            k=k,
+            exclude=exclude or [],
+            min_score=min_score,
+            skill=skill,
+            topic=topic,
+            course=course,
+        )
+        return service.similarity.similar(request, "item_id")
+
+    @router.post("/items/similar", **READER)
+    def find_similar_items(service: Scoped, body: api.SimilarRequest) -> api.Neighbours:
+        return service.similarity.similar(body)
 
     @router.post("/items/match", **READER)
     def match_text(service: Scoped, body: bank.MatchRequest) -> bank.Matches:

@@ -1,9 +1,9 @@
-"""An item's content as inputs of the similarity encoder."""
+"""An item's content as terms, for similarity and its encoder."""
 
-import hashlib
+import math
 import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,10 +11,10 @@ import numpy as np
 
 from tutortrace.schemas.records import Item
 
-SKETCH_WIDTH = 128
-TOPIC_WEIGHT = 0.5  # relative to all of an item's skills together
+MINOR_WEIGHT = 0.01  # of a feature that answers did not show to matter, where the strongest has 1
 
 Bag = dict[int, float]  # a weight for each code; code 0 pads
+Terms = dict[str, float]  # a sparse vector
 
 
 def words(item: Item) -> Counter[str]:
@@ -42,6 +42,50 @@ def _terms(kind: str, features: Mapping[str, object]) -> list[tuple[str, float |
     ]
 
 
+def feature_name(term: str) -> str:
+    """Returns the name that users see, such as `feature.level`, `part.shape` or `topic`."""
+    kind, *rest = term.split("\0")
+    return f"{kind}.{rest[0]}" if kind in ("feature", "part") else kind
+
+
+def feature_terms(item: Item) -> dict[str, Terms]:
+    """Returns a unit vector for each feature but the skills, in an order that is always the same.
+
+    A number counts by its exact value, and by two bins on a log scale, so that near ones are alike.
+    """
+    features: dict[str, Terms] = defaultdict(lambda: defaultdict(float))
+    for term, value in _in_order(side_terms(item) + part_terms(item)):
+        if (name := feature_name(term)) == "skill":
+            continue
+        features[name][term if value is None else f"{term}\0\0{value + 0.0}"] += 1
+        if value is not None:
+            low, fraction = divmod(2 * math.asinh(value + 0.0), 1)
+            features[name][f"{term}\0\0bin {low:.0f}"] += math.sqrt(1 - fraction)
+            features[name][f"{term}\0\0bin {low + 1:.0f}"] += math.sqrt(fraction)
+    return {name: _unit(terms) for name, terms in features.items()}
+
+
+def feature_vector(item: Item, weights: Mapping[str, float]) -> Terms:
+    """Joins an item's features at unit length. Without `weights`, all count alike."""
+    return _unit(
+        {
+            term: value * math.sqrt(max(weights.get(name, 0), MINOR_WEIGHT))
+            for name, terms in feature_terms(item).items()
+            for term, value in terms.items()
+        }
+    )
+
+
+def _unit(terms: Terms) -> Terms:
+    length = math.hypot(*terms.values())
+    return {term: value / length for term, value in terms.items()}
+
+
+def _in_order(terms: list[tuple[str, float | None]]) -> list[tuple[str, float | None]]:
+    """Sorts them, so that the order of an item's parts cannot change the rounding of a sum."""
+    return sorted(terms, key=lambda pair: (pair[0], pair[1] or 0))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Lexicon:
     """What the encoder knows. A code is a position in one of these, from 1."""
@@ -50,7 +94,10 @@ class Lexicon:
     terms: dict[str, tuple[float, float]]  # the centre and spread of each one's numbers
 
     @classmethod
-    def of(cls, items: Sequence[Item], learned: list[str]) -> "Lexicon":
+    def of(
+        cls, items: Sequence[Item], learned: list[str], features: Container[str] | None = None
+    ) -> "Lexicon":
+        """With `features`, it knows only the terms of those names."""
         numbers: dict[str, list[float]] = {}
         for item in items:
             for term, value in side_terms(item) + part_terms(item):
@@ -60,6 +107,7 @@ class Lexicon:
             terms={
                 term: (float(np.mean(values)), float(np.std(values)) or 1.0) if values else (0, 1)
                 for term, values in sorted(numbers.items())
+                if features is None or feature_name(term) in features
             },
         )
 
@@ -71,7 +119,6 @@ class Lexicon:
     def encode(self, items: Sequence[Item]) -> dict[str, np.ndarray]:
         inputs = {
             "item": np.array([self._codes[0].get(item.item_id, 0) for item in items], np.int64),
-            "tags": np.stack([_sketch(item) for item in items]),
         }
         for name, bags in {
             "side": [self._term_bag(side_terms(item)) for item in items],
@@ -81,9 +128,8 @@ class Lexicon:
         return inputs
 
     def _term_bag(self, terms: list[tuple[str, float | None]]) -> Bag:
-        """Sums in sorted order, so that the order of an item's parts cannot change the rounding."""
         bag: Bag = {}
-        for term, value in sorted(terms, key=lambda pair: (pair[0], pair[1] or 0)):
+        for term, value in _in_order(terms):
             if code := self._codes[1].get(term):
                 centre, spread = self.terms[term]
                 weight = (
@@ -95,21 +141,6 @@ class Lexicon:
 
 def _bounded(value: float) -> float:
     return min(max(value, -1e30), 1e30)  # so that its square is finite
-
-
-def digest(text: str) -> bytes:
-    return hashlib.blake2b(text.encode(), digest_size=SKETCH_WIDTH // 8).digest()
-
-
-def _sketch(item: Item) -> np.ndarray:
-    """Skills and topic as a sum of hashed directions, which needs no vocabulary."""
-    skills = sorted(set(item.skills or []))
-    weights = {f"skill\0{skill}": len(skills) ** -0.5 for skill in skills}
-    weights |= {f"topic\0{item.topic}": TOPIC_WEIGHT} if item.topic else {}
-    sketch = np.zeros(SKETCH_WIDTH, np.float32)
-    for name, weight in weights.items():
-        sketch += weight * (2.0 * np.unpackbits(np.frombuffer(digest(name), np.uint8)) - 1)
-    return sketch
 
 
 def padded(bags: list[Bag]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,50 +1,35 @@
-"""Item similarity: from text, and from shared skills or the vectors of a trained encoder."""
+"""Item similarity: a weighted mean of the signals that are known of both items."""
 
 import heapq
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
+from tutortrace.schemas.manifest import SimilarityWeights
 from tutortrace.schemas.records import Item
-from tutortrace.serving.model.catalogue import Catalogue, grown
+from tutortrace.serving.model.catalogue import Catalogue
 from tutortrace.serving.model.features.content import Lexicon
 from tutortrace.serving.model.features.ngrams import plain
 from tutortrace.serving.model.inference.session import OnnxSession
+from tutortrace.serving.model.inference.signals import (
+    BATCH_ITEMS,
+    Comparer,
+    EmbeddingIndex,
+    FeatureIndex,
+    SignalIndex,
+    SkillIndex,
+    VectorIndex,
+)
 from tutortrace.serving.model.inference.text_index import TextIndex
 
-BATCH_ITEMS = 256
 ROUNDING = 1e-5  # more than a float32 cosine and its six decimals can be off by
-TAGS_SHARE = 0.6  # more than the rest together, so that items with the same skills come first
+SKILLS_SHARE = 0.6  # more than the rest together, so that items with the same skills come first
+TIE_BREAK = 0.01  # the weight of a signal that only orders what the others leave equal
 SHORTLIST = 100  # items whose texts are compared exactly, beyond the number asked for
 
-
-@dataclass(frozen=True)
-class SkillIndex:
-    """The cosine of two items' sets of skills."""
-
-    catalogue: Catalogue = field(default_factory=Catalogue)
-
-    def updated(self, catalogue: Catalogue) -> "SkillIndex":
-        return SkillIndex(catalogue)
-
-    @cached_property
-    def known(self) -> np.ndarray:
-        return self.catalogue.skill_counts > 0
-
-    def rough(self, row: int) -> np.ndarray:
-        counts, item = self.catalogue.skill_counts, self.catalogue.item(row)
-        shared = np.zeros(len(counts))
-        for skill in item.skill_ids if item and counts[row] else ():
-            shared[self.catalogue.skills[skill]] += 1
-        return shared / np.sqrt(counts * counts[row]).clip(1)
-
-    def cosines(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        pairs = zip(map(self.catalogue.item, first), map(self.catalogue.item, second), strict=True)
-        shared = [len({*a.skill_ids} & {*b.skill_ids}) if a and b else 0 for a, b in pairs]
-        counts = self.catalogue.skill_counts
-        return shared / np.sqrt(counts[first] * counts[second]).clip(1)
+BASELINE_WEIGHTS = {"skills": SKILLS_SHARE, "text": 1.0, "embedding": 1.0, "features": TIE_BREAK}
+ENCODER_WEIGHTS = {"behaviour": 1.0, "embedding": 1.0}  # where the encoder reads all the rest
 
 
 @dataclass(frozen=True)
@@ -60,81 +45,118 @@ class ItemEmbedder:
 
 
 @dataclass(frozen=True)
-class VectorIndex:
-    """The positive part of the cosine of two unit vectors. A retired item's vector is zero."""
-
-    encode: Callable[[Sequence[Item]], np.ndarray]
-    catalogue: Catalogue = field(default_factory=Catalogue)
-    vectors: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.float32))  # by row
-    known: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
-
-    def updated(self, catalogue: Catalogue) -> "VectorIndex":
-        """Encodes only the changed items. It writes in place, so this index sees them too."""
-        rows, changed = catalogue.changed_since(self.catalogue.revision)
-        size, vectors = len(catalogue.active), self.vectors
-        known = grown(self.known, size)[:size].copy()
-        for start in range(0, len(rows), BATCH_ITEMS):
-            batch = slice(start, start + BATCH_ITEMS)
-            encoded = self.encode(changed[batch]) * catalogue.active[rows[batch], None]
-            vectors = grown(vectors if vectors.size else encoded[:0], size)
-            vectors[rows[batch]], known[rows[batch]] = encoded, encoded.any(axis=1)
-        return VectorIndex(self.encode, catalogue, grown(vectors, size), known)
-
-    def rough(self, row: int) -> np.ndarray:
-        return (self.vectors[: len(self.known)] @ self.vectors[row]).clip(0)
-
-    def cosines(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        vectors = self.vectors[first], self.vectors[second]
-        return np.einsum("rw,rw->r", *vectors, dtype=np.float64).clip(0, 1)
-
-
-@dataclass(frozen=True)
 class SimilarityIndex:
-    """The items of one revision of the catalogue. Two are compared by what is known of both."""
+    """The items of one revision of the catalogue. By default it is the baseline's."""
 
-    tags: SkillIndex | VectorIndex = field(default_factory=SkillIndex)
-    text_share: float = 1.0  # scales the text's weight; 0 if the vectors already encode the text
+    behaviour: VectorIndex = field(default_factory=VectorIndex)
+    weights: Mapping[str, float] = field(default_factory=BASELINE_WEIGHTS.copy)  # by signal
+    features: FeatureIndex = field(default_factory=lambda: FeatureIndex({}))
+    skills: SkillIndex = field(default_factory=SkillIndex)
     texts: TextIndex = field(default_factory=TextIndex)
+    embeddings: EmbeddingIndex = field(default_factory=EmbeddingIndex)
+
+    @classmethod
+    def trained(
+        cls, encode: Callable[[Sequence[Item]], np.ndarray], weights: SimilarityWeights | None
+    ) -> "SimilarityIndex":
+        if weights is None:
+            return cls(VectorIndex(encode), ENCODER_WEIGHTS)
+        return cls(VectorIndex(encode), weights.signals, FeatureIndex(weights.features))
 
     @property
     def catalogue(self) -> Catalogue:
         return self.texts.catalogue
 
+    @property
+    def signals(self) -> dict[str, SignalIndex]:
+        return {
+            "skills": self.skills,
+            "text": self.texts,
+            "embedding": self.embeddings,
+            "features": self.features,
+            "behaviour": self.behaviour,
+        }
+
     def updated(self, catalogue: Catalogue, renew: bool = False) -> "SimilarityIndex":
-        texts = self.texts.updated(catalogue, renew)
-        return replace(self, tags=self.tags.updated(catalogue), texts=texts)
+        return replace(
+            self,
+            behaviour=self.behaviour.updated(catalogue),
+            features=self.features.updated(catalogue),
+            skills=SkillIndex(catalogue),
+            texts=self.texts.updated(catalogue, renew),
+            embeddings=self.embeddings.updated(catalogue),
+        )
+
+    def by(self, signal: str) -> "SimilarityIndex":
+        """Returns the index that scores by this signal alone."""
+        return replace(self, weights={signal: 1.0})
 
     def knows(self, item_id: str) -> bool:
         row = self.catalogue.rows.of(item_id)
-        return row < len(self.catalogue.active) and bool(
-            self._has_text(row) or self.tags.known[row]
-        )
+        return row < len(self.catalogue.active) and bool(self._signals_of([row]))
 
     def scores(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
         """Returns each pair's similarity. `knows` must be true of every item."""
         first, second = (self.catalogue.rows.find(pair[side] for pair in pairs) for side in (0, 1))
-        text = self.texts.paired_cosines(first, second) if self.text_share else 0
-        return _rounded(self._blend(first, second, self.tags.cosines(first, second), text))
+        signals = self._signals_of(np.union1d(first, second))
+        cosines = {name: index.paired_cosines(first, second) for name, index in signals.items()}
+        return _rounded(self.blend(first, second, cosines))
 
     def nearest(self, item_id: str, k: int, among: np.ndarray | None) -> list[tuple[str, float]]:
         """Returns up to `k` other items with a score above 0, the most similar first.
 
         `among` marks the rows that may be returned, and ends early if its revision is older.
-        Workers hold the rows in different orders, and a matrix product's last bits depend on the
-        row. So it only makes a shortlist, which takes in all that may tie for the last place.
         """
-        row = self.catalogue.rows.of(item_id)
-        rows, text = self._rows(among), self.texts.text(row) if self.text_share else ""
-        rows = rows[rows != row]
-        cosines = self.texts.rough(text, rows) if text else 0
-        rough = self._blend(row, rows, self.tags.rough(row)[rows], cosines)
-        if text:
+        return self.nearest_to_all([item_id], k, among)
+
+    def nearest_to_all(
+        self, item_ids: Sequence[str], k: int, among: np.ndarray | None
+    ) -> list[tuple[str, float]]:
+        """Like `nearest`, by the mean of the scores with these items.
+
+        Rough scores only make a shortlist. Without text, it has all that may tie for last place.
+        """
+        seeds, rows = self.catalogue.rows.find(sorted(item_ids)), self._rows(among)
+        rows, signals = rows[~np.isin(rows, seeds)], self._signals_of(seeds)
+
+        def mean_scores(rows: np.ndarray, exact: bool) -> np.ndarray:
+            scorer = self._scorer(signals, rows, exact)
+            return sum(map(scorer, seeds.tolist()), np.zeros(len(rows))) / len(seeds)
+
+        rough = mean_scores(rows, exact=False)
+        if "text" in signals:
             rows = self._shortlist(rows, rough, k)
         else:
             last = np.partition(rough, -k)[-k] if k < len(rough) else 0
             rows = rows[rough > max(last - ROUNDING, 0)]
-        tags = self.tags.cosines(np.full(len(rows), row), rows)
-        return self._best(k, rows, self._blend(row, rows, tags, self.texts.cosines(text, rows)))
+        return self._best(k, rows, mean_scores(rows, exact=True))
+
+    def diverse(
+        self, neighbours: list[tuple[str, float]], k: int, diversity: float
+    ) -> list[tuple[str, float]]:
+        """Picks `k` in turn. Each score is discounted by the item's likeness to an earlier pick."""
+        rows = self.catalogue.rows.find(item_id for item_id, _ in neighbours)
+        scores, likeness = np.array([score for _, score in neighbours]), np.zeros(len(rows))
+        scorer, picks = self._scorer(self._signals_of(rows), rows, exact=True), list[int]()
+        for _ in range(min(k, len(rows))):
+            values = scores * (1 - diversity * likeness)
+            values[picks] = -1
+            picks.append(int(values.argmax()))
+            likeness = np.maximum(likeness, scorer(rows[picks[-1]]).round(6))
+        return [neighbours[place] for place in picks]
+
+    def signal_scores(
+        self, signal: str, item_ids: Sequence[str], others: Sequence[str]
+    ) -> list[float | None]:
+        """Returns each other item's mean cosine with those of the items that it compares with."""
+        index, rows = self.signals[signal], self.catalogue.rows.find(others)
+        seeds = self.catalogue.rows.find(sorted(item_ids))
+        if not len(seeds := seeds[index.spaces[seeds] > 0]):
+            return [None] * len(others)
+        counts = (index.spaces[seeds, None] == index.spaces[rows]).sum(axis=0)
+        sums = np.sum([*map(index.comparer(rows, exact=True), seeds.tolist())], axis=0)
+        means = zip(_rounded(sums / counts.clip(1)), counts, strict=True)
+        return [mean if count else None for mean, count in means]
 
     def match(self, text: str, k: int, among: np.ndarray) -> list[tuple[str, float]]:
         """Like `nearest`, but compares a text with the items' texts alone."""
@@ -143,21 +165,50 @@ class SimilarityIndex:
         rows = self._shortlist(rows, self.texts.rough(text, rows), k)
         return self._best(k, rows, self.texts.cosines(text, rows))
 
+    def blend(
+        self, first: np.ndarray, second: np.ndarray, cosines: Mapping[str, np.ndarray]
+    ) -> np.ndarray:
+        """Returns the scores of pairs of rows, from each signal's cosines. The arrays broadcast."""
+        spaces = {name: index.spaces for name, index in self.signals.items()}
+        zeros = np.zeros(np.broadcast_shapes(first.shape, second.shape), np.float32)
+
+        def weight_of(name: str) -> np.ndarray:
+            a, b = spaces[name][first], spaces[name][second]
+            # A missing text counts against a pair, or such items would come first within a skill.
+            counts = a | b if name == "text" else (a > 0) & (a == b)
+            weight = np.float32(self.weights.get(name, 0)) * counts
+            if name != "behaviour" or not self.weights.get("text"):
+                return weight
+            # The noise in answers must not part two items that have the very same text.
+            return np.where(self.texts.are_equal(first, second), weight.clip(0, TIE_BREAK), weight)
+
+        weights = {name: weight_of(name) for name in spaces if name in cosines and name != "skills"}
+        total = sum(weights.values(), zeros)
+        mean = sum((weights[name] * cosines[name] for name in weights), zeros) / total.clip(1e-9)
+        if "skills" not in cosines:
+            return mean
+        skills, rest = weight_of("skills"), (1 - SKILLS_SHARE) * total.clip(max=1)
+        return (skills * cosines["skills"] + rest * mean) / (skills + rest).clip(1e-9)
+
+    def _signals_of(self, rows: np.ndarray | list[int]) -> dict[str, SignalIndex]:
+        """Returns the signals that have a weight, and are known of one of the rows."""
+        weighed = {name: index for name, index in self.signals.items() if self.weights.get(name)}
+        return {name: index for name, index in weighed.items() if index.spaces[rows].any()}
+
+    def _scorer(self, signals: dict[str, SignalIndex], rows: np.ndarray, exact: bool) -> Comparer:
+        comparers = {name: index.comparer(rows, exact) for name, index in signals.items()}
+        no_text = {"text": np.zeros(len(rows))}
+
+        def scores(row: int) -> np.ndarray:
+            cosines = {name: compare(row) for name, compare in comparers.items()}
+            return self.blend(np.array(row), rows, no_text | cosines)
+
+        return scores
+
     def _rows(self, among: np.ndarray | None) -> np.ndarray:
         active = self.catalogue.active
         rows = np.flatnonzero(active if among is None else among[: len(active)])
         return rows[active[rows]]
-
-    def _has_text(self, rows: np.ndarray | int) -> np.ndarray:
-        return np.asarray((self.texts.rows["length"][rows] > 0) & (self.text_share > 0))
-
-    def _blend(
-        self, first: np.ndarray | int, second: np.ndarray, tags: np.ndarray, text: np.ndarray | int
-    ) -> np.ndarray:
-        counts, known = self.catalogue.skill_counts, self.tags.known
-        share = np.where((counts[first] > 0) & (counts[second] > 0), 1 - TAGS_SHARE, 1)
-        share = share * self.text_share * (self._has_text(first) | self._has_text(second))
-        return np.where(known[first] & known[second], (1 - share) * tags + share * text, text)
 
     def _shortlist(self, rows: np.ndarray, rough: np.ndarray, k: int) -> np.ndarray:
         """Returns the rows with the best rough scores. Hashes break ties alike in every worker."""

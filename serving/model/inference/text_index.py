@@ -4,14 +4,16 @@ All the n-grams of a large bank would not fit in a worker. So each item keeps on
 projection of them, which finds a shortlist, and the shortlist's texts are then compared exactly.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from tutortrace.schemas.records import Item
 from tutortrace.serving.model.catalogue import Catalogue, grown, stable_hashes
 from tutortrace.serving.model.features.ngrams import Ngrams, ngrams, plain, wording
+from tutortrace.serving.model.inference.postings import Postings
 from tutortrace.serving.model.live.kernels.sketches import dot_products
 
 WIDTH = 512  # of a sketch. Its cosines are off by about 1 / sqrt(WIDTH).
@@ -20,7 +22,8 @@ BATCH_TEXTS = 256
 FEW_TEXTS = 1000  # this many can be sketched again without a noticeable wait
 REBUILT_SHARE = 0.25  # once this share of the texts has changed, all sketches are stale
 
-ROW = np.dtype([("length", np.float32), ("wording", np.uint64)])  # 0 in both for no text
+# The sketch's length, a hash of the text, and one that duplicates share. All are 0 for no text.
+ROW = np.dtype([("length", np.float32), ("text", np.uint64), ("wording", np.uint64)])
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,10 @@ class TextIndex:
     @property
     def has_text(self) -> np.ndarray:
         return self.rows["length"] > 0
+
+    @cached_property
+    def spaces(self) -> np.ndarray:
+        return self.has_text
 
     @property
     def is_stale(self) -> bool:
@@ -62,11 +69,23 @@ class TextIndex:
         for batch, texts in _batches(catalogue, changed):
             sketches[batch], rows["length"][batch] = new._sketched(texts)
             keys = (_wording(catalogue.item(r), t) for r, t in zip(batch, texts, strict=True))
-            rows["wording"][batch] = stable_hashes(keys) * np.array([*map(bool, texts)])
+            has_text = np.array([*map(bool, texts)])
+            rows["wording"][batch] = stable_hashes(keys) * has_text
+            rows["text"][batch] = stable_hashes(texts) * has_text
         return new
 
     def text(self, row: int) -> str:
         return plain(_source(self.catalogue, row)[0])
+
+    def are_equal(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        hashes = self.rows["text"]
+        return (hashes[first] > 0) & (hashes[first] == hashes[second])
+
+    def comparer(self, rows: np.ndarray, exact: bool) -> Callable[[int], np.ndarray]:
+        if not exact:
+            return lambda row: self.rough(self.text(row), rows)
+        postings = self._postings(rows)
+        return lambda row: self._dot(postings, self.text(row), len(rows))
 
     def unit_sketches(self, rows: np.ndarray) -> np.ndarray:
         return self.sketches[rows] / self.rows["length"][rows, None].clip(1)
@@ -77,14 +96,7 @@ class TextIndex:
         return dot_products(self.sketches, rows, query) / (norm * self.rows["length"][rows]).clip(1)
 
     def cosines(self, text: str, rows: np.ndarray) -> np.ndarray:
-        query, query_weights = self._tf_idf([text])
-        sums: list[np.ndarray] = [np.zeros(0)]
-        for batch, texts in _batches(self.catalogue, rows.tolist() if len(query.hash) else []):
-            grams, weights = self._tf_idf(texts)
-            place = query.hash.searchsorted(grams.hash).clip(max=len(query.hash) - 1)
-            products = weights * query_weights[place] * (query.hash[place] == grams.hash)
-            sums.append(np.bincount(grams.text, products, len(batch)))
-        return np.concatenate(sums) if len(query.hash) else np.zeros(len(rows))
+        return self._dot(self._postings(rows), text, len(rows))
 
     def paired_cosines(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         sums: list[np.ndarray] = [np.zeros(0)]
@@ -95,6 +107,18 @@ class TextIndex:
             _, in_a, in_b = np.intersect1d(a_keys, b_keys, assume_unique=True, return_indices=True)
             sums.append(np.bincount(a.text[in_a], a_weights[in_a] * b_weights[in_b], len(batch)))
         return np.concatenate(sums)
+
+    def _postings(self, rows: np.ndarray) -> Postings:
+        """Returns the n-grams of these rows, each of which is numbered by its place in `rows`."""
+        batches = []
+        for number, (_, texts) in enumerate(_batches(self.catalogue, rows.tolist())):
+            grams, weights = self._tf_idf(texts)
+            batches.append((grams.hash, grams.text + number * BATCH_TEXTS, weights))
+        return Postings.of(*batches)
+
+    def _dot(self, postings: Postings, text: str, size: int) -> np.ndarray:
+        grams, weights = self._tf_idf([text])
+        return postings.dot(grams.hash, weights, size)
 
     def _sketched(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Returns (texts, WIDTH), each scaled to fill its bytes, and their lengths."""

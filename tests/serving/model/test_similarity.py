@@ -4,12 +4,13 @@ import pytest
 from tests.support.api import Api
 from tutortrace.schemas.records import Item
 from tutortrace.serving.model.catalogue import Catalogue
-from tutortrace.serving.model.inference.similarity import SimilarityIndex, VectorIndex
+from tutortrace.serving.model.inference.similarity import SimilarityIndex
 
 
 def index_of(vectors, order):
-    encoded = VectorIndex(lambda items: np.array([vectors[item.item_id] for item in items]))
-    index = SimilarityIndex(encoded, text_share=0)
+    index = SimilarityIndex.trained(
+        lambda items: np.array([vectors[i.item_id] for i in items]), None
+    )
     return index.updated(Catalogue().with_items(Item(item_id=item_id) for item_id in order))
 
 

@@ -151,7 +151,7 @@ def test_a_posted_item_alone_is_sketched_and_not_on_the_requests_thread(store, m
 
 
 def test_a_trained_bundle_reads_the_text_of_new_items(store, api, course, bundle):
-    assert bundle.manifest.text_share > 0
+    assert bundle.manifest.similarity.signals["text"] > 0
     assert "words" not in json.loads(bundle.contents["lexicon.json"])
     store.run("models", "add", course / "model", "--promote")
     api.refresh()

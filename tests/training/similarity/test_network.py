@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.preprocessing import normalize
 from torch.nn import functional
 
 from tests.support.concepts import learn_concepts
 from tutortrace.schemas.records import Item
+from tutortrace.serving.model.features.content import Lexicon
 from tutortrace.serving.model.inference.session import OnnxSession
 from tutortrace.training.similarity.network import ItemEncoder, PaperVote, ResidualVote
 
@@ -18,15 +20,20 @@ def test_the_papers_form_recovers_simulated_concepts(students):
 @pytest.mark.parametrize("form", ["paper", "residual"])
 def test_the_graph_equals_torch(bundle, form):
     torch.manual_seed(0)
-    random, lexicon = np.random.default_rng(0), bundle.lexicon
-    items = [*bundle.items().values(), Item(item_id="bare"), Item(item_id="new", text="Unheard of")]
-    cooccurrence = None
-    if form == "residual":
-        cooccurrence = random.normal(size=(1 + len(lexicon.items), 5)).astype(np.float32)
-    encoder, inputs = ItemEncoder(lexicon, 7, cooccurrence), lexicon.encode(items)
+    random, known = np.random.default_rng(0), bundle.items()
+    lexicon = Lexicon.of(list(known.values()), list(known)[::2])
+    items = [*known.values(), Item(item_id="bare"), Item(item_id="new", text="Unheard of")]
+    encoder, inputs = ItemEncoder(lexicon, 7), lexicon.encode(items)
     with torch.no_grad():
         expected = encoder({name: torch.from_numpy(x) for name, x in inputs.items()}).numpy()
-    np.testing.assert_allclose(OnnxSession(encoder.export()).run(inputs), expected, atol=1e-5)
+    graph = encoder.export()
+    if form == "residual":
+        cooccurrence = normalize(random.normal(size=(1 + len(lexicon.items), 5)))
+        cooccurrence[0] = 0
+        graph = encoder.export(3 * cooccurrence, 0.36)
+        expected = np.hstack([0.6 * expected, 0.8 * cooccurrence[inputs["item"]]])
+        expected[inputs["item"] == 0] = 0
+    np.testing.assert_allclose(OnnxSession(graph).run(inputs), expected, atol=1e-5)
     assert np.ptp(expected @ expected.T) > 0.5
 
 

@@ -18,6 +18,7 @@ from tutortrace.training.evaluation.boosting import Boosting
 from tutortrace.training.evaluation.later import LaterPeriod
 from tutortrace.training.evaluation.scoring import Scored
 from tutortrace.training.similarity.stage import ExportedSimilarity
+from tutortrace.training.similarity.surprises import Lift
 
 MODEL, LIVE, BOOSTING = "This model", "Baseline", "Boosting"
 MEASURES = {
@@ -53,7 +54,8 @@ class Comparisons:
 
     baselines: dict[str, Scored]
     similarity: dict[str, Metrics]
-    shares: dict[str, float]  # of the parts of an item's vector
+    curve: list[dict[str, float]]  # of the similarity network
+    lifts: dict[str, Lift]  # of the items' features
     item_map: tuple[np.ndarray, list[str]]  # points, and the topic of each
 
     @classmethod
@@ -66,7 +68,8 @@ class Comparisons:
             baselines={BOOSTING: boosting.score(split.test, catalogue)}
             | Baselines.fit(split.training, stats).score(split.test, catalogue),
             similarity=similarity.score(split.test, stats, catalogue),
-            shares=similarity.model.shares,
+            curve=similarity.model.curve,
+            lifts=similarity.model.lifts,
             item_map=_item_map(stats.items, similarity),
         )
 

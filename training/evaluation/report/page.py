@@ -46,8 +46,15 @@ def render(manifest: Manifest, report_data: ReportData, enas: EnasResult) -> str
         + _verdicts({name: m.auc for name, m in metrics.items()}, resampled, report_data),
         slices=report_data.slices(),
         comparisons=report_data.comparisons,
+        shares=_shares(manifest.similarity.signals) if manifest.similarity else {},
         images=_images(report_data, enas),
     )
+
+
+def _shares(weights: dict[str, float]) -> dict[str, float]:
+    """Of the score of two items that have text, features and answers, and no skills."""
+    shown = {name: weights[name] for name in ("text", "features", "behaviour")}
+    return {name: weight / sum(shown.values()) for name, weight in shown.items()}
 
 
 def _images(report_data: ReportData, enas: EnasResult) -> dict[str, str | None]:
@@ -60,6 +67,7 @@ def _images(report_data: ReportData, enas: EnasResult) -> dict[str, str | None]:
             "supernet": plots.learning_curves([enas.supernet]) if enas.supernet else None,
             "finetune": plots.learning_curves([run for run in enas.runs if run.weights]),
             "search": plots.search_progress(enas.search) if enas.search else None,
+            "similarity": plots.similarity_curves(report_data.comparisons.curve),
             "items": plots.item_map(points, topics) if topics else None,
         }
 

@@ -92,6 +92,17 @@ def search_progress(search: SearchResult) -> str:
     return _image(axes)
 
 
+def similarity_curves(curve: list[dict[str, float]]) -> str:
+    axes = _axes("Epoch", "AUC")
+    axes.axhline(0.5, color="0.3", linewidth=1, label="chance")
+    for kind, style in (("validation", ".-"), ("training", "x:")):
+        epochs, aucs = ([check[key] for check in curve] for key in ("epoch", kind))
+        axes.plot(epochs, aucs, style, label=kind, linewidth=1.2, markersize=4)
+    axes.set_xlim(left=0)
+    axes.legend()
+    return _image(axes)
+
+
 def item_map(points: np.ndarray, topics: list[str]) -> str:
     axes = _axes("", "", (5.2, 5.2))
     axes.set_axis_off()
