@@ -82,26 +82,31 @@ class ShareChooser:
 
         weights: dict[str, float] = {}
         for name in [*self.tested, "behaviour"]:
-            evidence = self.validation if name == "behaviour" and is_fitted else self.training
-            weights[name] = self._weight(name, weights, evidence) if weights else 1.0
+            default, evidence = BASELINE_WEIGHTS.get(name, LEAST_WEIGHT), self.training
+            if name == "behaviour" and is_fitted:
+                evidence = self.validation
+                if evidence.lift(self._neighbours(self.cosines[name])).is_sure:
+                    default = _odds(MINOR_SHARE) * sum(weights.values())
+            if weights:
+                weights[name] = self._weight(name, default, weights, evidence)
+            else:  # there is nothing to weigh the first against
+                is_minor = name == "features" and not self.index.features.weights
+                weights[name] = default if is_minor else 1.0
         # A text or an embedding that comes later counts as much as all that was tested.
-        later = dict.fromkeys(["text", "embedding"], sum(weights.values()))
+        later = dict.fromkeys(["text", "embedding"], max(1, sum(weights.values())))
         return {name: round(w, 6) for name, w in (BASELINE_WEIGHTS | later | weights).items()}
 
-    def _weight(self, name: str, earlier: dict[str, float], evidence: PairEvidence) -> float:
-        others, default = sum(earlier.values()), BASELINE_WEIGHTS.get(name, LEAST_WEIGHT)
-
-        def weight(share: float) -> float:
-            return others * share / (1 - share)
+    def _weight(
+        self, name: str, default: float, earlier: dict[str, float], evidence: PairEvidence
+    ) -> float:
+        others, first, second = sum(earlier.values()), self.rows[:, None], self.rows
 
         def scores(share: float) -> np.ndarray:
-            weights = earlier | {"skills": BASELINE_WEIGHTS["skills"], name: weight(share)}
+            weights = earlier | {"skills": BASELINE_WEIGHTS["skills"], name: others * _odds(share)}
             cosines = {signal: x for signal, x in self.cosines.items() if signal in weights}
-            return replace(self.index, weights=weights).blend(
-                self.rows[:, None], self.rows, cosines
-            )
+            return replace(self.index, weights=weights).blend(first, second, cosines)
 
-        return weight(self._choose(scores, default / (default + others), evidence))
+        return others * _odds(self._choose(scores, default / (default + others), evidence))
 
     def _choose(
         self, scores: Callable[[float], np.ndarray], default: float, evidence: PairEvidence
@@ -145,6 +150,10 @@ class ShareChooser:
             return _gram(self.index.texts.unit_sketches(self.rows)).clip(0)
         compare = self.index.signals[name].comparer(self.rows, exact=False)
         return np.array([*map(compare, self.rows.tolist())], np.float32)
+
+
+def _odds(share: float) -> float:
+    return share / (1 - share)
 
 
 def _gram(vectors: np.ndarray) -> np.ndarray:

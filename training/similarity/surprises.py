@@ -61,6 +61,7 @@ class PairEvidence:
 
     products: np.ndarray  # of their surprises
     weights: np.ndarray  # the variance of that sum, for two unrelated items
+    mean: float  # of any two items' products, for each weight; it has been taken out of them
 
     @classmethod
     def of(cls, surprises: Surprises, items: np.ndarray) -> "PairEvidence":
@@ -73,24 +74,27 @@ class PairEvidence:
             return sums
 
         products, weights = summed(surprises.surprise), summed(surprises.variance)
-        return cls(products - weights * products.sum() / (weights.sum() or 1), weights)
+        mean = products.sum() / (weights.sum() or 1)
+        return cls(products - mean * weights, weights, mean)
 
     def beyond_order(self, surprises: Surprises, items: np.ndarray) -> "PairEvidence":
         """Takes out what any two attempts share when they are as close in a student's history."""
         places = np.full(max(items.max(), surprises.item.max()) + 1, -1)
         places[items] = np.arange(len(items))
-        place, shared = places[surprises.item], np.zeros(self.products.size)
+        place = places[surprises.item]
+        shared, near = np.zeros((2, *self.products.shape))
         for gap in range(1, MAX_GAP + 1):
             is_pair = surprises.student[gap:] == surprises.student[:-gap]
             a = np.flatnonzero(is_pair & (place[gap:] >= 0) & (place[:-gap] >= 0))
             weights = surprises.variance[a] * surprises.variance[a + gap]
             products = surprises.surprise[a] * surprises.surprise[a + gap]
-            expected = weights * products.sum() / (weights.sum() or 1)
-            np.add.at(shared, place[a] * len(items) + place[a + gap], expected)
-        square = shared.reshape(self.products.shape)
-        products = self.products - square - square.T
-        mean = products.sum() / (self.weights.sum() or 1)
-        return replace(self, products=products - self.weights * mean)
+            pairs = place[a], place[a + gap]
+            excess = products.sum() / (weights.sum() or 1) - self.mean
+            np.add.at(shared, pairs, excess * weights)
+            np.add.at(near, pairs, weights)
+        # All wider gaps count as one.
+        products, far = self.products - shared - shared.T, (self.weights - near - near.T).clip(0)
+        return replace(self, products=products - far * products.sum() / max(far.sum(), 1e-6))
 
     def lift(self, pairs: sparse.csr_array, over: sparse.csr_array | None = None) -> Lift:
         """Of the pairs that are marked with 1, or by how much it exceeds that of other pairs."""

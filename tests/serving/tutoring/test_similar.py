@@ -132,4 +132,4 @@ def test_the_vectors_that_are_written_give_the_scores_by_behaviour(site, course)
         {i: vectors[i] @ vectors["sim-item-1"] for i in scores}, abs=1e-4
     )
     site.run("items", "vectors", "vectors.parquet")
-    assert duckdb.read_parquet("vectors.parquet").fetchone()[1:] == tuple(vectors[rows[0][0]])
+    assert duckdb.read_parquet("vectors.parquet").fetchall()[0][1:] == tuple(vectors[rows[0][0]])

@@ -1,9 +1,13 @@
 """Answers decide what counts as similar, and where they cannot, the text does."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.special import expit
 
+from tests.conftest import TINY
+from tests.support.api import Api
 from tests.support.operations import ITEMS, simulate
 from tutortrace.schemas.records import Item
 from tutortrace.serving.model.catalogue import Catalogue
@@ -85,3 +89,22 @@ def test_an_embedding_counts_as_far_as_it_predicts():
         weights = trained(embedded, students)[0].weights.signals
         shares[modulus] = weights["embedding"] / sum(weights.values())
     assert shares[3] < 0.2 and shares[4] > 0.5
+
+
+def test_the_report_names_the_features_that_matter_and_has_the_curves(site):
+    items, students = simulate(200, spread=2)
+    Path("items.jsonl").write_text("\n".join(item.model_dump_json() for item in items))
+    rows = (
+        f"{number},{items[i].item_id},{right:.0f}\n"
+        for number, student in enumerate(students)
+        for i, right in zip(student.item, student.correct, strict=True)
+    )
+    Path("log.csv").write_text("student_id,item_id,correct\n" + "".join(rows))
+    Path("settings.toml").write_text(TINY.read_text().replace("report = false", ""))
+    site.run("train", "log.csv", "--items", "items.jsonl", "--config", "settings.toml", "--promote")
+    site.run("models", "export", "1", "model")
+    page = Path("model/report.html").read_text()
+    assert "showed to matter: feature.operation." in page and "AUC by epoch" in page
+    assert "<td>feature.scene</td>" in page
+    with Api(site) as api:
+        assert {int(other[1:]) % 4 for other in api.similar("q001")} == {1}
