@@ -18,6 +18,7 @@ from tutortrace.serving.service.models import ModelService
 from tutortrace.serving.service.predictions import PredictionService
 from tutortrace.serving.service.scope import Scope
 from tutortrace.serving.service.settler import Settler
+from tutortrace.serving.service.similarity import SimilarityService
 from tutortrace.serving.service.skills import SkillService
 from tutortrace.serving.service.students import StudentService
 from tutortrace.serving.service.tutoring import TutoringService
@@ -70,6 +71,7 @@ class Service:
         self.bank = BankService(scope)
         self.alerts = AlertService(scope, self.watcher)
         self.predictions = PredictionService(scope, self.alerts)
+        self.similarity = SimilarityService(scope)
         self.tutoring = TutoringService(scope)
 
     @property
