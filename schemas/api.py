@@ -144,6 +144,12 @@ class ItemBatch(Strict):
     shared: Truth | None = Field(
         None, description="True gives those that belong to a class to the whole installation."
     )
+    expected_skills: dict[Id, Annotated[list[Id], Field(max_length=limits.SKILLS)]] | None = Field(
+        None,
+        max_length=limits.BATCH,
+        description="By id, the skills that you last saw on any of `items`. If someone has changed "
+        "them since, nothing is stored, and the reply is a 409 `skills_changed`.",
+    )
 
 
 class ItemReceipt(BaseModel):
@@ -156,6 +162,9 @@ class ItemReceipt(BaseModel):
 class ItemPage(BaseModel):
     items: list[Item]
     next_cursor: str | None
+    html: dict[str, str] | None = optional(
+        None, "If asked for: by id, each text as HTML and MathML that run and load nothing."
+    )
 
 
 SUPPORT = "Answers to whichever of the two items has fewer."

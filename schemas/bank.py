@@ -32,10 +32,18 @@ class Matches(BaseModel):
 class Suggestion(BaseModel):
     item_id: str
     skills: list[SuggestedSkill] = Field(description="The surest first. Empty if none is alike.")
+    proposed: list[str] = Field(
+        [], description="What to store on accepting: the first, and others that go with it."
+    )
 
 
 class SuggestionPage(BaseModel):
     items: list[Suggestion]
+    total: int = Field(0, description="On all pages. Answered items outside the catalogue count.")
+    not_editable: int = Field(
+        0,
+        description="Further ones that a teacher's students answered, which only an admin may tag.",
+    )
     next_cursor: str | None
 
 

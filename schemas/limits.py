@@ -30,6 +30,7 @@ DAYS = 366  # of live quality
 
 PAGE_BYTES = 8 * 2**20  # of items; a page ends early, with a cursor, rather than pass this
 SEARCHED = 100_000  # items or students that one page of a search looks through
+RENDERED = 10  # items of a page that has their texts as HTML
 SUGGESTIONS_PAGE = 1_000
 COMPARISONS = 4_000_000  # that one page of suggestions makes: its items times the tagged ones
 GROUPED = 2_000  # items that one page of groups is made from

@@ -339,6 +339,10 @@ class ItemStatistics(BaseModel):
     responses: list[ResponseStatistics] = Field(
         [], description="The most chosen first, among the latest 1,000 answers."
     )
+    other_responses: int = Field(0, description="How many different ones `responses` leaves out.")
+    earlier_keys: list[str] | None = Field(
+        None, description="The responses that were right before a regrade. Null without one."
+    )
     likely_key: str | None = Field(None, description="Null without responses that tell.")
     voided: int = Field(0, description="Answers, which the other figures leave out.")
     drift: Drift | None = Field(None, description="Of an item that has the flag `drifted`.")

@@ -29,6 +29,7 @@ ARGUMENTS = {
     "requests": [PredictRequest(student_id="s", item_ids=["q"])],
     "items": [Item(item_id="q")],
     "alert_ids": [3],
+    "expected_skills": {"q": []},
     "pairs": [("a", "b")],
     **dict.fromkeys(
         ["item_ids", "skills", "topics", "exclude", "student_ids", "keys", "goal"], ("x",)

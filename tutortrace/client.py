@@ -341,6 +341,11 @@ class Client:
         for page in self._pages(api.ItemPage, "items", course=course, **query):
             yield from page.items
 
+    def item_html(self, item_id: str) -> str | None:
+        """Gives its text, if it has one, as HTML and MathML that run and load nothing."""
+        page = self._call(api.ItemPage, "GET", "items", item_id=item_id, html=True)
+        return (page.html or {}).get(item_id)
+
     def skills(self, *, page_size: int | None = None, course: str | None = None) -> Iterator[Skill]:
         for page in self._pages(tutoring.SkillPage, "skills", limit=page_size, course=course):
             yield from page.skills
@@ -348,13 +353,21 @@ class Client:
     def me(self) -> Caller:
         return self._call(Caller, "GET", "me")
 
-    def update_items(self, items: Iterable[Item], *, shared: bool | None = None) -> int:
+    def update_items(
+        self,
+        items: Iterable[Item],
+        *,
+        shared: bool | None = None,
+        expected_skills: dict[str, list[str]] | None = None,
+    ) -> int:
         """Needs an admin's or a teacher's key, as do the rest.
 
         A field that was not set stays, and None clears it. With `shared`, items that belong to a
-        class become the whole installation's.
+        class become the whole installation's. `expected_skills` are those that you last saw, by
+        item: if they have changed, nothing is stored.
         """
-        body = api.ItemBatch(items=list(items), **_without_none(shared=shared))
+        options = _without_none(shared=shared, expected_skills=expected_skills)
+        body = api.ItemBatch(items=list(items), **options)
         return self._call(api.ItemReceipt, "POST", "items", body).stored
 
     def erase(self, student_id: str, *, exact: bool | None = None) -> int:
@@ -447,9 +460,12 @@ class Client:
         flag: tutoring.Flag | None = None,
         page_size: int | None = None,
         course: str | None = None,
+        search: str | None = None,
     ) -> Iterator[tutoring.ItemStatistics]:
         query = {"item_id": item_id, "flag": flag, "limit": page_size, "course": course}
-        for page in self._pages(tutoring.ItemStatisticsPage, "items/statistics", **query):
+        for page in self._pages(
+            tutoring.ItemStatisticsPage, "items/statistics", search=search, **query
+        ):
             yield from page.items
 
     def void_item(self, item_id: str, *, before: int | str | None = None, void: bool = True) -> int:

@@ -6,9 +6,11 @@ import numpy as np
 
 from tutortrace.schemas import bank as api
 from tutortrace.schemas import limits
+from tutortrace.schemas.records import Item
 from tutortrace.serving.model.catalogue import NO_ROWS, Catalogue
 from tutortrace.serving.model.inference.similarity import SimilarityIndex
 from tutortrace.serving.service.part import ScopedPart
+from tutortrace.serving.store.answers import ownership, samples
 from tutortrace.serving.tutoring import bank
 
 
@@ -31,9 +33,15 @@ class BankService(ScopedPart):
         catalogue, index, editable = self._bank(course)
         tagged = catalogue.active & (catalogue.skill_counts > 0)
         limit = min(limit, max(1, limits.COMPARISONS // max(1, int(tagged.sum()))))
-        item_ids = catalogue.ids_after(editable & ~tagged, cursor, limit + 1)
-        page = api.SuggestionPage(items=[], next_cursor=_next_cursor(item_ids, limit))
-        for item in map(catalogue.__getitem__, item_ids[:limit]):
+        untagged, not_editable = self._untagged(catalogue, editable & ~tagged, course)
+        item_ids = heapq.nsmallest(limit + 1, (one for one in untagged if one > (cursor or "")))
+        page = api.SuggestionPage(
+            items=[],
+            total=len(untagged),
+            not_editable=not_editable,
+            next_cursor=_next_cursor(item_ids, limit),
+        )
+        for item in (catalogue.get(one) or Item(item_id=one) for one in item_ids[:limit]):
             # Other courses lend their skills' names only while this one has none.
             among = tagged & _in_course(catalogue, item.course)
             among, voters = among if among.any() else tagged, []
@@ -42,8 +50,27 @@ class BankService(ScopedPart):
             if not voters and index.knows(item.item_id):
                 voters = index.nearest(item.item_id, bank.VOTERS, among)
             skills = bank.voted_skills(catalogue, voters)
-            page.items.append(api.Suggestion(item_id=item.item_id, skills=skills))
+            page.items.append(
+                api.Suggestion(item_id=item.item_id, skills=skills, proposed=bank.proposed(skills))
+            )
         return page
+
+    def _untagged(
+        self, catalogue: Catalogue, listed: np.ndarray, course: str | None
+    ) -> tuple[set[str], int]:
+        """Returns the ids that the key may tag, and how many other answered ones have no skills."""
+        key_classes, item_ids = self.scope.key.classes, set(catalogue.ids(np.flatnonzero(listed)))
+        with self.database.read() as connection:
+            answered = samples.answered_ids(connection, key_classes)
+            strays = set() if course else {one for one in answered if one not in catalogue}
+            if key_classes is None:
+                return item_ids | strays, 0
+            for number in key_classes:
+                own = ownership.answered_by(connection, strays, number)
+                item_ids |= own - ownership.answered_by_others(connection, own, number)
+        bare = catalogue.among(None, None, course) & (catalogue.skill_counts == 0)
+        unskilled = strays | answered.intersection(catalogue.ids(np.flatnonzero(bare)))
+        return item_ids, len(unskilled - item_ids)
 
     def groups(self, cursor: str | None, course: str | None) -> api.GroupPage:
         """Groups the next items that have text and no skills."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 from tutortrace.schemas import api, limits
-from tutortrace.schemas.errors import ForbiddenError, NotFoundError
+from tutortrace.schemas.errors import ConflictError, ForbiddenError, NotFoundError, TutorTraceError
 from tutortrace.schemas.records import Item, require_comparable_embeddings
 from tutortrace.schemas.stored import SHARED
 from tutortrace.schemas.tutoring import Flag, ItemStatisticsPage
@@ -15,6 +15,7 @@ from tutortrace.serving.store.answers import samples
 from tutortrace.serving.store.derived import evidence
 from tutortrace.serving.store.items import catalogue, features, pages
 from tutortrace.serving.store.search import fold
+from tutortrace.serving.tutoring import markup
 from tutortrace.serving.tutoring.item_statistics import (
     MIN_ANSWERS,
     SAMPLE,
@@ -29,9 +30,16 @@ BLANK = Item(item_id="-")
 
 
 class ItemService(ScopedPart):
-    def update(self, items: Sequence[Item], shared: bool = False) -> api.ItemReceipt:
+    def update(
+        self,
+        items: Sequence[Item],
+        shared: bool = False,
+        expected_skills: Mapping[str, Sequence[str]] | None = None,
+    ) -> api.ItemReceipt:
         """With `shared`, those that belong to a class become the installation's."""
-        item_ids = [item.item_id for item in items]
+        item_ids, expected_skills = [item.item_id for item in items], expected_skills or {}
+        if strays := expected_skills.keys() - item_ids:
+            raise TutorTraceError(f"expected_skills: {min(strays)!r} is none of the items.")
         writers, by_writer = self.scope.writers(item_ids), defaultdict(list)
         for item in items:
             by_writer[writers[item.item_id]].append(item)
@@ -46,9 +54,12 @@ class ItemService(ScopedPart):
             features.check(updates, writer)
             require_comparable_embeddings(self._peers(updates, writer), updates)
         with self.database.write() as connection:
+            before = catalogue.lock_skills(connection, expected_skills) if expected_skills else {}
             for writer, updates in by_writer.items():
                 if not self.scope.update_items(connection, updates, writer):
                     raise ForbiddenError(NOT_EDITABLE)
+            # This follows the check of ownership, since its message names an item's skills.
+            _require_skills(expected_skills, before, items)
             if shared:
                 catalogue.share(connection, item_ids)
         known = self.scope.view().catalogue
@@ -80,18 +91,20 @@ class ItemService(ScopedPart):
         search: str | None = None,
         skill: str | None = None,
         course: str | None = None,
+        html: bool = False,
     ) -> api.ItemPage:
+        limit = min(limit, limits.RENDERED) if html else limit
         known, wanted, visible = self.scope.view().catalogue, None, None
         if search or skill or course:
-            words = set(fold(search or "").split())
-            wanted = partial(_matches, known, words, skill, course)
+            wanted = partial(_matches, known, markup.search_words(search or ""), skill, course)
         if self.scope.key.is_bound:  # an item that is newer than the view may be anyone's
             visible = known.__contains__
         with self.database.read() as connection:
             items, following = pages.page(
                 connection, limit, cursor, item_id, wanted, search, visible
             )
-        return api.ItemPage(items=items, next_cursor=following)
+        texts = {i.item_id: markup.to_html(i.text) for i in items if i.text} if html else None
+        return api.ItemPage(items=items, next_cursor=following, html=texts)
 
     def statistics(
         self,
@@ -100,9 +113,11 @@ class ItemService(ScopedPart):
         item_id: str | None = None,
         flag: Flag | None = None,
         course: str | None = None,
+        search: str | None = None,
     ) -> ItemStatisticsPage:
         """A page ends early, with a cursor, once it has read its share of answers."""
-        reach = limits.PAGE if flag or course else limit
+        reach = limits.PAGE if flag or course or search else limit
+        words = markup.search_words(search or "")
         view, page = self.scope.view(), ItemStatisticsPage(items=[], next_cursor=None)
         model, editable = view.predictor.live, self.scope.editable(view.catalogue)
         key_classes = self.scope.key.classes
@@ -128,7 +143,7 @@ class ItemService(ScopedPart):
                     break
                 item_counts = Counts(*counts.get(name, ()))
                 if (flag and item_counts.answers < MIN_ANSWERS) or not _matches(
-                    view.catalogue, set(), None, course, name
+                    view.catalogue, words, None, course, name
                 ):
                     continue
                 is_answered = item_counts.answers > 0
@@ -136,6 +151,8 @@ class ItemService(ScopedPart):
                 read += len(rows)
                 estimate = Difficulty(difficulty[place], variance[place], easiness[place])
                 entry = statistics(name, item_counts, estimate, ItemSample.of(rows))
+                if name in view.catalogue.ruled:
+                    entry.earlier_keys = samples.earlier_keys(connection, name, SAMPLE, key_classes)
                 if flag is None or flag in entry.flags:
                     page.items.append(entry)
         if flag == "suspect_key":
@@ -147,11 +164,28 @@ class ItemService(ScopedPart):
             return catalogue.everything(connection, owner)
 
 
+def _require_skills(
+    expected: Mapping[str, Sequence[str]], stored: Mapping[str, list[str]], updates: Sequence[Item]
+) -> None:
+    """Skills that are already as the update would have them are no conflict, so a resend passes."""
+    wanted = {item.item_id: item.skills for item in updates if "skills" in item.model_fields_set}
+    changed = [
+        item_id
+        for item_id, skills in expected.items()
+        if set(stored[item_id]) not in (set(skills), set(wanted.get(item_id, skills) or ()))
+    ]
+    if changed:
+        now = "; ".join(stored[changed[0]]) or "none"
+        others = f", and those of {len(changed) - 1:,} more" if len(changed) > 1 else ""
+        message = f"Someone has since changed the skills of {changed[0]!r} to {now!r}{others}."
+        raise ConflictError(message, code="skills_changed")
+
+
 def _matches(
     items: Mapping[str, Item], words: set[str], skill: str | None, course: str | None, item_id: str
 ) -> bool:
     item = items.get(item_id) or Item(item_id=item_id)
     if (skill and skill not in (item.skills or ())) or course not in (None, item.course):
         return False
-    text = fold(f"{item_id} {item.text or ''}") if words else ""
+    text = fold(item_id) + markup.searchable(f" {item_id} {item.text or ''}") if words else ""
     return all(word in text for word in words)

@@ -11,7 +11,8 @@ from tutortrace.serving.model.inference.text_index import TextIndex
 
 VOTERS, VOTE_POWER = 10, 4
 NO_SKILL_VOTE = 0.3**VOTE_POWER  # keeps the score low when all the voters are distant
-MAX_SUGGESTIONS = 3
+MAX_SUGGESTIONS = 3  # but for those that have a majority
+MAJORITY = 0.5
 GROUP_NEIGHBOURS = 5  # an item's density is its mean similarity to this many nearest items
 # A member's similarity to the centre must reach this share of the centre's density, and this floor.
 GROUP_SHARE, MIN_SIMILARITY = 0.7, 0.3
@@ -25,8 +26,16 @@ def voted_skills(catalogue: Catalogue, voters: list[tuple[str, float]]) -> list[
         for skill in catalogue[item_id].skill_ids:
             votes[skill.name] += score**VOTE_POWER
     total = NO_SKILL_VOTE + sum(score**VOTE_POWER for _, score in voters)
-    best = sorted(votes, key=lambda name: (-votes[name], name))[:MAX_SUGGESTIONS]
-    return [SuggestedSkill(skill=name, score=round(votes[name] / total, 6)) for name in best]
+    ranked = [
+        SuggestedSkill(skill=name, score=round(votes[name] / total, 6))
+        for name in sorted(votes, key=lambda name: (-votes[name], name))
+    ]
+    return ranked[: max(MAX_SUGGESTIONS, len(proposed(ranked)))]
+
+
+def proposed(ranked: list[SuggestedSkill]) -> list[str]:
+    """Returns the first skill, and each other that a majority of the voters have."""
+    return [s.skill for s in ranked if s.score > MAJORITY or s is ranked[0]]
 
 
 def alike_groups(texts: TextIndex, rows: np.ndarray) -> Iterator[np.ndarray]:

@@ -170,6 +170,7 @@ def statistics(
             )
             for response, chose in choosers.items()
         ],
+        other_responses=len({*filter(None, sample.responses)}) - len(choosers),
         likely_key=likely_key,
         voided=counts.voided,
         drift=drift,

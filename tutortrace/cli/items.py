@@ -79,7 +79,7 @@ def match(text: str, k: Count = 10, course: Course = None, as_json: Json = False
 def suggestions(
     accept: Annotated[
         float | None,
-        typer.Option(min=0, max=1, metavar="SCORE", help="Store first suggestions this sure."),
+        typer.Option(min=0, max=1, metavar="SCORE", help="Store suggestions this sure."),
     ] = None,
     course: Course = None,
     as_json: Json = False,
@@ -94,9 +94,7 @@ def suggestions(
     accepted = [
         i for i in suggested if accept is not None and i.skills and i.skills[0].score >= accept
     ]
-    service.imports.store_items(
-        [Item(item_id=i.item_id, skills=[i.skills[0].skill]) for i in accepted]
-    )
+    service.imports.store_items([Item(item_id=i.item_id, skills=i.proposed) for i in accepted])
     text = table(
         ["item", "skills"], [[item.item_id, _format_skills(item.skills)] for item in suggested]
     )

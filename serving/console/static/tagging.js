@@ -33,6 +33,9 @@ const PAGE = 50;
 const GROUPS = 10;
 const SHOWN_OF_GROUP = 3;
 const topScore = (row) => row.skills[0]?.score ?? 0;
+// A further skill that is in doubt needs a look, or it would be dropped or added unseen.
+const isSure = (row) =>
+  topScore(row) >= SURE && row.skills.every(({ score }) => score >= SURE || score < LIKELY);
 
 // A row's draft has whether it `isTicked`, and any `text` that the user chose. A row that `isOpen`
 // was ticked by hand, and takes the next skill that is given to the ticked.
@@ -45,7 +48,7 @@ const groupDraftName = (ids) => {
 const isBegun = (row) => Boolean(rowDraft(row.item_id)?.text || rowDraft(row.item_id)?.isTicked);
 
 function stateOf(row) {
-  const { text, seen, isTicked = topScore(row) >= SURE, isOpen } = rowDraft(row.item_id) ?? {};
+  const { text, seen, isTicked = isSure(row), isOpen } = rowDraft(row.item_id) ?? {};
   const suggested = topScore(row) >= LIKELY ? row.proposed.join("; ") : "";
   return { text: text ?? seen ?? suggested, isTicked, isOpen };
 }
@@ -272,7 +275,7 @@ async function untagged(class_id) {
   async function draw(read, more) {
     const rows = read.toSorted(
       (a, b) =>
-        isBegun(b) - isBegun(a) || topScore(b) - topScore(a) || naturalOrder(a.item_id, b.item_id),
+        isBegun(b) - isBegun(a) || isSure(b) - isSure(a) || topScore(b) - topScore(a) || naturalOrder(a.item_id, b.item_id),
     );
     return [
       more &&

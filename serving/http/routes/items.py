@@ -28,6 +28,10 @@ Filter = Annotated[
     list[Id] | None,
     Query(max_length=limits.CANDIDATES, description="Only items with one of these."),
 ]
+Words = Annotated[
+    Search,
+    Query(description="Words of the id or the text, whatever their case, accents and markup."),
+]
 
 
 def routes() -> APIRouter:
@@ -39,14 +43,14 @@ def routes() -> APIRouter:
         limit: Limit = 1000,
         cursor: Id | None = None,
         item_id: Annotated[Id | None, Query(description="Only this one.")] = None,
-        search: Annotated[
-            Search,
-            Query(description="Words of the id or the text, whatever their case and accents."),
-        ] = None,
+        search: Words = None,
         skill: Annotated[Id | None, Query(description="Only items with this one.")] = None,
         course: Course = None,
+        html: Annotated[
+            bool, Query(description=f"Also renders the texts, {limits.RENDERED} to a page.")
+        ] = False,
     ) -> api.ItemPage:
-        return service.items.page(limit, cursor, item_id, search, skill, course)
+        return service.items.page(limit, cursor, item_id, search, skill, course, html)
 
     @router.get("/items/statistics", **TEACHER)
     def item_statistics(
@@ -56,8 +60,9 @@ def routes() -> APIRouter:
         item_id: Annotated[Id | None, Query(description="Only this one.")] = None,
         flag: Annotated[Flag | None, Query(description="Only items with this one.")] = None,
         course: Course = None,
+        search: Words = None,
     ) -> ItemStatisticsPage:
-        return service.items.statistics(limit, cursor, item_id, flag, course)
+        return service.items.statistics(limit, cursor, item_id, flag, course, search)
 
     @router.post("/items/void", **destructive(TEACHER))
     def void_item(service: Scoped, body: ItemVoid) -> VoidReceipt:
@@ -122,6 +127,6 @@ def routes() -> APIRouter:
 
     @router.post("/items", **TEACHER)
     def update_items(service: Scoped, body: api.ItemBatch) -> api.ItemReceipt:
-        return service.items.update(body.items, bool(body.shared))
+        return service.items.update(body.items, bool(body.shared), body.expected_skills)
 
     return router

@@ -36,6 +36,12 @@ def everything(connection: sa.Connection, owner: int | None = None) -> dict[str,
     return {item.item_id: item for item in ordered}
 
 
+def lock_skills(connection: sa.Connection, item_ids: Collection[str]) -> dict[str, list[str]]:
+    """Returns these items' skills, which no other writer can change until the transaction ends."""
+    _, stored = _lock_and_read(connection, [Item(item_id=one) for one in item_ids])
+    return {one: (one in stored and stored[one].item.skills) or [] for one in item_ids}
+
+
 def update(
     connection: sa.Connection,
     updates: Sequence[Item],
