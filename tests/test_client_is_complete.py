@@ -40,6 +40,8 @@ ARGUMENTS = {
     **dict.fromkeys(["shared", "exact", "easier"], True),
     "undo": False,
     **dict.fromkeys(["score", "target", "pass_mark"], 0.5),
+    **dict.fromkeys(["min_score", "diversity"], 0.5),
+    "by": "text",
     "clear_score": False,
     **dict.fromkeys(["at", "before", "sent_at", "timestamp"], T0),
     "amendments": [Amendment(student_id="s", event_id="e", void=True)],

@@ -1,15 +1,19 @@
 """Turns the settings and a dataset into the arguments of the ENAS-KT stages."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from tutortrace.schemas.architecture import Architecture
 from tutortrace.schemas.inputs import Input
-from tutortrace.serving.model.inference.network import OnnxNetwork
+from tutortrace.serving.model.inference.network import Catalogue, OnnxNetwork
 from tutortrace.serving.model.inference.session import OnnxSession
 from tutortrace.training.data.batches import BatchLoader, ValidationSet
 from tutortrace.training.data.dataset import Dataset
+from tutortrace.training.data.stats import TrainingStats
 from tutortrace.training.data.tokenised import TokenisedData
 from tutortrace.training.enas.networks import Components, NetworkFactory
 from tutortrace.training.enas.space import Space, papers_inputs
@@ -60,6 +64,17 @@ def assemble(dataset: TokenisedData, settings: TrainSettings, ranks: Ranks = ALO
     )
 
 
+@dataclass(kw_only=True)
+class _TrainedNetwork(OnnxNetwork):
+    stats: TrainingStats
+
+    def table(self, item_ids: Sequence[str], catalogue: Catalogue) -> np.ndarray:
+        """The training log's items are encoded already, which takes seconds for a large bank."""
+        if item_ids is self.stats.item_ids:
+            return self.statistics.describe(self.stats.table)
+        return super().table(item_ids, catalogue)
+
+
 def trained_network(
     graph: bytes | Any, architecture: Architecture, window: int, dataset: Dataset
 ) -> OnnxNetwork:
@@ -67,7 +82,8 @@ def trained_network(
     session: Any = graph
     if isinstance(graph, bytes):
         session = OnnxSession(graph, threads=torch.get_num_threads())
-    return OnnxNetwork(
+    return _TrainedNetwork(
+        stats=dataset.stats,
         session=session,
         inputs=architecture.inputs,
         window=window,

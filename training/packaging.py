@@ -68,12 +68,12 @@ def package(
     steps = enas.steps()
     if similarity:
         encoder, lexicon = similarity.graph, similarity.model.lexicon
-        text_share = similarity.model.text_share
+        signal_weights = similarity.model.weights
         steps |= {"similarity": {"steps": similarity.model.steps}}
     else:
         assert parent
         encoder, lexicon = parent.contents[bundle.SIMILARITY], parent.lexicon
-        text_share = parent.manifest.text_share
+        signal_weights = parent.manifest.similarity
     manifest = Manifest(
         created_at=clock.to_iso(clock.now()),
         architecture=ensemble.architecture,
@@ -81,7 +81,7 @@ def package(
         window=window,
         coarse_lag=network.coarse_lag,
         trained_until=until,
-        text_share=text_share,
+        similarity=signal_weights,
         parameters=ensemble.parameters,
         fingerprint=dataset.fingerprint,
         settings=deep_merge(settings.model_dump(mode="json"), steps),

@@ -95,7 +95,8 @@ def train(
     run.follow(settings.time_budget, settings.checkpoint_seconds)
     split = plan.split
     catalogue = split.training.log.catalogue({})
-    test_catalogue = split.test.log.catalogue(catalogue)
+    is_one_log = split.test.log is split.training.log
+    test_catalogue = catalogue if is_one_log else split.test.log.catalogue(catalogue)
 
     with run.bar("prepare"):
         dataset = Dataset.prepare(

@@ -88,7 +88,6 @@ def _standard(answers: int) -> dict[str, Any]:
         "supernet": schedule | supernet | {"epochs": max(1, epochs // 5)},
         "search": OUR_SEARCH | {"population": 12, "generations": 8, "sample": sample},
         "finetune": schedule | {"epochs": epochs, "runs": runs, "members": runs},
-        "refresh_epochs": max(1, epochs // 10),
     }
 
 

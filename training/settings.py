@@ -48,7 +48,7 @@ class TrainSettings(Strict):
     supernet: TrainerConfig = TrainerConfig()
     search: SearchSettings = SearchSettings()
     finetune: FineTuneConfig = FineTuneConfig()
-    refresh_epochs: PositiveInt = 2
+    refresh_epochs: PositiveInt = 1
     """In place of `finetune.epochs`, when a run goes on from a model's weights."""
     calibrate: bool = True
     """Serve only as much of the correction to the live model as holds up on later answers."""

@@ -315,9 +315,31 @@ class Client:
         skill: str | list[str] | None = None,
         topic: str | list[str] | None = None,
         course: str | None = None,
+        exclude: list[str] | None = None,
+        min_score: float | None = None,
     ) -> api.Neighbours:
         query = {"item_id": item_id, "k": k, "skill": skill, "topic": topic, "course": course}
+        query |= {"exclude": exclude, "min_score": min_score}
         return self._call(api.Neighbours, "GET", "items/similar", None, **query)
+
+    def similar_to(
+        self,
+        item_ids: list[str],
+        k: int = 10,
+        *,
+        exclude: list[str] | None = None,
+        min_score: float | None = None,
+        diversity: float | None = None,
+        by: api.Signal | None = None,
+        skill: str | list[str] | None = None,
+        topic: str | list[str] | None = None,
+        course: str | None = None,
+    ) -> api.Neighbours:
+        """Finds the items that are most like all of these."""
+        filters = _without_none(exclude=exclude, skill=skill, topic=topic, course=course)
+        options = _without_none(min_score=min_score, diversity=diversity, by=by)
+        body = api.SimilarRequest(item_ids=item_ids, k=k, **filters, **options)
+        return self._call(api.Neighbours, "POST", "items/similar", body)
 
     def similarity(self, pairs: Sequence[tuple[str, str]]) -> api.PairScores:
         body = api.PairBatch(pairs=list(pairs))

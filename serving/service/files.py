@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from tutortrace.schemas.tutoring import Skill
 import numpy as np
 
 from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.tutoring import Skill
 from tutortrace.serving.files.writing import exporting
 from tutortrace.serving.service.part import ScopedPart
 

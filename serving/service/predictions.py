@@ -38,25 +38,6 @@ class PredictionService(ScopedPart):
             read=Read(_predict_all, request, len(request.item_ids) > BULK_ITEMS)
         )
 
-    def similar(
-        self,
-        item_id: str,
-        k: int,
-        skills: list[str] | None = None,
-        topics: list[str] | None = None,
-        course: str | None = None,
-    ) -> api.Neighbours:
-        view = self.scope.view()
-        require_known(view, item_id, "item_id")
-        among = view.catalogue.among(skills or None, topics or None, course)
-        nearest = view.predictor.similarity().nearest(item_id, k, among)
-        item_support, *supports = view.predictor.support([item_id, *dict(nearest)])
-        items = [
-            api.Neighbour(item_id=other, score=score, support=min(item_support, support))
-            for (other, score), support in zip(nearest, supports, strict=True)
-        ]
-        return api.Neighbours(model_version=view.predictor.version, items=items)
-
     def similarity(self, pairs: Sequence[tuple[str, str]]) -> api.PairScores:
         item_ids = list({item_id for pair in pairs for item_id in pair})
         view = self.scope.view()

@@ -131,8 +131,8 @@ def _with_cold_start_items(
     keeps its easiness, or the network would learn to tell it by its place in the course.
     """
     random, common = np.random.default_rng(0), live.total.items["answers"] >= MIN_ANSWERS_FOR_ID
-    for number in np.unique(fold[cohort.students]).tolist():
-        known = live.out_of_fold(number)
+    numbers = np.unique(fold[cohort.students]).tolist()
+    for number, known in zip(numbers, live.out_of_fold(numbers), strict=True):
         students = cohort.students[fold[cohort.students] == number]
         for history in replace(cohort, students=students).histories():
             used, item = np.unique(history.item, return_inverse=True)

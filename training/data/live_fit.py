@@ -1,6 +1,7 @@
 """The live model on the training log: the prior for the bundle, and estimates to train on."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -87,10 +88,16 @@ class LiveFit:
             text=self.text,
         )
 
-    def out_of_fold(self, fold: int) -> FrozenReplay:
-        """Returns the model as the other folds' answers would leave it."""
-        model = LiveModel(self.prior(fold), self.items)
-        return FrozenReplay.of(model, [item.item_id for item in self.items])
+    def out_of_fold(self, folds: Iterable[int]) -> Iterator[FrozenReplay]:
+        """Yields the model as the other folds' answers would leave it. Each replaces the last."""
+        item_ids = [item.item_id for item in self.items]
+        model = LiveModel(LivePrior(until=self.until, text=self.text), self.items)
+        rows = model.rows.find(item_ids)
+        for fold in folds:
+            evidence = self.total - self.by_fold[fold]
+            model.items.set_prior(rows, evidence.items)
+            model.set_weight_evidence(evidence.weights)
+            yield FrozenReplay.of(model, item_ids)
 
 
 def fit_text(items: list[Item], easiness: np.ndarray, answers: np.ndarray) -> TextModel:

@@ -21,7 +21,8 @@ EXACT_SHARE = 0.95  # of timed answers that must say when they were shown, for e
 class TrainingStats:
     vocabulary: Vocabulary
     items: list[Item]  # those that training students answered
-    table: np.ndarray  # every item of the log, by its number there, without statistics
+    item_ids: list[str]  # of the log
+    table: np.ndarray  # of those, without statistics
     fold: np.ndarray  # of every student of the log
     sums: np.ndarray  # (folds, item codes, the columns of `Statistics`)
     inputs: tuple[Input, ...]  # those that the data has
@@ -65,6 +66,7 @@ class TrainingStats:
         return cls(
             vocabulary=vocabulary,
             items=items,
+            item_ids=log.item_ids,
             table=table,
             fold=fold,
             sums=sums,

@@ -50,7 +50,9 @@ class Snapshot(AnswerTable):
 
     def _finished(self, items: Iterable[Item]) -> Self:
         self._index()
-        self.item_updates = [*items, *(Item(item_id=item_id) for item_id in self.item_ids)]
+        self.item_updates = list(items)
+        described = {item.item_id for item in self.item_updates}
+        self.item_updates += [Item(item_id=one) for one in self.item_ids if one not in described]
         return self
 
 

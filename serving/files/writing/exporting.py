@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 import xlsxwriter
 
 from tutortrace.schemas import clock
@@ -78,6 +79,12 @@ def export_skills(skills: Iterable[Skill], path: Path) -> int:
     return write_table(path, header, rows)
 
 
+def export_vectors(path: Path, item_ids: Sequence[str], vectors: np.ndarray) -> int:
+    header = ["item_id", *(f"v{n}" for n in range(vectors.shape[1]))]
+    numbers = (vector.astype(float).round(6).tolist() for vector in vectors)
+    return write_table(path, header, ([i, *row] for i, row in zip(item_ids, numbers, strict=True)))
+
+
 def _cell(name: str, value: Any) -> Any:
     if name == "skills" and value and skills_in(";".join(value)) == value:
         return ";".join(value)
@@ -131,6 +138,7 @@ def _json_lines(path: Path, header: list[str], rows: Rows) -> None:
 def _parquet(path: Path, header: list[str], rows: Rows) -> None:
     lines = path.with_name(f"{path.name}.jsonl")
     types = {name: PARQUET_TYPES.get(name, "VARCHAR") for name in header}
+    types |= {name: "DOUBLE" for name in header if name.removeprefix("v").isdecimal()}
     try:
         make_private_file(lines)
         _json_lines(lines, header, rows)

@@ -7,19 +7,15 @@ from fastapi.concurrency import run_in_threadpool
 
 from tutortrace.schemas import api, limits
 from tutortrace.schemas.quality import Acknowledged, Acknowledgement, AlertList, Quality
-from tutortrace.schemas.records import Id
 from tutortrace.serving.http.monitoring import Monitor
 from tutortrace.serving.http.routes.common import (
     ADMIN,
     READER,
     TEACHER,
     ClassId,
-    Course,
     Scoped,
     v1_router,
 )
-
-Filter = Annotated[list[Id] | None, Query(description="Only items with one of these.")]
 
 
 def routes(monitor: Monitor) -> APIRouter:
@@ -31,17 +27,6 @@ def routes(monitor: Monitor) -> APIRouter:
         results = await run_in_threadpool(service.predictions.predict, body.requests)
         monitor.predicted(results)
         return api.BatchResults(results=results)
-
-    @router.get("/items/similar", **READER)
-    def similar_items(
-        service: Scoped,
-        item_id: Annotated[Id, Query(openapi_examples={"item": {"value": "sim-item-1"}})],
-        k: Annotated[int, Query(ge=1, le=limits.NEIGHBOURS)] = 10,
-        skill: Filter = None,
-        topic: Filter = None,
-        course: Course = None,
-    ) -> api.Neighbours:
-        return service.predictions.similar(item_id, k, skill, topic, course)
 
     @router.post("/items/similarity", **READER)
     def score_pairs(service: Scoped, body: api.PairBatch) -> api.PairScores:

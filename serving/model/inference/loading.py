@@ -9,7 +9,7 @@ from tutortrace.schemas import clock
 from tutortrace.schemas.device import Device
 from tutortrace.schemas.errors import TutorTraceError
 from tutortrace.schemas.inputs import Input
-from tutortrace.schemas.manifest import damaged
+from tutortrace.schemas.manifest import SimilarityWeights, damaged
 from tutortrace.schemas.records import Answer, Item
 from tutortrace.schemas.stored import StoredAnswer
 from tutortrace.serving.model.inference import parity
@@ -20,7 +20,7 @@ from tutortrace.serving.model.inference.session import (
     OnnxSession,
     on_working_device,
 )
-from tutortrace.serving.model.inference.similarity import ItemEmbedder, SimilarityIndex, VectorIndex
+from tutortrace.serving.model.inference.similarity import ItemEmbedder, SimilarityIndex
 from tutortrace.serving.model.live.prior import LivePrior
 
 
@@ -31,7 +31,7 @@ class LoadedBundle:
     encoder: ItemEmbedder
     trained_at: int
     live_prior: LivePrior
-    text_share: float
+    similarity: SimilarityWeights | None
     expected_auc: float | None
 
     @classmethod
@@ -81,12 +81,12 @@ class LoadedBundle:
         if not all(np.isfinite(output).all() for output in outputs):
             raise damaged("it gives values that are not numbers")
         trained_at = clock.from_iso(bundle.manifest.created_at)
-        metrics, text_share = bundle.manifest.metrics, bundle.manifest.text_share
+        metrics, similarity = bundle.manifest.metrics, bundle.manifest.similarity
         auc = next((metrics[k].auc for k in ("later_live", "test_live") if k in metrics), None)
-        return cls(version, onnx_network, encoder, trained_at, live_prior, text_share, auc)
+        return cls(version, onnx_network, encoder, trained_at, live_prior, similarity, auc)
 
     def empty_index(self) -> SimilarityIndex:
-        return SimilarityIndex(VectorIndex(self.encoder), self.text_share)
+        return SimilarityIndex.trained(self.encoder, self.similarity)
 
     @cached_property
     def training_answers(self) -> dict[str, int]:

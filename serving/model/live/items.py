@@ -53,11 +53,13 @@ class LiveItems:
         self.row_of_key: dict[int, int] = {}
         blank = np.zeros(1, kernels.ITEM_ROW), np.zeros(1, kernels.LINK), np.zeros(2, kernels.TAG)
         self._tables = ItemTables(*blank, prior.until, prior.is_legacy)
-        trained = rows.add(prior.item_ids)
-        items = self.tables.items[trained]
+        self.set_prior(rows.add(prior.item_ids), prior.evidence.items)
+
+    def set_prior(self, rows: np.ndarray, evidence: np.ndarray) -> None:
+        items = self.tables.items[rows]
         for name in ("answers", "precision", "shift"):
-            items[f"prior_{name}"] = prior.evidence.items[name]
-        kernels.replace_items(self.tables, trained, items)
+            items[f"prior_{name}"] = evidence[name]
+        kernels.replace_items(self.tables, rows, items)
 
     @property
     def tables(self) -> ItemTables:

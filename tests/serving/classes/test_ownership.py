@@ -116,7 +116,7 @@ def test_the_sending_routes_are_those_that_the_test_above_uses():
     writing = {"interactions", "items", "items/void", "items/regrade", "imports"}
     writing |= {"interactions/amend", "interactions/amend/batch"}
     reading = {"predict", "predict/batch", "recommend", "mastery/batch"}
-    reading |= {"items/similarity", "items/match"}
+    reading |= {"items/similar", "items/similarity", "items/match"}
     posts = {route[9:] for route in calls("", "", "") if route.startswith("POST")}
     assert posts == writing | reading
 

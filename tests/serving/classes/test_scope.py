@@ -45,6 +45,10 @@ def calls(student, item, class_id):
         "GET /v1/skills": [{}, {"course": course}],
         "GET /v1/items": [{}, {"item_id": item}, {"search": item}, {"course": course}],
         "GET /v1/items/similar": [{"item_id": item, "k": 100}],
+        "POST /v1/items/similar": [
+            {"item_ids": ["shared0", item], "k": 100, "diversity": 0.5},
+            {"item_ids": ["shared0"], "k": 100, "by": "text", "exclude": [item]},
+        ],
         "POST /v1/items/similarity": [{"pairs": [["shared0", item]]}],
         "GET /v1/items/statistics": [{}, {"item_id": item}, {"course": course}],
         "POST /v1/items": [{"items": [{"item_id": item, "active": True}]}],
