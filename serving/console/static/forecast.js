@@ -69,7 +69,7 @@ function cellsOf({ student_id: id, name, expected, low, high, p_pass, practise }
   return [
     link("student", { id }, name ?? id),
     chance(p_pass),
-    [meter(expected, low, high), " ", small(`${percent(low)} to ${percent(high)}`)],
+    [meter(expected, low, high), " ", small(`likely ${percent(low)} to ${percent(high)}`)],
     box("tags", skills),
   ];
 }
@@ -89,7 +89,6 @@ async function results(request) {
         plural(request.item_ids.length, "question"),
       ],
       ["Expected to pass", `${count(Math.round(sum("p_pass")))} of ${count(students.length)}`],
-      ["More likely to fail", count(students.filter((student) => student.p_pass < 0.5).length)],
     ),
     card(
       null,

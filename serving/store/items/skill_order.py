@@ -1,6 +1,6 @@
 """The order of each course's skills: the numbers that were given, and else the order of arrival."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import sqlalchemy as sa
@@ -57,14 +57,25 @@ def count_items(connection: sa.Connection, changes: Mapping[SkillId, int]) -> di
         connection, query, skill_order.c.digest, [sql.digest(*s) for s in changes]
     )
     earlier, rows = {SkillId(course, name): count for course, name, count in stored}, []
-    last = Counter[str]()
-    for skill, number in read(connection).items() if len(earlier) < len(changes) else ():
-        last[skill.course] = max(last[skill.course], int(number))
+    last = _last_numbers(connection) if len(earlier) < len(changes) else defaultdict(int)
     for skill, change in changes.items():
         last[skill.course] += skill not in earlier
         rows.append((sql.digest(*skill), *skill, last[skill.course], change))
     sql.execute_for(connection, _ADD, rows)
     return earlier
+
+
+def _last_numbers(connection: sa.Connection) -> defaultdict[str, int]:
+    """Returns each course's highest number. One that declares no skill may yet inherit some."""
+    numbers = read(connection)
+    declared = [
+        SkillId(*row) for row in connection.execute(sa.select(*skills.c["course", "skill"]))
+    ]
+    inherited = max([0, *(numbers.get(skill, 0) for skill in declared if not skill.course)])
+    last = defaultdict(lambda: int(inherited), {skill.course: 0 for skill in declared})
+    for skill, number in numbers.items():
+        last[skill.course] = max(last[skill.course], int(number))
+    return last
 
 
 def give(connection: sa.Connection, numbers: Mapping[SkillId, float | None]) -> None:
