@@ -185,6 +185,18 @@ def test_an_upgrade_keeps_voids_and_amendments_and_counts_credit(store):
 
 @on_both_databases
 @pytest.mark.blank
+def test_an_upgrade_orders_and_counts_the_skills(store):
+    copy_into_old_tables(store, "store-0007", "0007", lambda name, _: name != "alembic_version")
+    with Api(store) as api:
+        before = [skill for skill in api.read("skills")["skills"] if not skill["course"]]
+        assert sorted(skill["order"] for skill in before) == [*range(1, len(before) + 1)]
+        assert api.typed.rename_skill(before[0]["skill"], "~") >= before[0]["items"] > 0
+        after = [skill for skill in api.read("skills")["skills"] if not skill["course"]]
+        assert [skill["order"] for skill in after] == [s["order"] for s in [*before[1:], before[0]]]
+
+
+@on_both_databases
+@pytest.mark.blank
 def test_an_upgrade_learns_the_stored_answers(store):
     tables = ["students", "answers", "items", "item_tallies"]
     copy_into_old_tables(store, "store-0001", "0001", tables)

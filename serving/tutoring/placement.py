@@ -23,7 +23,7 @@ REPEAT_PENALTY = 0.5  # an item is worth 1 / (1 + this * the answers in its skil
 MAX_PEAK_CHANCE = 0.75  # the chance of success that the most informative item may have
 MAX_CACHED = 20_000  # items
 UNCERTAINTY_POWER = 8  # so that a skill's uncertainty outweighs differences between items
-LEAST_UNCERTAINTY = 0.01  # so that, once the search is over, the most informative items are asked
+LEAST_DOUBT = 0.01  # so that, once the search is over, the most informative items are asked
 SETTLED_MARGIN = 0.02  # a skill is settled once its chance of being known is this near 0 or 1
 ANSWERS_PER_SKILL, FEWEST_ANSWERS, MOST_ANSWERS = 2, 10, 40  # after which placement ends anyway
 
@@ -83,17 +83,9 @@ def placement(
     skills = [candidates.skills_of(item_id) for item_id in item_ids]
     all_skills = {skill for item_skills in skills for skill in item_skills}
     levels = levels_in(candidates.student.state, all_skills)
-    # Asking about the most uncertain skill is a binary search along prerequisites or the order.
-    chances = _open_chances(candidates, knowledge)
-    uncertainty = {
-        s: max(4 * chance * (1 - chance), LEAST_UNCERTAINTY) for s, chance in chances.items()
-    }
-    highest = (
-        max((uncertainty.get(skill, 0.0) for skill in all_skills), default=0.0) or LEAST_UNCERTAINTY
-    )
+    urgency = _urgencies(candidates, knowledge, all_skills)
     for place, item_skills in enumerate(skills):
-        least = min((uncertainty.get(s, LEAST_UNCERTAINTY) for s in item_skills), default=highest)
-        information[place] *= (least / highest) ** UNCERTAINTY_POWER
+        information[place] *= min(map(urgency.__getitem__, item_skills), default=1.0)
     asked = Counter({s: v.attempts for s, v in levels.items() if s not in knowledge.chances})
 
     def worth(place: int) -> float:
@@ -114,6 +106,23 @@ def placement(
                 candidates.recommendation(rows[place], probability[place], "placement", skill)
             )
     return chosen
+
+
+def _urgencies(
+    candidates: Candidates, knowledge: Knowledge, skills: set[SkillId]
+) -> dict[SkillId, float]:
+    """Asking about the most uncertain skill is a binary search along prerequisites or the order.
+
+    An order may say little of what is known, so only every other answer goes to searching it.
+    """
+    is_orders_turn = candidates.student.state.answers % 2 == 0
+    chances = _open_chances(candidates, knowledge) if is_orders_turn else knowledge.chances
+    doubts = {
+        s: max(4 * chances[s] * (1 - chances[s]), LEAST_DOUBT) for s in skills & chances.keys()
+    }
+    highest = max(doubts.values(), default=LEAST_DOUBT)
+    otherwise = LEAST_DOUBT if is_orders_turn else highest
+    return {s: (doubts.get(s, otherwise) / highest) ** UNCERTAINTY_POWER for s in skills}
 
 
 def _information(probability: np.ndarray, item_variance: np.ndarray) -> np.ndarray:

@@ -67,7 +67,7 @@ def test_placement_searches_along_the_order(api, known):
     while not (advice := pupil.advice("placement"))["placed"]:
         (item,) = advice["items"]
         pupil.answer(item["item_id"], names.index(item["skill"]) < known)
-    assert pupil.turn <= 16
+    assert pupil.turn <= 24
     items = pupil.advice("learn", k=3, max_per_skill=1)["items"]
     expected = range(known, known + 3) if known < 30 else (29, 28, 27)
     assert [names.index(item["skill"]) for item in items] == list(expected)
