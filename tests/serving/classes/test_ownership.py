@@ -114,9 +114,9 @@ def test_nothing_that_a_class_sends_changes_what_another_reads(both):
 
 def test_the_sending_routes_are_those_that_the_test_above_uses():
     writing = {"interactions", "items", "items/void", "items/regrade", "imports"}
-    writing |= {"interactions/amend", "interactions/amend/batch"}
+    writing |= {"interactions/amend", "interactions/amend/batch", "skills/rename"}
     reading = {"predict", "predict/batch", "recommend", "mastery/batch"}
-    reading |= {"items/similarity", "items/match"}
+    reading |= {"items/similarity", "items/match", "forecast"}
     posts = {route[9:] for route in calls("", "", "") if route.startswith("POST")}
     assert posts == writing | reading
 

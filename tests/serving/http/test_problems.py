@@ -145,5 +145,5 @@ def test_no_optional_request_field_states_a_default_that_generators_take_for_req
     requests = [s for s in schemas.values() if s.get("additionalProperties") is False]
     assert not [name for s in requests for name, f in s["properties"].items() if "default" in f]
     recommend = schemas["RecommendRequest"]
-    assert recommend["required"] == ["student_id"]
+    assert "required" not in recommend and schemas["ForecastRequest"]["required"] == ["item_ids"]
     assert "Default: 0.7" in recommend["properties"]["target"]["description"]
