@@ -100,6 +100,8 @@ def test_nothing_that_a_class_sends_changes_what_another_reads(both):
             api.post("/v1/items", json={"items": [{"item_id": item_id, "text": SECRET}]})
             api.post("/v1/items/void", json={"item_id": item_id})
             api.post("/v1/items/regrade", json={"item_id": item_id, "keys": ["a"]})
+        for skill in ("shared skill", f"{OURS}/q skill"):
+            api.post("/v1/skills/rename", json={"skill": skill, "to": SECRET})
         replies(api, "secret-eve", f"{THEIRS}/q0", SECRET)
     api.upload(b"student_id,item_id,correct,skills\nsam,shared0,1,secret\nada,q,0,\n")
     api.upload(f"id,name\nsam,{SECRET}\nada,{SECRET}\n".encode(), roster=True)
