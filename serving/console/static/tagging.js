@@ -275,7 +275,10 @@ async function untagged(class_id) {
   async function draw(read, more) {
     const rows = read.toSorted(
       (a, b) =>
-        isBegun(b) - isBegun(a) || isSure(b) - isSure(a) || topScore(b) - topScore(a) || naturalOrder(a.item_id, b.item_id),
+        isBegun(b) - isBegun(a) ||
+        isSure(b) - isSure(a) ||
+        topScore(b) - topScore(a) ||
+        naturalOrder(a.item_id, b.item_id),
     );
     return [
       more &&
