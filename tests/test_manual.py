@@ -1,6 +1,7 @@
 """Runs the commands and calls that the README and the docs show."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -19,7 +20,7 @@ from tests.support.programs import ROOT, free_port, require
 from tutortrace.cli import demo_school, train
 from tutortrace.training.settings import TrainSettings, read_config
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(language, pages=PAGES):
@@ -76,11 +77,13 @@ def test_every_call_works_against_the_demo(demo_site):
 def test_the_readmes_way_from_a_file_to_a_rollback_and_the_record_of_its_runs(site, simulated):
     for name in ("answers.csv", "items.csv"):
         shutil.copy(simulated / name, name)
-    load, first_training, key, serve, refresh, rollback = commands("tutortrace")
+    load, first_training, export, key, serve, refresh, rollback = commands("tutortrace")
     site.refusal(*first_training)
     site.run(*load)
     Path("untrained.toml").write_text(TINY.read_text().replace("steps = 120", "steps = 1"))
     site.run(*first_training, "--config", "untrained.toml")
+    site.run(*export)
+    assert {"tracer.onnx", "similarity.onnx", "report.html"} <= set(os.listdir("model"))
     assert serve == ["serve"]
     with Api(site, auth=True) as api:
         api.use(site.run(*key).out.strip())
@@ -103,7 +106,14 @@ def test_the_example_settings_are_settings():
     assert TrainSettings.resolve(read_config(Path("example.toml")), 1000).network.width == 64
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_every_link_leads_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text()):
-            assert (page.parent / target).exists(), (page.name, target)
+        for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            assert not anchor or anchor in anchors(target), (page.name, path, anchor)
