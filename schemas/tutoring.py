@@ -33,6 +33,15 @@ class SkillMastery(BaseModel):
     review_at: Moment | None = Field(
         description="When a mastered skill falls due. Null without times, or if reviews are off."
     )
+    needs: str | None = Field(
+        None,
+        description="The next thing that a `learning` skill lacks for `mastered`: level, items "
+        "(different ones right), answers (right ones), occasion (a right answer at a later "
+        "sitting) or harder_item. Null for any other status.",
+    )
+    needs_amount: float | None = Field(
+        None, description="The level to reach, or how many more items or answers."
+    )
 
 
 class Mastery(BaseModel):

@@ -9,12 +9,14 @@ from typing import Any
 from tutortrace.schemas import clock, limits
 from tutortrace.schemas import tutoring as api
 from tutortrace.schemas.errors import TutorTraceError
+from tutortrace.schemas.ranking import Ranking, RankingRequest
 from tutortrace.schemas.records import SkillId
 from tutortrace.serving.engine.view import View
 from tutortrace.serving.model.live.items import skill_key
 from tutortrace.serving.model.live.kernels.levels import Level
 from tutortrace.serving.service.forecasting import forecast
 from tutortrace.serving.service.part import ScopedPart
+from tutortrace.serving.service.ranking import rank
 from tutortrace.serving.service.recommending import as_read, recommend_all, recommend_to_class
 from tutortrace.serving.tutoring import reviews
 from tutortrace.serving.tutoring.mastery import MasteryScorer
@@ -75,6 +77,9 @@ class TutoringService(ScopedPart):
                 "next_cursor": following,
             }
         )
+
+    def ranking(self, request: RankingRequest) -> Ranking:
+        return rank(self.scope, request)
 
     def _score(
         self, view: View, student_ids: list[str], skills: list[SkillId], at: int | None

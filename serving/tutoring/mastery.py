@@ -11,7 +11,7 @@ from tutortrace.serving.model.inference.predictor import Predictor
 from tutortrace.serving.model.students.state import StudentState
 from tutortrace.serving.tutoring.knowledge import Knowledge
 from tutortrace.serving.tutoring.population import item_estimates
-from tutortrace.serving.tutoring.status import UNSEEN, StatusPolicy, levels_in
+from tutortrace.serving.tutoring.status import UNSEEN, Need, StatusPolicy, levels_in
 from tutortrace.serving.tutoring.uncertainty import AbilityVariance
 
 Z_90 = 1.645
@@ -58,6 +58,7 @@ class MasteryScorer:
         for skill, (mean, low, high) in zip(self.skills, means, strict=True):
             level = levels.get(skill)
             status = policy.status(skill, level) if level else UNSEEN
+            need = policy.need(skill, level) if level and status.status == "learning" else Need()
             masteries.append(
                 {
                     "skill": skill.name,
@@ -72,6 +73,8 @@ class MasteryScorer:
                     "status": status.status,
                     "presumed": skill in presumed,
                     "review_at": status.review_at,
+                    "needs": need.kind,
+                    "needs_amount": need.amount,
                 }
             )
         return masteries

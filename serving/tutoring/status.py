@@ -32,6 +32,11 @@ class SkillStatus(NamedTuple):
         return self.status in ("mastered", "review")
 
 
+class Need(NamedTuple):
+    kind: str | None = None
+    amount: float | None = None
+
+
 UNSEEN = SkillStatus("unseen")
 
 
@@ -54,7 +59,7 @@ class StatusPolicy:
         settings = self.settings
         if level.attempts >= MIN_ANSWERS_TO_STRUGGLE and level.level < settings.struggle_threshold:
             return SkillStatus("struggling")
-        if not self._is_shown(skill, level) or self._has_harder_items(skill, level):
+        if self.need(skill, level).kind:
             return SkillStatus("learning")
         if not settings.reviews or not level.last_time or skill not in self.catalogue.skills:
             return SkillStatus("mastered")
@@ -82,17 +87,21 @@ class StatusPolicy:
             and not self.status(skill, level).is_mastered
         )
 
-    def _is_shown(self, skill: SkillId, level: Level) -> bool:
-        """Whether the marks are high enough for mastery, and on enough items or occasions."""
+    def need(self, skill: SkillId, level: Level) -> Need:
+        """Returns the first thing that mastery lacks, which has no `kind` if nothing is lacking."""
         settings, needed = self.settings, self.settings.mastery_answers
         steady = 1 - STEADY_SHORTFALL * (1 - level.steady_best) if level.steady_best else 0
         if max(level.best, steady) < settings.mastery_threshold:
-            return False
-        if level.items_passed >= needed:
-            return True
-        is_repeated = level.passes >= needed and level.occasions >= MIN_OCCASIONS
-        is_repeated |= level.items_passed > 1 and level.streak >= 2 * settings.patience
-        return is_repeated and self._has_few_items(skill)
+            return Need("level", settings.mastery_threshold)
+        if level.items_passed < needed:
+            if not self._has_few_items(skill):
+                return Need("items", needed - level.items_passed)
+            is_long_run = level.items_passed > 1 and level.streak >= 2 * settings.patience
+            if not is_long_run and level.passes < needed:
+                return Need("answers", needed - level.passes)
+            if not is_long_run and level.occasions < MIN_OCCASIONS:
+                return Need("occasion")
+        return Need("harder_item") if self._has_harder_items(skill, level) else Need()
 
     def _has_harder_items(self, skill: SkillId, level: Level) -> bool:
         """Whether all the items passed were among the easiest at the time, and others are left."""

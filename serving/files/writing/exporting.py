@@ -31,6 +31,7 @@ PARQUET_TYPES = {  # the rest are text
     **dict.fromkeys(["correct", "saw_explanation", "active", "void", "presumed"], "BOOLEAN"),
     **dict.fromkeys(["timestamp", "shown_at", "last_practice", "review_at"], "TIMESTAMPTZ"),
     **dict.fromkeys(["score", "order", "level", "mastery", "low", "high", "probability"], "DOUBLE"),
+    "needs_amount": "DOUBLE",
     **dict.fromkeys(["elapsed_ms", "hints", "rating", "attempts", "items_answered"], "BIGINT"),
 }
 

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query
 from tutortrace.schemas import limits
 from tutortrace.schemas import tutoring as api
 from tutortrace.schemas.api import Dated
+from tutortrace.schemas.ranking import Ranking, RankingRequest
 from tutortrace.schemas.records import Id
 from tutortrace.serving.http.routes.common import (
     ADMIN,
@@ -37,6 +38,10 @@ def routes() -> APIRouter:
     @router.post("/mastery/batch", **READER)
     def class_mastery(service: Scoped, body: api.MasteryBatch) -> api.ClassMastery:
         return service.tutoring.class_mastery(body)
+
+    @router.post("/mastery/ranking", **READER)
+    def ranking(service: Scoped, body: RankingRequest) -> Ranking:
+        return service.tutoring.ranking(body)
 
     @router.get("/mastery/history", **READER)
     def mastery_history(

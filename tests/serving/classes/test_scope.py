@@ -40,6 +40,10 @@ def calls(student, item, class_id):
         "POST /v1/skills/rename": [{"skill": skill, "to": skill, "course": course}],
         "GET /v1/mastery": [{"student_id": student}, {"student_id": student, "course": course}],
         "POST /v1/mastery/batch": [{"student_ids": ["ada", student]}, {"class_id": class_id}],
+        "POST /v1/mastery/ranking": [
+            {"student_ids": ["ada", student], "skills": [{"skill": skill, "course": course}]},
+            {"class_id": class_id},
+        ],
         "GET /v1/mastery/history": [{"student_id": student, "skill": skill}],
         "GET /v1/reviews": [{"student_id": student}],
         "GET /v1/skills": [{}, {"course": course}],
