@@ -15,6 +15,11 @@ class ClassUpdate(Strict):
 
     class_id: Id
     new: Truth | None = Field(None, description="True makes it a 409 if the class exists.")
+    strict: Truth | None = Field(
+        None,
+        description="True makes it a 404 if the class is unknown, and a 409 if a student to "
+        "remove is not in it.",
+    )
     name: Id | None = Field(None, description="For people.")
     add: list[Id] | None = Field(None, description="Students, who need have no answers yet.")
     remove: list[Id] | None = Field(None, description="Their answers stay.")

@@ -123,3 +123,6 @@ class UploadFlags(ReadFlags):
     dry_run: bool = Field(False, description="Say how it is read, and store nothing.")
     append: bool = Field(False, description="A file without timestamps holds only new answers.")
     roster: bool = Field(False, description="The file holds students' ids and names, not answers.")
+    keep_names: bool = Field(
+        False, description="Members of the class who have no name get the one in a quiz's export."
+    )

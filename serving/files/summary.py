@@ -13,7 +13,7 @@ from tutortrace.serving.files.catalogue.listings import Listing
 from tutortrace.serving.files.catalogue.roster_file import RosterFile
 from tutortrace.serving.files.catalogue.skill_file import SkillFile
 from tutortrace.serving.files.logs.log import Log
-from tutortrace.serving.files.options import Blanks
+from tutortrace.serving.files.options import Blanks, Format
 from tutortrace.serving.files.tables.columns import quoted_list
 from tutortrace.serving.files.values.names import check_float_ids
 
@@ -103,6 +103,7 @@ class LogSummary(ItemSummary):
     passed_over: dict[str, int]
     blanks: BlankSummary
     questions: list[str]  # of a marks grid
+    quiz: str | None  # of an export
 
     def totals(self) -> dict[str, str]:
         questions = quoted_list(self.questions, len(self.questions))
@@ -141,7 +142,14 @@ def summarise_log(log: Log, stored: dict[str, Item]) -> LogSummary:
         passed_over=log.passed_over,
         blanks=_summarise_blanks(log, correct),
         questions=log.questions,
+        quiz=_quiz_name(log, catalogue),
     )
+
+
+def _quiz_name(log: Log, catalogue: Mapping[str, Item]) -> str | None:
+    if log.format is Format.CANVAS:  # whose item ids do not begin with it
+        return catalogue[log.item_ids[0]].topic
+    return log.quiz.name if log.quiz else None
 
 
 def _summarise_blanks(log: Log, correct: int) -> BlankSummary:

@@ -10,6 +10,7 @@ from tutortrace.schemas.classes import (
     ClassSummary,
     ClassUpdate,
 )
+from tutortrace.schemas.errors import ConflictError
 from tutortrace.serving.service.namespace import honour_erasures
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.service.scope import Scope
@@ -21,6 +22,7 @@ from tutortrace.serving.store.students import classes, tombstones
 
 TRANSACTION_MEMBERS = 2000  # few enough that a live service's writes hardly wait
 CLASS_COST = 40  # a class takes as long to write as so many members
+LISTED = 10  # ids in a message
 
 
 class ClassService(ScopedPart):
@@ -29,8 +31,25 @@ class ClassService(ScopedPart):
         self._students = students
 
     def update(self, updates: Sequence[ClassUpdate]) -> ClassReceipt:
-        self._enrol(updates, self.scope.stored_ids(_all_students(updates)))
+        stored_ids = self.scope.stored_ids(_all_students(updates))
+        for update in updates:
+            if update.strict and not update.new:
+                self._require_members(update.class_id, update.remove or (), stored_ids)
+        self._enrol(updates, stored_ids)
         return ClassReceipt(stored=len(updates))
+
+    def _require_members(
+        self, class_id: str, student_ids: Sequence[str], stored_ids: Mapping[str, str]
+    ) -> None:
+        with self.database.read() as connection:
+            number = self.scope.class_number(connection, class_id)
+            numbers = classes.numbers_by_student(connection, [stored_ids[s] for s in student_ids])
+        if others := [one for one in student_ids if number not in numbers[stored_ids[one]]]:
+            listed = ", ".join(map(repr, others[:LISTED]))
+            more = f" and {len(others) - LISTED:,} more" if len(others) > LISTED else ""
+            raise ConflictError(
+                f"The class {class_id!r} has no student {listed}{more}.", code="not_in_class"
+            )
 
     def import_roster(
         self, updates: Sequence[ClassUpdate], import_id: int, accounts: Mapping[str, str] | None
@@ -49,6 +68,18 @@ class ClassService(ScopedPart):
         kept = {sent: stored for sent, stored in stored_ids.items() if stored not in erased}
         self._enrol(updates, kept, import_id)
         return sum(student not in kept for update in updates for student in _students(update))
+
+    def fill_names(self, class_id: str, names: Mapping[str, str], import_id: int | None) -> None:
+        """Names those members who have no name yet. Undoing the import takes it back."""
+        key = self.scope.key
+        for chunk in in_chunks([*self.scope.reachable(names).items()], TRANSACTION_MEMBERS):
+            by_stored_id = {stored_id: names[sent] for sent, stored_id in chunk}
+            with self.database.write() as connection:
+                status.lock(connection)
+                number = self.scope.class_number(connection, class_id)
+                named = classes.names(connection, list(by_stored_id), (), key.classes)
+                missing = {one: name for one, name in by_stored_id.items() if one not in named}
+                classes.set_names(connection, number, missing, key.is_bound, import_id)
 
     def _enrol(
         self,

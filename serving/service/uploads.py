@@ -73,7 +73,9 @@ def _run(settings: Settings, key: Key, flags: UploadFlags, folder: Path) -> Impo
 
 
 def _import(service: Service, flags: UploadFlags, folder: Path) -> dict[str, Any]:
-    from tutortrace.serving.files.reading import read_files  # and so DuckDB, which a worker lacks
+    # These need DuckDB, which a worker lacks.
+    from tutortrace.serving.files.logs.student_names import names_in
+    from tutortrace.serving.files.reading import read_files
 
     path, class_id = folder / "upload" / flags.name, flags.class_id
     if unpacks_to_more(path, limits.UNPACKED_BYTES):
@@ -100,7 +102,12 @@ def _import(service: Service, flags: UploadFlags, folder: Path) -> dict[str, Any
             service.imports.store_log(files, 0, namespace=namespace, **flagged)
         elif not flags.dry_run:
             service.imports.store_roster(files, namespace)
-    return files.report(flags.dry_run) | _bad_rows(folder)
+    report = files.report(flags.dry_run) | _bad_rows(folder)
+    if flags.keep_names and class_id and files.logs:
+        report["names"] = len(names := names_in(files.logs[0]))
+        if not flags.dry_run:
+            service.classes.fill_names(class_id, names, report["import_id"])
+    return report
 
 
 def _bad_rows(folder: Path) -> dict[str, Any]:

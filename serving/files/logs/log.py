@@ -70,6 +70,7 @@ class Log(AnswerTable):
                     f"--column {field} does not apply to the {self.format} format."
                 )
         self.sheet, self.questions, self.quiz = layout.sheet, layout.questions, layout.quiz
+        self.source_sheet = sheet  # as the user has it, where `sheet` may be converted
         self.unused_columns = [*layout.unused_columns(), *sheet.ignored_columns]
         self.item_defaults: list[Item] = layout.item_defaults  # these never overwrite a field
         self.voided: list[str] = layout.voided  # ids of xAPI statements

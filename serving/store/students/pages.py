@@ -73,7 +73,7 @@ def _figures(
 
 
 def _matches(search: str, hides_tags: bool, student_id: str, names: str | None) -> bool:
-    words = search.split()
+    words = search.replace(",", " ").split()  # an export may write "Lee, Grace"
     if hides_tags:
         student_id = tags.untagged(student_id) or student_id
     return search in fold(student_id) or bool(

@@ -160,3 +160,24 @@ def test_undoing_an_import_into_the_wrong_class_ends_the_memberships_that_it_mad
     assert api.members() == ["ada", "new", "sam"]
     school.site.run("imports", "undo", 2)
     assert api.members() == ["ada", "sam"]
+
+
+@on_both_databases
+def test_an_exports_names_are_kept_only_if_asked_and_replace_none(school):
+    def names():
+        return {row["student_id"]: row.get("name") for row in api.read("students")["students"]}
+
+    export = b"Surname,First name,Username,Status,Completed,Q. 1 /1.00\n" + b"".join(
+        b"Lee,%s,%s,Finished,25 March 2025 10:00,1\n" % (student.title(), student)
+        for student in (b"ada", b"sam", b"kim")
+    )
+    api = school.acting_as("teacher", "7b")
+    before = names()
+    assert api.upload(export, "Week 1.csv")["files"][0]["quiz"] == "Week 1"
+    assert names() == before | {"7b/kim": None}
+    done = api.upload(export, "again.csv", quiz="Week 1", keep_names=True)
+    assert (done["names"], done["files"][0]["quiz"]) == (3, "Week 1")
+    assert names() == {"ada": "Ada Ödön", "sam": "Sam Lee", "7b/kim": "Kim Lee"}
+    assert api.members(search="Lee, Kim") == ["7b/kim"]
+    api.delete(f"/v1/imports?import_id={done['import_id']}").raise_for_status()
+    assert names() == before | {"7b/kim": None}
