@@ -1,5 +1,7 @@
 // Calls to the service. The key lasts as long as the tab.
 
+import { plainMessage } from "./messages.js";
+
 const READ_SECONDS = 30;
 const CHANGE_SECONDS = 120;
 const UPLOAD_SECONDS = 660;
@@ -41,9 +43,12 @@ export function queryString(values) {
   return new URLSearchParams(pairs.filter(([, value]) => value != null && value !== "")).toString();
 }
 
-// Its message is shown to the user. Only errors that the service itself sent have a `code` and a
-// `status`.
+// Its message is shown to the user. Only errors that the service itself sent have a `code`, and only
+// refusals and those have a `status`.
 class CallError extends Error {}
+
+// The console's own refusal of what was entered, before anything is sent.
+export const refusal = (message) => Object.assign(new CallError(message), { status: 422 });
 
 export function errorMessage(error) {
   if (error instanceof CallError) return error.message;
@@ -83,7 +88,8 @@ async function call(route, options, seconds, signals, isHtml = false) {
     );
   if (Object.hasOwn(KEY_PROBLEMS, body.code))
     dispatchEvent(new CustomEvent("keyrefused", { detail: body.code }));
-  throw Object.assign(new CallError(body.detail), { code: body.code, status: response.status });
+  const { code, field } = body;
+  throw Object.assign(new CallError(plainMessage(body)), { code, field, status: response.status });
 }
 
 const postOptions = (body) => ({ method: "POST", body: JSON.stringify(body) });

@@ -8,6 +8,7 @@ const LEFT = 42;
 const RIGHT = 22;
 const TOP = 10;
 const BOTTOM = 26;
+const TITLE_ROOM = 18;
 const TICK_WIDTH = 72;
 const FIFTHS = [0, 0.2, 0.4, 0.6, 0.8, 1];
 const tip = (text) => svg("title", {}, text);
@@ -26,28 +27,35 @@ export function responsive(className, draw) {
 }
 
 // `levels` are the heights of the grid, lowest first. A tick is a place from 0 to 1, and its text.
-function chart(label, levels, format, ticks, marks) {
+// `titles` are those of the horizontal and the vertical axis.
+function chart(label, levels, format, ticks, marks, titles) {
+  const [left, bottom] = [LEFT, BOTTOM].map((margin) => margin + (titles ? TITLE_ROOM : 0));
   return responsive("chart", (width) => {
-    const x = (place) => LEFT + place * (width - LEFT - RIGHT);
+    const x = (place) => left + place * (width - left - RIGHT);
     const y = (value) =>
       HEIGHT -
-      BOTTOM -
-      ((value - levels[0]) / (levels.at(-1) - levels[0])) * (HEIGHT - BOTTOM - TOP);
+      bottom -
+      ((value - levels[0]) / (levels.at(-1) - levels[0])) * (HEIGHT - bottom - TOP);
     const grid = levels.map((value) => [
       svg("line", { class: "grid", x1: x(0), x2: x(1), y1: y(value), y2: y(value) }),
-      svg("text", { x: LEFT - 8, y: y(value) + 4, "text-anchor": "end" }, format(value)),
+      svg("text", { x: left - 8, y: y(value) + 4, "text-anchor": "end" }, format(value)),
     ]);
     let nextFreeX = -Infinity;
     const labels = ticks.map(([place, text]) => {
       if (x(place) < nextFreeX) return null;
       nextFreeX = x(place) + Math.min(TICK_WIDTH, 12 * text.length);
-      return svg("text", { x: x(place), y: HEIGHT - 7, "text-anchor": "middle" }, text);
+      return svg("text", { x: x(place), y: HEIGHT - bottom + 19, "text-anchor": "middle" }, text);
     });
+    const title = (text, transform) => svg("text", { transform, "text-anchor": "middle" }, text);
     return svg(
       "svg",
       { width, height: HEIGHT, role: "img", "aria-label": label },
       grid,
       labels,
+      titles && [
+        title(titles[0], `translate(${x(0.5)} ${HEIGHT - 5})`),
+        title(titles[1], `translate(12 ${(HEIGHT - bottom + TOP) / 2}) rotate(-90)`),
+      ],
       marks(x, y),
     );
   });
@@ -156,6 +164,7 @@ export function calibration(bins) {
       svg("line", { class: "guide", x1: x(0), y1: y(0), x2: x(1), y2: y(1) }),
       line(points, x, y),
     ],
+    ["Predicted chance", "Share answered right"],
   );
 }
 

@@ -1,20 +1,14 @@
 // A class at a glance: students by skills. A search or a pasted list can stand in for a class.
 
 import { go, remember } from "./address.js";
-import { postQuery, callForEach, isTeacher } from "./api.js";
-import {
-  inCourseOrder,
-  loadSkills,
-  skillAndCourse,
-  skillMatches,
-  skillName,
-  withSkillIds,
-} from "./catalogue.js";
-import { className, classPicker, loadClasses } from "./classes.js";
+import { callForEach, errorMessage, isTeacher } from "./api.js";
+import { inCourseOrder, loadSkills, skillMatches, skillName } from "./catalogue.js";
+import { className, classPicker, currentClass, loadClasses } from "./classes.js";
 import { downloadCsv } from "./csv.js";
 import { count, plural } from "./format.js";
 import { heatmap } from "./heatmap.js";
-import { noSkills, noStudents } from "./guidance.js";
+import { noMatch, noSkills, noStudents } from "./guidance.js";
+import { fitsAnId, parseIds } from "./idlist.js";
 import { panel, loadPages, arrayPages } from "./loading.js";
 import { latestAnswer } from "./lookup.js";
 import {
@@ -23,63 +17,21 @@ import {
   card,
   empty,
   field,
-  fill,
   form,
   h,
   heading,
   link,
   note,
   notice,
+  small,
+  toast,
 } from "./parts.js";
-import { STATUSES, statusLegend, withStatus } from "./status.js";
+import { MAX_RANKED, inOrder, rank, withMastery } from "./ranking.js";
+import { LEVEL_MEANS, STATUSES } from "./status.js";
 import { studentPages } from "./students.js";
 
 const PAGE_STUDENTS = 100;
 const MAX_COLUMNS = 40;
-const LONGEST_ID = 512;
-const BATCH_CELLS = 5000; // students times skills in one call, so that it is answered in good time
-
-// Without `skills`, every skill is asked for. Of a large course, those that nobody has begun are
-// left out.
-async function withMastery(ids, skills, skillCount) {
-  const students = [];
-  const size = Math.min(PAGE_STUDENTS, Math.ceil(BATCH_CELLS / skillCount));
-  const names = skills && [...new Set(skills.map((id) => skillAndCourse(id).skill))];
-  const wanted = new Set(skills);
-  for (let start = 0; start < ids.length; start += size) {
-    students.push(
-      ...(
-        await postQuery("mastery/batch", {
-          student_ids: ids.slice(start, start + size),
-          skills: names,
-          practised: skillCount > MAX_COLUMNS,
-        })
-      ).students,
-    );
-  }
-  return students.map(({ student_id: id, name, skills: rows }) => {
-    const mastery = withSkillIds(rows).filter((s) => !skills || wanted.has(s.skill));
-    return { id, name, skills: mastery, bySkill: new Map(mastery.map((s) => [s.skill, s])) };
-  });
-}
-
-const countStruggling = (students, id) =>
-  students.filter((student) => student.bySkill.get(id)?.status === "struggling").length;
-
-// Returns the skills: first those that the most students struggle with, and then the most
-// practised.
-function rankSkills(students) {
-  const attempts = new Map();
-  for (const s of students.flatMap((student) => student.skills))
-    attempts.set(s.skill, (attempts.get(s.skill) ?? 0) + s.attempts);
-  const strugglingCounts = new Map(
-    [...attempts.keys()].map((id) => [id, countStruggling(students, id)]),
-  );
-  return [...attempts.keys()].sort(
-    (a, b) =>
-      strugglingCounts.get(b) - strugglingCounts.get(a) || attempts.get(b) - attempts.get(a),
-  );
-}
 
 function download(students, skills) {
   const named = students.some((student) => student.name);
@@ -104,127 +56,136 @@ function download(students, skills) {
   ]);
 }
 
-function summary(students, [hardest]) {
-  const needing = students.filter(
-    (student) => withStatus(student.skills, "struggling").length,
-  ).length;
-  if (!needing) return `${plural(students.length, "student")}, and nobody is struggling.`;
+// `ordered` gives the whole class, whatever part of it the table shows.
+function downloadButton(ordered, skills) {
+  const node = button("Download CSV", async () => {
+    if (node.ariaDisabled) return;
+    Object.assign(node, { ariaDisabled: true, textContent: "Gathering…" });
+    try {
+      download(await withMastery(await ordered(), skills), skills);
+    } catch (error) {
+      toast(`Nothing was downloaded. ${errorMessage(error)}`);
+    }
+    Object.assign(node, { ariaDisabled: null, textContent: "Download CSV" });
+  });
+  return node;
+}
+
+function summary({ struggling, students, skills: [hardest] }) {
+  if (!struggling) return `${plural(students.length, "student")}, and nobody is struggling.`;
   return (
-    `${count(needing)} of ${plural(students.length, "student")} could use help, ` +
-    `${count(countStruggling(students, hardest))} of them with ${skillName(hardest)}.`
+    `${count(struggling)} of ${plural(students.length, "student")} could use help, ` +
+    `${count(hardest.struggling)} of them with ${skillName(hardest.skill)}.`
   );
 }
 
-// An id may hold a comma or end in a space, so a piece of a pasted list is cut up only where no
-// student has it.
-async function pastedIds(piece) {
-  const bare = piece.trim().replace(/^"([^"]*)"$/, "$1");
-  if (!bare) return [];
-  for (const id of new Set([piece, bare])) {
-    if (id.length <= LONGEST_ID && (await latestAnswer(id))) return [{ id, known: true }];
-  }
-  const separator = ["\t", ";", ","].find((sign) => bare.includes(sign));
-  return separator
-    ? (await callForEach(bare.split(separator), pastedIds)).flat()
-    : [{ id: bare, known: false }];
-}
-
-// Returns the `pages` of a pasted list's students, and perhaps a notice.
-async function roster(text) {
-  const pasted = (await callForEach(text.split(/\r?\n/), pastedIds)).flat();
-  const [members, unknown] = [true, false].map((known) => [
-    ...new Set(pasted.filter((each) => each.known === known).map((each) => each.id)),
-  ]);
+// Returns the ids of a pasted list's students, and perhaps a notice.
+async function pastedStudents(text) {
+  const ids = await parseIds(text, latestAnswer);
+  const latest = await callForEach(ids, (id) => fitsAnId(id) && latestAnswer(id));
+  const unknown = ids.filter((_, place) => !latest[place]);
   const remark =
     unknown.length > 0 &&
     notice(
       `Left out, since no answers have these ids: ${unknown.join(", ")}. ` +
         "An id must match exactly, capitals too.",
     );
-  return [arrayPages(members.map((id) => ({ student_id: id }))), remark];
+  return [ids.filter((_, place) => latest[place]), remark];
+}
+
+// The same for a search. It stops once there are too many to rank.
+async function foundStudents(search, class_id) {
+  const [next, remark] = await studentPages(search, class_id);
+  const ids = [];
+  let page;
+  do {
+    page = await next(MAX_RANKED + 1 - ids.length);
+    ids.push(...page.rows.map((row) => row.student_id));
+  } while (page.more && ids.length <= MAX_RANKED);
+  return [ids, remark];
+}
+
+// The whole class is ranked and sorted, and mastery is loaded for the rows that are shown.
+async function rankedTable(who, ranking, skills, sorting) {
+  const shown = skills.slice(0, MAX_COLUMNS).sort(inCourseOrder);
+  const ordered = () => inOrder(ranking.students, who, sorting);
+  const loaded = new Map();
+  let latestListId = 0;
+  async function list() {
+    const listId = ++latestListId;
+    const students = [];
+    const part = small();
+    async function add(rows) {
+      const missing = rows.filter(({ id }) => !loaded.has(id));
+      for (const student of await withMastery(missing, shown)) loaded.set(student.id, student);
+      students.push(...rows.map(({ id }) => loaded.get(id)));
+      part.textContent =
+        students.length < ranking.students.length
+          ? `These are the first ${count(students.length)} students in this order. The count, ` +
+            `the order and the download cover all ${count(ranking.students.length)}.`
+          : "";
+      if (listId === latestListId) grid.show(students);
+    }
+    const next = arrayPages(await ordered());
+    const more = await loadPages("class", next, PAGE_STUDENTS, "Add more students", add);
+    return more && box("more", more, part);
+  }
+  const grid = heatmap(shown, sorting, () => {
+    remember({ sort: sorting.sort, order: sorting.reversed ? "reversed" : null });
+    footer.reload();
+  });
+  // The table must have its rows when it is first shown, or it could not keep the reader's place.
+  const firstList = [await list()];
+  const footer = panel(() => (firstList.length ? firstList.pop() : list()));
+  return [
+    box(
+      "heading",
+      h("h2", {}, summary(ranking)),
+      downloadButton(ordered, skills.toSorted(inCourseOrder)),
+    ),
+    grid.nodes,
+    footer,
+    note(`The figures are levels. ${LEVEL_MEANS}`),
+    skills.length > MAX_COLUMNS &&
+      note(
+        `These are ${MAX_COLUMNS} of the ${count(skills.length)} skills that were begun: those ` +
+          "that students struggle with, and the most practised. Filter to see others. The " +
+          "download has them all.",
+      ),
+  ];
 }
 
 // `only` is one skill's id, and `skill` a search of their names.
-async function classTable({ class_id, search = "", ids, skill = "", only, sort = "help", order }) {
-  const [[next, remark], allSkills] = await Promise.all([
-    ids ? roster(ids) : studentPages(search, class_id),
-    loadSkills(),
-  ]);
+async function classBody(who, { class_id, search, ids, skill = "", only, sort = "help", order }) {
+  if (who.student_ids?.length > MAX_RANKED)
+    return empty(
+      `Over ${count(MAX_RANKED)} students are too many to rank. Choose a class, or search.`,
+    );
+  const allSkills = await loadSkills();
   const wanted = only ? [only] : [...allSkills.keys()].filter(skillMatches(skill));
   const filter = only || skill;
-  const students = [];
-  const body = box("stack");
-  const sorting = { sort, reversed: order === "reversed" };
-  function draw(more) {
-    if (!students.length)
-      return fill(
-        body,
-        empty(
-          ids
-            ? "No student of this list has answered."
-            : search
-              ? "No student matches this search."
-              : noStudents(),
-        ),
-      );
-    const skills = rankSkills(students);
-    if (!skills.length)
-      return fill(
-        body,
-        empty(
-          wanted.length > MAX_COLUMNS
-            ? "These students have not begun any of these skills."
-            : filter
-              ? "No skill matches this filter."
-              : noSkills(),
-        ),
-      );
-    const shown = skills.slice(0, MAX_COLUMNS).sort(inCourseOrder);
-    const grid = heatmap(students, shown, skills, sorting, () =>
-      remember({ sort: sorting.sort, order: sorting.reversed ? "reversed" : null }),
+  const ranking = await rank(who, filter ? wanted : null);
+  if (!ranking.students.length)
+    return empty(
+      ids ? "No student of this list has answered." : search ? noMatch() : noStudents(class_id),
     );
-    fill(
-      body,
-      box(
-        "heading",
-        h("h2", {}, summary(students, skills)),
-        button("Download CSV", () => download(grid.ordered(), skills.toSorted(inCourseOrder))),
-      ),
-      more &&
-        notice(
-          `These are the first ${count(students.length)} students by id, ` +
-            "and the order and the download cover only them. Choose a class, or add more below.",
-        ),
-      statusLegend(),
-      grid.node,
-      note(
-        "A figure is the student's level: a mean of their own marks in the skill, " +
-          "in which recent ones count most. The sign and colour follow from it.",
-      ),
-      skills.length > MAX_COLUMNS &&
-        note(
-          `These are ${MAX_COLUMNS} of the ${count(skills.length)} skills that were begun: those ` +
-            "that students struggle with, and the most practised. Filter to see others. The " +
-            "download has them all.",
-        ),
-    );
-  }
-  const addMore = await loadPages(
-    "class",
-    next,
-    ids ? Infinity : PAGE_STUDENTS,
-    "Add more students",
-    async (rows, more) => {
-      students.push(
-        ...(await withMastery(
-          rows.map((row) => row.student_id),
-          filter ? wanted : null,
-          wanted.length,
-        )),
-      );
-      draw(more);
-    },
-  );
+  // Of a large course, the skills that nobody has begun are left out.
+  const isLarge = wanted.length > MAX_COLUMNS;
+  const others = isLarge ? [] : wanted.filter((id) => allSkills.get(id)?.items);
+  const skills = [...new Set([...ranking.skills.map((s) => s.skill), ...others])];
+  if (skills.length)
+    return rankedTable(who, ranking, skills, { sort, reversed: order === "reversed" });
+  if (isLarge) return empty("These students have not begun any of these skills.");
+  return empty(filter ? "No skill matches this filter." : noSkills());
+}
+
+async function classTable(parameters) {
+  const { class_id, search = "", ids, only } = parameters;
+  const isWholeClass = class_id && !search && !ids;
+  const [student_ids, remark] = isWholeClass
+    ? []
+    : await (ids ? pastedStudents(ids) : foundStudents(search, class_id));
+  const body = await classBody(isWholeClass ? { class_id } : { student_ids }, parameters);
   return [
     remark,
     only &&
@@ -232,16 +193,15 @@ async function classTable({ class_id, search = "", ids, skill = "", only, sort =
         `Only the skill ${skillName(only)}. `,
         link("class", { class_id, search, ids }, "Show every skill"),
       ),
-    card(null, body, addMore && box("more", addMore)),
+    card(null, body),
   ];
 }
 
 export async function classView(parameters) {
   const { search, ids, skill, only } = parameters;
   const classes = await loadClasses();
-  const class_id =
-    parameters.class_id ?? (isTeacher() && !search ? classes[0]?.class_id : undefined);
-  const row = classes.find((each) => each.class_id === class_id);
+  const row = currentClass(classes, parameters.class_id, isTeacher() && !search);
+  const class_id = row?.class_id;
   const picker = classPicker(
     classes,
     class_id,

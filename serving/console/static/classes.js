@@ -1,8 +1,10 @@
 // The classes: a picker for other views, and the view in which an admin makes and deletes them.
 
-import { change, pages, remove } from "./api.js";
+import { remember } from "./address.js";
+import { change, get, isTeacher, pages, refusal, remove } from "./api.js";
 import { confirmChange } from "./dialog.js";
 import { count, naturalOrder, plural } from "./format.js";
+import { parseIds } from "./idlist.js";
 import { pagedTable } from "./loading.js";
 import {
   box,
@@ -20,11 +22,30 @@ import {
 } from "./parts.js";
 
 const MAX_CLASSES = 5000;
+const LAST_CLASS = "tutortrace-class";
 export const className = (row) => (row.name ? `${row.name} (${row.class_id})` : row.class_id);
 
 export async function loadClasses() {
   const { rows } = await pages("classes", "classes", {})(MAX_CLASSES);
   return rows.sort((a, b) => naturalOrder(className(a), className(b)));
+}
+
+// Returns the class that the address names. Where a view `needsOne` and none is named, it is the
+// one that this tab showed last, or else the first.
+export function currentClass(rows, class_id, needsOne) {
+  const find = (id) => rows.find((each) => each.class_id === id);
+  const row = class_id
+    ? (find(class_id) ?? (rows.length >= MAX_CLASSES && { class_id }))
+    : needsOne && (find(sessionStorage.getItem(LAST_CLASS)) ?? rows[0]);
+  if (class_id && !row)
+    throw refusal(
+      `There is no class “${class_id}”${isTeacher() ? " among yours" : ""}. ` +
+        "It may have been deleted.",
+    );
+  if (!row) return undefined;
+  sessionStorage.setItem(LAST_CLASS, row.class_id);
+  remember({ class_id: row.class_id });
+  return row;
 }
 
 // With `none`, that text is the first choice. There is no picker without a choice to make.
@@ -36,12 +57,6 @@ export function classPicker(rows, chosen, choose, none) {
   return options.length > 1 && select("Class", options, chosen, choose);
 }
 
-const lines = (text) =>
-  text
-    .split(/\r?\n/)
-    .map((line) => line.trim())
-    .filter(Boolean);
-
 function edit(row) {
   const id = field("Id", "class_id", row?.class_id, { required: true, readOnly: Boolean(row) });
   const name = field("Name", "name", row?.name);
@@ -49,23 +64,26 @@ function edit(row) {
   const explain = () => [
     labelled("Id", id),
     labelled("Name", name),
-    labelled("Student ids to add, one a line", adding),
+    labelled("Student ids to add, one a line or with commas between", adding),
     row && labelled("Student ids to remove", removing),
   ];
+  const isListed = (class_id) => async (search) =>
+    (await get("students", { search, class_id, limit: 1 })).students[0]?.student_id === search;
   async function run() {
+    const class_id = row?.class_id ?? id.value.trim();
     const named = row || name.value.trim() ? { name: name.value.trim() || null } : {};
-    await change("classes", {
-      classes: [
-        {
-          class_id: id.value,
-          new: !row,
-          ...named,
-          add: lines(adding.value),
-          remove: lines(removing.value),
-        },
-      ],
-    });
-    return `Stored the class ${id.value}.`;
+    const update = {
+      class_id,
+      new: !row,
+      strict: true,
+      ...named,
+      add: await parseIds(adding.value, isListed()),
+      remove: await parseIds(removing.value, isListed(class_id)),
+    };
+    await change("classes", { classes: [update] });
+    const added = update.add.length ? ` Added ${plural(update.add.length, "student")}.` : "";
+    const gone = update.remove.length ? ` Removed ${plural(update.remove.length, "student")}.` : "";
+    return `Saved the class ${class_id}.${added}${gone}`;
   }
   confirmChange({
     title: row ? `Change ${className(row)}` : "New class",

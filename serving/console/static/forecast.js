@@ -3,8 +3,9 @@
 import { go } from "./address.js";
 import { postQuery } from "./api.js";
 import { isRetired, itemPages, loadSkills, skillId, skillName, skillsOf } from "./catalogue.js";
-import { className, classPicker, loadClasses } from "./classes.js";
+import { className, classPicker, currentClass, loadClasses } from "./classes.js";
 import { count, naturalOrder, percent, plural } from "./format.js";
+import { parseIds } from "./idlist.js";
 import { arrayPages, pagedTable, panel } from "./loading.js";
 import {
   box,
@@ -111,19 +112,17 @@ export async function forecast({ class_id, quiz = "", ids, day, pass = PASS_MARK
     itemPages({})(MAX_ITEMS),
     loadSkills(),
   ]);
-  const row = classes.find((each) => each.class_id === class_id) ?? (!class_id && classes[0]);
+  const row = currentClass(classes, class_id, true);
   if (!row)
     return [
       heading("Forecast"),
-      card(
-        null,
-        empty(
-          class_id ? "There is no such class." : "A forecast needs a class, and there is none yet.",
-        ),
-      ),
+      card(null, empty("A forecast needs a class, and there is none yet.")),
     ];
   const quizzes = quizzesOf(rows.filter((item) => !isRetired(item)));
-  const item_ids = ids?.split(/\r?\n/).filter(Boolean) ?? quizzes.get(quiz)?.ids ?? [];
+  const known = new Set(rows.map((item) => item.item_id));
+  const item_ids = ids
+    ? await parseIds(ids, (id) => known.has(id))
+    : (quizzes.get(quiz)?.ids ?? []);
   const show = (changes) =>
     go("forecast", { class_id: row.class_id, quiz, ids, day, pass, ...changes });
   const options = [...quizzes].map(([key, each]) => [
@@ -141,7 +140,7 @@ export async function forecast({ class_id, quiz = "", ids, day, pass = PASS_MARK
     value: item_ids.join("\n"),
     rows: 5,
     ariaLabel: "Question ids",
-    placeholder: "Question ids, one a line",
+    placeholder: "Question ids, one a line or with commas between",
     required: true,
   });
   const morning = new Date(`${day}T09:00`);

@@ -22,7 +22,7 @@ export const shorten = (text, most) =>
   [...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text;
 export const naturalOrder = collator.compare;
 
-const fold = (text) =>
+export const fold = (text) =>
   text
     .normalize("NFKD")
     .toLowerCase()

@@ -6,8 +6,8 @@ import { command, link } from "./parts.js";
 
 const forAdmins = (...text) => !isTeacher() && text;
 
-export const addAnswers = () => [
-  link("upload", {}, "Upload a quiz's export"),
+export const addAnswers = (class_id) => [
+  link("upload", { class_id }, "Upload a quiz's export"),
   forAdmins(
     ", import a log with ",
     command("tutortrace import FILE"),
@@ -25,5 +25,7 @@ export const addSkills = () =>
     command("tutortrace import --skills FILE"),
   );
 export const train = () => ["Train a model with ", command("tutortrace train --promote")];
-export const noStudents = () => ["No student has answered yet. ", addAnswers()];
+export const noStudents = (class_id) => ["No student has answered yet. ", addAnswers(class_id)];
+export const noMatch = () =>
+  `No student ${isTeacher() ? "of your classes " : ""}matches this search.`;
 export const noSkills = () => ["No item has a skill yet. ", addItems()];

@@ -1,49 +1,24 @@
 // The sortable table of students by skills.
 
 import { skillName } from "./catalogue.js";
-import { naturalOrder, percent, plural } from "./format.js";
-import { box, button, fill, h, link } from "./parts.js";
+import { percent, plural } from "./format.js";
+import { box, button, fill, h, link, small } from "./parts.js";
 import { keepScroll } from "./place.js";
-import { STATUSES, sign, statusBadge, withStatus } from "./status.js";
-
-const SKILL = "skill:"; // keeps a skill's column apart from the two others, whatever its id
-
-function need(student, skills) {
-  const started = skills.map((id) => student.bySkill.get(id)).filter((s) => s?.attempts);
-  const mean = started.reduce((sum, s) => sum + s.level, 0) / started.length;
-  return {
-    struggling: withStatus(started, "struggling").length,
-    review: withStatus(started, "review").length,
-    mean: started.length ? mean : 1,
-  };
-}
-
-function comparison(sort, direction, needs) {
-  if (sort === "student") return (a, b) => direction * naturalOrder(a.name ?? a.id, b.name ?? b.id);
-  if (sort.startsWith(SKILL)) {
-    // Students who have not started the skill come last in either direction.
-    const rank = (student) => {
-      const s = student.bySkill.get(sort.slice(SKILL.length));
-      return s?.attempts ? direction * s.level : 2;
-    };
-    return (a, b) => rank(a) - rank(b);
-  }
-  return (first, second) => {
-    const a = needs.get(first);
-    const b = needs.get(second);
-    return direction * (b.struggling - a.struggling || b.review - a.review || a.mean - b.mean);
-  };
-}
+import { BY_SKILL } from "./ranking.js";
+import { STATUSES, sign, statusBadge, statusLegend, stillNeeded } from "./status.js";
 
 function cell(student, skill) {
-  const { status = "unseen", level, attempts = 0 } = student.bySkill.get(skill) ?? {};
+  const mastery = student.bySkill.get(skill) ?? {};
+  const { status = "unseen", level, attempts = 0 } = mastery;
+  const [shortNeed, need] = stillNeeded(mastery);
   const detail = attempts ? `, level ${percent(level)} after ${plural(attempts, "answer")}` : "";
-  const title = `${skillName(skill)}: ${STATUSES[status].text}${detail}`;
+  const title = `${skillName(skill)}: ${STATUSES[status].text}${detail}${need ? `, ${need}` : ""}`;
   const anchor = link(
     "student",
     { id: student.id, skill },
     sign(status),
     attempts > 0 && ` ${percent(level)}`,
+    shortNeed && small(shortNeed),
   );
   return h(
     "td",
@@ -65,79 +40,78 @@ function move(event) {
   event.preventDefault();
 }
 
-// `shown` are the columns, and `counted` the skills that decide who needs help. A click changes
-// `sorting`.
-export function heatmap(students, shown, counted, sorting, onSort) {
-  const needs = new Map(students.map((student) => [student, need(student, counted)]));
-  const ordered = () =>
-    students.toSorted(comparison(sorting.sort, sorting.reversed ? -1 : 1, needs));
-  const rows = new Map(
-    students.map((student) => {
-      const { struggling, review } = needs.get(student);
-      const counts = [
-        ["struggling", struggling],
-        ["review", review],
-      ].filter(([, number]) => number);
-      const badges = counts.map(([status, number]) =>
-        Object.assign(statusBadge(status, number), {
-          title: `${STATUSES[status].text}: ${plural(number, "skill")}`,
-        }),
-      );
-      const name = h(
-        "th",
-        { scope: "row", title: student.id },
-        link("student", { id: student.id }, student.name ?? student.id),
-      );
-      return [
-        student,
-        h(
-          "tr",
-          {},
-          name,
-          h("td", { className: "needs" }, badges),
-          shown.map((skill) => cell(student, skill)),
-        ),
-      ];
-    }),
+function row(student, skills) {
+  const badges = ["struggling", "review"]
+    .filter((status) => student[status])
+    .map((status) =>
+      Object.assign(statusBadge(status, student[status]), {
+        title: `${STATUSES[status].text}: ${plural(student[status], "skill")}`,
+      }),
+    );
+  return h(
+    "tr",
+    {},
+    h(
+      "th",
+      { scope: "row", title: student.id },
+      link("student", { id: student.id }, student.name ?? student.id),
+    ),
+    h("td", { className: "needs" }, badges),
+    skills.map((skill) => cell(student, skill)),
   );
+}
+
+// A button that says how many columns lie beyond the right edge, and scrolls on to them.
+function scrollHint(scroller, headers) {
+  const step = () => scroller.clientWidth - headers[0].offsetWidth - headers.at(-1).offsetWidth;
+  const hint = button("", () => scroller.scrollBy(step(), 0), "plain");
+  function update() {
+    const edge = scroller.getBoundingClientRect().left + scroller.clientWidth + 1;
+    const beyond = headers.filter((header) => header.getBoundingClientRect().right > edge).length;
+    hint.textContent = `${plural(beyond, "more skill")} →`;
+    hint.style.visibility = beyond ? "" : "hidden";
+    scroller.classList.toggle("cut", beyond > 0);
+  }
+  scroller.addEventListener("scroll", update);
+  const observer = new ResizeObserver(() => requestAnimationFrame(update));
+  for (const node of [scroller, scroller.firstChild]) observer.observe(node);
+  return hint;
+}
+
+// A click on a heading changes `sorting`. The rows then wait for `show` to be given the students.
+export function heatmap(skills, sorting, onSort) {
   const columns = [
     ["student", "Student"],
     ["help", "Needs help"],
-    ...shown.map((id) => [SKILL + id, skillName(id)]),
+    ...skills.map((id) => [BY_SKILL + id, skillName(id)]),
   ];
-  const headers = columns.map(([sort, title]) =>
-    h(
-      "th",
-      { scope: "col" },
-      button(
-        title,
-        () => {
-          Object.assign(sorting, { sort, reversed: sorting.sort === sort && !sorting.reversed });
-          onSort();
-          arrange();
-        },
-        "plain",
-      ),
-    ),
-  );
   const body = h("tbody", { onkeydown: move });
-  function arrange() {
+  const sortBy = (sort) => () => {
+    Object.assign(sorting, { sort, reversed: sorting.sort === sort && !sorting.reversed });
+    body.ariaBusy = true;
+    onSort();
+  };
+  const headers = columns.map(([sort, title]) =>
+    h("th", { scope: "col" }, button(title, sortBy(sort), "plain")),
+  );
+  function show(students) {
     const descending = sorting.reversed !== (sorting.sort === "help");
     for (const [column, [sort]] of columns.entries()) {
       headers[column].ariaSort =
         sort !== sorting.sort ? null : descending ? "descending" : "ascending";
     }
+    body.ariaBusy = null;
     fill(
       body,
-      ordered().map((student) => rows.get(student)),
+      students.map((student) => row(student, skills)),
     );
   }
-  arrange();
   const table = h(
     "table",
     { ariaLabel: "Students by skills" },
     h("thead", {}, h("tr", {}, headers)),
     body,
   );
-  return { node: keepScroll("class", box("heatmap", table)), ordered };
+  const scroller = keepScroll("class", box("heatmap", table));
+  return { nodes: [box("heading", statusLegend(), scrollHint(scroller, headers)), scroller], show };
 }

@@ -1,10 +1,13 @@
-// Looks up an id as typed, and then trimmed, since an id may really end in a space.
+// Finds what a typed id or name stands for.
 
-import { postQuery, get, fallbackOn } from "./api.js";
+import { postQuery, get, fallbackOn, pages } from "./api.js";
+import { fold } from "./format.js";
 import { command, link, notice } from "./parts.js";
 
-// Returns the text that was used, what `find` gave for it, and a notice if that is not what was
-// typed.
+const MAX_CANDIDATES = 1000;
+
+// Tries an id as typed, and then trimmed, since an id may really end in a space. Returns the text
+// that was used, what `find` gave for it, and a notice if that is not what was typed.
 export async function lookUp(typed, find, isFound) {
   const result = await find(typed);
   const trimmed = typed.trim();
@@ -24,7 +27,28 @@ export const latestAnswer = async (id) =>
   ).interactions[0];
 export const nameOf = async (id) =>
   (await postQuery("mastery/batch", { student_ids: [id], skills: [] })).students[0].name;
-export const findStudent = (typed) => lookUp(typed, latestAnswer, Boolean);
+
+const words = (text) => fold(text).match(/[^\s,]+/g) ?? [];
+
+// An upload stores an export's id as CLASS/id, and an email address perhaps as a hash.
+function isKnownAs(text, { student_id: id, name }) {
+  if (id === text || fold(id).endsWith(`/${fold(text)}`)) return true;
+  if (text.includes("@") && /(^|\/)hmac:/.test(id)) return true;
+  return Boolean(name) && words(text).every((word) => words(name).includes(word));
+}
+
+// Returns what `lookUp` does, and then all the students whom the text may stand for. It may be a
+// name, or an id as an export has it. Where it fits just one student, the id returned is theirs.
+export async function findStudent(typed) {
+  const [text, last, remark] = await lookUp(typed, latestAnswer, Boolean);
+  if (last) return [text, last, remark, [text]];
+  const { rows } = await pages("students", "students", { search: text })(MAX_CANDIDATES);
+  const ids = rows.filter((row) => isKnownAs(text, row)).map((row) => row.student_id);
+  if (ids.includes(text)) return [text, last, remark, [text]];
+  if (ids.length !== 1) return [text, last, remark, ids];
+  return [ids[0], await latestAnswer(ids[0]), null, ids];
+}
+
 export const noAnswers = (id, consequence) =>
   notice(
     "The student ",

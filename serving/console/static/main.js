@@ -15,7 +15,7 @@ import {
 import { bank } from "./bank.js";
 import { forgetCatalogue } from "./catalogue.js";
 import { classView } from "./class.js";
-import { classes } from "./classes.js";
+import { classes, loadClasses } from "./classes.js";
 import { forecast } from "./forecast.js";
 import { health } from "./health.js";
 import { item } from "./item.js";
@@ -27,6 +27,7 @@ import {
   button,
   card,
   command,
+  empty,
   failure,
   field,
   fill,
@@ -66,6 +67,11 @@ const signOut = document.querySelector("#sign-out");
 let latestDrawId = 0;
 
 const unknownView = () => heading("There is no such view", link("", {}, "Go to the front page"));
+
+const withoutClass = () => [
+  heading("Your class has been deleted"),
+  card(null, empty("This key no longer reaches any student. Ask your admin for a new key.")),
+];
 
 function show(...nodes) {
   fill(main, nodes);
@@ -127,8 +133,11 @@ async function draw() {
     caller.role = role;
     const views = isTeacher() ? TEACHERS_VIEWS : ADMINS_VIEWS;
     const name = view || Object.keys(views)[0];
-    showTabs(views, name);
-    nodes = await (Object.hasOwn(views, name) ? views[name] : unknownView)(parameters);
+    const hasClass = !isTeacher() || (await loadClasses()).length > 0;
+    if (drawId !== latestDrawId) return;
+    showTabs(hasClass ? views : {}, name);
+    const chosen = Object.hasOwn(views, name) ? views[name] : unknownView;
+    nodes = hasClass ? await chosen(parameters) : withoutClass();
   } catch (error) {
     nodes = [
       heading("That did not work"),

@@ -114,13 +114,25 @@ export const field = (label, name, value, properties = {}) =>
 export const labelled = (text, control) =>
   h("label", { className: "labelled" }, h("span", {}, text), control);
 
+// Enter submits a form from any field but one of several lines, which needs Ctrl or ⌘ with it.
+export function submitOnEnter(event) {
+  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+  event.preventDefault();
+  event.currentTarget.querySelector("button:not([type=button])")?.click();
+}
+
 // `submit` is given the fields' values by name.
 export function form(action, submit, ...fields) {
   const onsubmit = (event) => {
     event.preventDefault();
     submit(Object.fromEntries(new FormData(event.target)));
   };
-  return h("form", { onsubmit }, fields, h("button", { className: "primary" }, action));
+  return h(
+    "form",
+    { onsubmit, onkeydown: submitOnEnter },
+    fields,
+    h("button", { className: "primary" }, action),
+  );
 }
 
 export function select(label, options, chosen, choose) {

@@ -41,6 +41,7 @@ export const listLengths = () => place.lengths;
 export function keepScroll(name, node) {
   const { offsets } = place;
   const observer = new ResizeObserver(() => {
+    if (!node.isConnected) return;
     node.scrollTo(...(offsets[name] ?? [0, 0]));
     node.onscroll = () => (offsets[name] = [node.scrollLeft, node.scrollTop]);
     observer.disconnect();

@@ -90,9 +90,7 @@ function findings(report, period) {
       card(
         "Calibration",
         charts.calibration(report.calibration),
-        note(
-          "The share answered right, against the chance predicted. On the diagonal, the two agree.",
-        ),
+        note("On the diagonal, the two agree. A larger dot stands for more answers."),
       ),
     ),
     card("Answers a day", charts.answersByDay(days)),

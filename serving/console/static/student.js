@@ -2,7 +2,7 @@
 // answers.
 
 import { go, remember } from "./address.js";
-import { postQuery, get, pages } from "./api.js";
+import { postQuery, get, isTeacher, pages } from "./api.js";
 import {
   itemLabel,
   cachedItem,
@@ -36,7 +36,7 @@ import {
   table,
   relativeTime,
 } from "./parts.js";
-import { STATUSES, standing, statusBadge, urgency, withStatus } from "./status.js";
+import { LEVEL_MEANS, STATUSES, standing, statusBadge, urgency, withStatus } from "./status.js";
 import { students } from "./students.js";
 
 const STRATEGIES = [
@@ -228,8 +228,8 @@ async function skillCards(id, skills, wanted) {
     15,
   );
   const meaning = note(
-    "The level is a mean of the student's own marks in the skill, and decides the status. The " +
-      "chance also allows for how hard its items are, and the line under it is a 90% interval. ",
+    `${LEVEL_MEANS} The chance also allows for how hard its items are, and the line under it is ` +
+      "a 90% interval. ",
     link("skills", { student: id }, "See it on the skill map"),
   );
   return box(
@@ -241,7 +241,9 @@ async function skillCards(id, skills, wanted) {
 
 export async function student({ id: typed, skill, strategy = "learn", order }) {
   if (!typed) return students({});
-  const [[id, last, remark]] = await Promise.all([findStudent(typed), loadSkills()]);
+  const [[id, last, remark, matches]] = await Promise.all([findStudent(typed), loadSkills()]);
+  // Anyone may be an admin's newcomer, but a teacher reaches only the members of their classes.
+  if (matches.length > 1 || (!matches.length && isTeacher())) return students({ search: id });
   const name = await nameOf(id);
   const mastery = panel(async () => {
     const skills = withSkillIds((await get("mastery", { student_id: id })).skills).sort(
@@ -263,7 +265,7 @@ export async function student({ id: typed, skill, strategy = "learn", order }) {
   const finder = form(
     "Show",
     (values) => go("student", values),
-    field("Student id", "id", id, { required: true }),
+    field("Student id or name", "id", id, { required: true }),
   );
   return [
     heading(

@@ -2,9 +2,9 @@
 
 import { go } from "./address.js";
 import { get, pages } from "./api.js";
-import { classPicker, loadClasses } from "./classes.js";
+import { classPicker, currentClass, loadClasses } from "./classes.js";
 import { count } from "./format.js";
-import { noStudents } from "./guidance.js";
+import { noMatch, noStudents } from "./guidance.js";
 import { pagedTable } from "./loading.js";
 import { lookUp } from "./lookup.js";
 import { box, card, field, form, heading, link, small, relativeTime } from "./parts.js";
@@ -22,10 +22,9 @@ export const studentLabel = (id, name) =>
   box("label", link("student", { id }, name ?? id), name && small(id));
 
 export async function students({ search = "", class_id }) {
-  const [[next, remark], classes] = await Promise.all([
-    studentPages(search, class_id),
-    loadClasses(),
-  ]);
+  const classes = await loadClasses();
+  currentClass(classes, class_id);
+  const [next, remark] = await studentPages(search, class_id);
   const cells = (rows) =>
     rows.map(({ student_id: id, name, answers, last_answer: last }) => [
       studentLabel(id, name),
@@ -36,7 +35,7 @@ export async function students({ search = "", class_id }) {
     ["Student", "Answers", "Last answer"],
     next,
     cells,
-    search ? "No student matches this search." : noStudents(),
+    search ? noMatch() : noStudents(class_id),
   );
   return [
     heading(

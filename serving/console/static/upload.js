@@ -3,7 +3,7 @@
 
 import { go } from "./address.js";
 import { errorMessage, isTeacher, pages, remove, sendFile } from "./api.js";
-import { classPicker, loadClasses } from "./classes.js";
+import { className, classPicker, currentClass, loadClasses } from "./classes.js";
 import { confirmChange } from "./dialog.js";
 import { count, percent, plural, time } from "./format.js";
 import { pagedTable, panel } from "./loading.js";
@@ -11,7 +11,6 @@ import {
   box,
   button,
   card,
-  empty,
   facts,
   failure,
   field,
@@ -56,7 +55,7 @@ const COLUMNS = {
   skills: "skills",
 };
 
-// Each reading flag's label and control. The first three are asked of every file of answers.
+// Each reading flag's label and control. The first four are asked of every file of answers.
 function controls() {
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const choice = (label, options, chosen) => [
@@ -67,7 +66,7 @@ function controls() {
     label,
     field(label, label, "", { placeholder: "", ...properties }),
   ];
-  const tick = (label) => [label, h("input", { type: "checkbox" })];
+  const tick = (label, checked = false) => [label, h("input", { type: "checkbox", checked })];
   const zones = Object.fromEntries(
     ["UTC", zone, ...Intl.supportedValuesOf("timeZone")].map((name) => [
       name,
@@ -86,6 +85,7 @@ function controls() {
       wrong: "Count as wrong",
       skip: "Leave out",
     }),
+    keep_names: tick("Keep the students' names", true),
     format: choice("Kind of export", { "": "As the file shows", ...FORMATS }),
     encoding: choice("Text encoding", ENCODINGS),
     quiz: typed("Name of the quiz"),
@@ -103,6 +103,13 @@ function controls() {
     skip_bad_rows: tick("Skip rows that cannot be read"),
     append: tick("These answers are all new"),
   };
+}
+
+// Only the time zone is the uploader's. Every other choice describes one file.
+function resetChoices(choices) {
+  for (const [name, [, fresh]] of Object.entries(controls()))
+    if (name !== "time_zone")
+      Object.assign(choices[name][1], { value: fresh.value, checked: fresh.checked });
 }
 
 // `answers` are those given to the service's questions, and outrank the controls.
@@ -137,14 +144,27 @@ function flagsToLabels(text, choices, mark) {
   });
 }
 
-function dryRunSummary(reply, choices) {
+function questionCount({ items, items_without_entry: unknown }) {
+  if (!unknown) return `${count(items)}, all stored before`;
+  return `${count(items)}, ${unknown === items ? "all" : `${count(unknown)} of them`} new`;
+}
+
+// An admin's class list may name each student's class.
+const destination = (file, row) =>
+  file.columns.class_id
+    ? `As the column ${file.columns.class_id} says: ${count(file.classes)} in all`
+    : row
+      ? className(row)
+      : "None";
+
+function dryRunSummary(reply, choices, row) {
   const { files, notes, bad_rows: bad } = reply;
   const [file] = files;
   const answers = file.format !== "roster" && [
-    ["Questions", count(file.items)],
+    ["Questions", questionCount(file)],
     ["Questions' ids from", file.columns.item_id],
     ["Answers", `${count(file.answers)}, of which ${percent(file.share_correct)} are right`],
-    ["New", count(reply.stored)],
+    ["New answers", count(reply.stored)],
     ["With changed marks", count(reply.changed)],
     ["Stored already", count(reply.duplicates)],
     ["Blank answers", count(file.blanks.count)],
@@ -157,9 +177,15 @@ function dryRunSummary(reply, choices) {
   ];
   return [
     facts([
+      ["Class", destination(file, row)],
+      [
+        "Quiz",
+        file.quiz ?? (file.format === "matrix" ? "The headings are the questions' ids" : null),
+      ],
       ["Read as", FORMATS[file.format] ?? file.format],
       ["Students", count(file.students)],
       ["Students' ids from", file.columns.student_id],
+      ["Names to keep", reply.names ? count(reply.names) : null],
       ...(answers || [["With a name", count(file.names)]]),
     ]),
     notes.map((text) =>
@@ -177,7 +203,9 @@ function dryRunSummary(reply, choices) {
   ];
 }
 
-function storedSummary(done, class_id) {
+function storedSummary(done, row) {
+  const class_id = row?.class_id;
+  const { quiz } = done.files[0];
   if (done.files[0].format === "roster")
     return h(
       "p",
@@ -192,7 +220,7 @@ function storedSummary(done, class_id) {
     h(
       "p",
       { className: "notice good", role: "status" },
-      `Stored ${plural(done.stored, "answer")}.`,
+      `Stored ${plural(done.stored, "answer")}${quiz ? ` to “${quiz}”` : ""}${row ? ` for ${className(row)}` : ""}.`,
       changes,
       repeats,
     ),
@@ -209,7 +237,7 @@ function storedSummary(done, class_id) {
   ];
 }
 
-function uploader(class_id, isRoster, onStored) {
+function uploader(row, isRoster, onStored) {
   const choices = controls();
   const fields = Object.values(choices).map(([label, input]) => labelled(label, input));
   const outcome = box("stack");
@@ -222,13 +250,13 @@ function uploader(class_id, isRoster, onStored) {
       "choices",
       isRoster
         ? [choices.encoding, choices.sheet, choices.where].map(([, input]) => input.parentNode)
-        : fields.slice(3),
+        : fields.slice(4),
     ),
   );
   const settings = h(
     "div",
     { className: "stack", hidden: true },
-    !isRoster && box("choices", fields.slice(0, 3)),
+    !isRoster && box("choices", fields.slice(0, row ? 4 : 3)), // only a class's members have names
     more,
   );
   let latestSendId = 0;
@@ -242,6 +270,7 @@ function uploader(class_id, isRoster, onStored) {
     send(true);
   }
   function changed({ target }) {
+    if (target === chooser) resetChoices(choices);
     answers = answers.filter(([name]) => target !== chooser && target !== choices[name]?.[1]);
     send(true);
   }
@@ -264,24 +293,25 @@ function uploader(class_id, isRoster, onStored) {
     try {
       const reply = await sendFile(file, {
         ...flagsOf(choices, answers),
-        class_id,
+        class_id: row?.class_id,
         roster: isRoster,
         dry_run: isDryRun,
       });
       content = isDryRun
         ? [
-            dryRunSummary(reply, choices),
+            dryRunSummary(reply, choices, row),
             box(
               "actions",
               button("Store", () => send(false), "primary"),
               again,
             ),
           ]
-        : storedSummary(reply, class_id);
+        : storedSummary(reply, row);
       settings.hidden = !isDryRun;
       if (!isDryRun) chooser.value = "";
     } catch (error) {
       const outcomeIsKnown = isDryRun || error.status < 500;
+      if (choices[error.field] && sendId === latestSendId) mark(choices[error.field][1]);
       if (/, line \d/.test(error.message)) more.open = true;
       const refusal =
         (error.status < 500 && question(error, answer)) ||
@@ -339,12 +369,8 @@ function importOutcome({ stored, changed, members }) {
 
 export async function upload({ class_id: wanted, kind }) {
   const classes = await loadClasses();
-  const class_id = wanted ?? (isTeacher() ? classes[0]?.class_id : undefined);
-  if (isTeacher() && !classes.length)
-    return [
-      heading("Upload"),
-      card(null, empty("This key's classes have been deleted. Ask for a new key.")),
-    ];
+  const chosenClass = currentClass(classes, wanted, isTeacher());
+  const class_id = chosenClass?.class_id;
   const cells = (rows) =>
     rows.map((row) => [
       row.file,
@@ -386,7 +412,7 @@ export async function upload({ class_id: wanted, kind }) {
         ),
       ),
     ),
-    card(null, uploader(class_id, kind === "roster", earlier.reload)),
+    card(null, uploader(chosenClass, kind === "roster", earlier.reload)),
     card("Stored so far", earlier),
   ];
 }

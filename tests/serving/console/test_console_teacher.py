@@ -91,7 +91,7 @@ def test_from_a_key_to_who_needs_help_and_which_key_is_wrong(browser, server):
         expect(console.rows("Flagged")).to_have_count(1)
         expect(console.rows("Flagged")).to_contain_text(f"Q. {WRONG_KEY + 1}")
         console.open("student?id=another")
-        expect(console.main.get_by_role("alert")).to_contain_text("none of this key's classes")
+        expect(console.main).to_contain_text("No student of your classes matches")
         console.open("models")
         expect(console.main.locator("h1")).to_have_text("There is no such view")
 
