@@ -100,6 +100,8 @@ def test_nothing_that_a_class_sends_changes_what_another_reads(both):
             api.post("/v1/items", json={"items": [{"item_id": item_id, "text": SECRET}]})
             api.post("/v1/items/void", json={"item_id": item_id})
             api.post("/v1/items/regrade", json={"item_id": item_id, "keys": ["a"]})
+        for skill in ("shared skill", f"{OURS}/q skill"):
+            api.post("/v1/skills/rename", json={"skill": skill, "to": SECRET})
         replies(api, "secret-eve", f"{THEIRS}/q0", SECRET)
     api.upload(b"student_id,item_id,correct,skills\nsam,shared0,1,secret\nada,q,0,\n")
     api.upload(f"id,name\nsam,{SECRET}\nada,{SECRET}\n".encode(), roster=True)
@@ -114,9 +116,10 @@ def test_nothing_that_a_class_sends_changes_what_another_reads(both):
 
 def test_the_sending_routes_are_those_that_the_test_above_uses():
     writing = {"interactions", "items", "items/void", "items/regrade", "imports"}
-    writing |= {"interactions/amend", "interactions/amend/batch"}
+    writing |= {"interactions/amend", "interactions/amend/batch", "skills/rename"}
+    writing |= {"alerts/acknowledge"}  # which tests/serving/test_alerts.py tries with another class
     reading = {"predict", "predict/batch", "recommend", "mastery/batch"}
-    reading |= {"items/similarity", "items/match"}
+    reading |= {"items/similar", "items/similarity", "items/match", "forecast"}
     posts = {route[9:] for route in calls("", "", "") if route.startswith("POST")}
     assert posts == writing | reading
 
