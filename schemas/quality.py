@@ -3,6 +3,7 @@
 from pydantic import BaseModel, Field
 
 from tutortrace.schemas import limits
+from tutortrace.schemas.api import example
 from tutortrace.schemas.manifest import Metrics
 from tutortrace.schemas.records import Strict
 
@@ -37,6 +38,8 @@ class AlertList(BaseModel):
 
 
 class Acknowledgement(Strict):
+    model_config = example(alert_ids=[3])
+
     alert_ids: list[int] = Field(max_length=limits.BATCH)
 
 

@@ -17,6 +17,7 @@ from tutortrace.client import (
     Client,
     Interaction,
     Item,
+    NamedSkill,
     PredictRequest,
     RecommendRequest,
     Skill,
@@ -51,7 +52,11 @@ ARGUMENTS = {
     "recommend": RecommendRequest(student_id="s"),
 }
 LISTS = ["interactions", "items", "skills", "students", "reviews", "classes", "imports", "groups"]
-OWN_ARGUMENTS = {"update_skills": {"skills": [Skill(skill="x")]}, "recommend": {"class_id": None}}
+OWN_ARGUMENTS = {
+    "update_skills": {"skills": [Skill(skill="x")]},
+    "recommend": {"class_id": None},
+    "ranking": {"class_id": None, "skills": [NamedSkill(skill="x")]},
+}
 
 
 def sent_by_the_client():
@@ -85,6 +90,8 @@ def sent_by_the_client():
         client.regrade("x", undo=True)  # which does not go with keys
     with suppress(ApiError):
         client.recommend(class_id="x")  # nor this with a student
+    with suppress(ApiError):
+        client.ranking("x")  # nor this
     return sent
 
 

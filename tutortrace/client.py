@@ -28,6 +28,7 @@ from tutortrace.schemas.classes import (
 from tutortrace.schemas.comparison import Comparison
 from tutortrace.schemas.imports import ImportPage, ImportReport, ImportUndone, StoredImport
 from tutortrace.schemas.quality import Acknowledged, Acknowledgement, Alert, AlertList, Quality
+from tutortrace.schemas.ranking import NamedSkill, Ranking, RankingRequest
 from tutortrace.schemas.records import Interaction, Item
 from tutortrace.schemas.turns import InteractionBatch, InteractionReceipt
 from tutortrace.schemas.tutoring import Mastery, Recommendations, RecommendRequest, Skill
@@ -39,6 +40,7 @@ __all__ = [
     "Client",
     "Interaction",
     "Item",
+    "NamedSkill",
     "PredictRequest",
     "RecommendRequest",
     "Skill",
@@ -218,6 +220,17 @@ class Client:
             if (cursor := page.next_cursor) is None:
                 return
             body.cursor = cursor
+
+    def ranking(
+        self,
+        class_id: str | None = None,
+        *,
+        student_ids: Iterable[str] | None = None,
+        skills: Iterable[NamedSkill] | None = None,
+    ) -> Ranking:
+        """Ranks a whole class, or these students, by who needs help."""
+        options = _without_none(class_id=class_id, student_ids=student_ids, skills=skills)
+        return self._call(Ranking, "POST", "mastery/ranking", RankingRequest(**options))
 
     def mastery_history(
         self, student_id: str, skill: str, *, limit: int | None = None, course: str | None = None

@@ -135,9 +135,8 @@ class Forecaster:
         # A credit between 0 and 1 lacks this much of the variance of a right-or-wrong answer.
         lacking = (credit * (1 - credit)).sum()
         variance = np.square(credit - estimates.probability(records["estimate"])).sum()
-        return 1 - is_alone.mean(), lacking / (
-            lacking + variance + 0.25
-        )  # one answer's, for a start
+        # One more answer of even odds keeps a short history from deciding the share.
+        return 1 - is_alone.mean(), lacking / (lacking + variance + 0.25)
 
     def _logits(
         self, state: StudentState, at: int, grouped_share: float, partial_share: float

@@ -54,7 +54,8 @@ def test_a_refresh_goes_on_from_the_weights_with_all_students_and_new_items(site
     assert refreshed.statistics.items[:, 0].sum() == len(Path("more.csv").read_text().split()) - 1
     new_code = refreshed.vocabulary.codes[Input.ITEM]["a-new-item"]
     assert refreshed.statistics.items[new_code, 0] >= refreshed.statistics.least_answers[new_code]
-    assert refreshed.items()["sim-item-1"].skills == bundle.items()["sim-item-1"].skills != None  # noqa: E711
+    skills = bundle.items()["sim-item-1"].skills
+    assert skills and refreshed.items()["sim-item-1"].skills == skills
 
     events = [json.loads(line) for line in Path("events.jsonl").read_text().splitlines()]
     checks = [event for event in events if event["event"] == "check"]

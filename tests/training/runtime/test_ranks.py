@@ -1,7 +1,10 @@
 import copy
+import hashlib
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -28,9 +31,11 @@ from tutortrace.schemas.inputs import Input
 from tutortrace.serving.model.features.windows import TokenisedLog
 from tutortrace.serving.model.inference.bundle import Bundle
 from tutortrace.training.data.batches import BatchLoader, training_windows
+from tutortrace.training.data.tokenised import TokenisedData, write_tokens
 from tutortrace.training.enas.extensions import ShortLagNoise
 from tutortrace.training.enas.supernet import Supernet
 from tutortrace.training.evaluation.compare.dkt import Dkt
+from tutortrace.training.runtime import sharing
 from tutortrace.training.runtime.gradient import PASS_SIZE, Gradient
 from tutortrace.training.runtime.ranks import ALONE, process_group, torch_device
 from tutortrace.training.runtime.stage import Stage
@@ -97,6 +102,29 @@ def test_the_train_command_runs_under_torchrun(site, course, bundle):
     assert [model["version"] for model in site.json("models", "list")["models"]] == ["1"]
     auc = Bundle.read(Path("m")).manifest.metrics["test"].auc
     assert auc == pytest.approx(bundle.manifest.metrics["test"].auc, abs=0.03)
+
+
+def test_a_rank_on_another_machine_gets_a_copy_of_the_tokens(monkeypatch):
+    """The first rank's messages are kept, and played to a second that cannot see its folder."""
+    monkeypatch.setattr(sharing, "CHUNK_BYTES", 500)
+    log, sent = material()[1], []
+    write_tokens([log], Path("first/training"), log.tokens[Input.SKILLS].shape[1], hashlib.sha256())
+    data = TokenisedData(
+        folder=Path("first"), vocabulary=VOCABULARY, fingerprint="", validated=None
+    )
+
+    def send(message):
+        sent.append(message)
+        return message
+
+    def ranks(broadcast):
+        return SimpleNamespace(broadcast=broadcast, gather=lambda _: [True, False])
+
+    assert sharing.share(data, Path("unused"), ranks(send)).folder == Path("first")
+    shutil.rmtree("first")
+    received = sharing.share(None, Path("second"), ranks(lambda _: sent.pop(0))).training
+    assert not sent and np.array_equal(received.correct, log.correct)
+    assert all(np.array_equal(received.tokens[name], log.tokens[name]) for name in log.tokens)
 
 
 def test_passes_and_resident_batches_change_nothing(monkeypatch):
