@@ -1,7 +1,6 @@
 """Runs the commands and calls that the README and the docs show."""
 
 import json
-import os
 import re
 import shlex
 import shutil
@@ -83,7 +82,8 @@ def test_the_readmes_way_from_a_file_to_a_rollback_and_the_record_of_its_runs(si
     Path("untrained.toml").write_text(TINY.read_text().replace("steps = 120", "steps = 1"))
     site.run(*first_training, "--config", "untrained.toml")
     site.run(*export)
-    assert {"tracer.onnx", "similarity.onnx", "report.html"} <= set(os.listdir("model"))
+    for name in ("tracer.onnx", "similarity.onnx", "report.html"):
+        assert Path("model", name).is_file()
     assert serve == ["serve"]
     with Api(site, auth=True) as api:
         api.use(site.run(*key).out.strip())

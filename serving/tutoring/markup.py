@@ -113,9 +113,8 @@ def _wrapped(math: Element) -> list[Element]:
     for node in math[0]:
         is_operator = node.tag == "mo" and node.text in _OPERATORS
         is_due = is_operator and len("".join(parts[-1].itertext())) >= UNWRAPPED
-        if is_due and (
-            parts[-1][-1].tag != "mo" or parts[-1][-1].text == ")"
-        ):  # not a number's sign
+        # After any other operator, this one is a number's sign.
+        if is_due and (parts[-1][-1].tag != "mo" or parts[-1][-1].text == ")"):
             node.set("form", "infix")
             parts.append(Element("math"))
         parts[-1].append(node)
