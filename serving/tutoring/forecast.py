@@ -33,7 +33,7 @@ from tutortrace.serving.tutoring.mastery import representatives
 from tutortrace.serving.tutoring.population import item_estimates
 
 RUNS = 256
-TAIL = 0.05  # of the runs, on each side of the interval
+LEFT_OUT = RUNS // 10  # the most runs that lie outside the interval
 PRACTICE_ANSWERS = 5  # right ones, for a skill's `gain`
 PRACTISE = 5  # the most skills that are named
 LEAST_GAIN = 0.001
@@ -80,12 +80,13 @@ class Forecaster:
         grouped_share, partial_share = self._habits(state)
         runs = _sigmoid(self._logits(state, at, grouped_share, partial_share))
         credits = _drawn_credits(self._draws, runs[:, self._listed], partial_share)
-        scores, chances, tail = np.sort(credits.mean(axis=1)), runs.mean(axis=0), int(TAIL * RUNS)
+        scores, chances = np.sort(credits.mean(axis=1)), runs.mean(axis=0)
+        low, high = _narrowest_interval(scores)
         expected, passes = float(chances @ self._weights), np.sum(scores >= pass_mark - ROUNDING)
         return Forecast(
             expected=expected,
-            low=min(float(scores[tail]), expected),
-            high=max(float(scores[-1 - tail]), expected),
+            low=min(low, expected),
+            high=max(high, expected),
             # So few runs cannot show that a thing is certain.
             p_pass=float(passes + 0.5) / (RUNS + 1) if pass_mark else 1.0,
             chances=chances,
@@ -165,6 +166,14 @@ class Forecaster:
         is_asked = np.isin(beliefs.keys, self._model.column("key", self._own_rows))
         beliefs.values[is_asked] = state.beliefs.of(beliefs.keys[is_asked])
         return beliefs
+
+
+def _narrowest_interval(scores: np.ndarray) -> tuple[float, float]:
+    """Scores come in steps, so two tails of at most 5% would leave well over 90% between them."""
+    lows, highs = scores[: LEFT_OUT + 1], scores[-LEFT_OUT - 1 :]
+    off_centre = np.abs(np.arange(LEFT_OUT + 1) - LEFT_OUT / 2)
+    best = np.argmin(highs - lows + ROUNDING * off_centre)
+    return float(lows[best]), float(highs[best])
 
 
 def _skill_shares(catalogue: Catalogue, rows: np.ndarray) -> dict[SkillId, np.ndarray]:
