@@ -69,8 +69,9 @@ def _enrol(rows: list[Row], today: int) -> list[Row]:
     rng, enrolled = random.Random(0), []
     for number, (_, answers) in enumerate(groupby(rows, key=lambda row: row["student_id"])):
         history, (group, seat) = list(answers), divmod(number, CLASS_SIZE)
-        shift = today - rng.randrange(5 * DAY_MS) - int(history[-1]["timestamp"])
+        end = today - rng.randrange(5 * DAY_MS)
         _add_guessing(history, rng)
+        shift = end - int(history[-1]["timestamp"])
         for row in history:
             row["student_id"] = _student_id(group, seat)
             row["timestamp"] = str(int(row["timestamp"]) + shift)
@@ -82,13 +83,19 @@ def _enrol(rows: list[Row], today: int) -> list[Row]:
 
 def _add_guessing(history: list[Row], rng: random.Random) -> None:
     """Adds spells of fast guessing, which a network can detect and the baseline cannot."""
-    guessing = False
-    for row in history[:-10]:  # a spell at the very end would lower every figure of the student
-        if rng.random() < (STOPS_GUESSING if guessing else BEGINS_GUESSING):
+    guessing, saved = False, 0
+    for place, row in enumerate(history):
+        if place >= len(history) - 10:  # a spell at the end would lower all the student's figures
+            guessing = False
+        elif rng.random() < (STOPS_GUESSING if guessing else BEGINS_GUESSING):
             guessing = not guessing
         if guessing:
             row["correct"] = str(int(rng.random() < LUCKY_GUESS))
-            row["elapsed_ms"] = str(rng.randrange(1000, 4000))
+            elapsed = rng.randrange(1000, 4000)
+            saved += int(row["elapsed_ms"]) - elapsed
+            row["elapsed_ms"] = str(elapsed)
+        # A guess is also handed in sooner. Otherwise the pause before it would give it away.
+        row["timestamp"] = str(int(row["timestamp"]) - saved)
 
 
 def _interaction(row: Row) -> Interaction:
