@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
-from tests.support.api import Api, answer
+from tests.support.api import T0, Api, answer
 from tests.support.commands import Site
 from tests.support.ledger import assert_consistent
 from tests.support.postgres import on_both_databases
@@ -112,12 +112,47 @@ def copy_into_old_tables(store, name, revision, tables, *changes):
                 target.execute(table.insert(), rows)
             if store.database_url and "id" in table.c and table.name != "api_keys":
                 sequence = sa.func.pg_get_serial_sequence(table.name, "id")
-                target.execute(sa.select(sa.func.setval(sequence, 1000)))
+                target.execute(sa.select(sa.func.setval(sequence, 10_000)))
         for change in changes:
             target.execute(sa.text(change))
         if "state" not in old.tables:
             target.execute(sa.text("UPDATE state SET catalogue_revision = 1000"))
     engine.dispose()
+
+
+def assert_holds(reply, then, path):
+    """A reply may have gained fields."""
+    if isinstance(then, dict):
+        for name in then:
+            assert_holds(reply[name], then[name], f"{path}.{name}")
+    elif isinstance(then, list):
+        for entry, earlier in zip(reply, then, strict=True):
+            assert_holds(entry, earlier, path)
+    else:
+        assert reply == pytest.approx(then, abs=1e-4), path
+
+
+@on_both_databases
+@pytest.mark.blank
+def test_a_store_with_rules_aliases_uploads_an_order_and_an_alert(store):
+    then = json.loads((FORMATS / "store-0014.json").read_text())
+    copy_into_old_tables(store, "store-0014", "0014", lambda name, _: name != "alembic_version")
+    with Api(store, auth=True) as api:
+        for call in then["replies"]:
+            reply = api.use(then["keys"][call["key"]]).get(f"/v1/{call['route']}").json()
+            assert_holds(reply, call["reply"], call["route"])
+        predicted = api.use(then["keys"]["admin"]).predict(
+            "ada", *then["predictions"], at=then["at"]
+        )
+        assert predicted == pytest.approx([*then["predictions"].values()], abs=1e-4)
+
+        regraded = answer("old", "pic1", False, response="b", timestamp=T0 + 1000)
+        voided, erased = answer("old", "pic2", timestamp=T0), answer("gone", timestamp=T0)
+        assert api.record(regraded, voided, erased)["rejected"][0]["code"] == "erased_student"
+        assert [row["correct"] for row in api.history("new")] == [False, True]
+        api.typed.undo_import(2)
+        assert [row["score"] for row in api.history("7b/kim")] == [1, 0.5]
+        assert_consistent(api.service)
 
 
 @on_both_databases
