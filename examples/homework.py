@@ -19,7 +19,7 @@ def plan(client: Client, student_id: str, skill: str) -> None:
     if not test:
         sys.exit(f"No item has the skill {skill!r}.")
     friday = int(time.time() * 1000) + 4 * DAY_MS
-    forecast = client.forecast(student_id, test, at=friday, pass_mark=0.6)
+    forecast = client.forecast(student_id, test, at=friday, pass_mark=0.6, grouped=True)
     print(f"Expected {forecast.expected:.0%}, between {forecast.low:.0%} and {forecast.high:.0%}.")
     print(f"The chance to pass is {forecast.p_pass:.0%}.")
 
@@ -33,7 +33,8 @@ def plan(client: Client, student_id: str, skill: str) -> None:
 
     hardest = min(client.predict(student_id, test).predictions, key=lambda p: p.probability)
     print(f"\nLike {hardest.item_id} ({hardest.probability:.0%}), but easier")
-    for item in client.recommend(student_id, 3, similar_to=hardest.item_id, easier=True).items:
+    easier = client.recommend(student_id, 3, similar_to=hardest.item_id, easier=True, exclude=test)
+    for item in easier.items:
         print(f"  {item.item_id:<14} {item.probability:.0%}, similarity {item.similarity:.2f}")
 
 

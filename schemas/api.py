@@ -167,7 +167,7 @@ class ItemPage(BaseModel):
     )
 
 
-SUPPORT = "Answers to whichever of the two items has fewer."
+SUPPORT = "Answers to the least answered item. Of a trained model, those that it learned from."
 Signal = Literal["skills", "text", "behaviour", "embedding"]
 SIGNALS: tuple[Signal, ...] = get_args(Signal)
 

@@ -255,9 +255,9 @@ def merge_items(catalogue: dict[str, Item], updates: list[Item]) -> dict[str, It
 
 def require_comparable_embeddings(stored: Iterable[Item], updates: Sequence[Item]) -> None:
     """Raises if an update's embedding would differ in length from the others of its course."""
-    if not any(update.embedding for update in updates):
+    updated = {u.item_id for u in updates if u.embedding or "course" in u.model_fields_set}
+    if not updated:
         return
-    updated = {update.item_id for update in updates if update.embedding}
     items = merge_items({item.item_id: item for item in stored}, list(updates)).values()
     examples: dict[str | None, dict[int, str]] = defaultdict(dict)  # an id for each length
     for item in sorted(items, key=lambda item: item.item_id in updated):

@@ -111,6 +111,11 @@ class ForecastRequest(Strict):
     )
     at: Ahead | None = Field(None, description="When they will be asked; now by default.")
     pass_mark: Score = Field(0.6, description="The least share of full marks that passes.")
+    grouped: Truth | None = Field(
+        None,
+        description="True for a test, with no feedback between its items; false for practice. "
+        "By default, as the student's latest answers came.",
+    )
     cursor: Id | None = None
 
     @model_validator(mode="after")

@@ -39,7 +39,7 @@ ARGUMENTS = {
         ["k", "recent", "days", "page_size", "limit", "expected", "import_id", "max_per_skill"], 3
     ),
     **dict.fromkeys(["correct", "void", "newest_first", "practised", "voided"], True),
-    **dict.fromkeys(["shared", "exact", "easier"], True),
+    **dict.fromkeys(["shared", "exact", "easier", "grouped"], True),
     "undo": False,
     **dict.fromkeys(["score", "target", "pass_mark"], 0.5),
     **dict.fromkeys(["min_score", "diversity"], 0.5),

@@ -258,8 +258,9 @@ class Client:
         *,
         at: int | str | None = None,
         pass_mark: float | None = None,
+        grouped: bool | None = None,
     ) -> tutoring.StudentForecast:
-        options = _without_none(at=at, pass_mark=pass_mark)
+        options = _without_none(at=at, pass_mark=pass_mark, grouped=grouped)
         body = tutoring.ForecastRequest(student_id=student_id, item_ids=item_ids, **options)
         return self._call(tutoring.Forecasts, "POST", "forecast", body).students[0]
 
@@ -270,9 +271,10 @@ class Client:
         *,
         at: int | str | None = None,
         pass_mark: float | None = None,
+        grouped: bool | None = None,
     ) -> Iterator[tutoring.StudentForecast]:
         """Yields each member's forecast, ordered by id."""
-        options = _without_none(at=at, pass_mark=pass_mark)
+        options = _without_none(at=at, pass_mark=pass_mark, grouped=grouped)
         body = tutoring.ForecastRequest(
             class_id=class_id, item_ids=item_ids, cursor=None, **options
         )
@@ -330,9 +332,11 @@ class Client:
         course: str | None = None,
         exclude: list[str] | None = None,
         min_score: float | None = None,
+        diversity: float | None = None,
+        by: api.Signal | None = None,
     ) -> api.Neighbours:
         query = {"item_id": item_id, "k": k, "skill": skill, "topic": topic, "course": course}
-        query |= {"exclude": exclude, "min_score": min_score}
+        query |= {"exclude": exclude, "min_score": min_score, "diversity": diversity, "by": by}
         return self._call(api.Neighbours, "GET", "items/similar", None, **query)
 
     def similar_to(

@@ -21,7 +21,7 @@ def forecast(scope: Scope, request: api.ForecastRequest) -> api.Forecasts:
 
     def of_student(student_id: str) -> api.StudentForecast:
         state = view.load_student(student_id).state
-        score = forecaster.forecast(state, at, request.pass_mark)
+        score = forecaster.forecast(state, at, request.pass_mark, request.grouped)
         return api.StudentForecast(
             student_id=student_id,
             name=names.get(view.stored_ids[student_id]),

@@ -102,7 +102,6 @@ def _reply(
 
 def require_known(view: View, item_id: str, field: str) -> None:
     if view.catalogue.hides(item_id) or not view.predictor.similarity().knows(item_id):
-        raise NotFoundError(
-            f"{field}: the item is retired, or nothing is known of it to compare by.",
-            code="unknown_item",
-        )
+        is_listed = item_id in view.catalogue
+        reason = "is retired, or has nothing to compare by" if is_listed else "is no known item"
+        raise NotFoundError(f"{field}: {item_id!r} {reason}.", code="unknown_item")

@@ -33,7 +33,8 @@ def _check(view: View, request: api.RecommendRequest, prefix: str = "recommend."
     if request.goal:
         known = {skill.name for skill in view.catalogue.known_skills(request.goal, request.course)}
         if unknown := [name for name in request.goal if name not in known]:
-            message = f"{prefix}goal: there is no skill {unknown[0]!r}."
+            where = f" in the course {request.course!r}" if request.course else ""
+            message = f"{prefix}goal: there is no skill {unknown[0]!r}{where}."
             raise NotFoundError(message, code="unknown_skill")
 
 

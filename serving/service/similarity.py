@@ -16,13 +16,15 @@ class SimilarityService(ScopedPart):
         view, seeds = self.scope.view(), sorted(set(request.item_ids))
         catalogue, index = view.catalogue, view.predictor.similarity()
         for item_id in seeds:
-            require_known(view, item_id, f"{field}: {item_id!r}" if len(seeds) > 1 else field)
+            require_known(view, item_id, field)
         among = catalogue.among(_listed(request.skill), _listed(request.topic), request.course)
         among = among & ~catalogue.mask(catalogue.rows.find([*seeds, *request.exclude]))
         if request.by:
             index = index.by(request.by)
             if not (seeds := [*filter(index.knows, seeds)]):
                 message = f"by: none of the items can be compared by {request.by}."
+                if request.by == "behaviour":
+                    message += " That needs a model that was trained on their answers."
                 raise NotFoundError(message, code="unknown_item")
 
         pool = request.k + (DIVERSE_POOL if request.diversity else 0)

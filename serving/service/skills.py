@@ -78,7 +78,7 @@ class SkillService(ScopedPart):
                 key_classes is None or catalogue.course_owners.get(old.course) in key_classes
             )
             if key_classes is not None and (SHARED in by_writer or not (has_course or by_writer)):
-                raise ForbiddenError("skill: it is not one of this key's classes alone.")
+                raise ForbiddenError("skill: only an admin may rename a shared one.")
             if has_course and new != old:
                 retagging.rename(connection, old, new)
             for writer, updates in by_writer.items():

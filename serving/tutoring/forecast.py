@@ -76,8 +76,11 @@ class Forecaster:
         self._draws = (ranks.T + 0.5) / RUNS
         self._easiness_errors = self._draw_easiness_errors()
 
-    def forecast(self, state: StudentState, at: int, pass_mark: float) -> Forecast:
-        grouped_share, partial_share = self._habits(state)
+    def forecast(
+        self, state: StudentState, at: int, pass_mark: float, grouped: bool | None = None
+    ) -> Forecast:
+        usually_grouped, partial_share = self._habits(state)
+        grouped_share = usually_grouped if grouped is None else float(grouped)
         runs = _sigmoid(self._logits(state, at, grouped_share, partial_share))
         credits = _drawn_credits(self._draws, runs[:, self._listed], partial_share)
         scores, chances = np.sort(credits.mean(axis=1)), runs.mean(axis=0)

@@ -52,7 +52,7 @@ async function wholeClass(request) {
   const students = [];
   let page = {};
   do {
-    page = await postQuery("forecast", { ...request, cursor: page.next_cursor });
+    page = await postQuery("forecast", { ...request, grouped: true, cursor: page.next_cursor });
     students.push(...page.students);
   } while (page.next_cursor);
   return { students, unknown: page.unknown_items };

@@ -54,7 +54,7 @@ def _skill(course: str | None, _position: int, fields: dict[str, Any]) -> tuple[
         fields["prerequisites"] = skills_in(fields["prerequisites"]) or None
     if order := fields.get("order"):
         try:
-            fields["order"] = float(order)
+            fields["order"] = float(order.replace(",", "."))
         except ValueError:
             raise TutorTraceError(
                 f"order {order[:40]!r} is not a number such as 3 or 3.5"

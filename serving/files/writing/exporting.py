@@ -27,7 +27,7 @@ from tutortrace.serving.store.students import classes
 
 Rows = Iterable[Sequence[Any]]
 WORKBOOK_ROWS = 2**20 - 1  # below the header
-NOT_WRITTEN = (".xls", ".xlsm", ".ods", ".pq", ".zip")  # which `import` would not read as CSV
+NOT_WRITTEN = (".xls", ".xlsm", ".ods", ".pq", ".zip", ".npy", ".npz")  # nobody expects CSV there
 PARQUET_TYPES = {  # the rest are text
     **dict.fromkeys(["correct", "saw_explanation", "active", "void", "presumed"], "BOOLEAN"),
     **dict.fromkeys(["timestamp", "shown_at", "last_practice", "review_at"], "TIMESTAMPTZ"),

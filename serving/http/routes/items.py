@@ -84,12 +84,16 @@ def routes() -> APIRouter:
             list[Id] | None, Query(max_length=limits.CANDIDATES, description="Never these.")
         ] = None,
         min_score: Annotated[float, Query(ge=0, le=1, allow_inf_nan=False)] = 0,
+        diversity: Annotated[float, Query(ge=0, le=1, allow_inf_nan=False)] = 0,
+        by: api.Signal | None = None,
     ) -> api.Neighbours:
         request = api.SimilarRequest(
             item_ids=[item_id],
             k=k,
             exclude=exclude or [],
             min_score=min_score,
+            diversity=diversity,
+            by=by,
             skill=skill,
             topic=topic,
             course=course,

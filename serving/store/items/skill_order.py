@@ -17,7 +17,7 @@ _ADD = (
 
 
 def read(connection: sa.Connection) -> dict[SkillId, float]:
-    """Returns each skill's number. One that was given none passes over the numbers of the others.
+    """Returns each skill's number. One whose number was given to another follows that one.
 
     A course that declares no skill takes the numbers of those that were declared without one.
     """
@@ -25,20 +25,34 @@ def read(connection: sa.Connection) -> dict[SkillId, float]:
     declaring = {row.course for row in rows if row.is_declared}
     inherited = {row.skill: row for row in rows if row.is_declared and not row.course}
     numbers: dict[SkillId, float] = {}
-    taken, unnumbered = set[tuple[str, float]](), []
+    taken, arrivals = defaultdict[str, set[float]](set), defaultdict(list)
     for row in rows:
         source = row if row.course in declaring else inherited.get(row.skill, row)
         if source.given is None:
-            unnumbered.append((source.arrival, SkillId(row.course, row.skill)))
+            arrivals[row.course].append((source.arrival, SkillId(row.course, row.skill)))
         else:
             numbers[SkillId(row.course, row.skill)] = source.given
-            taken.add((row.course, source.given))
-    last = defaultdict[str, float](float)
-    for arrival, skill in sorted(unnumbered):
-        number = max(arrival, last[skill.course] + 1)
-        while (skill.course, number) in taken:
-            number += 1
-        numbers[skill] = last[skill.course] = number
+            taken[row.course].add(source.given)
+    for course, unnumbered in arrivals.items():
+        numbers |= _numbered(sorted(unnumbered), taken[course])
+    return numbers
+
+
+def _numbered(arrivals: list[tuple[int, SkillId]], taken: set[float]) -> dict[SkillId, float]:
+    """A displaced skill goes just after the run of taken numbers, so that no other skill moves."""
+    numbers, displaced, number = dict[SkillId, float](), defaultdict(list), 0
+    run_ends = dict[float, float]()
+    for given in sorted(taken, reverse=True):
+        run_ends[given] = run_ends.get(given + 1, given)
+    for arrival, skill in arrivals:
+        number = max(arrival, number + 1)
+        if number in taken:
+            displaced[run_ends[number]].append(skill)
+        else:
+            numbers[skill] = number
+    for end, waiting in displaced.items():
+        room = min([1, *(given - end for given in taken if given > end)])
+        numbers |= {s: end + room * n / (len(waiting) + 1) for n, s in enumerate(waiting, 1)}
     return numbers
 
 

@@ -61,6 +61,15 @@ def test_skills_keep_the_order_in_which_they_came_until_they_are_numbered(store)
         assert order(api) == "zmkab"
 
 
+def test_numbering_a_skill_moves_no_other(api):
+    stock(api, "edcba")
+    give(api, a=2.5)
+    give(api, b=1)
+    assert order(api) == "bedac"
+    give(api, c=2)
+    assert order(api) == "bceda"
+
+
 @pytest.mark.parametrize("known", [0, 17, 30])
 def test_placement_searches_along_the_order(api, known):
     names = [f"s{n}" for n in np.random.default_rng(0).permutation(30)]
@@ -86,7 +95,7 @@ def test_one_skill_out_of_turn_moves_nobody_along(api):
 def test_the_order_survives_import_and_export(site, with_skills):
     Path("items.csv").write_text("item_id,skills\n9,z;m\n8,m\n7,a\n1,k\n")
     site.run("import", "--items", "items.csv")
-    Path("skills.csv").write_text("skill,order,prerequisites\nk,0.5,\na,,m\n")
+    Path("skills.csv").write_text("skill;order;prerequisites\nk;0,5;\na;;m\n")
     site.run("import", "--skills", "skills.csv")
     site.run("export", "log.csv", "--items", "items.csv", "--skills", "skills.csv")
     copy = Site(Path("copy").resolve())

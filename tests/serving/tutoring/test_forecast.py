@@ -99,3 +99,10 @@ def test_a_bad_request_is_refused(school):
     ):
         assert school.post("/v1/forecast", json=ada | change).status_code == 422, change
     assert school.post("/v1/forecast", json={"class_id": "x", "item_ids": ["a"]}).status_code == 404
+
+
+def test_nobody_learns_during_a_test(school):
+    Pupil(school).practise("a", "0000")
+    chances = school.predict("ada", *QUIZ, at=Pupil(school).at + 3_600_000)
+    test, practice = (forecast(school, "ada", grouped=g)["expected"] for g in (True, False))
+    assert test == pytest.approx(np.mean(chances), abs=0.02) and practice != test

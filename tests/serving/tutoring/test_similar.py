@@ -100,6 +100,8 @@ def test_a_courses_embeddings_have_one_length(site, api):
     assert post(("a", [1, 0]), ("b", [1, 1]), ("blank", [0, 0])).is_success
     assert post(("c", [1, 0, 0])).status_code == 422
     assert post(("c", [1, 0, 0]), course="sounds").is_success
+    moved = api.post("/v1/items", json={"items": [{"item_id": "c", "course": None}]})
+    assert moved.json()["code"] == "embedding_length"
     assert list(api.similar("a")) == ["b"] and api.similar("c") == {}
     assert post(("a", [0, 0, 2]), ("b", [0, 3, 4]), ("blank", None)).is_success
     assert api.similar("a") == {"b": 0.8}
