@@ -25,6 +25,7 @@ class ImportReport(BaseModel):
     items: int | None = None
     skills: int | None = None
     members: int | None = Field(None, description="Of a roster.")
+    newcomers: int | None = Field(None, description="Students whom a teacher's class lacked.")
     names: int | None = Field(None, description="That `keep_names` finds in the export.")
     import_id: int | None = None
     imports: list[dict[str, int]] | None = None

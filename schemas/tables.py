@@ -212,6 +212,7 @@ models = Table(
     Column("manifest", Text, nullable=False),
     Column("added_at", BigInteger, nullable=False),
     Column("complete", Boolean, nullable=False),  # every chunk is stored
+    Column("rolled_back_at", BigInteger),  # which also removes its promotion
     sqlite_autoincrement=True,
 )
 

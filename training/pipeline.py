@@ -44,7 +44,7 @@ class OverLimitError(TutorTraceError):
 @dataclass(frozen=True)
 class Trained:
     bundle: Bundle
-    baseline_replay: Replay  # of the training log
+    baseline_replay: Replay | None = None  # of the training log
 
 
 def train_on(
@@ -68,7 +68,10 @@ def train_on(
         answers = split.whole.answers if parent else split.training.answers
         settings = TrainSettings.resolve(chosen, answers)
         plan = Plan.of(split, settings, parent)
-        if trained := train(plan, settings, folder / name, run, parent, until, ranks):
+        is_repeat = parent is not None and requested(chosen) == parent.manifest.requested
+        if trained := train(plan, settings, folder / name, run, parent, until, ranks, is_repeat):
+            if trained.bundle is parent:
+                say("No answer or setting has changed since that model was trained, so it stays.")
             trained.bundle.manifest.requested = requested(chosen)
         return trained
 
@@ -90,8 +93,13 @@ def train(
     parent: Bundle | None = None,
     until: StageName | None = None,
     ranks: Ranks = ALONE,
+    is_repeat: bool = False,
 ) -> Trained | None:
-    """Returns None after the stage `until`. The other ranks `assist` meanwhile."""
+    """Returns None after the stage `until`. The other ranks `assist` meanwhile.
+
+    A refresh that `is_repeat` has its parent's settings. On the same answers too, it returns the
+    parent, since a copy under a new version would make the next rollback undo nothing.
+    """
     run.follow(settings.time_budget, settings.checkpoint_seconds)
     split = plan.split
     catalogue = split.training.log.catalogue({})
@@ -105,6 +113,9 @@ def train(
             by_time=plan.by_time,
             later_from=plan.later_from,
         )
+
+    if parent and is_repeat and dataset.fingerprint == parent.manifest.fingerprint:
+        return Trained(parent)
 
     similarity = None  # a refresh keeps its parent's, which costs as much as all the rest of it
     if parent is None:

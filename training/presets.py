@@ -94,7 +94,7 @@ def _standard(answers: int) -> dict[str, Any]:
 def _quick(answers: int, timed: bool) -> dict[str, Any]:
     schedule = _schedule(answers) | {"batch": min(max(answers // 6_000, 8), 16), "warmup": 40}
     schedule |= {"check_steps": 150}
-    tuning = {"runs": None, "members": 2} if timed else {"steps": 600}
+    tuning = {"runs": 4, "members": 2} if timed else {"steps": 600}
     sizes = {"blocks": 1, "narrower_widths": [24], "width": 32, "heads": 2, "window": 50}
     return {
         "network": sizes | OUR_NETWORK | {"id_width": 8, "pair_width": 8},

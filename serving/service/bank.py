@@ -32,6 +32,7 @@ class BankService(ScopedPart):
         """A page of a large bank ends early, with a cursor."""
         catalogue, index, editable = self._bank(course)
         tagged = catalogue.active & (catalogue.skill_counts > 0)
+        learned = self.scope.view().predictor.training_answers
         limit = min(limit, max(1, limits.COMPARISONS // max(1, int(tagged.sum()))))
         untagged, not_editable = self._untagged(catalogue, editable & ~tagged, course)
         item_ids = heapq.nsmallest(limit + 1, (one for one in untagged if one > (cursor or "")))
@@ -47,7 +48,9 @@ class BankService(ScopedPart):
             among, voters = among if among.any() else tagged, []
             if item.text:
                 voters = index.match(item.text, bank.VOTERS, among)
-            if not voters and index.knows(item.item_id):
+            # Questions of one quiz share a topic, which does not say that they share a skill.
+            is_described = item.embedding or item.parts or item.features or item.item_id in learned
+            if not voters and is_described and index.knows(item.item_id):
                 voters = index.nearest(item.item_id, bank.VOTERS, among)
             skills = bank.voted_skills(catalogue, voters)
             page.items.append(

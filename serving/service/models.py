@@ -145,6 +145,8 @@ def _cause(error: BaseException) -> str:
         return trainings.CUT_OFF
     if isinstance(error, sa.exc.SQLAlchemyError):  # whose text may quote students' rows
         return type(error).__name__
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
     text = str(error).partition("\n")[0]
     return text if isinstance(error, TutorTraceError) else f"{type(error).__name__}: {text[:300]}"
 

@@ -60,6 +60,10 @@ class ClassNamespace:
             self._shown_ids |= {student_id: shown, shown: shown}
         return self._shown_ids[student_id]
 
+    def newcomers(self, student_ids: Collection[str]) -> int:
+        """Returns how many of them are not members yet."""
+        return sum(self.shown_id(student_id) in self._newcomers for student_id in student_ids)
+
     def accounts(self, student_ids: Collection[str], claim: bool) -> dict[str, str]:
         """Returns each student's stored id. With `claim`, one who was once erased stays so."""
         shown_ids = {student_id: self.shown_id(student_id) for student_id in student_ids}

@@ -33,7 +33,7 @@ def upload(service: Service, flags: UploadFlags, content: bytes) -> ImportReport
             update={"class_id": ClassNamespace(service.scope, flags.class_id).class_id}
         )
     if not content:
-        raise TutorTraceError("The body is empty. Send the file as the body.")
+        raise TutorTraceError("The file is empty, or was not sent as the request's body.")
     try:
         with (
             scratch(service.settings.home) as folder,
@@ -103,6 +103,8 @@ def _import(service: Service, flags: UploadFlags, folder: Path) -> dict[str, Any
         elif not flags.dry_run:
             service.imports.store_roster(files, namespace)
     report = files.report(flags.dry_run) | _bad_rows(folder)
+    if namespace and files.logs:
+        report["newcomers"] = namespace.newcomers(files.logs[0].student_ids)
     if flags.keep_names and class_id and files.logs:
         report["names"] = len(names := names_in(files.logs[0]))
         if not flags.dry_run:

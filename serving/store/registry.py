@@ -151,6 +151,8 @@ def rollback(
         if connection.execute(_STACK.limit(2)).all() != stack:
             raise ConflictError("Another model was promoted meanwhile.", code="superseded")
         connection.execute(promotions.delete().filter_by(id=stack[0].id))
+        undone = models.update().filter_by(version=stack[0].version)
+        connection.execute(undone.values(rolled_back_at=clock.now()))
         backlog.request_replay(connection)
     return earlier
 
@@ -168,6 +170,9 @@ def prune(database: Database, keep: int, served_since: int) -> list[str]:
         spared = {row.version for row in stack[:2]}
         spared |= {old.version for new, old in pairwise(stack) if new.promoted_at > served_since}
         newest_first = sa.select(models.c.version).order_by(models.c.version.desc())
+        spared.update(
+            connection.scalars(newest_first.where(models.c.rolled_back_at > served_since))
+        )
         complete = list(connection.scalars(newest_first.where(models.c.complete)))
         abandoned = ~models.c.complete & (models.c.added_at < clock.now() - clock.DAY_MS)
         removed = [version for version in complete[keep:] if version not in spared]

@@ -72,8 +72,12 @@ class Watch:
         for code, alert in self.held.items():
             if code in ringing:
                 alert.sound_windows = 0
-            elif alert.is_acknowledged:  # it only kept the same fault from ringing again
-                ended.add(code)
+            elif alert.is_acknowledged:  # it only keeps the same fault from ringing again
+                is_sound = _is_sound(alert, window, earlier_logits) if code == "accuracy" else None
+                if is_sound is not False:  # otherwise the model has only adapted to the fault
+                    ended.add(code)
+                if is_sound:  # or the next fault would be measured against this one
+                    self.figures = self.figures[-1:]
             elif (is_sound := _is_sound(alert, window, earlier_logits)) is not None:
                 alert.sound_windows = alert.sound_windows + 1 if is_sound else 0
                 if alert.sound_windows >= RECOVERY_WINDOWS:

@@ -79,7 +79,7 @@ def test_a_class_comes_with_its_names_and_text_stays_text(store, api):
 
 
 def test_a_mistake_leaves_every_file_as_it_was(store, api):
-    Path("kept.csv").write_text("id\nq")
+    Path("kept.csv").write_text("id,model_version\nq,1")
     assert "no students" in store.refusal("predict", "kept.csv")
     api.record(answer())
     assert "no mastery" in store.refusal("predict", "kept.csv")
@@ -88,4 +88,15 @@ def test_a_mistake_leaves_every_file_as_it_was(store, api):
     assert "no item_id column" in store.refusal("predict", "out.csv", "--items", "kept.csv")
     assert "a file of the store" in store.refusal("predict", store.home / "tutortrace.db")
     assert "a year ahead" in store.run("predict", "kept.csv", "--at", "2999-01-01", code=2).err
-    assert [file.read_text() for file in Path().glob("*.csv")] == ["id\nq"]
+    assert [file.read_text() for file in Path().glob("*.csv")] == ["id,model_version\nq,1"]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.parquet", "out.jsonl"])
+def test_it_replaces_its_own_file_and_no_log(store, api, name):
+    fill(api)
+    store.run("predict", name)
+    store.run("predict", name)
+    store.run("export", name)
+    log = Path(name).read_bytes()
+    assert "holds no predictions" in store.refusal("predict", name)
+    assert Path(name).read_bytes() == log

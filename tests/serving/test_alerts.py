@@ -1,6 +1,7 @@
 """Alerts about a sender's faults, which outlast the live model's adapting to them."""
 
 import numpy as np
+from scipy.special import expit
 
 from tests.support.api import Api, answer
 from tests.support.ledger import fold_all
@@ -15,6 +16,7 @@ from tutortrace.serving.model.catalogue import Catalogue
 from tutortrace.serving.service import watcher
 from tutortrace.serving.store import watches
 from tutortrace.serving.store.answers.deduplication import Sender
+from tutortrace.serving.tutoring import alerts
 
 SIZE, ITEMS = 25, 60
 
@@ -45,8 +47,8 @@ class School:
 
 
 def about(api, code="accuracy", **query):
-    alerts = api.read("alerts", **query)["alerts"]
-    return {a["class_id"] or a["key_id"] or "store" for a in alerts if code in (None, a["code"])}
+    held = api.read("alerts", **query)["alerts"]
+    return {a["class_id"] or a["key_id"] or "store" for a in held if code in (None, a["code"])}
 
 
 @on_both_databases
@@ -140,6 +142,26 @@ def test_an_alert_is_raised_unasked_and_stays_acknowledged_until_the_next_fault(
         school.post([0], 40)
         school.post([0], 8, inverted=True)
         assert about(api) == {"store", "c0"}
+
+
+def test_a_fault_that_was_acknowledged_does_not_become_the_measure_of_the_next():
+    random, watch = np.random.default_rng(0), alerts.Watch()
+
+    def judge(*slopes):
+        """A slope of 1 makes a sound window, and a negative one a window of wrong marks."""
+        for slope in slopes:
+            logits, numbers = random.normal(0, 1.2, alerts.WINDOW), np.arange(alerts.WINDOW)
+            correct = (random.logistic(size=len(logits)) < slope * logits).astype(float)
+            zeros, probability = 0 * logits, expit(logits)
+            window = alerts.Window(numbers, numbers, correct, correct, probability, zeros, zeros)
+            watch.judge(window, None, logits.copy)
+        return "accuracy" in watch.held
+
+    assert judge(1, 1, -1)
+    watch.held["accuracy"].is_acknowledged = True
+    assert judge(0, 0, 0, 0, 0, 0, 0) and watch.held["accuracy"].is_acknowledged
+    assert not judge(1, 1, 1, 1)
+    assert judge(-0.2)
 
 
 def test_imported_history_is_not_watched_and_an_undo_hides_no_later_answers(site):

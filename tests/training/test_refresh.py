@@ -63,6 +63,17 @@ def test_a_refresh_goes_on_from_the_weights_with_all_students_and_new_items(site
     assert (events[0]["event"], events[-1]["outcome"]) == ("started", "registered")
 
 
+def test_a_night_without_new_answers_makes_no_new_version(site, course):
+    site.run("import", course / "answers.csv", "--items", course / "items.csv")
+    site.run("models", "add", course / "model", "--promote")
+    nightly = "train", "--from", "promoted", "--promote"
+    assert site.json(*nightly)["version"] == "2"
+    assert "so it stays" in site.run(*nightly).err
+    assert [model["version"] for model in site.json("models", "list")["models"]] == ["1", "2"]
+    site.run("items", "void", "sim-item-1")
+    assert site.json(*nightly)["version"] == "3"
+
+
 def test_a_refresh_that_can_only_do_harm_keeps_the_weights(site, course, bundle):
     config = as_toml({"finetune": {"steps": 10, "learning_rate": 1.0}})
     site.run(
@@ -128,9 +139,9 @@ def test_an_untimed_refresh_keeps_its_test_students_out(site, course):
     assert site.json("train", "log.csv", "--from", "promoted", "--config", config, "--promote")[
         "promoted"
     ]
-    assert site.json("train", "log.csv", "--from", "promoted", "--promote", "--out", "m")[
-        "promoted"
-    ]
+    assert site.json(
+        "train", "log.csv", "--from", "promoted", "--promote", "--seed", 1, "--out", "m"
+    )["promoted"]
     everyone = Cohort.everyone(Log(Path("log.csv"), Path("work"), ReadOptions()))
     refreshed = Bundle.read(Path("m"))
     held_out = ~learned_answers(refreshed, everyone, by_network=True)

@@ -1,5 +1,6 @@
 """The command that writes every student's mastery or predictions."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -33,6 +34,7 @@ def predict(
 
     require_safe([path], [items])
     moment, item_ids = _moment(at), None
+    _require_no_other_table(path)
     if items:
         with scratch(home()) as folder, cells.connect(folder) as db:
             item_ids = read_item_ids(db, items, encoding)
@@ -42,6 +44,23 @@ def predict(
         say(f"Not in the catalogue, and so predicted as new items: {quoted_list(unknown, 5)}.")
     fields = {"count": rows, "students": export.students}
     result(as_json, fields, f"Wrote {rows:,} rows of {export.students:,} students to {path}.")
+
+
+def _require_no_other_table(path: Path) -> None:
+    """Other commands take their input in this place, so a log is easily given by mistake."""
+    from tutortrace.schemas.errors import TutorTraceError
+    from tutortrace.serving.files.opening import open_sheet
+    from tutortrace.serving.files.values import cells
+    from tutortrace.serving.scratch import scratch
+
+    if not (path.is_file() and path.stat().st_size):
+        return
+    with scratch(home()) as folder, cells.connect(folder) as db, suppress(TutorTraceError):
+        if "model_version" in open_sheet(db, path, {"modelversion": 1}, "utf-8").header:
+            return
+    raise TutorTraceError(
+        f"{path} exists, and holds no predictions. FILE is what `predict` writes: name a new one."
+    )
 
 
 def _moment(text: str | None) -> int:

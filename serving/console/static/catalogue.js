@@ -46,11 +46,14 @@ export function skillAndCourse(id) {
 
 export async function loadSkills() {
   const { rows } = await pages("skills", "skills", {})(MAX_SKILLS);
+  const known = new Set(rows.map((row) => skillId(row.skill, row.course)));
+  // A course may inherit a prerequisite that only the skills without a course have.
+  const prerequisitesOf = ({ prerequisites, course }) =>
+    prerequisites
+      ?.filter((skill) => known.has(skillId(skill, course)) || !known.has(skill))
+      .map((skill) => skillId(skill, course));
   skills = new Map(
-    withSkillIds(rows).map((row) => [
-      row.skill,
-      { ...row, prerequisites: row.prerequisites?.map((skill) => skillId(skill, row.course)) },
-    ]),
+    withSkillIds(rows).map((row) => [row.skill, { ...row, prerequisites: prerequisitesOf(row) }]),
   );
   depths = new Map();
   severalCourses = new Set(rows.map((row) => row.course)).size > 1;

@@ -169,9 +169,11 @@ async function classBody(who, { class_id, search, ids, skill = "", only, sort = 
     return empty(
       ids ? "No student of this list has answered." : search ? noMatch() : noStudents(class_id),
     );
-  // Of a large course, the skills that nobody has begun are left out.
+  // Skills that nobody has begun are left out of a large course, and so are other courses.
   const isLarge = wanted.length > MAX_COLUMNS;
-  const others = isLarge ? [] : wanted.filter((id) => allSkills.get(id)?.items);
+  const courses = new Set(ranking.skills.map((s) => s.course));
+  const isTaken = (row) => row?.items && (!courses.size || courses.has(row.course));
+  const others = isLarge ? [] : wanted.filter((id) => isTaken(allSkills.get(id)));
   const skills = [...new Set([...ranking.skills.map((s) => s.skill), ...others])];
   if (skills.length)
     return rankedTable(who, ranking, skills, { sort, reversed: order === "reversed" });

@@ -110,7 +110,7 @@ function confirmDelete(row) {
   }
   async function run() {
     const { erased } = await remove("classes", { class_id, erase: erase.checked });
-    return `Deleted ${class_id}, and erased ${plural(erased, "student")}.`;
+    return `Deleted ${class_id}${erased ? `, and erased ${plural(erased, "student")}` : ""}.`;
   }
   confirmChange({
     title: `Delete ${className(row)}?`,

@@ -69,7 +69,9 @@ export function confirmChange({ title, action, explain, run, danger = false }) {
     working = false;
   }
 
-  dialog.oncancel = (event) => working && event.preventDefault();
+  dialog.oncancel = (event) => {
+    if (working) event.preventDefault();
+  };
   dialog.onclose = () => {
     // A browser lets a second Escape close any dialog, and so does going back.
     if (working) return dialog.showModal();

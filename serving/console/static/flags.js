@@ -201,6 +201,7 @@ function regradeButton(item) {
 
 async function regrade({ item_id: id }, rule) {
   const { changed } = await change("items/regrade", { item_id: id, ...rule });
+  if (rule.undo) return `Put back the marks of ${plural(changed, "answer")} to ${id}.`;
   return `Regraded ${plural(changed, "answer")} to ${id}.`;
 }
 

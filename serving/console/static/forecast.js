@@ -120,8 +120,11 @@ export async function forecast({ class_id, quiz = "", ids, day, pass = PASS_MARK
     ];
   const quizzes = quizzesOf(rows.filter((item) => !isRetired(item)));
   const known = new Set(rows.map((item) => item.item_id));
+  // An upload stores an export's own ids in the class's course.
+  const asStored = (id) =>
+    [id, `class ${row.class_id}/${id}`].find((each) => known.has(each)) ?? id;
   const item_ids = ids
-    ? await parseIds(ids, (id) => known.has(id))
+    ? (await parseIds(ids, (id) => known.has(asStored(id)))).map(asStored)
     : (quizzes.get(quiz)?.ids ?? []);
   const show = (changes) =>
     go("forecast", { class_id: row.class_id, quiz, ids, day, pass, ...changes });
@@ -143,6 +146,27 @@ export async function forecast({ class_id, quiz = "", ids, day, pass = PASS_MARK
     placeholder: "Question ids, one a line or with commas between",
     required: true,
   });
+  const today = new Date().toLocaleDateString("sv"); // which writes it as a date field does
+  const choices = form(
+    "Forecast",
+    (values) => show({ ...values, ids: values.quiz ? null : list.value }),
+    labelled("Quiz", Object.assign(picker, { name: "quiz" })),
+    labelled("Day", field("Day", "day", day, { type: "date", min: today })),
+    labelled(
+      "Pass mark, %",
+      field("Pass mark, %", "pass", pass, {
+        type: "number",
+        min: 0,
+        max: 100,
+        step: "any",
+        required: true,
+      }),
+    ),
+  );
+  function showListed(values) {
+    if (choices.reportValidity())
+      show({ ...Object.fromEntries(new FormData(choices)), ...values, quiz: null });
+  }
   const morning = new Date(`${day}T09:00`);
   const request = {
     class_id: row.class_id,
@@ -156,30 +180,12 @@ export async function forecast({ class_id, quiz = "", ids, day, pass = PASS_MARK
       `How ${className(row)} would do on a quiz.`,
       classPicker(classes, row.class_id, (chosen) => show({ class_id: chosen })),
     ),
-    Object.assign(
-      form(
-        "Forecast",
-        (values) => show({ ...values, ids: values.quiz ? null : ids }),
-        labelled("Quiz", Object.assign(picker, { name: "quiz" })),
-        labelled("Day", field("Day", "day", day, { type: "date" })),
-        labelled(
-          "Pass mark, %",
-          field("Pass mark, %", "pass", pass, {
-            type: "number",
-            min: 0,
-            max: 100,
-            step: "any",
-            required: true,
-          }),
-        ),
-      ),
-      { className: "labels" },
-    ),
+    Object.assign(choices, { className: "labels" }),
     h(
       "details",
       { open: Boolean(ids) },
       h("summary", {}, "Or list the questions"),
-      form("Forecast these", (values) => show({ ...values, quiz: null }), list),
+      form("Forecast these", showListed, list),
     ),
     item_ids.length > MAX_QUESTIONS
       ? notice(

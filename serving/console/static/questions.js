@@ -85,7 +85,11 @@ function parse(message) {
     if (isQuoted) offers.at(-1).values.push(unquoted(value));
     runEnd = index + token.length + 1;
   }
-  return { cause: message.slice(0, causeEnd), offers };
+  const cause = message
+    .slice(0, causeEnd)
+    .replace("no student_id column", "no column that is known to name the students")
+    .replace("no item_id column", "no column that names each row's question");
+  return { cause, offers };
 }
 
 // `answer` is given a query parameter and its values. Returns nothing if no choice is named.

@@ -5,6 +5,7 @@ import { go } from "./address.js";
 import { errorMessage, isTeacher, pages, remove, sendFile } from "./api.js";
 import { className, classPicker, currentClass, loadClasses } from "./classes.js";
 import { confirmChange } from "./dialog.js";
+import { draft, keepDraft } from "./drafts.js";
 import { count, percent, plural, time } from "./format.js";
 import { pagedTable, panel } from "./loading.js";
 import {
@@ -19,6 +20,7 @@ import {
   heading,
   labelled,
   link,
+  notice,
   loading,
   select,
   table,
@@ -47,6 +49,7 @@ const ENCODINGS = {
   cp932: "Japanese",
   gb18030: "Chinese",
 };
+const NO_NAMES = "upload without names";
 const COLUMNS = {
   student_id: "students",
   item_id: "questions",
@@ -85,7 +88,7 @@ function controls() {
       wrong: "Count as wrong",
       skip: "Leave out",
     }),
-    keep_names: tick("Keep the students' names", true),
+    keep_names: tick("Keep the students' names", !draft(NO_NAMES)),
     format: choice("Kind of export", { "": "As the file shows", ...FORMATS }),
     encoding: choice("Text encoding", ENCODINGS),
     quiz: typed("Name of the quiz"),
@@ -105,7 +108,7 @@ function controls() {
   };
 }
 
-// Only the time zone is the uploader's. Every other choice describes one file.
+// The time zone and the choice about names are the uploader's. The others describe one file.
 function resetChoices(choices) {
   for (const [name, [, fresh]] of Object.entries(controls()))
     if (name !== "time_zone")
@@ -184,10 +187,17 @@ function dryRunSummary(reply, choices, row) {
       ],
       ["Read as", FORMATS[file.format] ?? file.format],
       ["Students", count(file.students)],
+      ["New to the class", reply.newcomers ? count(reply.newcomers) : null],
       ["Students' ids from", file.columns.student_id],
       ["Names to keep", reply.names ? count(reply.names) : null],
       ...(answers || [["With a name", count(file.names)]]),
     ]),
+    row?.students > 0 &&
+      reply.newcomers === file.students &&
+      notice(
+        "None of these students is in the class yet. If they should be, check the class, and " +
+          "that this file gives them the same ids as your earlier ones.",
+      ),
     notes.map((text) =>
       h(
         "p",
@@ -271,6 +281,7 @@ function uploader(row, isRoster, onStored) {
   }
   function changed({ target }) {
     if (target === chooser) resetChoices(choices);
+    if (target === choices.keep_names[1]) keepDraft(NO_NAMES, !target.checked);
     answers = answers.filter(([name]) => target !== chooser && target !== choices[name]?.[1]);
     send(true);
   }

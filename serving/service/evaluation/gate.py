@@ -89,7 +89,7 @@ def promote_trained(
         if alert.code == "accuracy":
             refusal = (
                 f"It may have learned wrong answers. Alert {alert.id} is held: {alert.detail} "
-                f"Mend them, or run `tutortrace alerts acknowledge {alert.id}`, and train again."
+                f"Mend them, or run `tutortrace alerts acknowledge --all`, and train again."
             )
             return Verdict(refusal, verdict.basis, verdict.figures)
     try:

@@ -81,6 +81,9 @@ def test_a_refused_change_of_a_class_is_corrected_in_place(console, server):
     dialog, toast = console.dialog, console.page.locator("#toast")
     console.open("classes")
     console.button("New class").click()
+    console.page.keyboard.press("Escape")
+    expect(dialog).to_have_count(0)
+    console.button("New class").click()
     dialog.get_by_label("to add").fill('s4, s5,s6\nLee, Sam\n"Ng, Al"; s4')
     for class_id, refusal in {
         "year ": "There is a class 'year' already.",
@@ -126,6 +129,7 @@ def test_a_teacher_of_two_classes_uploads_finds_a_student_and_loses_the_classes(
     console.main.get_by_text("More choices").click()
     console.submit("Name of the quiz", "Ratios")
     expect(preview).to_contain_text(re.compile("Class7bQuizRatios.*1, all new.*New answers2"))
+    expect(preview).to_contain_text("New to the class2")
     console.button("Store").click()
     expect(console.main).to_contain_text("Stored 2 answers to “Ratios” for 7b.")
     choose("Week 2.csv", 27)

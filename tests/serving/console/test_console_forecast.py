@@ -35,12 +35,14 @@ def test_a_quizs_forecast_puts_the_weakest_first(console, server):
     expect(rows.locator("td:first-child")).to_have_text([HOSTILE, "Ada"])
     expect(rows.first.locator(".badge").first).to_contain_text(HOSTILE)
     request = {"student_id": "ada", "item_ids": [f"q{n}" for n in range(10, 20)], "pass_mark": 0.7}
-    (ada,) = server.http.post("/v1/forecast", json=request).json()["students"]
+    (ada,) = server.http.post("/v1/forecast", json=request | {"grouped": True}).json()["students"]
     expect(rows.last.locator("td").nth(1)).to_have_text(f"{ada['p_pass']:.0%}")
 
     console.main.get_by_text("Or list the questions").click()
     console.page.get_by_label("Question ids").fill("q1\nmistyped")
+    console.page.get_by_label("Pass mark, %").fill("40")
     console.button("Forecast these").click()
     expect(console.main.locator(".notice")).to_contain_text("mistyped")
+    expect(console.page.get_by_label("Pass mark, %")).to_have_value("40")
     console.page.set_viewport_size(PHONE)
     assert console.off_screen() == []

@@ -67,3 +67,12 @@ def test_statistics_are_searched_and_tell_of_other_responses_and_an_earlier_key(
         assert statistics() == (3, None)
         assert "<mfrac>" in api.typed.item_html("q")
         assert "html" not in api.read("items")
+
+
+def test_a_quiz_in_common_suggests_no_skill(api):
+    api.catalogue(
+        {"item_id": "q1", "topic": "Week 1", "skills": ["ratio"], "features": {"kind": "ratio"}},
+        {"item_id": "q2", "topic": "Week 1"},
+        {"item_id": "q3", "features": {"kind": "ratio"}},
+    )
+    assert [item.proposed for item in api.typed.suggestions()] == [[], ["ratio"]]

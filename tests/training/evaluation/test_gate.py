@@ -111,3 +111,15 @@ def test_pruning_keeps_what_has_served_in_the_last_month(site, stored_bundle, mo
         site.run("models", "add", "m", *["--promote"] * (version != 4))
     assert site.run("models", "prune").out == "Removed: 1, 4.\n"
     assert site.run("models", "prune", "--keep", 3).out == "Removed: 2, 3, 5, 6, 7.\n"
+
+
+def test_pruning_keeps_a_model_that_was_rolled_back_lately(site, stored_bundle, monkeypatch):
+    for version in range(1, 8):
+        manifest = stored_bundle.manifest.model_copy(update={"fingerprint": str(version)})
+        Bundle.of(manifest, stored_bundle.contents).write(Path("m"))
+        site.run("models", "add", "m", *["--promote"] * (version == 1))
+    site.run("models", "rollback")
+    assert site.run("models", "prune").out == "Removed: 2.\n"
+    later = clock.now() + 31 * clock.DAY_MS
+    monkeypatch.setattr(clock, "now", lambda: later)
+    assert site.run("models", "prune").out == "Removed: 1.\n"
