@@ -118,7 +118,7 @@ def test_the_sending_routes_are_those_that_the_test_above_uses():
     writing = {"interactions", "items", "items/void", "items/regrade", "imports"}
     writing |= {"interactions/amend", "interactions/amend/batch", "skills/rename"}
     writing |= {"alerts/acknowledge"}  # which tests/serving/test_alerts.py tries with another class
-    reading = {"predict", "predict/batch", "recommend", "mastery/batch"}
+    reading = {"predict", "predict/batch", "recommend", "mastery/batch", "mastery/ranking"}
     reading |= {"items/similar", "items/similarity", "items/match", "forecast"}
     posts = {route[9:] for route in calls("", "", "") if route.startswith("POST")}
     assert posts == writing | reading

@@ -101,6 +101,7 @@ def test_every_route_has_an_example_that_works(served):
     paths = served.get("/openapi.json").json()
     schemas, tried = paths["components"]["schemas"], 0
     served.record(answer("bob", "sim-item-9", response="b"))
+    served.record(*(answer(f"s{n % 30}", f"sim-item-{n % 7}", n % 3 > 0) for n in range(300)))
     served.submit("skills", skills=[{"skill": "unused"}])
     for path, methods in paths["paths"].items():
         for method, operation in methods.items():
