@@ -25,11 +25,14 @@ import {
   tiles,
 } from "./parts.js";
 
-const MAX_ITEMS = 10_000;
+const ITEMS_A_PAGE = 10_000;
 const MAX_QUESTIONS = 200;
 const PASS_MARK = 60; // per cent
 const SKILLS_SHOWN = 2;
 const NEARLY_SURE = 0.99;
+
+// An upload stores its questions in the class's course, with that in front of the export's own ids.
+const courseOf = ({ class_id }) => `class ${class_id}`;
 
 // Returns each choice's label and questions. An upload makes its quiz the topic of its questions.
 function quizzesOf(items) {
@@ -46,6 +49,16 @@ function quizzesOf(items) {
   }
   const sorted = (quizzes) => [...quizzes].sort(([, a], [, b]) => naturalOrder(a.label, b.label));
   return new Map([...sorted(topics), ...sorted(skills)]);
+}
+
+async function wholeCatalogue() {
+  const [next, items] = [itemPages({}), []];
+  let page;
+  do {
+    page = await next(ITEMS_A_PAGE);
+    items.push(...page.rows);
+  } while (page.more);
+  return items;
 }
 
 async function wholeClass(request) {
@@ -107,22 +120,19 @@ async function results(request) {
 }
 
 export async function forecast({ class_id, quiz = "", ids, day, pass = PASS_MARK }) {
-  const [classes, { rows }] = await Promise.all([
-    loadClasses(),
-    itemPages({})(MAX_ITEMS),
-    loadSkills(),
-  ]);
+  const [classes, items] = await Promise.all([loadClasses(), wholeCatalogue(), loadSkills()]);
   const row = currentClass(classes, class_id, true);
   if (!row)
     return [
       heading("Forecast"),
       card(null, empty("A forecast needs a class, and there is none yet.")),
     ];
-  const quizzes = quizzesOf(rows.filter((item) => !isRetired(item)));
-  const known = new Set(rows.map((item) => item.item_id));
-  // An upload stores an export's own ids in the class's course.
-  const asStored = (id) =>
-    [id, `class ${row.class_id}/${id}`].find((each) => known.has(each)) ?? id;
+  const otherCourses = new Set(classes.filter((each) => each !== row).map(courseOf));
+  const quizzes = quizzesOf(
+    items.filter((item) => !isRetired(item) && !otherCourses.has(item.course)),
+  );
+  const known = new Set(items.map((item) => item.item_id));
+  const asStored = (id) => [id, `${courseOf(row)}/${id}`].find((each) => known.has(each)) ?? id;
   const item_ids = ids
     ? (await parseIds(ids, (id) => known.has(asStored(id)))).map(asStored)
     : (quizzes.get(quiz)?.ids ?? []);

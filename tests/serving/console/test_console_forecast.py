@@ -1,5 +1,7 @@
 """A class's forecast, in a browser."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -46,3 +48,18 @@ def test_a_quizs_forecast_puts_the_weakest_first(console, server):
     expect(console.page.get_by_label("Pass mark, %")).to_have_value("40")
     console.page.set_viewport_size(PHONE)
     assert console.off_screen() == []
+
+
+def test_the_quizzes_are_the_classs_and_whole_in_a_large_catalogue(console, server):
+    bank = [{"item_id": f"bank-{n}"} for n in range(10_000)]
+    quizzes = [
+        {"item_id": f"z-{name}-{n}", "topic": f"Test of {name}", "course": f"class {name}"}
+        for name in ("8a", "8b")
+        for n in range(3)
+    ]
+    classes = [{"class_id": name} for name in ("8a", "8b")]
+    for route, rows in [("classes", classes), ("items", bank), ("items", quizzes)]:
+        server.http.post(f"/v1/{route}", json={route: rows}).raise_for_status()
+    console.open("forecast?class_id=8a")
+    options = console.page.get_by_label("Quiz", exact=True).locator("option")
+    expect(options.filter(has_text="Test of")).to_have_text([re.compile(r"Test of 8a.*\(3\)")])
