@@ -124,6 +124,9 @@ class Candidates:
         skills = self.catalogue[item_id].skill_ids
         return [*filter(self._is_wanted, skills)] or skills
 
+    def goals(self) -> set[SkillId]:
+        return set(self._goals.values())
+
     def skills(self) -> set[SkillId]:
         """Returns the skills that the request allows and that have an allowed item."""
         return {*filter(self._is_wanted, self.catalogue.skills_among(self.allowed))}

@@ -16,11 +16,13 @@ from tutortrace.serving.tutoring.status import StatusPolicy, levels_in
 MASTERED_LOG_ODDS = 3.0  # the least that a mastered skill counts for
 MOST_LOG_RATIO = 30.0
 PRESUMED_CHANCE = 0.7  # the chance from which a skill is taken as known
+TELLING_ANSWERS = 6  # in a skill, from which a low level there outweighs all later skills
 LEAST_SUPPORT = math.log(3.5)  # log odds needed from later skills; one lucky guess gives less
 
 
 class Knowledge:
     def __init__(self, state: StudentState, policy: StatusPolicy) -> None:
+        self._least_level = policy.settings.review_threshold
         self._graph = policy.catalogue.prerequisites
         self._levels = levels_in(state, self._graph)
         self._statuses = policy.statuses(self._levels)
@@ -61,6 +63,11 @@ class Knowledge:
     def presumed(self) -> set[SkillId]:
         """The skills that later ones show to be known, unless the student's own marks decide."""
         decided = {skill for skill, status in self._statuses.items() if status.status != "learning"}
+        decided |= {
+            skill
+            for skill, level in self._levels.items()
+            if level.attempts >= TELLING_ANSWERS and level.level < self._least_level
+        }
         supported = {s for s, support in self._support.items() if support >= LEAST_SUPPORT}
         return {skill for skill in supported - decided if self.chances[skill] >= PRESUMED_CHANCE}
 

@@ -25,9 +25,11 @@ class Step(NamedTuple):
 
 
 class LearningPath:
-    def __init__(self, skills: set[SkillId], state: StudentState, policy: StatusPolicy) -> None:
-        """`skills` are those that have an item to give."""
-        self.skills, self._state, self._policy = skills, state, policy
+    def __init__(
+        self, skills: set[SkillId], goals: set[SkillId], state: StudentState, policy: StatusPolicy
+    ) -> None:
+        """`skills` are those that have an item to give. `goals` are taught even if presumed."""
+        self.skills, self._goals, self._state, self._policy = skills, goals, state, policy
         self._levels = levels_in(state, skills)
         self._statuses = policy.statuses(self._levels)
         self._struggling = {
@@ -178,7 +180,7 @@ class LearningPath:
 
     @cached_property
     def _presumed(self) -> set[SkillId]:
-        return self.skills & Knowledge(self._state, self._policy).presumed
+        return (self.skills - self._goals) & Knowledge(self._state, self._policy).presumed
 
     @cached_property
     def mastered(self) -> set[SkillId]:

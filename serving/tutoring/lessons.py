@@ -30,7 +30,7 @@ class Lessons:
         self._usable = candidates.fresh if strict else candidates.allowed
         self._passed_over = set(candidates.recent.tolist() if strict else ())
         # The path ignores `recent`, so that a prerequisite with no item for now still comes first.
-        self.path = LearningPath(candidates.skills(), self._state, policy)
+        self.path = LearningPath(candidates.skills(), candidates.goals(), self._state, policy)
 
     def learn(self) -> list[Recommendation]:
         lessons = self._lessons() if self.path.skills else self._new_cards()

@@ -23,6 +23,18 @@ def test_a_goal_brings_its_prerequisites_and_nothing_else(school):
     assert typo.status_code == 404 and "hrad" in typo.text
 
 
+def test_a_presumed_skill_is_taught_if_it_is_the_goal_or_keeps_going_wrong(school):
+    chain(school)
+    (pupil := Pupil(school)).practise("c", "11111")
+    pupil.practise("hard", "11111")
+    assert pupil.skill("b")["presumed"]
+    assert pupil.advice("learn", goal=["c"])["empty_reason"] == "all_mastered"
+    assert pupil.advice("learn", goal=["b"])["items"][0]["skill"] == "b"
+    pupil.practise("b", "01010101")
+    assert pupil.skill("b")["status"] == "learning" and not pupil.skill("b")["presumed"]
+    assert pupil.advice("learn", goal=["c"])["items"][0]["skill"] == "b"
+
+
 def test_a_prerequisite_names_the_skill_that_needs_it(school):
     chain(school)
     (pupil := Pupil(school)).practise("c", "00")
