@@ -40,6 +40,7 @@ class Outcome:
     bundle: Bundle
     out: Path | None
     promote: bool
+    is_unchanged: bool = False  # the model that it was to go on from
     verdict: Verdict = field(default_factory=Verdict)
 
     @property
@@ -92,7 +93,11 @@ def run_job(
             trained.bundle.write(request.out)
         version = service.models.add(trained.bundle)
         outcome = Outcome(
-            version=version, bundle=trained.bundle, out=request.out, promote=request.promote
+            version=version,
+            bundle=trained.bundle,
+            out=request.out,
+            promote=request.promote,
+            is_unchanged=trained.bundle is request.parent,
         )
         if request.promote:
             is_partial = request.chosen.get("as_of") or request.chosen.get("since")

@@ -279,7 +279,7 @@ class Client:
             class_id=class_id, item_ids=item_ids, cursor=None, **options
         )
         while True:
-            page = self._call(tutoring.Forecasts, "POST", "forecast", body)
+            page = _parsed(tutoring.Forecasts, self._send("POST", "forecast", body, True))
             yield from page.students
             if (cursor := page.next_cursor) is None:
                 return

@@ -68,7 +68,8 @@ def test_a_night_without_new_answers_makes_no_new_version(site, course):
     site.run("models", "add", course / "model", "--promote")
     nightly = "train", "--from", "promoted", "--promote"
     assert site.json(*nightly)["version"] == "2"
-    assert "so it stays" in site.run(*nightly).err
+    idle = site.run(*nightly)
+    assert "so it stays" in idle.err and "Version 2 is unchanged" in idle.out
     assert [model["version"] for model in site.json("models", "list")["models"]] == ["1", "2"]
     site.run("items", "void", "sim-item-1")
     assert site.json(*nightly)["version"] == "3"

@@ -78,12 +78,15 @@ def report_registration(
     fields: dict[str, Any] | None = None,
     paragraphs: Sequence[str] = (),
     closing: str = "",
+    is_unchanged: bool = False,
 ) -> None:
     """Prints what became of a new model, and exits with 3 if the gate turned it down."""
     promoted = promote and verdict.refusal is None
     gate = {role: metrics.model_dump() for role, metrics in verdict.figures.items()}
     outcome = {"version": version, "promoted": promoted, "reason": verdict.refusal, "gate": gate}
     summary = f"Registered{' and promoted' if promoted else ''} version {version}.{closing}"
+    if is_unchanged:
+        summary = f"Version {version} is unchanged{', and serves' if promoted else ''}."
     paragraphs = [*paragraphs, metrics_table(f"Gate, on {verdict.basis}", verdict.figures), summary]
     result(as_json, outcome | (fields or {}), "\n\n".join(filter(None, paragraphs)))
     if verdict.refusal:

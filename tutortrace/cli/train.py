@@ -165,7 +165,14 @@ def train(
     paragraphs = [_search_line(manifest), *_figures(manifest)]
     closing = f" Its report {report}."
     report_registration(
-        as_json, version, outcome.promote, outcome.verdict, fields, paragraphs, closing
+        as_json,
+        version,
+        outcome.promote,
+        outcome.verdict,
+        fields,
+        paragraphs,
+        closing,
+        outcome.is_unchanged,
     )
 
 

@@ -49,10 +49,12 @@ def promote_added(service: Service, version: str) -> Verdict:
             trial = trial or run_trial(
                 _models(service, version, rivals, BASELINE), stored, catalogue
             )
-    verdict = _judge(trial, version, serving, "stored answers") if trial else Verdict()
-    if not verdict.refusal:
-        service.models.promote(version, serving=serving)
-    return verdict
+    if trial:
+        return _carry_out(
+            service, _judge(trial, version, serving, "stored answers"), version, serving
+        )
+    service.models.promote(version, serving=serving)
+    return Verdict()
 
 
 def promote_trained(
@@ -92,6 +94,11 @@ def promote_trained(
                 f"Mend them, or run `tutortrace alerts acknowledge --all`, and train again."
             )
             return Verdict(refusal, verdict.basis, verdict.figures)
+    return _carry_out(service, verdict, version, serving)
+
+
+def _carry_out(service: Service, verdict: Verdict, version: str, serving: str) -> Verdict:
+    """A rollback's pin, or another promotion meanwhile, turns the verdict into a refusal."""
     try:
         if not verdict.refusal:
             service.models.promote(version, replacing=serving)

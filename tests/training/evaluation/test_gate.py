@@ -50,6 +50,10 @@ def test_a_prior_from_inverted_marks_is_found_out_by_every_way_in(site, course, 
         site.json("models", "add", course / "model", "--promote")["gate"]["candidate"]["auc"] > 0.7
     )
 
+    site.run("models", "rollback")
+    assert "pinned" in site.json("models", "add", course / "model", "--promote", code=3)["reason"]
+    site.run("models", "promote", "3")
+
     worse = site.json("models", "compare", "2", code=3)
     assert worse["against"] == "3" and worse["auc"]["low"] < worse["auc"]["high"] < 0
     assert site.json("models", "compare", "promoted", "2")["log_loss"]["high"] < 0
