@@ -18,7 +18,7 @@ class ClassUpdate(Strict):
     strict: Truth | None = Field(
         None,
         description="True makes it a 404 if the class is unknown, and a 409 if a student to "
-        "remove is not in it.",
+        "remove is not in it, or if it has a student as `CLASS_ID/id` who is named `id` here.",
     )
     name: Id | None = Field(None, description="For people.")
     add: list[Id] | None = Field(None, description="Students, who need have no answers yet.")

@@ -26,6 +26,11 @@ class ImportReport(BaseModel):
     skills: int | None = None
     members: int | None = Field(None, description="Of a roster.")
     newcomers: int | None = Field(None, description="Students whom a teacher's class lacked.")
+    uploaded_accounts: dict[str, str] | None = Field(
+        None,
+        description="In an admin's dry run: those of the file's ids that a teacher's upload has "
+        "brought into the class as `CLASS_ID/id`. Unless they are merged first, it has them twice.",
+    )
     names: int | None = Field(None, description="That `keep_names` finds in the export.")
     import_id: int | None = None
     imports: list[dict[str, int]] | None = None

@@ -37,6 +37,8 @@ def open_sheet(
             return JsonSheet(file, encoding, known)
         case ".xlsx" | ".xlsm" | ".xls" | ".ods":
             return Workbook(file, known, tab)
+        case ".pdf" | ".doc" | ".docx":
+            raise TutorTraceError(f"{file} is a document, not a table. Export it as CSV or Excel.")
     return Delimited(file, encoding, known)
 
 

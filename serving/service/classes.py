@@ -1,7 +1,7 @@
 """Making, listing and deleting classes."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from tutortrace.schemas.classes import (
     ClassDeleted,
@@ -11,7 +11,7 @@ from tutortrace.schemas.classes import (
     ClassUpdate,
 )
 from tutortrace.schemas.errors import ConflictError
-from tutortrace.serving.service.namespace import honour_erasures
+from tutortrace.serving.service.namespace import ClassNamespace, honour_erasures
 from tutortrace.serving.service.part import ScopedPart
 from tutortrace.serving.service.scope import Scope
 from tutortrace.serving.service.students import StudentService
@@ -34,9 +34,25 @@ class ClassService(ScopedPart):
         stored_ids = self.scope.stored_ids(_all_students(updates))
         for update in updates:
             if update.strict and not update.new:
+                self._refuse_second_accounts(update)
                 self._require_members(update.class_id, update.remove or (), stored_ids)
         self._enrol(updates, stored_ids)
         return ClassReceipt(stored=len(updates))
+
+    def uploaded_accounts(self, class_id: str, student_ids: Collection[str]) -> dict[str, str]:
+        """Returns the account of each whom a teacher's upload has given another id in the class."""
+        if not self.exists(class_id):
+            return {}
+        return ClassNamespace(self.scope, class_id).uploaded_accounts(student_ids)
+
+    def _refuse_second_accounts(self, update: ClassUpdate) -> None:
+        if accounts := self.uploaded_accounts(update.class_id, _students(update)):
+            one, account = min(accounts.items())
+            raise ConflictError(
+                f"A teacher's upload has brought {one!r} into the class as {account!r}. Give that "
+                "id, or first run `tutortrace students merge` to join the two.",
+                code="uploaded_account",
+            )
 
     def _require_members(
         self, class_id: str, student_ids: Sequence[str], stored_ids: Mapping[str, str]

@@ -46,12 +46,15 @@ class ClassNamespace:
         """An email address may differ from the member's in its letter case."""
         return self._members.get(name) or self._members.get(folded(name))
 
+    def _prefixed(self, name: str) -> str:
+        return self._scope.pseudonym(shortened(f"{self.class_id}/{name}"))
+
     def shown_id(self, student_id: str) -> str:
         """Returns a member's own id, and for any other one `CLASS_ID/id`."""
         if student_id not in self._shown_ids:
             shown = name = self._scope.pseudonym(student_id)
             if not self._member(name):
-                shown = self._scope.pseudonym(shortened(f"{self.class_id}/{name}"))
+                shown = self._prefixed(name)
             if member := self._member(shown):
                 alias = tags.untagged(member) or ""
                 shown = alias if self._members.get(alias) == member else member
@@ -63,6 +66,17 @@ class ClassNamespace:
     def newcomers(self, student_ids: Collection[str]) -> int:
         """Returns how many of them are not members yet."""
         return sum(self.shown_id(student_id) in self._newcomers for student_id in student_ids)
+
+    def uploaded_accounts(self, student_ids: Collection[str]) -> dict[str, str]:
+        """Maps those ids that are no member's to the `CLASS_ID/id` that an upload made of them."""
+        accounts = {}
+        for student_id in student_ids:
+            name = self._scope.pseudonym(student_id)
+            prefixed = self._prefixed(name)
+            member = None if self._member(name) else self._member(prefixed)
+            if member and folded(tags.untagged(member) or member) == folded(prefixed):
+                accounts[student_id] = member
+        return accounts
 
     def accounts(self, student_ids: Collection[str], claim: bool) -> dict[str, str]:
         """Returns each student's stored id. With `claim`, one who was once erased stays so."""

@@ -105,6 +105,17 @@ def _import(service: Service, flags: UploadFlags, folder: Path) -> dict[str, Any
     report = files.report(flags.dry_run) | _bad_rows(folder)
     if namespace and files.logs:
         report["newcomers"] = namespace.newcomers(files.logs[0].student_ids)
+    if flags.dry_run and not namespace:
+        joining = {class_id: files.logs[0].student_ids} if class_id and files.logs else {}
+        for member in files.roster.members if files.roster else ():
+            joining.setdefault(member.class_id, []).append(member.student_id)
+        report["uploaded_accounts"] = {
+            student_id: account
+            for joined, student_ids in joining.items()
+            for student_id, account in service.classes.uploaded_accounts(
+                joined, student_ids
+            ).items()
+        }
     if flags.keep_names and class_id and files.logs:
         report["names"] = len(names := names_in(files.logs[0]))
         if not flags.dry_run:

@@ -7,6 +7,7 @@ import {
   cachedItem,
   loadItems,
   loadSkills,
+  shortId,
   skillAndCourse,
   skillName,
 } from "./catalogue.js";
@@ -79,7 +80,10 @@ function duplicates() {
         "stack",
         ids
           .slice(1)
-          .map((id) => box("actions", link("item", { id }, id), retireButton(cachedItem(id)))),
+          .map(cachedItem)
+          .map((copy) =>
+            box("actions", link("item", { id: copy.item_id }, shortId(copy)), retireButton(copy)),
+          ),
       ),
     ]);
   }
@@ -87,7 +91,7 @@ function duplicates() {
     ["Item", "Its copies"],
     pages("items/duplicates", "groups", {}),
     cells,
-    "No two items have the same text.",
+    `No two ${isTeacher() ? "of your own questions" : "items"} have the same text.`,
     10,
   );
 }
@@ -140,7 +144,10 @@ export const bank = () => [
   draftCard(),
   card(
     "Duplicates",
-    note("Their texts differ only in markup, case and spacing."),
+    note(
+      "Their texts differ only in markup, case and spacing.",
+      isTeacher() && " Only the questions that you uploaded are compared.",
+    ),
     panel(duplicates),
   ),
   card(

@@ -6,6 +6,7 @@ import { excerpt } from "./itemtext.js";
 import { badge, box, h, link, small } from "./parts.js";
 
 const MAX_SKILLS = 20_000;
+const OPENING_LENGTH = 40;
 let items = new Map();
 let skills = new Map();
 let depths = new Map();
@@ -88,6 +89,13 @@ export const skillTags = (ids, student) =>
     ),
   );
 
+// A form's question has its quiz and its text for an id, and the text is shown anyway.
+export function shortId({ item_id: id, text }) {
+  const opening = text?.trim().replace(/\s+/g, " ").slice(0, OPENING_LENGTH);
+  const end = opening ? id.indexOf(` / ${opening}`) : -1;
+  return end > 0 ? id.slice(0, end) : id;
+}
+
 // A list's long texts are shortened to where they differ from the others in the view.
 export function itemLabel(item) {
   const { item_id: id, text } = item;
@@ -99,5 +107,5 @@ export function itemLabel(item) {
     link("item", { id }, excerpt(hasText ? item : { item_id: id }, others)),
     isRetired(item) && [" ", badge("retired", "bad")],
   );
-  return box("label", title, hasText && small(id));
+  return box("label", title, hasText && small(shortId(item)));
 }

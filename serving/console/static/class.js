@@ -1,7 +1,7 @@
 // A class at a glance: students by skills. A search or a pasted list can stand in for a class.
 
 import { go, remember } from "./address.js";
-import { callForEach, errorMessage, isTeacher } from "./api.js";
+import { callForEach, errorMessage, get, isTeacher } from "./api.js";
 import { inCourseOrder, loadSkills, skillMatches, skillName } from "./catalogue.js";
 import { className, classPicker, currentClass, loadClasses } from "./classes.js";
 import { downloadCsv } from "./csv.js";
@@ -107,7 +107,11 @@ async function foundStudents(search, class_id) {
 
 // The whole class is ranked and sorted, and mastery is loaded for the rows that are shown.
 async function rankedTable(who, ranking, skills, sorting) {
-  const shown = skills.slice(0, MAX_COLUMNS).sort(inCourseOrder);
+  // The skills that need help come first, so that they are in view without scrolling.
+  const struggled = new Set(ranking.skills.filter((s) => s.struggling).map((s) => s.skill));
+  const shown = skills
+    .slice(0, MAX_COLUMNS)
+    .sort((a, b) => struggled.has(b) - struggled.has(a) || inCourseOrder(a, b));
   const ordered = () => inOrder(ranking.students, who, sorting);
   const loaded = new Map();
   let latestListId = 0;
@@ -181,15 +185,30 @@ async function classBody(who, { class_id, search, ids, skill = "", only, sort = 
   return empty(filter ? "No skill matches this filter." : noSkills());
 }
 
+async function untaggedRemark(class_id) {
+  const { total, not_editable: others } = await get("items/suggestions", { limit: 1 });
+  return (
+    total + others > 0 &&
+    notice(
+      `Without a skill, and so not counted here: ${plural(total + others, "question")}. `,
+      link("tagging", { class_id }, "Open Tagging"),
+    )
+  );
+}
+
 async function classTable(parameters) {
   const { class_id, search = "", ids, only } = parameters;
   const isWholeClass = class_id && !search && !ids;
   const [student_ids, remark] = isWholeClass
     ? []
     : await (ids ? pastedStudents(ids) : foundStudents(search, class_id));
-  const body = await classBody(isWholeClass ? { class_id } : { student_ids }, parameters);
+  const [body, untagged] = await Promise.all([
+    classBody(isWholeClass ? { class_id } : { student_ids }, parameters),
+    untaggedRemark(class_id),
+  ]);
   return [
     remark,
+    untagged,
     only &&
       note(
         `Only the skill ${skillName(only)}. `,

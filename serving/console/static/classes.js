@@ -71,6 +71,10 @@ function edit(row) {
     (await get("students", { search, class_id, limit: 1 })).students[0]?.student_id === search;
   async function run() {
     const class_id = row?.class_id ?? id.value.trim();
+    const isVariant = ({ class_id: other }) =>
+      other !== class_id && other.toLowerCase() === class_id.toLowerCase();
+    const variant = !row && (await loadClasses()).find(isVariant);
+    if (variant) throw refusal(`There is a class “${variant.class_id}” already.`);
     const named = row || name.value.trim() ? { name: name.value.trim() || null } : {};
     const update = {
       class_id,

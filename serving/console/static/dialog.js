@@ -70,7 +70,8 @@ export function confirmChange({ title, action, explain, run, danger = false }) {
   }
 
   dialog.oncancel = (event) => {
-    if (working) event.preventDefault();
+    const hasList = [...text.querySelectorAll("textarea")].some((list) => list.value.trim());
+    if (working || hasList) event.preventDefault();
   };
   dialog.onclose = () => {
     // A browser lets a second Escape close any dialog, and so does going back.

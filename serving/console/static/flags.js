@@ -1,7 +1,7 @@
 // What an item's flags mean, with their evidence, and what a teacher can do about them.
 
 import { change, get } from "./api.js";
-import { isRetired } from "./catalogue.js";
+import { isRetired, shortId } from "./catalogue.js";
 import { confirmChange } from "./dialog.js";
 import { count, figure, percent, plural, shorten } from "./format.js";
 import { itemText } from "./itemtext.js";
@@ -86,7 +86,7 @@ function confirmButton(item, action, describe, run, danger) {
   const explain = async () => [itemText(item), await describe()];
   return button(action, () =>
     confirmChange({
-      title: `${action}: item ${shorten(item.item_id, 60)}`,
+      title: `${action}: item ${shorten(shortId(item), 60)}`,
       action,
       explain,
       run,
@@ -100,13 +100,13 @@ const paragraph = (text) => () => h("p", {}, text);
 function setActive(item, active) {
   return async () => {
     await change("items", { items: [{ item_id: item.item_id, active }] });
-    return `${active ? "Reinstated" : "Retired"} ${item.item_id}.`;
+    return `${active ? "Reinstated" : "Retired"} ${shortId(item)}.`;
   };
 }
 
 async function setVoid(item, isVoid, before) {
   const { changed } = await change("items/void", { item_id: item.item_id, void: isVoid, before });
-  return `${isVoid ? "Voided" : "Restored"} ${plural(changed, "answer")} to ${item.item_id}.`;
+  return `${isVoid ? "Voided" : "Restored"} ${plural(changed, "answer")} to ${shortId(item)}.`;
 }
 
 // The answers are counted afresh, since more may have come since the page was drawn.

@@ -4,6 +4,7 @@ import { go } from "./address.js";
 import { postQuery } from "./api.js";
 import { isRetired, itemPages, loadSkills, skillId, skillName, skillsOf } from "./catalogue.js";
 import { className, classPicker, currentClass, loadClasses } from "./classes.js";
+import { draft, keepDraft } from "./drafts.js";
 import { count, naturalOrder, percent, plural } from "./format.js";
 import { parseIds } from "./idlist.js";
 import { arrayPages, pagedTable, panel } from "./loading.js";
@@ -88,8 +89,10 @@ function cellsOf({ student_id: id, name, expected, low, high, p_pass, practise }
   ];
 }
 
-async function results(request) {
+async function results(request, hasCatalogue) {
   const { students, unknown } = await wholeClass(request);
+  if (hasCatalogue && unknown.length === new Set(request.item_ids).size)
+    return notice(`No question has any of these ids: ${unknown.join(", ")}. Items lists them all.`);
   if (!students.length) return card(null, empty("This class has no students yet."));
   const sum = (name) => students.reduce((total, student) => total + student[name], 0);
   students.sort((a, b) => a.p_pass - b.p_pass || a.expected - b.expected);
@@ -142,15 +145,26 @@ export async function forecast({ class_id, quiz = "", ids, day, pass = PASS_MARK
     key,
     `${each.label} (${count(each.ids.length)})`,
   ]);
+  const draftName = `forecast ${row.class_id}`;
+  const typed = draft(draftName);
   const picker = select(
     "Quiz",
-    [["", ids ? "The questions below" : "Choose…"], ...options],
-    quiz,
+    [["", ids || typed ? "The questions below" : "Choose…"], ...options],
+    typed ? "" : quiz,
     () => {},
   );
+  function listChanged() {
+    keepDraft(draftName, list.value);
+    Object.assign(picker.options[0], { text: "The questions below", selected: true });
+  }
+  function submit(changes) {
+    keepDraft(draftName, null);
+    show(changes);
+  }
   const list = h("textarea", {
     name: "ids",
-    value: item_ids.join("\n"),
+    value: typed ?? item_ids.join("\n"),
+    oninput: listChanged,
     rows: 5,
     ariaLabel: "Question ids",
     placeholder: "Question ids, one a line or with commas between",
@@ -159,7 +173,7 @@ export async function forecast({ class_id, quiz = "", ids, day, pass = PASS_MARK
   const today = new Date().toLocaleDateString("sv"); // which writes it as a date field does
   const choices = form(
     "Forecast",
-    (values) => show({ ...values, ids: values.quiz ? null : list.value }),
+    (values) => submit({ ...values, ids: values.quiz ? null : list.value }),
     labelled("Quiz", Object.assign(picker, { name: "quiz" })),
     labelled("Day", field("Day", "day", day, { type: "date", min: today })),
     labelled(
@@ -175,7 +189,7 @@ export async function forecast({ class_id, quiz = "", ids, day, pass = PASS_MARK
   );
   function showListed(values) {
     if (choices.reportValidity())
-      show({ ...Object.fromEntries(new FormData(choices)), ...values, quiz: null });
+      submit({ ...Object.fromEntries(new FormData(choices)), ...values, quiz: null });
   }
   const morning = new Date(`${day}T09:00`);
   const request = {
@@ -193,7 +207,7 @@ export async function forecast({ class_id, quiz = "", ids, day, pass = PASS_MARK
     Object.assign(choices, { className: "labels" }),
     h(
       "details",
-      { open: Boolean(ids) },
+      { open: Boolean(ids || typed) },
       h("summary", {}, "Or list the questions"),
       form("Forecast these", showListed, list),
     ),
@@ -201,6 +215,7 @@ export async function forecast({ class_id, quiz = "", ids, day, pass = PASS_MARK
       ? notice(
           `A quiz may have ${MAX_QUESTIONS} questions, and this has ${count(item_ids.length)}. Shorten the list.`,
         )
-      : item_ids.length > 0 && panel(() => results(request), "Working out the forecast…"),
+      : item_ids.length > 0 &&
+        panel(() => results(request, items.length > 0), "Working out the forecast…"),
   ];
 }

@@ -9,6 +9,7 @@ import {
   fetchItem,
   loadItems,
   loadSkills,
+  shortId,
   skillTags,
   skillsOf,
 } from "./catalogue.js";
@@ -162,7 +163,7 @@ export async function item({ id: typed }) {
   const [[id, record, remark]] = await Promise.all([lookUp(typed, find, Boolean), loadSkills()]);
   const top = [
     heading(
-      id,
+      record ? shortId(record) : id,
       null,
       form("Show", (values) => go("item", values), field("Item id", "id", id, { required: true })),
     ),

@@ -2,7 +2,7 @@
 // store it, undo it.
 
 import { go } from "./address.js";
-import { errorMessage, isTeacher, pages, remove, sendFile } from "./api.js";
+import { change, errorMessage, isTeacher, pages, remove, sendFile } from "./api.js";
 import { className, classPicker, currentClass, loadClasses } from "./classes.js";
 import { confirmChange } from "./dialog.js";
 import { draft, keepDraft } from "./drafts.js";
@@ -133,7 +133,7 @@ function flagsOf(choices, answers) {
 
 const COLUMN_FLAG = /--column (\w+)=\S*\w/;
 const OTHER_FLAG = /--([a-z-]+)(?: (dmy|mdy|skip|wrong|matrix|cp1252|utf-16|[A-Z][A-Z=]*)\b)?/;
-const FLAG = new RegExp(`(?:give )?${COLUMN_FLAG.source}|(?:give )?${OTHER_FLAG.source}`, "gi");
+const FLAG = new RegExp(`(?:[Gg]ive )?(?:${COLUMN_FLAG.source}|${OTHER_FLAG.source})`, "g");
 
 // The service's messages name flags. Here they name the controls, which are then marked.
 function flagsToLabels(text, choices, mark) {
@@ -211,6 +211,29 @@ function dryRunSummary(reply, choices, row) {
         bad.map((row) => [row.line, flagsToLabels(row.problem, choices)]),
       ),
   ];
+}
+
+// `accounts` has the id that a teacher's upload gave to each of the file's students.
+function sameStudentsQuestion(accounts, onJoined, store) {
+  const pairs = Object.entries(accounts);
+  async function join() {
+    fill(choices, loading("Joining…"));
+    try {
+      for (const [into, student_id] of pairs) await change("students/merge", { student_id, into });
+      onJoined();
+    } catch (error) {
+      fill(choices, failure(errorMessage(error)));
+    }
+  }
+  const choices = box(
+    "actions",
+    button("Yes, join their accounts", join),
+    button("No, store them as others", store),
+  );
+  const text =
+    `The class has ${plural(pairs.length, "student")} of this file from a teacher's upload, such as ` +
+    `“${pairs[0][0]}” under the id “${pairs[0][1]}”. Joining their accounts cannot be undone. `;
+  return [notice(text, h("b", {}, "Are they the same people?")), choices];
 }
 
 function storedSummary(done, row) {
@@ -295,6 +318,7 @@ function uploader(row, isRoster, onStored) {
     settings.hidden = !file;
     for (const [, input] of Object.values(choices)) input.ariaInvalid = null;
     if (!file) return fill(outcome);
+    if (!file.size) return fill(outcome, failure("This file is empty."));
     if (file.size > LARGEST_MB * 2 ** 20)
       return fill(outcome, failure(`A file may have up to ${LARGEST_MB} MB. Upload it in parts.`));
     fill(outcome, loading(isDryRun ? "Reading the file…" : "Storing…"));
@@ -308,14 +332,13 @@ function uploader(row, isRoster, onStored) {
         roster: isRoster,
         dry_run: isDryRun,
       });
+      const [preview, store] = [true, false].map((dry) => () => send(dry));
       content = isDryRun
         ? [
             dryRunSummary(reply, choices, row),
-            box(
-              "actions",
-              button("Store", () => send(false), "primary"),
-              again,
-            ),
+            Object.keys(reply.uploaded_accounts ?? {}).length
+              ? sameStudentsQuestion(reply.uploaded_accounts, preview, store)
+              : box("actions", button("Store", store, "primary"), again),
           ]
         : storedSummary(reply, row);
       settings.hidden = !isDryRun;
@@ -349,7 +372,7 @@ function uploader(row, isRoster, onStored) {
   return node;
 }
 
-function undoButton({ id, file, members }) {
+function undoButton({ id, file, members, class_id }) {
   const isRoster = members != null;
   const explain = () =>
     h(
@@ -367,9 +390,8 @@ function undoButton({ id, file, members }) {
     if (!undone.removed && !marks) return "Its answers stay, since other uploads hold them too.";
     return `Removed ${plural(undone.removed, "answer")}.${marks}`;
   }
-  return button("Undo", () =>
-    confirmChange({ title: `Undo ${file}?`, action: "Undo", explain, run, danger: true }),
-  );
+  const title = `Undo ${file}${class_id ? ` of ${class_id}` : ""}?`;
+  return button("Undo", () => confirmChange({ title, action: "Undo", explain, run, danger: true }));
 }
 
 function importOutcome({ stored, changed, members }) {
@@ -385,6 +407,7 @@ export async function upload({ class_id: wanted, kind }) {
   const cells = (rows) =>
     rows.map((row) => [
       row.file,
+      row.class_id,
       count(row.id),
       relativeTime(row.started_at),
       importOutcome(row),
@@ -392,8 +415,8 @@ export async function upload({ class_id: wanted, kind }) {
     ]);
   const earlier = panel(() =>
     pagedTable(
-      ["File", "Import", "When", "Stored", "Actions"],
-      pages("imports", "imports", { class_id: isTeacher() ? class_id : null }),
+      ["File", "Class", "Import", "When", "Stored", "Actions"],
+      pages("imports", "imports", { class_id }),
       cells,
       "Nothing yet.",
       10,

@@ -87,12 +87,14 @@ def test_a_refused_change_of_a_class_is_corrected_in_place(console, server):
     dialog.get_by_label("to add").fill('s4, s5,s6\nLee, Sam\n"Ng, Al"; s4')
     for class_id, refusal in {
         "year ": "There is a class 'year' already.",
+        "Year": "There is a class “year” already.",
         " ": "A class's id must not be empty.",
         "x" * 513: "A class's id may have at most 512 characters.",
     }.items():
         dialog.get_by_label("Id", exact=True).fill(class_id)
         dialog.get_by_label("Id", exact=True).press("Enter")
         expect(dialog.get_by_role("alert")).to_have_text(f"{refusal} Nothing was changed.")
+    console.page.keyboard.press("Escape")  # which must not discard the list
     dialog.get_by_label("Id", exact=True).fill("club ")
     dialog.get_by_label("to add").press("Control+Enter")
     expect(toast).to_have_text("Saved the class club. Added 5 students.")

@@ -49,11 +49,25 @@ def test_a_quizs_forecast_puts_the_weakest_first(console, server):
     console.page.set_viewport_size(PHONE)
     assert console.off_screen() == []
 
+    console.page.get_by_label("Quiz", exact=True).select_option(label="Week 1 (10)")
+    console.page.get_by_label("Question ids").fill("q1\nq2\nq3")
+    console.open("items")
+    console.open("forecast?class_id=7b&quiz=topic:Week 1")
+    console.button("Forecast").click()
+    expect(console.main.locator(".tile").first).to_contain_text("3 questions")
+    console.open("forecast?class_id=7b&ids=Q. 1")
+    expect(console.main.locator(".notice")).to_contain_text("No question has any of these ids")
+    expect(rows).to_have_count(0)
+
 
 def test_the_quizzes_are_the_classs_and_whole_in_a_large_catalogue(console, server):
     bank = [{"item_id": f"bank-{n}"} for n in range(10_000)]
     quizzes = [
-        {"item_id": f"z-{name}-{n}", "topic": f"Test of {name}", "course": f"class {name}"}
+        {
+            "item_id": f"z-{name}-{n}",
+            "topic": f"Test of {name}" + " at length" * 20,
+            "course": f"class {name}",
+        }
         for name in ("8a", "8b")
         for n in range(3)
     ]
@@ -63,3 +77,5 @@ def test_the_quizzes_are_the_classs_and_whole_in_a_large_catalogue(console, serv
     console.open("forecast?class_id=8a")
     options = console.page.get_by_label("Quiz", exact=True).locator("option")
     expect(options.filter(has_text="Test of")).to_have_text([re.compile(r"Test of 8a.*\(3\)")])
+    console.page.set_viewport_size(PHONE)
+    assert console.page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]

@@ -66,6 +66,9 @@ def test_from_a_key_to_who_needs_help_and_which_key_is_wrong(browser, server):
         fits_every_screen(console)
         console.button("Store").click()
         console.button("Give 20 questions their skills").click()
+        console.open("class")
+        expect(console.main.locator(".notice")).to_contain_text("not counted here: 20 questions")
+        console.main.get_by_role("link", name="Open Tagging").click()
 
         console.button("Tick all").click()
         console.submit("A skill", "ratios")
@@ -177,3 +180,40 @@ def test_an_author_names_a_group_accepts_suggestions_and_regrades(browser, serve
         console.dialog.get_by_label("Also erase its 2 students").check()
         console.confirm()
         expect(console.page.locator("#toast")).to_have_text("Deleted club, and erased 2 students.")
+
+
+def test_an_admins_list_joins_the_accounts_that_a_teachers_upload_made(browser, server):
+    def members():
+        rows = server.http.get("/v1/students", params={"class_id": "9c"}).json()["students"]
+        return {row["student_id"]: (row.get("name"), row["answers"]) for row in rows}
+
+    text = r"Simplify $$\frac{8n-5}{3n+1}$$"
+    header = ["Timestamp", "Username", "Total score", text, f"{text} [Score]", f"{text} [Feedback]"]
+    rows = [["2025/03/17 09:30:00", one, "1.00 / 1", "x", "1.00 / 1", ""] for one in ("1", "2")]
+    reply = server.http.post(
+        "/v1/imports",
+        params={"name": "Quiz.csv"},
+        content=upload("Quiz.csv", [header, *rows])["buffer"],
+        headers={"Authorization": f"Bearer {server.site.key('teacher', '9c')}"},
+    )
+    assert reply.status_code == 200, reply.text
+    update = {"class_id": "9c", "strict": True, "add": ["2"]}
+    assert server.http.post("/v1/classes", json={"classes": [update]}).status_code == 409
+    with console_at(browser, server.url) as console:
+        console.open("")
+        console.submit("Key", server.admin)
+        console.settle()
+        console.open("items?search=Simplify")
+        expect(console.main.locator(".label small")).to_have_text("class 9c/Quiz")
+
+        console.open("upload?class_id=9c&kind=roster")
+        chooser = console.page.get_by_label("File", exact=True)
+        chooser.set_input_files(upload("list.pdf", [["%PDF"]]))
+        expect(console.main.get_by_role("alert")).to_contain_text("is a document, not a table")
+        chooser.set_input_files(upload("list.csv", [["id", "name"], [1, "Bo"], [3, "Cy"]]))
+        expect(console.main.locator(".notice")).to_contain_text("“1” under the id “9c/1”")
+        expect(console.button("Store")).to_have_count(0)
+        console.button("Yes, join their accounts").click()
+        console.button("Store").click()
+        expect(console.rows("Stored so far").locator("td:nth-child(2)")).to_have_text(["9c"] * 2)
+    assert members() == {"1": ("Bo", 1), "3": ("Cy", 0), "9c/2": (None, 1)}

@@ -178,7 +178,7 @@ def test_a_skill_of_one_name_in_two_courses_and_a_card(browser, site):
         console.button("verbs (french)").click()
         expect(console.card("Progress")).to_contain_text("stands at 90%")
         console.open("class")
-        expect(console.main.locator("td a.status")).to_have_text(["↻ 90%", "! 19%"])
+        expect(console.main.locator("td a.status")).to_have_text(["! 19%", "↻ 90%"])
         console.open("skills")
         console.main.get_by_role("link", name="verbs (german)").first.click()
         expect(console.main.locator("tbody tr")).to_have_count(5)
