@@ -134,6 +134,15 @@ def test_promoting_by_keyboard_and_cancelling(console, server):
     expect(console.dialog).to_contain_text("Its report has no warning")
 
 
+def test_a_reports_numbers_are_whole_on_a_phone(browser, bundle):
+    with browser.new_page(viewport=PHONE) as page:
+        page.set_content(bundle.contents[REPORT].decode())
+        assert page.locator(".slices td").count() > 10
+        is_cut = """(cell) => cell.scrollWidth > cell.clientWidth + 1
+            || cell.getBoundingClientRect().right > innerWidth"""
+        assert page.locator("td").evaluate_all(f"(cells) => cells.filter({is_cut}).length") == 0
+
+
 def test_a_report_is_shown(console):
     console.open("report?id=1")
     report = console.page.frame_locator("iframe")
