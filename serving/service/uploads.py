@@ -7,7 +7,7 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tutortrace.schemas import limits
 from tutortrace.schemas.errors import TutorTraceError
@@ -20,6 +20,9 @@ from tutortrace.serving.scratch import scratch
 from tutortrace.serving.service import Service, processes
 from tutortrace.serving.service.namespace import ClassNamespace
 from tutortrace.serving.settings import Settings
+
+if TYPE_CHECKING:
+    from tutortrace.serving.files.reading import ReadFiles
 
 # By which an upload's process may grow. Storing also loads the live model and its kernels.
 READING_BYTES, STORING_BYTES = 512 * 2**20, 1024 * 2**20
@@ -105,22 +108,29 @@ def _import(service: Service, flags: UploadFlags, folder: Path) -> dict[str, Any
     report = files.report(flags.dry_run) | _bad_rows(folder)
     if namespace and files.logs:
         report["newcomers"] = namespace.newcomers(files.logs[0].student_ids)
-    if flags.dry_run and not namespace:
-        joining = {class_id: files.logs[0].student_ids} if class_id and files.logs else {}
-        for member in files.roster.members if files.roster else ():
-            joining.setdefault(member.class_id, []).append(member.student_id)
-        report["uploaded_accounts"] = {
-            student_id: account
-            for joined, student_ids in joining.items()
-            for student_id, account in service.classes.uploaded_accounts(
-                joined, student_ids
-            ).items()
-        }
+    if (
+        flags.dry_run
+        and not namespace
+        and (accounts := _uploaded_accounts(service, files, class_id))
+    ):
+        report["uploaded_accounts"] = accounts
     if flags.keep_names and class_id and files.logs:
         report["names"] = len(names := names_in(files.logs[0]))
         if not flags.dry_run:
             service.classes.fill_names(class_id, names, report["import_id"])
     return report
+
+
+def _uploaded_accounts(
+    service: Service, files: "ReadFiles", class_id: str | None
+) -> dict[str, str]:
+    joining = {class_id: files.logs[0].student_ids} if class_id and files.logs else {}
+    for member in files.roster.members if files.roster else ():
+        joining.setdefault(member.class_id, []).append(member.student_id)
+    accounts: dict[str, str] = {}
+    for joined, student_ids in joining.items():
+        accounts |= service.classes.uploaded_accounts(joined, student_ids)
+    return accounts
 
 
 def _bad_rows(folder: Path) -> dict[str, Any]:
