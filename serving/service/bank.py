@@ -7,6 +7,7 @@ import numpy as np
 from tutortrace.schemas import bank as api
 from tutortrace.schemas import limits
 from tutortrace.schemas.records import Item
+from tutortrace.serving.engine.view import View
 from tutortrace.serving.model.catalogue import NO_ROWS, Catalogue
 from tutortrace.serving.model.inference.similarity import SimilarityIndex
 from tutortrace.serving.service.part import ScopedPart
@@ -30,9 +31,10 @@ class BankService(ScopedPart):
 
     def suggestions(self, limit: int, cursor: str | None, course: str | None) -> api.SuggestionPage:
         """A page of a large bank ends early, with a cursor."""
-        catalogue, index, editable = self._bank(course)
+        view = self.scope.view()
+        catalogue, index, editable = self._bank(view, course)
         tagged = catalogue.active & (catalogue.skill_counts > 0)
-        learned = self.scope.view().predictor.training_answers
+        learned = view.predictor.training_answers
         limit = min(limit, max(1, limits.COMPARISONS // max(1, int(tagged.sum()))))
         untagged, not_editable = self._untagged(catalogue, editable & ~tagged, course)
         item_ids = heapq.nsmallest(limit + 1, (one for one in untagged if one > (cursor or "")))
@@ -77,7 +79,7 @@ class BankService(ScopedPart):
 
     def groups(self, cursor: str | None, course: str | None) -> api.GroupPage:
         """Groups the next items that have text and no skills."""
-        catalogue, index, editable = self._bank(course)
+        catalogue, index, editable = self._bank(self.scope.view(), course)
         editable = editable & (catalogue.skill_counts == 0) & index.texts.has_text[: len(editable)]
         item_ids = catalogue.ids_after(editable, cursor, limits.GROUPED + 1)
         rows = catalogue.rows.find(item_ids[: limits.GROUPED])
@@ -89,7 +91,7 @@ class BankService(ScopedPart):
 
     def duplicates(self, limit: int, cursor: str | None, course: str | None) -> api.GroupPage:
         """The groups are in the order of their first ids."""
-        catalogue, index, editable = self._bank(course)
+        catalogue, index, editable = self._bank(self.scope.view(), course)
         rows = np.flatnonzero(editable & index.texts.has_text[: len(editable)])
         groups = (sorted(catalogue.ids(g)) for g in bank.duplicate_groups(index.texts, rows))
         first_groups = heapq.nsmallest(
@@ -100,9 +102,10 @@ class BankService(ScopedPart):
             next_cursor=_next_cursor([item_ids[0] for item_ids in first_groups], limit),
         )
 
-    def _bank(self, course: str | None) -> tuple[Catalogue, SimilarityIndex, np.ndarray]:
+    def _bank(
+        self, view: View, course: str | None
+    ) -> tuple[Catalogue, SimilarityIndex, np.ndarray]:
         """The last marks the active items that the key may change."""
-        view = self.scope.view()
         among, editable = (
             view.catalogue.among(None, None, course),
             self.scope.editable(view.catalogue),

@@ -69,6 +69,8 @@ class ItemService(ScopedPart):
     def _peers(self, updates: Sequence[Item], writer: int) -> Iterator[Item]:
         """Yields the updated items as stored, and the shared and the writer's embedded ones."""
         known, item_ids = self.scope.view().catalogue, {item.item_id for item in updates}
+        if not any(item.embedding or known.get(item.item_id, BLANK).embedding for item in updates):
+            return  # there is nothing to compare, so the catalogue need not be read
         for item_id, item in known.items():
             if item_id in item_ids or (
                 item.embedding and known.owner_of(item_id) in (SHARED, writer)

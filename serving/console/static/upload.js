@@ -332,12 +332,12 @@ function uploader(row, isRoster, onStored) {
         roster: isRoster,
         dry_run: isDryRun,
       });
-      const [preview, store] = [true, false].map((dry) => () => send(dry));
+      const store = () => send(false);
       content = isDryRun
         ? [
             dryRunSummary(reply, choices, row),
             Object.keys(reply.uploaded_accounts ?? {}).length
-              ? sameStudentsQuestion(reply.uploaded_accounts, preview, store)
+              ? sameStudentsQuestion(reply.uploaded_accounts, () => send(true), store)
               : box("actions", button("Store", store, "primary"), again),
           ]
         : storedSummary(reply, row);
